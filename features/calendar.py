@@ -1,0 +1,29 @@
+"""Where a date falls in the week and the year."""
+
+import numpy as np
+import pandas as pd
+from epiweeks import Week
+
+from features.signals import Columns, Signals
+from features.windows import Array
+
+WEEKS_BEFORE_SEASON_COUNTS = 60
+
+
+def cdc_weeks(dates: pd.DatetimeIndex) -> Array:
+    """CDC (MMWR) week numbers.
+
+    >>> cdc_weeks(pd.to_datetime(["2025-12-27", "2026-01-03", "2026-01-10"]))
+    array([52., 53.,  1.])
+    """
+    return np.array([Week.fromdate(day.date()).week for day in dates], dtype=float)
+
+
+def calendar(signals: Signals) -> Columns:
+    """The weekday, and the week of the year once a year has been seen: until then it only tells time."""
+    columns: Columns = {}
+    if signals.step == 1:
+        columns["weekday"] = signals.dates.dayofweek.to_numpy(float)[None]
+    if len(signals.dates) >= WEEKS_BEFORE_SEASON_COUNTS * signals.week:
+        columns["week_of_year"] = cdc_weeks(signals.dates)[None]
+    return columns

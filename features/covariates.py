@@ -1,0 +1,25 @@
+"""Features from outside the counts."""
+
+from dataclasses import dataclass
+
+from features.signals import Columns, Signals
+from features.windows import carry_forward, rolling_mean, shift
+
+
+def static(signals: Signals) -> Columns:
+    return {name: values[:, None] for name, values in signals.static.items()}
+
+
+@dataclass(frozen=True)
+class LaggedCovariates:
+    """Each dated covariate's weekly mean, now and `days` ago: behaviour shows in counts with a delay."""
+
+    days: int = 14
+
+    def __call__(self, signals: Signals) -> Columns:
+        columns: Columns = {}
+        for name, values in signals.covariates.items():
+            weekly = carry_forward(rolling_mean(values, signals.week))
+            columns[name] = weekly
+            columns[f"{name}_{self.days}d_ago"] = shift(weekly, self.days // signals.step)
+        return columns

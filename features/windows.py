@@ -1,0 +1,74 @@
+"""Operations along the time axis of regions-by-dates arrays. NaN means missing throughout."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.floating]
+
+
+def shift(values: Array, steps: int) -> Array:
+    """Each date's value `steps` earlier, or later if negative.
+
+    >>> shift(np.array([[1.0, 2.0, 3.0]]), 1)
+    array([[nan,  1.,  2.]])
+    """
+    if steps == 0:
+        return values
+    shifted = np.full(values.shape, np.nan)
+    if steps > 0:
+        shifted[..., steps:] = values[..., :-steps]
+    else:
+        shifted[..., :steps] = values[..., -steps:]
+    return shifted
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """Division that is missing, without a warning, where `bottom` is not positive."""
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def rolling_sum(values: Array, window: int) -> Array:
+    """The sum of what is present in the `window` steps ending at each date."""
+    running = np.nancumsum(values, axis=-1, dtype=float)
+    running[..., window:] -= running[..., :-window].copy()
+    return running
+
+
+def rolling_mean(values: Array, window: int) -> Array:
+    """The mean of what is present in the `window` steps ending at each date.
+
+    >>> rolling_mean(np.array([[2.0, np.nan, 4.0, 8.0]]), 2)
+    array([[2., 2., 4., 6.]])
+    """
+    if window == 1:
+        return values
+    return ratio(rolling_sum(values, window), rolling_sum(np.isfinite(values).astype(float), window))
+
+
+def rolling_max(values: Array, window: int) -> Array:
+    """The largest value in the `window` steps ending at each date."""
+    covered = 1
+    while covered < window:
+        reach = min(covered, window - covered)
+        values = np.fmax(values, shift(values, reach))
+        covered += reach
+    return values
+
+
+def steps_since(happened: NDArray[np.bool_]) -> Array:
+    """Steps since `happened` was last true; missing until it first is."""
+    positions = np.arange(happened.shape[-1])
+    latest = np.maximum.accumulate(np.where(happened, positions, -1), axis=-1)
+    return np.where(latest >= 0, positions - latest, np.nan)
+
+
+def carry_forward(values: Array) -> Array:
+    """Gaps filled with the latest earlier value."""
+    positions = np.where(np.isnan(values), 0, np.arange(values.shape[-1]))
+    return np.take_along_axis(values, np.maximum.accumulate(positions, axis=-1), axis=-1)
+
+
+def mean_over_regions(values: Array, weights: Array | float = 1.0) -> Array:
+    """One row: each date's weighted mean over the regions that have a value."""
+    weights = np.where(np.isnan(values), 0.0, np.nan_to_num(weights))
+    return ratio(np.nansum(values * weights, axis=0, keepdims=True), weights.sum(axis=0, keepdims=True))
