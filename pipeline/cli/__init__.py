@@ -1,0 +1,20 @@
+"""The command line: options in, text out. Nothing slow is imported until a command runs."""
+
+import logging
+import sys
+
+from pipeline.cli import contests, data  # noqa: F401  (importing them adds their commands)
+from pipeline.cli.app import app
+from pipeline.messages import UserError, log
+
+
+def main() -> None:
+    log.addHandler(logging.StreamHandler(sys.stderr))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="weekahead")
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename or 'a file'}: {error.strerror or error}.")

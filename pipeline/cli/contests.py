@@ -1,0 +1,82 @@
+"""Commands that work on a contest."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import pipeline
+from pipeline.cli.app import (
+    CLUSTER,
+    MODELLING,
+    READING,
+    ContestFolder,
+    End,
+    Options,
+    OutFolder,
+    RunFolder,
+    Start,
+    command,
+)
+from pipeline.cli.printing import print_standings, print_table
+from pipeline.messages import counted, some
+
+SAMPLES: Options = {"samples": (bool, "", "Also write sample paths, for a hub that takes them.")}
+
+
+@command()
+def init(
+    out: Annotated[Path, typer.Option(metavar="CONFIG.toml", help="The config to write.")],
+    contest: Annotated[Path | None, typer.Argument(help="For a hub, adds the team details that it asks for.")] = None,
+) -> None:
+    """Write a commented starter config."""
+    pipeline.init(contest, out)
+    print(out)
+
+
+@command(SAMPLES, MODELLING, READING)
+def submit(
+    contest: ContestFolder,
+    out: Annotated[Path, typer.Option(help="A file; for a hub, the folder to hold model-output/.")],
+    round: Annotated[str | None, typer.Option(metavar="DATE", help="Default: the round after the newest data.")] = None,
+    run: RunFolder = None,
+    **options: Any,
+) -> None:
+    """Write a checked submission."""
+    from pipeline.runs import new_run_folder
+
+    rows = pipeline.submit(contest, out, round, run=run or new_run_folder("submit"), **options)
+    print(f"{out}: {len(rows):,} rows, checked")
+
+
+@command(READING)
+def check(
+    contest: ContestFolder, file: Annotated[Path, typer.Argument(help="Anyone's submission.")], **options: Any
+) -> None:
+    """Exit 0 only if the contest would accept the file."""
+    faults = pipeline.check(contest, file, **options)
+    for fault in faults.itertuples():
+        print(f"{fault.rule}: {fault.message}" + (f" (rows {some(fault.rows)})" if fault.rows else ""))
+    print(f"{file}: {counted(len(faults), 'fault') if len(faults) else 'accepted'}")
+    raise typer.Exit(1 if len(faults) else 0)
+
+
+@command(MODELLING, READING, CLUSTER)
+def replay(contest: ContestFolder, out: OutFolder, start: Start = None, end: End = None, **options: Any) -> None:
+    """Enter every past round with the data of its day, then rank."""
+    print_standings(pipeline.replay(contest, start, end, out=out, **options))
+
+
+@command(READING)
+def leaderboard(
+    contest: ContestFolder,
+    entries: Annotated[list[Path] | None, typer.Argument(help="Submissions, forecast tables or run folders.")] = None,
+    start: Start = None,
+    end: End = None,
+    by: Annotated[str | None, typer.Option(metavar="horizon|region|round", help="Break the scores down.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the whole table as CSV.")] = None,
+    **options: Any,
+) -> None:
+    """Rank the real teams, and any entries given."""
+    table = pipeline.leaderboard(contest, entries or [], start, end, by=by, out=out, **options)
+    (print_table if by else print_standings)(table)

@@ -1,0 +1,69 @@
+"""Commands that work on files of counts."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import pipeline
+from pipeline.cli.app import (
+    CLUSTER,
+    MODELLING,
+    READING,
+    AsOf,
+    Data,
+    DataOrContest,
+    End,
+    Horizon,
+    OutFolder,
+    RunFolder,
+    Start,
+    command,
+)
+from pipeline.cli.printing import print_standings
+
+
+@command()
+def demo(out: OutFolder = Path("demo")) -> None:
+    """Backtest and submit on a simulated outbreak. Needs no download."""
+    scores = pipeline.demo(out)
+    print("Backtest on a simulated outbreak:")
+    print_standings(scores)
+    print(f"Submission: {out / 'submission.csv'}")
+
+
+@command(MODELLING, READING)
+def forecast(
+    data: Data,
+    horizon: Horizon,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The forecast table: .csv or .parquet.")],
+    as_of: AsOf = None,
+    run: RunFolder = None,
+    **options: Any,
+) -> None:
+    """Forecast every region in files of counts."""
+    from pipeline.runs import new_run_folder
+
+    table = pipeline.forecast(data, horizon, as_of, out=out, run=run or new_run_folder("forecast"), **options)
+    print(f"{out}: {len(table):,} rows, {table['date'].min().date()} to {table['date'].max().date()}")
+
+
+@command(MODELLING, READING, CLUSTER)
+def backtest(
+    data: DataOrContest,
+    out: OutFolder,
+    horizon: Horizon = None,
+    start: Start = None,
+    end: End = None,
+    metric: Annotated[str | None, typer.Option(help="male, rmsle, mae, pinball or wis.")] = None,
+    hold_out: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Test on this share of regions, unseen in training.")
+    ] = None,
+    train_until: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Learn only from outcomes up to this day.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Score models against the baseline on week-ahead splits."""
+    splits = {"metric": metric, "hold_out": hold_out, "train_until": train_until}
+    print_standings(pipeline.backtest(data, horizon, start, end, out=out, **splits, **options))

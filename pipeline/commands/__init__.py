@@ -1,0 +1,1 @@
+"""The public functions, one for each command. `**options` are the names in `Settings`."""

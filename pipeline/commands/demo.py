@@ -1,0 +1,45 @@
+"""A first run that needs no download: a contest on a simulated outbreak."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.commands.arguments import Place
+from pipeline.commands.backtest import backtest
+from pipeline.commands.submit import submit
+from pipeline.data.simulate import simulate_outbreak
+from pipeline.messages import UserError, log
+from pipeline.outputs import table_bytes, write_whole
+
+HORIZON = 14
+
+
+def write_simulated_contest(folder: Place, regions: int = 24, days: int = 210, seed: int = 0) -> Path:
+    """A template contest whose truth is the last two weeks of a simulated outbreak."""
+    outbreak, folder = simulate_outbreak(regions, days, seed), Path(folder)
+    counts = outbreak.drop(columns="population")
+    future = counts["date"] > counts["date"].max() - pd.Timedelta(days=HORIZON)
+    tables = {
+        "train": counts[~future],
+        "truth": counts[future],
+        "sample_submission": counts[future].assign(cases=0, deaths=0),
+        "regions": outbreak[["region", "population"]].drop_duplicates(),
+    }
+    files = {folder / f"{name}.csv": table_bytes(table, ".csv") for name, table in tables.items()}
+    for path, content in files.items():
+        if path.exists() and path.read_bytes() != content:
+            raise UserError(f"{path} holds other data, which would be lost. Choose another folder.")
+    write_whole(files)
+    return folder
+
+
+def demo(out: Place = "demo") -> pd.DataFrame:
+    """Backtests the default model against the baseline, writes a submission, and returns the scores."""
+    out = Path(out)
+    log.info("This outbreak is simulated, so the scores say nothing about real data.")
+    if (out / "submission.csv").exists() and not (out / "submission-run").exists():
+        raise UserError(f"{out / 'submission.csv'} is not from an earlier demo. Choose another --out.")
+    contest = write_simulated_contest(out / "contest")
+    scores = backtest(contest, start="2021-05-23", end="2021-07-04", out=out / "backtest")
+    submit(contest, out / "submission.csv", run=out / "submission-run")
+    return scores

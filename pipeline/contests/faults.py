@@ -1,0 +1,71 @@
+"""What `check` finds, and the parts of checking that contests share."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from pipeline.limits import MAX_FILE_BYTES, refuse_past
+from pipeline.messages import UserError, some
+
+
+@dataclass(frozen=True)
+class Fault:
+    rule: str
+    message: str
+    rows: tuple[int, ...] = ()
+    """Line numbers in a CSV, where the header is line 1; row numbers from 1 in Parquet."""
+
+
+def fault_in(rows: pd.DataFrame | pd.Series, rule: str, message: str) -> Iterator[Fault]:
+    """A fault, if there are any rows."""
+    if len(rows):
+        yield Fault(rule, message, tuple(rows.index))
+
+
+def read_as_judged(path: Path) -> pd.DataFrame:
+    """Every cell as text, with none of the forgiveness that our own readers have: a contest shows none."""
+    if not path.is_file():
+        raise UserError(f"{path}: no such file.")
+    refuse_past(MAX_FILE_BYTES, path.stat().st_size, f"{path}: bytes", "No contest takes a file so large.")
+    is_parquet = path.suffix == ".parquet"
+    try:
+        if is_parquet:
+            table = pyarrow.parquet.read_table(path)
+        else:
+            as_text = dict.fromkeys(pyarrow.csv.open_csv(path).schema.names, pa.string())
+            table = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=as_text))
+        columns = [column.cast(pa.string()).to_pandas() for column in table.columns]
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        wanted = "Parquet" if is_parquet else "plain UTF-8 CSV with commas"
+        raise UserError(f"{path}: would be rejected, as it is not {wanted} ({error}).") from None
+    frame = pd.concat(columns, axis=1, keys=table.column_names).fillna("")
+    return frame.set_axis(frame.index + (1 if is_parquet else 2))
+
+
+def column_faults(found: Iterable[str], wanted: list[str], ordered: bool) -> Iterator[Fault]:
+    found = list(found)
+    if found != wanted and (ordered or sorted(found) != sorted(wanted)):
+        yield Fault("columns", f"the columns must be {', '.join(wanted)}; found {some(found, 12)}")
+
+
+def strict_numbers(text: pd.Series) -> pd.Series:
+    return pd.to_numeric(text, errors="coerce").astype(float).replace([np.inf, -np.inf], np.nan)
+
+
+def crossing_faults(tasks: pd.DataFrame, levels: pd.Series, values: pd.Series) -> Iterator[Fault]:
+    """Quantiles may tie but never fall."""
+    order = levels.sort_values(kind="stable").index
+    falls = values[order].groupby([tasks[column][order] for column in tasks], observed=True).diff() < 0
+    crossed = tasks[falls.reindex(tasks.index)]
+    yield from fault_in(crossed, "quantile order", f"quantiles fall as the level rises, for {named_tasks(crossed)}")
+
+
+def named_tasks(tasks: pd.DataFrame) -> str:
+    distinct = tasks.drop_duplicates().astype(str).itertuples(index=False)
+    return some((f"({', '.join(task)})" for task in distinct), 3)

@@ -1,0 +1,66 @@
+"""The model's id, and the metadata file that a hub wants beside its forecasts."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonschema import Draft202012Validator
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from pipeline.messages import UserError
+
+NAME = r"[A-Za-z0-9_]+"
+OUR_MARK = "# Written by weekahead from the [team] table of its config.\n"
+
+
+def model_id(team: dict[str, Any], model: str) -> str:
+    parts = {"team_abbr": "weekahead", "model_abbr": re.sub(r"[^A-Za-z0-9_]+", "_", model)}
+    parts = {key: str(team.get(key) or default) for key, default in parts.items()}
+    for key, part in parts.items():
+        if not re.fullmatch(NAME, part):
+            raise UserError(f"[team] {key} = '{part}' may hold only letters, digits and underscores.")
+    return "-".join(parts.values())
+
+
+def missing_details(team: dict[str, Any], schema: dict[str, Any]) -> list[str]:
+    return [key for key in schema.get("required", ["team_abbr", "model_abbr"]) if team.get(key, "") == ""]
+
+
+def schema_faults(metadata: Any, schema: dict[str, Any]) -> list[str]:
+    # An empty registry keeps a schema from having us fetch anything.
+    validator = Draft202012Validator(schema, format_checker=Draft202012Validator.FORMAT_CHECKER, registry=Registry())
+    try:
+        errors = list(validator.iter_errors(metadata))
+    except Unresolvable as error:
+        raise UserError(f"The hub's metadata schema refers to {error.ref}, which is outside it.") from None
+    return [f"{'.'.join(map(str, error.path)) or 'metadata'}: {error.message}" for error in errors]
+
+
+def metadata_path(root: Path, model: str) -> Path:
+    other_spelling = root / "model-metadata" / f"{model}.yaml"
+    return other_spelling if other_spelling.exists() else other_spelling.with_suffix(".yml")
+
+
+def metadata_bytes(team: dict[str, Any], schema: dict[str, Any]) -> bytes:
+    if faults := schema_faults(team, schema):
+        raise UserError(f"[team] does not fit the hub's schema. {'; '.join(faults)}.")
+    return (OUR_MARK + yaml.safe_dump(team, sort_keys=False, allow_unicode=True)).encode()
+
+
+def is_ours(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().startswith(OUR_MARK.encode())
+
+
+def stored_faults(path: Path, model: str, schema: dict[str, Any]) -> list[str]:
+    if not path.is_file():
+        return [f"model-metadata/{path.name} is missing"]
+    try:
+        metadata = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        return [f"{path.name} is not valid YAML: {error}"]
+    faults = [f"{path.name}: {fault}" for fault in schema_faults(metadata, schema)]
+    if not faults and "team_abbr" in (metadata or {}) and model_id(metadata, "") != model:
+        faults.append(f"{path.name}: team_abbr and model_abbr must spell {model}")
+    return faults

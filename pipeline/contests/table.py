@@ -1,0 +1,137 @@
+"""A contest held as plain tables: `observations`, `entries` and `truth`."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pipeline.contests.base import TABLE_ENDINGS, Contest, find_table
+from pipeline.contests.faults import Fault, crossing_faults, fault_in, named_tasks
+from pipeline.data.archive import DAY
+from pipeline.data.covariates import respelt
+from pipeline.data.dataset import Dataset, load_dataset
+from pipeline.data.table import Table
+from pipeline.evaluation.scores import CELL, with_horizon
+from pipeline.forecasting.outlook import COLUMNS
+from pipeline.forecasting.step import Round
+from pipeline.messages import UserError, counted
+from pipeline.outputs import table_bytes, table_format
+from pipeline.settings import Metric
+
+
+def _cells(table: Table) -> pd.DataFrame:
+    texts = {name: table.text(table.require(name)) for name in ("region", "target")}
+    dates = {name: table.dates(table.require(name)) for name in ("origin", "date")}
+    return pd.DataFrame(texts | dates | {"value": table.numbers(table.require("value"))}, table.cells.index)
+
+
+def is_forecast_table(table: Table) -> bool:
+    return all(table.find(name) for name in CELL)
+
+
+def read_forecast_table(table: Table) -> pd.DataFrame:
+    """Without a `model` column the file's name is the model's, and without `quantile` all are medians."""
+    model, level = table.find("model"), table.find("quantile")
+    return _cells(table).assign(
+        model=table.text(model) if model else entry_name(Path(table.name)),
+        quantile=np.nan_to_num(table.numbers(level), nan=0.5) if level else 0.5,
+    )[COLUMNS]
+
+
+def entry_name(path: Path) -> str:
+    return Path(path.name.removesuffix(".gz")).stem
+
+
+def entry_files(folder: Path) -> list[Path]:
+    files = sorted((folder / "entries").glob("[!.~]*"))
+    return [path for path in files if path.name.lower().endswith(TABLE_ENDINGS)]
+
+
+class TableContest(Contest):
+    kind = "table"
+
+    def _file(self, stem: str) -> Path:
+        if (path := find_table(self.folder, stem)) is None:
+            raise UserError(f"{self.folder} has no {stem}.csv or {stem}.parquet.")
+        return path
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return load_dataset(self._file("observations"), self.settings, find_table(self.folder, "regions"))
+
+    @cached_property
+    def _truth(self) -> pd.DataFrame:
+        truth = _cells(Table.read(self._file("truth"), self.settings)).rename(columns={"value": "truth"})
+        truth = truth.assign(region=respelt(truth["region"], self.dataset.archive.regions))
+        truth = truth.astype({"region": str, "target": str}).drop_duplicates()
+        if len(twice := truth[truth.duplicated(CELL)]):
+            raise UserError(f"{self._file('truth')}, row {twice.index[0]}: a second value for the same cell.")
+        return truth
+
+    @cached_property
+    def _entries(self) -> list[pd.DataFrame]:
+        paths = filter(None, [find_table(self.folder, "entries"), *entry_files(self.folder)])
+        return [self.read_entry(path) for path in paths]
+
+    @cached_property
+    def _entered_levels(self) -> tuple[float, ...]:
+        """The levels that most entries give."""
+        if not self._entries:
+            return (0.5,)
+        given = pd.concat([entry[["model", "quantile"]].drop_duplicates() for entry in self._entries])
+        counts = given["quantile"].round(6).value_counts()
+        return tuple(sorted({0.5, *counts.index[counts > given["model"].nunique() / 2]}))
+
+    @property
+    def metric(self) -> Metric:
+        return self.rules.metric or ("wis" if len(self._entered_levels) > 1 else "mae")
+
+    @property
+    def scored_levels(self) -> tuple[float, ...]:
+        return self._entered_levels if self.metric in ("wis", "pinball") else (0.5,)
+
+    def rounds(self) -> list[Round]:
+        levels = tuple(sorted({*self.settings.quantiles, *self.scored_levels}))
+        rounds = []
+        for origin, cells in self._truth.groupby("origin"):
+            horizon = (cells["date"].max() - origin) // (self.dataset.step * DAY) + 1
+            targets, regions, dates = (tuple(sorted(cells[key].unique())) for key in ("target", "region", "date"))
+            rounds.append(Round(origin, horizon, targets, levels, regions, dates))
+        return rounds
+
+    def truth(self, rounds: list[Round]) -> pd.DataFrame:
+        truth = self._truth[self._truth["origin"].isin([asked.origin for asked in rounds])]
+        return with_horizon(truth.dropna(subset="truth"), self.dataset.step)
+
+    def entries(self, rounds: list[Round]) -> list[pd.DataFrame]:
+        return [entry[entry["origin"].isin([asked.origin for asked in rounds])] for entry in self._entries]
+
+    def read_entry(self, path: Path) -> pd.DataFrame:
+        entry = read_forecast_table(Table.read(path, self.settings))
+        return entry.assign(region=respelt(entry["region"], self.dataset.archive.regions))
+
+    def submission(self, forecasts: pd.DataFrame, asked: Round) -> pd.DataFrame:
+        return forecasts
+
+    def files(self, submission: pd.DataFrame, model: str, asked: Round, out: Path) -> dict[Path, bytes]:
+        return {out: table_bytes(submission, table_format(out))}
+
+    def check(self, path: Path) -> list[Fault]:
+        return list(self._faults(self.read_entry(path)))
+
+    def _faults(self, entry: pd.DataFrame) -> Iterator[Fault]:
+        key, cells = ["model", *CELL], pd.MultiIndex.from_frame(entry[CELL])
+        asked = self._truth[self._truth["origin"].isin(entry["origin"])]
+        if asked.empty:
+            yield Fault("round", "no origin in the file is a round of this contest")
+        if len(absent := asked[~pd.MultiIndex.from_frame(asked[CELL]).isin(cells)]):
+            yield Fault("rows", f"{counted(len(absent), 'cell')} not forecast: {named_tasks(absent[CELL])}")
+        yield from fault_in(entry[~(entry["value"] >= 0)], "value", "values must be present and not negative")
+        yield from fault_in(entry[~entry["quantile"].between(0, 1, "neither")], "level", "levels lie between 0 and 1")
+        yield from fault_in(entry[entry.duplicated([*key, "quantile"])], "repeat", "the same cell and level again")
+        needed = entry["quantile"].round(6).isin(self.scored_levels).groupby([entry[k] for k in key], observed=True)
+        lacking = entry[needed.transform("sum") < len(self.scored_levels)]
+        yield from fault_in(lacking, "level", f"each cell needs the levels {self.scored_levels}")
+        yield from crossing_faults(entry[key], entry["quantile"], entry["value"])

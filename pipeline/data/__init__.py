@@ -1,0 +1,1 @@
+"""Tables in; an archive, and the panel that an origin sees, out."""

@@ -1,0 +1,85 @@
+"""Everything that was read for a run. Only `Panel` decides how much of it a model may see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from pipeline.data.archive import Archive
+from pipeline.data.covariates import Covariates
+from pipeline.data.observations import read_observations
+from pipeline.data.table import Source, Table, simplified
+from pipeline.messages import UserError, suggestion
+from pipeline.settings import Kind, Settings
+
+Data: TypeAlias = Source | Sequence[Source]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    archive: Archive
+    covariates: Covariates = field(default_factory=Covariates)
+    history: tuple[Archive, ...] = ()
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    """Declared kinds. The others are inferred at each origin."""
+    weekly: bool = False
+    held_out: frozenset[str] = frozenset()
+    """Regions that models forecast but do not learn from."""
+    train_until: pd.Timestamp | None = None
+    files: tuple[Path, ...] = ()
+
+    @property
+    def step(self) -> int:
+        return 7 if self.weekly else self.archive.step
+
+    def known_on(self, origin: pd.Timestamp) -> "Dataset":
+        dated = {name: covariate.known_on(origin) for name, covariate in self.covariates.dated.items()}
+        history = (archive.known_on(origin) for archive in self.history)
+        return replace(
+            self,
+            archive=self.archive.known_on(origin),
+            covariates=replace(self.covariates, dated=dated),
+            history=tuple(archive for archive in history if len(archive.rows)),
+        )
+
+    def targets(self, wanted: Sequence[str] = ()) -> list[str]:
+        """The targets with these names, or all of them."""
+        return [target_named(name, self.archive.targets) for name in wanted] or self.archive.targets
+
+
+def target_named(name: str, targets: Sequence[str]) -> str:
+    alike = [target for target in targets if simplified(target) == simplified(name)]
+    if not alike:
+        raise UserError(f"The data has no target '{name}'. {suggestion(name, targets)}")
+    return name if name in alike else alike[0]
+
+
+def load_dataset(data: Data, settings: Settings, region_facts: Path | None = None) -> Dataset:
+    """Reads the observations, and the covariates and history that the settings name."""
+    sources = [data] if isinstance(data, str | Path | pd.DataFrame) else list(data)
+    archive, facts = read_observations([Table.read(source, settings) for source in sources], settings)
+    extras = [region_facts] if region_facts else []
+    covariates = Covariates(facts)
+    for source in (*extras, *settings.covariates):
+        covariates = covariates.joined(Table.read(source, settings), archive.regions, settings.known_ahead)
+    for name in settings.known_ahead:
+        if name not in covariates.dated:
+            raise UserError(f"--known-ahead: no dated covariate '{name}'. {suggestion(name, covariates.dated)}")
+    if settings.future_covariates == "observed":
+        revealed = {name: replace(dated, known_ahead=True) for name, dated in covariates.dated.items()}
+        covariates = replace(covariates, dated=revealed)
+    spelling = Settings(date_order=settings.date_order, decimal=settings.decimal)
+    history = tuple(read_observations([Table.read(file, spelling)], spelling)[0] for file in settings.history)
+    if archive.step == 1 and not settings.weekly and any(borrowed.step == 7 for borrowed in history):
+        raise UserError("--history is weekly but the data is daily. Add --weekly, or give daily history.")
+    everything = (*sources, *extras, *settings.covariates, *settings.history, settings.overrides)
+    files = tuple(Path(source) for source in everything if isinstance(source, str | Path))
+    return Dataset(archive, covariates, history, _declared_kinds(archive, settings), settings.weekly, files=files)
+
+
+def _declared_kinds(archive: Archive, settings: Settings) -> dict[str, Kind]:
+    if isinstance(settings.kind, dict):
+        return {target_named(name, archive.targets): kind for name, kind in settings.kind.items()}
+    return dict.fromkeys(archive.targets, settings.kind) if settings.kind else {}

@@ -1,0 +1,35 @@
+"""Tells running totals from new counts, and counts from rates."""
+
+import re
+
+import numpy as np
+
+from features.windows import Array, carry_forward
+from pipeline.settings import Kind
+
+TYPICAL_COUNT = 100
+FEWEST_WEEKLY_RISES = 8
+
+
+def infer_kind(name: str, values: Array, step: int) -> Kind:
+    """By the target's name if it says, and otherwise by whether the values hardly ever fall."""
+    words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    if words & {"cum", "cumulative"}:
+        return "total"
+    if words & {"new", "inc", "incident", "incidence", "daily", "day", "increase"}:
+        return "new"
+    moves = np.diff(carry_forward(values), axis=1)
+    rises, falls = moves[moves > 0], -moves[moves < 0]
+    # A few rising weeks are what the start of any wave looks like.
+    if len(rises) < (FEWEST_WEEKLY_RISES if step == 7 else 1):
+        return "new"
+    one_small_fall = len(falls) == 1 and falls.sum() < 0.2 * rises.sum()
+    return "total" if len(falls) < 0.12 * len(rises) or one_small_fall else "new"
+
+
+def unit_of(values: Array) -> float:
+    """What stands for one count. Rates and proportions are rescaled, so that models see count-like sizes."""
+    positive = values[values > 0]
+    if np.array_equal(positive, positive.round()):
+        return 1.0
+    return min(1.0, float(np.median(positive)) / TYPICAL_COUNT)

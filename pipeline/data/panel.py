@@ -1,0 +1,180 @@
+"""What an origin sees. A model is handed a panel and nothing else, so it cannot see the future."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import joblib
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from features import Signals
+from features.windows import Array, carry_forward, rolling_sum, steps_since
+from pipeline.data.archive import DAY
+from pipeline.data.dataset import Dataset
+from pipeline.data.kinds import infer_kind, unit_of
+from pipeline.data.repairs import Repaired, repair_counts, repair_totals
+from pipeline.messages import UserError
+
+SATURDAY = 5
+
+
+@dataclass(frozen=True)
+class Series:
+    """One target, regions by dates."""
+
+    reported: Array
+    cumulative: bool
+    unit: float
+    """`repaired` is in multiples of this, which is 1 for counts."""
+    repaired: Repaired
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Regions by dates on a regular grid, up to the last date for which any value has arrived."""
+
+    known: Dataset
+    origin: pd.Timestamp
+    focus: str | None = None
+    """If set, the grid ends with this target's data, and holds only the regions that have some."""
+
+    @classmethod
+    def as_of(cls, dataset: Dataset, origin: pd.Timestamp | str | None = None) -> "Panel":
+        day = dataset.archive.next_origin if origin is None else pd.Timestamp(origin)
+        panel = cls(dataset.known_on(day), day)
+        if panel.is_empty:
+            rows = dataset.archive.rows
+            first = np.maximum(rows["date"] + DAY, rows["as_of"]).min()
+            whole = " A week needs all seven days." if dataset.weekly else ""
+            raise UserError(f"Nothing was published by {day.date()}: the data starts on {first.date()}.{whole}")
+        return panel
+
+    def on(self, target: str) -> "Panel":
+        return replace(self, focus=target)
+
+    def earlier(self, weeks: int) -> "Panel":
+        """What was seen that many weeks before. It may be empty."""
+        origin = self.origin - 7 * weeks * DAY
+        return replace(self, known=self.known.known_on(origin), origin=origin)
+
+    @property
+    def is_empty(self) -> bool:
+        return self._focused_rows.empty or self.dates.empty
+
+    @property
+    def step(self) -> int:
+        return self.known.step
+
+    @property
+    def targets(self) -> list[str]:
+        return self.known.archive.targets
+
+    @cached_property
+    def _focused_rows(self) -> pd.DataFrame:
+        rows = self.known.archive.rows
+        return rows if self.focus is None else rows[rows["target"] == self.focus]
+
+    @cached_property
+    def regions(self) -> pd.Index:
+        everywhere = self.known.archive.regions
+        return everywhere[np.bincount(self._focused_rows["region"].cat.codes, minlength=len(everywhere)) > 0]
+
+    @cached_property
+    def _reported_dates(self) -> pd.DatetimeIndex:
+        first, last = self.known.archive.rows["date"].min(), self._focused_rows["date"].max()
+        return pd.date_range(first, last, freq=self.known.archive.step * DAY)
+
+    @cached_property
+    def dates(self) -> pd.DatetimeIndex:
+        days = self._reported_dates
+        return days if self.step == self.known.archive.step else days[6:][days[6:].dayofweek == SATURDAY]
+
+    @property
+    def steps_missed(self) -> int:
+        """Dates on the grid before the origin whose data has not arrived."""
+        return (self.origin - DAY - self.dates[-1]) // (self.step * DAY)
+
+    def dates_ahead(self, steps: int) -> pd.DatetimeIndex:
+        return pd.date_range(self.dates[-1], periods=steps + 1, freq=self.step * DAY)[1:]
+
+    @cached_property
+    def series(self) -> dict[str, Series]:
+        return {target: self._series(target) for target in self.targets}
+
+    def _series(self, target: str) -> Series:
+        archive = self.known.archive
+        values = archive.grid(target, self.regions, self._reported_dates)
+        cumulative = (self.known.kinds.get(target) or infer_kind(target, values, archive.step)) == "total"
+        if self.step != archive.step:
+            whole_week = rolling_sum(np.isfinite(values).astype(float), 7) == 7
+            weekly = values if cumulative else np.where(whole_week, rolling_sum(values, 7), np.nan)
+            values = weekly[:, self._reported_dates.get_indexer(self.dates)]
+        unit, repair = unit_of(values), repair_totals if cumulative else repair_counts
+        return Series(values, cumulative, unit, repair(values / unit, 7 // self.step))
+
+    @cached_property
+    def static(self) -> pd.DataFrame:
+        return self.known.covariates.static.reindex(self.regions)
+
+    def covariate(self, name: str, ahead: int = 0) -> Array:
+        """A dated covariate on the grid and `ahead` steps past it, held at its last known value."""
+        dates = self.dates.append(self.dates_ahead(ahead))
+        return self.known.covariates.dated[name].values(self.regions, dates, self.step)
+
+    def normal(self, name: str, ahead: int = 0) -> Array:
+        """A monthly normal on the same dates as `covariate`, interpolated between mid-months."""
+        dates = self.dates.append(self.dates_ahead(ahead))
+        months = self.known.covariates.monthly[name].reindex(self.regions).to_numpy(float)
+        before, share = np.divmod(dates.dayofyear.to_numpy() / 365.25 * 12 - 0.5, 1)
+        return months[:, before.astype(int) % 12] * (1 - share) + months[:, (before.astype(int) + 1) % 12] * share
+
+    def signals(self, target: str, horizon: int = 0) -> Signals:
+        own, covariates = self.series[target], self.known.covariates
+        ahead = [name for name, dated in covariates.dated.items() if dated.known_ahead]
+        return Signals(
+            new=own.repaired.new,
+            total=own.repaired.total,
+            dates=self.dates,
+            step=self.step,
+            cumulative=own.cumulative,
+            others={name: other.repaired.new for name, other in self.series.items() if name != target},
+            static={name: v.to_numpy(float) for name, v in self.static.select_dtypes("number").items()},
+            covariates={name: self.covariate(name) for name in covariates.dated if name not in ahead},
+            known_ahead={name: self.covariate(name, horizon) for name in ahead}
+            | {name: self.normal(name, horizon) for name in covariates.monthly},
+        )
+
+    @cached_property
+    def borrowed(self) -> list[Signals]:
+        """The series from `--history`, to serve as extra training rows."""
+        panels = [Panel(Dataset(archive, weekly=self.step == 7), self.origin) for archive in self.known.history]
+        return [panel.signals(target) for panel in panels if not panel.is_empty for target in panel.targets]
+
+    @cached_property
+    def trainable(self) -> NDArray[np.bool_]:
+        """The cells that may serve as training labels: all, unless a validation split holds some out."""
+        in_period = self.dates <= (self.known.train_until or self.origin)
+        return np.outer(~self.regions.isin(self.known.held_out), in_period)
+
+    def staleness(self, target: str) -> Array:
+        """Steps since each region's last value."""
+        return steps_since(np.isfinite(self.series[target].reported))[:, -1]
+
+    def latest(self, target: str) -> Array:
+        """Each region's last value, as reported."""
+        return carry_forward(self.series[target].reported)[:, -1]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal only for panels that hold the same knowledge."""
+        known, covariates = self.known, self.known.covariates
+        dated = {
+            name: (one.archive.fingerprint, one.key_of_region.reindex(self.regions).to_json(), one.known_ahead)
+            for name, one in covariates.dated.items()
+        }
+        normals = {name: frame.reindex(self.regions).to_json() for name, frame in covariates.monthly.items()}
+        archives = [archive.fingerprint for archive in (known.archive, *known.history)]
+        split = (sorted(known.held_out), known.train_until)
+        view = (self.origin, self.focus, known.weekly, sorted(known.kinds.items()))
+        return joblib.hash(repr((archives, dated, normals, self.static.to_json(double_precision=15), split, view)))

@@ -1,0 +1,62 @@
+"""Reads numbers and dates as people write them. Each function takes a column's distinct values."""
+
+import numpy as np
+import pandas as pd
+
+from features.windows import Array
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "."})
+_WHOLE = r"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})"
+_NUMBER = r"[+-]?(?:" + _WHOLE + r"(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?"
+_TIME_OF_DAY = r"(?i)[T ]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(Z|UTC|[+-]\d\d:?\d\d)?$"
+_SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
+
+
+def is_missing(text: pd.Series) -> pd.Series:
+    return text.str.lower().isin(MISSING)
+
+
+def read_numbers(text: pd.Series, decimal: str) -> Array:
+    """NaN where a value is not a number with this decimal mark.
+
+    >>> read_numbers(pd.Series(["1.234,5", "12 %", "1.5"]), ",")
+    array([1234.5,   12. ,    nan])
+    """
+    group = "[ '’\u00a0\u202f" + ("," if decimal == "." else ".") + "]"
+    text = text.str.replace("−", "-").str.removesuffix("%").str.strip()
+    valid = text.str.fullmatch(_NUMBER.format(group=group, point=f"[{decimal}]"))
+    plain = text.where(valid).str.replace(group, "", regex=True).str.replace(",", ".")
+    return plain.astype(float).to_numpy()
+
+
+def read_dates(text: pd.Series, order: str) -> pd.DatetimeIndex:
+    """NaT where a value is not a date. `order` ("dmy" or "mdy") matters only if the year comes last.
+
+    >>> list(read_dates(pd.Series(["03/04/20", "2020-04-03 00:00", "3 Apr 2020", "43924"]), "dmy").day)
+    [3, 3, 3, 3]
+    """
+    text = text.str.replace(_TIME_OF_DAY, "", regex=True).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    digits = text.str.replace(r"[-/. ]+", "-", regex=True).str.removesuffix("-")
+    day_and_month = "%d-%m" if order == "dmy" else "%m-%d"
+    named_month = text.str.fullmatch(r"(?i).*\b[a-z]{3,9}\b.*") & text.str.count(r"\d+").eq(2)
+    serial = text.where(text.str.fullmatch(r"[2-6]\d{4}")).astype(float)
+    readings = [
+        _parse(digits, r"\d{4}-\d\d?-\d\d?", "%Y-%m-%d"),
+        _parse(digits, r"\d{8}", "%Y%m%d"),
+        _parse(digits, r"\d\d?-\d\d?-\d{4}", f"{day_and_month}-%Y"),
+        _parse(digits, r"\d\d?-\d\d?-\d\d", f"{day_and_month}-%y"),
+        pd.to_datetime(text.where(named_month), format="mixed", dayfirst=True, errors="coerce"),
+        _SPREADSHEET_EPOCH + pd.to_timedelta(serial, unit="D"),
+    ]
+    days = np.fmax.reduce([reading.to_numpy().astype("datetime64[D]") for reading in readings])
+    return pd.DatetimeIndex(days).as_unit("us")
+
+
+def _parse(text: pd.Series, shape: str, form: str) -> pd.Series:
+    return pd.to_datetime(text.where(text.str.fullmatch(shape)), format=form, errors="coerce")
+
+
+def is_regular(dates: pd.DatetimeIndex) -> bool:
+    """Whether most dates are a day apart, or most a week apart."""
+    gaps = np.diff(dates.dropna().unique().sort_values()) / np.timedelta64(1, "D")
+    return len(gaps) > 0 and max(np.mean(gaps == 1), np.mean(gaps == 7)) > 0.5 and gaps.max() < 20

@@ -1,0 +1,1 @@
+"""Splits, metrics, scores and ranks."""

@@ -1,0 +1,1 @@
+"""The one step that every command goes through: forecast this panel."""

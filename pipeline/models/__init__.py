@@ -1,0 +1,26 @@
+"""The models, by name. Each is imported when asked for, since some libraries are slow to load."""
+
+from importlib import import_module
+
+from pipeline.messages import UserError, suggestion
+from pipeline.models.base import Model, Prediction, Task
+from pipeline.settings import Settings
+
+__all__ = ["MODELS", "Model", "Prediction", "Task", "make_model"]
+
+MODELS = {
+    "ensemble": "ensemble.Ensemble",
+    "baseline": "baseline.Baseline",
+    "lightgbm": "lightgbm.LightGBM",
+    "catboost": "catboost.CatBoost",
+    "adaboost": "adaboost.AdaBoost",
+}
+
+
+def make_model(choice: str | Model, settings: Settings) -> Model:
+    if isinstance(choice, Model):
+        return choice
+    if choice not in MODELS:
+        raise UserError(f"No model is named '{choice}'. {suggestion(str(choice), MODELS)}")
+    module, name = MODELS[choice].split(".")
+    return getattr(import_module(f"{__name__}.{module}"), name)(settings)

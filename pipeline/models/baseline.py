@@ -1,0 +1,26 @@
+"""The forecast to beat: last week, carried forward."""
+
+import numpy as np
+
+from features.windows import Array, carry_forward, rolling_mean, shift
+from pipeline.data.panel import Panel
+from pipeline.models.base import Task
+from pipeline.models.point import Centre, PointModel
+
+
+class Baseline(PointModel):
+    name = "baseline"
+
+    def centre(self, panel: Panel, task: Task) -> Centre:
+        return Centre(last_week_carried_forward(panel, task))
+
+
+def last_week_carried_forward(panel: Panel, task: Task) -> Array:
+    """From the values as reported, without repairs, so that it is the yardstick that everyone else uses."""
+    series, week = panel.series[task.target], 7 // panel.step
+    if series.cumulative:
+        level = carry_forward((series.reported - shift(series.reported, week)) / week)[:, -1] / series.unit
+    else:
+        level = carry_forward(rolling_mean(series.reported, week))[:, -1] / series.unit
+    level = np.where(np.isnan(level), panel.signals(task.target).level[:, -1], level)
+    return np.tile(np.maximum(np.nan_to_num(level), 0)[:, None], task.horizon)

@@ -1,0 +1,33 @@
+"""LightGBM, trained for the median."""
+
+import lightgbm
+import numpy as np
+import pandas as pd
+
+from features.windows import Array
+from pipeline.models.booster import Booster, Predictor
+
+# One thread gives the same trees on any machine load; cores are spent on rounds instead.
+REPRODUCIBLE = {"num_threads": 1, "force_col_wise": True, "deterministic": True, "verbose": -1}
+
+
+class LightGBM(Booster):
+    name = "lightgbm"
+
+    def train(self, rows: pd.DataFrame, labels: Array, weights: Array) -> lightgbm.Booster:
+        chosen = self.settings.booster
+        parameters = REPRODUCIBLE | {
+            "objective": "l1",
+            "learning_rate": chosen.learning_rate,
+            "num_leaves": min(2 ** (chosen.depth - 1) + 1, 1024),
+            "min_data_in_leaf": min(chosen.min_leaf_rows, len(rows) // 4),
+            "feature_fraction": 0.6,
+            "extra_trees": True,
+            "max_bin": 63,
+            "seed": self.settings.seed,
+        }
+        return lightgbm.train(parameters, lightgbm.Dataset(rows.to_numpy(), labels, weight=weights), chosen.trees)
+
+    def fit(self, rows: pd.DataFrame, labels: Array, weights: Array) -> Predictor:
+        trees = self.train(rows, labels, weights)
+        return lambda new: np.asarray(trees.predict(new.to_numpy(), num_threads=1))

@@ -1,0 +1,36 @@
+"""Spreads independent pieces of work over cores, with a progress bar."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
+from joblib import Parallel, cpu_count, delayed
+from rich.console import Console
+from rich.progress import track
+
+from pipeline.settings import Settings
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def worker_count(settings: Settings) -> int:
+    return settings.jobs or cpu_count()
+
+
+def with_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
+    console = Console(stderr=True)
+    return track(items, label, total, console=console, transient=True, disable=not console.is_terminal)
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], total: int, settings: Settings, label: str
+) -> Iterator[Result]:
+    """Results as they finish, in no fixed order. Items are drawn only as workers come free."""
+    pool = Parallel(max(1, min(worker_count(settings), total)), return_as="generator_unordered", batch_size=1)
+    yield from with_progress(pool(delayed(work)(item) for item in items), total, label)
+
+
+def with_spinner(label: str) -> AbstractContextManager[object]:
+    console = Console(stderr=True)
+    return console.status(label) if console.is_terminal else nullcontext()

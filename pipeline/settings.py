@@ -1,0 +1,165 @@
+"""Every setting, with its default. A config file holds the same names as the command-line options."""
+
+import tomllib
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from pipeline.messages import UserError, suggestion
+
+CONFIG_FORMAT = 1
+SHIPPED_CONFIGS = Path(__file__).parent / "configs"
+HUB_LEVELS = (0.01, 0.025, *(round(0.05 * step, 2) for step in range(1, 20)), 0.975, 0.99)
+
+Metric = Literal["male", "rmsle", "mae", "pinball", "wis"]
+Kind = Literal["total", "new"]
+FeatureGroup = Literal[
+    "lags", "total_ratios", "growth", "milestones", "calendar", "pooled", "leading", "static", "covariates"
+]
+AsList = BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple) else [value])
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class BoosterSettings(Section):
+    """For `lightgbm`, `catboost` and `adaboost`."""
+
+    target: Literal["total_ratio", "increase_ratio", "mean_ratio", "fourth_root"] = "mean_ratio"
+    strategy: Literal["direct", "recursive"] = "direct"
+    features: tuple[FeatureGroup, ...] = (
+        "lags",
+        "growth",
+        "milestones",
+        "calendar",
+        "pooled",
+        "leading",
+        "static",
+        "covariates",
+    )
+    lags: int = Field(default=4, ge=1, le=60)
+    milestones: tuple[int, ...] = (1, 10, 100, 1000)
+    covariate_lag_days: int = Field(default=14, ge=0)
+    trees: int = Field(default=100, ge=1)
+    learning_rate: float = Field(default=0.1, gt=0)
+    depth: int = Field(default=6, ge=1, le=16)
+    min_leaf_rows: int = Field(default=40, ge=1)
+    max_rows: int = Field(default=40_000, ge=1000)
+
+
+class RtSettings(Section):
+    """For `rt-mixed`."""
+
+    generation_mean_days: float = Field(default=7.5, gt=0)
+    generation_sd_days: float = Field(default=3.4, gt=0)
+    window_days: int = Field(default=3, ge=1)
+
+
+class TunedOn(Section):
+    """The dates whose outcomes chose these settings. `tune` writes it."""
+
+    start: date
+    end: date
+
+
+class Settings(Section):
+    format: int = CONFIG_FORMAT
+    source: Path | None = Field(default=None, exclude=True)
+    """The config file that these came from."""
+    model: Annotated[list[Any], AsList] = Field(default=["ensemble"], min_length=1)
+    """Names, or `Model` objects."""
+    target: Annotated[list[str], AsList] = []
+    quantiles: tuple[float, ...] = HUB_LEVELS
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    jobs: int | None = Field(default=None, ge=1)
+    scheduler: str | None = None
+
+    date_column: str | None = None
+    region_column: Annotated[list[str], AsList] = []
+    value_column: Annotated[list[str], AsList] = []
+    kind: Kind | dict[str, Kind] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+    weekly: bool = False
+
+    covariates: Annotated[list[Any], AsList] = []
+    """Paths or frames, as is `history`."""
+    known_ahead: Annotated[list[str], AsList] = []
+    future_covariates: Literal["held", "normals", "observed"] = "normals"
+    history: Annotated[list[Any], AsList] = []
+    overrides: Any = None
+
+    samples: bool = False
+    team: dict[str, Any] = {}
+    booster: BoosterSettings = BoosterSettings()
+    rt: RtSettings = RtSettings()
+    tuned_on: TunedOn | None = None
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, version: int) -> int:
+        if version != CONFIG_FORMAT:
+            raise ValueError(f"this release reads format {CONFIG_FORMAT}; upgrade weekahead")
+        return version
+
+    @field_validator("quantiles")
+    @classmethod
+    def _ordered_with_median(cls, levels: tuple[float, ...]) -> tuple[float, ...]:
+        if not all(0 < level < 1 for level in levels):
+            raise ValueError("levels lie between 0 and 1")
+        return tuple(sorted({*levels, 0.5}))
+
+
+Config = Settings | str | Path | None
+AnySection = TypeVar("AnySection", bound=BaseModel)
+
+
+def load_settings(config: Config = None, **options: Any) -> Settings:
+    """A config file (or a shipped config's name), overridden by the options that are not None."""
+    if isinstance(config, Settings):
+        stored = {name: getattr(config, name) for name in config.model_fields_set}
+    else:
+        stored = {} if config is None else _read_config(Path(config))
+    given = {name: value for name, value in options.items() if value is not None}
+    return validated(Settings, stored | given, "options")
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    shipped = SHIPPED_CONFIGS / f"{path.name}.toml"
+    if not path.exists() and shipped.exists():
+        path = shipped
+    stored = read_toml(path)
+    settings = validated(Settings, stored, str(path))
+    # Files are named relative to the config, so that it works from any folder.
+    for name in ("covariates", "history"):
+        if name in stored:
+            stored[name] = [path.parent / str(file) for file in getattr(settings, name)]
+    if settings.overrides is not None:
+        stored["overrides"] = path.parent / str(settings.overrides)
+    return stored | {"source": path}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise UserError(f"{path}: no such file.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path}: not valid UTF-8 TOML: {error}.") from None
+
+
+def validated(section: type[AnySection], values: dict[str, Any], source: str) -> AnySection:
+    try:
+        return section.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    *parents, key = (str(part) for part in fault["loc"])
+    if fault["type"] != "extra_forbidden":
+        name = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
+        raise UserError(f"{source}: {name} = {fault['input']!r}: {fault['msg']}.")
+    owner: Any = section.model_fields[parents[0]].annotation if parents else section
+    known = getattr(owner, "model_fields", TunedOn.model_fields)
+    raise UserError(f"{source}: unknown setting '{'.'.join([*parents, key])}'. {suggestion(key, known)}")
