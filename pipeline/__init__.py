@@ -19,6 +19,10 @@ _HOMES = {
     "open_run": "runs",
     "replay": "commands.replay",
     "simulate_outbreak": "data.simulate",
+    "stability": "commands.stability",
+    "surges": "commands.surges",
+    "tune": "commands.tune",
+    "write_report": "report",
     "submit": "commands.submit",
 }
 __all__ = list(_HOMES)

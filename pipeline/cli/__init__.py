@@ -3,7 +3,7 @@
 import logging
 import sys
 
-from pipeline.cli import contests, data  # noqa: F401  (importing them adds their commands)
+from pipeline.cli import contests, data, epidemiology, reporting, tuning  # noqa: F401  (importing them adds their commands)
 from pipeline.cli.app import app
 from pipeline.messages import UserError, log
 

@@ -23,15 +23,6 @@ from pipeline.cli.app import (
 from pipeline.cli.printing import print_standings
 
 
-@command()
-def demo(out: OutFolder = Path("demo")) -> None:
-    """Backtest and submit on a simulated outbreak. Needs no download."""
-    scores = pipeline.demo(out)
-    print("Backtest on a simulated outbreak:")
-    print_standings(scores)
-    print(f"Submission: {out / 'submission.csv'}")
-
-
 @command(MODELLING, READING)
 def forecast(
     data: Data,

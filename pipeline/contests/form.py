@@ -14,6 +14,8 @@ from pipeline.data.table import Table, simplified
 from pipeline.messages import UserError, some
 from pipeline.settings import Settings
 
+LEVEL_SUFFIX = r"_0?\.\d+$"
+
 
 @dataclass(frozen=True)
 class Form:
@@ -48,7 +50,7 @@ class Form:
 def _identities(table: Table, keys: list[str], date_key: str | None) -> pd.MultiIndex:
     def identity(key: str) -> pd.Index:
         column = table.require(key)
-        return table.dates(column) if key == date_key else pd.Index(table.text(column).map(comparable), dtype=str)
+        return table.dates(column) if key == date_key else comparable(table.text(column))
 
     return pd.MultiIndex.from_arrays([identity(key) for key in keys])
 
@@ -107,13 +109,13 @@ def _looked_up(template: Table, test: Table, archive: Archive, settings: Setting
     """Template rows are ids from `test.csv`, each with a level after an underscore if quantiles are asked for."""
     key = template.columns[0]
     ids = pd.Series(template.text(key)).astype(str)
-    with_level = ids.str.extract(r"^(.*)_(0?\.\d+)$")
+    levels = ids.where(ids.str.contains(LEVEL_SUFFIX), "0.5").str.replace("^.*_", "", regex=True).astype(float)
     test_key = test.find(key, key.rsplit("_", 1)[0]) or test.columns[0]
-    test_ids = pd.Index(test.text(test_key).map(comparable), dtype=str)
+    test_ids = comparable(test.text(test_key))
     if test_ids.has_duplicates:
         test.fail(test_ids.duplicated(), test_key, "repeats an earlier id. Keep one.")
-    rows = test_ids.get_indexer(with_level[0].fillna(ids).astype("category").map(comparable))
+    rows = test_ids.get_indexer(comparable(ids.str.replace(LEVEL_SUFFIX, "", regex=True)))
     if (rows < 0).any():
         template.fail(rows < 0, key, f"is not an id in {test.name}.")
     cells = _described(test, [column for column in test.columns if column != test_key], archive, settings).iloc[rows]
-    return cells.reset_index(drop=True).assign(quantile=with_level[1].astype(float).fillna(0.5))
+    return cells.reset_index(drop=True).assign(quantile=levels)

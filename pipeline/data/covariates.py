@@ -1,6 +1,7 @@
 """Reads covariate files and matches their rows to regions."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -122,15 +123,16 @@ def _spread_to_regions(frame: pd.DataFrame, key_of_region: pd.Series) -> pd.Data
     return frame.reindex(key_of_region).set_axis(key_of_region.index)
 
 
-def comparable(identifier: object) -> str:
-    """An id as spreadsheets mangle it, so that `01001` meets `1001.0`."""
-    return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", str(identifier).strip().casefold())
+def comparable(ids: Iterable[str]) -> pd.Index:
+    """Ids as spreadsheets mangle them, so that `01001` meets `1001.0`."""
+    return pd.Index(ids, dtype=str).str.strip().str.lower().str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
 
 
 def respelt(ids: pd.Series, known: pd.Index) -> pd.Series:
     """Ids in the spelling that `known` has, where only their spelling differs."""
-    spelling = {comparable(name): name for name in known}
-    return ids.map({name: name if name in known else spelling.get(comparable(name), name) for name in ids.unique()})
+    spelling, names = dict(zip(comparable(known), known, strict=True)), ids.unique()
+    pairs = zip(names, comparable(names), strict=True)
+    return ids.map({name: name if name in known else spelling.get(plain, name) for name, plain in pairs})
 
 
 def _match(table: Table, regions: pd.Index, static: pd.DataFrame, timed: bool) -> tuple[list[str], pd.Series]:
@@ -147,12 +149,11 @@ def _match(table: Table, regions: pd.Index, static: pd.DataFrame, timed: bool) -
     best: tuple[tuple[int, bool, int], list[str], pd.Series] = ((0, False, 0), [], ids[:0])
     for columns in candidates:
         keys = region_ids(table, columns)
-        written = {comparable(key): key for key in keys.categories if key}
         # A county's FIPS code starts with its state's.
         states = [ids[ids.str.fullmatch(r"\d{5}")].str[:2]] if re.search("(?i)state", columns[0]) else []
         for names in (ids, *states, *other_names):
-            matched = names.where(names.isin(keys.categories), names.map(comparable).map(written))
-            matched = matched[matched.notna() & matched.ne("")]
+            matched = respelt(names, keys.categories)
+            matched = matched[matched.isin(keys.categories) & matched.ne("")]
             rank = (len(matched), bool(keys[keys.isin(matched)].value_counts().max() <= 1), matched.nunique())
             if rank > best[0]:
                 best = (rank, columns, matched)

@@ -37,7 +37,7 @@ class Panel:
     known: Dataset
     origin: pd.Timestamp
     focus: str | None = None
-    """If set, the grid ends with this target's data, and holds only the regions that have some."""
+    """If set, the grid spans this target's data, and holds only the regions that have some."""
 
     @classmethod
     def as_of(cls, dataset: Dataset, origin: pd.Timestamp | str | None = None) -> "Panel":
@@ -82,7 +82,7 @@ class Panel:
 
     @cached_property
     def _reported_dates(self) -> pd.DatetimeIndex:
-        first, last = self.known.archive.rows["date"].min(), self._focused_rows["date"].max()
+        first, last = self._focused_rows["date"].min(), self._focused_rows["date"].max()
         return pd.date_range(first, last, freq=self.known.archive.step * DAY)
 
     @cached_property

@@ -25,7 +25,8 @@ def repair_totals(reported: Array, week: int) -> Repaired:
     A fall that is made good within a week is a dip: the earlier total is held over it. A lasting fall is a
     correction: that step counts no new cases, and earlier totals are capped at the corrected one.
     """
-    blanked = (reported == 0) & (rolling_max(reported, week + 1)[:, -1:] > 0) & _in_last_run(reported == 0)
+    blanked = np.zeros(reported.shape, dtype=bool)
+    blanked[:, -1] = (reported[:, -1] == 0) & (shift(reported, 1)[:, -1] >= SMALLEST_BACKLOG)
     totals = _interpolated(np.where(blanked, np.nan, reported))
     fell = totals < shift(totals, 1)
     ahead = rolling_max(totals[:, ::-1], week + 1)[:, ::-1]
@@ -43,10 +44,6 @@ def repair_counts(reported: Array, week: int) -> Repaired:
     counts = np.maximum(reported, 0)
     new, backlog = _without_backlogs(counts, week)
     return Repaired(new, np.nancumsum(counts, axis=1), {"negative count": reported < 0, "backlog": backlog})
-
-
-def _in_last_run(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return np.logical_and.accumulate(flags[:, ::-1], axis=1)[:, ::-1]
 
 
 def _interpolated(totals: Array) -> Array:

@@ -117,5 +117,6 @@ def region_ids(table: Table, columns: list[str]) -> pd.Categorical:
         return pd.Categorical.from_codes(np.zeros(len(table.cells), dtype=int), [ONLY_REGION])
     if len(columns) == 1:
         return table.text(columns[0])
-    codes, keys = pd.MultiIndex.from_arrays([table.text(column) for column in columns]).factorize()
-    return pd.Categorical(["/".join(part for part in key if part) for key in keys]).take(codes)
+    parts = pd.DataFrame({column: table.text(column) for column in columns})
+    codes, keys = parts.groupby(columns, sort=False).ngroup(), parts.drop_duplicates().itertuples(index=False)
+    return pd.Categorical(["/".join(filter(None, key)) for key in keys]).take(codes.to_numpy())

@@ -74,6 +74,8 @@ class Table:
     def _distinct(self, column: str) -> tuple[NDArray[np.intp], pd.Series]:
         """Parsing each distinct value once keeps ten million rows quick."""
         codes, values = pd.factorize(self.cells[column], use_na_sentinel=False)
+        if values.dtype == "str":
+            return codes, pd.Series(values).fillna("").str.strip()
         return codes, pd.Series([_as_text(value) for value in values], dtype=str)
 
     def text(self, column: str) -> pd.Categorical:
@@ -91,7 +93,8 @@ class Table:
     def holds_dates(self, column: str) -> bool:
         if is_datetime64_any_dtype(self.cells[column]):
             return True
-        return not self.holds_numbers(column) and bool(looks_like_date(self._distinct(column)[1]).mean() > 0.5)
+        sample = self._distinct(column)[1][:200]
+        return bool(looks_like_date(sample).mean() > 0.5) and not self.holds_numbers(column)
 
     def numbers(self, column: str) -> Array:
         if is_numeric_dtype(self.cells[column]):

@@ -73,8 +73,8 @@ def _region_named(name: str, dataset: Dataset, place: str) -> str:
     if name in ids:
         return name
     names = dataset.covariates.static.get("name", pd.Series()).reindex(ids).dropna()
-    spellings = [*zip(ids, ids, strict=True), *names.items()]
-    matches = {region for region, spelling in spellings if comparable(spelling) == comparable(name)}
+    spellings = pd.concat([ids.to_series(), names])
+    matches = set(spellings.index[comparable(spellings) == comparable([name])[0]])
     if len(matches) > 1:
         raise UserError(f"{place}: '{name}' could be any of {', '.join(sorted(matches))}. Use the id.")
     if not matches:

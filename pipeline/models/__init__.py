@@ -14,6 +14,10 @@ MODELS = {
     "lightgbm": "lightgbm.LightGBM",
     "catboost": "catboost.CatBoost",
     "adaboost": "adaboost.AdaBoost",
+    "diem": "diem.Diem",
+    "rt-mixed": "rt_mixed.RtMixed",
+    "seir": "seir.Seir",
+    "arima": "arima.Arima",
 }
 
 

@@ -89,7 +89,9 @@ def _row_faults(rows: pd.DataFrame, hub_round: HubRound, config: HubConfig, day:
         yield from _required_task_faults(own, task, hub_round, day)
         counts = own[own.get("target", own["value"]).isin([name for name in task.targets if task.counts(name)])]
         if "location" in counts:
-            too_many = counts[strict_numbers(counts["value"]) >= counts["location"].map(config.populations)]
+            too_many = counts[
+                strict_numbers(counts["value"]) >= counts["location"].map(config.populations).astype(float)
+            ]
             yield from fault_in(too_many, "population", "counts must stay below the location's population")
     if hub_round.date_column and "horizon" in rows:
         origin, date = (
@@ -126,7 +128,9 @@ def _output_faults(rows: pd.DataFrame, kind: str, output: Output, hub_round: Hub
         yield from fault_in(rows[values > most], "value", f"{kind} values must be at most {most}")
     required = [name for name in output.ids.required if name != "NA"]
     given = rows["output_type_id"].where(rows["output_type_id"].isin(required)).groupby(by_task).transform("nunique")
-    short = tasks[given < len(required)]
+    # Wrong ids have their own fault, which explains the missing ones.
+    misnamed = (~rows["output_type_id"].isin(output.ids.allowed)).groupby(by_task).transform("sum")
+    short = tasks[given + misnamed < len(required)]
     yield from fault_in(short, "incomplete", f"not all {len(required)} {kind} ids are given for {named_tasks(short)}")
     if kind in ("quantile", "cdf"):
         yield from crossing_faults(tasks, strict_numbers(rows["output_type_id"]), values)

@@ -8,54 +8,17 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from pipeline.messages import UserError, suggestion
+from pipeline.settings.booster import BoosterSettings
+from pipeline.settings.rt import RtSettings
+from pipeline.settings.section import Section
 
 CONFIG_FORMAT = 1
-SHIPPED_CONFIGS = Path(__file__).parent / "configs"
+SHIPPED_CONFIGS = Path(__file__).parents[1] / "configs"
 HUB_LEVELS = (0.01, 0.025, *(round(0.05 * step, 2) for step in range(1, 20)), 0.975, 0.99)
 
 Metric = Literal["male", "rmsle", "mae", "pinball", "wis"]
 Kind = Literal["total", "new"]
-FeatureGroup = Literal[
-    "lags", "total_ratios", "growth", "milestones", "calendar", "pooled", "leading", "static", "covariates"
-]
 AsList = BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple) else [value])
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class BoosterSettings(Section):
-    """For `lightgbm`, `catboost` and `adaboost`."""
-
-    target: Literal["total_ratio", "increase_ratio", "mean_ratio", "fourth_root"] = "mean_ratio"
-    strategy: Literal["direct", "recursive"] = "direct"
-    features: tuple[FeatureGroup, ...] = (
-        "lags",
-        "growth",
-        "milestones",
-        "calendar",
-        "pooled",
-        "leading",
-        "static",
-        "covariates",
-    )
-    lags: int = Field(default=4, ge=1, le=60)
-    milestones: tuple[int, ...] = (1, 10, 100, 1000)
-    covariate_lag_days: int = Field(default=14, ge=0)
-    trees: int = Field(default=100, ge=1)
-    learning_rate: float = Field(default=0.1, gt=0)
-    depth: int = Field(default=6, ge=1, le=16)
-    min_leaf_rows: int = Field(default=40, ge=1)
-    max_rows: int = Field(default=40_000, ge=1000)
-
-
-class RtSettings(Section):
-    """For `rt-mixed`."""
-
-    generation_mean_days: float = Field(default=7.5, gt=0)
-    generation_sd_days: float = Field(default=3.4, gt=0)
-    window_days: int = Field(default=3, ge=1)
 
 
 class TunedOn(Section):

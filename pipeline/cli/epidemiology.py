@@ -1,0 +1,1 @@
+"""Commands that look into an outbreak and a model's misses."""

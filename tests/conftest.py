@@ -1,0 +1,45 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from pipeline import simulate_outbreak
+
+ROOT = Path(__file__).parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    """No test can pass on another's cached forecasts."""
+    monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real contests."""
+    if not SHARED_DATA.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the real contests in ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def outbreak():
+    return simulate_outbreak(regions=6, days=84)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the real command in a scratch folder."""
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    return run
