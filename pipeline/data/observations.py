@@ -107,7 +107,7 @@ def _step(columns: list[Column]) -> int:
         raise UserError(f"{columns[0].source}: dates are {np.median(gaps):g} days apart, not daily or weekly.")
     if np.median(gaps) < 6:
         return 1
-    off_grid = dates[dates.dayofweek != np.bincount(dates.dayofweek).argmax()]
+    off_grid = dates[dates.day_of_week != np.bincount(dates.day_of_week).argmax()]
     if len(off_grid):
         raise refuse(off_grid[0], f"is a {off_grid[0].day_name()}, unlike the other weekly dates. Correct it.")
     return 7

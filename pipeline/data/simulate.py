@@ -25,7 +25,7 @@ def simulate_outbreak(regions: int = 24, days: int = 210, seed: int = 0) -> pd.D
     drift = rolling_mean(random.normal(0, 0.03, (regions, days)).cumsum(axis=1), 14)
     take_off = 1 / (1 + np.exp(-(time - 15) / 4))
     infections = population * 1e-4 * np.exp(wave + drift) * take_off
-    reporting = WEEKDAY_REPORTING[dates.dayofweek] * random.gamma(40, 1 / 40, (regions, days))
+    reporting = WEEKDAY_REPORTING[dates.day_of_week] * random.gamma(40, 1 / 40, (regions, days))
     dying = FATALITY * np.nan_to_num(shift(rolling_mean(infections, 7), DAYS_TO_DEATH - 3))
     return pd.DataFrame(
         {

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+PIN := uv pip compile --quiet --no-header --no-annotate --universal --python-version 3.11 pyproject.toml
+
+.PHONY: demo test lint pins
+
+demo: .venv/has-runtime
+	$(BIN)/weekahead demo
+
+test: .venv/has-dev
+	$(BIN)/pytest -n 2
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv. Run it after changing the dependencies in pyproject.toml.
+pins:
+	$(PIN) --extra dev -o requirements/dev.txt
+	$(PIN) -c requirements/dev.txt -o requirements/runtime.txt
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/has-%: requirements/%.txt pyproject.toml | .venv/pyvenv.cfg
+	$(PIP) -r $<
+	$(PIP) -e .
+	@touch $@
