@@ -23,7 +23,7 @@ def calendar(signals: Signals) -> Columns:
     """The weekday, and the week of the year once a year has been seen: until then it only tells time."""
     columns: Columns = {}
     if signals.step == 1:
-        columns["weekday"] = signals.dates.dayofweek.to_numpy(float)[None]
+        columns["weekday"] = signals.dates.day_of_week.to_numpy(float)[None]
     if len(signals.dates) >= WEEKS_BEFORE_SEASON_COUNTS * signals.week:
         columns["week_of_year"] = cdc_weeks(signals.dates)[None]
     return columns

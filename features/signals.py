@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from features.windows import Array, carry_forward, rolling_mean, shift
 
@@ -27,6 +28,8 @@ class Signals:
     static: Mapping[str, Array] = field(default_factory=dict)
     """One number for each region."""
     covariates: Mapping[str, Array] = field(default_factory=dict)
+    parents: NDArray[np.intp] | None = None
+    """A code for the larger place that each region belongs to; 0 for none."""
     known_ahead: Mapping[str, Array] = field(default_factory=dict)
     """Covariates that run on past the last date, as far as the horizon."""
 
@@ -60,6 +63,10 @@ class Signals:
         total's. For new counts it is the count `horizon` steps on.
         """
         return shift(rolling_mean(self.new, self.span(horizon)), -horizon)
+
+    def outcomes_of(self, path: Array) -> Array:
+        """The outcome at each horizon, given the new counts at each step ahead."""
+        return path.cumsum(axis=1) / np.arange(1, path.shape[1] + 1) if self.cumulative else path
 
     def span(self, horizon: int) -> int:
         """How many steps the outcome averages."""

@@ -68,6 +68,15 @@ def carry_forward(values: Array) -> Array:
     return np.take_along_axis(values, np.maximum.accumulate(positions, axis=-1), axis=-1)
 
 
+def interpolated(values: Array, ends: bool = False) -> Array:
+    """Gaps bridged by straight lines. With `ends`, the first and last values also extend outward."""
+    known = np.isfinite(values)
+    before, after = carry_forward(values), carry_forward(values[:, ::-1])[:, ::-1]
+    since, until = steps_since(known), steps_since(known[:, ::-1])[:, ::-1]
+    bridged = np.where(known, values, before + (after - before) * ratio(since, since + until))
+    return np.where(np.isnan(bridged), np.fmax(before, after), bridged) if ends else bridged
+
+
 def mean_over_regions(values: Array, weights: Array | float = 1.0) -> Array:
     """One row: each date's weighted mean over the regions that have a value."""
     weights = np.where(np.isnan(values), 0.0, np.nan_to_num(weights))

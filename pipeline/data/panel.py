@@ -55,6 +55,8 @@ class Panel:
 
     def earlier(self, weeks: int) -> "Panel":
         """What was seen that many weeks before. It may be empty."""
+        if weeks == 0:
+            return self
         origin = self.origin - 7 * weeks * DAY
         return replace(self, known=self.known.known_on(origin), origin=origin)
 
@@ -88,7 +90,7 @@ class Panel:
     @cached_property
     def dates(self) -> pd.DatetimeIndex:
         days = self._reported_dates
-        return days if self.step == self.known.archive.step else days[6:][days[6:].dayofweek == SATURDAY]
+        return days if self.step == self.known.archive.step else days[6:][days[6:].day_of_week == SATURDAY]
 
     @property
     def steps_missed(self) -> int:
@@ -117,6 +119,14 @@ class Panel:
     def static(self) -> pd.DataFrame:
         return self.known.covariates.static.reindex(self.regions)
 
+    @cached_property
+    def parents(self) -> NDArray[np.intp]:
+        """From a `parent` covariate, or else from the id: `US/Alabama` is in `US`, and county 01001 in state 01."""
+        ids = self.regions.to_series()
+        implied = ids.str.extract(r"^(.*)/")[0].fillna(ids.str.extract(r"^(\d\d)\d{3}$")[0])
+        names = self.static.get("parent", implied).replace("", np.nan)
+        return pd.factorize(names)[0] + 1
+
     def covariate(self, name: str, ahead: int = 0) -> Array:
         """A dated covariate on the grid and `ahead` steps past it, held at its last known value."""
         dates = self.dates.append(self.dates_ahead(ahead))
@@ -126,7 +136,7 @@ class Panel:
         """A monthly normal on the same dates as `covariate`, interpolated between mid-months."""
         dates = self.dates.append(self.dates_ahead(ahead))
         months = self.known.covariates.monthly[name].reindex(self.regions).to_numpy(float)
-        before, share = np.divmod(dates.dayofyear.to_numpy() / 365.25 * 12 - 0.5, 1)
+        before, share = np.divmod(dates.day_of_year.to_numpy() / 365.25 * 12 - 0.5, 1)
         return months[:, before.astype(int) % 12] * (1 - share) + months[:, (before.astype(int) + 1) % 12] * share
 
     def signals(self, target: str, horizon: int = 0) -> Signals:
@@ -141,6 +151,7 @@ class Panel:
             others={name: other.repaired.new for name, other in self.series.items() if name != target},
             static={name: v.to_numpy(float) for name, v in self.static.select_dtypes("number").items()},
             covariates={name: self.covariate(name) for name in covariates.dated if name not in ahead},
+            parents=self.parents,
             known_ahead={name: self.covariate(name, horizon) for name in ahead}
             | {name: self.normal(name, horizon) for name in covariates.monthly},
         )

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from features.windows import Array, carry_forward, ratio, rolling_max, rolling_sum, shift, steps_since
+from features.windows import Array, carry_forward, interpolated, rolling_max, rolling_mean, shift, steps_since
 
-BACKLOG_MULTIPLE = 5
+BACKLOG_MULTIPLE = 3
 SMALLEST_BACKLOG = 20
 
 
@@ -27,7 +27,7 @@ def repair_totals(reported: Array, week: int) -> Repaired:
     """
     blanked = np.zeros(reported.shape, dtype=bool)
     blanked[:, -1] = (reported[:, -1] == 0) & (shift(reported, 1)[:, -1] >= SMALLEST_BACKLOG)
-    totals = _interpolated(np.where(blanked, np.nan, reported))
+    totals = interpolated(np.where(blanked, np.nan, reported))
     fell = totals < shift(totals, 1)
     ahead = rolling_max(totals[:, ::-1], week + 1)[:, ::-1]
     for date in range(1, totals.shape[1]):
@@ -46,24 +46,15 @@ def repair_counts(reported: Array, week: int) -> Repaired:
     return Repaired(new, np.nancumsum(counts, axis=1), {"negative count": reported < 0, "backlog": backlog})
 
 
-def _interpolated(totals: Array) -> Array:
-    """The rise across a gap is shared evenly among its steps."""
-    known = np.isfinite(totals)
-    if known.all():
-        return totals.copy()
-    before, after = carry_forward(totals), carry_forward(totals[:, ::-1])[:, ::-1]
-    since, until = steps_since(known), steps_since(known[:, ::-1])[:, ::-1]
-    return np.where(known, totals, before + (after - before) * ratio(since, since + until))
-
-
 def _without_backlogs(new: Array, week: int) -> tuple[Array, NDArray[np.bool_]]:
-    """A day that dwarfs the days around it, and the whole week before it, is replaced by that week's mean."""
+    """A day far above any from two weeks before to one week after is cut down to the largest of them.
+
+    A day that follows silent days may also be as large as all that they left unreported.
+    """
     if week == 1:
         return new, np.zeros(new.shape, dtype=bool)
-    following = shift(rolling_max(new[:, ::-1], week), 1)[:, ::-1]
-    around = np.fmax(shift(rolling_max(new, 2 * week), 1), following)
-    usual = np.fmax(shift(rolling_sum(new, week), 1), shift(rolling_sum(new, 2 * week), 1) / 2)
-    skipped_days = shift(steps_since(new > 0), 1)
-    backlog = (new > BACKLOG_MULTIPLE * around) & (new > usual * (1 + skipped_days / week)) & (new >= SMALLEST_BACKLOG)
-    backlog &= shift(rolling_sum((new > 0).astype(float), 2 * week), 1) >= 2
-    return np.where(backlog, usual / week, new), backlog
+    nearby = np.fmax(shift(rolling_max(new, 2 * week), 1), shift(rolling_max(new[:, ::-1], week), 1)[:, ::-1])
+    days_covered = np.fmin(shift(steps_since(new > 0), 1), 2 * week) + 1
+    usual = np.fmax(nearby, days_covered * shift(rolling_mean(new, 2 * week), 1))
+    backlog = new > BACKLOG_MULTIPLE * usual + SMALLEST_BACKLOG
+    return np.where(backlog, np.maximum(usual, SMALLEST_BACKLOG), new), backlog

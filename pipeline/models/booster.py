@@ -14,6 +14,7 @@ from pipeline.data.panel import Panel
 from pipeline.models.base import Task
 from pipeline.models.baseline import last_week_carried_forward
 from pipeline.models.point import Centre, PointModel
+from pipeline.models.revisions import revised_signals
 from pipeline.settings import Settings
 
 FEWEST_ROWS = 30
@@ -53,7 +54,7 @@ class Booster(PointModel):
 
     def training_matrix(self, panel: Panel, task: Task) -> pd.DataFrame:
         """Features, `label` and `weight`. Rows from `--history` follow the panel's own."""
-        return self._matrix(Design.build(panel.signals(task.target, task.horizon), self.builders), panel, task)
+        return self._matrix(Design.build(revised_signals(panel, task.target, task.horizon), self.builders), panel, task)
 
     def _matrix(self, design: Design, panel: Panel, task: Task) -> pd.DataFrame:
         chosen = self.settings.booster
@@ -70,7 +71,7 @@ class Booster(PointModel):
         return pd.concat(parts)[parts[0].columns]
 
     def centre(self, panel: Panel, task: Task) -> Centre:
-        design = Design.build(panel.signals(task.target, task.horizon), self.builders)
+        design = Design.build(revised_signals(panel, task.target, task.horizon), self.builders)
         rows = self._matrix(design, panel, task)
         labels, weights = rows.pop("label").to_numpy(), rows.pop("weight").to_numpy()
         baseline = last_week_carried_forward(panel, task)
@@ -92,8 +93,7 @@ class Booster(PointModel):
         for ceiling in ceilings.T:
             step = self._outcomes(predict, Design.build(signals, self.builders), 1)[:, 0]
             signals = signals.extended(np.clip(step, 0, ceiling))
-        path = signals.new[:, -horizon:]
-        return path.cumsum(axis=1) / np.arange(1, horizon + 1) if signals.cumulative else path
+        return signals.outcomes_of(signals.new[:, -horizon:])
 
 
 def restrained(median: Array, signals: Signals) -> Array:

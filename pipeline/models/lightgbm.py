@@ -1,4 +1,4 @@
-"""LightGBM, trained for the median."""
+"""LightGBM, with a loss that is nearly the median's and much quicker to fit."""
 
 import lightgbm
 import numpy as np
@@ -17,12 +17,12 @@ class LightGBM(Booster):
     def train(self, rows: pd.DataFrame, labels: Array, weights: Array) -> lightgbm.Booster:
         chosen = self.settings.booster
         parameters = REPRODUCIBLE | {
-            "objective": "l1",
+            "objective": "huber",
+            "alpha": float(np.mean(np.abs(labels - np.median(labels)))) / 2,
             "learning_rate": chosen.learning_rate,
             "num_leaves": min(2 ** (chosen.depth - 1) + 1, 1024),
             "min_data_in_leaf": min(chosen.min_leaf_rows, len(rows) // 4),
             "feature_fraction": 0.6,
-            "extra_trees": True,
             "max_bin": 63,
             "seed": self.settings.seed,
         }

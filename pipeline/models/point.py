@@ -10,6 +10,7 @@ from features.windows import Array
 from pipeline.cache import Arrays, cached, key_of
 from pipeline.data.panel import Panel
 from pipeline.models.base import Model, Prediction, Task
+from pipeline.models.revisions import revised_signals
 from pipeline.models.spread import PastForecast, quantiles_around
 
 
@@ -32,11 +33,11 @@ class PointModel(Model):
         jobs = (delayed(self._as_seen)(panel, task, weeks) for weeks in range(self.past_origins + 1))
         (_, now), *earlier = filter(None, Parallel(task.threads, prefer="threads")(jobs))
         past = [_aligned(then, centre, panel, task.target) for then, centre in earlier]
-        quantiles = quantiles_around(now.median, past, panel, task)
+        quantiles = quantiles_around(now.median, past, revised_signals(panel, task.target), task.levels)
         return Prediction(quantiles, now.members, now.fallbacks)
 
     def _as_seen(self, panel: Panel, task: Task, weeks: int) -> tuple[Panel, Centre] | None:
-        then = panel.earlier(weeks) if weeks else panel
+        then = panel.earlier(weeks)
         if weeks and (then.is_empty or then.steps_missed > 2 * 7 // panel.step):
             return None
         # Asking just what that week's own run asked lets the two share a cache entry.

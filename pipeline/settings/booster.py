@@ -33,4 +33,4 @@ class BoosterSettings(Section):
     learning_rate: float = Field(default=0.1, gt=0)
     depth: int = Field(default=6, ge=1, le=16)
     min_leaf_rows: int = Field(default=40, ge=1)
-    max_rows: int = Field(default=40_000, ge=1000)
+    max_rows: int = Field(default=20_000, ge=1000)
