@@ -1,0 +1,51 @@
+"""Where a scored run went wrong, as tables."""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.data.kinds import unit_of
+from pipeline.evaluation.metrics import coverage
+from pipeline.evaluation.ranking import summarise
+from pipeline.evaluation.scores import CELL
+from pipeline.report.fans import central_widths
+from pipeline.report.view import RunView, Scoreboard
+
+
+def quantiles_and_truth(view: RunView, board: Scoreboard, model: str) -> tuple[pd.DataFrame, pd.Series]:
+    """The model's quantiles by level, for the cells on which it and our first model were both scored."""
+    truth = board.scores.loc[board.scores["model"] == board.ours[0], [*CELL, "truth"]]
+    truth = truth.astype({"region": str, "target": str}).set_index(CELL)["truth"]
+    rows = view.forecasts(model) if model in board.ours else view.rivals(model)
+    cell = truth.index.get_indexer(pd.MultiIndex.from_frame(rows[CELL]))
+    level, levels = pd.factorize(rows["quantile"].round(6), sort=True)
+    quantiles = np.full((len(truth), len(levels)), np.nan)
+    quantiles[cell[cell >= 0], level[cell >= 0]] = rows["value"].to_numpy()[cell >= 0]
+    forecast = np.isfinite(quantiles).any(axis=1)
+    return pd.DataFrame(quantiles, truth.index, levels)[forecast], truth[forecast]
+
+
+def coverages(quantiles: pd.DataFrame, truth: pd.Series) -> pd.Series:
+    """By each central interval's width, the share of outcomes inside it."""
+    values, levels = quantiles.to_numpy(), quantiles.columns.to_numpy(float)
+    inside = {width: coverage(width)(values, truth.to_numpy(), levels) for width in central_widths(levels)}
+    return pd.DataFrame(inside).mean().dropna()
+
+
+def log_residuals(quantiles: pd.DataFrame, truth: pd.Series) -> pd.Series:
+    """The log of the median over the truth, with one count added to each."""
+    unit = truth.groupby("target").transform(lambda values: unit_of(values.to_numpy()))
+    median = quantiles.reindex(columns=[0.5])[0.5]
+    return np.log((median.clip(lower=0) + unit) / (truth.clip(lower=0) + unit)).dropna()
+
+
+def worst_series(view: RunView, board: Scoreboard, count: int) -> pd.DataFrame:
+    """The series with our largest errors, their share of all our error, and the round that went worst."""
+    keys, loss = ["region", "target"], board.loss
+    ours = board.scores[board.scores["model"] == board.ours[0]].dropna(subset=loss)
+    theirs = board.scores[board.scores["model"] == board.baseline].merge(ours[CELL])
+    table = pd.DataFrame({"error": summarise(ours, loss, keys), "baseline": summarise(theirs, loss, keys)})
+    table["share"] = ours.groupby(keys, observed=True)[loss].sum() / ours[loss].sum()
+    by_round = summarise(ours, loss, [*keys, "origin"]).sort_values().reset_index("origin")
+    table["origin"] = by_round.groupby(keys, observed=True)["origin"].last()
+    table = table.dropna(subset="error").nlargest(count, "share").reset_index().astype(dict.fromkeys(keys, str))
+    return table.assign(name=table["region"].map(view.names))[["region", "name", *table.columns.drop("region")]]

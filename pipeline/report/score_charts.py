@@ -1,0 +1,128 @@
+"""Charts of a backtest's or replay's scores. For a hub, `target` chooses the leaderboard."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from pipeline.evaluation.ranking import breakdown
+from pipeline.messages import UserError
+from pipeline.report import style
+from pipeline.report.diagnostics import coverages, log_residuals, quantiles_and_truth, worst_series
+from pipeline.report.style import METRIC_NAMES, canvas, label_dates, number
+from pipeline.report.view import RunOrFolder, RunView, Scoreboard
+
+SIZE = (4.8, 3.7)
+OUR_COLOURS = (style.BLUE, style.GREEN, style.PURPLE, style.SKY, style.AMBER, style.INK)
+FACTORS = np.array([1.001, 1.002, 1.005, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 30, 100, 1000])
+Scored = RunOrFolder | RunView
+
+
+def error_by_horizon(run: Scored, target: str | None = None) -> Figure:
+    view, board = _scored(run, target)
+    with canvas(SIZE) as (figure, axes):
+        _errors(axes, board, "horizon")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.set(title="Error by horizon", xlabel=f"Horizon, in {'days' if view.run.record['step'] == 1 else 'weeks'}")
+        return _with_legend(figure)
+
+
+def error_by_round(run: Scored, target: str | None = None) -> Figure:
+    _, board = _scored(run, target)
+    with canvas(SIZE) as (figure, axes):
+        _errors(axes, board, "origin")
+        label_dates(axes)
+        if len(origins := board.scores["origin"].drop_duplicates()) < 6:
+            axes.set_xticks(origins, origins.dt.strftime("%d %b\n%Y"))
+        axes.set(title="Error by round", xlabel="Day of the forecast")
+        return _with_legend(figure)
+
+
+def calibration(run: Scored, target: str | None = None) -> Figure:
+    """How often each central interval held the truth. Below the diagonal, intervals are too narrow."""
+    view, board = _scored(run, target)
+    with canvas(SIZE) as (figure, axes):
+        axes.plot([0, 1], [0, 1], color=style.INK, linewidth=0.7, label="Perfect")
+        for model, look in _looks(board).items():
+            if len(held := coverages(*quantiles_and_truth(view, board, model))):
+                axes.plot(held, **look)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.set(title="Calibration", xlabel="Interval", ylabel="Outcomes inside it", xlim=(0, 1.02), ylim=(0, 1.02))
+        return _with_legend(figure)
+
+
+def residuals(run: Scored, target: str | None = None) -> Figure:
+    """Each model's misses side by side. A box holds half of them, and its whiskers nine in ten."""
+    view, board = _scored(run, target)
+    looks = _looks(board)
+    misses = {model: log_residuals(*quantiles_and_truth(view, board, model)) for model in looks}
+    misses = {model: values for model, values in misses.items() if len(values)}
+    with canvas((SIZE[0], max(SIZE[1], 0.55 * len(misses)))) as (figure, axes):
+        axes.axvline(0, color=style.INK, linewidth=0.7)
+        for row, (model, values) in enumerate(misses.items()):
+            low, lower, middle, upper, high = values.quantile([0.05, 0.25, 0.5, 0.75, 0.95])
+            axes.hlines([row, row], [low, lower], [high, upper], looks[model]["color"], linewidth=[1.5, 11])
+            axes.plot(middle, row, "o", color=style.INK, markerfacecolor="white", markersize=5)
+            axes.text(0, row - 0.18, model, fontsize=9, transform=axes.get_yaxis_transform())
+        _label_ratios(axes)
+        axes.grid(axis="x", color=style.RULE)
+        axes.set(title="Residuals", yticks=[], ylim=(len(misses) - 0.5, -0.7))
+        axes.set_xlabel("Median against truth: too low ← → too high")
+        return figure
+
+
+def worst_regions(run: Scored, target: str | None = None, count: int = 10) -> pd.DataFrame:
+    """`region, name, target, error, baseline, share, origin` for the series that cost our best model most."""
+    return worst_series(*_scored(run, target), count)
+
+
+def _scored(run: Scored, target: str | None) -> tuple[RunView, Scoreboard]:
+    view = RunView.of(run)
+    if (board := view.board(target)) is None:
+        raise UserError(f"The run has no scores for '{view.target_named(target)}'. Use a backtest or a replay.")
+    return view, board
+
+
+def _looks(board: Scoreboard) -> dict[str, dict[str, Any]]:
+    """Markers and dashes differ as well as colours."""
+    ours = zip(cycle(OUR_COLOURS), cycle("os^vDPX"))
+    looks: dict[str, dict[str, Any]] = {}
+    for model in board.compared:
+        if model == board.baseline:
+            looks[model] = {"color": style.MUTED, "linestyle": "--", "marker": "x"}
+        elif model == board.rival:
+            looks[model] = {"color": style.ORANGE, "linestyle": "-.", "marker": "d"}
+        else:
+            looks[model] = dict(zip(("color", "marker"), next(ours), strict=True), zorder=3)
+        looks[model].update(label=model, markersize=3.5, linewidth=1.6)
+    return looks
+
+
+def _errors(axes: Axes, board: Scoreboard, by: str) -> None:
+    errors = breakdown(board.scores[board.scores["model"].isin(board.compared)], board.metric, board.baseline, by)
+    for model, look in _looks(board).items():
+        axes.plot(by, board.loss, data=errors[errors["model"] == model], **look)
+    name = METRIC_NAMES[board.loss]
+    axes.set(ylabel=name[0].upper() + name[1:], ylim=(0, 1.08 * errors[board.loss].max() or 1))
+    axes.yaxis.set_major_formatter(lambda value, _: number(value))
+
+
+def _label_ratios(axes: Axes) -> None:
+    """For an axis of log ratios: no miss in the middle, and round factors to either side."""
+    reach = max(np.abs(axes.get_xlim()).max(), np.log(FACTORS[1]))
+    outer = FACTORS[np.log(FACTORS) <= reach][-1]
+    inner = FACTORS[np.abs(np.log(FACTORS) - np.log(outer) / 2).argmin()]
+    ticks = np.log([1 / outer, 1 / inner, 1, inner, outer])
+    axes.set_xticks(ticks, [f"÷{outer:g}", f"÷{inner:g}", "exact", f"×{inner:g}", f"×{outer:g}"])
+    axes.set_xlim(-reach, reach)
+
+
+def _with_legend(figure: Figure) -> Figure:
+    labels = figure.axes[0].get_legend_handles_labels()[1]
+    figure.legend(loc="outside lower center", ncols=3 if max(map(len, labels)) < 14 else 2)
+    return figure

@@ -1,0 +1,80 @@
+"""What the charts share: colours from Okabe and Ito's palette for colour-blind readers, and plain wording."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+INK, MUTED, RULE = "#1c2530", "#66707b", "#e3e7eb"
+BLUE, ORANGE, GREEN, PURPLE, SKY, AMBER = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00"
+METRIC_NAMES = {
+    "male": "mean absolute log error",
+    "rmsle": "RMSLE",
+    "mae": "mean absolute error",
+    "pinball": "pinball loss",
+    "wis": "WIS",
+    "wis_log": "WIS on the log scale",
+}
+STYLE = {
+    "font.size": 10,
+    "text.parse_math": False,  # a `$` in a region's name is text
+    "text.color": INK,
+    "axes.labelcolor": MUTED,
+    "axes.edgecolor": MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "axes.titleweight": "bold",
+    "axes.axisbelow": True,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "legend.columnspacing": 1.2,
+}
+
+
+class Chart(Figure):
+    """A figure that a notebook shows without pyplot, and so without its global state."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=110)
+        return buffer.getvalue()
+
+
+@contextmanager
+def canvas(size: tuple[float, float], axes: Axes | None = None) -> Iterator[tuple[Figure, Axes]]:
+    """A new chart, or the caller's axes, in the house style."""
+    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+        axes = axes or Chart(figsize=size, layout="constrained").subplots()
+        axes.tick_params(which="both", colors=MUTED, labelsize=9, left=False)
+        axes.grid(axis="y", color=RULE)
+        figure = axes.get_figure(root=True)
+        assert figure is not None
+        yield figure, axes
+
+
+def label_dates(axes: Axes) -> None:
+    locator = AutoDateLocator(minticks=3, maxticks=7)
+    formats = ["%Y", "%b\n%Y", "%d %b", "%H:%M", "%H:%M", "%S"]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(
+        ConciseDateFormatter(locator, formats=formats, zero_formats=formats, offset_formats=["", "", *["%Y"] * 4])
+    )
+
+
+def number(value: float, digits: int = 4) -> str:
+    """About that many significant digits, and never an exponent.
+
+    >>> number(1234567.8), number(0.000123456), number(20.0)
+    ('1,234,568', '0.0001235', '20')
+    """
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, digits, fractional=False, trim="-")

@@ -1,0 +1,124 @@
+"""A run folder as the charts and the page read it: whose forecasts are ours, and whom they are set against."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from pipeline.contests.board import OURS
+from pipeline.data.dataset import target_named
+from pipeline.evaluation.ranking import ranked_on
+from pipeline.messages import UserError, suggestion
+from pipeline.runs import Run, open_run
+
+RunOrFolder: TypeAlias = Run | str | Path
+
+
+@dataclass(frozen=True)
+class Scoreboard:
+    """One leaderboard and its scored cells. A hub has one for each target."""
+
+    target: str | None
+    standings: pd.DataFrame
+    scores: pd.DataFrame
+    metric: str
+    baseline: str
+
+    @property
+    def loss(self) -> str:
+        return ranked_on(self.metric)
+
+    @property
+    def ours(self) -> list[str]:
+        """Best first, but the baseline is the subject only of a run that has no other."""
+        names = self.standings.loc[self.standings["ours"], "model"]
+        return sorted(names, key=lambda name: name in (self.baseline, "baseline"))
+
+    @property
+    def teams(self) -> pd.DataFrame:
+        """The real entries that have a place."""
+        return self.standings[~self.standings["ours"] & self.standings["place"].notna()]
+
+    @cached_property
+    def rival(self) -> str | None:
+        """The best real entry whose forecasts, and not just its score, were published."""
+        scored = set(self.scores["model"].unique()) - {self.baseline}
+        return next((name for name in self.teams["model"] if name in scored), None)
+
+    @property
+    def compared(self) -> list[str]:
+        return list(dict.fromkeys([*self.ours, *filter(None, [self.rival]), self.baseline]))
+
+
+@dataclass(frozen=True)
+class RunView:
+    run: Run
+
+    @classmethod
+    def of(cls, source: "RunOrFolder | RunView") -> "RunView":
+        if isinstance(source, RunView):
+            return source
+        return cls(source if isinstance(source, Run) else open_run(source))
+
+    @property
+    def baseline(self) -> str:
+        return self.run.record["baseline"]
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.run.record["cumulative"])
+
+    def target_named(self, name: str | None) -> str:
+        """By default, the first that was scored."""
+        if name is not None:
+            return target_named(name, self.targets)
+        scored = set(self.run.tables["truth"]["target"].unique()) if self.boards else set()
+        return min(self.targets, key=lambda target: target not in scored)
+
+    @cached_property
+    def names(self) -> pd.Series:
+        """By region id. Regions that share a name are told apart by their ids."""
+        names = self.run.tables["regions"].set_index("region")["name"].astype(str)
+        return names.mask(names.duplicated(keep=False), names + " (" + names.index + ")")
+
+    def region_named(self, name: str) -> str:
+        matches = [name] if name in self.names.index else self.names.index[self.names == name]
+        if not len(matches):
+            raise UserError(f"The run has no region '{name}'. {suggestion(name, [*self.names.index, *self.names])}")
+        return matches[0]
+
+    @cached_property
+    def boards(self) -> list[Scoreboard]:
+        """None for a run that was not scored."""
+        if "standings" not in self.run.tables:
+            return []
+        standings, scores, record = self.run.tables["standings"], self.run.tables["scores"], self.run.record
+        if "ours" not in standings:
+            standings = standings.assign(ours=standings["model"].isin(record["models"]))
+        if "target" not in standings:
+            return [Scoreboard(None, standings, scores, record["metric"], self.baseline)]
+        return [
+            Scoreboard(str(target), rows, scores[scores["target"] == target], record["metric"], self.baseline)
+            for target, rows in standings.groupby("target")
+            if rows["ours"].any()
+        ]
+
+    def board(self, target: str | None) -> Scoreboard | None:
+        target = self.target_named(target)
+        return next((board for board in self.boards if board.target in (None, target)), None)
+
+    def models(self, target: str) -> list[str]:
+        """Ours, by their names in the standings, with the page's subject first."""
+        board = self.board(target)
+        return board.ours if board else sorted(self.run.record["models"], key=lambda name: name == self.baseline)
+
+    def forecasts(self, model: str, table: str = "forecasts") -> pd.DataFrame:
+        """One of our models' rows, from `forecasts` or `unedited`."""
+        rows = self.run.tables[table]
+        return rows[rows["model"] == model.removesuffix(OURS)]
+
+    def rivals(self, model: str) -> pd.DataFrame:
+        rows = self.run.tables.get("rivals", self.run.tables["forecasts"][:0])
+        return rows[rows["model"] == model]
