@@ -1,13 +1,16 @@
-"""Spreads independent pieces of work over cores, with a progress bar."""
+"""Spreads independent pieces of work over cores or a cluster, with a progress bar."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
+from types import ModuleType
 from typing import TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
 from rich.progress import track
 
+from pipeline.messages import UserError
 from pipeline.settings import Settings
 
 Item = TypeVar("Item")
@@ -16,6 +19,11 @@ Result = TypeVar("Result")
 
 def worker_count(settings: Settings) -> int:
     return settings.jobs or cpu_count()
+
+
+def tasks_at_once(settings: Settings) -> int:
+    """How many items `in_parallel` works on at a time."""
+    return _cluster().thread_count(settings.scheduler) if settings.scheduler else worker_count(settings)
 
 
 def with_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
@@ -27,8 +35,20 @@ def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], total: int, settings: Settings, label: str
 ) -> Iterator[Result]:
     """Results as they finish, in no fixed order. Items are drawn only as workers come free."""
-    pool = Parallel(max(1, min(worker_count(settings), total)), return_as="generator_unordered", batch_size=1)
-    yield from with_progress(pool(delayed(work)(item) for item in items), total, label)
+    if settings.scheduler:
+        results = _cluster().on_cluster(work, items, settings.scheduler)
+    else:
+        pool = Parallel(max(1, min(worker_count(settings), total)), return_as="generator_unordered", batch_size=1)
+        results = pool(delayed(work)(item) for item in items)
+    yield from with_progress(results, total, label)
+
+
+def _cluster() -> ModuleType:
+    if find_spec("distributed") is None:
+        raise UserError("--scheduler needs Dask. Install it with: pip install 'weekahead[dask]'")
+    from pipeline import cluster
+
+    return cluster
 
 
 def with_spinner(label: str) -> AbstractContextManager[object]:

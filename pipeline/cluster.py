@@ -1,0 +1,101 @@
+"""Runs pieces of work on a Dask scheduler's workers. Needs the `dask` extra."""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any
+
+import dask
+from distributed import Client, Future, KilledWorker, wait
+
+from pipeline.cache import code_fingerprint
+from pipeline.messages import UserError, log
+
+CONNECT_SECONDS = 3
+PATIENCE_SECONDS = 10
+QUEUED_PER_THREAD = 2
+SAME_INSTALL = "Install the same weekahead, libraries and modules of your own on the scheduler and every worker."
+# Data travels inside each task, however large: scattered data would be lost with the worker that held it.
+DASK_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100GB"}
+
+
+def thread_count(address: str) -> int:
+    with _connected(address) as client:
+        return _threads(client)
+
+
+def on_cluster(work: Callable[[Any], Any], items: Iterable[Any], address: str) -> Iterator[Any]:
+    """Results as they finish. The scheduler hands a lost worker's items to the others."""
+    waiting = iter(items)
+    running: set[Future] = set()
+    with _connected(address) as client:
+        while True:
+            room = QUEUED_PER_THREAD * max(_threads(client), 1) - len(running)
+            for item in islice(waiting, max(room, 0)):
+                key = f"weekahead-{uuid.uuid4().hex}"
+                running.add(client.submit(_with_same_code, code_fingerprint(), _Parcel(work, item), key=key))
+            if not running:
+                return
+            for future in _finished(client, running):
+                running.remove(future)
+                yield future.result()
+
+
+class _Parcel:
+    """Keeps Dask from looking inside an item for tasks of its own."""
+
+    def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
+        self.work, self.item = work, item
+
+
+def _with_same_code(fingerprint: str, parcel: _Parcel) -> Any:
+    if fingerprint != code_fingerprint():
+        raise UserError(f"A worker runs other code than this machine, so its forecasts could differ. {SAME_INSTALL}")
+    return parcel.work(parcel.item)
+
+
+def _finished(client: Client, running: set[Future]) -> list[Future]:
+    with suppress(TimeoutError):
+        wait(running, PATIENCE_SECONDS, "FIRST_COMPLETED")
+    if not _threads(client):
+        log.warning("The cluster has lost all its workers. Waiting for one to join.")
+        client.wait_for_workers(1)
+    return [future for future in running if future.done()]
+
+
+def _threads(client: Client) -> int:
+    if client.status != "running":
+        raise ConnectionError
+    return sum(client.nthreads().values())
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Client]:
+    with dask.config.set(DASK_SETTINGS), _client(address) as client:
+        try:
+            if not _threads(client):
+                log.info("Waiting for a worker to join %s.", address)
+                with suppress(TimeoutError):
+                    client.wait_for_workers(1, PATIENCE_SECONDS)
+            if not _threads(client):
+                raise UserError(f"The scheduler at {address} has no workers. Start one: dask worker {address}")
+            yield client
+        except KilledWorker:
+            raise UserError("One task killed several workers in turn. Give each worker more memory.") from None
+        except ModuleNotFoundError as error:
+            raise UserError(f"The cluster cannot import '{error.name}'. {SAME_INSTALL}") from None
+        except (ConnectionError, CancelledError):
+            raise UserError(f"Lost the scheduler at {address}. Restart it and run again to resume.") from None
+
+
+def _client(address: str) -> Client:
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (ValueError, TypeError):
+        raise UserError(f"--scheduler: '{address}' is not an address. Write it as tcp://HOST:8786.") from None
+    except OSError:
+        raise UserError(
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, or drop --scheduler."
+        ) from None
