@@ -1,1 +1,70 @@
 """Commands that choose settings."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import pipeline
+from pipeline.cli.app import CLUSTER, MODELLING, READING, AsOf, DataOrContest, End, Horizon, Options, Start, command
+from pipeline.cli.printing import print_table
+
+Metric = Annotated[str | None, typer.Option(help="male, rmsle, mae, pinball or wis. Default: the contest's, or wis.")]
+
+SEARCHED: Options = MODELLING | {
+    "model": (list[str], "NAME", "Search only lightgbm, catboost or adaboost. Repeatable. Default: all three.")
+}
+EXAMINED: Options = {name: option for name, option in MODELLING.items() if name != "overrides"} | {
+    "model": (str, "NAME", "lightgbm (default), catboost or adaboost.")
+}
+
+
+@command(SEARCHED, READING, CLUSTER)
+def tune(
+    data: DataOrContest,
+    out: Annotated[Path, typer.Option(metavar="CONFIG.toml", help="The config to write.")],
+    trials: Annotated[int | None, typer.Option(metavar="N", help="Trials in all. Default: 30.")] = None,
+    minutes: Annotated[float | None, typer.Option(metavar="N", help="Search for this long instead.")] = None,
+    horizon: Horizon = None,
+    start: Start = None,
+    end: End = None,
+    splits: Annotated[int | None, typer.Option(metavar="N", help="Weekly splits to search on.")] = None,
+    held_out: Annotated[int | None, typer.Option(metavar="N", help="Last splits to keep out of the search.")] = None,
+    metric: Metric = None,
+    storage: Annotated[
+        str | None, typer.Option(metavar="FILE|URL", help="Where the study is kept. Default: CONFIG.study.db.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Search the boosters' settings, then test the best on held-out weeks."""
+    weeks = {"horizon": horizon, "start": start, "end": end, "splits": splits, "held_out": held_out}
+    table = pipeline.tune(data, trials, out, minutes=minutes, metric=metric, storage=storage, **weeks, **options)
+    print_table(table.assign(chosen=table["chosen"].map({True: "yes", False: ""})))
+    print(table.attrs["verdict"])
+
+
+@command(EXAMINED, READING, CLUSTER)
+def stability(
+    data: DataOrContest,
+    horizon: Horizon = None,
+    start: Start = None,
+    end: End = None,
+    splits: Annotated[int | None, typer.Option(metavar="N", help="Weekly splits. Default: the last 8.")] = None,
+    metric: Metric = None,
+    **options: Any,
+) -> None:
+    """Show each feature group's out-of-sample gain, week by week."""
+    table = pipeline.stability(data, horizon, start, end, splits=splits, metric=metric, **options)
+    print_table(table.assign(**{name: table[name].map("{:+6.1%}".format) for name in table.select_dtypes(float)}))
+
+
+@command(EXAMINED, READING)
+def contributions(
+    data: DataOrContest,
+    region: Annotated[str, typer.Option(metavar="ID", help="The region whose forecast to explain.")],
+    horizon: Horizon = None,
+    as_of: AsOf = None,
+    **options: Any,
+) -> None:
+    """Show what each feature adds to a booster's forecast for one region."""
+    print_table(pipeline.contributions(data, region, horizon, as_of, **options))

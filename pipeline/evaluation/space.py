@@ -1,0 +1,61 @@
+"""What a search may change: the learner, its settings, the target and the feature groups."""
+
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from features import TARGETS
+from pipeline.evaluation.judging import with_booster
+from pipeline.settings import Settings
+from pipeline.settings.booster import FeatureGroup
+
+LEARNERS = ("lightgbm", "catboost", "adaboost")
+GROUPS = get_args(FeatureGroup)
+RANGES: dict[str, IntDistribution | FloatDistribution] = {
+    "trees": IntDistribution(30, 300, log=True),
+    "learning_rate": FloatDistribution(0.02, 0.3, log=True),
+    "depth": IntDistribution(3, 8),
+    "min_leaf_rows": IntDistribution(5, 200, log=True),
+    "lags": IntDistribution(2, 8),
+}
+
+Parameters = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Space:
+    start: Settings
+    learners: tuple[str, ...]
+    groups: tuple[str, ...]
+    """The groups that give any feature on this data. The others stay as they are in `start`."""
+
+    @property
+    def distributions(self) -> dict[str, BaseDistribution]:
+        choices: dict[str, tuple[Any, ...]] = {
+            "model": self.learners,
+            "target": tuple(TARGETS),
+            "strategy": ("direct", "recursive"),
+            **{f"use_{group}": (True, False) for group in self.groups},
+        }
+        ranges = {name: _reaching(span, getattr(self.start.booster, name)) for name, span in RANGES.items()}
+        return {name: CategoricalDistribution(values) for name, values in choices.items()} | ranges
+
+    def untuned(self, learner: str) -> Parameters:
+        booster = self.start.booster
+        used = {f"use_{group}": group in booster.features for group in self.groups}
+        return {"model": learner, **booster.model_dump(include={"target", "strategy", *RANGES}), **used}
+
+    def settings(self, parameters: Parameters) -> Settings:
+        kept = self.start.booster.features
+        in_order = dict.fromkeys([*kept, *GROUPS])  # a booster's random choices follow the order of its columns
+        features = tuple(group for group in in_order if parameters.get(f"use_{group}", group in kept))
+        changes = {name: parameters[name] for name in ("target", "strategy", *RANGES)}
+        return with_booster(self.start, features=features, **changes).model_copy(
+            update={"model": [parameters["model"]]}
+        )
+
+
+def _reaching(span: IntDistribution | FloatDistribution, value: Any) -> BaseDistribution:
+    """Widened to hold the user's own value."""
+    return type(span)(min(span.low, value), max(span.high, value), log=span.log)
