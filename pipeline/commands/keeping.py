@@ -1,6 +1,5 @@
 """What every run folder keeps: the forecasts, the data around them, and what was done to either."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +9,7 @@ from pipeline.contests.base import Contest
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.splits import observed
+from pipeline.forecasting.override_file import overrides_table
 from pipeline.forecasting.step import Forecasts, Lineup, Round
 from pipeline.messages import log
 from pipeline.outputs import write_whole
@@ -33,6 +33,7 @@ def run_of(
         lineup.settings,
         dataset.files,
         contest=contest and contest.name,
+        contest_folder=contest and str(contest.folder.resolve()),
         kind=contest and contest.kind,
         models=list(lineup.models),
         baseline="baseline",
@@ -84,5 +85,5 @@ def _tables(
         "review": largest_first(forecasts.review),
         "repairs": repairs,
         "fallbacks": forecasts.fallbacks,
-        "overrides": pd.DataFrame([asdict(edit) for edit in lineup.overrides]),
+        "overrides": overrides_table(lineup.overrides),
     }

@@ -1,118 +1,80 @@
 """Manual edits to chosen regions' forecasts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.data.covariates import comparable
-from pipeline.data.dataset import Dataset, target_named
-from pipeline.data.table import Table
-from pipeline.forecasting.outlook import Outlook
-from pipeline.messages import UserError, suggestion
-from pipeline.models import MODELS
-from pipeline.settings import Settings
+from pipeline.forecasting.outlook import DECIMALS, Outlook
+from pipeline.forecasting.override_file import ACTIONS, Override, read_overrides
+from pipeline.messages import UserError
 
-ACTIONS = ("flat", "model", "scale", "cap", "set")
-COLUMNS = ("region", "action", "value", "target", "date", "note")
-
-
-@dataclass(frozen=True)
-class Override:
-    region: str
-    action: str
-    target: str | None = None
-    date: pd.Timestamp | None = None
-    amount: float | None = None
-    model: str | None = None
-
-
-def read_overrides(settings: Settings, dataset: Dataset) -> list[Override]:
-    if settings.overrides is None:
-        return []
-    table = Table.read(settings.overrides, settings)
-    for unknown in set(table.columns) - {table.find(name) for name in COLUMNS}:
-        raise UserError(f"{table.name}: unknown column '{unknown}'. {suggestion(unknown, COLUMNS)}")
-    blank = np.full(len(table.cells), "")
-    text = {name: np.asarray(table.text(c)) if (c := table.find(name)) else blank for name in COLUMNS}
-    actions = pd.Series(table.text(table.require("action"))).str.lower()
-    numeric = actions.isin(["scale", "cap", "set"]).to_numpy()
-    amounts = np.full(len(actions), np.nan)
-    if numeric.any():
-        amounts[numeric] = table.where(numeric).numbers(table.require("value"))
-    dates = table.dates(column, blank_ok=True) if (column := table.find("date")) else [pd.NaT] * len(actions)
-    regions = table.text(table.require("region"))
-    overrides = []
-    for at, action in enumerate(actions):
-        place, value, target = (f"{table.name}, row {table.cells.index[at]}", text["value"][at], text["target"][at])
-        if action not in ACTIONS:
-            raise UserError(f"{place}: no action '{action}'. {suggestion(action, ACTIONS)}")
-        if numeric[at] and not amounts[at] >= 0:
-            raise UserError(f"{place}: '{action}' needs a value of zero or more.")
-        if action == "model" and value.lower() not in MODELS:
-            raise UserError(f"{place}: no model '{value}'. {suggestion(value, MODELS)}")
-        if action in ("cap", "set") and not target and len(dataset.targets(settings.target)) > 1:
-            raise UserError(f"{place}: say which target to {action}, in a 'target' column.")
-        overrides.append(
-            Override(
-                _region_named(regions[at], dataset, place),
-                action,
-                target_named(target, dataset.archive.targets) if target else None,
-                None if pd.isna(dates[at]) else dates[at],
-                float(amounts[at]) if numeric[at] else None,
-                value.lower() if action == "model" else None,
-            )
-        )
-    return overrides
-
-
-def _region_named(name: str, dataset: Dataset, place: str) -> str:
-    ids = dataset.archive.regions
-    if name in ids:
-        return name
-    names = dataset.covariates.static.get("name", pd.Series()).reindex(ids).dropna()
-    spellings = pd.concat([ids.to_series(), names])
-    matches = set(spellings.index[comparable(spellings) == comparable([name])[0]])
-    if len(matches) > 1:
-        raise UserError(f"{place}: '{name}' could be any of {', '.join(sorted(matches))}. Use the id.")
-    if not matches:
-        raise UserError(f"{place}: no region '{name}'. {suggestion(name, [*ids, *names])}")
-    return matches.pop()
+__all__ = ["Override", "edited", "read_overrides", "refuse_unused"]
 
 
 def edited(outlook: Outlook, overrides: list[Override], by_model: Callable[[str], Outlook]) -> Outlook:
-    """The outlook with the overrides applied in order."""
+    """Edits apply in the order of `ACTIONS`, then of their dates, whatever the order of their rows."""
+    target, regions = outlook.task.target, outlook.panel.regions
+    edits = [edit for edit in overrides if edit.target in (None, target) and edit.region in regions]
+    edits.sort(key=lambda edit: (ACTIONS.index(edit.action), edit.date or pd.Timestamp.min))
     values = outlook.values.copy()
-    for edit in overrides:
-        if edit.target not in (None, outlook.task.target) or edit.region not in outlook.panel.regions:
+    for edit in edits:
+        row, chosen = regions.get_loc(edit.region), _dates_of(edit, outlook)
+        if not chosen.any():
             continue
-        row = outlook.panel.regions.get_loc(edit.region)
-        chosen = np.ones(len(outlook.dates), bool) if edit.date is None else outlook.dates == edit.date
-        before, floor = values[row].copy(), outlook.floor[row]
-        if edit.action in ("cap", "set") and edit.amount is not None and edit.amount < floor:
-            raise UserError(f"Override for {edit.region}: its total is already {floor:g}, above {edit.amount:g}.")
-        after = by_model(edit.model).values[row] if edit.model else _changed(before, edit, outlook, row)
+        before = values[row].copy()
+        after = by_model(str(edit.value)).values[row] if edit.action == "model" else _changed(before, edit, outlook)
         values[row, chosen] = after[chosen]
-        if outlook.cumulative and chosen.any():
+        if outlook.cumulative:
             values[row] = _never_falling(values[row], before, np.flatnonzero(chosen))
-    return replace(outlook, values=values)
+    result = replace(outlook, values=values)
+    for edit in edits:
+        if edit.action == "set" and edit.date is not None:
+            _refuse_if_undone(edit, result)
+    return result
 
 
-def _changed(values: Array, edit: Override, outlook: Outlook, row: int) -> Array:
-    floor, median = outlook.floor[row], values[:, [outlook.task.levels.index(0.5)]]
-    amount = edit.amount or 0.0
+def refuse_unused(overrides: list[Override], table: pd.DataFrame) -> None:
+    """An edit that touches no row of the forecast table is a mistake."""
+    touched = table[table["region"].isin([edit.region for edit in overrides])]
+    for edit in overrides:
+        rows = touched[touched["region"] == edit.region]
+        rows = rows if edit.target is None else rows[rows["target"] == edit.target]
+        if rows.empty:
+            what = f"'{edit.target}'" if edit.target else "anything"
+            raise UserError(f"{edit.place}: this run does not forecast {what} for {edit.region}. Drop the row.")
+        if edit.date is not None and not rows["date"].eq(edit.date).any():
+            span = f"{rows['date'].min().date()} to {rows['date'].max().date()}"
+            raise UserError(f"{edit.place}: {edit.date.date()} is not one of the dates forecast, {span}.")
+
+
+def _dates_of(edit: Override, outlook: Outlook) -> np.ndarray:
+    return np.ones(len(outlook.dates), bool) if edit.date is None else outlook.dates == edit.date
+
+
+def _changed(values: Array, edit: Override, outlook: Outlook) -> Array:
+    panel, target = outlook.panel, outlook.task.target
+    row, unit = panel.regions.get_loc(edit.region), panel.series[target].unit
+    floor, decimals = outlook.floor[row], DECIMALS - int(np.floor(np.log10(unit)))
+    if edit.action == "flat":
+        amount = floor if outlook.cumulative else max(panel.latest(target)[row], 0)
+    else:
+        amount = float(edit.value or 0)
     if edit.action == "scale":
-        return floor + (values - floor) * amount
+        return floor + ((values - floor) * amount).round(decimals)
+    if amount < floor:
+        raise UserError(
+            f"{edit.place}: the total for {edit.region} is already {floor:,.10g}, and cannot fall to {amount:,.10g}. "
+            "Give a running total, not a new count."
+        )
     if edit.action == "cap":
         return np.minimum(values, amount)
-    if edit.action == "flat":
-        amount = floor if outlook.cumulative else max(outlook.panel.latest(outlook.task.target)[row], 0)
-    # The interval moves with the median and keeps its width on the log scale.
-    unit = outlook.panel.series[outlook.task.target].unit
-    moved = (values - floor + unit) / (median - floor + unit) * (amount - floor + unit) - unit + floor
-    return np.maximum(moved, floor)
+    # The interval moves with the median, and keeps its width on the log scale.
+    median = values[:, [outlook.task.levels.index(0.5)]]
+    offsets = (values - median) * (amount - floor + unit) / (median - floor + unit)
+    return np.maximum(amount + offsets.round(decimals), floor)
 
 
 def _never_falling(values: Array, before: Array, chosen: np.ndarray) -> Array:
@@ -121,3 +83,13 @@ def _never_falling(values: Array, before: Array, chosen: np.ndarray) -> Array:
     values[:first] = np.minimum(values[:first], values[first])
     values[last + 1 :] += values[last] - before[last]
     return np.sort(np.maximum.accumulate(values, axis=0), axis=1)
+
+
+def _refuse_if_undone(edit: Override, outlook: Outlook) -> None:
+    row, middle = outlook.panel.regions.get_loc(edit.region), outlook.task.levels.index(0.5)
+    for median in outlook.values[row, _dates_of(edit, outlook), middle]:
+        if not np.isclose(median, float(edit.value or 0), rtol=1e-9, atol=0):
+            raise UserError(
+                f"{edit.place}: a cap, or a lower total on a later date, brings this value down to {median:,.10g}. "
+                "Change one of the two rows."
+            )

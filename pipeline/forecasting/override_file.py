@@ -1,0 +1,123 @@
+"""Reads a file of manual edits."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from pipeline.data.covariates import comparable
+from pipeline.data.dataset import Dataset, target_named
+from pipeline.data.spellings import is_missing
+from pipeline.data.table import Table, simplified
+from pipeline.messages import UserError, suggestion
+from pipeline.models import MODELS
+from pipeline.settings import Settings
+
+ACTIONS = ("model", "flat", "scale", "set", "cap")
+"""In the order in which they apply."""
+OTHER_NAMES = {"hold": "flat", "holdflat": "flat", "use": "model", "usemodel": "model"}
+COLUMNS = {
+    "region": ("region", "location"),
+    "action": ("action",),
+    "value": ("value",),
+    "target": ("target",),
+    "date": ("date",),
+    "note": ("note", "notes", "comment", "reason"),
+}
+
+
+@dataclass(frozen=True)
+class Override:
+    region: str
+    action: str
+    value: float | str | None = None
+    """An amount, or a model's name."""
+    target: str | None = None
+    date: pd.Timestamp | None = None
+    note: str = field(default="", compare=False, repr=False)
+    place: str = field(default="overrides", compare=False, repr=False)
+    """Where it was written, for messages."""
+
+
+def read_overrides(settings: Settings, dataset: Dataset) -> list[Override]:
+    if settings.overrides is None:
+        return []
+    table = Table.read(settings.overrides, settings)
+    edits: dict[tuple[object, ...], Override] = {}
+    for row in _rows(table).to_dict("records"):
+        edit = _override(row, dataset, settings)
+        first = edits.setdefault((edit.region, edit.action, edit.target, edit.date), edit)
+        if first != edit:
+            raise UserError(f"{edit.place}: contradicts {first.place.removeprefix(table.name + ', ')}. Keep one.")
+    return list(edits.values())
+
+
+def overrides_table(overrides: list[Override]) -> pd.DataFrame:
+    """The edits in the file's own columns, so that a run's copy can be used again."""
+    table = pd.DataFrame([{name: getattr(edit, name) for name in COLUMNS} for edit in overrides], columns=[*COLUMNS])
+    values = [f"{edit.value:.15g}" if isinstance(edit.value, float) else edit.value for edit in overrides]
+    return table.assign(value=values, date=pd.to_datetime(table["date"])).fillna({"value": "", "target": ""})
+
+
+def _rows(table: Table) -> pd.DataFrame:
+    found = {name: table.find(*spellings) for name, spellings in COLUMNS.items()}
+    found |= {name: table.require(*COLUMNS[name]) for name in ("region", "action")}
+    for unknown in (column for column in table.columns if column not in found.values()):
+        raise UserError(f"{table.name}: unknown column '{unknown}'. {suggestion(unknown, COLUMNS)}")
+    rows = pd.DataFrame({name: table.text(column) if column else "" for name, column in found.items()}, dtype=str)
+    for name in ("value", "target"):
+        rows[name] = rows[name].mask(is_missing(rows[name]), "")
+    rows["action"] = [OTHER_NAMES.get(simplified(action), action.lower()) for action in rows["action"]]
+    rows["amount"] = np.nan
+    if (numeric := rows["action"].isin(["set", "scale", "cap"]).to_numpy()).any():
+        rows.loc[numeric, "amount"] = table.where(numeric).numbers(table.require("value"))
+    return rows.assign(
+        date=table.dates(found["date"], blank_ok=True) if found["date"] else pd.NaT,
+        place=[f"{table.name}, row {number}" for number in table.cells.index],
+    )
+
+
+def _override(row: dict, dataset: Dataset, settings: Settings) -> Override:
+    place, action, targets = row["place"], row["action"], dataset.archive.targets
+    if action not in ACTIONS:
+        raise UserError(f"{place}: no action '{action}'. {suggestion(action, ACTIONS)}")
+    try:
+        target = target_named(row["target"], targets) if row["target"] else None
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
+    if action in ("set", "cap") and not target and len(dataset.targets(settings.target)) > 1:
+        raise UserError(f"{place}: say which target to {action}, in a 'target' column. {suggestion('', targets)}")
+    region, date = _region_named(row["region"], dataset, place), None if pd.isna(row["date"]) else row["date"]
+    return Override(region, action, _value(row), target, date, row["note"], place)
+
+
+def _value(row: dict) -> float | str | None:
+    place, action, text = row["place"], row["action"], row["value"]
+    if action == "flat":
+        if text:
+            raise UserError(f"{place}: 'flat' holds the last value, and takes no other. Use 'set' for {text}.")
+        return None
+    if action == "model":
+        if text.lower() not in MODELS:
+            raise UserError(f"{place}: no model '{text}'. {suggestion(text, MODELS)}")
+        return text.lower()
+    if not row["amount"] >= 0:
+        raise UserError(f"{place}: '{action}' needs a value of zero or more.")
+    if action == "scale" and text.startswith("+"):
+        raise UserError(f"{place}: give 'scale' a factor, such as 1.2 or 120%, instead of {text}.")
+    return row["amount"] / 100 if action == "scale" and text.endswith("%") else row["amount"]
+
+
+def _region_named(name: str, dataset: Dataset, place: str) -> str:
+    """By its id, its name or the last part of its id: `Alabama` for `US/Alabama`."""
+    ids = dataset.archive.regions
+    if name in ids:
+        return name
+    names = dataset.covariates.static.get("name", pd.Series()).reindex(ids).dropna().astype(str)
+    for spellings in (pd.concat([ids.to_series(), names]), ids.to_series().str.replace(r".*/", "", regex=True)):
+        matches = sorted(set(spellings.index[comparable(spellings) == comparable([name])[0]]))
+        if len(matches) > 1:
+            raise UserError(f"{place}: '{name}' could be any of {', '.join(matches)}. Use the id.")
+        if matches:
+            return matches[0]
+    raise UserError(f"{place}: no region '{name}'. {suggestion(name, [*ids, *names])}")
