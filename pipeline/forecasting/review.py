@@ -1,5 +1,7 @@
 """Picks the few regions that deserve a human look, and lists the repairs made to the data."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -16,7 +18,7 @@ REMEDIES = {
 }
 
 
-def regions_to_review(outlook: Outlook) -> pd.DataFrame:
+def regions_to_review(outlook: Outlook, among: Collection[str] | None = None) -> pd.DataFrame:
     """`region, target, reason, size` for the regions with the largest concerns, largest first.
 
     A concern's size is the count in doubt over the square root of the region's count, as for Poisson noise.
@@ -24,7 +26,7 @@ def regions_to_review(outlook: Outlook) -> pd.DataFrame:
     """
     concerns = list(concerns_about(outlook))
     sizes = np.array([concern.size for concern in concerns])
-    largest = sizes.max(axis=0)
+    largest = sizes.max(axis=0) * (among is None or outlook.panel.regions.isin(among))
     rows = [row for row in np.argsort(-largest, kind="stable")[:MOST_PER_TARGET] if largest[row] > 0]
 
     def reasons(row: int) -> str:
