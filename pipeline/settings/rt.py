@@ -1,13 +1,49 @@
 """The `[rt]` table."""
 
-from pydantic import Field
+import re
+from typing import Literal
+
+from pydantic import Field, field_validator
 
 from pipeline.settings.section import Section
+
+Role = Literal[
+    "distancing",
+    "temperature",
+    "low_temperature",
+    "humidity",
+    "dew_point",
+    "wet_bulb",
+    "positivity",
+    "positives",
+    "tests",
+    "normals",
+    "density",
+    "climate",
+    "metro",
+]
+Term = Literal["distancing", "weather", "density", "positivity", "other"]
+Grouping = Literal["region", "climate", "metro"]
 
 
 class RtSettings(Section):
     """For `rt-mixed`."""
 
-    generation_mean_days: float = Field(default=7.5, gt=0)
-    generation_sd_days: float = Field(default=3.4, gt=0)
-    window_days: int = Field(default=3, ge=1)
+    generation_mean_days: float = Field(default=7.5, ge=1, le=30)
+    generation_sd_days: float = Field(default=3.4, gt=0, le=30)
+    window_days: int = Field(default=3, ge=1, le=28)
+    terms: tuple[Term, ...] = ("distancing", "weather", "density", "positivity", "other")
+    """Each is used if there are covariates for it."""
+    weather: Literal["wet_bulb", "separate"] = "wet_bulb"
+    random_effects: tuple[Grouping, ...] = ("region", "climate")
+    columns: dict[Role, str] = {}
+    """The covariate that plays a role, where its name doesn't say."""
+    scenario: dict[str, str] = {}
+    """By covariate, its change from the origin on: a share such as "-20%", or an amount such as "+3"."""
+
+    @field_validator("scenario")
+    @classmethod
+    def _signed_changes(cls, scenario: dict[str, str]) -> dict[str, str]:
+        if not all(re.fullmatch(r"[+-]\d{1,9}(\.\d+)?%?", change) for change in scenario.values()):
+            raise ValueError('write a change with its sign, as "-20%" or "+3"')
+        return scenario

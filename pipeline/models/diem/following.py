@@ -1,0 +1,77 @@
+"""A target that follows another, as deaths follow cases: a lag, and a ratio with a log-linear drift."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features import Signals
+from features.windows import Array, shift
+from pipeline.models.smooth import whole_week_means
+
+LONGEST_LAG_DAYS = 28
+SHORTEST_LAG_DAYS = 3
+WEAKEST_LINK = 0.2
+"""The least correlation of weekly growth at which one target is taken to lead another."""
+RATIO_WEEKS = 8
+RATIO_MEMORY = 0.7
+RATIO_NOISE = 0.15
+DRIFT_SPREAD = 0.03
+"""How far a region's weekly drift usually lies from that of all regions."""
+
+
+@dataclass(frozen=True)
+class Lead:
+    target: str
+    steps: int
+
+
+def find_lead(signals: Signals, trainable: NDArray[np.bool_]) -> Lead | None:
+    """The other target, and the lag, whose weekly growth is most like this one's, if it comes first."""
+
+    def growth(one: Signals) -> Array:
+        logs = np.log(whole_week_means(one) * one.week + 10)
+        return np.where(trainable, logs - shift(logs, one.week), np.nan)
+
+    def likeness(first: Array, second: Array) -> float:
+        both = np.isfinite(first + second)
+        if both.sum() < 4 * signals.week:
+            return 0.0
+        first, second = first[both] - first[both].mean(), second[both] - second[both].mean()
+        return first @ second / (np.sqrt((first @ first) * (second @ second)) + 1e-9)
+
+    own, longest = growth(signals), min(LONGEST_LAG_DAYS // signals.step, len(signals.dates) // 2)
+    links = {}
+    for name in signals.others:
+        other = growth(signals.of_other(name))
+        alike = {steps: likeness(own, shift(other, steps)) for steps in range(-longest, longest + 1)}
+        steps = max(alike, key=alike.__getitem__)
+        if steps * signals.step >= SHORTEST_LAG_DAYS and alike[steps] >= WEAKEST_LINK:
+            links[Lead(name, steps)] = alike[steps]
+    return max(links, key=links.__getitem__, default=None)
+
+
+def followed(signals: Signals, lead: Lead, leader_ahead: Array, pooled: NDArray[np.bool_]) -> Array:
+    """Counts ahead: the leader's, seen and then forecast, times the ratio. Missing where there is no ratio.
+
+    Each region's drift is drawn towards that of the `pooled` regions.
+    """
+    week, horizon, leader = signals.week, leader_ahead.shape[1], signals.of_other(lead.target)
+    seen = whole_week_means(signals)[:, ::-week][:, :RATIO_WEEKS] * week
+    due = shift(whole_week_means(leader), lead.steps)[:, ::-week][:, :RATIO_WEEKS] * week
+    usable = np.isfinite(seen) & (due > 0)
+    seen, due, weeks = np.where(usable, seen, 0), np.where(usable, due, 0), -np.arange(seen.shape[1])
+    memory = RATIO_MEMORY**-weeks
+    usual = (seen @ memory / (due @ memory + 1e-9))[:, None]
+    expected = usual * due
+    weights = memory * expected / (2 + RATIO_NOISE**2 * expected)
+    surprise = np.log((seen + 0.5) / (expected + 0.5))
+    middle = (weights @ weeks / (weights.sum(axis=1) + 1e-9))[:, None]
+    pull, precision = (weights * (weeks - middle) * surprise).sum(axis=1), (weights * (weeks - middle) ** 2).sum(axis=1)
+    common = pull[pooled].sum() / (precision[pooled].sum() + DRIFT_SPREAD**-2)
+    drift = ((pull + common * DRIFT_SPREAD**-2) / (precision + DRIFT_SPREAD**-2))[:, None]
+
+    ratio = usual * np.exp(drift * ((np.arange(1, horizon + 1) + week // 2) / week - middle))
+    # The last half week has no whole week around it yet, so it takes the first forecast.
+    centred = np.hstack([leader.level[:, week // 2 :], leader_ahead[:, [0] * (week // 2)], leader_ahead])
+    return np.where(usable.any(axis=1, keepdims=True), ratio * shift(centred, lead.steps)[:, -horizon:], np.nan)

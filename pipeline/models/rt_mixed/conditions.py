@@ -1,0 +1,134 @@
+"""Covariates day by day, past and future. The rules for what they do after the origin are all here."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from features.weather import carried_along, celsius, relative_humidity, wet_bulb
+from features.windows import Array, interpolated, mean_over_regions, ratio, rolling_mean
+from pipeline.data.panel import Panel
+from pipeline.messages import UserError, suggestion
+from pipeline.models.rt_mixed.roles import find_roles, other_covariates, words
+from pipeline.settings import Settings
+from pipeline.settings.rt import Role
+
+OUTLYING_SHARE = 0.005
+HOTTEST_CELSIUS = 55
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Arrays are regions by `days`. A region that lacks a covariate gets the mean of the others."""
+
+    panel: Panel
+    settings: Settings
+    days: pd.DatetimeIndex
+
+    @cached_property
+    def roles(self) -> dict[Role, str]:
+        return find_roles(self.panel.known.covariates, self.settings.rt)
+
+    @cached_property
+    def others(self) -> list[str]:
+        return other_covariates(self.panel.known.covariates, self.roles)
+
+    def distancing(self) -> Array:
+        """Wild values are pulled in to the range that holds 99% of the past."""
+        daily = self._reported(self.roles["distancing"])
+        past = daily[:, self.days < self.panel.origin]
+        if np.isfinite(past).any():
+            daily = np.clip(daily, *np.nanquantile(past, [OUTLYING_SHARE, 1 - OUTLYING_SHARE]))
+        return self._continued(daily, "distancing")
+
+    def other(self, name: str) -> Array:
+        return self._continued(self._reported(name), name)
+
+    def temperature(self) -> Array:
+        return self._continued(self._temperature, "temperature", self._normals)
+
+    def humidity(self) -> Array:
+        return self._continued(self._humidity, "humidity")
+
+    def wet_bulb(self) -> Array:
+        daily = self._degrees("wet_bulb") if "wet_bulb" in self.roles else wet_bulb(self._temperature, self._humidity)
+        return self._continued(daily, "temperature", self._normals)
+
+    def positivity(self) -> Array:
+        """Over the last week. It is an outcome of the epidemic, so even a conditional run does not see its future."""
+        known = {
+            role: self._reported(self.roles[role]) for role in self.roles.keys() & {"positivity", "positives", "tests"}
+        }
+        weekly = {
+            role: rolling_mean(np.where(self.days < self.panel.origin, v, np.nan), 7) for role, v in known.items()
+        }
+        if "positivity" in weekly:
+            share = weekly["positivity"] / (100 if (weekly["positivity"] > 1).any() else 1)
+        else:
+            share = ratio(weekly["positives"], weekly["tests"])
+        share[(share < 0) | (share > 1) | (self.days >= self.panel.origin)] = np.nan
+        return _filled(interpolated(share, ends=True))
+
+    @cached_property
+    def scenario(self) -> dict[str, str]:
+        """The user's changes, by the name of what each changes here."""
+        names = {name: name for name in self.others}
+        if "distancing" in self.roles:
+            names |= dict.fromkeys((self.roles["distancing"], "mobility", "distancing"), "distancing")
+        for role in self.roles.keys() & {"temperature", "wet_bulb"}:
+            names |= dict.fromkeys((self.roles[role], "temperature"), "temperature")
+        for name in self.settings.rt.scenario.keys() - names.keys():
+            hint = suggestion(name, names) if names else "Give its file with --covariates."
+            raise UserError(f"The scenario changes '{name}', which rt-mixed does not have. {hint}")
+        return {names[name]: change for name, change in self.settings.rt.scenario.items()}
+
+    def _continued(self, daily: Array, name: str, normals: Array | None = None) -> Array:
+        daily = _filled(carried_along(daily, np.zeros(daily.shape) if normals is None else normals))
+        if (change := self.scenario.get(name)) is None:
+            return daily
+        amount = float(change.removesuffix("%"))
+        changed = daily * (1 + amount / 100) if change.endswith("%") else daily + amount
+        return np.where(self.days >= self.panel.origin, changed, daily)
+
+    def _reported(self, name: str) -> Array:
+        dated = self.panel.known.covariates.dated[name]
+        archive = dated.archive
+        if archive.rows.empty:
+            return np.full((len(self.panel.regions), len(self.days)), np.nan)
+        by_key = pd.DataFrame(archive.grid(archive.targets[0], archive.regions, self.days), archive.regions)
+        return by_key.reindex(dated.key_of_region.reindex(self.panel.regions)).to_numpy()
+
+    def _degrees(self, role: Role) -> Array:
+        return _in_celsius(self._reported(self.roles[role]), self.roles[role])
+
+    @cached_property
+    def _temperature(self) -> Array:
+        given = sorted(self.roles.keys() & {"temperature", "low_temperature"})
+        return np.mean([self._degrees(role) for role in given], axis=0)
+
+    @cached_property
+    def _humidity(self) -> Array:
+        if "humidity" not in self.roles:
+            return relative_humidity(self._temperature, self._degrees("dew_point"))
+        humidity = self._reported(self.roles["humidity"])
+        return humidity if (humidity > 1).any() else 100 * humidity
+
+    @cached_property
+    def _normals(self) -> Array | None:
+        if "normals" not in self.roles or self.settings.future_covariates == "held":
+            return None
+        panel, name = self.panel, self.roles["normals"]
+        ahead = (self.days[-1] - panel.dates[-1]).days // panel.step + 1
+        on_grid = pd.DataFrame(panel.normal(name, ahead), columns=panel.dates.append(panel.dates_ahead(ahead)))
+        return _in_celsius(interpolated(on_grid.reindex(columns=self.days).to_numpy(), ends=True), name)
+
+
+def _in_celsius(degrees: Array, name: str) -> Array:
+    in_fahrenheit = re.search(r"_f$|fahrenheit", words(name)) or np.mean(degrees > HOTTEST_CELSIUS) > 0.01
+    return celsius(degrees) if in_fahrenheit else degrees
+
+
+def _filled(daily: Array) -> Array:
+    return interpolated(np.where(np.isnan(daily), mean_over_regions(daily), daily), ends=True)

@@ -1,0 +1,58 @@
+"""Models that forecast a smooth path of new counts, and may fail to in some regions."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from features import Signals
+from features.windows import Array, rolling_mean, shift
+from pipeline.data.panel import Panel
+from pipeline.models.base import Task
+from pipeline.models.baseline import last_week_carried_forward
+from pipeline.models.point import Centre, PointModel
+from pipeline.models.revisions import revised_signals
+
+PATTERN_WEEKS = 6
+PATTERN_PRIOR_COUNTS = 20
+
+
+class NoFit(Exception):
+    """Why a model cannot describe a region, in words that complete "it got the baseline:"."""
+
+
+class SmoothModel(PointModel):
+    @abstractmethod
+    def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
+        """For each region, its new counts at each step ahead with no weekday pattern, or why there are none."""
+
+    def centre(self, panel: Panel, task: Task) -> Centre:
+        signals = revised_signals(panel, task.target)
+        paths, fallbacks = np.zeros((len(panel.regions), task.horizon)), {}
+        for row, path in enumerate(self.paths(signals, panel, task)):
+            if isinstance(path, NoFit):
+                fallbacks[panel.regions[row]] = str(path)
+            elif not np.isfinite(path).all():
+                fallbacks[panel.regions[row]] = "the fit diverged"
+            else:
+                paths[row] = np.maximum(path, 0)
+        fitted = signals.outcomes_of(paths * weekday_pattern(signals, task.horizon))
+        failed = panel.regions.isin(fallbacks)[:, None]
+        return Centre(np.where(failed, last_week_carried_forward(panel, task), fitted), fallbacks=fallbacks)
+
+
+def weekday_pattern(signals: Signals, horizon: int) -> Array:
+    """Each step ahead's usual multiple of its week's mean, drawn towards 1 where counts are few."""
+    week = signals.week
+    around = shift(rolling_mean(signals.new, week), -(week // 2))
+    both = np.where(np.isfinite(signals.new + around), [signals.new, around], 0)
+    recent = np.pad(both, [(0, 0), (0, 0), (PATTERN_WEEKS * week, 0)])[..., -PATTERN_WEEKS * week :]
+    seen, expected = recent.reshape(2, -1, PATTERN_WEEKS, week).sum(axis=2) + PATTERN_PRIOR_COUNTS
+    pattern = seen / expected
+    return (pattern / pattern.mean(axis=1, keepdims=True))[:, np.arange(horizon) % week]
+
+
+def whole_week_means(signals: Signals) -> Array:
+    """The mean count a step over the week that ends at each date. A part week would carry the weekday pattern."""
+    means = rolling_mean(signals.new, signals.week).copy()
+    means[:, : signals.week - 1] = np.nan
+    return means
