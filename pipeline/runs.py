@@ -15,12 +15,13 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from pipeline.cache import versions
-from pipeline.messages import UserError
+from pipeline.messages import UserError, some
 from pipeline.outputs import spreadsheet_bytes, table_bytes, write_whole
 from pipeline.settings import Settings
 
 RUN_FORMAT = 1
 RECORD = "run.json"
+REPORT = "report.html"
 MARKER = ".weekahead-run"
 TABLES = (
     "forecasts",
@@ -38,7 +39,7 @@ TABLES = (
     "overrides",
 )
 ALSO_AS_CSV = ("standings", "review", "repairs", "fallbacks", "overrides")
-FILES = (RECORD, *(f"{name}.parquet" for name in TABLES), *(f"{name}.csv" for name in ALSO_AS_CSV), "report.html")
+FILES = (RECORD, *(f"{name}.parquet" for name in TABLES), *(f"{name}.csv" for name in ALSO_AS_CSV), REPORT)
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,9 @@ def open_run(folder: str | Path) -> Run:
         record = json.loads((folder / RECORD).read_bytes())
         version, hashes = record["format"], dict(record["tables"])
     except (FileNotFoundError, NotADirectoryError):
-        raise UserError(f"{folder} is not a finished run: it has no {RECORD}.") from None
+        inside = sorted((path.parent for path in folder.glob(f"*/{RECORD}")), reverse=True)
+        hint = f"It holds these runs: {some(inside, 3)}." if inside else "Name the folder that a run wrote."
+        raise UserError(f"{folder} is not a finished run: it has no {RECORD}. {hint}") from None
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / RECORD} is damaged. Run the command again.") from None
     if version != RUN_FORMAT:

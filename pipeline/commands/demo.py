@@ -10,6 +10,7 @@ from pipeline.commands.submit import submit
 from pipeline.data.simulate import simulate_outbreak
 from pipeline.messages import UserError, log
 from pipeline.outputs import table_bytes, write_whole
+from pipeline.report import write_report
 
 HORIZON = 14
 
@@ -34,7 +35,10 @@ def write_simulated_contest(folder: Place, regions: int = 24, days: int = 210, s
 
 
 def demo(out: Place = "demo") -> pd.DataFrame:
-    """Backtests the default model against the baseline, writes a submission, and returns the scores."""
+    """Backtests the default model against the baseline, and returns the scores.
+
+    It also writes `submission.csv` and `backtest/report.html` in `out`.
+    """
     out = Path(out)
     log.info("This outbreak is simulated, so the scores say nothing about real data.")
     if (out / "submission.csv").exists() and not (out / "submission-run").exists():
@@ -42,4 +46,5 @@ def demo(out: Place = "demo") -> pd.DataFrame:
     contest = write_simulated_contest(out / "contest")
     scores = backtest(contest, start="2021-05-23", end="2021-07-04", out=out / "backtest")
     submit(contest, out / "submission.csv", run=out / "submission-run")
+    write_report(out / "backtest")
     return scores

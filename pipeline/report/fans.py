@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from features.windows import Array
 from pipeline.data.archive import DAY
 from pipeline.data.kinds import unit_of
+from pipeline.report.style import BLUE, DASH_DOT, DASHED, DOTTED, MUTED, ORANGE, OTHER_MODELS, PURPLE, SOLID, Dashes
 from pipeline.report.view import RunView
 
 SHORTEST_HISTORY_DAYS = {1: 8 * 7, 7: 20 * 7}
@@ -19,6 +21,14 @@ class Band:
     width: float
     low: Array
     high: Array
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    values: Array
+    colour: str
+    dashes: Dashes
 
 
 @dataclass(frozen=True)
@@ -35,9 +45,13 @@ class Fans:
         return self.view.run.record["step"]
 
     @property
+    def cumulative(self) -> bool:
+        return self.view.run.record["cumulative"][self.target]
+
+    @property
     def quantity(self) -> str:
-        kind = "running total" if self.view.run.record["cumulative"][self.target] else None
-        return f"{self.target}, {kind or ('daily' if self.step == 1 else 'weekly')}"
+        kind = "running total" if self.cumulative else "daily" if self.step == 1 else "weekly"
+        return f"{self.target}, {kind}"
 
     def _own(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows[(rows["target"] == self.target) & rows["region"].isin(self.regions)]
@@ -107,10 +121,6 @@ class Fans:
         return np.where(np.isnan(scored).all(axis=2, keepdims=True), later, scored)
 
     @cached_property
-    def median(self) -> Array:
-        return self._level(self._forecasts, 0.5)
-
-    @cached_property
     def bands(self) -> list[Band]:
         """The 95% and 50% intervals, or the nearest that were forecast. The wider comes first."""
         widths = central_widths(self._forecasts["quantile"].unique())
@@ -121,26 +131,20 @@ class Fans:
         ]
 
     @cached_property
-    def baseline(self) -> Array | None:
-        return None if self.model == self.view.baseline else self._median_of(self.view.rivals(self.view.baseline))
-
-    @cached_property
-    def unedited(self) -> Array | None:
-        edited = "unedited" in self.view.run.tables
-        return self._median_of(self.view.forecasts(self.model, "unedited")) if edited else None
-
-    @cached_property
-    def others(self) -> dict[str, Array]:
-        """The medians of the best rival and of our other models, by their label."""
-        board = self.view.board(self.target)
-        tables = {f"{board.rival} (best rival)": self.view.rivals(board.rival)} if board and board.rival else {}
-        ours = (name for name in self.view.models(self.target) if name not in (self.model, self.view.baseline))
-        tables |= {name: self.view.forecasts(name) for name in ours}
-        return {label: median for label, rows in tables.items() if (median := self._median_of(rows)) is not None}
-
-    def _median_of(self, rows: pd.DataFrame) -> Array | None:
-        median = self._level(self._own(rows), 0.5)
-        return None if np.isnan(median).all() else median
+    def lines(self) -> list[Line]:
+        """Our median, then those that it is set against. One that has no values is left out."""
+        view, board = self.view, self.view.board(self.target)
+        tables = [(self.model, self._forecasts, BLUE, SOLID)]
+        if "unedited" in view.run.tables:
+            tables.append(("Before editing", view.forecasts(self.model, "unedited"), PURPLE, DOTTED))
+        if self.model != view.baseline:
+            tables.append((view.baseline, view.rivals(view.baseline), MUTED, DASHED))
+        if board and board.rival:
+            tables.append((f"{board.rival} (best rival)", view.rivals(board.rival), ORANGE, DASH_DOT))
+        others = [name for name in view.models(self.target) if name not in (self.model, view.baseline)]
+        tables += [(name, view.forecasts(name), *look) for name, look in zip(others, cycle(OTHER_MODELS))]
+        lines = (Line(label, self._level(self._own(rows), 0.5), *look) for label, rows, *look in tables)
+        return [line for line in lines if np.isfinite(line.values).any()]
 
     def _level(self, rows: pd.DataFrame, level: float) -> Array:
         return self._gridded(rows[np.isclose(rows["quantile"], level)])
@@ -150,7 +154,9 @@ class Fans:
         origin, date = self.origins.get_indexer(rows["origin"]), self.dates.get_indexer(rows["date"])
         step = date - self.starts[origin] - first
         fits = (origin >= 0) & (date >= 0) & (step >= 0) & (step < values.shape[2])
-        values[self.regions.get_indexer(rows["region"])[fits], origin[fits], step[fits]] = rows["value"][fits]
+        values[self.regions.get_indexer(rows["region"])[fits], origin[fits], step[fits]] = rows["value"].to_numpy()[
+            fits
+        ]
         return values
 
 

@@ -1,7 +1,6 @@
 """One region's forecast, among its history and what came true."""
 
 from datetime import date
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from features.windows import Array
 from pipeline.messages import UserError, some, suggestion
 from pipeline.report.fans import Fans
-from pipeline.report.style import AMBER, BLUE, GREEN, INK, MUTED, ORANGE, PURPLE, SKY, canvas, label_dates, number
+from pipeline.report.style import BLUE, GREEN, INK, canvas, day, label_dates, number
 from pipeline.report.view import RunOrFolder, RunView
 
 
@@ -36,14 +35,14 @@ def fan_chart(
     fans = Fans(view, target, model or models[0], pd.Index([region]))
     if fans.is_empty:
         raise UserError(f"The run has no forecast of '{target}' for {region}.")
-    day = fans.origins[-1] if origin is None else pd.Timestamp(origin)
-    if day not in fans.origins:
-        raise UserError(f"The run has no origin {day.date()}. Choose from: {some(fans.origins.date, 12)}.")
+    made = fans.origins[-1] if origin is None else pd.Timestamp(origin)
+    if made not in fans.origins:
+        raise UserError(f"The run has no origin {made.date()}. Choose from: {some(fans.origins.date, 12)}.")
     with canvas((8, 4.2), axes) as (figure, drawn):
-        _draw(drawn, fans, fans.origins.get_loc(day), history or fans.recent)
+        _draw(drawn, fans, fans.origins.get_loc(made), history or fans.recent)
         _scale(drawn, fans.unit, log)
         label_dates(drawn)
-        drawn.set(title=f"{view.names[region]}, forecast on {day.day} {day:%B %Y}", ylabel=fans.quantity)
+        drawn.set(title=f"{view.names[region]}, forecast on {day(made)}", ylabel=fans.quantity)
         if axes is None:
             figure.legend(loc="outside lower center", ncols=4)
     return figure
@@ -61,18 +60,13 @@ def _draw(axes: Axes, fans: Fans, at: int, history: int) -> None:
     def from_last_known(values: Array) -> pd.Series:
         return pd.concat([past.dropna()[-1:], pd.Series(values[0, at], ahead).dropna()])
 
-    def line(values: Array | None, label: str, linewidth: float = 1.5, **look: Any) -> None:
-        if values is not None and np.isfinite(values[0, at]).any():
-            axes.plot(from_last_known(values), label=label, linewidth=linewidth, **look)
-
-    line(fans.median, fans.model, color=BLUE, linewidth=2.2, zorder=3)
+    for line in fans.lines:
+        if np.isfinite(line.values[0, at]).any():
+            weight = {"linewidth": 2.2, "zorder": 3} if line.label == fans.model else {"linewidth": 1.6}
+            axes.plot(from_last_known(line.values), label=line.label, color=line.colour, dashes=line.dashes, **weight)
     for band, opacity in zip(fans.bands, (0.14, 0.26), strict=False):
         low, high, label = from_last_known(band.low), from_last_known(band.high), f"{band.width:.0%} interval"
         axes.fill_between(low.index, low, high, color=BLUE, alpha=opacity, linewidth=0, label=label)
-    line(fans.baseline, fans.view.baseline, color=MUTED, linestyle="--")
-    line(fans.unedited, "Before editing", color=PURPLE, linestyle=":", linewidth=2)
-    for (label, median), colour in zip(fans.others.items(), (ORANGE, SKY, AMBER), strict=False):
-        line(median, label, color=colour, linestyle="-.")
     if np.isfinite(truth := fans.truth[0, at]).any():
         axes.plot(ahead, truth, "o", color=INK, markerfacecolor="white", markersize=4.5, label="Came true", zorder=4)
 

@@ -17,7 +17,6 @@ from pipeline.report.style import METRIC_NAMES, canvas, label_dates, number
 from pipeline.report.view import RunOrFolder, RunView, Scoreboard
 
 SIZE = (4.8, 3.7)
-OUR_COLOURS = (style.BLUE, style.GREEN, style.PURPLE, style.SKY, style.AMBER, style.INK)
 FACTORS = np.array([1.001, 1.002, 1.005, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 30, 100, 1000])
 Scored = RunOrFolder | RunView
 
@@ -90,15 +89,16 @@ def _scored(run: Scored, target: str | None) -> tuple[RunView, Scoreboard]:
 
 def _looks(board: Scoreboard) -> dict[str, dict[str, Any]]:
     """Markers and dashes differ as well as colours."""
-    ours = zip(cycle(OUR_COLOURS), cycle("os^vDPX"))
+    ours = zip(cycle([(style.BLUE, style.SOLID), *style.OTHER_MODELS]), cycle("os^vDPX*h"))
     looks: dict[str, dict[str, Any]] = {}
     for model in board.compared:
         if model == board.baseline:
-            looks[model] = {"color": style.MUTED, "linestyle": "--", "marker": "x"}
+            looks[model] = {"color": style.MUTED, "dashes": style.DASHED, "marker": "x"}
         elif model == board.rival:
-            looks[model] = {"color": style.ORANGE, "linestyle": "-.", "marker": "d"}
+            looks[model] = {"color": style.ORANGE, "dashes": style.DASH_DOT, "marker": "d"}
         else:
-            looks[model] = dict(zip(("color", "marker"), next(ours), strict=True), zorder=3)
+            (colour, dashes), marker = next(ours)
+            looks[model] = {"color": colour, "dashes": dashes, "marker": marker, "zorder": 3}
         looks[model].update(label=model, markersize=3.5, linewidth=1.6)
     return looks
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 
 import matplotlib as mpl
 import numpy as np
@@ -12,6 +13,10 @@ from matplotlib.figure import Figure
 
 INK, MUTED, RULE = "#1c2530", "#66707b", "#e3e7eb"
 BLUE, ORANGE, GREEN, PURPLE, SKY, AMBER = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00"
+Dashes = tuple[float, ...]
+"""Lengths on and off, in line widths. Lines differ in these as well as in colour."""
+SOLID, DASHED, DOTTED, DASH_DOT = (), (3.5, 2.0), (1.0, 1.5), (5.0, 1.5, 1.0, 1.5)
+OTHER_MODELS = [(colour, dashes) for dashes in (SOLID, DOTTED) for colour in (AMBER, SKY, GREEN, PURPLE)]
 METRIC_NAMES = {
     "male": "mean absolute log error",
     "rmsle": "RMSLE",
@@ -67,6 +72,14 @@ def label_dates(axes: Axes) -> None:
     axes.xaxis.set_major_formatter(
         ConciseDateFormatter(locator, formats=formats, zero_formats=formats, offset_formats=["", "", *["%Y"] * 4])
     )
+
+
+def day(when: date) -> str:
+    """
+    >>> day(date(2025, 1, 4))
+    '4 January 2025'
+    """
+    return f"{when.day} {when:%B %Y}"
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -31,6 +31,11 @@ class Scoreboard:
         return ranked_on(self.metric)
 
     @property
+    def relative(self) -> str:
+        """The column of the standings that gives the places."""
+        return "relative_log" if self.metric == "wis" else "relative"
+
+    @property
     def ours(self) -> list[str]:
         """Best first, but the baseline is the subject only of a run that has no other."""
         names = self.standings.loc[self.standings["ours"], "model"]
@@ -66,22 +71,27 @@ class RunView:
     def baseline(self) -> str:
         return self.run.record["baseline"]
 
-    @property
+    @cached_property
     def targets(self) -> list[str]:
-        return list(self.run.record["cumulative"])
+        """Those that were scored come first."""
+        scored = set(self.run.tables["truth"]["target"].unique()) if self.boards else set()
+        return sorted(self.run.record["cumulative"], key=lambda target: target not in scored)
 
     def target_named(self, name: str | None) -> str:
-        """By default, the first that was scored."""
-        if name is not None:
-            return target_named(name, self.targets)
-        scored = set(self.run.tables["truth"]["target"].unique()) if self.boards else set()
-        return min(self.targets, key=lambda target: target not in scored)
+        return self.targets[0] if name is None else target_named(name, self.targets)
 
     @cached_property
     def names(self) -> pd.Series:
         """By region id. Regions that share a name are told apart by their ids."""
         names = self.run.tables["regions"].set_index("region")["name"].astype(str)
         return names.mask(names.duplicated(keep=False), names + " (" + names.index + ")")
+
+    def regions_of(self, target: str) -> pd.Index:
+        """Those that have a forecast of the target, the largest first."""
+        forecasts, seen = self.run.tables["forecasts"], self.run.tables["observations"]
+        sizes = seen[seen["target"] == target].groupby("region")["value"].sum()
+        regions = forecasts.loc[forecasts["target"] == target, "region"].unique()
+        return sizes.reindex(regions).sort_values(ascending=False, kind="stable").index
 
     def region_named(self, name: str) -> str:
         matches = [name] if name in self.names.index else self.names.index[self.names == name]
@@ -91,7 +101,7 @@ class RunView:
 
     @cached_property
     def boards(self) -> list[Scoreboard]:
-        """None for a run that was not scored."""
+        """Empty for a run that was not scored."""
         if "standings" not in self.run.tables:
             return []
         standings, scores, record = self.run.tables["standings"], self.run.tables["scores"], self.run.record
