@@ -1,6 +1,5 @@
 """What a report can add to a run from outside its folder: a submission's outcome, and region names."""
 
-
 import numpy as np
 import pandas as pd
 
@@ -23,11 +22,12 @@ def with_outcome(run: Run) -> Run:
     try:
         settings = load_settings(**{name: record["settings"][name] for name in (*READING, "quantiles")})
         contest = open_contest(record["contest_folder"], settings)
-        board = rank(contest, [contest.round_on(forecasts["origin"].max())], [forecasts], record["caveats"])
+        rounds = [contest.round_on(forecasts["origin"].max())]
+        board, truth = rank(contest, rounds, [forecasts], record["caveats"]), contest.truth(rounds)
     except UserError as error:
         log.info("The submission is not scored: %s", error)
         return run
-    scored = {"scores": board.scores, "standings": board.standings, "truth": board.truth, "rivals": board.rivals}
+    scored = {"scores": board.scores, "standings": board.standings, "truth": truth, "rivals": board.rivals}
     return Run(record | {"metric": contest.metric, "baseline": board.baseline}, run.tables | scored)
 
 

@@ -12,8 +12,8 @@ from pipeline.report.view import RunView, Scoreboard
 
 
 def quantiles_and_truth(view: RunView, board: Scoreboard, model: str) -> tuple[pd.DataFrame, pd.Series]:
-    """The model's quantiles by level, for the cells on which it and our first model were both scored."""
-    truth = board.scores.loc[board.scores["model"] == board.ours[0], [*CELL, "truth"]]
+    """The model's quantiles by level, for the cells that the compared models share."""
+    truth = board.shared.drop_duplicates(CELL)
     truth = truth.astype({"region": str, "target": str}).set_index(CELL)["truth"]
     rows = view.forecasts(model) if model in board.ours else view.rivals(model)
     cell = truth.index.get_indexer(pd.MultiIndex.from_frame(rows[CELL]))
@@ -38,14 +38,13 @@ def log_residuals(quantiles: pd.DataFrame, truth: pd.Series) -> pd.Series:
     return np.log((median.clip(lower=0) + unit) / (truth.clip(lower=0) + unit)).dropna()
 
 
-def worst_series(view: RunView, board: Scoreboard, count: int) -> pd.DataFrame:
-    """The series with our largest errors, their share of all our error, and the round that went worst."""
+def errors_by_series(board: Scoreboard) -> pd.DataFrame:
+    """By region and target: our `error`, the `baseline`'s, its `share` of all ours, and the worst `origin`."""
     keys, loss = ["region", "target"], board.loss
     ours = board.scores[board.scores["model"] == board.ours[0]].dropna(subset=loss)
     theirs = board.scores[board.scores["model"] == board.baseline].merge(ours[CELL])
     table = pd.DataFrame({"error": summarise(ours, loss, keys), "baseline": summarise(theirs, loss, keys)})
-    table["share"] = ours.groupby(keys, observed=True)[loss].sum() / ours[loss].sum()
+    table["share"] = ours.groupby(keys, observed=True)[loss].sum() / (ours[loss].sum() or 1)
     by_round = summarise(ours, loss, [*keys, "origin"]).sort_values().reset_index("origin")
     table["origin"] = by_round.groupby(keys, observed=True)["origin"].last()
-    table = table.dropna(subset="error").nlargest(count, "share").reset_index().astype(dict.fromkeys(keys, str))
-    return table.assign(name=table["region"].map(view.names))[["region", "name", *table.columns.drop("region")]]
+    return table.dropna(subset="error").reset_index().astype(dict.fromkeys(keys, str))

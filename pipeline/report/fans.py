@@ -13,7 +13,7 @@ from pipeline.data.kinds import unit_of
 from pipeline.report.style import BLUE, DASH_DOT, DASHED, DOTTED, MUTED, ORANGE, OTHER_MODELS, PURPLE, SOLID, Dashes
 from pipeline.report.view import RunView
 
-SHORTEST_HISTORY_DAYS = {1: 8 * 7, 7: 20 * 7}
+SHORTEST_HISTORY_DAYS = {1: 4 * 7, 7: 20 * 7}
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Fans:
     @property
     def recent(self) -> int:
         """How many steps of history a chart shows at first."""
-        return max(SHORTEST_HISTORY_DAYS[self.step] // self.step, 2 * self.horizon)
+        return max(SHORTEST_HISTORY_DAYS[self.step] // self.step, 3 * self.horizon // 2)
 
     @cached_property
     def history(self) -> Array:

@@ -16,7 +16,7 @@ def leaderboard_rows(board: Scoreboard) -> pd.DataFrame:
     """The standings. Rows that are `folded` lie away from the top, from ours and from the baseline."""
     table = board.standings.reset_index(drop=True)
     beside_ours = table["ours"].rolling(3, center=True, min_periods=1).max() > 0
-    shown = beside_ours | (table.index < LEADERS_SHOWN) | (table["model"] == board.baseline)
+    shown = beside_ours | ((table.index < LEADERS_SHOWN) & table["place"].notna()) | (table["model"] == board.baseline)
     folded, skill = ~shown & (len(table) > LEADERS_SHOWN + 4), table[board.relative]
     return table.assign(folded=folded, skill=skill, bar=(skill / max(1, skill[~folded].max())).clip(upper=1))
 

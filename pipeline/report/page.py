@@ -45,14 +45,9 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=style.number, score=_score, day=style.day, counted=counted, rows=_rows)
+    templates.filters.update(number=style.number, score=style.score, day=style.day, counted=counted, rows=_rows)
     templates.tests.update(known=pd.notna)
     return templates
-
-
-def _score(value: float) -> str:
-    """With fixed decimals, so that a column of them lines up."""
-    return "" if pd.isna(value) else f"{value:,.2f}" if value >= 2 else f"{value:.{4 if value >= 0.001 else 7}f}"
 
 
 def _rows(frame: pd.DataFrame) -> list[dict]:
@@ -91,14 +86,14 @@ def _board(view: RunView, board: Scoreboard) -> dict[str, Any]:
 
 
 def _charts(view: RunView, board: Scoreboard) -> Iterator[dict[str, str]]:
+    by_round = {score_charts.error_by_round: "When the forecasts went well, and when badly."}
+    by_region = {score_charts.error_by_region: "A dot is a region. Below the diagonal, we beat the baseline."}
     captions = {
         score_charts.error_by_horizon: "How error grows with the distance ahead.",
-        score_charts.error_by_round: "When the forecasts went well, and when badly.",
-        score_charts.calibration: "Below the diagonal, intervals are too narrow; above it, too wide.",
-        score_charts.residuals: "A thick bar holds half of the misses, and a thin one nine in ten.",
+        **(by_round if board.scores["origin"].nunique() > 1 else by_region),
+        score_charts.calibration: "Below the diagonal, intervals are too narrow.",
+        score_charts.residuals: "A thick bar holds half the misses; a thin one, 90%.",
     }
-    if board.scores["origin"].nunique() == 1:
-        del captions[score_charts.error_by_round]
     for chart, caption in captions.items():
         figure = chart(view, board.target)
         yield {"title": figure.axes[0].get_title("left"), "caption": caption, "svg": _svg(figure)}

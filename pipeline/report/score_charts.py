@@ -12,11 +12,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from pipeline.evaluation.ranking import breakdown
 from pipeline.messages import UserError
 from pipeline.report import style
-from pipeline.report.diagnostics import coverages, log_residuals, quantiles_and_truth, worst_series
+from pipeline.report.diagnostics import coverages, errors_by_series, log_residuals, quantiles_and_truth
 from pipeline.report.style import METRIC_NAMES, canvas, label_dates, number
 from pipeline.report.view import RunOrFolder, RunView, Scoreboard
 
-SIZE = (4.8, 3.7)
+SIZE = (4.5, 3.6)
 FACTORS = np.array([1.001, 1.002, 1.005, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 30, 100, 1000])
 Scored = RunOrFolder | RunView
 
@@ -24,7 +24,7 @@ Scored = RunOrFolder | RunView
 def error_by_horizon(run: Scored, target: str | None = None) -> Figure:
     view, board = _scored(run, target)
     with canvas(SIZE) as (figure, axes):
-        _errors(axes, board, "horizon")
+        _errors(axes, board, board.shared, "horizon")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set(title="Error by horizon", xlabel=f"Horizon, in {'days' if view.run.record['step'] == 1 else 'weeks'}")
         return _with_legend(figure)
@@ -33,12 +33,29 @@ def error_by_horizon(run: Scored, target: str | None = None) -> Figure:
 def error_by_round(run: Scored, target: str | None = None) -> Figure:
     _, board = _scored(run, target)
     with canvas(SIZE) as (figure, axes):
-        _errors(axes, board, "origin")
+        _errors(axes, board, board.scores[board.scores["model"].isin(board.compared)], "origin")
         label_dates(axes)
         if len(origins := board.scores["origin"].drop_duplicates()) < 6:
             axes.set_xticks(origins, origins.dt.strftime("%d %b\n%Y"))
         axes.set(title="Error by round", xlabel="Day of the forecast")
         return _with_legend(figure)
+
+
+def error_by_region(run: Scored, target: str | None = None) -> Figure:
+    """A dot for each region and target. Below the diagonal, our best model beat the baseline."""
+    _, board = _scored(run, target)
+    errors = errors_by_series(board)[["baseline", "error"]]
+    # The axes are logarithmic, so the smallest errors, zero among them, are drawn at the edge.
+    largest = errors.max(axis=None) or 1
+    least = min(max(errors.stack().quantile(0.05), largest / 1e4), largest / 10)
+    with canvas(SIZE) as (figure, axes):
+        axes.loglog([least, largest], [least, largest], color=style.INK, linewidth=0.7)
+        axes.plot(*errors.clip(lower=least).to_numpy().T, "o", color=style.BLUE, alpha=0.4, markersize=3.5, mew=0)
+        axes.minorticks_off()
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(lambda value, _: number(value))
+        axes.set(title="Error by region", xlabel=f"Baseline's {METRIC_NAMES[board.loss]}", ylabel=board.ours[0])
+        return figure
 
 
 def calibration(run: Scored, target: str | None = None) -> Figure:
@@ -77,7 +94,10 @@ def residuals(run: Scored, target: str | None = None) -> Figure:
 
 def worst_regions(run: Scored, target: str | None = None, count: int = 10) -> pd.DataFrame:
     """`region, name, target, error, baseline, share, origin` for the series that cost our best model most."""
-    return worst_series(*_scored(run, target), count)
+    view, board = _scored(run, target)
+    worst = errors_by_series(board).nlargest(count, "share").reset_index(drop=True)
+    worst.insert(1, "name", worst["region"].map(view.names))
+    return worst
 
 
 def _scored(run: Scored, target: str | None) -> tuple[RunView, Scoreboard]:
@@ -103,8 +123,8 @@ def _looks(board: Scoreboard) -> dict[str, dict[str, Any]]:
     return looks
 
 
-def _errors(axes: Axes, board: Scoreboard, by: str) -> None:
-    errors = breakdown(board.scores[board.scores["model"].isin(board.compared)], board.metric, board.baseline, by)
+def _errors(axes: Axes, board: Scoreboard, scores: pd.DataFrame, by: str) -> None:
+    errors = breakdown(scores, board.metric, board.baseline, by)
     for model, look in _looks(board).items():
         axes.plot(by, board.loss, data=errors[errors["model"] == model], **look)
     name = METRIC_NAMES[board.loss]

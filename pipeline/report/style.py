@@ -15,7 +15,7 @@ INK, MUTED, RULE = "#1c2530", "#66707b", "#e3e7eb"
 BLUE, ORANGE, GREEN, PURPLE, SKY, AMBER = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00"
 Dashes = tuple[float, ...]
 """Lengths on and off, in line widths. Lines differ in these as well as in colour."""
-SOLID, DASHED, DOTTED, DASH_DOT = (), (3.5, 2.0), (1.0, 1.5), (5.0, 1.5, 1.0, 1.5)
+SOLID, DASHED, DOTTED, DASH_DOT = (), (3.5, 2.0), (1.3, 1.0), (5.0, 1.5, 1.0, 1.5)
 OTHER_MODELS = [(colour, dashes) for dashes in (SOLID, DOTTED) for colour in (AMBER, SKY, GREEN, PURPLE)]
 METRIC_NAMES = {
     "male": "mean absolute log error",
@@ -80,6 +80,16 @@ def day(when: date) -> str:
     '4 January 2025'
     """
     return f"{when.day} {when:%B %Y}"
+
+
+def score(value: float, typical: float) -> str:
+    """With the decimals that suit a typical value, so that a column of scores lines up.
+
+    >>> score(0.3, 0.545), score(2.6, 0.545), score(88.468, 142), score(1234.56, 2000)
+    ('0.3000', '2.6000', '88.5', '1,235')
+    """
+    decimals = max(0, 3 - int(np.floor(np.log10(typical)))) if typical > 0 else 0
+    return "" if np.isnan(value) else f"{value:,.{decimals}f}"
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pipeline.evaluation.ranking import summarise
 from pipeline.messages import counted
-from pipeline.report.style import METRIC_NAMES, day, number
+from pipeline.report.style import METRIC_NAMES, day, score
 from pipeline.report.view import RunView, Scoreboard
 
 
@@ -45,12 +45,18 @@ def _share(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
 
 
+def _signed(change: float) -> str:
+    return f"{change:+.1%}".replace("-", "−")
+
+
 def _scored(view: RunView, board: Scoreboard) -> Verdict:
     row = board.standings.set_index("model").loc[board.ours[0]]
     note = row["note"] if isinstance(row.get("note"), str) else ""
     caveats = [f"{part[0].upper()}{part[1:]}." for part in note.split("; ") if part]
     if view.run.record["command"] == "replay":
         caveats.append("A replay has hindsight that the real teams lacked: the method came after the outcome.")
+    if view.run.record["command"] == "submit":
+        caveats.append("If this was made after the round closed, it had hindsight that the real teams lacked.")
     if len(board.ours) > 1 + (board.baseline in board.ours):
         caveats.append("This is the best of the models compared, chosen on these same scores.")
     sentence = _against_baseline(board, row) + _place(board, row)
@@ -83,11 +89,14 @@ def _place(board: Scoreboard, row: pd.Series) -> str:
 def _figures(board: Scoreboard, row: pd.Series) -> Iterator[Figure]:
     scores = board.scores[board.scores["model"].isin([row.name, board.baseline])]
     errors = summarise(scores, board.loss, ["model"])
-    meaning = f"{METRIC_NAMES[board.loss]}, against the baseline's {number(errors[board.baseline], 3)}"
-    yield Figure(number(errors[row.name], 3), meaning)
+    typical = errors[board.baseline]
+    meaning = f"{METRIC_NAMES[board.loss]}, against the baseline's {score(typical, typical)}"
+    yield Figure(score(errors[row.name], typical), meaning)
     if pd.notna(row.get("gap")):
-        interval = f"90% interval {row['gap_low']:+.1%} to {row['gap_high']:+.1%}"
-        yield Figure(f"{row['gap']:+.1%}", f"error against {board.teams['model'].iloc[0]} ({interval})")
+        interval = f"90% interval {_signed(row['gap_low'])} to {_signed(row['gap_high'])}"
+        yield Figure(_signed(row["gap"]), f"error against the best rival ({interval})")
+    elif pd.notna(row[board.relative]) and (best := board.teams[board.relative].min()) > 0:
+        yield Figure(_signed(row[board.relative] / best - 1), "error against the best rival")
     for width in (50, 95):
         if pd.notna(held := row.get(f"cover_{width}")):
             yield Figure(_share(held), f"of outcomes fell inside the {width}% interval")

@@ -10,6 +10,7 @@ import pandas as pd
 from pipeline.contests.board import OURS
 from pipeline.data.dataset import target_named
 from pipeline.evaluation.ranking import ranked_on
+from pipeline.evaluation.scores import CELL
 from pipeline.messages import UserError, suggestion
 from pipeline.runs import Run, open_run
 
@@ -56,6 +57,13 @@ class Scoreboard:
     def compared(self) -> list[str]:
         return list(dict.fromkeys([*self.ours, *filter(None, [self.rival]), self.baseline]))
 
+    @cached_property
+    def shared(self) -> pd.DataFrame:
+        """The compared models' scores where all of them have one, so that skipping hard rounds flatters nobody."""
+        scores = self.scores[self.scores["model"].isin(self.compared)].dropna(subset=self.loss)
+        forecasters = scores.groupby(CELL, observed=True)["model"].transform("size")
+        return scores[forecasters == forecasters.max()]
+
 
 @dataclass(frozen=True)
 class RunView:
@@ -74,8 +82,11 @@ class RunView:
     @cached_property
     def targets(self) -> list[str]:
         """Those that were scored come first."""
-        scored = set(self.run.tables["truth"]["target"].unique()) if self.boards else set()
+        scored = self._scored("target")
         return sorted(self.run.record["cumulative"], key=lambda target: target not in scored)
+
+    def _scored(self, column: str) -> set[str]:
+        return set(self.run.tables["scores"][column].unique()) if self.boards else set()
 
     def target_named(self, name: str | None) -> str:
         return self.targets[0] if name is None else target_named(name, self.targets)
@@ -87,11 +98,12 @@ class RunView:
         return names.mask(names.duplicated(keep=False), names + " (" + names.index + ")")
 
     def regions_of(self, target: str) -> pd.Index:
-        """Those that have a forecast of the target, the largest first."""
+        """Those that have a forecast of the target, the scored ones first, and then by size."""
         forecasts, seen = self.run.tables["forecasts"], self.run.tables["observations"]
-        sizes = seen[seen["target"] == target].groupby("region")["value"].sum()
+        sizes = seen[seen["target"] == target].groupby("region")["value"].max()
         regions = forecasts.loc[forecasts["target"] == target, "region"].unique()
-        return sizes.reindex(regions).sort_values(ascending=False, kind="stable").index
+        by_size = sizes.reindex(regions).sort_values(ascending=False, kind="stable").index
+        return by_size[(~by_size.isin(self._scored("region"))).argsort(kind="stable")]
 
     def region_named(self, name: str) -> str:
         matches = [name] if name in self.names.index else self.names.index[self.names == name]

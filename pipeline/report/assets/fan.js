@@ -29,7 +29,7 @@ function marksOf(round, radius, wholeHistory) {
   const anchor = (round.known.length ? round.known : round.past).slice(-1);
   const [ours, ...others] = round.lines.map(({ label, points, colour, dashes }, at) => ({
     label, values: [points], outline: [...anchor, ...points], key: KEYS.line, layer: at ? 2 : 3,
-    draw: asLine(colour, at ? 1.8 : 2.6, dashes),
+    draw: asLine(colour, at ? 2 : 2.8, dashes),
   }));
   const bands = round.bands.map(({ label, low, high }, at) => ({
     label, values: [low, high], outline: [...anchor, ...high, ...low.toReversed()], key: KEYS.band, layer: 0,
@@ -80,7 +80,7 @@ function drawFan(figure, target, round, { log, wholeHistory }) {
   }
   asLine("var(--muted)", 1)(svg, [[left, bottom], [right, bottom]]);
   dateTicks(target, first, last, round.start, (right - left) / 62).forEach(({ at, label, year }, index, ticks) => {
-    const place = { x: Math.min(x(at), width - 20), "text-anchor": "middle" };
+    const place = { x: Math.min(x(at), width - 24), "text-anchor": "middle" };
     asLine("var(--muted)", 1)(svg, [[x(at), bottom], [x(at), bottom + 4]]);
     add(svg, "text", { ...place, y: bottom + 18 }, label);
     if (year !== ticks[index - 1]?.year) add(svg, "text", { ...place, y: bottom + 33 }, year);
