@@ -57,7 +57,7 @@ def _with_same_code(fingerprint: str, parcel: _Parcel) -> Any:
 
 
 def _finished(client: Client, running: set[Future]) -> list[Future]:
-    with suppress(TimeoutError):
+    with client.as_current(), suppress(TimeoutError):
         wait(running, PATIENCE_SECONDS, "FIRST_COMPLETED")
     if not _threads(client):
         log.warning("The cluster has lost all its workers. Waiting for one to join.")

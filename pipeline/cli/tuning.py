@@ -10,6 +10,10 @@ from pipeline.cli.app import CLUSTER, MODELLING, READING, AsOf, DataOrContest, E
 from pipeline.cli.printing import print_table
 
 Metric = Annotated[str | None, typer.Option(help="male, rmsle, mae, pinball or wis. Default: the contest's, or wis.")]
+Storage = Annotated[
+    str | None,
+    typer.Option(metavar="FILE|URL", envvar="WEEKAHEAD_STORAGE", help="The study's place. Default: CONFIG.study.db."),
+]
 
 SEARCHED: Options = MODELLING | {
     "model": (list[str], "NAME", "Search only lightgbm, catboost or adaboost. Repeatable. Default: all three.")
@@ -31,9 +35,7 @@ def tune(
     splits: Annotated[int | None, typer.Option(metavar="N", help="Weekly splits to search on.")] = None,
     held_out: Annotated[int | None, typer.Option(metavar="N", help="Last splits to keep out of the search.")] = None,
     metric: Metric = None,
-    storage: Annotated[
-        str | None, typer.Option(metavar="FILE|URL", help="Where the study is kept. Default: CONFIG.study.db.")
-    ] = None,
+    storage: Storage = None,
     **options: Any,
 ) -> None:
     """Search the boosters' settings, then test the best on held-out weeks."""

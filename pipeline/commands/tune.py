@@ -73,10 +73,13 @@ def tune(
     space = Space(settings, learners, groups_with_features(LightGBM(settings), searched[-1]))
     with opened_study(storage, _study_key(space, searched)) as study:
         tried = search(study, space, searched, budget)
-    table, verdict, chosen = _put_to_the_test(space.settings(best_of(tried).params), settings, unseen)
+    best = best_of(tried).params
+    found = f"The best of {counted(len(tried), 'trial')}: {space.described(best)}."
+    log.info("%s", found)
+    table, verdict, chosen = _put_to_the_test(space.settings(best), settings, unseen)
     chosen = chosen.model_copy(update={"tuned_on": _dates_used([*searched, *unseen], settings.tuned_on)})
     if out:
-        write_whole({Path(out): config_bytes(chosen, verdict, Path(out))})
+        write_whole({Path(out): config_bytes(chosen, [found, verdict], Path(out))})
         log.info("Wrote %s", out)
     table.attrs.update(verdict=verdict, settings=chosen, trials=[_record(trial) for trial in tried])
     return table

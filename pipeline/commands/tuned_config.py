@@ -16,7 +16,7 @@ FILES = ("covariates", "history", "overrides")
 OF_THIS_MACHINE = ("jobs", "scheduler")
 
 
-def config_bytes(settings: Settings, verdict: str, out: Path) -> bytes:
+def config_bytes(settings: Settings, remarks: list[str], out: Path) -> bytes:
     given = {*settings.model_fields_set, "format", "model", "booster"} - {*FILES, *OF_THIS_MACHINE}
     values = settings.model_dump(include=given, exclude_none=True) | {"model": settings.model[0]}
     for name in ("covariates", "history"):
@@ -25,7 +25,7 @@ def config_bytes(settings: Settings, verdict: str, out: Path) -> bytes:
     if settings.overrides is not None:
         for file in _named_from(out, [settings.overrides], "overrides"):
             values["overrides"] = file
-    comment = "".join(f"# {line}\n" for line in textwrap.wrap(verdict, 100))
+    comment = "".join(f"# {line}\n" for remark in remarks for line in textwrap.wrap(remark, 100))
     body = (comment + tomli_w.dumps(values)).encode()
     return _signature(body) + b"\n" + body
 

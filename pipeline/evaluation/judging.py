@@ -11,6 +11,7 @@ from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.ranking import ranked_on, summarise
 from pipeline.evaluation.scores import score_cells
+from pipeline.evaluation.splits import observed
 from pipeline.forecasting.outlook import outlook_of
 from pipeline.forecasting.step import Round
 from pipeline.models import Model
@@ -34,9 +35,10 @@ class Split:
     def day(self) -> str:
         return str(self.asked.origin.date())
 
-    def before(self, day: pd.Timestamp) -> "Split":
-        """Scored only on earlier dates."""
-        return replace(self, truth=self.truth[self.truth["date"] < day])
+    def as_scored_by(self, panel: Panel) -> "Split":
+        """Against the values that the panel holds: no later date, and no later revision."""
+        known = observed(panel, panel.targets).rename(columns={"value": "truth"})
+        return replace(self, truth=self.truth.drop(columns="truth").merge(known))
 
     def score(self, model: Model) -> float:
         """The loss that a leaderboard ranks on."""

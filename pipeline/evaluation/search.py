@@ -12,6 +12,7 @@ from itertools import count
 import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
+from scipy.stats import gmean
 
 from pipeline.evaluation.judging import Split
 from pipeline.evaluation.space import Parameters, Space
@@ -21,6 +22,7 @@ from pipeline.parallel import in_parallel, tasks_at_once
 
 SMALLEST_BATCH = 8
 SPLITS_BEFORE_PRUNING = 2
+SMALLEST_SCORE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def _try(
         if index and time.time() > deadline:
             return None
         scores.append(split.score(model))
-        means[step] = float(np.mean(scores))
+        means[step] = _typical(scores)
         if means[step] > bars[step]:
             break
     return create_trial(
@@ -102,6 +104,11 @@ def _try(
         intermediate_values=means,
         user_attrs={"index": index},
     )
+
+
+def _typical(scores: list[float]) -> float:
+    """The geometric mean, so that a week of large errors counts for no more than a calm one."""
+    return float(gmean(np.maximum(scores, SMALLEST_SCORE)))
 
 
 def _tell(trial: FrozenTrial) -> None:

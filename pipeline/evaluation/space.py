@@ -55,6 +55,18 @@ class Space:
             update={"model": [parameters["model"]]}
         )
 
+    def described(self, parameters: Parameters) -> str:
+        """The learner, and what differs from the starting settings."""
+        learner, changes = parameters["model"], []
+        for name, before in self.untuned(learner).items():
+            if (value := parameters[name]) == before:
+                continue
+            if name.startswith("use_"):
+                changes.append(f"{'with' if value else 'without'} {name.removeprefix('use_')}")
+            else:
+                changes.append(f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}")
+        return f"{learner}, {', '.join(changes) or 'untuned'}"
+
 
 def _reaching(span: IntDistribution | FloatDistribution, value: Any) -> BaseDistribution:
     """Widened to hold the user's own value."""

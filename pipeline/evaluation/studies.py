@@ -54,12 +54,12 @@ def _connected(storage: str | Path) -> RDBStorage:
         url = URL.create("sqlite", database=str(path)).render_as_string()
         fix = "It is damaged, read-only or not a study. Choose another --storage."
     try:
-        return RDBStorage(url)
+        return RDBStorage(url.replace("{", "{{").replace("}", "}}"))  # Optuna takes it for a template
     except ImportError:
         fix = "Install its driver, such as psycopg for PostgreSQL or mysqlclient for MySQL."
     except RuntimeError:
         fix = "Another release of Optuna wrote it. Run `optuna storage upgrade`, or choose another --storage."
-    except (SQLAlchemyError, StorageInternalError, ValueError, TypeError):
+    except Exception:  # each driver has errors of its own, and they may quote the URL
         pass
     raise UserError(f"{_spoken(storage)} could not be opened. {fix}")
 

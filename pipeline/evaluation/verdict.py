@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pipeline.data.panel import Panel
 from pipeline.evaluation.judging import Split
 from pipeline.messages import UserError, counted
 
@@ -11,17 +12,17 @@ FEWEST_SEARCHED = 2
 
 
 def divided(splits: list[Split], searched: int | None, held_out: int) -> tuple[list[Split], list[Split]]:
-    """Splits to search on and splits to judge by. No date is scored in both.
+    """Splits to search on and splits to judge by. The search sees only what the first held-out origin saw.
 
     A short history holds out fewer than asked: at most half.
     """
     held_out = min(held_out, len(splits) // 2, len(splits) - FEWEST_SEARCHED)
     if held_out > 0:
-        cut = splits[-held_out].asked.origin
-        whole = [split for split in splits if split.truth["date"].max() < cut]
+        seen = Panel.as_of(splits[0].dataset, splits[-held_out].asked.origin)
+        whole = [split for split in splits if split.truth["date"].max() < seen.origin]
         # A horizon that is long for the history leaves few whole splits, and the rest are then scored in part.
-        usable = whole if len(whole) >= FEWEST_SEARCHED else [split.before(cut) for split in splits[:-held_out]]
-        usable = [split for split in usable if len(split.truth)]
+        earlier = whole if len(whole) >= FEWEST_SEARCHED else splits[:-held_out]
+        usable = [then for split in earlier if len((then := split.as_scored_by(seen)).truth)]
         if len(usable) >= FEWEST_SEARCHED:
             return usable[-searched if searched else 0 :], splits[-held_out:]
     raise UserError(
@@ -44,7 +45,8 @@ class Verdict:
     @property
     def chosen(self) -> str:
         holder = "untuned" if self.beats("untuned", "default") else "default"
-        return "tuned" if self.beats("tuned", holder) else holder
+        gained = self.scores.loc["tuned"].mean() < self.scores.loc["untuned"].mean()
+        return "tuned" if gained and self.beats("tuned", holder) else holder
 
     @property
     def keeps_tuned_table(self) -> bool:
@@ -53,20 +55,22 @@ class Verdict:
 
     def __str__(self) -> str:
         against = (
-            f"On the held-out splits, tuned {self.learner} was {self._against('default')} the default, "
-            f"and {self._against('untuned')} untuned {self.learner}."
+            f"On the held-out splits, tuned {self.learner} was {self._against('default', 'the default')}, "
+            f"and {self._against('untuned', f'untuned {self.learner}')}."
         )
         if self.chosen == "tuned":
             return f"Tuning helped. {against} The config uses it."
         if self.chosen == "untuned":
             return f"Tuning did not help. {against} The config uses untuned {self.learner}, which beat the default."
+        if self.scores.loc["tuned"].mean() < self.scores.loc["default"].mean():
+            against += " That may be luck: only a win on every split counts."
         spare = f" Its [booster] table is the tuned one, for --model {self.learner}." if self.keeps_tuned_table else ""
-        return f"Tuning did not help. {against} Only a win on every split counts: the config keeps the default.{spare}"
+        return f"Tuning did not help. {against} The config keeps the default.{spare}"
 
-    def _against(self, other: str) -> str:
+    def _against(self, other: str, name: str) -> str:
         ours, theirs = self.scores.loc["tuned"], self.scores.loc[other]
         if ours.mean() == theirs.mean():
-            return "level with"
+            return f"level with {name}"
         gap = f"{abs(ours.mean() / theirs.mean() - 1):.1%} " if theirs.mean() else ""
         record = f"winning {(ours < theirs).sum()} of {counted(len(ours), 'split')}"
-        return f"{gap}{'better' if ours.mean() < theirs.mean() else 'worse'} ({record}) than"
+        return f"{gap}{'better' if ours.mean() < theirs.mean() else 'worse'} than {name} ({record})"

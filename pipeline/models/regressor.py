@@ -52,11 +52,13 @@ class Regressor(Booster):
         if get_tags(learner).input_tags.allow_nan:
             filler = FunctionTransformer()
         else:
-            filler = SimpleImputer(strategy="median", keep_empty_features=True).set_output(transform="pandas")
+            filler = SimpleImputer(strategy="median").set_output(transform="pandas")
         prefix, last = _last_step(learner)
         weighted = {f"{prefix}sample_weight": weights} if has_fit_parameter(last, "sample_weight") else {}
-        learner.fit(filler.fit_transform(_finite(rows)), labels, **weighted)
-        return lambda new: np.ravel(learner.predict(filler.transform(_finite(new))))
+        # Some estimators refuse a feature with no values, such as a milestone that no region has reached.
+        known = _finite(rows).dropna(axis="columns", how="all")
+        learner.fit(filler.fit_transform(known), labels, **weighted)
+        return lambda new: np.ravel(learner.predict(filler.transform(_finite(new[known.columns]))))
 
 
 def _finite(rows: pd.DataFrame) -> pd.DataFrame:

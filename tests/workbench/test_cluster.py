@@ -1,0 +1,108 @@
+"""A real scheduler and two worker processes, on loopback."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+
+from pipeline import UserError, backtest, open_run, parallel, tune
+from pipeline.models.baseline import Baseline
+from pipeline.settings import Settings
+
+distributed = pytest.importorskip("distributed")
+PATIENCE_SECONDS = 120
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    folder, started = tmp_path_factory.mktemp("cluster"), []
+    card = folder / "scheduler.json"
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, "--scheduler-file", card, "--host", "127.0.0.1"]
+        command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        # A cache of their own, so that workers cannot hand back the local run's forecasts.
+        environment = os.environ | {"WEEKAHEAD_CACHE": str(folder / "cache")}
+        started.append(subprocess.Popen(command, cwd=folder, env=environment))
+
+    try:
+        start("scheduler", "--port", "0")
+        for _ in range(2):
+            start("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not card.exists() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        with distributed.Client(scheduler_file=str(card), set_as_default=False) as client:
+            client.wait_for_workers(2, PATIENCE_SECONDS)
+        yield json.loads(card.read_text())["address"]
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+def forecasts(data, folder, **options):
+    backtest(data, 7, "2021-02-28", out=folder, target="cases", jobs=1, **options)
+    return open_run(folder).tables["forecasts"]
+
+
+def test_both_workers_share_the_work(scheduler):
+    def meet(_):
+        time.sleep(0.05)
+        return os.getpid()
+
+    workers = set(parallel.in_parallel(meet, range(8), 8, Settings(scheduler=scheduler), ""))
+    assert len(workers) == 2 and os.getpid() not in workers
+
+
+def test_forecasts_equal_the_local_runs(scheduler, outbreak, tmp_path):
+    there = forecasts(outbreak, tmp_path / "there", scheduler=scheduler)
+    pd.testing.assert_frame_equal(there, forecasts(outbreak, tmp_path / "here"), check_exact=True)
+
+
+def test_a_search_equals_the_local_one(scheduler, outbreak, tmp_path):
+    options = {"horizon": 7, "model": "lightgbm", "metric": "male", "splits": 2, "held_out": 1, "target": "cases"}
+    there = tune(outbreak, 3, tmp_path / "tuned.toml", scheduler=scheduler, **options)
+    assert there.attrs["trials"] == tune(outbreak, 3, jobs=1, **options).attrs["trials"]
+    assert "127.0.0.1" not in (tmp_path / "tuned.toml").read_text()
+
+
+def test_a_worker_with_other_code_is_refused(scheduler):
+    from pipeline import cluster
+
+    with distributed.Client(scheduler, set_as_default=False) as client:
+        task = client.submit(cluster._with_same_code, "another release", None)
+        with pytest.raises(UserError, match="runs other code"):
+            task.result()
+
+
+def test_a_killed_worker_loses_nothing(scheduler, outbreak, tmp_path):
+    """Last of the tests that share the cluster, since it leaves one worker."""
+    died, this_process = tmp_path / "died", os.getpid()
+
+    class Doomed(Baseline):
+        def predict(self, panel, task):
+            if str(panel.origin.date()) == "2021-03-14" and os.getpid() != this_process and not died.exists():
+                died.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return super().predict(panel, task)
+
+    there = forecasts(outbreak, tmp_path / "there", model=Doomed(), scheduler=scheduler)
+    assert died.exists() and parallel.tasks_at_once(Settings(scheduler=scheduler)) == 1
+    pd.testing.assert_frame_equal(there, forecasts(outbreak, tmp_path / "here", model="baseline"), check_exact=True)
+
+
+def test_an_unreachable_scheduler_is_named(outbreak, closed_port):
+    with pytest.raises(UserError, match=rf"No Dask scheduler answers at tcp://127\.0\.0\.1:{closed_port}"):
+        backtest(outbreak, 7, model="baseline", scheduler=f"tcp://127.0.0.1:{closed_port}")
+
+
+def test_a_missing_extra_is_named(outbreak, closed_port, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(UserError, match=r"weekahead\[dask\]"):
+        backtest(outbreak, 7, model="baseline", scheduler=f"tcp://127.0.0.1:{closed_port}")

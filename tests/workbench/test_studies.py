@@ -1,0 +1,63 @@
+import traceback
+
+import pytest
+
+from pipeline import UserError, tune
+from pipeline.evaluation.studies import STUDY_FORMAT, opened_study
+
+PASSWORD = "hunter2"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://ann:hunter2@127.0.0.1:{port}/studies",
+        "postgresql://ann:{{hunter2}}@127.0.0.1:{port}/studies",
+        "postgresql://127.0.0.1:{port}/studies?password=hunter2",
+        "postgres:/ann:hunter2@127.0.0.1:{port}/studies",
+        "nosuchdb://ann:hunter2@127.0.0.1:{port}/studies",
+        "sqlite://ann:hunter2@127.0.0.1:{port}/studies",
+        "ann:hunter2@127.0.0.1:{port}/studies",
+    ],
+)
+def test_a_database_that_cannot_be_opened_does_not_give_its_password_away(url, closed_port, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with (
+        pytest.raises(UserError, match="could not be opened") as caught,
+        opened_study(url.format(port=closed_port), ""),
+    ):
+        pass
+    assert PASSWORD not in "".join(traceback.format_exception(caught.value))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_working_url_reaches_no_notice_config_or_result(outbreak, tmp_path, caplog):
+    caplog.set_level("INFO")
+    database, out = tmp_path / f"{PASSWORD}.db", tmp_path / "tuned.toml"
+    options = {"horizon": 7, "model": "lightgbm", "metric": "male", "splits": 2, "held_out": 1, "jobs": 1}
+    table = tune(outbreak, 1, out, storage=f"sqlite:///{database}", target="cases", **options)
+    assert set(tmp_path.iterdir()) == {database, out}
+    assert PASSWORD not in caplog.text + out.read_text() + repr(table.attrs)
+
+
+def test_a_study_of_another_format_is_refused(tmp_path):
+    with opened_study(tmp_path / "study.db", "key") as study:
+        assert study.user_attrs["format"] == STUDY_FORMAT
+        study.set_user_attr("format", STUDY_FORMAT + 1)
+    with (
+        pytest.raises(UserError, match="format 2, and this release reads 1"),
+        opened_study(tmp_path / "study.db", "key"),
+    ):
+        pass
+
+
+def test_a_file_that_is_no_study_is_left_alone(tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("not a database")
+    with pytest.raises(UserError, match="not a study"), opened_study(notes, "key"):
+        pass
+    assert notes.read_text() == "not a database"
+
+
+def test_a_file_name_is_taken_as_written(tmp_path):
+    with opened_study(path := tmp_path / "100% {new} ?.db", "key"):
+        assert list(tmp_path.iterdir()) == [path]

@@ -1,0 +1,126 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from pipeline import UserError, backtest, check, forecast, leaderboard, load_settings, replay, submit, tune
+from pipeline.commands.demo import write_simulated_contest
+
+QUICK = {"model": "lightgbm", "metric": "male", "splits": 2, "held_out": 1, "target": "cases", "jobs": 1}
+
+
+def quickly(data, trials, out=None, **options):
+    return tune(data, trials, out, **{"horizon": 7} | QUICK | options)
+
+
+def test_the_search_finds_the_feature_group_that_drives_the_counts(steered):
+    counts, push = steered
+    options = {"horizon": 1, "target": "admissions", "held_out": 2, "covariates": push}
+    table = quickly(counts, 6, booster={"features": ["lags"]}, **options)
+    assert table.attrs["verdict"].startswith("Tuning helped.")
+    chosen = table.attrs["settings"]
+    assert chosen.model == ["lightgbm"] and "covariates" in chosen.booster.features
+    scores = table.set_index("settings")["male"]
+    assert scores["tuned"] < scores["untuned"] / 2
+
+
+@pytest.mark.parametrize(("metric", "column"), [("male", "male"), ("wis", "wis_log")])
+def test_held_out_scores_are_those_of_a_backtest(outbreak, tmp_path, metric, column):
+    table = quickly(outbreak, 1, metric=metric).set_index("settings")
+    day, models = table.columns[-1], ["ensemble", "lightgbm"]
+    backtest(outbreak, 7, day, day, model=models, target="cases", jobs=1, out=tmp_path)
+    expected = pd.read_parquet(tmp_path / "scores.parquet").groupby("model")[column].mean()
+    assert list(table["model"]) == ["ensemble", "lightgbm", "lightgbm", "baseline"]
+    assert list(table[column]) == pytest.approx(list(expected[table["model"]]))
+    assert table.attrs["verdict"].startswith("Tuning did not help.")
+
+
+def test_the_search_sees_neither_held_out_dates_nor_later_revisions(outbreak):
+    released = outbreak.assign(as_of=outbreak["date"] + pd.Timedelta(days=1))
+    rewritten = released.assign(as_of=released["as_of"].max(), cases=released["cases"] * 2)
+    plain, revised = (
+        quickly(released, 2),
+        quickly(pd.concat([released[released["as_of"] < "2021-03-28"], rewritten]), 2),
+    )
+    assert plain.attrs["trials"] == revised.attrs["trials"]
+    assert (plain["male"] < revised["male"]).all()
+
+
+def test_the_config_serves_every_command_and_standings_own_up_to_overlap(tmp_path, monkeypatch):
+    contest, config = write_simulated_contest(tmp_path / "contest", 5, 84), tmp_path / "configs" / "tuned.toml"
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame({"region": ["Region 01", "Region 02"], "beds": [3, 4]}).to_csv("beds.csv", index=False)
+    table = quickly(contest, 2, config, covariates="beds.csv", seed=5, target=None)
+    monkeypatch.chdir(contest)
+
+    stored = load_settings(config)
+    assert (stored.booster, stored.seed, stored.jobs) == (table.attrs["settings"].booster, 5, None)
+    assert stored.covariates[0].samefile(tmp_path / "beds.csv")
+    assert (str(stored.tuned_on.start), str(stored.tuned_on.end)) == ("2021-02-21", "2021-03-13")
+
+    shared = {"config": config, "jobs": 1}
+    assert set(forecast(contest, 3, **shared)["model"]) == set(stored.model)
+    submit(contest, tmp_path / "entry.csv", **shared)
+    assert check(contest, tmp_path / "entry.csv", **shared).empty
+    assert "entry" in set(leaderboard(contest, tmp_path / "entry.csv", **shared)["model"])
+    assert not replay(contest, **shared)["note"].str.contains("tuned on").any()
+    notes = backtest(contest, 7, "2021-03-07", **shared).set_index("model")["note"]
+    assert "tuned on 2021-02-21 to 2021-03-13" in notes[stored.model[0]]
+
+
+def test_a_killed_search_resumes_as_if_it_had_never_stopped(outbreak, tmp_path, caplog):
+    data, out = tmp_path / "counts.csv", tmp_path / "tuned.toml"
+    outbreak.to_csv(data, index=False)
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]
+    command = [sys.executable, "-m", "pipeline", "tune", data, "--horizon=7", "--trials=500", "--out", out, *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as search:
+        reported = next((line for line in search.stderr if line.startswith("Trial 3,")), None)
+        search.kill()
+    assert reported and not out.exists()
+
+    caplog.set_level("INFO", "weekahead")
+    resumed = quickly(data, 10, out).attrs["trials"]
+    assert "Resuming after" in caplog.text and "Trial 3," not in caplog.text
+    assert resumed[:10] == quickly(data, 10).attrs["trials"]
+
+
+def test_other_data_starts_a_new_study(outbreak, tmp_path):
+    first = quickly(outbreak, 2, storage=tmp_path / "study.db").attrs["trials"]
+    other = quickly(outbreak.assign(cases=outbreak["cases"] // 3), 1, storage=tmp_path / "study.db").attrs["trials"]
+    assert len(other) == 1 and other[0]["score"] != first[0]["score"]
+
+
+def test_a_spent_time_budget_still_gives_a_result(outbreak):
+    assert len(quickly(outbreak, None, minutes=1e-9).attrs["trials"]) == 1
+
+
+def test_only_an_unedited_tuned_config_is_replaced(outbreak, tmp_path):
+    out = tmp_path / "tuned.toml"
+    quickly(outbreak, 1, out)
+    quickly(outbreak, 1, out)
+    out.write_text(edited := out.read_text() + "# mine\n")
+    with pytest.raises(UserError, match="would be lost"):
+        quickly(outbreak, 1, out)
+    assert out.read_text() == edited
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"trials": 0}, "above zero"),
+        ({"minutes": float("nan")}, "above zero"),
+        ({"model": "arima"}, "'arima' cannot be tuned"),
+        ({"splits": 1}, "--splits 2 or more"),
+        ({"metric": "mape"}, "--metric: choose from"),
+        ({"horizon": None}, "Give --horizon"),
+        ({"start": "2021-03-14"}, "needs 3 weekly splits or more, and the data gives 2"),
+        ({"future_covariates": "observed"}, "covariates that came true"),
+        ({"out": "both", "storage": "both"}, "cannot hold both"),
+    ],
+)
+def test_mistakes_are_named(outbreak, options, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match=message):
+        quickly(outbreak, **{"trials": 1} | options)
+    assert not list(tmp_path.iterdir())
