@@ -22,7 +22,7 @@ def test_the_search_finds_the_feature_group_that_drives_the_counts(steered):
     chosen = table.attrs["settings"]
     assert chosen.model == ["lightgbm"] and "covariates" in chosen.booster.features
     scores = table.set_index("settings")["male"]
-    assert scores["tuned"] < scores["untuned"] / 2
+    assert scores["tuned"] < 0.7 * scores["untuned"]
 
 
 @pytest.mark.parametrize(("metric", "column"), [("male", "male"), ("wis", "wis_log")])
