@@ -7,12 +7,13 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from pipeline.contests import open_contest
+from pipeline.contests import contest_files_near, open_contest
 from pipeline.contests.base import Contest
 from pipeline.data.dataset import Data, Dataset, load_dataset
 from pipeline.data.spellings import read_dates
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError
+from pipeline.outputs import TABLE_FORMATS, refuse_overwriting, table_format
 from pipeline.runs import claimed
 from pipeline.settings import Settings
 
@@ -48,6 +49,12 @@ def data_or_contest(data: Data, settings: Settings) -> tuple[Dataset, Contest | 
 def inputs_of(dataset: Dataset, contest: Contest | None, settings: Settings) -> list[Path]:
     """Every file that an output must not replace."""
     return [*dataset.files, *(contest.own_files() if contest else []), *filter(None, [settings.source])]
+
+
+def check_table_path(path: Path, inputs: list[Path], endings: tuple[str, ...] = TABLE_FORMATS) -> None:
+    """Refuses, before any long work, a name that cannot be written or that would replace a file that matters."""
+    table_format(path, endings)
+    refuse_overwriting(path, [*inputs, *contest_files_near(path)] if path.exists() else [])
 
 
 def run_folder(folder: Place | None, inputs: list[Path]) -> AbstractContextManager[Path | None]:

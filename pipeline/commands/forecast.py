@@ -5,14 +5,23 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.commands.arguments import Day, Place, checked_horizon, data_or_contest, day_of, inputs_of, run_folder
+from pipeline.commands.arguments import (
+    Day,
+    Place,
+    check_table_path,
+    checked_horizon,
+    data_or_contest,
+    day_of,
+    inputs_of,
+    run_folder,
+)
 from pipeline.commands.keeping import finish, run_of
-from pipeline.commands.telling import tell_about_data, tell_about_forecasts
+from pipeline.commands.telling import tell_about_data, tell_about_forecasts, tell_about_review
 from pipeline.contests.base import Contest
 from pipeline.data.dataset import Data, Dataset
 from pipeline.data.panel import Panel
 from pipeline.forecasting.step import Lineup, Round, forecast_round
-from pipeline.outputs import refuse_overwriting, table_bytes, table_format
+from pipeline.outputs import table_bytes, table_format
 from pipeline.parallel import with_spinner, worker_count
 from pipeline.runs import Run
 from pipeline.settings import Config, load_settings
@@ -35,18 +44,17 @@ def forecast(
     (644, 7)
     """
     settings, horizon = load_settings(config, **options), checked_horizon(horizon)
-    ending = table_format(Path(out)) if out else ""
     dataset, contest = data_or_contest(data, settings)
     inputs = inputs_of(dataset, contest, settings)
     if out:
-        refuse_overwriting(Path(out), inputs)
+        check_table_path(Path(out), inputs)
     origin = day_of(as_of, "--as-of") or dataset.archive.next_origin
     asked = Round(origin, horizon, tuple(dataset.targets(settings.target)), settings.quantiles)
     lineup = Lineup.of(settings, dataset)
     with run_folder(run, inputs) as folder:
         made = forecast_once("forecast", dataset, contest, asked, lineup)
         table = made.tables["forecasts"]
-        finish(made, folder, {Path(out): table_bytes(table, ending)} if out else {})
+        finish(made, folder, {Path(out): table_bytes(table, table_format(Path(out)))} if out else {})
     return table
 
 
@@ -61,4 +69,5 @@ def forecast_once(command: str, dataset: Dataset, contest: Contest | None, asked
     with with_spinner("Forecasting"):
         forecasts = forecast_round(panel, asked, lineup, worker_count(lineup.settings), review=True)
     tell_about_forecasts(forecasts, lineup, dataset)
+    tell_about_review(forecasts.review, dataset)
     return run_of(command, dataset, contest, [asked], lineup, forecasts, repairs)

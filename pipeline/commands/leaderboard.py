@@ -6,14 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.commands.arguments import Day, Place, day_of, inputs_of
+from pipeline.commands.arguments import Day, Place, check_table_path, day_of, inputs_of
 from pipeline.contests import open_contest
-from pipeline.contests.base import TABLE_ENDINGS, Contest, find_table
+from pipeline.contests.base import Contest
 from pipeline.contests.board import among_published, rank
+from pipeline.contests.folder import TABLE_ENDINGS, find_table
 from pipeline.data.table import Source
 from pipeline.evaluation.ranking import breakdown
 from pipeline.messages import UserError
-from pipeline.outputs import refuse_overwriting, spreadsheet_bytes, write_whole
+from pipeline.outputs import spreadsheet_bytes, write_whole
 from pipeline.runs import RECORD, open_run
 from pipeline.settings import Config, load_settings
 
@@ -42,7 +43,7 @@ def leaderboard(
     sources = [entries] if isinstance(entries, str | Path | pd.DataFrame) else list(entries)
     if out:
         given = [path for source in sources if not isinstance(source, pd.DataFrame) for path in _files(Path(source))]
-        refuse_overwriting(Path(out), [*inputs_of(opened.dataset, opened, opened.settings), *given])
+        check_table_path(Path(out), [*inputs_of(opened.dataset, opened, opened.settings), *given], (".csv",))
     if not sources and opened.published_scores() and not find_table(opened.folder, "truth"):
         table = among_published(pd.DataFrame(), opened)
     else:
@@ -59,13 +60,17 @@ def leaderboard(
 
 
 def _files(path: Path) -> list[Path]:
-    return sorted(file for file in path.rglob("*") if file.name.endswith(TABLE_ENDINGS)) if path.is_dir() else [path]
+    return (
+        sorted(file for file in path.rglob("*") if file.name.lower().endswith(TABLE_ENDINGS))
+        if path.is_dir()
+        else [path]
+    )
 
 
 def _read(source: Source, contest: Contest, notes: dict[str, str]) -> pd.DataFrame:
     """The entry's forecast table. What its run says about it is added to `notes`."""
     if isinstance(source, pd.DataFrame):
-        return source
+        return contest.read_entry(source)
     if (Path(source) / RECORD).is_file():
         run = open_run(source)
         notes.update(run.record["caveats"])

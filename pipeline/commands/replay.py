@@ -8,7 +8,7 @@ from pipeline.commands.arguments import Day, Place, day_of, inputs_of, run_folde
 from pipeline.commands.backtest import forecast_all
 from pipeline.commands.keeping import finish
 from pipeline.contests import open_contest
-from pipeline.contests.board import rank
+from pipeline.contests.board import rank, scored_truth
 from pipeline.forecasting.step import Lineup
 from pipeline.settings import Config, load_settings
 
@@ -27,10 +27,11 @@ def replay(
     opened = open_contest(contest, settings)
     dataset, rounds = opened.dataset, opened.rounds_between(day_of(start, "--from"), day_of(end, "--to"))
     lineup = Lineup.of(settings, dataset)
-    opened.truth(rounds)  # fails before the long part if there is nothing to score against
+    scored_truth(opened, rounds)  # fails before the long part if there is nothing to score against
     with run_folder(out, inputs_of(dataset, opened, settings)) as folder:
         forecasts, run = forecast_all("replay", dataset, rounds, lineup, folder, opened)
-        board = rank(opened, rounds, [forecasts.table], run.record["caveats"])
+        run.tables["forecasts"] = opened.as_handed_in(forecasts.table)
+        board = rank(opened, rounds, [run.tables["forecasts"]], run.record["caveats"])
         run.record.update(metric=opened.metric, baseline=board.baseline)
         run.tables.update(scores=board.scores, standings=board.standings, truth=board.truth, rivals=board.rivals)
         finish(run, folder, {})

@@ -7,14 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.commands.arguments import Day, Place, day_of, inputs_of, run_folder
+from pipeline.commands.arguments import Day, Place, check_table_path, day_of, inputs_of, run_folder
 from pipeline.commands.forecast import forecast_once
 from pipeline.commands.keeping import finish
 from pipeline.contests import open_contest
 from pipeline.contests.base import Contest
 from pipeline.forecasting.step import Lineup
 from pipeline.messages import UserError, some
-from pipeline.outputs import refuse_overwriting, table_format, write_whole
+from pipeline.outputs import TABLE_FORMATS, write_whole
 from pipeline.settings import Config, load_settings
 
 
@@ -36,11 +36,13 @@ def submit(
     opened = open_contest(contest, settings)
     inputs = inputs_of(opened.dataset, opened, settings)
     if out and opened.kind != "hub":
-        table_format(Path(out))
-        refuse_overwriting(Path(out), inputs)
+        check_table_path(Path(out), inputs)
+    elif out and (Path(out).is_file() or Path(out).name.endswith(TABLE_FORMATS)):
+        raise UserError(f"{out}: for a hub, --out is the folder that is to hold model-output/, such as the clone.")
     asked, lineup = opened.round_on(day_of(round, "--round")), Lineup.of(settings, opened.dataset)
     with run_folder(run, inputs) as folder:
         made = forecast_once("submit", opened.dataset, opened, asked, lineup)
+        made.tables["forecasts"] = opened.as_handed_in(made.tables["forecasts"])
         submission = opened.submission(made.tables["forecasts"], asked)
         files = opened.files(submission, next(iter(lineup.models)), asked, Path(out)) if out else {}
         if files:

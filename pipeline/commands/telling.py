@@ -5,11 +5,12 @@ import pandas as pd
 from pipeline.data.archive import DAY
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
+from pipeline.forecasting.overrides import refuse_unused
 from pipeline.forecasting.review import repairs_made
 from pipeline.forecasting.step import Forecasts, Lineup, Round, conditional
 from pipeline.messages import UserError, counted, log, some
 
-REVIEWED_ALOUD = 8
+REVIEWED_ALOUD = 10
 REPAIRS_ALOUD = 3
 
 
@@ -40,31 +41,33 @@ def tell_about_data(panel: Panel, targets: list[str]) -> pd.DataFrame:
 def tell_about_forecasts(forecasts: Forecasts, lineup: Lineup, dataset: Dataset) -> None:
     for (model, reason), rows in forecasts.fallbacks.groupby(["model", "reason"]):
         log.warning("%s gave the baseline for %s: %s.", model, some(rows["region"].unique()), reason)
-    for edit in lineup.overrides:
-        rows = forecasts.unedited[forecasts.unedited["region"] == edit.region]
-        if rows.empty or (edit.date is not None and edit.date not in set(rows["date"])):
-            raise UserError(
-                f"The '{edit.action}' override for {edit.region} names a target or date that is not forecast."
-            )
     if lineup.overrides:
-        log.info("Edited by hand: %s.", some(dict.fromkeys(edit.region for edit in lineup.overrides)))
-    if "reason" not in forecasts.review:
-        return
-    review, names = largest_first(forecasts.review), region_names(dataset)
+        refuse_unused(lineup.overrides, forecasts.table)
+        names = region_names(dataset)
+        log.info("Edited by hand: %s.", some(dict.fromkeys(names[edit.region] for edit in lineup.overrides)))
+
+
+def tell_about_review(review: pd.DataFrame, dataset: Dataset) -> None:
+    names = region_names(dataset)
     log.info("To review: %s.", counted(len(review), "forecast") if len(review) else "nothing stands out")
-    for row in review.head(REVIEWED_ALOUD).itertuples():
+    for row in largest_first(review).head(REVIEWED_ALOUD).itertuples():
         log.info("  %s, %s: %s", names[row.region], row.target, row.reason)
+    if len(review) > REVIEWED_ALOUD:
+        log.info("  The rest are in the run's review.csv and report.")
 
 
 def caveats(lineup: Lineup, rounds: list[Round], step: int) -> dict[str, str]:
     """What standings must say beside each of our models."""
-    notes = ["edited by hand"] if lineup.overrides else []
-    if tuned := lineup.settings.tuned_on:
-        last = rounds[-1].origin + (rounds[-1].horizon * step - 1) * DAY
-        if rounds[0].origin.date() <= tuned.end and last.date() >= tuned.start:
-            notes.append(f"tuned on {tuned.start} to {tuned.end}, which overlaps these rounds")
-    seen = dict.fromkeys(conditional(lineup.models), ("saw future covariates, so not ranked",))
-    return {name: "; ".join([*notes, *seen.get(name, ())]) for name in lineup.models}
+    tuned, last = lineup.settings.tuned_on, rounds[-1].origin + (rounds[-1].horizon * step - 1) * DAY
+    notes: dict[str, list[str]] = {name: [] for name in lineup.models}
+    for name, own in notes.items():
+        if lineup.edits_of(name):
+            own.append("edited by hand")
+        if tuned and name != "baseline" and rounds[0].origin.date() <= tuned.end and last.date() >= tuned.start:
+            own.append(f"tuned on {tuned.start} to {tuned.end}, which overlaps these rounds")
+        if conditional([name]):
+            own.append("saw future covariates, so not ranked")
+    return {name: "; ".join(own) for name, own in notes.items()}
 
 
 def largest_first(review: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from pipeline.contests.base import Contest, find_table
+from pipeline.contests.base import Contest
+from pipeline.contests.folder import find_table
 from pipeline.contests.hub.contest import HubContest
 from pipeline.contests.table import TableContest
 from pipeline.contests.template import TemplateContest
@@ -10,14 +11,23 @@ from pipeline.messages import UserError
 from pipeline.settings import Settings
 
 
-def open_contest(folder: str | Path, settings: Settings | None = None) -> Contest:
-    folder, settings = Path(folder), settings or Settings()
+def _kind_of(folder: Path) -> type[Contest] | None:
     if (folder / "hub-config" / "tasks.json").is_file():
-        return HubContest(folder, settings)
+        return HubContest
     if find_table(folder, "train"):
-        return TemplateContest(folder, settings)
-    if find_table(folder, "observations"):
-        return TableContest(folder, settings)
-    if not folder.is_dir():
+        return TemplateContest
+    return TableContest if find_table(folder, "observations") else None
+
+
+def open_contest(folder: str | Path, settings: Settings | None = None) -> Contest:
+    if not (folder := Path(folder)).is_dir():
         raise UserError(f"{folder}: no such folder.")
-    raise UserError(f"{folder} is not a contest: it has no hub-config/tasks.json, train.csv or observations.csv.")
+    if (kind := _kind_of(folder)) is None:
+        raise UserError(f"{folder} is not a contest: it has no hub-config/tasks.json, train.csv or observations.csv.")
+    return kind(folder, settings or Settings())
+
+
+def contest_files_near(path: Path) -> list[Path]:
+    """The files of any contest that `path` lies in."""
+    folders = path.resolve().parents[:3]
+    return [file for folder in folders if (kind := _kind_of(folder)) for file in kind(folder, Settings()).own_files()]

@@ -8,12 +8,15 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.contests.faults import Fault
-from pipeline.data.dataset import Dataset, target_named
+from pipeline.contests.folder import TEMPLATE_NAMES, entry_files, find_table, is_forecast_table, read_forecast_table
+from pipeline.data.dataset import Dataset
+from pipeline.data.ids import respelt
+from pipeline.data.table import Source, Table
+from pipeline.evaluation.scores import score_cells
 from pipeline.forecasting.step import Round
+from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError, some
 from pipeline.settings import Metric, Section, Settings, read_toml, validated
-
-TABLE_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".tsv")
 
 
 class Rules(Section):
@@ -23,11 +26,6 @@ class Rules(Section):
     scored_targets: list[str] | None = None
     scored_regions: re.Pattern[str] | None = None
     baseline: str | None = None
-
-
-def find_table(folder: Path, *stems: str) -> Path | None:
-    files = {path.name.lower(): path for path in folder.glob("*") if path.is_file()}
-    return next((files[stem + end] for stem in stems for end in TABLE_ENDINGS if stem + end in files), None)
 
 
 class Contest(ABC):
@@ -70,8 +68,8 @@ class Contest(ABC):
         """The real teams' forecast tables for these rounds."""
 
     @abstractmethod
-    def read_entry(self, path: Path) -> pd.DataFrame:
-        """A file in the contest's own format, as a forecast table."""
+    def entry_in(self, table: Table) -> pd.DataFrame:
+        """A table in the contest's own format, as a forecast table."""
 
     @abstractmethod
     def submission(self, forecasts: pd.DataFrame, asked: Round) -> pd.DataFrame:
@@ -89,6 +87,23 @@ class Contest(ABC):
         """The entry that scores are relative to, if it is not our own baseline."""
         return self.rules.baseline
 
+    def read_entry(self, source: Source) -> pd.DataFrame:
+        """A forecast table, or a file in the contest's own format."""
+        table = Table.read(source, self.settings)
+        return self.in_our_spelling(read_forecast_table(table) if is_forecast_table(table) else self.entry_in(table))
+
+    def in_our_spelling(self, cells: pd.DataFrame) -> pd.DataFrame:
+        archive = self.dataset.archive
+        targets = respelt(cells["target"], pd.Index(archive.targets))
+        return cells.assign(region=respelt(cells["region"], archive.regions), target=targets)
+
+    def as_handed_in(self, forecasts: pd.DataFrame) -> pd.DataFrame:
+        """A forecast table with the values that its submissions would hold."""
+        return forecasts
+
+    def score(self, entry: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
+        return score_cells(entry, truth, self.scored_levels)
+
     def published_scores(self) -> list[float]:
         """The real teams' final scores, where their forecasts are not to be had."""
         return []
@@ -102,9 +117,9 @@ class Contest(ABC):
 
     def own_files(self) -> list[Path]:
         """Files that no output may replace."""
-        stems = "train test submission sample_submission observations entries truth regions private_leaderboard"
-        tables = (find_table(self.folder, stem) for stem in stems.split())
-        return [*filter(None, tables), self.folder / "contest.toml", *(self.folder / "entries").glob("*")]
+        stems = ("train", "test", "observations", "entries", "truth", "regions", "private_leaderboard")
+        tables = [find_table(self.folder, *TEMPLATE_NAMES), *(find_table(self.folder, stem) for stem in stems)]
+        return [*filter(None, tables), self.folder / "contest.toml", *entry_files(self.folder)]
 
     def round_on(self, origin: pd.Timestamp | None) -> Round:
         """That day's round, or else the newest."""
@@ -123,6 +138,13 @@ class Contest(ABC):
             raise UserError(f"{self.name} has no round in those dates. Its rounds with data run from {span}.")
         return chosen if start or end else self.contested(chosen)
 
+    def horizon_to(self, last: pd.Timestamp, origin: pd.Timestamp) -> int:
+        fix = "Check the dates that the contest asks for."
+        refuse_past(
+            MAX_HORIZON_DAYS, (last - origin).days, f"{self.name}: days from {origin.date()} to {last.date()}", fix
+        )
+        return (last - origin).days // self.dataset.step + 1
+
     def scores_region(self, region: str) -> bool:
         return self.rules.scored_regions is None or bool(self.rules.scored_regions.search(region))
 
@@ -130,6 +152,5 @@ class Contest(ABC):
         """The cells that count."""
         keep = truth["region"].isin([region for region in truth["region"].unique() if self.scores_region(region)])
         if self.rules.scored_targets is not None:
-            targets = list(truth["target"].unique())
-            keep &= truth["target"].isin([target_named(name, targets) for name in self.rules.scored_targets])
+            keep &= truth["target"].isin(self.dataset.targets(self.rules.scored_targets))
         return self.with_weights(truth[keep].reset_index(drop=True))

@@ -7,7 +7,6 @@ import pandas as pd
 
 from pipeline.contests.base import Contest
 from pipeline.evaluation.ranking import gap_to_rival, standings
-from pipeline.evaluation.scores import score_cells
 from pipeline.forecasting.rounds import forecast_rounds
 from pipeline.forecasting.step import Lineup, Round, conditional
 from pipeline.messages import UserError, log, suggestion
@@ -26,11 +25,16 @@ class Board:
     """The forecasts of the baseline and of the best rival."""
 
 
-def rank(contest: Contest, rounds: list[Round], ours: list[pd.DataFrame], notes: dict[str, str]) -> Board:
-    """`notes` are what the standings must say beside our entries."""
-    truth, baseline = contest.scored(contest.truth(rounds)), contest.baseline or "baseline"
+def scored_truth(contest: Contest, rounds: list[Round]) -> pd.DataFrame:
+    truth = contest.scored(contest.truth(rounds))
     if truth.empty:
         raise UserError(f"{contest.name} has no truth yet for these rounds, so nothing can be ranked.")
+    return truth
+
+
+def rank(contest: Contest, rounds: list[Round], ours: list[pd.DataFrame], notes: dict[str, str]) -> Board:
+    """`notes` are what the standings must say beside our entries."""
+    truth, baseline = scored_truth(contest, rounds), contest.baseline or "baseline"
     rivals = [entry for entry in contest.entries(rounds) if len(entry)]
     taken = {name for entry in rivals for name in entry["model"].unique()}
     ours = [_renamed_apart(entry, taken) for entry in ours]
@@ -44,11 +48,9 @@ def rank(contest: Contest, rounds: list[Round], ours: list[pd.DataFrame], notes:
         lineup = Lineup.of(
             contest.settings.model_copy(update={"model": ["baseline"], "overrides": None}), contest.dataset
         )
-        rivals.append(forecast_rounds(contest.dataset, rounds, lineup).table)
+        rivals.append(contest.as_handed_in(forecast_rounds(contest.dataset, rounds, lineup).table))
         unplaced.append(baseline)
-    scores = pd.concat(
-        [score_cells(entry, truth, contest.scored_levels) for entry in (*rivals, *ours)], ignore_index=True
-    )
+    scores = pd.concat([contest.score(entry, truth) for entry in (*rivals, *ours)], ignore_index=True)
     scores = scores.astype({"model": "category", "region": "category", "target": "category"})
     for name in set(our_names) - set(scores["model"]):
         raise UserError(f"'{name}' forecasts none of the cells that {contest.name} scores in these rounds.")

@@ -8,8 +8,9 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.data.archive import Archive
-from pipeline.data.covariates import comparable, respelt
-from pipeline.data.roles import TARGET_NAMES, VALUE_NAMES, date_column, region_columns, region_ids
+from pipeline.data.headers import TARGET_NAMES, VALUE_NAMES, date_column
+from pipeline.data.ids import comparable, respelt
+from pipeline.data.places import region_columns, region_ids
 from pipeline.data.table import Table, simplified
 from pipeline.messages import UserError, some
 from pipeline.settings import Settings
@@ -93,7 +94,8 @@ def _described(table: Table, among: list[str], archive: Archive, settings: Setti
     date = table.require(settings.date_column or date_column(table) or "date")
     target, weight, level = table.find(*TARGET_NAMES), table.find("weight"), table.find("quantile")
     columns = [table.require(name) for name in settings.region_column]
-    columns = columns or region_columns(table, [column for column in among if column not in (date, target)])
+    keys = [column for column in (date, target, level) if column is not None]
+    columns = columns or region_columns(table, [column for column in among if column not in keys], keys)
     regions = respelt(pd.Series(region_ids(table, columns)), archive.regions).astype(str)
     if len(unknown := pd.Index(regions.unique()).difference(archive.regions)):
         raise UserError(f"{table.name}: the training file has no values for {some(unknown)}. Add them, even as zeros.")

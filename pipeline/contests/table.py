@@ -4,49 +4,18 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from pipeline.contests.base import TABLE_ENDINGS, Contest, find_table
+from pipeline.contests.base import Contest
 from pipeline.contests.faults import Fault, crossing_faults, fault_in, named_tasks
-from pipeline.data.archive import DAY
-from pipeline.data.covariates import respelt
+from pipeline.contests.folder import entry_files, find_table, read_cell_values, read_forecast_table
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.table import Table
 from pipeline.evaluation.scores import CELL, with_horizon
-from pipeline.forecasting.outlook import COLUMNS
 from pipeline.forecasting.step import Round
-from pipeline.messages import UserError, counted
+from pipeline.messages import UserError, counted, some
 from pipeline.outputs import table_bytes, table_format
 from pipeline.settings import Metric
-
-
-def _cells(table: Table) -> pd.DataFrame:
-    texts = {name: table.text(table.require(name)) for name in ("region", "target")}
-    dates = {name: table.dates(table.require(name)) for name in ("origin", "date")}
-    return pd.DataFrame(texts | dates | {"value": table.numbers(table.require("value"))}, table.cells.index)
-
-
-def is_forecast_table(table: Table) -> bool:
-    return all(table.find(name) for name in CELL)
-
-
-def read_forecast_table(table: Table) -> pd.DataFrame:
-    """Without a `model` column the file's name is the model's, and without `quantile` all are medians."""
-    model, level = table.find("model"), table.find("quantile")
-    return _cells(table).assign(
-        model=table.text(model) if model else entry_name(Path(table.name)),
-        quantile=np.nan_to_num(table.numbers(level), nan=0.5) if level else 0.5,
-    )[COLUMNS]
-
-
-def entry_name(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
-
-
-def entry_files(folder: Path) -> list[Path]:
-    files = sorted((folder / "entries").glob("[!.~]*"))
-    return [path for path in files if path.name.lower().endswith(TABLE_ENDINGS)]
 
 
 class TableContest(Contest):
@@ -59,13 +28,20 @@ class TableContest(Contest):
 
     @cached_property
     def dataset(self) -> Dataset:
+        if self.settings.weekly:
+            raise UserError(f"{self.name}'s truth fixes its dates and what they count. Drop --weekly.")
         return load_dataset(self._file("observations"), self.settings, find_table(self.folder, "regions"))
 
     @cached_property
     def _truth(self) -> pd.DataFrame:
-        truth = _cells(Table.read(self._file("truth"), self.settings)).rename(columns={"value": "truth"})
-        truth = truth.assign(region=respelt(truth["region"], self.dataset.archive.regions))
-        truth = truth.astype({"region": str, "target": str}).drop_duplicates()
+        cells = self.in_our_spelling(read_cell_values(Table.read(self._file("truth"), self.settings)))
+        truth = cells.rename(columns={"value": "truth"}).astype({"region": str, "target": str}).drop_duplicates()
+        if self.settings.target:
+            truth = truth[truth["target"].isin(self.dataset.targets(self.settings.target))]
+        if truth.empty:
+            raise UserError(f"{self.name} does not ask for {some(self.settings.target)}. Drop --target.")
+        if len(early := truth[truth["date"] < truth["origin"]]):
+            raise UserError(f"{self._file('truth')}, row {early.index[0]}: the date is before the origin.")
         if len(twice := truth[truth.duplicated(CELL)]):
             raise UserError(f"{self._file('truth')}, row {twice.index[0]}: a second value for the same cell.")
         return truth
@@ -96,7 +72,7 @@ class TableContest(Contest):
         levels = tuple(sorted({*self.settings.quantiles, *self.scored_levels}))
         rounds = []
         for origin, cells in self._truth.groupby("origin"):
-            horizon = (cells["date"].max() - origin) // (self.dataset.step * DAY) + 1
+            horizon = self.horizon_to(cells["date"].max(), origin)
             targets, regions, dates = (tuple(sorted(cells[key].unique())) for key in ("target", "region", "date"))
             rounds.append(Round(origin, horizon, targets, levels, regions, dates))
         return rounds
@@ -108,9 +84,8 @@ class TableContest(Contest):
     def entries(self, rounds: list[Round]) -> list[pd.DataFrame]:
         return [entry[entry["origin"].isin([asked.origin for asked in rounds])] for entry in self._entries]
 
-    def read_entry(self, path: Path) -> pd.DataFrame:
-        entry = read_forecast_table(Table.read(path, self.settings))
-        return entry.assign(region=respelt(entry["region"], self.dataset.archive.regions))
+    def entry_in(self, table: Table) -> pd.DataFrame:
+        return read_forecast_table(table)
 
     def submission(self, forecasts: pd.DataFrame, asked: Round) -> pd.DataFrame:
         return forecasts

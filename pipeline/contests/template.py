@@ -8,12 +8,18 @@ import numpy as np
 import pandas as pd
 
 from features.windows import carry_forward
-from pipeline.contests.base import Contest, find_table
-from pipeline.contests.faults import Fault, column_faults, crossing_faults, fault_in, read_as_judged, strict_numbers
+from pipeline.contests.base import Contest
+from pipeline.contests.faults import (
+    Fault,
+    column_faults,
+    crossing_faults,
+    fault_in,
+    named_tasks,
+    read_as_judged,
+    strict_numbers,
+)
+from pipeline.contests.folder import TEMPLATE_NAMES, entry_files, entry_name, find_table
 from pipeline.contests.form import Form, read_form
-from pipeline.contests.table import entry_files, entry_name, is_forecast_table, read_forecast_table
-from pipeline.data.archive import DAY
-from pipeline.data.covariates import respelt
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.observations import read_observations
 from pipeline.data.panel import Panel
@@ -38,7 +44,7 @@ class TemplateContest(Contest):
 
     @cached_property
     def form(self) -> Form:
-        template = find_table(self.folder, "submission", "sample_submission")
+        template = find_table(self.folder, *TEMPLATE_NAMES)
         if template is None:
             raise UserError(f"{self.folder} has no submission.csv or sample_submission.csv to fill in.")
         return read_form(template, find_table(self.folder, "test"), self.dataset.archive, self.settings)
@@ -57,7 +63,7 @@ class TemplateContest(Contest):
 
     def rounds(self) -> list[Round]:
         cells = self.form.cells
-        horizon = (cells["date"].max() - self._origin) // (self.dataset.step * DAY) + 1
+        horizon = self.horizon_to(cells["date"].max(), self._origin)
         if horizon < 1:
             raise UserError(f"{self.name}: the training file already covers every date that the template asks for.")
         levels = self.settings.quantiles if self.scored_levels == (0.5,) else sorted({*self.scored_levels, 0.5})
@@ -69,7 +75,7 @@ class TemplateContest(Contest):
             raise UserError(f"{self.folder} has no truth.csv to score against. Use `backtest` for an estimate.")
         rows = read_observations([Table.read(path, self.settings)], self.settings)[0].rows
         rows = rows[rows["date"] >= self._origin].astype({"region": str, "target": str})
-        truth = rows.assign(origin=self._origin, region=respelt(rows["region"], self.dataset.archive.regions))
+        truth = self.in_our_spelling(rows.assign(origin=self._origin))
         return with_horizon(truth.drop(columns="as_of").rename(columns={"value": "truth"}), self.dataset.step)
 
     def with_weights(self, truth: pd.DataFrame) -> pd.DataFrame:
@@ -85,12 +91,9 @@ class TemplateContest(Contest):
         table = Table.read(path, self.settings)
         return sorted(table.numbers(table.require("score")).tolist())
 
-    def read_entry(self, path: Path) -> pd.DataFrame:
-        table = Table.read(path, self.settings)
-        if is_forecast_table(table):
-            return read_forecast_table(table)
-        values = self.form.values_in(table)
-        return self.form.cells.assign(model=entry_name(path), origin=self._origin, value=values)[COLUMNS].dropna()
+    def entry_in(self, table: Table) -> pd.DataFrame:
+        values, model = self.form.values_in(table), entry_name(Path(table.name))
+        return self.form.cells.assign(model=model, origin=self._origin, value=values)[COLUMNS].dropna()
 
     def submission(self, forecasts: pd.DataFrame, asked: Round) -> pd.DataFrame:
         key, cells = ["region", "target", "date", "quantile"], self.form.cells
@@ -101,6 +104,11 @@ class TemplateContest(Contest):
             known = np.nan_to_num(carry_forward(panel.series[str(target)].reported))
             dates = np.maximum(panel.dates.searchsorted(past["date"], side="right") - 1, 0)
             values[past.index] = np.maximum(known[panel.regions.get_indexer(past["region"]), dates], 0)
+        if len(blank := cells.loc[np.isnan(values), key[:3]]):
+            raise UserError(
+                f"{self.name}: the training file gives no way to forecast {named_tasks(blank)}. "
+                "Each region needs a value of each target, and weekly dates must keep their weekday."
+            )
         return self.form.filled(values)
 
     def files(self, submission: pd.DataFrame, model: str, asked: Round, out: Path) -> dict[Path, bytes]:

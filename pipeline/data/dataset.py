@@ -8,6 +8,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from pipeline.data.archive import Archive
+from pipeline.data.covariate_tables import with_covariates
 from pipeline.data.covariates import Covariates
 from pipeline.data.observations import read_observations
 from pipeline.data.table import Source, Table, simplified
@@ -63,7 +64,7 @@ def load_dataset(data: Data, settings: Settings, region_facts: Path | None = Non
     extras = [region_facts] if region_facts else []
     covariates = Covariates(facts)
     for source in (*extras, *settings.covariates):
-        covariates = covariates.joined(Table.read(source, settings), archive.regions, settings.known_ahead)
+        covariates = with_covariates(covariates, Table.read(source, settings), archive.regions, settings.known_ahead)
     for name in settings.known_ahead:
         if name not in covariates.dated:
             raise UserError(f"--known-ahead: no dated covariate '{name}'. {suggestion(name, covariates.dated)}")

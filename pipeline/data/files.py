@@ -1,8 +1,9 @@
-"""Opens CSV, Excel and Parquet files as grids of cells, with the header found and rows numbered."""
+"""Opens CSV, Excel and Parquet files as grids of cells, with their rows numbered."""
 
 import csv
 import gzip
 import io
+import warnings
 import zipfile
 import zlib
 from collections import Counter
@@ -14,13 +15,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.data.layout import ROWS_SEARCHED_FOR_HEADER, table_in
 from pipeline.limits import MAX_FILE_BYTES, MAX_ROWS, refuse_past
 from pipeline.messages import UserError
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251"]
 SEPARATORS = ",;\t|"
-ROWS_SEARCHED_FOR_HEADER = 60
 TOO_BIG = "Split the file, or keep only the regions and dates that you need."
+DAMAGE = (pa.ArrowException, zipfile.BadZipFile, zlib.error, csv.Error, OSError, EOFError, KeyError, SyntaxError)
 
 
 def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
@@ -38,8 +40,8 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
                 raise UserError(f"{path}: save this workbook as .xlsx or CSV.")
             case _:
                 return _read_text(path)
-    except (pa.ArrowException, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, csv.Error) as error:
-        raise UserError(f"{path}: damaged, or not a {path.suffix} file ({error}).") from None
+    except DAMAGE as error:
+        raise UserError(f"{path}: cannot be read as a {path.suffix} file ({error}).") from None
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -56,11 +58,16 @@ def numbered(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_workbook(path: Path) -> pd.DataFrame:
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
+    with zipfile.ZipFile(path) as parts:
+        refuse_past(MAX_FILE_BYTES, sum(part.file_size for part in parts.filelist), f"{path}: bytes unpacked", TOO_BIG)
+    # openpyxl warns of styles and extensions that it drops, none of which is a cell.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
     tables = {name: sheet for name, sheet in sheets.items() if sheet.shape[1] > 1 and len(sheet) > 1}
     if len(tables) != 1:
         raise UserError(f"{path}: expected one sheet with a table, found {list(tables)}. Save it on its own.")
-    return _below_header(path, *tables.values())
+    (sheet,) = tables.values()
+    return table_in(numbered(sheet.replace(" 00:00:00$", "", regex=True)), path)
 
 
 def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
@@ -71,7 +78,7 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
     decoded = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
     if decoded is None:
         raise UserError(f"{path}: not a text file. Save it as UTF-8 CSV.")
-    text = io.StringIO(str(decoded), newline=None)
+    text = io.TextIOWrapper(io.BytesIO(str(decoded).encode()), encoding="utf-8")
     top = list(islice(text, ROWS_SEARCHED_FOR_HEADER))
     separator = max(SEPARATORS, key=lambda candidate: _regularity(top, candidate))
     width = max(_widths(top, separator), default=1)
@@ -89,7 +96,7 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
     except pd.errors.ParserError as error:
         cause = str(error).split("C error: ")[-1].strip()
         raise UserError(f"{path}: {cause}. Put quotes round cells that hold a '{separator}'.") from None
-    return _below_header(path, cells), separator
+    return table_in(numbered(cells), path), separator
 
 
 def _widths(lines: list[str], separator: str) -> list[int]:
@@ -100,22 +107,3 @@ def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
     """How many lines the separator cuts into the same number of cells, and that number."""
     widths = Counter(width for width in _widths(lines, separator) if width > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
-
-
-def _below_header(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    cells = numbered(cells.fillna("").apply(lambda column: column.astype(str).str.strip()))
-    filled = cells.ne("")
-    filled = filled.loc[filled.any(axis=1), filled.any(axis=0)]
-    cells = cells.loc[filled.index, filled.columns]
-    if len(cells) < 2 or cells.shape[1] < 2:
-        raise UserError(f"{path}: no table found. It needs a header and a row, with two or more columns.")
-    # A title leaves the usual columns empty. Only an index column, which comes first, may lack a name.
-    top = filled.iloc[:ROWS_SEARCHED_FOR_HEADER, 1:]
-    top = top[top.any(axis=1)]
-    header_row = top.loc[:, top.mean() >= 0.5].all(axis=1).idxmax()
-    header, body = cells.loc[header_row], cells.loc[header_row + 1 :]
-    unnamed = filled.loc[header_row + 1 :, header.eq("")].drop(columns=cells.columns[0], errors="ignore")
-    if unnamed.any(axis=None):
-        row = unnamed.any(axis=1).idxmax()
-        raise UserError(f"{path}, row {row}: more cells than the header names. Quote cells that hold a comma.")
-    return body[body.ne(header).any(axis=1)].set_axis(header.to_list(), axis=1)

@@ -1,10 +1,9 @@
 """Tells running totals from new counts, and counts from rates."""
 
-import re
-
 import numpy as np
 
-from features.windows import Array, carry_forward
+from features.windows import Array, carry_forward, rolling_max
+from pipeline.data.table import words_of
 from pipeline.settings import Kind
 
 TYPICAL_COUNT = 100
@@ -13,18 +12,22 @@ FEWEST_WEEKLY_RISES = 8
 
 def infer_kind(name: str, values: Array, step: int) -> Kind:
     """By the target's name if it says, and otherwise by whether the values hardly ever fall."""
-    words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    words = set(words_of(name))
     if words & {"cum", "cumulative"}:
         return "total"
     if words & {"new", "inc", "incident", "incidence", "daily", "day", "increase"}:
         return "new"
-    moves = np.diff(carry_forward(values), axis=1)
+    held = carry_forward(values)
+    moves = np.diff(held, axis=1)
     rises, falls = moves[moves > 0], -moves[moves < 0]
     # A few rising weeks are what the start of any wave looks like.
     if len(rises) < (FEWEST_WEEKLY_RISES if step == 7 else 1):
         return "new"
-    one_small_fall = len(falls) == 1 and falls.sum() < 0.2 * rises.sum()
-    return "total" if len(falls) < 0.12 * len(rises) or one_small_fall else "new"
+    # A total soon makes good a large fall, unless it is a blank written as zero. A wave past its peak does not.
+    soon = rolling_max(held[:, ::-1], 7 // step + 1)[:, ::-1][:, 1:]
+    lasting = np.maximum(held[:, :-1] - soon, 0)[(moves < 0) & (soon > 0)]
+    hardly_falls = len(falls) < 0.12 * len(rises) or (len(falls) == 1 and falls.sum() < 0.2 * rises.sum())
+    return "total" if hardly_falls and lasting.sum() < 0.2 * rises.sum() else "new"
 
 
 def unit_of(values: Array) -> float:

@@ -9,6 +9,8 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–",
 _WHOLE = r"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})"
 _NUMBER = r"[+-]?(?:" + _WHOLE + r"(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?"
 _TIME_OF_DAY = r"(?i)[T ]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(Z|UTC|[+-]\d\d:?\d\d)?$"
+_MONTH_NAME = "(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_TYPOS_ARE_RARER_THAN = 20
 _SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
 
 
@@ -38,7 +40,7 @@ def read_dates(text: pd.Series, order: str) -> pd.DatetimeIndex:
     text = text.str.replace(_TIME_OF_DAY, "", regex=True).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     digits = text.str.replace(r"[-/. ]+", "-", regex=True).str.removesuffix("-")
     day_and_month = "%d-%m" if order == "dmy" else "%m-%d"
-    named_month = text.str.fullmatch(r"(?i).*\b[a-z]{3,9}\b.*") & text.str.count(r"\d+").eq(2)
+    named_month = text.str.contains(_MONTH_NAME) & text.str.count(r"\d+").eq(2)
     serial = text.where(text.str.fullmatch(r"[2-6]\d{4}")).astype(float)
     readings = [
         _parse(digits, r"\d{4}-\d\d?-\d\d?", "%Y-%m-%d"),
@@ -56,7 +58,47 @@ def _parse(text: pd.Series, shape: str, form: str) -> pd.Series:
     return pd.to_datetime(text.where(text.str.fullmatch(shape)), format=form, errors="coerce")
 
 
-def is_regular(dates: pd.DatetimeIndex) -> bool:
+def _is_regular(dates: pd.DatetimeIndex) -> bool:
     """Whether most dates are a day apart, or most a week apart."""
     gaps = np.diff(dates.dropna().unique().sort_values()) / np.timedelta64(1, "D")
     return len(gaps) > 0 and max(np.mean(gaps == 1), np.mean(gaps == 7)) > 0.5 and gaps.max() < 20
+
+
+def date_order_of(text: pd.Series, preferred: str | None) -> str | None:
+    """The order that reads more of these dates, or else that makes a regular series of them. None if both do."""
+    if not text.str.match(r"\d\d?[-/. ]+\d\d?[-/. ]").any():
+        return "dmy"
+    readings = {order: read_dates(text, order) for order in ("dmy", "mdy")}
+    unread = {order: np.sum(dates.isna() & ~is_missing(text)) for order, dates in readings.items()}
+    # One setting serves every file of a run, so it yields where a file can only be in the other order.
+    if preferred and (unread[preferred] == 0 or min(unread.values()) > 0):
+        return preferred
+    if unread["dmy"] != unread["mdy"] or readings["dmy"].equals(readings["mdy"]):
+        return min(unread, key=unread.__getitem__)
+    regular = [order for order, dates in readings.items() if _is_regular(dates)]
+    return regular[0] if len(regular) == 1 else None
+
+
+def decimal_mark_of(text: pd.Series, separator: str, preferred: str | None) -> str | None:
+    """The mark that these numbers show. None if it could as well be grouping thousands.
+
+    >>> [decimal_mark_of(pd.Series(text), ",", None) for text in (["1,5", "2"], ["950", "1,234"], ["1,234"])]
+    [',', '.', None]
+    """
+    point, comma = read_numbers(text, "."), read_numbers(text, ",")
+    either = np.isfinite(point) & np.isfinite(comma) & (point != comma)
+    only = {".": np.sum(np.isfinite(point) & np.isnan(comma)), ",": np.sum(np.isfinite(comma) & np.isnan(point))}
+    shown, has_comma = max(only, key=only.__getitem__), text[either].str.contains(",").any()
+    if preferred and (either.any() or only[preferred]):
+        return preferred
+    # One `12,34` among many like `1,234` is a typo, and must not turn them all into fractions.
+    could_be_typo = (shown == ",") == has_comma and either.sum() > _TYPOS_ARE_RARER_THAN * only[shown]
+    is_usual = separator == "," and not has_comma
+    if not either.any() or (only[shown] and (not could_be_typo or is_usual)):
+        return shown
+    if only[shown]:
+        return None
+    # Every mark is followed by three digits. Beside whole numbers in the hundreds it groups thousands.
+    if text.str.fullmatch(r"\d{3}").any():
+        return "." if has_comma and separator != ";" else None
+    return "." if is_usual else None

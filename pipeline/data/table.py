@@ -2,22 +2,32 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
 from features.windows import Array
 from pipeline.data.files import numbered, read_cells
-from pipeline.data.spellings import is_missing, is_regular, read_dates, read_numbers
+from pipeline.data.spellings import date_order_of, decimal_mark_of, is_missing, read_dates, read_numbers
 from pipeline.messages import UserError, some, suggestion
 from pipeline.settings import Settings
 
 Source: TypeAlias = str | Path | pd.DataFrame
+SUPPRESSED = r"(?i)[<>≤]=? ?\d+|suppressed"
+
+
+def words_of(name: str) -> list[str]:
+    """
+    >>> words_of("ConfirmedCases_7d")
+    ['confirmed', 'cases', 'd']
+    """
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def simplified(name: object) -> str:
@@ -32,6 +42,7 @@ class Table:
     separator: str = ","
     date_order: str | None = None
     decimal: str | None = None
+    _factorized: dict[str, tuple[NDArray[np.intp], pd.Series]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def read(cls, source: Source, settings: Settings | None = None) -> "Table":
@@ -67,41 +78,48 @@ class Table:
     def where(self, keep: NDArray[np.bool_]) -> "Table":
         return replace(self, cells=self.cells[keep])
 
+    def with_column(self, name: str, values: Any, instead_of: Sequence[str] = ()) -> "Table":
+        return replace(self, cells=self.cells.drop(columns=list(instead_of)).assign(**{name: values}))
+
     def fail(self, rows: NDArray[np.bool_], column: str, problem: str) -> NoReturn:
         first = self.cells[column][rows]
         raise UserError(f"{self.name}, row {first.index[0]}, column '{column}': '{first.iloc[0]}' {problem}")
 
     def _distinct(self, column: str) -> tuple[NDArray[np.intp], pd.Series]:
         """Parsing each distinct value once keeps ten million rows quick."""
-        codes, values = pd.factorize(self.cells[column], use_na_sentinel=False)
-        if values.dtype == "str":
-            return codes, pd.Series(values).fillna("").str.strip()
-        return codes, pd.Series([_as_text(value) for value in values], dtype=str)
+        if column not in self._factorized:
+            codes, values = pd.factorize(self.cells[column], use_na_sentinel=False)
+            text = pd.Series(values if values.dtype == "str" else [_as_text(value) for value in values], dtype=str)
+            self._factorized[column] = codes, text.fillna("").str.strip()
+        return self._factorized[column]
 
     def text(self, column: str) -> pd.Categorical:
         codes, values = self._distinct(column)
         return pd.Categorical(values).take(codes)
 
     def holds_numbers(self, column: str) -> bool:
-        """True of a column of numbers with a few typos too, so that they are reported."""
+        """True of a column of numbers with a few typos or suppressed counts too, so that they are reported."""
         if is_numeric_dtype(self.cells[column]):
-            return True
+            return not is_bool_dtype(self.cells[column])
         codes, values = self._distinct(column)
         numeric = np.isfinite(read_numbers(values, ".")) | np.isfinite(read_numbers(values, ","))
+        numeric |= values.str.fullmatch(SUPPRESSED).to_numpy()
         return bool(numeric[codes].sum() * 2 > (~is_missing(values)).to_numpy()[codes].sum())
 
     def holds_dates(self, column: str) -> bool:
         if is_datetime64_any_dtype(self.cells[column]):
             return True
-        sample = self._distinct(column)[1][:200]
-        return bool(looks_like_date(sample).mean() > 0.5) and not self.holds_numbers(column)
+        return not self.holds_numbers(column) and looks_like_date(self._distinct(column)[1][:200]).mean() > 0.5
 
     def numbers(self, column: str) -> Array:
         if is_numeric_dtype(self.cells[column]):
             numbers = self.cells[column].to_numpy(float, na_value=np.nan)
         else:
             codes, values = self._distinct(column)
-            parsed = read_numbers(values, self.decimal or self._decimal_mark(column, codes, values))
+            if (mark := decimal_mark_of(values, self.separator, self.decimal)) is None:
+                marked = values.str.contains("[.,]").to_numpy()
+                self.fail(marked[codes], column, "could hold a decimal or a thousands mark. Set --decimal to . or ,")
+            parsed = read_numbers(values, mark)
             unread = np.isnan(parsed) & ~is_missing(values).to_numpy()
             if unread.any():
                 self.fail(unread[codes], column, "is not a number. Correct it, or leave it blank.")
@@ -110,20 +128,6 @@ class Table:
             self.fail(np.isinf(numbers), column, "is not a finite number. Correct it, or leave it blank.")
         return numbers
 
-    def _decimal_mark(self, column: str, codes: NDArray[np.intp], values: pd.Series) -> str:
-        point, comma = read_numbers(values, "."), read_numbers(values, ",")
-        if np.isnan(point).sum() != np.isnan(comma).sum():
-            return "." if np.isnan(point).sum() < np.isnan(comma).sum() else ","
-        differ = np.isfinite(point) & np.isfinite(comma) & (point != comma)
-        if not differ.any():
-            return "."
-        # Every mark is followed by three digits. Beside whole numbers in the hundreds it groups thousands.
-        has_hundreds = values.str.fullmatch(r"\d{3}").any()
-        has_comma = values[differ].str.contains(",").any()
-        if self.separator != ";" and has_comma == has_hundreds:
-            return "."
-        self.fail(differ[codes], column, "could hold a decimal or a thousands mark. Set --decimal to . or ,")
-
     def dates(self, column: str, blank_ok: bool = False) -> pd.DatetimeIndex:
         if is_datetime64_any_dtype(self.cells[column]):
             codes, stamps = pd.factorize(self.cells[column], use_na_sentinel=False)
@@ -131,24 +135,20 @@ class Table:
             blank = parsed.isna()
         else:
             codes, values = self._distinct(column)
-            parsed = read_dates(values, self.date_order or self._date_order(column, codes, values))
+            if (order := date_order_of(values, self.date_order)) is None:
+                differ = (read_dates(values, "dmy") != read_dates(values, "mdy")) & looks_like_date(values)
+                self.fail(differ[codes], column, "could be day first or month first. Set --date-order to dmy or mdy.")
+            parsed = read_dates(values, order)
             blank = is_missing(values).to_numpy()
         unread = parsed.isna() & ~(blank & blank_ok)
         if unread.any():
             self.fail(unread[codes], column, "is not a date. Write dates as 2020-04-27.")
         return parsed.take(codes)
 
-    def _date_order(self, column: str, codes: NDArray[np.intp], values: pd.Series) -> str:
-        day_first, month_first = read_dates(values, "dmy"), read_dates(values, "mdy")
-        if day_first.isna().sum() != month_first.isna().sum() or day_first.equals(month_first):
-            return "dmy" if day_first.isna().sum() < month_first.isna().sum() else "mdy"
-        if is_regular(day_first) != is_regular(month_first):
-            return "dmy" if is_regular(day_first) else "mdy"
-        problem = "could be day first or month first. Set --date-order to dmy or mdy."
-        self.fail((day_first != month_first)[codes], column, problem)
-
 
 def looks_like_date(text: pd.Series) -> NDArray[np.bool_]:
+    if not text.str.contains(r"\d").any():
+        return np.zeros(len(text), dtype=bool)
     return np.asarray(read_dates(text, "dmy").notna() | read_dates(text, "mdy").notna())
 
 

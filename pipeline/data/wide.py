@@ -1,15 +1,14 @@
 """Tables with a column for each date, as JHU publishes them."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.roles import DATE_NAMES, STATIC_NAMES, Roles, region_columns, region_ids
-from pipeline.data.table import Table, looks_like_date, simplified
-from pipeline.settings import Settings
+from pipeline.data.headers import DATE_NAMES, TARGET_NAMES, static_name
+from pipeline.data.places import region_columns, region_ids
+from pipeline.data.table import Table, looks_like_date
 
 
 def _date_headers(table: Table) -> list[str]:
@@ -18,30 +17,36 @@ def _date_headers(table: Table) -> list[str]:
 
 
 def is_wide(table: Table) -> bool:
-    return table.find(*DATE_NAMES) is None and len(_date_headers(table)) >= 2
+    if table.find(*DATE_NAMES) or len(dates := _date_headers(table)) < 2:
+        return False
+    return not any(table.holds_dates(column) for column in table.columns if column not in dates)
 
 
-def lengthened(table: Table, settings: Settings) -> tuple[Table, Roles]:
-    """The same cells with a row for each region and date. The file's name gives the target's."""
+def lengthened(table: Table, target: str, region_names: Sequence[str] = ()) -> Table:
+    """The same cells under `date`, `region` and `target`, or `value` if a column names each row's target."""
     dates = _date_headers(table)
-    word = re.search("confirmed|deaths|recovered|cases", Path(table.name).name.lower())
-    target = word.group() if word else "value"
-    labels = table.cells[[c for c in table.columns if simplified(c) in STATIC_NAMES]].copy()
-    others = [column for column in table.columns if column not in dates]
-    columns = [table.require(name) for name in settings.region_column]
+    days = replace(table, cells=pd.DataFrame({"header": dates}, [1] * len(dates))).dates("header")
+    labels = pd.DataFrame({c: table.numbers(c) for c in table.columns if static_name(c)}, table.cells.index)
+    keys = list(filter(None, [table.find(*TARGET_NAMES)]))
+    others = [column for column in table.columns if column not in (*dates, *keys)]
+    columns = [table.require(name) for name in region_names]
     if not columns and (fips := table.find("fips")):
         labels["region"] = _county_ids(table, fips, [column for column in others if column != fips])
         if name := table.find("combined_key"):
-            labels["region_name"] = table.cells[name]
+            labels["region_name"] = table.text(name)
     else:
-        labels["region"] = np.asarray(region_ids(table, columns or region_columns(table, others)))
-    cells = labels.iloc[np.repeat(np.arange(len(labels)), len(dates))].astype("category")
-    cells = cells.assign(date=np.tile(dates, len(labels)), **{target: table.cells[dates].to_numpy().ravel()})
-    return replace(table, cells=cells), Roles("date", ["region"], [target])
+        labels["region"] = region_ids(table, columns or region_columns(table, others, keys))
+    if keys:
+        labels["target"] = table.text(keys[0])
+    cells = labels.iloc[np.tile(np.arange(len(labels)), len(dates))]
+    values = pd.concat([table.cells[date] for date in dates]).array
+    return replace(table, cells=cells.assign(date=days.repeat(len(labels)), **{"value" if keys else target: values}))
 
 
-def _county_ids(table: Table, fips: str, others: list[str]) -> np.ndarray:
+def _county_ids(table: Table, fips: str, others: list[str]) -> pd.Categorical:
     """Five-digit FIPS codes, which JHU writes as `1001.0`. Places without one go by name."""
     codes = table.numbers(fips)
     names = np.asarray(region_ids(table, region_columns(table, others)))
-    return np.array([name if np.isnan(code) else f"{code:05.0f}" for code, name in zip(codes, names, strict=True)])
+    return pd.Categorical(
+        [name if np.isnan(code) else f"{code:05.0f}" for code, name in zip(codes, names, strict=True)]
+    )

@@ -15,7 +15,7 @@ from pipeline.data.panel import Panel
 from pipeline.forecasting.step import Forecasts, Lineup, Round, forecast_round
 from pipeline.messages import counted, log
 from pipeline.outputs import table_bytes, write_whole
-from pipeline.parallel import in_parallel, worker_count
+from pipeline.parallel import in_parallel, tasks_at_once, worker_count
 
 TABLES = [field.name for field in fields(Forecasts)]
 
@@ -23,20 +23,25 @@ TABLES = [field.name for field in fields(Forecasts)]
 def forecast_rounds(dataset: Dataset, rounds: list[Round], lineup: Lineup, store: Path | None = None) -> Forecasts:
     """A round kept in `store` is reused only if its data, settings and code are all the same."""
     identities = [(name, model.identity()) for name, model in lineup.models.items()]
+    reviewed = None if store is None else rounds[-1]  # for the run's report
     paths: dict[Round, Path] = {}
     if store is not None and all(identity for _, identity in identities):
         for asked in rounds:
-            key = key_of(Panel.as_of(dataset, asked.origin).fingerprint, asked, identities, lineup.overrides)
+            key = key_of(
+                Panel.as_of(dataset, asked.origin).fingerprint, asked, identities, lineup.overrides, asked == reviewed
+            )
             paths[asked] = store / f"{asked.origin.date()}-{key}.round"
     done = {asked: kept for asked, path in paths.items() if (kept := _read(path))}
     if done:
         log.info("Reusing %s.", counted(len(done), "finished round"))
-    waiting = _spaced_out([asked for asked in rounds if asked not in done], worker_count(lineup.settings))
+    waiting = _spaced_out([asked for asked in rounds if asked not in done], tasks_at_once(lineup.settings))
 
     def panels() -> Iterator[tuple[Panel, Round]]:
         return ((Panel.as_of(dataset, asked.origin), asked) for asked in waiting)
 
-    work = partial(_forecast, lineup=lineup, threads=worker_count(lineup.settings) if len(waiting) == 1 else 1)
+    work = partial(
+        _forecast, lineup=lineup, reviewed=reviewed, threads=worker_count(lineup.settings) if len(waiting) == 1 else 1
+    )
     for asked, forecasts in in_parallel(work, panels(), len(waiting), lineup.settings, "Forecasting rounds"):
         done[asked] = forecasts
         if asked in paths:
@@ -44,9 +49,11 @@ def forecast_rounds(dataset: Dataset, rounds: list[Round], lineup: Lineup, store
     return Forecasts.joined([done[asked] for asked in rounds])
 
 
-def _forecast(job: tuple[Panel, Round], lineup: Lineup, threads: int) -> tuple[Round, Forecasts]:
+def _forecast(
+    job: tuple[Panel, Round], lineup: Lineup, reviewed: Round | None, threads: int
+) -> tuple[Round, Forecasts]:
     panel, asked = job
-    return asked, forecast_round(panel, asked, lineup, threads)
+    return asked, forecast_round(panel, asked, lineup, threads, review=asked == reviewed)
 
 
 def _spaced_out(rounds: list[Round], workers: int) -> list[Round]:

@@ -9,7 +9,8 @@ import pandas as pd
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.forecasting.outlook import COLUMNS, Outlook, outlook_of
-from pipeline.forecasting.overrides import Override, edited, read_overrides
+from pipeline.forecasting.override_file import Override, read_overrides
+from pipeline.forecasting.overrides import edited
 from pipeline.forecasting.review import regions_to_review
 from pipeline.messages import UserError
 from pipeline.models import Model, make_model
@@ -53,6 +54,10 @@ class Lineup:
             raise UserError("Two models share a name. Give each its own `name`.")
         return cls(named, read_overrides(settings, dataset), settings)
 
+    def edits_of(self, model: str) -> list[Override]:
+        """Beside other models the baseline is the yardstick, and is left alone."""
+        return [] if model == "baseline" and len(self.models) > 1 else self.overrides
+
 
 @dataclass(frozen=True)
 class Forecasts:
@@ -87,14 +92,15 @@ def _forecast_target(panel: Panel, target: str, asked: Round, lineup: Lineup, th
     tables, unedited, fallbacks = [], [], []
     for name in lineup.models:
         outlook = by_model(name)
-        tables.append(rows(edited(outlook, lineup.overrides, by_model), name))
+        tables.append(rows(edited(outlook, lineup.edits_of(name), by_model), name))
         unedited.append(rows(outlook, name, regions=touched))
         fallbacks += [(name, panel.origin, region, target, why) for region, why in outlook.prediction.fallbacks.items()]
-    flagged = regions_to_review(by_model(next(iter(lineup.models)))) if review else pd.DataFrame({"region": []})
+    subject = min(lineup.models, key=lambda name: name == "baseline")
+    flagged = regions_to_review(by_model(subject), asked.regions) if review else pd.DataFrame()
     return Forecasts(
         pd.concat(tables, ignore_index=True),
         rows(by_model("baseline"), "baseline"),
         pd.concat(unedited, ignore_index=True),
         pd.DataFrame(fallbacks, columns=[*COLUMNS[:4], "reason"]),
-        flagged if asked.regions is None else flagged[flagged["region"].isin(asked.regions)],
+        flagged,
     )

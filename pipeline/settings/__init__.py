@@ -3,7 +3,7 @@
 import tomllib
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
@@ -124,5 +124,5 @@ def validated(section: type[AnySection], values: dict[str, Any], source: str) ->
         name = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
         raise UserError(f"{source}: {name} = {fault['input']!r}: {fault['msg']}.")
     owner: Any = section.model_fields[parents[0]].annotation if parents else section
-    known = getattr(owner, "model_fields", TunedOn.model_fields)
+    known = next(iter(get_args(owner)), owner).model_fields
     raise UserError(f"{source}: unknown setting '{'.'.join([*parents, key])}'. {suggestion(key, known)}")

@@ -31,7 +31,7 @@ def hub_faults(path: Path, config: HubConfig) -> Iterator[Fault]:
     name = FILE_NAME.fullmatch(path.name)
     yield from _placement_faults(path, name, config)
     rounds = {str(day.date()): hub_round for day, hub_round in config.rounds.items()}
-    any_round = next(reversed(rounds.values()))
+    any_round = config.newest_round
     stated = rows.loc[:, ~rows.columns.duplicated()].get(any_round.id_column, pd.Series()).mode()
     day = name["round"] if name else next(iter(stated), "")
     if day not in rounds:

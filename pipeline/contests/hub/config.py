@@ -23,7 +23,7 @@ def read_json(path: Path) -> Any:
 
 
 def _as_text(values: list[Any] | None) -> list[str]:
-    return [f"{value:g}" if isinstance(value, float) else str(value) for value in values or []]
+    return [f"{value:.15g}" if isinstance(value, float) else str(value) for value in values or []]
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,17 @@ class ModelTask:
     def horizons(self) -> list[int]:
         return sorted(int(value) for value in self.ids.get("horizon", Choices([], [])).allowed if value)
 
+    @property
+    def locations(self) -> list[str]:
+        return self.ids["location"].allowed if "location" in self.ids else []
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The quantile levels that are scored: the required ones, or else all."""
+        if (output := self.outputs.get("quantile")) is None:
+            return ()
+        return tuple(sorted(map(float, output.ids.required or output.ids.allowed)))
+
     def counts(self, target: str) -> bool:
         return self.targets[target].get("target_units") == "count"
 
@@ -100,6 +111,9 @@ class HubRound:
         units = {about.get("time_unit") for task in self.tasks for about in task.targets.values()}
         return 1 if "day" in units else 7
 
+    def quantile_task(self, target: str) -> ModelTask | None:
+        return next((task for task in self.tasks if target in task.targets and task.levels), None)
+
     def deadline(self, origin: pd.Timestamp) -> pd.Timestamp:
         end = self.due["end"]
         return origin + pd.Timedelta(days=end) if "relative_to" in self.due else pd.Timestamp(end)
@@ -122,7 +136,13 @@ class HubConfig:
                     rounds[pd.Timestamp(day)] = HubRound(column, open_tasks, spec["submissions_due"])
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UserError(f"{path}: not a hubverse task list ({type(error).__name__}: {error}).") from None
+        if not rounds:
+            raise UserError(f"{path} lists no rounds.")
         return dict(sorted(rounds.items()))
+
+    @property
+    def newest_round(self) -> HubRound:
+        return next(reversed(self.rounds.values()))
 
     def _optional(self, name: str) -> dict[str, Any]:
         path = self.folder / "hub-config" / name

@@ -1,28 +1,29 @@
 """A hub clone as a contest."""
 
-from dataclasses import replace
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from pipeline.contests.base import Contest, find_table
+from pipeline.contests.base import Contest
 from pipeline.contests.faults import Fault
-from pipeline.contests.hub import metadata
+from pipeline.contests.hub.bounds import bounded_forecasts
 from pipeline.contests.hub.checking import hub_faults
 from pipeline.contests.hub.config import NATIONAL, HubConfig
-from pipeline.contests.hub.reading import output_files, read_model_output
+from pipeline.contests.hub.placing import placed
+from pipeline.contests.hub.reading import entry_in, output_files, read_model_output
+from pipeline.contests.hub.target_data import read_target_data
 from pipeline.contests.hub.writing import Writer
-from pipeline.contests.table import is_forecast_table, read_forecast_table
 from pipeline.data.archive import DAY
-from pipeline.data.dataset import Dataset, load_dataset
+from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.data.table import Table
+from pipeline.evaluation.scores import score_cells
 from pipeline.evaluation.splits import truth_from_data
 from pipeline.forecasting.step import Round
-from pipeline.messages import UserError, log, some
-from pipeline.outputs import table_bytes
-from pipeline.settings import HUB_LEVELS, Kind, Metric
+from pipeline.messages import UserError, counted, log
+from pipeline.settings import HUB_LEVELS, Metric
 
 STALEST_DATA = 6 * 7 * DAY
 
@@ -37,23 +38,7 @@ class HubContest(Contest):
 
     @cached_property
     def dataset(self) -> Dataset:
-        folder = self.folder / "target-data"
-        if path := find_table(folder, "time-series"):
-            columns = {"region_column": ["location"]}
-        elif path := find_table(folder, "target-hospital-admissions"):
-            columns = {"region_column": ["location"], "value_column": ["value"]}
-        else:
-            raise UserError(f"{folder} has no time-series.csv or time-series.parquet.")
-        dataset = load_dataset(path, self.settings.model_copy(update=columns), self.config.locations_file)
-        # A round sees only the releases from before its reference date.
-        archive = dataset.archive.delayed(1)
-        tasks = list(self.config.rounds.values())[-1].tasks
-        admissions = [name for task in tasks for name in task.targets if task.counts(name) and task.horizons]
-        if len(archive.targets) == 1 and not any(archive.targets[0] in task.targets for task in tasks):
-            rows = archive.rows.assign(target=archive.rows["target"].cat.rename_categories(admissions[:1]))
-            archive = replace(archive, rows=rows)
-        kinds: dict[str, Kind] = {name: "total" if "cum" in name.split() else "new" for name in archive.targets}
-        return replace(dataset, archive=archive, kinds=kinds | dataset.kinds)
+        return read_target_data(self.config, self.settings)
 
     @property
     def metric(self) -> Metric:
@@ -61,18 +46,22 @@ class HubContest(Contest):
 
     @property
     def scored_levels(self) -> tuple[float, ...]:
-        tasks = list(self.config.rounds.values())[-1].tasks
-        outputs = [task.outputs["quantile"] for task in tasks if "quantile" in task.outputs]
-        return tuple(sorted(map(float, outputs[0].ids.required or outputs[0].ids.allowed))) if outputs else HUB_LEVELS
+        return next((task.levels for task in self.config.newest_round.tasks if task.levels), HUB_LEVELS)
+
+    def score(self, entry: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
+        """Each target is scored on the levels that its round asked for."""
+        by_levels = defaultdict(list)
+        for (origin, target), rows in truth.groupby(["origin", "target"]).indices.items():
+            task = self.config.rounds[origin].quantile_task(target)
+            by_levels[task.levels if task else self.scored_levels].extend(rows)
+        return pd.concat([score_cells(entry, truth.iloc[rows], levels) for levels, rows in by_levels.items()])
 
     @property
     def baseline(self) -> str | None:
-        named = sorted(path.name for path in (self.folder / "model-output").glob("*-baseline"))
+        models = {path.name for path in (self.folder / "model-output").glob("*")}
+        named = sorted(name for name in models if name.endswith("-baseline") and not name.startswith("weekahead-"))
         # Teams have baselines too. The hub's own comes from the team that also makes its ensemble.
-        named = [name for name in named if not name.startswith("weekahead-")]
-        official = [
-            name for name in named if (self.folder / "model-output" / name.replace("-baseline", "-ensemble")).is_dir()
-        ]
+        official = [name for name in named if name.replace("-baseline", "-ensemble") in models]
         return self.rules.baseline or next(iter(official or named), None)
 
     def scores_region(self, region: str) -> bool:
@@ -83,9 +72,16 @@ class HubContest(Contest):
         rows = self.dataset.archive.rows
         recent = rows[rows["date"].between(origin - STALEST_DATA, origin - DAY) & (rows["as_of"] <= origin)]
         available = set(recent["target"].unique()) & set(self.dataset.targets(self.settings.target))
-        tasks = [task for task in self.config.rounds[origin].tasks if task.horizons and available & set(task.targets)]
+        hub_round = self.config.rounds[origin]
+        tasks = [task for task in hub_round.tasks if task.horizons and task.locations and available & set(task.targets)]
         if not tasks:
             return None
+        on_grid = self.dataset.weekly or (origin - recent["date"].max()).days % hub_round.step == 0
+        if hub_round.step != self.dataset.step or not on_grid:
+            raise UserError(
+                f"{self.name}: round {origin.date()} asks for dates every {counted(hub_round.step, 'day')} from that "
+                "day, but the target data has other dates. Daily data for a weekly hub needs --weekly."
+            )
         quantiles = [task.outputs["quantile"] for task in tasks if "quantile" in task.outputs]
         levels = {float(level) for output in quantiles for level in output.ids.allowed}
         return Round(
@@ -93,20 +89,22 @@ class HubContest(Contest):
             max(task.horizons[-1] for task in tasks) + 1,
             tuple(sorted({target for task in tasks for target in task.targets} & available)),
             tuple(sorted({0.5, *(levels or HUB_LEVELS)})),
-            tuple(sorted({location for task in tasks for location in task.ids["location"].allowed})),
+            tuple(sorted({location for task in tasks for location in task.locations})),
         )
 
     def rounds(self) -> list[Round]:
         rounds = list(filter(None, map(self._round, self.config.rounds)))
         if not rounds:
-            raise UserError(f"{self.name}: the target data does not reach any round in tasks.json. Pull the hub.")
+            raise UserError(
+                f"{self.name}: no round in tasks.json has a target with horizons, locations and recent data."
+            )
         return rounds
 
     def contested(self, rounds: list[Round]) -> list[Round]:
         entered = {path.name[:10] for path in output_files(self.folder, rounds)}
         newest = self.dataset.archive.rows["date"].max()
         past = [asked for asked in rounds if asked.origin <= newest]
-        return [asked for asked in rounds if str(asked.origin.date()) in entered] or past or rounds
+        return [asked for asked in past if str(asked.origin.date()) in entered] or past or rounds
 
     def round_on(self, origin: pd.Timestamp | None) -> Round:
         """That day's round, or else the one that follows the newest data."""
@@ -131,44 +129,21 @@ class HubContest(Contest):
         return truth_from_data(self.dataset, rounds, self.first_horizon)
 
     def entries(self, rounds: list[Round]) -> list[pd.DataFrame]:
-        return read_model_output(output_files(self.folder, rounds), self.config)
+        entries = read_model_output(output_files(self.folder, rounds), self.config.rounds[rounds[-1].origin])
+        return [self.in_our_spelling(entry) for entry in entries]
 
-    def read_entry(self, path: Path) -> pd.DataFrame:
-        if is_forecast_table(table := Table.read(path, self.settings)):
-            return read_forecast_table(table)
-        return pd.concat(read_model_output([path], self.config))
+    def entry_in(self, table: Table) -> pd.DataFrame:
+        return entry_in(table, self.config.newest_round)
+
+    def as_handed_in(self, forecasts: pd.DataFrame) -> pd.DataFrame:
+        return bounded_forecasts(forecasts, self.config)
 
     def submission(self, forecasts: pd.DataFrame, asked: Round) -> pd.DataFrame:
         panel, hub_round = Panel.as_of(self.dataset, asked.origin), self.config.rounds[asked.origin]
         return Writer(forecasts, panel, hub_round, self.config.populations, self.settings).model_output()
 
     def files(self, submission: pd.DataFrame, model: str, asked: Round, out: Path) -> dict[Path, bytes]:
-        team, schema = self.settings.team, self.config.metadata_schema
-        name = metadata.model_id(team, model)
-        ending = ".csv" if "csv" in self.config.file_formats else ".parquet"
-        path = out / "model-output" / name / f"{asked.origin.date()}-{name}{ending}"
-        described = metadata.metadata_path(out, name)
-        ours = name.startswith("weekahead-") or metadata.is_ours(described)
-        for existing in path.parent.glob(f"{path.stem}.*"):
-            if not ours or existing != path:
-                raise UserError(f"{existing} is someone's entry for this round. If it is yours, remove it first.")
-        for destination in (path, described):
-            if not destination.resolve().is_relative_to(out.resolve()):
-                raise UserError(f"{destination} is a link that leads outside {out}. Remove the link.")
-        if ending == ".csv":
-            submission = submission.assign(value=[f"{value:.12g}" for value in submission["value"]])
-        files = {path: table_bytes(submission, ending)}
-        if described.exists() and not metadata.is_ours(described):
-            log.info("Kept the existing %s.", described)
-        elif missing := metadata.missing_details(team, schema):
-            log.warning(
-                "No model metadata was written, and the hub needs it. The config's [team] lacks %s. "
-                "`weekahead init HUB` lists them.",
-                some(missing, 20),
-            )
-        else:
-            files[described] = metadata.metadata_bytes(team, schema)
-        return files
+        return placed(submission, model, asked.origin, out, self.config, self.settings.team)
 
     def check(self, path: Path) -> list[Fault]:
         return list(hub_faults(path, self.config))

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from pipeline.messages import UserError
+from pipeline.messages import UserError, suggestion
 
 NAME = r"[A-Za-z0-9_]+"
 OUR_MARK = "# Written by weekahead from the [team] table of its config.\n"
@@ -22,6 +22,12 @@ def model_id(team: dict[str, Any], model: str) -> str:
         if not re.fullmatch(NAME, part):
             raise UserError(f"[team] {key} = '{part}' may hold only letters, digits and underscores.")
     return "-".join(parts.values())
+
+
+def refuse_unknown_keys(team: dict[str, Any], schema: dict[str, Any]) -> None:
+    known = schema.get("properties", team)
+    for key in team.keys() - known.keys():
+        raise UserError(f"[team]: the hub's schema has no '{key}'. {suggestion(key, known)}")
 
 
 def missing_details(team: dict[str, Any], schema: dict[str, Any]) -> list[str]:
