@@ -1,5 +1,6 @@
 """Runs pieces of work on a Dask scheduler's workers. Needs the `dask` extra."""
 
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -23,52 +24,57 @@ DASK_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100GB"}
 
 def thread_count(address: str) -> int:
     with _connected(address) as client:
-        return _threads(client)
+        return len(_threads(client))
 
 
 def on_cluster(work: Callable[[Any], Any], items: Iterable[Any], address: str) -> Iterator[Any]:
-    """Results as they finish. The scheduler hands a lost worker's items to the others."""
-    waiting = iter(items)
+    """Results as they finish.
+
+    Items are dealt out in turn, so that a worker meets the weeks that are in its own cache. The scheduler
+    moves them to another if that worker lags or is lost.
+    """
+    waiting = enumerate(items)
     running: set[Future] = set()
     with _connected(address) as client:
         while True:
-            room = QUEUED_PER_THREAD * max(_threads(client), 1) - len(running)
-            for item in islice(waiting, max(room, 0)):
+            threads = _threads(client) or _after_waiting(client)
+            for turn, item in islice(waiting, max(QUEUED_PER_THREAD * len(threads) - len(running), 0)):
+                place = {"workers": threads[turn % len(threads)], "allow_other_workers": True}
                 key = f"weekahead-{uuid.uuid4().hex}"
-                running.add(client.submit(_with_same_code, code_fingerprint(), _Parcel(work, item), key=key))
+                running.add(client.submit(_Parcel(work, item, code_fingerprint()), key=key, **place))
             if not running:
                 return
-            for future in _finished(client, running):
+            with client.as_current(), suppress(TimeoutError):
+                wait(running, PATIENCE_SECONDS, "FIRST_COMPLETED")
+            for future in [future for future in running if future.done()]:
                 running.remove(future)
                 yield future.result()
 
 
 class _Parcel:
-    """Keeps Dask from looking inside an item for tasks of its own."""
+    """One task. As a plain object, it keeps Dask from looking inside the item for tasks of its own."""
 
-    def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
-        self.work, self.item = work, item
+    def __init__(self, work: Callable[[Any], Any], item: Any, code: str) -> None:
+        self.work, self.item, self.code = work, item, code
 
-
-def _with_same_code(fingerprint: str, parcel: _Parcel) -> Any:
-    if fingerprint != code_fingerprint():
-        raise UserError(f"A worker runs other code than this machine, so its forecasts could differ. {SAME_INSTALL}")
-    return parcel.work(parcel.item)
-
-
-def _finished(client: Client, running: set[Future]) -> list[Future]:
-    with client.as_current(), suppress(TimeoutError):
-        wait(running, PATIENCE_SECONDS, "FIRST_COMPLETED")
-    if not _threads(client):
-        log.warning("The cluster has lost all its workers. Waiting for one to join.")
-        client.wait_for_workers(1)
-    return [future for future in running if future.done()]
+    def __call__(self) -> Any:
+        if self.code != code_fingerprint():
+            raise UserError(f"A worker runs other code than this machine, so forecasts could differ. {SAME_INSTALL}")
+        return self.work(self.item)
 
 
-def _threads(client: Client) -> int:
+def _threads(client: Client) -> list[str]:
+    """Each thread's worker."""
     if client.status != "running":
         raise ConnectionError
-    return sum(client.nthreads().values())
+    return [worker for worker, count in sorted(client.nthreads().items()) for _ in range(count)]
+
+
+def _after_waiting(client: Client) -> list[str]:
+    log.warning("The cluster has lost all its workers. Waiting for one to join.")
+    while not (threads := _threads(client)):
+        time.sleep(1)
+    return threads
 
 
 @contextmanager

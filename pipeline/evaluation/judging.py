@@ -42,6 +42,9 @@ class Split:
 
     def score(self, model: Model) -> float:
         """The loss that a leaderboard ranks on."""
+        return float(summarise(self.scored_cells(model), ranked_on(self.metric), ["model"]).iloc[0])
+
+    def scored_cells(self, model: Model) -> pd.DataFrame:
         levels, scored = self.asked.levels, self.levels
         if self.metric not in QUANTILE_METRICS:
             levels = scored = (0.5,)
@@ -54,8 +57,7 @@ class Split:
             outlook_of(model, panel, target, self.asked.horizon, levels, threads=1).table(model.name)
             for target in self.truth["target"].unique()
         ]
-        cells = score_cells(pd.concat(tables), self.truth, scored)
-        return float(summarise(cells, ranked_on(self.metric), ["model"]).iloc[0])
+        return score_cells(pd.concat(tables), self.truth, scored)
 
 
 def scorable_splits(

@@ -72,13 +72,10 @@ def test_a_search_equals_the_local_one(scheduler, outbreak, tmp_path):
     assert "127.0.0.1" not in (tmp_path / "tuned.toml").read_text()
 
 
-def test_a_worker_with_other_code_is_refused(scheduler):
-    from pipeline import cluster
-
-    with distributed.Client(scheduler, set_as_default=False) as client:
-        task = client.submit(cluster._with_same_code, "another release", None)
-        with pytest.raises(UserError, match="runs other code"):
-            task.result()
+def test_a_worker_with_other_code_is_refused(scheduler, outbreak, monkeypatch):
+    monkeypatch.setattr("pipeline.cluster.code_fingerprint", lambda: "another release")
+    with pytest.raises(UserError, match="runs other code"):
+        backtest(outbreak, 7, "2021-03-21", model="baseline", scheduler=scheduler)
 
 
 def test_a_killed_worker_loses_nothing(scheduler, outbreak, tmp_path):

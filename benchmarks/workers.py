@@ -1,0 +1,50 @@
+"""Times the same work on one Dask worker and on two, each from an empty cache.
+
+python benchmarks/workers.py tune ../shared/data/sberbank-2020 --trials 16
+python benchmarks/workers.py replay ../shared/data/us-deaths-2020
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from distributed import LocalCluster, Worker
+
+import pipeline
+
+
+def use_cache(folder: str, private: bool, dask_worker: Worker) -> None:
+    os.environ["WEEKAHEAD_CACHE"] = f"{folder}/{dask_worker.name}" if private else folder
+
+
+def timed(work: Callable[..., pd.DataFrame], workers: int, private_caches: bool) -> tuple[float, pd.DataFrame]:
+    """Starting the cluster is not counted. Reading, imports on the workers, and scoring are."""
+    cluster = LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with TemporaryDirectory() as folder, cluster, cluster.get_client() as client:
+        client.run(use_cache, folder, private_caches)
+        start = time.perf_counter()
+        table = work(scheduler=cluster.scheduler_address)
+        return time.perf_counter() - start, table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", choices=["tune", "replay"])
+    parser.add_argument("contest")
+    parser.add_argument("--trials", type=int, default=16)
+    parser.add_argument("--model", action="append")
+    parser.add_argument("--private-caches", action="store_true", help="as on machines that share no disk")
+    given = parser.parse_args()
+    work = partial(pipeline.tune, trials=given.trials) if given.command == "tune" else pipeline.replay
+    work = partial(work, given.contest, model=given.model)
+    (one, alone), (two, paired) = (timed(work, workers, given.private_caches) for workers in (1, 2))
+    pd.testing.assert_frame_equal(alone, paired, check_exact=True)
+    print(f"One worker: {one:.1f} s. Two: {two:.1f} s, {one / two:.2f} times as fast, with equal results.")
+
+
+if __name__ == "__main__":
+    main()
