@@ -29,7 +29,7 @@ class Arima(SmoothModel):
     name = "arima"
 
     def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
-        weekly = whole_week_means(signals)[:, -LONGEST_SERIES:] * signals.week
+        weekly = whole_week_means(signals.new, signals.week)[:, -LONGEST_SERIES:] * signals.week
         return [_path(counts, signals.week, task.horizon) for counts in weekly]
 
 

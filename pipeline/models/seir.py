@@ -33,7 +33,7 @@ class Seir(SmoothModel):
     name = "seir"
 
     def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
-        weekly = whole_week_means(signals)[:, :: -signals.week][:, ::-1] * signals.week
+        weekly = whole_week_means(signals.new, signals.week)[:, :: -signals.week][:, ::-1] * signals.week
         populations = signals.static.get("population", np.full(len(weekly), np.nan))
         paths: list[Array | NoFit] = []
         for counts, population in zip(weekly, populations, strict=True):

@@ -12,6 +12,8 @@ from pipeline.models.baseline import last_week_carried_forward
 from pipeline.models.point import Centre, PointModel
 from pipeline.models.revisions import revised_signals
 
+HALF_WEEK = 3
+"""Days from the middle of a week to its end."""
 PATTERN_WEEKS = 6
 PATTERN_PRIOR_COUNTS = 20
 
@@ -51,8 +53,8 @@ def weekday_pattern(signals: Signals, horizon: int) -> Array:
     return (pattern / pattern.mean(axis=1, keepdims=True))[:, np.arange(horizon) % week]
 
 
-def whole_week_means(signals: Signals) -> Array:
+def whole_week_means(new: Array, week: int) -> Array:
     """The mean count a step over the week that ends at each date. A part week would carry the weekday pattern."""
-    means = rolling_mean(signals.new, signals.week).copy()
-    means[:, : signals.week - 1] = np.nan
+    means = rolling_mean(new, week).copy()
+    means[:, : week - 1] = np.nan
     return means

@@ -18,12 +18,13 @@ Role = Literal[
     "positives",
     "tests",
     "normals",
+    "population",
     "density",
     "climate",
     "metro",
 ]
-Term = Literal["distancing", "weather", "density", "positivity", "other"]
-Grouping = Literal["region", "climate", "metro"]
+Term = Literal["incidence", "distancing", "weather", "density", "positivity", "other"]
+Grouping = Literal["region", "climate", "metro", "week"]
 
 
 class RtSettings(Section):
@@ -32,10 +33,10 @@ class RtSettings(Section):
     generation_mean_days: float = Field(default=7.5, ge=1, le=30)
     generation_sd_days: float = Field(default=3.4, gt=0, le=30)
     window_days: int = Field(default=3, ge=1, le=28)
-    terms: tuple[Term, ...] = ("distancing", "weather", "density", "positivity", "other")
+    terms: tuple[Term, ...] = ("incidence", "distancing", "weather", "density", "positivity", "other")
     """Each is used if there are covariates for it."""
     weather: Literal["wet_bulb", "separate"] = "wet_bulb"
-    random_effects: tuple[Grouping, ...] = ("region", "climate")
+    random_effects: tuple[Grouping, ...] = ("region", "climate", "week")
     columns: dict[Role, str] = {}
     """The covariate that plays a role, where its name doesn't say."""
     scenario: dict[str, str] = {}

@@ -6,9 +6,9 @@ from features import Signals
 from features.windows import Array
 from pipeline.data.panel import Panel
 from pipeline.models.base import Task
-from pipeline.models.diem.curve import Trace
+from pipeline.models.diem.curve import fit_curve
 from pipeline.models.diem.following import find_lead, followed
-from pipeline.models.diem.region import fit_curve, traces_of
+from pipeline.models.diem.trace import Trace, traces_of
 from pipeline.models.smooth import NoFit, SmoothModel
 
 
@@ -16,26 +16,25 @@ class Diem(SmoothModel):
     name = "diem"
 
     def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
+        middles = signals.step * (len(signals.dates) + np.arange(task.horizon)) - (signals.step - 1) / 2
         lead = find_lead(signals, panel.trainable)
         if lead is None:
-            return [_path(trace, task.horizon) for trace in traces_of(signals)]
+            return [_path(trace, middles) for trace in traces_of(signals.new, signals.step)]
         leader = signals.of_other(lead.target)
-        leading = [_path(trace, task.horizon) for trace in traces_of(leader)]
+        leading = [_path(trace, middles) for trace in traces_of(leader.new, leader.step)]
         held = np.tile(leader.level[:, -1:], task.horizon)
         ahead = np.array([flat if isinstance(path, NoFit) else path for path, flat in zip(leading, held, strict=True)])
         following = followed(signals, lead, ahead, panel.trainable.any(axis=1))
         return [
-            path if np.isfinite(path).all() else _path(trace, task.horizon)
-            for path, trace in zip(following, traces_of(signals), strict=True)
+            path if np.isfinite(path).all() else _path(trace, middles)
+            for path, trace in zip(following, traces_of(signals.new, signals.step), strict=True)
         ]
 
 
-def _path(trace: Trace, horizon: int) -> Array | NoFit:
+def _path(trace: Trace, days: Array) -> Array | NoFit:
     """The curve's shape, from the level of the last week seen."""
     try:
         curve = fit_curve(trace)
     except NoFit as reason:
         return reason
-    step = 7 / trace.week
-    middles = np.arange(1, horizon + 1) * step - (step - 1) / 2
-    return np.maximum(np.expm1(trace.logs[-1] + curve.at(middles) - curve.at(trace.days[-1:])), 0) / trace.week
+    return np.maximum(np.expm1(trace.logs[-1] + curve.at(days) - curve.at(trace.days[-1:])), 0) / trace.week

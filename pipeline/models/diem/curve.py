@@ -3,18 +3,17 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from numpy.typing import NDArray
 from scipy.optimize import leastsq
-from scipy.special import entr, expit
+from scipy.special import expit
 
 from features.windows import Array
+from pipeline.models.diem.trace import Trace
 
-RATES = np.linspace(0, -0.12, 121)
+RATES = np.linspace(0, -0.15, 151)
 """The equilibrium rates that are tried, a day."""
-BIN_WIDTH = 0.025
-BLUR_BINS = 2
-REPORTING_NOISE = 0.06
-DISPERSION = 2
+BIN_WIDTH = 0.07
+PAIRED_GAPS = (7, 14, 21, 28, 35)
 REACH = 2.5
 """A shock lasts this many widths on either side of its centre, in which it does 85% of its work."""
 USUAL_WIDTH, WIDTH_SPREAD = 7.0, 0.5
@@ -23,28 +22,6 @@ TRIED_WIDTHS = np.array([3.0, 6.0, 12.0])
 WORTH_A_SHOCK = 12
 """How far a further shock must lower the sum of squared errors, in units of the noise."""
 MOST_SHOCKS = 8
-
-
-@dataclass(frozen=True)
-class Trace:
-    """A region's count in the week around each day that has one."""
-
-    days: Array
-    counts: Array
-    week: int
-    """How many of these share each week's data: 7 if daily."""
-
-    @property
-    def logs(self) -> Array:
-        return np.log(self.counts + 1)
-
-    @property
-    def noise(self) -> Array:
-        return np.sqrt(REPORTING_NOISE**2 + DISPERSION / (self.counts + 1))
-
-    def between(self, first: float, last: float) -> "Trace":
-        inside = (first <= self.days) & (self.days <= last)
-        return replace(self, days=self.days[inside], counts=self.counts[inside])
 
 
 @dataclass(frozen=True)
@@ -58,30 +35,32 @@ class Curve:
         sizes, centres, widths = self.shocks.T
         return self.rate * days + self.constant + expit((days[:, None] - centres) / widths) @ sizes
 
-    def within_shocks(self, days: Array) -> Array:
-        """Days by shocks: whether the day is in the shock."""
+    def push(self, day: float, span: float) -> float:
+        """How far the shocks raised the log count in the `span` days up to that day."""
+        return float(np.diff(self.at(np.array([day - span, day])))[0] - self.rate * span)
+
+    def within_shocks(self, days: Array) -> NDArray[np.bool_]:
         _, centres, widths = self.shocks.T
-        return np.abs(days[:, None] - centres) <= REACH * widths
+        return (np.abs(days[:, None] - centres) <= REACH * widths).any(axis=1)
 
 
 def equilibrium_rate(days: Array, logs: Array) -> float:
-    """The slope whose removal leaves the histogram of least entropy.
+    """The slope whose removal leaves the log counts with the least entropy.
 
-    The bins have a fixed width and are blurred, so that the answer does not hang on where their edges fall.
+    The entropy is Renyi's: minus the log of the chance that two days share a bin. The bins are soft, so nothing
+    hangs on their edges. Only days a few weeks apart are paired, or two waves of one height would suggest no slope.
     """
-    level = logs - RATES[:, None] * days
-    place = (level - level.min(axis=1, keepdims=True)) / BIN_WIDTH + 4 * BLUR_BINS
-    bins = int(place.max()) + 4 * BLUR_BINS + 2
-    upper, lower = np.modf(place + bins * np.arange(len(RATES))[:, None])
-    cells, size = lower.astype(int).ravel(), bins * len(RATES)
-    histograms = np.bincount(cells, 1 - upper.ravel(), size) + np.bincount(cells + 1, upper.ravel(), size)
-    shares = gaussian_filter1d(histograms.reshape(-1, bins) / len(days), BLUR_BINS)
-    return float(RATES[np.argmin(entr(shares).sum(axis=1))])
+    earlier, later = np.nonzero(np.isin(days - days[:, None], PAIRED_GAPS))
+    apart = logs[later] - logs[earlier] - RATES[:, None] * (days[later] - days[earlier])
+    sharing = np.exp(-0.5 * np.minimum((apart / BIN_WIDTH) ** 2, 50)).sum(axis=1)
+    return float(RATES[np.argmax(sharing)])
 
 
-def fit_shocks(trace: Trace, rate: float, known: Array | None = None) -> Curve:
-    """With the rate held, adds shocks to those `known` one after another, while each explains enough."""
-    curve, misfit = _refined(trace, rate, np.empty((0, 3)) if known is None else known)
+def fit_curve(trace: Trace) -> Curve:
+    """Finds the rate and holds it. Then adds shocks one after another, while each explains enough."""
+    trace = trace.fitted_part()
+    rate = equilibrium_rate(trace.days[trace.large], trace.logs[trace.large])
+    curve, misfit = _refined(trace, rate, np.empty((0, 3)))
     while len(curve.shocks) < MOST_SHOCKS:
         richer, less = _refined(trace, rate, np.vstack([curve.shocks, _likeliest_shock(trace, curve)]))
         if not misfit - less > WORTH_A_SHOCK:

@@ -30,7 +30,7 @@ def find_lead(signals: Signals, trainable: NDArray[np.bool_]) -> Lead | None:
     """The other target, and the lag, whose weekly growth is most like this one's, if it comes first."""
 
     def growth(one: Signals) -> Array:
-        logs = np.log(whole_week_means(one) * one.week + 10)
+        logs = np.log(whole_week_means(one.new, one.week) * one.week + 10)
         return np.where(trainable, logs - shift(logs, one.week), np.nan)
 
     def likeness(first: Array, second: Array) -> float:
@@ -57,8 +57,8 @@ def followed(signals: Signals, lead: Lead, leader_ahead: Array, pooled: NDArray[
     Each region's drift is drawn towards that of the `pooled` regions.
     """
     week, horizon, leader = signals.week, leader_ahead.shape[1], signals.of_other(lead.target)
-    seen = whole_week_means(signals)[:, ::-week][:, :RATIO_WEEKS] * week
-    due = shift(whole_week_means(leader), lead.steps)[:, ::-week][:, :RATIO_WEEKS] * week
+    seen = whole_week_means(signals.new, signals.week)[:, ::-week][:, :RATIO_WEEKS] * week
+    due = shift(whole_week_means(leader.new, leader.week), lead.steps)[:, ::-week][:, :RATIO_WEEKS] * week
     usable = np.isfinite(seen) & (due > 0)
     seen, due, weeks = np.where(usable, seen, 0), np.where(usable, due, 0), -np.arange(seen.shape[1])
     memory = RATIO_MEMORY**-weeks

@@ -35,6 +35,11 @@ class Conditions:
     def others(self) -> list[str]:
         return other_covariates(self.panel.known.covariates, self.roles)
 
+    def positive_fact(self, role: Role) -> pd.Series:
+        """A static number for each region, missing unless it is above zero."""
+        numbers = pd.to_numeric(self.panel.static[self.roles[role]], errors="coerce")
+        return numbers.where(numbers > 0)
+
     def distancing(self) -> Array:
         """Wild values are pulled in to the range that holds 99% of the past."""
         daily = self._reported(self.roles["distancing"])
@@ -71,22 +76,25 @@ class Conditions:
         share[(share < 0) | (share > 1) | (self.days >= self.panel.origin)] = np.nan
         return _filled(interpolated(share, ends=True))
 
+    def check_scenario(self) -> None:
+        for name in self.settings.rt.scenario.keys() - self._changeable.keys():
+            hint = suggestion(name, self._changeable) if self._changeable else "Give its file with --covariates."
+            raise UserError(f"The scenario changes '{name}', which rt-mixed does not have. {hint}")
+
     @cached_property
-    def scenario(self) -> dict[str, str]:
-        """The user's changes, by the name of what each changes here."""
+    def _changeable(self) -> dict[str, str]:
+        """What each name that a scenario may use stands for."""
         names = {name: name for name in self.others}
         if "distancing" in self.roles:
-            names |= dict.fromkeys((self.roles["distancing"], "mobility", "distancing"), "distancing")
+            names |= dict.fromkeys((self.roles["distancing"], "mobility"), "distancing")
         for role in self.roles.keys() & {"temperature", "wet_bulb"}:
             names |= dict.fromkeys((self.roles[role], "temperature"), "temperature")
-        for name in self.settings.rt.scenario.keys() - names.keys():
-            hint = suggestion(name, names) if names else "Give its file with --covariates."
-            raise UserError(f"The scenario changes '{name}', which rt-mixed does not have. {hint}")
-        return {names[name]: change for name, change in self.settings.rt.scenario.items()}
+        return names
 
     def _continued(self, daily: Array, name: str, normals: Array | None = None) -> Array:
         daily = _filled(carried_along(daily, np.zeros(daily.shape) if normals is None else normals))
-        if (change := self.scenario.get(name)) is None:
+        changes = {self._changeable[given]: change for given, change in self.settings.rt.scenario.items()}
+        if (change := changes.get(name)) is None:
             return daily
         amount = float(change.removesuffix("%"))
         changed = daily * (1 + amount / 100) if change.endswith("%") else daily + amount

@@ -18,7 +18,12 @@ DATED: dict[Role, str] = {
     "tests": r"test\w*_increase|^(new|daily)_tests|^tests$",
 }
 MONTHLY: dict[Role, str] = {"normals": r"^t(avg|mean)|temp|normal"}
-STATIC: dict[Role, str] = {"density": r"density", "climate": r"climate|iecc_zone", "metro": r"metro|^cbsa$|^msa$"}
+STATIC: dict[Role, str] = {
+    "density": r"density",
+    "population": r"^pop(ulation)?(_\d+)?$",
+    "climate": r"climate|iecc_zone",
+    "metro": r"metro|^cbsa$|^msa$",
+}
 TESTING: tuple[Role, ...] = ("positivity", "positives", "tests")
 
 

@@ -20,6 +20,7 @@ def covariate_terms(conditions: Conditions, delay: int) -> Columns:
     def lagged(daily: Array) -> Array:
         return _earlier(rolling_mean(daily, LAST_LAG - FIRST_LAG + 1), FIRST_LAG + delay)
 
+    conditions.check_scenario()
     terms: Columns = {}
     if "distancing" in settings.terms and "distancing" in roles:
         terms[roles["distancing"]] = lagged(conditions.distancing())
@@ -32,8 +33,7 @@ def covariate_terms(conditions: Conditions, delay: int) -> Columns:
         if (humid or "humidity" in roles) and not any(name.startswith("wet-bulb") for name in terms):
             terms["humidity"] = lagged(conditions.humidity())
     if "density" in settings.terms and "density" in roles:
-        density = pd.to_numeric(conditions.panel.static[roles["density"]], errors="coerce")
-        logs = np.log(density.where(density > 0))
+        logs = np.log(conditions.positive_fact("density"))
         terms["log density"] = np.tile(logs.fillna(logs.mean()).to_numpy()[:, None], len(conditions.days))
     if "positivity" in settings.terms and ("positivity" in roles or {"positives", "tests"} <= roles.keys()):
         share = conditions.positivity()
@@ -49,7 +49,7 @@ def groupings(conditions: Conditions) -> dict[str, Codes]:
     for name in conditions.settings.rt.random_effects:
         if name == "region":
             groups[name] = np.arange(len(static))
-        elif name in conditions.roles:
+        elif name != "week" and name in conditions.roles:
             groups[name] = pd.factorize(static[conditions.roles[name]].replace("", np.nan))[0]
     return {name: codes for name, codes in groups.items() if codes.max() > 0}
 

@@ -1,0 +1,95 @@
+"""The surge alarm. It is replayed a day at a time, so that each alarm rests only on data up to its day."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from features.windows import Array
+from pipeline.data.repairs import repair_counts, repair_totals
+from pipeline.models.diem.curve import Curve, fit_curve
+from pipeline.models.diem.trace import Trace, traces_of
+from pipeline.models.smooth import HALF_WEEK, NoFit
+
+LEAST_TOLERANCE = 0.2
+TOLERATED_NOISE = 3
+DAYS_OUTSIDE = 3
+"""Daily data must be above the path for this many days running."""
+PATH_AGE_DAYS = 10
+"""New data is held against a curve at least this old, which has not yet bent to meet it."""
+SPENT_PUSH = 0.05
+"""A surge is over when the shocks add less than this to the log count in a week."""
+QUIET_DAYS_FOR_A_RATE = 21
+
+
+@dataclass
+class Monitor:
+    """One region's alarm, fed its trace as that grows."""
+
+    alarms: list[float] = field(default_factory=list)
+    """The last day of data behind each."""
+    under_way: bool = False
+    curves: dict[float, Curve] = field(default_factory=dict)
+    """A fit for each week, by the last day of its trace."""
+
+    def see(self, trace: Trace) -> None:
+        try:
+            trace = trace.fitted_part()
+        except NoFit:
+            return
+        today, first_look = trace.days[-1], not self.curves
+        tolerance = max(LEAST_TOLERANCE, TOLERATED_NOISE * trace.noise[-1])
+        rising = self._above_path(trace, tolerance)
+        if today >= max(self.curves, default=-np.inf) + 7:
+            curve = self.curves[today] = fit_curve(trace)
+            spent = curve.push(today, 7) < SPENT_PUSH
+            rising |= not spent and curve.push(today, 14) > 2 * tolerance
+            # An outbreak begins inside its first shock, and that needs no alarm.
+            self.under_way = (not spent and (self.under_way or first_look)) or (rising and self.under_way)
+        if rising and trace.large[-1] and not self.under_way:
+            self.alarms.append(today + HALF_WEEK)
+            self.under_way = True
+
+    def _above_path(self, trace: Trace, tolerance: float) -> bool:
+        old = [curve for day, curve in self.curves.items() if day <= trace.days[-1] - PATH_AGE_DAYS]
+        newest = slice(-min(DAYS_OUTSIDE, trace.week), None)
+        return bool(old) and bool((trace.logs[newest] - old[-1].at(trace.days[newest]) > tolerance).all())
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What the monitor knows of one region. Days count from `start`."""
+
+    start: pd.Timestamp
+    trace: Trace
+    curve: Curve | None
+    alarms: list[float]
+    under_way: bool
+
+    @property
+    def status(self) -> str:
+        """Whether the rate can be believed."""
+        if self.curve is None or (part := self.trace.fitted_part()).large.mean() < 0.5:
+            return "too small"
+        quiet_days = (part.large & ~self.curve.within_shocks(part.days)).sum() * 7 / part.week
+        return "ok" if quiet_days >= QUIET_DAYS_FOR_A_RATE else "crowded"
+
+    def dates(self, days: Array | list[float]) -> pd.DatetimeIndex:
+        return self.start + pd.to_timedelta(np.round(days), unit="D")
+
+
+def watch_rows(reported: Array, cumulative: bool, step: int, start: pd.Timestamp) -> list[Watch]:
+    """A watch for each row of reported values. Repairs look ahead, so they too are made afresh each day."""
+    repair, monitors = repair_totals if cumulative else repair_counts, [Monitor() for _ in reported]
+    for end in range(1, reported.shape[1] + 1):
+        traces = traces_of(repair(reported[:, :end], 7 // step).new, step)
+        for monitor, trace in zip(monitors, traces, strict=True):
+            monitor.see(trace)
+    watches = []
+    for monitor, trace in zip(monitors, traces, strict=True):
+        curve = None
+        with suppress(NoFit):
+            curve = fit_curve(trace)
+        watches.append(Watch(start, trace, curve, monitor.alarms, monitor.under_way))
+    return watches
