@@ -1,0 +1,93 @@
+"""Charts of the frames that `stability`, `tune`, `contributions`, `replay` and `project_r` return."""
+
+from collections.abc import Mapping
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from pipeline.evaluation.contributions import AVERAGE
+from pipeline.report import style
+from pipeline.report.style import canvas, label_dates, number
+
+COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.PURPLE)
+VERDICT_COLOURS = {"helps": style.BLUE, "hurts": style.ORANGE}
+MOST_BARS = 12
+
+
+def stability_chart(stability: pd.DataFrame) -> Figure:
+    """A dot for each week's gain, and a bar at their mean."""
+    weeks = stability.drop(columns=["group", "verdict", "gain", "weeks_helped"]).to_numpy()
+    with canvas(_size_for(len(stability))) as (figure, axes):
+        axes.axvline(0, color=style.INK, linewidth=0.7)
+        for row, (verdict, gains) in enumerate(zip(stability["verdict"], weeks, strict=True)):
+            colour = VERDICT_COLOURS.get(verdict, style.MUTED)
+            axes.plot(gains, np.full(len(gains), row), "o", color=colour, markersize=5, alpha=0.6)
+            axes.plot(gains.mean(), row, "|", color=style.INK, markersize=13, markeredgewidth=2)
+        axes.set_yticks(range(len(stability)), stability["group"] + ": " + stability["verdict"])
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.set(title="Gain from each feature group", xlabel="Error removed, week by week, and the mean")
+        axes.invert_yaxis()
+        return figure
+
+
+def search_chart(tuning: pd.DataFrame) -> Figure:
+    """The trials that were not pruned, and the best so far."""
+    trials = pd.DataFrame(tuning.attrs["trials"])
+    whole = trials[trials["state"] == "complete"]
+    with canvas((7, 3.2)) as (figure, axes):
+        best = whole["score"].cummin().reindex(trials.index).ffill()
+        axes.step(trials["trial"], best, where="post", color=style.MUTED, linewidth=1, label="Best so far")
+        for (learner, rows), colour, marker in zip(whole.groupby("model"), COLOURS, "os^", strict=False):
+            axes.plot(rows["trial"], rows["score"], marker, color=colour, markersize=5, label=learner)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set(title="Error on the searched weeks", xlabel=f"Trial ({len(trials) - len(whole)} pruned, not shown)")
+        figure.legend(loc="outside lower center", ncols=4)
+        return figure
+
+
+def contributions_chart(contributions: pd.DataFrame, target: str | None = None) -> Figure:
+    """The features that move one forecast most. By default, the first target's."""
+    target = target or contributions["target"].iloc[0]
+    rows = contributions[(contributions["target"] == target) & (contributions["feature"] != AVERAGE)].head(MOST_BARS)
+    values = ["missing" if np.isnan(value) else number(value, 2) for value in rows["value"]]
+    colours = np.where(rows["contribution"] > 0, style.ORANGE, style.BLUE)
+    title, scale = f"What moves this forecast of {target}", "Lowers it ← → raises it"
+    return _bars(rows["feature"] + " = " + values, rows["contribution"], list(colours), title, scale)
+
+
+def standings_chart(standings: pd.DataFrame, target: str | None = None) -> Figure:
+    """The leaders, and our models wherever they came. For a hub, `target` chooses the leaderboard."""
+    if "target" in standings:
+        standings = standings[standings["target"] == (target or standings.loc[standings["ours"], "target"].iloc[0])]
+    placed = standings[standings["place"].notna()]
+    rows = placed[placed["ours"] | (placed["place"] <= MOST_BARS)]
+    names, colours = rows["place"].astype(str) + ". " + rows["model"], np.where(rows["ours"], style.BLUE, style.MUTED)
+    relative = rows.get("relative_log", rows["relative"])
+    return _bars(names, relative, list(colours), "Standings", "Error relative to the baseline's")
+
+
+def scenario_chart(projections: Mapping[str, pd.DataFrame], region: str) -> Figure:
+    """One region's counts under each named scenario's `project_r(...).projection`."""
+    with canvas((7, 3.4)) as (figure, axes):
+        for (name, rows), colour, dashes in zip(projections.items(), cycle(COLOURS), cycle(("-", "--", "-.", ":"))):
+            axes.plot("date", "count", dashes, data=rows[rows["region"] == region], color=colour, label=name)
+        label_dates(axes)
+        axes.set(title=f"{region}, by scenario", ylabel="Count a day", ylim=(0, None))
+        figure.legend(loc="outside lower center", ncols=3)
+        return figure
+
+
+def _bars(names: pd.Series, values: pd.Series, colours: list[str], title: str, scale: str) -> Figure:
+    with canvas(_size_for(len(names))) as (figure, axes):
+        axes.bar_label(axes.barh(names, values, 0.65, color=colours), fmt="{:.3f}", padding=3, fontsize=9)
+        axes.grid(False)
+        axes.margins(x=0.15)
+        axes.set(title=title, xlabel=scale, ylim=(len(names) - 0.4, -0.6))
+        return figure
+
+
+def _size_for(rows: int) -> tuple[float, float]:
+    return 7, 1 + 0.25 * rows
