@@ -13,7 +13,7 @@ from pipeline.forecasting.outlook import Outlook
 from pipeline.messages import counted
 from pipeline.models.baseline import last_week_carried_forward
 
-CUSHION = 20
+CUSHION = 30
 """Added to counts before taking ratios, so that small numbers raise no concern."""
 FAR_FROM_BASELINE = 2.0
 FAST_GROWTH = 1.5
@@ -90,7 +90,7 @@ def _about_forecast(outlook: Outlook, signals: Signals) -> Iterator[Concern]:
     now = level[:, -1]
     yield Concern(
         _size((ours + CUSHION) / (now + CUSHION) > record, ours - now, ours),
-        lambda row: f"it grows faster than ever before, to {_against(ours[row], now[row])} last week's level",
+        lambda row: f"growth beyond any in its history: {_against(ours[row], now[row])} last week's level",
     )
 
     if members := {name: weekly(outcomes) for name, outcomes in outlook.prediction.members.items()}:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from pipeline.data.covariates import comparable
 from pipeline.data.dataset import Dataset, target_named
+from pipeline.data.ids import comparable
 from pipeline.data.spellings import is_missing
 from pipeline.data.table import Table, simplified
 from pipeline.messages import UserError, suggestion

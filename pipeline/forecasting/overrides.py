@@ -8,10 +8,8 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.forecasting.outlook import DECIMALS, Outlook
-from pipeline.forecasting.override_file import ACTIONS, Override, read_overrides
+from pipeline.forecasting.override_file import ACTIONS, Override
 from pipeline.messages import UserError
-
-__all__ = ["Override", "edited", "read_overrides", "refuse_unused"]
 
 
 def edited(outlook: Outlook, overrides: list[Override], by_model: Callable[[str], Outlook]) -> Outlook:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from pipeline.contests import open_contest
 from pipeline.contests.board import rank
-from pipeline.data.covariates import comparable
+from pipeline.data.ids import comparable
 from pipeline.data.table import Source, Table
 from pipeline.messages import UserError, log, some
 from pipeline.runs import Run

@@ -41,10 +41,13 @@ def fan_chart(
     with canvas((8, 4.2), axes) as (figure, drawn):
         _draw(drawn, fans, fans.origins.get_loc(made), history or fans.recent)
         _scale(drawn, fans.unit, log)
+        if not (log or fans.cumulative):
+            drawn.set_ylim(bottom=min(0, drawn.dataLim.ymin))
         label_dates(drawn)
         drawn.set(title=f"{view.names[region]}, forecast on {day(made)}", ylabel=fans.quantity)
         if axes is None:
-            figure.legend(loc="outside lower center", ncols=4)
+            labels = drawn.get_legend_handles_labels()[1]
+            figure.legend(loc="outside lower center", ncols=len(labels) if len("".join(labels)) < 65 else 4)
     return figure
 
 

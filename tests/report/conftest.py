@@ -1,0 +1,87 @@
+"""Runs that the report's tests share."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pipeline
+from pipeline.models import Model, Prediction
+
+SATURDAYS = pd.date_range("2024-10-05", periods=14, freq="7D")
+NAMES = {
+    "01": "Île-de-France",
+    "02": "</script><script>document.title='run'</script>",
+    "03": "=1+1",
+    "04": '"><img src=x onerror=alert(1)> $x^$ {{ 7*7 }}',
+}
+
+
+class Climb(Model):
+    """Adds 8 a week to the last value. Each quantile lies 100 * (level - 0.5) from that."""
+
+    name = "climb <b>"
+
+    def predict(self, panel, task):
+        median = panel.latest(task.target)[:, None] + 8 * np.arange(1, task.horizon + 1)
+        return Prediction(median[..., None] + 100 * (np.array(task.levels) - 0.5))
+
+
+def count(region, week):
+    """Region 04 stands still, and the others rise by 10 a week."""
+    return 1000 * int(region) + (0 if region == "04" else 10 * week)
+
+
+@pytest.fixture(scope="session")
+def contest(tmp_path_factory):
+    """Three rounds of two weeks. Each week's count is first published 5 too low, and right a week later."""
+    folder = tmp_path_factory.mktemp("contest")
+    releases = [
+        (region, SATURDAYS[week], SATURDAYS[week] + pd.Timedelta(days=delay), count(region, week) - short)
+        for region in NAMES
+        for week in range(14)
+        for delay, short in ((2, 5), (9, 0))
+    ]
+    truth = pd.DataFrame(
+        [
+            (SATURDAYS[last] + pd.Timedelta(days=2), region, "new", SATURDAYS[week], count(region, week))
+            for region in NAMES
+            for last in (9, 10, 11)
+            for week in (last + 1, last + 2)
+        ],
+        columns=["origin", "region", "target", "date", "value"],
+    )
+    # The best team skips a quarter of the cells: those of region 02.
+    entries = [
+        truth[truth["region"] != "02"].assign(model="<i>sharp</i>", value=truth["value"] + 1),
+        truth.assign(model="blunt", value=truth["value"] + 50),
+    ]
+    tables = {
+        "observations": pd.DataFrame(releases, columns=["region", "date", "as_of", "new"]),
+        "truth": truth,
+        "entries": pd.concat(entries),
+        "regions": pd.DataFrame({"region": NAMES.keys(), "name": NAMES.values()}),
+    }
+    for name, table in tables.items():
+        table.to_parquet(folder / f"{name}.parquet", index=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def climb():
+    return Climb()
+
+
+@pytest.fixture(scope="session")
+def replayed(contest, climb, tmp_path_factory):
+    """A run folder, with its report."""
+    folder = tmp_path_factory.mktemp("replay")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WEEKAHEAD_CACHE", str(folder / "cache"))
+        pipeline.replay(contest, model=climb, out=folder, jobs=1)
+    pipeline.write_report(folder)
+    return folder
+
+
+@pytest.fixture
+def names():
+    return NAMES

@@ -1,0 +1,128 @@
+import html
+import json
+import re
+import shutil
+
+import pandas as pd
+import pytest
+
+import pipeline
+from pipeline import UserError
+from pipeline.report import packing
+
+
+def text_of(report, section):
+    inside = re.search(rf'<section id="{section}">(.*?)</section>', report.read_text("utf-8"), re.S)[1]
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", inside)).split())
+
+
+def fans_of(report):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', report.read_text("utf-8"))[1])
+
+
+@pytest.fixture
+def copied(replayed, tmp_path):
+    return shutil.copytree(replayed, tmp_path / "copy")
+
+
+def test_the_five_parts_come_in_order(replayed):
+    sections = re.findall(r'<section id="(\w+)"', (replayed / "report.html").read_text("utf-8"))
+    assert sections == ["verdict", "leaderboard", "forecasts", "errors", "review"]
+
+
+def test_verdict_matches_a_hand_calculation(replayed):
+    # We miss by 7 and 9 in three regions, and by 3 and 11 in the fourth: 7.75 in the mean.
+    # The baseline misses by 15 and 25, and by 5 and 5: 16.25. Beside the team that skipped a region it is 7.67 to 15,
+    # so the pairwise ratio is ((7.75 / 16.25) ** 3 * 7.67 / 15) ** (1 / 4) = 0.485.
+    verdict = text_of(replayed / "report.html", "verdict")
+    assert "climb <b> beats the baseline by 51%, doing better in 75% of regions, and would place 2nd of 3." in verdict
+    assert "7.75 mean absolute error, against the baseline's 16.25" in verdict
+    assert "24 values scored, in 4 regions and 3 rounds" in verdict
+    assert "hindsight" in verdict
+
+
+def test_verdict_admits_a_loss_and_an_edit(contest, climb, tmp_path):
+    edits = pd.DataFrame({"region": ["01"], "action": ["scale"], "value": [2], "note": ["<u>a hunch</u>"]})
+    pipeline.backtest(contest, model=climb, overrides=edits, out=tmp_path, jobs=1)
+    report = pipeline.write_report(tmp_path)
+    assert re.search(r"loses to the baseline .* comes 2nd of the 2 models compared", text_of(report, "verdict"))
+    assert "edited by hand" in text_of(report, "leaderboard")
+    assert "Île-de-France Scaled by 2 <u>a hunch</u>" in text_of(report, "review")
+
+
+def test_a_submission_is_ranked_only_once_its_outcome_is_in(contest, climb, tmp_path):
+    folder, run = shutil.copytree(contest, tmp_path / "contest"), tmp_path / "run"
+    truth = pd.read_parquet(folder / "truth.parquet")
+    truth.assign(value=float("nan")).to_parquet(folder / "truth.parquet")
+    pipeline.submit(folder, model=climb, run=run)
+    assert "4 regions up to 4 January 2025, and has not been scored" in text_of(pipeline.write_report(run), "verdict")
+    truth.to_parquet(folder / "truth.parquet")
+    assert "would place 2nd of 3" in text_of(pipeline.write_report(run), "verdict")
+    shutil.rmtree(folder)
+    assert "has not been scored" in text_of(pipeline.write_report(run), "verdict")
+
+
+def test_review_repairs_and_settings_are_listed(outbreak, tmp_path):
+    last = outbreak["date"].max()
+    outbreak.loc[(outbreak["region"] == "Region 02") & (outbreak["date"] == last), "cases"] += 90_000
+    pipeline.forecast(outbreak, 7, model="baseline", seed=17, run=tmp_path)
+    review = text_of(pipeline.write_report(tmp_path), "review")
+    assert re.search(r"Region 02 cases .*uspected backlog: \+9\d,\d{3} on 27 March", review)
+    assert "Backlog , 1 time. Repair: kept in the total" in review
+    assert "seed 17" in review.partition("left at their defaults")[0]
+
+
+@pytest.mark.parametrize("value", [0, 5, 0.002])
+def test_one_constant_region_gets_a_report(value, tmp_path):
+    counts = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=22), "region": "only", "new": value})
+    pipeline.backtest(counts, 7, model="baseline", quantiles=[0.5], out=tmp_path, jobs=1)
+    verdict = text_of(pipeline.write_report(tmp_path), "verdict")
+    assert verdict.startswith("baseline is the yardstick itself.")
+    assert "nan" not in verdict
+
+
+def test_the_same_run_gives_the_same_page(replayed, copied):
+    assert pipeline.write_report(copied).read_bytes() == (replayed / "report.html").read_bytes()
+
+
+def test_rounds_are_thinned_to_fit_the_budget(replayed, copied, monkeypatch):
+    whole = fans_of(replayed / "report.html")["targets"][0]
+    monkeypatch.setattr(packing, "BUDGET_BYTES", len(whole["chunks"][0]) - 1)
+    report = pipeline.write_report(copied)
+    assert fans_of(report)["targets"][0]["rounds"] == whole["rounds"][::2]
+    assert "one round in 2" in text_of(report, "forecasts")
+
+
+def test_names_come_from_a_table_whose_ids_lost_their_zeros(copied):
+    table = pd.DataFrame({"state": ["AL", "AK"], "county": ["Autauga", "Nome"], "fips": [1, 3]})
+    names = fans_of(pipeline.write_report(copied, names=table))["names"]
+    assert (names[0], names[2]) == ("Autauga, AL", "Nome, AK")
+    with pytest.raises(UserError, match="no column holds the run's region ids"):
+        pipeline.write_report(copied, names=table.assign(fips=[7, 8]))
+
+
+def test_a_folder_of_runs_names_them(copied):
+    with pytest.raises(UserError, match=r"It holds these runs: .*copy"):
+        pipeline.write_report(copied.parent)
+
+
+def test_a_changed_table_is_refused_and_the_report_kept(copied):
+    before = (copied / "report.html").read_bytes()
+    (copied / "scores.parquet").write_bytes(b"")
+    with pytest.raises(UserError, match=r"scores\.parquet is missing or has changed"):
+        pipeline.write_report(copied)
+    assert (copied / "report.html").read_bytes() == before
+
+
+def test_report_command_prints_the_path(cli, copied):
+    (copied / "report.html").unlink()
+    done = cli("report", "copy")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "copy/report.html\n", "")
+    assert (copied / "report.html").exists()
+
+
+def test_demo_ends_by_naming_its_report(cli, tmp_path):
+    done = cli("demo")
+    assert done.stdout.splitlines()[-1] == "Report: demo/backtest/report.html"
+    assert "ensemble beats the baseline" in text_of(tmp_path / "demo/backtest/report.html", "verdict")
+    assert pipeline.check(tmp_path / "demo/contest", tmp_path / "demo/submission.csv").empty
