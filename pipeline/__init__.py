@@ -7,9 +7,11 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Regressor": "models.regressor",
     "UserError": "messages",
     "backtest": "commands.backtest",
     "check": "commands.submit",
+    "contributions": "commands.stability",
     "demo": "commands.demo",
     "forecast": "commands.forecast",
     "init": "commands.init",
@@ -17,13 +19,17 @@ _HOMES = {
     "load_panel": "commands.forecast",
     "load_settings": "settings",
     "open_run": "runs",
+    "project_r": "commands.project_r",
     "replay": "commands.replay",
+    "residuals": "commands.residuals",
     "simulate_outbreak": "data.simulate",
     "stability": "commands.stability",
+    "submit": "commands.submit",
     "surges": "commands.surges",
     "tune": "commands.tune",
     "write_report": "report",
-    "submit": "commands.submit",
+    "write_simulated_contest": "commands.demo",
+    "write_simulated_league": "commands.league",
 }
 __all__ = list(_HOMES)
 

@@ -21,10 +21,13 @@ MODELS = {
 }
 
 
-def make_model(choice: str | Model, settings: Settings) -> Model:
+def make_model(choice: object, settings: Settings) -> Model:
+    """From a name, a `Model` or a scikit-learn regressor."""
     if isinstance(choice, Model):
         return choice
+    if not isinstance(choice, str):
+        return import_module(f"{__name__}.regressor").Regressor(choice, settings=settings)
     if choice not in MODELS:
-        raise UserError(f"No model is named '{choice}'. {suggestion(str(choice), MODELS)}")
+        raise UserError(f"No model is named '{choice}'. {suggestion(choice, MODELS)}")
     module, name = MODELS[choice].split(".")
     return getattr(import_module(f"{__name__}.{module}"), name)(settings)
