@@ -45,7 +45,7 @@ class Ensemble(PointModel):
             [] if "borrowing" in self.without else borrowed,
             panel.trainable,
             task.horizon,
-            self.settings,
+            self.settings.seed,
             self.without,
         )
         path, members = (weekly if panel.step == 7 else daily).forecast(material)

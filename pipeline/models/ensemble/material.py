@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from features import Columns, Design, Signals
 from features.covariates import LaggedCovariates, static
 from features.windows import Array
-from pipeline.settings import Settings
 
 Paths = tuple[Array, dict[str, Array]]
 """New counts at each step ahead: the blend's, and each member's."""
@@ -20,10 +19,9 @@ class Material:
     borrowed: list[Signals]
     trainable: NDArray[np.bool_]
     horizon: int
-    settings: Settings
+    seed: int
     without: frozenset[str]
 
     def covariates(self) -> Columns:
         """The user's covariates, regions by dates, as extra features for a booster."""
-        lagged = LaggedCovariates(self.settings.booster.covariate_lag_days)
-        return Design.build(self.signals, [lagged, static]).columns
+        return Design.build(self.signals, [LaggedCovariates(), static]).columns

@@ -36,10 +36,10 @@ def corrections(outbreak: Outbreak, now: Outset, material: Material) -> Array:
     rows, labels, weights = map(np.concatenate, zip(*parts, strict=True))
     # Drawing rows in proportion to their weight keeps the fit small and loses little.
     chance = np.minimum(ROWS * weights / weights.sum(), 1)
-    drawn = np.random.default_rng(material.settings.seed).random(len(rows)) < chance
+    drawn = np.random.default_rng(material.seed).random(len(rows)) < chance
     weights = (weights / chance)[drawn]
     latest = np.vstack([_rows(now, covariates, days, knot) for knot in KNOTS])
-    parameters = PARAMETERS | {"seed": material.settings.seed}
+    parameters = PARAMETERS | {"seed": material.seed}
     at_knots = fit_and_predict(rows[drawn], labels[drawn], weights / weights.mean(), latest, parameters)
     between = [np.interp(np.arange(1, material.horizon + 1), KNOTS, knot) for knot in np.eye(len(KNOTS))]
     return at_knots.reshape(len(KNOTS), regions).T @ np.array(between)

@@ -6,6 +6,7 @@ from pipeline.models.ensemble.material import Material, Paths
 from pipeline.models.ensemble.weekly.analogue import analogue
 from pipeline.models.ensemble.weekly.boosted import boosted
 from pipeline.models.ensemble.weekly.course import borrowed_course, course_of
+from pipeline.models.ensemble.weekly.leader import led
 
 FULL_BOOSTER_SHARE = 0.6
 WEEKS_TO_HALF_SHARE = 50
@@ -14,6 +15,9 @@ WEEKS_TO_HALF_SHARE = 50
 def forecast(material: Material) -> Paths:
     signals, horizon, without = material.signals, material.horizon, material.without
     own = course_of(signals.new, signals.dates, horizon, material.trainable, without)
+    if "leader" not in without:
+        others = signals.others.values()
+        own = led(own, (course_of(other, signals.dates, 1, material.trainable, without) for other in others))
     courses = [own, *filter(None, (borrowed_course(other, own, without) for other in material.borrowed))]
     changes = {"analogue": analogue(courses), "booster": boosted(courses, material)}
     # The booster earns its share with history.

@@ -6,16 +6,16 @@ from scipy.spatial.distance import cdist
 
 from features.windows import Array, mean_over_regions
 from pipeline.models.ensemble.weekly.course import YEAR, Course
+from pipeline.models.ensemble.weekly.ridge import ridge_slopes
 
 STATE_SCALES = {"growth": 0.25, "growth_4w": 0.25, "all_height": 1.5, "all_burden": 1.5}
 """How far apart two weeks can be on each feature and still be alike."""
 SEASON_DAYS, HOLIDAY_DAYS = 60, 20
-WEEK_NOISE = 2
+WEEK_NOISE, WILD_MISS = 2, 0.4
 MOST_WEEKS = 1600
 REGIONAL_FEATURES = ("noise", "slope", "lead", "recent_lead")
 RIDGE = 10
 BORROWED_WEIGHT = 0.1
-TYPICAL_MISS = 0.15
 
 
 def analogue(courses: list[Course]) -> Array:
@@ -40,10 +40,13 @@ def _shared_miss(courses: list[Course], misses: list[Array]) -> Array:
     kernel = alike * (1 + np.exp(-((days_apart / SEASON_DAYS) ** 2) / 2)) + 2 * np.exp(-days_apart / HOLIDAY_DAYS)
 
     miss = np.concatenate(misses)[:MOST_WEEKS]
+    # An outbreak's first weeks miss wildly, and would otherwise be all that is learnt from them.
+    wildness = np.nan_to_num(np.fmax.reduce(np.abs(miss) / courses[0].step_scale, axis=1)) / WILD_MISS
+    noise = WEEK_NOISE * (1 + wildness**4)
     known = np.isfinite(miss).cumprod(axis=1)
     # With the best-known weeks first, each step's weeks lead the matrix and one factorisation serves all.
     order = np.argsort(-known.sum(axis=1), kind="stable")
-    root, _ = cho_factor(kernel[np.ix_(order, order)] + WEEK_NOISE * np.eye(len(order)))
+    root, _ = cho_factor((kernel + np.diag(noise))[np.ix_(order, order)])
     to_now = kernel[order, len(misses[0]) - 1]
     return np.array(
         [
@@ -54,16 +57,12 @@ def _shared_miss(courses: list[Course], misses: list[Array]) -> Array:
 
 
 def _regional_miss(courses: list[Course], misses: list[Array]) -> Array:
-    """For each step, a robust ridge regression of a region's own miss on how it differs from the others."""
-    steps, width = misses[0].shape[2], len(REGIONAL_FEATURES)
-    gram, moment = np.tile(RIDGE * np.eye(width), (steps, 1, 1)), np.zeros((steps, width))
-    for course, miss in zip(courses, misses, strict=True):
-        weight = course.weight[..., None] * (1 if course is courses[0] else BORROWED_WEIGHT)
-        weight = np.nan_to_num(weight / np.maximum(1, np.abs(miss) / (TYPICAL_MISS * course.step_scale)))
-        rows, weight = _differences(course).reshape(-1, width), weight.reshape(-1, steps)
-        gram += np.array([(rows.T * column) @ rows for column in weight.T])
-        moment += (weight * np.nan_to_num(miss).reshape(-1, steps)).T @ rows
-    return _differences(courses[0])[:, -1] @ np.linalg.solve(gram, moment[..., None])[..., 0].T
+    """A regression of a region's own miss on how it differs from the others."""
+    evidence = [
+        (_differences(course), miss, course.weight[..., None] * (1 if course is courses[0] else BORROWED_WEIGHT))
+        for course, miss in zip(courses, misses, strict=True)
+    ]
+    return evidence[0][0][:, -1] @ ridge_slopes(evidence, courses[0].step_scale, RIDGE)
 
 
 def _differences(course: Course) -> Array:

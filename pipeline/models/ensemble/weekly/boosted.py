@@ -32,7 +32,7 @@ BLUR = {
 
 def boosted(courses: list[Course], material: Material) -> Array:
     """The change in log level, regions by steps. The first course is the one to forecast."""
-    own, random = courses[0], np.random.default_rng(material.settings.seed)
+    own, random = courses[0], np.random.default_rng(material.seed)
     weeks_kept = own.level.shape[1]
     covariates = {name: values[:, -weeks_kept:] for name, values in material.covariates().items()}
 
@@ -62,5 +62,5 @@ def boosted(courses: list[Course], material: Material) -> Array:
         return cautious
     regions, steps = np.indices(cautious.shape).reshape(2, -1)
     now = np.column_stack(list(features(own, regions, np.full_like(steps, -1), steps).values()))
-    misses = fit_and_predict(rows, labels, weights, now, PARAMETERS | {"seed": material.settings.seed})
+    misses = fit_and_predict(rows, labels, weights, now, PARAMETERS | {"seed": material.seed})
     return cautious + own.step_scale * misses.reshape(cautious.shape)

@@ -21,6 +21,7 @@ LONGEST_WEEKS = 800
 class Course:
     level: Array
     """log(1 + count), without its noise."""
+    seen: NDArray[np.bool_]
     shared: Array
     local: Columns
     """Features, regions by weeks."""
@@ -90,7 +91,7 @@ def course_of(
     labels = np.where(seen & trainable, logs, np.nan)
     start = np.where(seen & (seen.cumsum(axis=1) > 1), level, np.nan)
     outcome = np.stack([shift(labels, -step) - start for step in range(1, horizon + 1)], axis=2)
-    return Course(level, shared, local, common, trend, outcome)
+    return Course(level, seen, shared, local, common, trend, outcome)
 
 
 def borrowed_course(other: Signals, own: Course, without: frozenset[str]) -> Course | None:
