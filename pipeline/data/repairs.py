@@ -9,6 +9,8 @@ from features.windows import Array, carry_forward, interpolated, rolling_max, ro
 
 BACKLOG_MULTIPLE = 3
 SMALLEST_BACKLOG = 20
+NEVER_SILENT = 30
+"""At this many counts a day, a day with none is a day without a report."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,17 @@ def repair_counts(reported: Array, week: int) -> Repaired:
     counts = np.maximum(reported, 0)
     new, backlog = _without_backlogs(counts, week)
     return Repaired(new, np.nancumsum(counts, axis=1), {"negative count": reported < 0, "backlog": backlog})
+
+
+def batches_spread(new: Array, week: int) -> Array:
+    """Each batch shared among the silent days before it. Silent days at the end are left missing.
+
+    >>> batches_spread(np.array([[100.0, 0, 0, 330, 0]]), 7)
+    array([[100., 110., 110., 110.,  nan]])
+    """
+    silent = (new == 0) & (rolling_mean(new, week) >= NEVER_SILENT)
+    totals = interpolated(np.where(silent, np.nan, np.nancumsum(new, axis=1)))
+    return np.where(np.isnan(new), np.nan, np.diff(totals, axis=1, prepend=0))
 
 
 def _without_backlogs(new: Array, week: int) -> tuple[Array, NDArray[np.bool_]]:

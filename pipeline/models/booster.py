@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,8 @@ from features.matrix import outcomes_from
 from features.milestones import Milestones
 from features.windows import Array, rolling_max
 from pipeline.data.panel import Panel
+from pipeline.data.repairs import batches_spread
 from pipeline.models.base import Task
-from pipeline.models.baseline import last_week_carried_forward
 from pipeline.models.point import Centre, PointModel
 from pipeline.models.revisions import revised_signals
 from pipeline.settings import Settings
@@ -54,7 +55,13 @@ class Booster(PointModel):
 
     def training_matrix(self, panel: Panel, task: Task) -> pd.DataFrame:
         """Features, `label` and `weight`. Rows from `--history` follow the panel's own."""
-        return self._matrix(Design.build(revised_signals(panel, task.target, task.horizon), self.builders), panel, task)
+        return self._matrix(self.design(panel, task), panel, task)
+
+    def design(self, panel: Panel, task: Task) -> Design:
+        signals = revised_signals(panel, task.target, task.horizon)
+        if signals.cumulative:
+            signals = replace(signals, new=batches_spread(signals.new, signals.week))
+        return Design.build(signals, self.builders)
 
     def _matrix(self, design: Design, panel: Panel, task: Task) -> pd.DataFrame:
         chosen = self.settings.booster
@@ -71,10 +78,10 @@ class Booster(PointModel):
         return pd.concat(parts)[parts[0].columns]
 
     def centre(self, panel: Panel, task: Task) -> Centre:
-        design = Design.build(revised_signals(panel, task.target, task.horizon), self.builders)
+        design = self.design(panel, task)
         rows = self._matrix(design, panel, task)
         labels, weights = rows.pop("label").to_numpy(), rows.pop("weight").to_numpy()
-        baseline = last_week_carried_forward(panel, task)
+        baseline = np.tile(np.nan_to_num(design.signals.level[:, -1:]), task.horizon)
         if len(rows) < FEWEST_ROWS or np.ptp(labels) == 0 or (rows.nunique() <= 1).all():
             return Centre(baseline, fallbacks=dict.fromkeys(panel.regions, "too little history to learn from"))
         predict = self.fit(rows, labels, weights)

@@ -1,0 +1,126 @@
+"""The vectorised features against slow, obvious versions and hand calculations."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+
+from features import TARGETS, Design, Signals, calendar, covariates, lags, pooled, training_matrix, windows
+from features.milestones import Milestones
+
+NAN = np.nan
+BUILDERS = [
+    lags.Lags(),
+    lags.TotalRatios(),
+    lags.growth,
+    Milestones(),
+    calendar.calendar,
+    pooled.pooled,
+    pooled.leading,
+    covariates.static,
+    covariates.LaggedCovariates(),
+]
+gappy_counts = arrays(float, (3, 24), elements=st.integers(0, 500).map(float) | st.just(NAN), fill=st.nothing())
+
+
+def signals_of(new, step=1, **more):
+    new = np.atleast_2d(np.array(new, dtype=float))
+    dates = pd.date_range("2025-12-06", periods=new.shape[1], freq=f"{step}D")
+    return Signals(new, np.nancumsum(new, axis=1), dates, step, **more)
+
+
+def with_everything(new):
+    return signals_of(new, others={"other": new * 2}, static={"size": np.arange(3.0)}, covariates={"mood": new + 1})
+
+
+@given(gappy_counts, st.integers(1, 30))
+def test_windows_equal_pandas(values, window):
+    frame = pd.DataFrame(values.T)
+    assert_allclose(windows.rolling_mean(values, window), frame.rolling(window, min_periods=1).mean().T, atol=1e-9)
+    assert_array_equal(windows.rolling_max(values, window), frame.rolling(window, min_periods=1).max().T)
+    assert_array_equal(windows.shift(values, window - 15), frame.shift(window - 15).T)
+    assert_array_equal(windows.carry_forward(values), frame.ffill().T)
+    assert_allclose(windows.interpolated(values), frame.interpolate(limit_area="inside").T, atol=1e-9)
+
+
+@given(gappy_counts)
+def test_lags_growth_and_milestones_equal_a_loop(new):
+    columns = Design.build(signals_of(new), BUILDERS).columns
+    for region, counts in enumerate(new):
+        level = np.log(pd.Series(counts).rolling(7, min_periods=1).mean().ffill() + 1 / 7)
+        for day in range(14, len(counts)):
+            reached = [then for then in range(day + 1) if np.nansum(counts[: then + 1]) >= 1000]
+            expected = {
+                "lag_2": np.log(counts[day - 2] + 1 / 7) - level[day],
+                "growth_2w": (level[day] - level[day - 14]) / 2,
+                "below_peak": level[day] - level[: day + 1].max(),
+                "total_ratio_0": np.log((np.nansum(counts[: day + 1]) + 1) / (np.nansum(counts[:day]) + 1)),
+                "days_since_1000": day - reached[0] if reached else NAN,
+            }
+            assert_allclose([columns[name][region, day] for name in expected], list(expected.values()), atol=1e-9)
+
+
+@given(gappy_counts, st.integers(1, 23))
+def test_no_feature_uses_a_later_date(new, days):
+    whole, cut = (Design.build(with_everything(counts), BUILDERS).columns for counts in (new, new[:, :days]))
+    for name, values in cut.items():
+        assert_allclose(values, whole[name][:, :days], atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+@given(new=gappy_counts, horizon=st.integers(1, 10), cumulative=st.booleans(), step=st.sampled_from([1, 7]))
+def test_each_inverse_undoes_its_target(name, new, horizon, cumulative, step):
+    new[:, 0] = 5
+    signals = signals_of(new, step, cumulative=cumulative)
+    outcome = signals.outcome(horizon)
+    labels = TARGETS[name].label(signals, horizon, outcome)
+    assert_allclose(TARGETS[name].invert(signals, horizon, labels), outcome, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("total_ratio", np.log((95 + 60 + 1) / (95 + 1))),
+        ("increase_ratio", np.log(31 / 16)),
+        ("mean_ratio", np.log(31 / 16)),
+        ("fourth_root", (31 / 81) ** 0.25 - 2 / 3),
+    ],
+)
+def test_targets_by_hand(name, expected):
+    signals = signals_of([80, 15, 20, 40], step=7, cumulative=True)
+    assert TARGETS[name].label(signals, 2, signals.outcome(2))[0, 1] == pytest.approx(expected)
+
+
+def test_a_gap_never_becomes_zero():
+    signals = signals_of([10, 20, NAN, 40], step=7)
+    last = {name: np.exp(values + signals.log_level)[0, -1] - 1 for name, values in lags.Lags()(signals).items()}
+    assert_allclose([last["lag_1"], last["lag_2"]], [NAN, 20])
+
+
+def test_pooled_growth_counts_larger_regions_for_more():
+    growth = pooled.pooled(signals_of([[4, 9], [35, 1]], step=7))["pooled_growth_1w"]
+    assert growth[0, -1] == pytest.approx((3 * np.log(10 / 5) + np.log(2 / 36)) / 4)
+
+
+def test_a_covariate_is_lagged_by_days_on_any_grid():
+    signals = signals_of([1, 1, 1, 1], step=7, covariates={"mobility": np.array([[9.0, 8, 7, 6]])})
+    assert_array_equal(covariates.LaggedCovariates(14)(signals)["mobility_14d_ago"], [[NAN, NAN, 9, 8]])
+
+
+def test_training_labels_end_within_the_data_and_on_trainable_cells():
+    design = Design.build(signals_of([[0, 1, 3, 7, 15], [1, 1, 1, 1, 1]], step=7), [lags.Lags(1)])
+    trainable = np.array([[True] * 4 + [False], [False] * 5])
+    matrix = training_matrix(design, TARGETS["mean_ratio"], 2, trainable=trainable).reset_index()
+    assert matrix[["region", "date", "horizon"]].to_numpy().tolist() == [[0, 1, 1], [0, 2, 1], [0, 1, 2]]
+    assert_allclose(np.exp(matrix["label"]), [2, 2, 4])
+
+
+@given(gappy_counts)
+def test_recursion_builds_the_features_that_training_would(new):
+    new[:, -1] = 7
+    own_past = BUILDERS[:6]
+    stepped = Design.build(signals_of(new[:, :-1]).extended(new[:, -1]), own_past).latest(1)
+    pd.testing.assert_frame_equal(stepped, Design.build(signals_of(new), own_past).latest(1))

@@ -1,0 +1,49 @@
+import numpy as np
+import pandas as pd
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from pipeline import load_panel
+from pipeline.data.repairs import repair_counts, repair_totals
+
+
+def totals(*values):
+    return repair_totals(np.array([values], dtype=float), week=7)
+
+
+def test_a_dip_that_is_made_good_is_bridged_and_reported():
+    repaired = totals(100, 120, 114, 130)
+    assert_array_equal(repaired.total, [[100, 120, 120, 130]])
+    assert_array_equal(repaired.new, [[np.nan, 20, 0, 10]])
+    assert repaired.changes["total fell"].tolist() == [[False, False, True, False]]
+
+
+def test_a_forecast_made_before_the_fall_still_sees_the_higher_total():
+    data = pd.DataFrame({"date": pd.date_range("2020-04-01", periods=4), "cum_cases": [100, 120, 114, 115]})
+    seen = {day: load_panel(data, day).signals("cum_cases").total[0].tolist() for day in ("2020-04-03", "2020-04-05")}
+    assert seen == {"2020-04-03": [100, 120], "2020-04-05": [100, 114, 114, 115]}
+
+
+def test_a_total_that_drops_to_zero_on_the_last_day_is_a_blank():
+    assert totals(100, 120, 0).total[0, -1] == 120
+
+
+def test_a_backlog_leaves_the_new_counts_but_stays_in_the_total():
+    repaired = repair_counts(np.array([[100.0] * 20 + [5000] + [100] * 3]), week=7)
+    assert (repaired.new == 100).all()
+    assert repaired.total[0, -1] == 7300
+    assert np.flatnonzero(repaired.changes["backlog"]).tolist() == [20]
+
+
+def test_neither_weekly_batches_nor_fast_growth_are_backlogs():
+    batches, doubling = [100] * 28 + [0, 0, 0, 0, 0, 700, 0] * 2, 2 ** (np.arange(42) / 2)
+    assert not repair_counts(np.array([batches, doubling]), week=7).changes["backlog"].any()
+
+
+@given(st.lists(st.integers(1, 1000), min_size=2, max_size=30))
+def test_repaired_totals_never_fall_and_invent_no_cases(values):
+    repaired = totals(*values)
+    assert (np.diff(repaired.total) >= 0).all()
+    assert repaired.total[0, -1] == values[-1]
+    assert (repaired.new[:, 1:] >= 0).all()
