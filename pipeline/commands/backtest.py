@@ -15,7 +15,13 @@ from pipeline.data.dataset import Data, Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.ranking import standings, summarise
 from pipeline.evaluation.scores import score_cells
-from pipeline.evaluation.splits import DEFAULT_SPLITS, rolling_origins, truth_from_data, with_regions_held_out
+from pipeline.evaluation.splits import (
+    DEFAULT_SPLITS,
+    rolling_origins,
+    truth_from_data,
+    with_regions_held_out,
+    with_training_until,
+)
 from pipeline.forecasting.rounds import forecast_rounds
 from pipeline.forecasting.step import Forecasts, Lineup, Round, conditional
 from pipeline.messages import UserError, counted, log
@@ -60,7 +66,9 @@ def plan_backtest(
     # A template is forecast once, so only the splits nearest to that day resemble it.
     count = splits or (3 if contest and contest.kind == "template" else DEFAULT_SPLITS)
     anchor = pattern.origin if contest and contest.kind != "template" else None
-    origins = rolling_origins(dataset, pattern.horizon, start, end, anchor, count)
+    # A hub's data runs on between its seasons, when there is nothing to win.
+    contested = contest.rounds_between(None, None) if contest and contest.kind == "hub" else []
+    origins = rolling_origins(dataset, pattern.horizon, start, end, anchor, count, [one.origin for one in contested])
     rounds = [replace(pattern, origin=origin) for origin in origins]
     truth = truth_from_data(dataset, rounds, contest.first_horizon if contest else 1)
     truth = contest.scored(truth) if contest else truth
@@ -95,8 +103,10 @@ def backtest(
     dataset = with_regions_held_out(dataset, hold_out, settings.seed) if hold_out is not None else dataset
     first = day_of(start, "--from")
     if (cut := day_of(train_until, "--train-until")) is not None:
-        dataset, first = replace(dataset, train_until=cut), max(first or cut, cut + DAY)
+        dataset, first = with_training_until(dataset, cut), max(first or cut, cut + DAY)
     plan = plan_backtest(dataset, contest, settings, horizon, first, day_of(end, "--to"))
+    if dataset.held_out:
+        log.info("Scoring only the %s held out of training.", counted(len(dataset.held_out), "region"))
     plan, lineup = replace(plan, metric=metric or plan.metric), Lineup.of(settings, dataset)
     with run_folder(out, inputs_of(dataset, contest, settings)) as folder:
         forecasts, run = forecast_all("backtest", dataset, plan.rounds, lineup, folder, contest)
@@ -105,7 +115,7 @@ def backtest(
         for name in METRICS:
             board[name] = board["model"].map(summarise(scores, name, ["model"]))
         board["note"] = board["model"].map(run.record["caveats"]).fillna("")
-        run.record.update(metric=plan.metric)
+        run.record.update(metric=plan.metric, hold_out=hold_out, train_until=cut and str(cut.date()))
         run.tables.update(scores=scores, standings=board, truth=plan.truth)
         finish(run, folder, {})
     return board

@@ -1,5 +1,6 @@
 """Week-ahead splits by date, and the truth that each is scored against."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -24,10 +25,11 @@ def rolling_origins(
     end: pd.Timestamp | None = None,
     anchor: pd.Timestamp | None = None,
     count: int = DEFAULT_SPLITS,
+    preferred: Collection[pd.Timestamp] = (),
 ) -> list[pd.Timestamp]:
     """Origins a week apart: on from `start`, or else the last `count` whose whole horizon has been observed.
 
-    They fall on `anchor`'s weekday, if there is one.
+    They fall on `anchor`'s weekday, if there is one. Without dates, only `preferred` ones are taken, if any will do.
     """
     rows, last_date = dataset.archive.rows, Panel.as_of(dataset).dates[-1]
     first = max(rows["date"].min() + max(dataset.step * DAY, DAY), rows["as_of"].min())
@@ -41,6 +43,8 @@ def rolling_origins(
         origins = origins[origins >= start]
     else:
         origins = origins[origins >= rows["date"].min() + SHORTEST_HISTORY]
+        if end is None and origins.isin(preferred).any():
+            origins = origins[origins.isin(preferred)]
         observed = origins[origins + (horizon - 1) * dataset.step * DAY <= last_date]
         origins = (observed if len(observed) and end is None else origins)[-count:]
     origins = [origin for origin in origins if not Panel(dataset.known_on(origin), origin).is_empty]
@@ -54,11 +58,24 @@ def rolling_origins(
 
 def with_regions_held_out(dataset: Dataset, share: float, seed: int) -> Dataset:
     """Models then learn from the other regions only."""
+    if not 0 < share < 1:
+        raise UserError(f"--hold-out: {share:g} is not a share of the regions. For 30%, write 0.3.")
     regions = dataset.archive.regions
     count = round(len(regions) * share)
     if not 0 < count < len(regions):
         raise UserError(f"Holding out {share:.0%} of {len(regions)} regions leaves one side empty.")
     return replace(dataset, held_out=frozenset(np.random.default_rng(seed).choice(regions, count, replace=False)))
+
+
+def with_training_until(dataset: Dataset, last: pd.Timestamp) -> Dataset:
+    """Models then learn only from outcomes up to that day."""
+    dates = dataset.archive.rows["date"]
+    if not dates.min() + SHORTEST_HISTORY <= last < dates.max():
+        raise UserError(
+            f"--train-until {last.date()}: the data runs from {dates.min().date()} to {dates.max().date()}. "
+            "Leave two weeks to train on, and something to test on."
+        )
+    return replace(dataset, train_until=last)
 
 
 def observed(panel: Panel, targets: list[str]) -> pd.DataFrame:

@@ -46,7 +46,7 @@ class Monitor:
             spent = curve.push(today, 7) < SPENT_PUSH
             rising |= not spent and curve.push(today, 14) > 2 * tolerance
             # An outbreak begins inside its first shock, and that needs no alarm.
-            self.under_way = (not spent and (self.under_way or first_look)) or (rising and self.under_way)
+            self.under_way = not spent if first_look else self.under_way and (rising or not spent)
         if rising and trace.large[-1] and not self.under_way:
             self.alarms.append(today + HALF_WEEK)
             self.under_way = True
@@ -62,6 +62,8 @@ class Watch:
     """What the monitor knows of one region. Days count from `start`."""
 
     start: pd.Timestamp
+    unit: float
+    """What one of the trace's counts stands for."""
     trace: Trace
     curve: Curve | None
     alarms: list[float]
@@ -73,17 +75,18 @@ class Watch:
         if self.curve is None or (part := self.trace.fitted_part()).large.mean() < 0.5:
             return "too small"
         quiet_days = (part.large & ~self.curve.within_shocks(part.days)).sum() * 7 / part.week
-        return "ok" if quiet_days >= QUIET_DAYS_FOR_A_RATE else "crowded"
+        never_decayed = self.curve.rate == 0 and len(self.curve.shocks) > 1
+        return "crowded" if quiet_days < QUIET_DAYS_FOR_A_RATE or never_decayed else "ok"
 
     def dates(self, days: Array | list[float]) -> pd.DatetimeIndex:
         return self.start + pd.to_timedelta(np.round(days), unit="D")
 
 
-def watch_rows(reported: Array, cumulative: bool, step: int, start: pd.Timestamp) -> list[Watch]:
+def watch_rows(reported: Array, cumulative: bool, step: int, start: pd.Timestamp, unit: float) -> list[Watch]:
     """A watch for each row of reported values. Repairs look ahead, so they too are made afresh each day."""
     repair, monitors = repair_totals if cumulative else repair_counts, [Monitor() for _ in reported]
     for end in range(1, reported.shape[1] + 1):
-        traces = traces_of(repair(reported[:, :end], 7 // step).new, step)
+        traces = traces_of(repair(reported[:, :end] / unit, 7 // step).new, step)
         for monitor, trace in zip(monitors, traces, strict=True):
             monitor.see(trace)
     watches = []
@@ -91,5 +94,5 @@ def watch_rows(reported: Array, cumulative: bool, step: int, start: pd.Timestamp
         curve = None
         with suppress(NoFit):
             curve = fit_curve(trace)
-        watches.append(Watch(start, trace, curve, monitor.alarms, monitor.under_way))
+        watches.append(Watch(start, unit, trace, curve, monitor.alarms, monitor.under_way))
     return watches
