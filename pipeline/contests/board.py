@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from pipeline.contests.base import Contest
+from pipeline.contests.faults import named_tasks
 from pipeline.evaluation.ranking import gap_to_rival, standings
+from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.rounds import forecast_rounds
 from pipeline.forecasting.step import Lineup, Round, conditional
-from pipeline.messages import UserError, log, suggestion
+from pipeline.messages import UserError, counted, log, some, suggestion
 
 PUBLISHED = "published entry"
 OURS = " (ours)"
@@ -52,16 +54,15 @@ def rank(contest: Contest, rounds: list[Round], ours: list[pd.DataFrame], notes:
         unplaced.append(baseline)
     scores = pd.concat([contest.score(entry, truth) for entry in (*rivals, *ours)], ignore_index=True)
     scores = scores.astype({"model": "category", "region": "category", "target": "category"})
-    for name in set(our_names) - set(scores["model"]):
-        raise UserError(f"'{name}' forecasts none of the cells that {contest.name} scores in these rounds.")
+    _tell_of_gaps(contest, scores[scores[contest.metric].notna()], our_names, baseline)
 
     # Scores in different units cannot be averaged, so a hub has a board for each target.
     contested = scores.loc[scores["model"] == baseline, "target"].unique()
     parts = [scores[scores["target"] == name] for name in sorted(contested)] if contest.kind == "hub" else []
     boards = [_board(contest, part, baseline, our_names, unplaced) for part in parts or [scores]]
     table = pd.concat(boards, ignore_index=True)
-    ours_noted = table["model"].str.removesuffix(OURS).map(notes).where(table["ours"]).fillna("")
-    table["note"] = (table["note"] + "; " + ours_noted.astype(str)).str.strip("; ")
+    caveats = [notes.get(row.model.removesuffix(OURS), "") if row.ours else "" for row in table.itertuples()]
+    table["note"] = (table["note"] + "; " + pd.Series(caveats)).str.strip("; ")
     best = table.loc[table["place"].notna() & table["model"].isin(taken - {baseline}), "model"][:1]
     shown = pd.concat(
         [
@@ -72,6 +73,22 @@ def rank(contest: Contest, rounds: list[Round], ours: list[pd.DataFrame], notes:
     if ours:
         log.info("A replay has hindsight that the real teams lacked: the method was built after the outcome was known.")
     return Board(table, scores, truth, baseline, shown)
+
+
+def _tell_of_gaps(contest: Contest, scores: pd.DataFrame, ours: list[str], baseline: str) -> None:
+    """A misspelt region or a missing level would otherwise just shrink an entry's share of the cells."""
+    wanted = scores.loc[scores["model"] == baseline, CELL]
+    for name in ours:
+        if (given := scores.loc[scores["model"] == name, CELL]).empty:
+            raise UserError(
+                f"'{name}' forecasts none of the cells that {contest.name} scores in these rounds. "
+                f"Check its origins, regions and targets, and that it has the levels {some(contest.scored_levels, 30)}."
+            )
+        lacking = wanted[~pd.MultiIndex.from_frame(wanted).isin(pd.MultiIndex.from_frame(given))]
+        if len(lacking):
+            log.warning(
+                "'%s' lacks %s, such as %s.", name, counted(len(lacking), "scored cell"), named_tasks(lacking[:1])
+            )
 
 
 def _renamed_apart(entry: pd.DataFrame, taken: set[str]) -> pd.DataFrame:

@@ -97,6 +97,8 @@ def _described(table: Table, among: list[str], archive: Archive, settings: Setti
     keys = [column for column in (date, target, level) if column is not None]
     columns = columns or region_columns(table, [column for column in among if column not in keys], keys)
     regions = respelt(pd.Series(region_ids(table, columns)), archive.regions).astype(str)
+    if (blank := regions.eq("").to_numpy()).any():
+        table.fail(blank, columns[0], "is blank. Give every row its region.")
     if len(unknown := pd.Index(regions.unique()).difference(archive.regions)):
         raise UserError(f"{table.name}: the training file has no values for {some(unknown)}. Add them, even as zeros.")
     cells = pd.DataFrame({"region": regions, "date": table.dates(date)})

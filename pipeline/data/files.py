@@ -19,7 +19,7 @@ from pipeline.data.layout import ROWS_SEARCHED_FOR_HEADER, table_in
 from pipeline.limits import MAX_FILE_BYTES, MAX_ROWS, refuse_past
 from pipeline.messages import UserError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251"]
 SEPARATORS = ",;\t|"
 TOO_BIG = "Split the file, or keep only the regions and dates that you need."
 DAMAGE = (pa.ArrowException, zipfile.BadZipFile, zlib.error, csv.Error, OSError, EOFError, KeyError, SyntaxError)
@@ -75,7 +75,9 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
         content = file.read(MAX_FILE_BYTES + 1)
     refuse_past(MAX_FILE_BYTES, len(content), f"{path}: bytes unpacked", TOO_BIG)
     refuse_past(MAX_ROWS, content.count(b"\n"), f"{path}: rows", TOO_BIG)
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
+    readings = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0)
+    # Bytes are not valid UTF-8 by accident, however much likelier another reading looks.
+    decoded = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if decoded is None:
         raise UserError(f"{path}: not a text file. Save it as UTF-8 CSV.")
     text = io.TextIOWrapper(io.BytesIO(str(decoded).encode()), encoding="utf-8")

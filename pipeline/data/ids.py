@@ -6,8 +6,15 @@ import pandas as pd
 
 
 def comparable(ids: Iterable[str]) -> pd.Index:
-    """Ids as spreadsheets mangle them, so that `01001` meets `1001.0`."""
-    return pd.Index(ids, dtype=str).str.strip().str.lower().str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
+    """Ids without what spreadsheets and word processors do to them.
+
+    >>> comparable(["01001", "1001.0", "Côte\\u00a0d’Ivoire "]).tolist()
+    ['1001', '1001', "côte d'ivoire"]
+    """
+    text = pd.Index(ids, dtype=str).str.normalize("NFKC").str.strip().str.lower()
+    for typographic, plain in ((r"\s+", " "), ("[‘’`]", "'"), ("[‐–—]", "-"), (r"^0*(\d+?)(\.0+)?$", r"\1")):
+        text = text.str.replace(typographic, plain, regex=True)
+    return text
 
 
 def respelt(ids: pd.Series, known: pd.Index) -> pd.Series:

@@ -76,7 +76,10 @@ def date_order_of(text: pd.Series, preferred: str | None) -> str | None:
     if unread["dmy"] != unread["mdy"] or readings["dmy"].equals(readings["mdy"]):
         return min(unread, key=unread.__getitem__)
     regular = [order for order, dates in readings.items() if _is_regular(dates)]
-    return regular[0] if len(regular) == 1 else None
+    if len(regular) == 1:
+        return regular[0]
+    # Nobody puts the month first between dots.
+    return "dmy" if text.str.match(r"\d\d?\.").any() else None
 
 
 def decimal_mark_of(text: pd.Series, separator: str, preferred: str | None) -> str | None:

@@ -11,7 +11,7 @@ DAYS = pd.date_range("2021-03-01", periods=21)
 
 def long(regions=("North", "South"), dates=DAYS):
     rows = pd.MultiIndex.from_product([dates, list(regions)], names=["date", "region"]).to_frame(index=False)
-    return rows.assign(cases=np.arange(len(rows)) % 11 + 20)
+    return rows.assign(cases=np.arange(len(rows)) * 7 % 11 + 20)
 
 
 def test_na_is_namibia_but_a_missing_count(saved, grid):

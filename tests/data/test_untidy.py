@@ -107,6 +107,12 @@ def test_cyrillic_in_a_windows_encoding(tmp_path):
     assert list(load_panel(tmp_path / "counts.csv").regions) == sorted(names)
 
 
+@pytest.mark.parametrize("name", ["Łódź", "ÅÄÖ", "東京"])
+def test_utf8_is_never_taken_for_a_windows_encoding(name, tmp_path):
+    CLEAN["train"][::4].assign(region=name).to_csv(tmp_path / "counts.csv", index=False)
+    assert list(load_panel(tmp_path / "counts.csv").regions) == [name]
+
+
 def test_row_order_changes_no_forecast(outbreak):
     pd.testing.assert_frame_equal(
         forecast(outbreak.sample(frac=1, random_state=1), 3, model="baseline"), forecast(outbreak, 3, model="baseline")

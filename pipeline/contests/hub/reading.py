@@ -12,10 +12,12 @@ import pyarrow.parquet
 
 from pipeline.contests.folder import entry_name
 from pipeline.contests.hub.config import HubRound
+from pipeline.data.ids import comparable
 from pipeline.data.table import Table
 from pipeline.forecasting.outlook import COLUMNS
 from pipeline.forecasting.step import Round
 
+OUTPUT_TYPES = ("quantile", "sample", "pmf", "cdf", "mean", "median")
 SCHEMA = pa.schema(
     {
         "origin": pa.date32(),
@@ -79,7 +81,10 @@ def _quantiles_in_file(path: Path, hub_round: HubRound) -> pa.Table:
 
 
 def _quantiles_in_table(table: Table, hub_round: HubRound) -> pa.Table:
-    table = table.where(table.text(table.require("output_type")) == "quantile")
+    kinds = comparable(table.text(column := table.require("output_type")))
+    if not (known := kinds.isin(OUTPUT_TYPES)).all():
+        table.fail(~known, column, f"is not one of {', '.join(OUTPUT_TYPES)}.")
+    table = table.where(kinds == "quantile")
     origin, region, target, date, level, value = map(table.require, _columns(hub_round))
     keys = [table.dates(origin), table.text(region), table.text(target), table.dates(date, blank_ok=True)]
     columns = [pa.array(pd.Series(column)) for column in (*keys, table.numbers(level), table.numbers(value))]

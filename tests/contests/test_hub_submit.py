@@ -1,0 +1,208 @@
+import json
+import shutil
+
+import hubdata
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from scipy.stats import norm
+
+from pipeline import UserError, check, init, submit
+from pipeline.contests.hub.distributions import rate_change
+from pipeline.settings import HUB_LEVELS
+
+ROUND = "2024-04-10"
+OURS = f"model-output/weekahead-baseline/{ROUND}-weekahead-baseline.csv"
+TEAM = {"team_abbr": "Lab", "model_abbr": "one", "license": "CC0-1.0"}
+
+
+def enter(hub, round=ROUND, **options):
+    return submit(hub, hub.parent / "out", round, **{"model": "baseline"} | options)
+
+
+def reconfigure(hub, name, change):
+    path = hub / "hub-config" / name
+    change(config := json.loads(path.read_text()))
+    path.write_text(json.dumps(config))
+
+
+def test_everything_comes_from_the_hubs_config(hub, caplog):
+    rows = enter(hub, samples=True)
+    (path,) = hub.parent.glob("out/model-output/*/*")
+    assert path.name == f"{ROUND}-weekahead-baseline.csv"
+    assert check(hub, path).empty
+    assert rows.groupby(["target", "output_type"]).size().to_dict() == {
+        ("pox beds", "quantile"): 3 * 3 * 5,
+        ("pox beds", "sample"): 3 * 3 * 40,
+        ("pox share", "quantile"): 3 * 2 * 3,
+        ("pox trend", "pmf"): 3 * 2 * 5,
+    }
+    assert (rows.loc[rows["target"] == "pox beds", "value"] % 1 == 0).all()
+    assert rows.loc[rows["target"] == "pox share", "value"].between(0.005, 0.05).all()
+    for notice in ("Left out: pox peak", "passed on 2024-04-09", "lacks team_abbr, model_abbr, license"):
+        assert notice in caplog.text
+
+
+def test_the_default_round_follows_the_newest_data(hub):
+    assert set(enter(hub, None)["origin_date"].astype(str)) == {"2024-05-22"}
+
+
+def test_a_day_with_no_round_names_the_nearest(hub):
+    with pytest.raises(UserError, match="Nearest rounds: 2024-04-10 and 2024-04-17"):
+        enter(hub, "2024-04-11")
+
+
+def test_parquet_target_data_and_a_parquet_only_hub(hub):
+    from_csv, path = enter(hub), hub / "target-data" / "time-series.csv"
+    data = pd.read_csv(path, dtype={"location": str}, parse_dates=["as_of", "target_date"])
+    data.rename(columns={"target_date": "date"}).assign(rate=1.5).to_parquet(path.with_suffix(".parquet"))
+    path.unlink()
+    reconfigure(hub, "admin.json", lambda admin: admin.update(file_format=["parquet"]))
+    pd.testing.assert_frame_equal(submit(hub, hub.parent / "other", ROUND, model="baseline"), from_csv)
+    assert check(hub, (hub.parent / "other" / OURS).with_suffix(".parquet")).empty
+
+
+def test_the_newest_release_alone_is_enough(hub):
+    data = pd.read_csv(path := hub / "target-data" / "time-series.csv", dtype=str)
+    data = data.query("as_of == '2024-04-07' and target == 'pox beds'").drop(columns=["as_of", "target"])
+    expected = enter(hub).query("target == 'pox beds' and output_type_id == '0.5'")["value"].tolist()
+    data.rename(columns={"observation": "value"}).assign(weekly_rate=1).to_csv(
+        path.with_name("target-hospital-admissions.csv")
+    )
+    path.unlink()
+    assert enter(hub, None).query("target == 'pox beds' and output_type_id == '0.5'")["value"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.query("as_of != '2024-04-07'"),
+        lambda data: data.assign(
+            observation=data["observation"].mask(data.eval("location == '01' and target_date > '2024-03-25'"))
+        ),
+        lambda data: data.query("target_date >= '2024-03-27'"),
+    ],
+    ids=["missed release", "missing values", "two weeks of history"],
+)
+def test_thin_data_still_gives_a_whole_submission(change, hub, rewrite):
+    def medians(model):
+        rows = enter(hub, model=model, target="pox beds").query("output_type_id == '0.5'")
+        return rows.set_index(["location", "target_date"])["value"]
+
+    full = medians("baseline")
+    rewrite(hub / "target-data" / "time-series.csv", change)
+    thin = medians("ensemble")
+    assert thin.index.equals(full.index)
+    assert (thin / full).between(0.5, 2).all()
+
+
+def test_data_on_another_weekday_is_refused(hub, rewrite):
+    def earlier(data):
+        return data.assign(target_date=pd.to_datetime(data["target_date"]) - pd.Timedelta(days=1))
+
+    rewrite(hub / "target-data" / "time-series.csv", earlier)
+    with pytest.raises(UserError, match="the target data has other dates"):
+        enter(hub)
+
+
+def test_a_required_past_week_holds_what_was_reported(hub):
+    def require(tasks):
+        tasks["rounds"][0]["model_tasks"][0]["task_ids"]["horizon"] = {"required": [-1, 0], "optional": None}
+
+    reconfigure(hub, "tasks.json", require)
+    data = pd.read_csv(hub / "target-data" / "time-series.csv", dtype={"location": str})
+    reported = data.query("as_of == '2024-04-07' and target_date == '2024-04-03' and target == 'pox beds'")
+    assert enter(hub).query("horizon == -1")["value"].tolist() == reported["observation"].repeat(5).tolist()
+
+
+def test_samples_are_paths_that_agree_with_the_quantiles(hub):
+    rows = enter(hub, samples=True).query("target == 'pox beds' and location == '02'")
+    paths, quantiles = (
+        rows[rows["output_type"] == kind].pivot(index="output_type_id", columns="horizon", values="value")
+        for kind in ("sample", "quantile")
+    )
+    np.testing.assert_allclose(paths.quantile([0.25, 0.5, 0.75]), quantiles.loc[["0.25", "0.5", "0.75"]], rtol=0.03)
+    assert paths.corr("spearman").loc[1, 2] > 0.6
+
+
+@pytest.mark.parametrize(
+    ("population", "horizon", "stable", "large"), [(5e6, 0, 15, 85), (5e6, 3, 50, 250), (7e5, 0, 10, 11.9)]
+)
+def test_rate_changes_match_a_simulation(population, horizon, stable, large):
+    levels, outcome = np.array(HUB_LEVELS), norm(1020, 70)
+    change = outcome.ppf(np.linspace(0, 1, 100_001)[1:-1]).round() - 1000
+    size = (np.abs(change) >= stable).astype(int) + (np.abs(change) >= large)
+    expected = np.bincount((2 + np.sign(change) * size).astype(int), minlength=5) / len(change)
+    np.testing.assert_allclose(rate_change(outcome.ppf(levels), levels, 1000, population, horizon), expected, atol=1e-3)
+
+
+def test_a_submissions_rate_changes_agree_with_its_quantiles(hub):
+    data = pd.read_csv(hub / "target-data" / "time-series.csv", dtype={"location": str})
+    start = data.query("as_of == '2024-04-07' and target == 'pox beds' and location == '02'")["observation"].iloc[-1]
+    rows = enter(hub).query("location == '02' and horizon == 1").set_index("output_type_id")
+    quantiles, chances = (rows.loc[rows["target"] == name, "value"] for name in ("pox beds", "pox trend"))
+    # Two million people at horizon 1: stable under 10 admissions, large from 60.
+    for edge, below in zip(start + np.array([-59.5, -9.5, 9.5, 59.5]), chances.cumsum()[:4], strict=True):
+        assert all((value < edge) == (float(level) < below) for level, value in quantiles.items())
+
+
+def test_team_details_give_metadata_and_a_file_that_passes_inside_the_clone(hub, tmp_path):
+    text = init(hub)
+    assert "Required. Terms of use. One of: CC0-1.0." in text
+    for key, value in TEAM.items():
+        text = text.replace(f'# {key} = ""', f'{key} = "{value}"')
+    (tmp_path / "team.toml").write_text(text)
+    for _ in range(2):
+        submit(hub, hub, ROUND, config=tmp_path / "team.toml", model="baseline")
+    assert yaml.safe_load((hub / "model-metadata" / "Lab-one.yml").read_text()) == TEAM
+    assert check(hub, hub / "model-output" / "Lab-one" / f"{ROUND}-Lab-one.csv").empty
+
+
+@pytest.mark.parametrize(
+    ("team", "message"),
+    [
+        (TEAM | {"license": "mine"}, "does not fit the hub's schema"),
+        ({"team_abr": "Lab"}, "Did you mean 'team_abbr'"),
+        (TEAM | {"team_abbr": "../../Lab"}, "only letters, digits and underscores"),
+        (TEAM | {"team_abbr": "Uni", "model_abbr": "model"}, "someone's entry"),
+    ],
+)
+def test_bad_team_details_write_nothing(team, message, hub):
+    before = {path: path.read_bytes() for path in hub.parent.rglob("*.*") if path.is_file()}
+    with pytest.raises(UserError, match=message):
+        submit(hub, hub, ROUND, team=team, model="baseline")
+    assert {path: path.read_bytes() for path in hub.parent.rglob("*.*") if path.is_file()} == before
+
+
+def test_a_link_in_the_clone_cannot_steer_the_write(hub, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (hub / OURS).parent.symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(UserError, match="leads outside"):
+        submit(hub, hub, ROUND, model="baseline")
+    assert not list((tmp_path / "elsewhere").iterdir())
+
+
+def test_yaml_in_a_hub_is_never_executed(hub, tmp_path):
+    code = f"!!python/object/apply:os.mkdir [{tmp_path / 'ran'}]"
+    (hub / "hub-config" / "validations.yml").write_text(code)
+    submit(hub, hub, ROUND, model="baseline")
+    (hub / "model-metadata").mkdir()
+    (hub / "model-metadata" / "weekahead-baseline.yml").write_text(code)
+    assert "not valid YAML" in check(hub, hub / OURS)["message"].item()
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("name", "round"), [("flusight", "2025-01-11"), ("covid-hub", "2025-08-30")])
+def test_hubdata_reads_our_submission_to_a_real_hub(name, round, shared, tmp_path):
+    rows = submit(shared / name, tmp_path, round, model="baseline", samples=True)
+    shutil.copytree(shared / name / "hub-config", tmp_path / "hub-config", copy_function=shutil.copyfile)
+    read = hubdata.connect_hub(tmp_path).get_dataset().to_table().to_pandas()
+    assert set(read["model_id"]) == {"weekahead-baseline"}
+    assert {"US", "01"} < set(read["location"])
+    pd.testing.assert_frame_equal(read[rows.columns], rows, check_dtype=False)
+
+
+def test_flusight_is_off_season(shared):
+    with pytest.raises(UserError, match="Nearest rounds: 2025-05-31 and 2025-11-"):
+        submit(shared / "flusight")

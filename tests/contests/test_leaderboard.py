@@ -1,0 +1,158 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import scoringrules
+
+from pipeline import UserError, leaderboard, submit
+from pipeline.evaluation import metrics
+from pipeline.evaluation.ranking import gap_to_rival, relative_skill, standings
+from pipeline.settings import HUB_LEVELS
+
+
+def scored(**losses):
+    """Scores with a round for each loss."""
+    cells = pd.DataFrame(losses).rename_axis("origin").melt(var_name="model", value_name="mae", ignore_index=False)
+    return cells.reset_index().assign(region="A", target="cases", date=0, cover_50=np.nan, cover_95=np.nan)
+
+
+def test_wis_agrees_with_scoringrules():
+    random, levels = np.random.default_rng(0), np.array(HUB_LEVELS)
+    quantiles, truth = np.sort(random.gamma(2, 50, (200, 23))), random.gamma(2, 50, 200)
+    ours = metrics.wis(quantiles, truth, levels)
+    np.testing.assert_allclose(ours, scoringrules.crps_quantile(truth, quantiles, levels))
+    intervals = scoringrules.interval_score(truth, quantiles[:, :11], quantiles[:, :11:-1][:, :11], 2 * levels[:11])
+    np.testing.assert_allclose(ours, (np.abs(truth - quantiles[:, 11]) / 2 + intervals @ levels[:11]) / 11.5)
+
+
+def test_coverage_includes_the_ends():
+    covered = metrics.coverage(0.5)(np.tile([8, 10, 14], (4, 1)), np.array([7, 8, 14, 15]), np.array([0.25, 0.5, 0.75]))
+    assert covered.tolist() == [0, 1, 1, 0]
+
+
+def test_pairwise_skill_and_the_rule_of_three_quarters():
+    losses = {"baseline": [4, 100], "B": [2, 100], "A": [1, np.nan]}
+    assert relative_skill(pd.DataFrame(losses), "baseline").round(3).tolist() == [1, 0.783, 0.313]
+    board = standings(scored(**losses), "mae", "baseline").set_index("model")
+    assert board.loc["B", ["place", "relative", "cells_beating"]].tolist() == [1, pytest.approx(0.981, abs=5e-4), 0.5]
+    assert board.loc["A", ["place", "relative"]].isna().all()
+
+
+def test_the_gap_resamples_whole_rounds():
+    gap = gap_to_rival(scored(ours=[1, 3], rival=[2, 2]), "mae", "ours", "rival")
+    assert gap == {"gap": 0, "gap_low": -0.5, "gap_high": 0.5}
+
+
+def test_a_hub_is_scored_on_the_newest_release_without_the_nation(hub):
+    data = pd.read_csv(hub / "target-data" / "time-series.csv", dtype={"location": str})
+    truth = data[data["as_of"] == data["as_of"].max()].query("location != 'US'")
+    rows = pd.concat(pd.read_csv(path, dtype={"location": str}) for path in hub.glob("model-output/Uni-model/*"))
+    rows = rows.merge(truth, on=["location", "target", "target_date"])
+    loss = 2 * scoringrules.quantile_score(
+        *(rows[name].to_numpy() for name in ("observation", "value", "output_type_id"))
+    )
+    (hub / "model-output" / "Uni-model" / "2024-02-07-Uni-model.parquet").write_text("another season's, never opened")
+    board = leaderboard(hub, start="2024-04-01", end="2024-04-30").set_index("model")
+    assert board.loc["Uni-model", "wis"] == pytest.approx(loss.mean())
+    assert board.loc["Pox-baseline", "relative"] == 1
+
+
+def test_a_hub_has_a_board_for_each_target_on_its_own_levels(hub, tmp_path):
+    shutil.rmtree(hub / "model-output")
+    submit(hub, hub, "2024-04-10", model="baseline")
+    assert list(leaderboard(hub)["target"].unique()) == ["pox beds", "pox share"]
+    assert list(leaderboard(hub, target="pox share")["target"].unique()) == ["pox share"]
+
+
+@pytest.mark.parametrize(
+    ("by", "column", "groups"), [("horizon", "horizon", 2), ("region", "region", 3), ("round", "origin", 3)]
+)
+def test_breakdowns(by, column, groups, table):
+    near = leaderboard(table, by=by).query("model == 'near'")
+    assert near[column].nunique() == groups
+    assert near[["mae", "relative"]].drop_duplicates().to_numpy().tolist() == [[2, 2 / 80]]
+
+
+def test_another_tools_entry_is_ranked_and_its_gaps_are_told(table, tmp_path, caplog):
+    truth = pd.read_csv(table / "truth.csv")
+    entry = truth.assign(value=truth["value"] - 3, model="=1+1", region=truth["region"].str.upper())[1:]
+    ours = leaderboard(table, entry, out=tmp_path / "board.csv").query("ours").squeeze()
+    assert ours[["place", "mae", "gap"]].tolist() == [2, 3, 0.5]
+    assert "lacks 1 scored cell" in caplog.text
+    assert list(pd.read_csv(tmp_path / "board.csv")["model"]) == ["near", "'=1+1", "far"]
+    with pytest.raises(UserError, match="forecasts none of the cells"):
+        leaderboard(table, entry.assign(origin="2021-02-09"))
+
+
+@pytest.mark.parametrize(
+    ("name", "dates", "ranked", "figures"),
+    [
+        (
+            "sberbank-2020",
+            (),
+            13,
+            {"topspin26 male": "0.0405", "solemn_leader male": "0.0482", "zfturbo male": "0.0486"},
+        ),
+        (
+            "us-deaths-2020",
+            (),
+            20,
+            {"Baseline mae": "96.07", "COVIDhub-ensemble mae": "61.72", "COVIDhub-ensemble relative": "0.653"},
+        ),
+        (
+            "world-deaths-2020",
+            (),
+            3,
+            {"Baseline mae": "299.13", "YYG-ParamSearch mae": "230.64", "YYG-ParamSearch relative": "0.771"},
+        ),
+        (
+            "county-cases-2020",
+            (),
+            8,
+            {"COVIDhub-baseline mae": "105.40", "LNQ-ens1 mae": "95.86", "LNQ-ens1 relative": "0.900"},
+        ),
+        (
+            "flusight",
+            ("2023-10-14", "2024-05-04"),
+            28,
+            {
+                "FluSight-baseline wis": "47.21",
+                "FluSight-ensemble wis": "34.92",
+                "FluSight-ensemble relative": "0.739",
+                "FluSight-ensemble relative_log": "0.732",
+                "UMass-flusion relative": "0.601",
+                "UMass-flusion relative_log": "0.638",
+            },
+        ),
+        (
+            "flusight",
+            ("2024-11-23", "2025-05-31"),
+            40,
+            {
+                "FluSight-baseline wis": "142.01",
+                "FluSight-ensemble wis": "95.14",
+                "FluSight-ensemble relative": "0.665",
+                "FluSight-ensemble relative_log": "0.626",
+                "PSI-PROF relative": "0.618",
+                "FluSight-trained_mean relative_log": "0.6045",
+            },
+        ),
+        (
+            "covid-hub",
+            ("2024-11-30", "2025-08-30"),
+            8,
+            {
+                "CovidHub-baseline wis": "31.46",
+                "CovidHub-ensemble wis": "24.09",
+                "CovidHub-ensemble relative": "0.772",
+                "CovidHub-ensemble relative_log": "0.629",
+            },
+        ),
+    ],
+)
+def test_real_leaderboards(name, dates, ranked, figures, shared):
+    board = leaderboard(shared / name, (), *dates).set_index("model")
+    assert board["place"].count() == ranked
+    found = {key: f"{board.loc[*key.split()]:.{len(text.split('.')[1])}f}" for key, text in figures.items()}
+    assert found == figures
