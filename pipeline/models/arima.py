@@ -1,4 +1,4 @@
-"""An ARIMA for each region's log counts, with its order chosen by AICc."""
+"""An ARIMA for the log of each region's count in the last seven days, with its order chosen by AICc."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -20,7 +20,7 @@ SHORTEST_SERIES = 10
 CONDITIONED_ON = 3
 """Every order is scored on the values after these first few, so that their AICc can be compared."""
 FEWEST_COUNTS = 10
-OFFSET = 5
+OFFSET = 20
 """Counts a week added before taking logs, so that the noise of small counts does not set the order."""
 LARGEST_PARTIAL = 0.98
 
@@ -42,7 +42,7 @@ def _path(weekly: Array, week: int, horizon: int) -> Array | NoFit:
     if seen[1] - seen[0] < SHORTEST_SERIES:
         return NoFit("too short a history to choose an order")
     # A day's count is the mean of the week around it, which ends three days later.
-    ahead = best_fit(logs[slice(*seen)], week).forecast(len(logs) - seen[1] + week // 2 + horizon)
+    ahead = best_fit(logs[slice(*seen)]).forecast(len(logs) - seen[1] + week // 2 + horizon)
     return (np.exp(ahead[-horizon:]) - OFFSET) / week
 
 
@@ -73,22 +73,20 @@ class Fit:
         return lfilter([1.0], self.ar, np.append(past, lfilter(self.ma, [1.0], errors)[-steps:]))[-steps:] + self.mean
 
 
-def best_fit(values: Array, week: int = 1) -> Fit:
-    return min((fit_order(values, order, week) for order in ORDERS), key=lambda fit: fit.aicc)
+def best_fit(values: Array) -> Fit:
+    return min((fit_order(values, order) for order in ORDERS), key=lambda fit: fit.aicc)
 
 
-def fit_order(values: Array, order: Order, week: int = 1) -> Fit:
-    """By conditional least squares. Daily values get one more term, for the error that leaves the week's mean."""
+def fit_order(values: Array, order: Order) -> Fit:
+    """By conditional least squares."""
     p, d, q = order
 
     def fit_of(free: Array) -> Fit:
         partial = LARGEST_PARTIAL * np.tanh(free)
-        ar, ma = _stable_polynomial(partial[:p]), _stable_polynomial(partial[p : p + q])
-        if week > 1:
-            ma = np.convolve(ma, [1, *[0] * (week - 1), -partial[-1]])
+        ar, ma = _stable_polynomial(partial[:p]), _stable_polynomial(partial[p:])
         return Fit(order, np.convolve(ar, [1, -1]) if d else ar, ma, 0.0 if d else mean, values)
 
-    mean, start = float(values.mean()), np.full(p + q + (week > 1), 0.3)
+    mean, start = float(values.mean()), np.full(p + q, 0.3)
     if not len(start):
         return fit_of(start)
     return fit_of(leastsq(lambda free: fit_of(free).errors, start, ftol=1e-4, xtol=1e-3, full_output=True)[0])

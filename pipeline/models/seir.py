@@ -19,11 +19,11 @@ FEWEST_WEEKS = 3
 FEWEST_COUNTS = 20
 IMMUNE_WEEKS = 39
 """Those infected longer ago than this, when the fitted weeks begin, are susceptible again."""
-KNOT_DAYS = 14
-CONTACT_DRIFT = 0.15
+KNOT_DAYS = 7
+CONTACT_DRIFT = 0.25
 """The usual change in the log contact rate from one knot to the next."""
-REPORTING_NOISE = 0.1
-SETTLING_DAYS = 21
+REPORTING_NOISE = 0.07
+SETTLING_DAYS = 14
 """Ahead, the contact rate moves to the one that holds today's outbreak level, by a factor of e in this time."""
 PEOPLE_A_COUNT = 1000
 """Stands in for a population that is not given."""

@@ -12,7 +12,6 @@ from pipeline.models.diem.curve import Curve, fit_curve
 from pipeline.models.diem.trace import Trace, traces_of
 from pipeline.models.smooth import HALF_WEEK, NoFit
 
-LEAST_TOLERANCE = 0.2
 TOLERATED_NOISE = 3
 DAYS_OUTSIDE = 3
 """Daily data must be above the path for this many days running."""
@@ -20,6 +19,7 @@ PATH_AGE_DAYS = 10
 """New data is held against a curve at least this old, which has not yet bent to meet it."""
 SPENT_PUSH = 0.05
 """A surge is over when the shocks add less than this to the log count in a week."""
+SHORTEST_SURGE_DAYS = 14
 QUIET_DAYS_FOR_A_RATE = 21
 
 
@@ -39,14 +39,15 @@ class Monitor:
         except NoFit:
             return
         today, first_look = trace.days[-1], not self.curves
-        tolerance = max(LEAST_TOLERANCE, TOLERATED_NOISE * trace.noise[-1])
+        tolerance = TOLERATED_NOISE * trace.noise[-1]
         rising = self._above_path(trace, tolerance)
         if today >= max(self.curves, default=-np.inf) + 7:
             curve = self.curves[today] = fit_curve(trace)
             spent = curve.push(today, 7) < SPENT_PUSH
+            held = rising or today + HALF_WEEK < max(self.alarms, default=-np.inf) + SHORTEST_SURGE_DAYS
             rising |= not spent and curve.push(today, 14) > 2 * tolerance
             # An outbreak begins inside its first shock, and that needs no alarm.
-            self.under_way = not spent if first_look else self.under_way and (rising or not spent)
+            self.under_way = not spent if first_look else self.under_way and (held or not spent)
         if rising and trace.large[-1] and not self.under_way:
             self.alarms.append(today + HALF_WEEK)
             self.under_way = True

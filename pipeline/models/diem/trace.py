@@ -36,11 +36,12 @@ class Trace:
 
     @cached_property
     def noise(self) -> Array:
-        """The standard deviation of each log: counting noise, and how much the region's weeks zigzag."""
+        """The standard deviation of each log: counting noise, or how much the region zigzags if that is more."""
         logs, week = self.logs[self.large], self.week
-        bends = logs[2 * week :] - 2 * logs[week:-week] + logs[: -2 * week]
-        zigzag = np.median(np.abs(bends)) / (0.6745 * np.sqrt(6)) if len(bends) > 4 * week else 0
-        return np.maximum(np.sqrt(LEAST_NOISE**2 + DISPERSION / (self.counts + 1)), zigzag)
+        by_week = _spread(logs[2 * week :] - 2 * logs[week:-week] + logs[: -2 * week], 4 * week) / np.sqrt(6)
+        # Each day's step in a seven-day sum holds two days' noise, and so each bend holds four days'.
+        by_day = _spread(np.diff(logs, 2), 7) * np.sqrt(7 / 4) if week > 1 else 0
+        return np.maximum(np.sqrt(LEAST_NOISE**2 + DISPERSION / (self.counts + 1)), max(by_week, by_day))
 
     def fitted_part(self) -> "Trace":
         """The last year, from the first week that is large enough."""
@@ -56,3 +57,8 @@ def traces_of(new: Array, step: int) -> list[Trace]:
     week = 7 // step
     days, weekly = np.arange(new.shape[1]) * float(step) - HALF_WEEK, whole_week_means(new, week) * week
     return [Trace(days[seen], counts[seen], week) for counts, seen in zip(weekly, np.isfinite(weekly), strict=True)]
+
+
+def _spread(values: Array, fewest: int) -> float:
+    """A standard deviation about zero that outliers do not move."""
+    return 1.4826 * float(np.median(np.abs(values))) if len(values) > fewest else 0.0
