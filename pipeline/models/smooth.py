@@ -8,7 +8,6 @@ from features import Signals
 from features.windows import Array, rolling_mean, shift
 from pipeline.data.panel import Panel
 from pipeline.models.base import Task
-from pipeline.models.baseline import last_week_carried_forward
 from pipeline.models.point import Centre, PointModel
 from pipeline.models.revisions import revised_signals
 
@@ -38,8 +37,10 @@ class SmoothModel(PointModel):
             else:
                 paths[row] = np.maximum(path, 0)
         fitted = signals.outcomes_of(paths * weekday_pattern(signals, task.horizon))
+        # The baseline's rule, but on repaired counts, so that a backlog is not carried forward.
+        last_week = np.nan_to_num(panel.signals(task.target).level[:, -1:])
         failed = panel.regions.isin(fallbacks)[:, None]
-        return Centre(np.where(failed, last_week_carried_forward(panel, task), fitted), fallbacks=fallbacks)
+        return Centre(np.where(failed, last_week, fitted), fallbacks=fallbacks)
 
 
 def weekday_pattern(signals: Signals, horizon: int) -> Array:

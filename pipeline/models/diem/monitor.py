@@ -12,7 +12,7 @@ from pipeline.models.diem.curve import Curve, fit_curve
 from pipeline.models.diem.trace import Trace, traces_of
 from pipeline.models.smooth import HALF_WEEK, NoFit
 
-TOLERATED_NOISE = 3
+TOLERATED_NOISE = 3.5
 DAYS_OUTSIDE = 3
 """Daily data must be above the path for this many days running."""
 PATH_AGE_DAYS = 10
