@@ -69,5 +69,10 @@ def forecast_once(command: str, dataset: Dataset, contest: Contest | None, asked
     with with_spinner("Forecasting"):
         forecasts = forecast_round(panel, asked, lineup, worker_count(lineup.settings), review=True)
     tell_about_forecasts(forecasts, lineup, dataset)
+    if "rt-mixed" in lineup.settings.model:
+        # Imported here, so that no other run waits for that model's libraries.
+        from pipeline.commands.project_r import tell_about_coefficients
+
+        tell_about_coefficients(panel, asked.targets, lineup)
     tell_about_review(forecasts.review, dataset)
     return run_of(command, dataset, contest, [asked], lineup, forecasts, repairs)

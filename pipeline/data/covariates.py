@@ -7,7 +7,6 @@ import pandas as pd
 
 from features.windows import Array, carry_forward, rolling_mean
 from pipeline.data.archive import DAY, Archive
-from pipeline.data.ids import comparable  # noqa: F401
 
 
 @dataclass(frozen=True)

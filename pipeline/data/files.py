@@ -7,6 +7,7 @@ import warnings
 import zipfile
 import zlib
 from collections import Counter
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -19,10 +20,20 @@ from pipeline.data.layout import ROWS_SEARCHED_FOR_HEADER, table_in
 from pipeline.limits import MAX_FILE_BYTES, MAX_ROWS, refuse_past
 from pipeline.messages import UserError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251"]
+ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251"]
 SEPARATORS = ",;\t|"
 TOO_BIG = "Split the file, or keep only the regions and dates that you need."
-DAMAGE = (pa.ArrowException, zipfile.BadZipFile, zlib.error, csv.Error, OSError, EOFError, KeyError, SyntaxError)
+DAMAGE = (
+    UnicodeError,
+    pa.ArrowException,
+    zipfile.BadZipFile,
+    zlib.error,
+    csv.Error,
+    OSError,
+    EOFError,
+    KeyError,
+    SyntaxError,
+)
 
 
 def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
@@ -75,12 +86,7 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
         content = file.read(MAX_FILE_BYTES + 1)
     refuse_past(MAX_FILE_BYTES, len(content), f"{path}: bytes unpacked", TOO_BIG)
     refuse_past(MAX_ROWS, content.count(b"\n"), f"{path}: rows", TOO_BIG)
-    readings = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0)
-    # Bytes are not valid UTF-8 by accident, however much likelier another reading looks.
-    decoded = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
-    if decoded is None:
-        raise UserError(f"{path}: not a text file. Save it as UTF-8 CSV.")
-    text = io.TextIOWrapper(io.BytesIO(str(decoded).encode()), encoding="utf-8")
+    text = io.TextIOWrapper(io.BytesIO(content), encoding=_encoding(content, path))
     top = list(islice(text, ROWS_SEARCHED_FOR_HEADER))
     separator = max(SEPARATORS, key=lambda candidate: _regularity(top, candidate))
     width = max(_widths(top, separator), default=1)
@@ -99,6 +105,16 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
         cause = str(error).split("C error: ")[-1].strip()
         raise UserError(f"{path}: {cause}. Put quotes round cells that hold a '{separator}'.") from None
     return table_in(numbered(cells), path), separator
+
+
+def _encoding(content: bytes, path: Path) -> str:
+    """Bytes are not valid UTF-8 by accident, though a detector may find another reading likelier."""
+    with suppress(UnicodeDecodeError):
+        content.decode()
+        return "utf-8-sig"
+    if (best := charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()) is None:
+        raise UserError(f"{path}: not a text file. Save it as UTF-8 CSV.")
+    return best.encoding
 
 
 def _widths(lines: list[str], separator: str) -> list[int]:

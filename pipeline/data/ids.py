@@ -3,18 +3,22 @@
 from collections.abc import Iterable
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def comparable(ids: Iterable[str]) -> pd.Index:
     """Ids without what spreadsheets and word processors do to them.
 
-    >>> comparable(["01001", "1001.0", "Côte\\u00a0d’Ivoire "]).tolist()
-    ['1001', '1001', "côte d'ivoire"]
+    >>> comparable(["01001", "1001.0", "Cox’s\\u00a0 Bazar "]).tolist()
+    ['1001', '1001', "cox's bazar"]
     """
-    text = pd.Index(ids, dtype=str).str.normalize("NFKC").str.strip().str.lower()
-    for typographic, plain in ((r"\s+", " "), ("[‘’`]", "'"), ("[‐–—]", "-"), (r"^0*(\d+?)(\.0+)?$", r"\1")):
+    text = pd.Series(pc.utf8_normalize(pa.array(pd.Index(ids, dtype=str)), "NFKD"), dtype=str).str.strip().str.lower()
+    for typographic, plain in ((r"\s\s+", " "), ("[‘’`]", "'"), ("[‐–—]", "-")):
         text = text.str.replace(typographic, plain, regex=True)
-    return text
+    is_padded = text.str.fullmatch(r"0\d+|\d+\.0+")
+    text[is_padded] = text[is_padded].str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
+    return pd.Index(text)
 
 
 def respelt(ids: pd.Series, known: pd.Index) -> pd.Series:

@@ -43,7 +43,8 @@ def _header_row(cells: pd.DataFrame) -> int:
     # A title is set apart by a blank row, from names that stand directly above figures.
     has_figure = top.apply(lambda column: column.str.fullmatch(FIGURE)).any(axis=1)
     for row in full[1:4]:
-        if row - 1 not in top.index and not has_figure[row] and has_figure.get(row + 1, False):
+        names_the_rest = filled.loc[row].equals(filled.loc[row:].any()) and not filled.loc[row].equals(filled.iloc[0])
+        if names_the_rest and row - 1 not in top.index and not has_figure[row] and has_figure.get(row + 1, False):
             return int(row)
     return int(full[0])
 

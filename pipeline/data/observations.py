@@ -74,7 +74,7 @@ def _facts(table: Table, regions: pd.Categorical, dates: pd.DatetimeIndex) -> pd
     """Each region's earliest value only, since a later row could carry later knowledge."""
     named = {name: column for column in table.columns if (name := static_name(column))}
     facts = pd.DataFrame({name: table.numbers(column) for name, column in named.items()}, index=regions)
-    if label := table.find("location_name", "region_name"):
+    if label := table.find("location_name", "region_name", "name"):
         facts["name"] = table.text(label)
     if facts.columns.empty:
         return pd.DataFrame()

@@ -5,8 +5,10 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pipeline.cache import key_of, read_sealed, sealed
@@ -58,8 +60,8 @@ def _forecast(
 
 def _spaced_out(rounds: list[Round], workers: int) -> list[Round]:
     """Each worker follows its own stretch of weeks, and so finds the weeks before in the cache."""
-    stretch = -(-len(rounds) // workers)
-    return [asked for start in range(stretch) for asked in rounds[start::stretch]]
+    stretches = np.array_split(np.arange(len(rounds)), workers)
+    return [rounds[at] for row in zip_longest(*stretches) for at in row if at is not None]
 
 
 def _keep(path: Path, forecasts: Forecasts) -> None:

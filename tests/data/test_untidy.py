@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from pipeline import UserError, forecast, load_panel
 from pipeline.contests import open_contest
 from pipeline.data.dataset import load_dataset
+from pipeline.data.table import Table
 from pipeline.forecasting.override_file import read_overrides
 from pipeline.settings import Settings
 
@@ -111,6 +112,11 @@ def test_cyrillic_in_a_windows_encoding(tmp_path):
 def test_utf8_is_never_taken_for_a_windows_encoding(name, tmp_path):
     CLEAN["train"][::4].assign(region=name).to_csv(tmp_path / "counts.csv", index=False)
     assert list(load_panel(tmp_path / "counts.csv").regions) == [name]
+
+
+@pytest.mark.parametrize("last", ["Ohio,flat,", "Ohio,scale,2"])
+def test_a_blank_row_under_the_header_does_not_make_it_a_title(last, saved):
+    assert Table.read(saved(f"region,action,value\n\nAlaska,model,arima\n{last}")).columns[0] == "region"
 
 
 def test_row_order_changes_no_forecast(outbreak):

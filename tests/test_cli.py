@@ -1,0 +1,53 @@
+"""The command line, run as a user runs it."""
+
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from pipeline import forecast, write_simulated_contest
+
+
+def test_help_loads_nothing_slow():
+    imports = subprocess.run(
+        [sys.executable, "-Ximporttime", "-m", "pipeline", "--help"], capture_output=True, text=True
+    )
+    assert "leaderboard" in imports.stdout
+    loaded = {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "pandas", "pydantic", "pyarrow", "joblib"}
+
+
+def test_forecast_is_the_python_call_with_results_on_stdout_and_no_library_warning(cli, outbreak, tmp_path):
+    outbreak.to_csv(tmp_path / "counts.csv", index=False)
+    done = cli("forecast", "counts.csv", "--horizon", 2, "--weekly", "--target", "cases", "--out", "f.parquet")
+    assert done.stdout == "f.parquet: 276 rows, 2021-04-03 to 2021-04-10\n"
+    (run,) = (tmp_path / "runs").iterdir()
+    assert run.name in done.stderr
+    assert "Warning" not in done.stderr
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(tmp_path / "f.parquet"), forecast(outbreak, 2, weekly=True, target="cases")
+    )
+
+
+def test_check_exits_zero_only_for_an_acceptable_file(cli, tmp_path):
+    contest = write_simulated_contest(tmp_path / "contest", regions=2, days=30)
+    assert cli("check", contest, contest / "sample_submission.csv").returncode == 0
+    pd.read_csv(contest / "truth.csv").assign(deaths=-1).to_csv(tmp_path / "s.csv", index=False)
+    done = cli("check", contest, "s.csv")
+    assert done.returncode == 1
+    assert done.stdout.startswith("value: deaths cannot be negative (rows 2, 3,")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("forecast absent.csv --horizon 7 --out f.csv", "absent.csv: no such file."),
+        ("submit . --out s.csv --config .", ".: Is a directory."),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, cli, tmp_path):
+    done = cli(*arguments.split())
+    assert (done.returncode, done.stdout, done.stderr) == (1, "", f"Error: {message}\n")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,76 @@
+"""Configs and limits."""
+
+import re
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline import UserError, forecast, init, limits, load_panel, load_settings
+from pipeline.settings import Settings
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('modle = "arima"', "unknown setting 'modle'. Did you mean 'model'"),
+        ("[booster]\ntress = 5", "unknown setting 'booster.tress'. Did you mean 'trees'"),
+        ("[tuned_on]\nstart = 2020-01-01\nend = 2020-02-01\nstrat = 1", "Did you mean 'start'"),
+        ("jobs = 0", "jobs = 0"),
+        ("format = 2\nnovelty = 1", "upgrade weekahead"),
+        ("model = arima", "not valid UTF-8 TOML.*line 1"),
+    ],
+)
+def test_a_wrong_config_names_its_fault(text, message, tmp_path):
+    (tmp_path / "my.toml").write_text(text)
+    with pytest.raises(UserError, match=f"my.toml: .*{message}"):
+        load_settings(tmp_path / "my.toml")
+
+
+def test_options_win_and_files_are_relative_to_the_config(tmp_path):
+    (tmp_path / "my.toml").write_text('seed = 1\njobs = 1\ncovariates = "beds.csv"', encoding="utf-8-sig")
+    settings = load_settings(tmp_path / "my.toml", seed=2, jobs=None)
+    assert (settings.seed, settings.jobs, settings.covariates) == (2, 1, [tmp_path / "beds.csv"])
+
+
+def test_the_starter_config_holds_the_defaults_and_every_line_of_it_is_valid(tmp_path):
+    text = init(out=(path := tmp_path / "my.toml"))
+    assert load_settings(path).model_dump() == Settings().model_dump()
+    with pytest.raises(UserError, match="already exists"):
+        init(out=path)
+    path.write_text(re.sub(r"(?m)^# (?=\w+ = )", "", text))
+    assert load_settings(path).weekly
+
+
+@pytest.mark.parametrize(
+    "options", [{"horizon": 367}, {"horizon": 60, "weekly": True}, {"horizon": 1, "as_of": "2201-01-01"}]
+)
+def test_a_far_horizon_is_refused(options, outbreak):
+    with pytest.raises(UserError, match="over the limit of 366"):
+        forecast(outbreak, **options)
+
+
+@pytest.mark.parametrize(
+    ("regions", "days", "message"),
+    [(100_001, 2, "regions: 100,001"), (9000, 9000, "regions x dates"), (1, 19_000, "18,300 days")],
+)
+def test_a_huge_grid_is_refused_before_it_is_built(regions, days, message):
+    rows = np.arange(max(regions, days))
+    counts = pd.DataFrame(
+        {"date": pd.Timestamp("1990-01-01") + pd.to_timedelta(rows % days, "D"), "region": rows % regions}
+    )
+    tracemalloc.start()
+    try:
+        with pytest.raises(UserError, match=message):
+            load_panel(counts.assign(cases=1))
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(limits.MAX_FILE_BYTES + 1)
+    with pytest.raises(UserError, match=r"huge.csv: bytes"):
+        load_panel(tmp_path / "huge.csv")
