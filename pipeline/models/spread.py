@@ -1,7 +1,8 @@
 """Quantiles around a median, as wide as the model's recent out-of-sample errors call for.
 
-Errors are taken in log(1 + count). Their prior size has two parts: uncertain growth, which builds with the
-horizon, and counting noise, which fades with the count. Past errors then set one factor on that size.
+Errors are taken in log(1 + count). Their prior size has three parts: uncertain growth, which builds with the
+horizon; a share of the change that is forecast; and counting noise, which fades with the count. Past errors
+then set a factor on that size for all regions, and a smaller one for each.
 """
 
 from dataclasses import dataclass
@@ -12,15 +13,16 @@ from scipy.special import stdtrit
 from features import Signals
 from features.windows import Array, rolling_mean, shift
 
-WEEK_AHEAD_ERROR = 0.15
-HORIZON_POWER = 0.7
-TAIL_DEGREES = 6
+WEEK_AHEAD_ERROR = 0.13
+HORIZON_POWER = 0.65
+SHARE_OF_CHANGE = 0.25
+TAIL_DEGREES = 8
 """Errors follow Student's t."""
 MEAN_ERROR = 0.8
 """The mean absolute error, in sizes, at which the factor is 1."""
 LARGEST_ERROR = 4
 WEEKLY_MEMORY = 0.7
-PRIOR_WEEKS = 2
+PRIOR_WEEKS, REGIONAL_PRIOR_WEEKS = 1, 10
 NOISE_WEEKS = 4
 
 
@@ -33,39 +35,50 @@ class PastForecast:
 
 def quantiles_around(median: Array, past: list[PastForecast], signals: Signals, levels: tuple[float, ...]) -> Array:
     """Regions by horizons by levels, in the terms of `Signals.outcome`."""
-    total = weight = float(PRIOR_WEEKS)
-    for forecast in past:
-        seen = signals.new[:, : forecast.last_date + 1]
-        came = signals.new[:, forecast.last_date + 1 :][:, : forecast.median.shape[1]]
-        came = np.cumsum(came, axis=1) if signals.cumulative else came
-        centre, size = _expected(forecast.median[:, : came.shape[1]], seen, signals)
-        errors = np.abs(np.log1p(came) - centre) / size
-        weeks_ago = (len(signals.dates) - seen.shape[1]) / signals.week
-        share = WEEKLY_MEMORY ** (weeks_ago - 1) / median.size
-        total += share * np.nansum(np.minimum(errors, LARGEST_ERROR)) / MEAN_ERROR
-        weight += share * np.isfinite(errors).sum()
-    centre, size = _expected(median, signals.new, signals)
-    logs = centre[..., None] + (size * total / weight)[..., None] * stdtrit(TAIL_DEGREES, levels)
+    centre, size = _expected(median, signals, len(signals.dates) - 1)
+    logs = centre[..., None] + (size * _factors(past, signals))[..., None] * stdtrit(TAIL_DEGREES, levels)
     return np.expm1(logs) / _spans(median, signals)[:, None]
+
+
+def _factors(past: list[PastForecast], signals: Signals) -> Array:
+    """For each region, how large the errors have been against their prior size."""
+    totals, weights = np.zeros((2, len(past), len(signals.new)))
+    for number, forecast in enumerate(past):
+        horizon = forecast.median.shape[1]
+        came = signals.new[:, forecast.last_date + 1 :][:, :horizon]
+        came = np.cumsum(came, axis=1) if signals.cumulative else came
+        centre, size = _expected(forecast.median[:, : came.shape[1]], signals, forecast.last_date)
+        errors = np.minimum(np.abs(np.log1p(came) - centre) / size, LARGEST_ERROR) / MEAN_ERROR
+        totals[number], weights[number] = np.nansum(errors, axis=1) / horizon, np.isfinite(errors).sum(axis=1) / horizon
+    weeks_ago = (len(signals.dates) - 1 - np.array([forecast.last_date for forecast in past])) / signals.week
+    recency = WEEKLY_MEMORY ** (weeks_ago - 1)
+    overall = (recency @ totals.mean(axis=1) + PRIOR_WEEKS) / (recency @ weights.mean(axis=1) + PRIOR_WEEKS)
+    usual = (totals.sum() + 1e-9) / (weights.sum() + 1e-9)
+    regional = (totals.sum(axis=0) / usual + REGIONAL_PRIOR_WEEKS) / (weights.sum(axis=0) + REGIONAL_PRIOR_WEEKS)
+    return overall * regional[:, None]
 
 
 def _spans(median: Array, signals: Signals) -> Array:
     return np.array([signals.span(step + 1) for step in range(median.shape[1])], dtype=float)
 
 
-def _expected(median: Array, seen: Array, signals: Signals) -> tuple[Array, Array]:
-    """The log count at the median, and the prior size of its error."""
-    spans = _spans(median, signals)
-    centre = np.log1p(np.maximum(median, 0) * spans)
+def _expected(median: Array, signals: Signals, last_date: int) -> tuple[Array, Array]:
+    """The log count at the median, and the prior size of its error, from the data up to `last_date`."""
+    spans, week = _spans(median, signals), signals.week
+    counts = np.maximum(median, 0) * spans
+    centre = np.log1p(counts)
     # From the middle of the last week seen to the middle of the span forecast.
-    weeks = (np.arange(1, len(spans) + 1) - (spans - 1) / 2 + (signals.week - 1) / 2) / signals.week
-    noise = _dispersion(seen, signals.week)[:, None] / (np.exp(centre) - 1 + _dispersion(seen, signals.week)[:, None])
-    return centre, np.sqrt((WEEK_AHEAD_ERROR * weeks**HORIZON_POWER) ** 2 + noise)
+    weeks = (np.arange(1, len(spans) + 1) - (spans - 1) / 2 + (week - 1) / 2) / week
+    change = np.nan_to_num(centre - np.log1p(signals.level[:, last_date, None] * spans))
+    dispersion = _dispersion(signals.new[:, : last_date + 1], week)[:, None]
+    growth = WEEK_AHEAD_ERROR * weeks**HORIZON_POWER
+    return centre, np.sqrt(growth**2 + (SHARE_OF_CHANGE * change) ** 2 + dispersion / (counts + dispersion))
 
 
 def _dispersion(new: Array, week: int) -> Array:
-    """Each region's variance from day to day as a multiple of Poisson's. Weekly counts are taken as Poisson."""
-    new = new[:, -(NOISE_WEEKS + 1) * week :]
-    expected = shift(rolling_mean(new, week), -(week // 2))
+    """Each region's variance from step to step, as a tempered multiple of Poisson's."""
+    window = max(week, 3)
+    new = new[:, -(NOISE_WEEKS + 1) * window :]
+    expected = shift(rolling_mean(new, window), -(window // 2))
     squares = np.nansum((new - expected) ** 2, axis=1)
     return np.maximum((squares + 3) / (np.nansum(expected, axis=1) + 3), 1) ** 0.75

@@ -27,7 +27,8 @@ class Ensemble(PointModel):
     def __init__(self, settings: Settings | None = None, without: Collection[str] = ()) -> None:
         """`without` switches parts off, to measure what each contributes."""
         super().__init__(settings)
-        self.without = frozenset(without)
+        # Facts that merely came with the counts let a booster tell regions apart, and it then learns their luck.
+        self.without = frozenset(without if self.settings.covariates else [*without, "static"])
 
     def identity(self) -> str | None:
         return super().identity() and f"{super().identity()} without {sorted(self.without)}"

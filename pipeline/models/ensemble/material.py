@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from features import Columns, Design, Signals
+from features import Builder, Columns, Design, Signals
 from features.covariates import LaggedCovariates, static
 from features.windows import Array
 
@@ -24,4 +24,5 @@ class Material:
 
     def covariates(self) -> Columns:
         """The user's covariates, regions by dates, as extra features for a booster."""
-        return Design.build(self.signals, [LaggedCovariates(), static]).columns
+        builders: list[Builder] = [LaggedCovariates()] if "static" in self.without else [LaggedCovariates(), static]
+        return Design.build(self.signals, builders).columns

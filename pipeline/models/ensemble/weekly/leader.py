@@ -12,7 +12,7 @@ from pipeline.models.ensemble.weekly.smoothing import fading_mean
 MEMORIES = (0.3, 0.7)
 """A target's lead is measured against its last week or two, and against its last month."""
 LARGEST_LEAD = 1.0
-RIDGE = 3
+RIDGE = 1
 
 
 def led(own: Course, others: Iterable[Course]) -> Course:
