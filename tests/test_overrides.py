@@ -98,7 +98,7 @@ def test_quantiles_stay_ordered_and_totals_never_fall(edits):
             "ascii",
         ),
         (
-            "region\taction\tvalue\ttarget\tdate\tcomment\n"
+            "region\taction\tvalue\ttarget\tdate\twho\n"
             "1001.0\tset\t1,500.5\ttotal\t1/22/24\tcafé\nUS/Alaska\tflat\t\t\t\t\n",
             "utf-16",
         ),
@@ -138,6 +138,12 @@ def test_an_edit_that_would_do_nothing_is_refused(edit):
         edit(HEADER + "01001,flat,,total,\n01001,flat,,new,", target="total")
     with pytest.raises(UserError, match=r"unknown column 'traget'\. Did you mean 'target'"):
         edit("region,action,traget\n01001,flat,new")
+
+
+@pytest.mark.parametrize(("name", "value"), [("until", "2024-01-22"), ("quantile", "0.9"), ("series", "new")])
+def test_a_column_that_may_narrow_an_edit_is_not_ignored(edit, name, value):
+    with pytest.raises(UserError, match=f"unknown column '{name}'"):
+        edit(f"region,action,{name}\n01001,flat,{value}")
 
 
 def test_the_run_keeps_the_edits_in_a_file_that_gives_the_same_forecast(edit, tmp_path):

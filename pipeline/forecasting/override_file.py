@@ -1,6 +1,7 @@
 """Reads a file of manual edits."""
 
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def read_overrides(settings: Settings, dataset: Dataset) -> list[Override]:
         return []
     table = Table.read(settings.overrides, settings)
     edits: dict[tuple[object, ...], Override] = {}
-    for row in _rows(table).to_dict("records"):
+    for row in _rows(table, dataset.archive.targets).to_dict("records"):
         edit = _override(row, dataset, settings)
         first = edits.setdefault((edit.region, edit.action, edit.target, edit.date), edit)
         if first != edit:
@@ -59,11 +60,12 @@ def overrides_table(overrides: list[Override]) -> pd.DataFrame:
     return table.assign(value=values, date=pd.to_datetime(table["date"])).fillna({"value": "", "target": ""})
 
 
-def _rows(table: Table) -> pd.DataFrame:
+def _rows(table: Table, targets: list[str]) -> pd.DataFrame:
     found = {name: table.find(*spellings) for name, spellings in COLUMNS.items()}
     found |= {name: table.require(*COLUMNS[name]) for name in ("region", "action")}
-    for unknown in (column for column in table.columns if column not in found.values()):
-        raise UserError(f"{table.name}: unknown column '{unknown}'. {suggestion(unknown, COLUMNS)}")
+    for column in (column for column in table.columns if column not in found.values()):
+        if not _is_free_text(table, column, [name for name in COLUMNS if not found[name]], targets):
+            raise UserError(f"{table.name}: unknown column '{column}'. {suggestion(column, COLUMNS)}")
     rows = pd.DataFrame({name: table.text(column) if column else "" for name, column in found.items()}, dtype=str)
     for name in ("value", "target"):
         rows[name] = rows[name].mask(is_missing(rows[name]), "")
@@ -75,6 +77,13 @@ def _rows(table: Table) -> pd.DataFrame:
         date=table.dates(found["date"], blank_ok=True) if found["date"] else pd.NaT,
         place=[f"{table.name}, row {number}" for number in table.cells.index],
     )
+
+
+def _is_free_text(table: Table, column: str, absent: list[str], targets: list[str]) -> bool:
+    """Any other column could be meant to narrow an edit, and ignoring it would edit too much."""
+    names_targets = {simplified(text) for text in table.text(column)} & {simplified(name) for name in targets}
+    misspelt = get_close_matches(column.lower(), absent)
+    return not (misspelt or names_targets or table.holds_dates(column) or table.holds_numbers(column))
 
 
 def _override(row: dict, dataset: Dataset, settings: Settings) -> Override:
