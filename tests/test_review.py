@@ -70,7 +70,7 @@ def test_small_numbers_raise_nothing(reasons):
 def test_stale_series(reasons):
     weekly_reporter = [700, 0, 0, 0, 0, 0, 0] * 8
     assert reasons(counts(late=[np.nan], later=[np.nan] * 3, silent=[0] * 4, weekly=weekly_reporter)) == {
-        "silent": "stale: nothing new for 4 days, after a steady flow",
+        "silent": "stale: nothing new for 4 days",
         "later": "stale: its last value is 3 days behind the others",
         "late": "stale: its last value is 1 day behind the others",
     }

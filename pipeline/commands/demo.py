@@ -6,10 +6,10 @@ import pandas as pd
 
 from pipeline.commands.arguments import Place
 from pipeline.commands.backtest import backtest
+from pipeline.commands.league import write_simulated_tables
 from pipeline.commands.submit import submit
 from pipeline.data.simulate import simulate_outbreak
 from pipeline.messages import UserError, log
-from pipeline.outputs import table_bytes, write_whole
 from pipeline.report import write_report
 
 HORIZON = 14
@@ -26,11 +26,7 @@ def write_simulated_contest(folder: Place, regions: int = 24, days: int = 210, s
         "sample_submission": counts[future].assign(cases=0, deaths=0),
         "regions": outbreak[["region", "population"]].drop_duplicates(),
     }
-    files = {folder / f"{name}.csv": table_bytes(table, ".csv") for name, table in tables.items()}
-    for path, content in files.items():
-        if path.exists() and path.read_bytes() != content:
-            raise UserError(f"{path} holds other data, which would be lost. Choose another folder.")
-    write_whole(files)
+    write_simulated_tables(folder, tables)
     return folder
 
 

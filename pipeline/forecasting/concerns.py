@@ -123,7 +123,7 @@ def _stale(panel: Panel, target: str, signals: Signals) -> Iterator[Concern]:
     expected = before * np.minimum(silent, RECENT_WEEKS * week)
     yield Concern(
         _size(unusual & (expected > CUSHION), expected, week * before),
-        lambda row: f"stale: nothing new for {counted(silent[row], step)}, after a steady flow",
+        lambda row: f"stale: nothing new for {counted(silent[row], step)}",
     )
 
 

@@ -33,7 +33,8 @@ def coverages(quantiles: pd.DataFrame, truth: pd.Series) -> pd.Series:
 
 def log_residuals(quantiles: pd.DataFrame, truth: pd.Series) -> pd.Series:
     """The log of the median over the truth, with one count added to each."""
-    unit = truth.groupby("target").transform(lambda values: unit_of(values.to_numpy()))
+    units = {target: unit_of(values.to_numpy()) for target, values in truth.groupby("target")}
+    unit = truth.index.get_level_values("target").map(units).to_numpy(float)
     median = quantiles.reindex(columns=[0.5])[0.5]
     return np.log((median.clip(lower=0) + unit) / (truth.clip(lower=0) + unit)).dropna()
 

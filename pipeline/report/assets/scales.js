@@ -10,8 +10,8 @@ const writeDate = (date) => `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]} 
 const dateAt = (target, position) => new Date(Date.parse(target.firstDate) + Math.round(position * target.step) * DAY);
 
 function roundTicks(low, high, least) {
-  const power = 10 ** Math.floor(Math.log10((high - low) / 6));
-  const step = Math.max(least, [1, 2, 5, 10].map((times) => times * power).find((size) => (high - low) / size <= 6));
+  const power = 10 ** Math.floor(Math.log10((high - low) / 8));
+  const step = Math.max(least, [1, 2, 5, 10].map((times) => times * power).find((size) => (high - low) / size <= 8));
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => (first + at) * step + 0);
 }
