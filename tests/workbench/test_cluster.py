@@ -1,6 +1,5 @@
 """A real scheduler and two worker processes, on loopback."""
 
-import json
 import os
 import signal
 import subprocess
@@ -19,31 +18,35 @@ PATIENCE_SECONDS = 120
 
 
 @pytest.fixture(scope="module")
-def scheduler(tmp_path_factory):
+def start(tmp_path_factory):
+    """Starts a scheduler or a worker, and returns the file by which they find each other."""
     folder, started = tmp_path_factory.mktemp("cluster"), []
-    card = folder / "scheduler.json"
+    roles = {"scheduler": ["--port", "0"], "worker": ["--nthreads", "1", "--no-nanny", "--local-directory", folder]}
 
-    def start(*arguments):
-        command = [sys.executable, "-m", "dask", *arguments, "--scheduler-file", card, "--host", "127.0.0.1"]
-        command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    def run(role):
+        command = [sys.executable, "-m", "dask", role, *roles[role], "--scheduler-file", folder / "scheduler.json"]
+        command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         # A cache of their own, so that workers cannot hand back the local run's forecasts.
         environment = os.environ | {"WEEKAHEAD_CACHE": str(folder / "cache")}
         started.append(subprocess.Popen(command, cwd=folder, env=environment))
+        return folder / "scheduler.json"
 
-    try:
-        start("scheduler", "--port", "0")
-        for _ in range(2):
-            start("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder)
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not card.exists() and time.monotonic() < deadline:
-            time.sleep(0.1)
-        with distributed.Client(scheduler_file=str(card), set_as_default=False) as client:
-            client.wait_for_workers(2, PATIENCE_SECONDS)
-        yield json.loads(card.read_text())["address"]
-    finally:
-        for process in started:
-            process.kill()
-            process.wait()
+    yield run
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def scheduler(start):
+    card, *_ = map(start, ["scheduler", "worker", "worker"])
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not card.exists() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert card.exists()
+    with distributed.Client(scheduler_file=str(card), set_as_default=False) as client:
+        client.wait_for_workers(2, PATIENCE_SECONDS)
+        return client.scheduler.address
 
 
 def forecasts(data, folder, **options):
@@ -79,7 +82,7 @@ def test_a_worker_with_other_code_is_refused(scheduler, outbreak, monkeypatch):
 
 
 def test_a_killed_worker_loses_nothing(scheduler, outbreak, tmp_path):
-    """Last of the tests that share the cluster, since it leaves one worker."""
+    """Late in the file, since it leaves one worker."""
     died, this_process = tmp_path / "died", os.getpid()
 
     class Doomed(Baseline):
@@ -92,6 +95,25 @@ def test_a_killed_worker_loses_nothing(scheduler, outbreak, tmp_path):
     there = forecasts(outbreak, tmp_path / "there", model=Doomed(), scheduler=scheduler)
     assert died.exists() and parallel.tasks_at_once(Settings(scheduler=scheduler)) == 1
     pd.testing.assert_frame_equal(there, forecasts(outbreak, tmp_path / "here", model="baseline"), check_exact=True)
+
+
+def test_work_waits_for_a_new_worker_when_all_are_lost(scheduler, start):
+    def slowly(number):
+        time.sleep(0.2)
+        return number
+
+    results = parallel.in_parallel(slowly, range(6), 6, Settings(scheduler=scheduler), "")
+    first = next(results)
+    with distributed.Client(scheduler, set_as_default=False) as client:
+        for process in client.run(os.getpid).values():
+            os.kill(process, signal.SIGKILL)
+    start("worker")
+    assert sorted([first, *results]) == list(range(6))
+
+
+def test_a_mistyped_address_is_named(outbreak):
+    with pytest.raises(UserError, match="is not an address"):
+        backtest(outbreak, 7, model="baseline", scheduler="tcp://127.0.0.1:port")
 
 
 def test_an_unreachable_scheduler_is_named(outbreak, closed_port):
