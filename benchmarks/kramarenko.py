@@ -106,7 +106,7 @@ def errors(job: tuple[str, str, int, Split]) -> pd.DataFrame:
 
 
 def in_words(loss: pd.Series, reference: pd.Series) -> str:
-    row = judged(gain(loss, reference).to_frame().T).iloc[0]
+    row = judged(gain(loss, reference).to_frame("").T).iloc[0]
     return f"{row['gain']:+.0%} {row['weeks_helped']}/{len(loss)} {row['verdict']}"
 
 

@@ -116,7 +116,8 @@ def _checked_places(out: Place | None, storage: Storage, inputs: list[Path]) -> 
 
 
 def _span(splits: list[Split]) -> str:
-    return f"{counted(len(splits), 'split')}, {splits[0].day} to {splits[-1].day}"
+    days = dict.fromkeys([splits[0].day, splits[-1].day])
+    return f"{counted(len(splits), 'split')}, {' to '.join(days)}"
 
 
 def _study_key(space: Space, splits: list[Split]) -> str:

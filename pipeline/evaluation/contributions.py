@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from features import Design
 from pipeline.data.panel import Panel
 from pipeline.messages import UserError
 from pipeline.models import Task
 from pipeline.models.booster import FEWEST_ROWS, Booster, Predictor
-from pipeline.models.revisions import revised_signals
 
 BACKGROUND_ROWS = 1000
 AVERAGE = "(average prediction)"
@@ -21,7 +19,7 @@ def explained(model: Booster, panel: Panel, task: Task, region: str) -> pd.DataF
     if len(rows) < FEWEST_ROWS or np.ptp(labels) == 0 or (rows.nunique() <= 1).all():
         raise UserError(f"'{task.target}' has too little history to learn from, so its forecast is the baseline.")
     steps = task.horizon if model.settings.booster.strategy == "direct" else 1
-    latest = Design.build(revised_signals(panel, task.target, task.horizon), model.builders).latest(steps)
+    latest = model.design(panel, task).latest(steps)
     row = latest.iloc[(panel.regions.get_loc(region) + 1) * steps - 1]
     average, shares = shapley_values(model.fit(rows, labels, weights), row, rows, model.settings.seed)
     table = pd.DataFrame({"value": row.astype(float), "contribution": shares})

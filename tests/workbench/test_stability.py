@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import UserError, backtest, forecast
-from pipeline.commands.stability import contributions, stability
+from pipeline import UserError, backtest, contributions, forecast, stability
 from pipeline.evaluation.contributions import AVERAGE, shapley_values
 from pipeline.evaluation.stability import judged
 from pipeline.models.lightgbm import LightGBM
