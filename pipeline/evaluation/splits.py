@@ -29,7 +29,7 @@ def rolling_origins(
 ) -> list[pd.Timestamp]:
     """Origins a week apart: on from `start`, or else the last `count` whose whole horizon has been observed.
 
-    They fall on `anchor`'s weekday, if there is one. Without dates, only `preferred` ones are taken, if any will do.
+    They fall on `anchor`'s weekday, if there is one. Only `preferred` ones are taken, if any will do.
     """
     rows, last_date = dataset.archive.rows, Panel.as_of(dataset).dates[-1]
     first = max(rows["date"].min() + max(dataset.step * DAY, DAY), rows["as_of"].min())
@@ -39,12 +39,10 @@ def rolling_origins(
         whole = last_date - horizon * dataset.step * DAY + DAY
         anchor = start or end or (rows["as_of"].max() if versioned else whole)
     origins = pd.date_range(first + (anchor - first) % WEEK, last, freq=WEEK)
-    if start is not None:
-        origins = origins[origins >= start]
-    else:
-        origins = origins[origins >= rows["date"].min() + SHORTEST_HISTORY]
-        if end is None and origins.isin(preferred).any():
-            origins = origins[origins.isin(preferred)]
+    origins = origins[origins >= (start or rows["date"].min() + SHORTEST_HISTORY)]
+    if origins.isin(preferred).any():
+        origins = origins[origins.isin(preferred)]
+    if start is None:
         observed = origins[origins + (horizon - 1) * dataset.step * DAY <= last_date]
         origins = (observed if len(observed) and end is None else origins)[-count:]
     origins = [origin for origin in origins if not Panel(dataset.known_on(origin), origin).is_empty]

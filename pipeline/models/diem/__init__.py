@@ -24,7 +24,7 @@ class Diem(SmoothModel):
         leading = [_path(trace, middles) for trace in traces_of(leader.new, leader.step)]
         held = np.tile(leader.level[:, -1:], task.horizon)
         ahead = np.array([flat if isinstance(path, NoFit) else path for path, flat in zip(leading, held, strict=True)])
-        following = followed(signals, lead, ahead, panel.trainable.any(axis=1))
+        following = followed(signals, lead, ahead, ~panel.regions.isin(panel.known.held_out))
         return [
             path if np.isfinite(path).all() else _path(trace, middles)
             for path, trace in zip(following, traces_of(signals.new, signals.step), strict=True)

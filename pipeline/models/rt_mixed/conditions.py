@@ -70,7 +70,7 @@ class Conditions:
             role: rolling_mean(np.where(self.days < self.panel.origin, v, np.nan), 7) for role, v in known.items()
         }
         if "positivity" in weekly:
-            share = weekly["positivity"] / (100 if (weekly["positivity"] > 1).any() else 1)
+            share: Array = weekly["positivity"] / (100 if (weekly["positivity"] > 1).any() else 1)
         else:
             share = ratio(weekly["positives"], weekly["tests"])
         share[(share < 0) | (share > 1) | (self.days >= self.panel.origin)] = np.nan

@@ -26,6 +26,8 @@ class Course:
     level: Array
     """The mean daily count in the week that ends on each day. R is measured on it, so weekdays leave no mark."""
     trainable: NDArray[np.bool_]
+    held_out: NDArray[np.bool_]
+    """The regions that a validation split keeps from informing any other."""
     parents: NDArray[np.intp]
     interval: Array
     window: int
@@ -38,7 +40,8 @@ class Course:
         trainable[:, :: signals.step] = panel.trainable
         level = np.nan_to_num(np.expm1(interpolated(np.log1p(means), ends=True)))
         interval = generation_interval(settings.generation_mean_days, settings.generation_sd_days)
-        return cls(days, level, trainable & np.isfinite(means), panel.parents, interval, settings.window_days)
+        held_out = panel.regions.isin(panel.known.held_out)
+        return cls(days, level, trainable & np.isfinite(means), held_out, panel.parents, interval, settings.window_days)
 
     @property
     def delay(self) -> int:
@@ -57,8 +60,8 @@ class Course:
     @cached_property
     def log_r(self) -> Array:
         """Steadied by a prior from the region's parent, which has its own prior from all regions."""
-        counts, infectiousness = self.sums
-        everywhere = posterior_r(counts.sum(axis=0), infectiousness.sum(axis=0), 1.0, PRIOR_COUNTS)
-        wider = [pd.DataFrame(sums).groupby(self.parents).transform("sum").to_numpy() for sums in self.sums]
+        pooled = [np.where(self.held_out[:, None], 0, sums) for sums in self.sums]
+        everywhere = posterior_r(pooled[0].sum(axis=0), pooled[1].sum(axis=0), 1.0, PRIOR_COUNTS)
+        wider = [pd.DataFrame(sums).groupby(self.parents).transform("sum").to_numpy() for sums in pooled]
         of_parent = posterior_r(wider[0], wider[1], everywhere, PRIOR_COUNTS)
-        return np.log(posterior_r(counts, infectiousness, of_parent, PRIOR_COUNTS))
+        return np.log(posterior_r(*self.sums, of_parent, PRIOR_COUNTS))

@@ -45,7 +45,8 @@ def covariate_terms(conditions: Conditions, delay: int) -> Columns:
 
 def groupings(conditions: Conditions) -> dict[str, Codes]:
     """For each random effect that the covariates allow, each region's group."""
-    static, groups = conditions.panel.static, {}
+    static = conditions.panel.static
+    groups: dict[str, Codes] = {}
     for name in conditions.settings.rt.random_effects:
         if name == "region":
             groups[name] = np.arange(len(static))
