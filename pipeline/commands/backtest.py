@@ -67,8 +67,9 @@ def plan_backtest(
     count = splits or (3 if contest and contest.kind == "template" else DEFAULT_SPLITS)
     anchor = pattern.origin if contest and contest.kind != "template" else None
     # A hub's data runs on between its seasons, when there is nothing to win.
-    contested = contest.rounds_between(None, None) if contest and contest.kind == "hub" else []
-    origins = rolling_origins(dataset, pattern.horizon, start, end, anchor, count, [one.origin for one in contested])
+    real = contest.rounds() if contest and contest.kind == "hub" else []
+    real = contest.contested(real) if contest and not (start or end) else real
+    origins = rolling_origins(dataset, pattern.horizon, start, end, anchor, count, [one.origin for one in real])
     rounds = [replace(pattern, origin=origin) for origin in origins]
     truth = truth_from_data(dataset, rounds, contest.first_horizon if contest else 1)
     truth = contest.scored(truth) if contest else truth

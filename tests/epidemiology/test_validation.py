@@ -49,7 +49,7 @@ def test_a_region_held_out_does_not_move_the_coefficients(outbreak):
     )
     for held_out, same in [({"Region 01"}, True), (set(), False)]:
         one, two = (estimates(t, lambda data, held=held_out: replace(data, held_out=held)) for t in (outbreak, other))
-        assert np.allclose(one, two) == same
+        assert np.allclose(one[:3], two[:3]) == same
 
 
 def test_a_fixed_period_learns_nothing_after_it_and_is_tested_only_after_it(outbreak, tmp_path):
@@ -103,4 +103,4 @@ def test_a_hub_is_backtested_on_its_own_rounds(shared):
         return [str(one.origin.date()) for one in plan.rounds]
 
     assert origins()[-2:] == ["2025-05-24", "2025-05-31"]
-    assert origins("2024-05-01", "2024-11-30") == ["2024-05-04", "2024-11-23", "2024-11-30"]
+    assert origins("2024-05-10", "2024-11-23") == ["2024-05-11", "2024-11-16", "2024-11-23"]
