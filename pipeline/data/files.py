@@ -7,20 +7,19 @@ import warnings
 import zipfile
 import zlib
 from collections import Counter
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.data.layout import ROWS_SEARCHED_FOR_HEADER, table_in
 from pipeline.limits import MAX_FILE_BYTES, MAX_ROWS, refuse_past
-from pipeline.messages import UserError
+from pipeline.messages import UserError, log
 
-ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
 SEPARATORS = ",;\t|"
 TOO_BIG = "Split the file, or keep only the regions and dates that you need."
 DAMAGE = (
@@ -86,7 +85,12 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
         content = file.read(MAX_FILE_BYTES + 1)
     refuse_past(MAX_FILE_BYTES, len(content), f"{path}: bytes unpacked", TOO_BIG)
     refuse_past(MAX_ROWS, content.count(b"\n"), f"{path}: rows", TOO_BIG)
-    text = io.TextIOWrapper(io.BytesIO(content), encoding=_encoding(content, path))
+    encoding = chardet.detect(content, max_bytes=MAX_FILE_BYTES, include_encodings=ENCODINGS)["encoding"]
+    if encoding is None:
+        raise UserError(f"{path}: not a text file. Save it as UTF-8 CSV.")
+    if encoding.startswith("Windows"):
+        log.warning("%s: read as %s. If names look wrong, save it as UTF-8.", path, encoding)
+    text = io.TextIOWrapper(io.BytesIO(content), encoding=encoding)
     top = list(islice(text, ROWS_SEARCHED_FOR_HEADER))
     separator = max(SEPARATORS, key=lambda candidate: _regularity(top, candidate))
     width = max(_widths(top, separator), default=1)
@@ -105,16 +109,6 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
         cause = str(error).split("C error: ")[-1].strip()
         raise UserError(f"{path}: {cause}. Put quotes round cells that hold a '{separator}'.") from None
     return table_in(numbered(cells), path), separator
-
-
-def _encoding(content: bytes, path: Path) -> str:
-    """Bytes are not valid UTF-8 by accident, though a detector may find another reading likelier."""
-    with suppress(UnicodeDecodeError):
-        content.decode()
-        return "utf-8-sig"
-    if (best := charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()) is None:
-        raise UserError(f"{path}: not a text file. Save it as UTF-8 CSV.")
-    return best.encoding
 
 
 def _widths(lines: list[str], separator: str) -> list[int]:

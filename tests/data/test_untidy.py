@@ -101,17 +101,27 @@ def test_untidy_files_read_as_clean_ones(name, tmp_path):
     }
 
 
-def test_cyrillic_in_a_windows_encoding(tmp_path):
+def test_cyrillic_in_a_windows_encoding(tmp_path, caplog):
     names = ["Москва", "Тверская область", "Республика Алтай", "Санкт-Петербург"]
     counts = CLEAN["train"].replace(dict(zip(REGIONS, names, strict=True)))
     counts.to_csv(tmp_path / "counts.csv", sep=";", encoding="cp1251", index=False)
     assert list(load_panel(tmp_path / "counts.csv").regions) == sorted(names)
+    assert "read as Windows-1251" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["Łódź", "ÅÄÖ", "東京"])
 def test_utf8_is_never_taken_for_a_windows_encoding(name, tmp_path):
     CLEAN["train"][::4].assign(region=name).to_csv(tmp_path / "counts.csv", index=False)
     assert list(load_panel(tmp_path / "counts.csv").regions) == [name]
+
+
+@given(
+    st.text(st.characters(min_codepoint=0xC0, categories=["L"]), min_size=1, max_size=4), st.sampled_from([0, 30_000])
+)
+def test_any_utf8_name_survives_however_late_in_the_file(tmp_path_factory, name, rows_before):
+    path = tmp_path_factory.mktemp("utf8") / "names.csv"
+    path.write_text("region,beds\n" + "Ohio,100\n" * rows_before + f"{name},5\n", encoding="utf-8")
+    assert Table.read(path).text("region")[-1] == name
 
 
 @pytest.mark.parametrize("last", ["Ohio,flat,", "Ohio,scale,2"])
