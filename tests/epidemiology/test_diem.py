@@ -115,3 +115,10 @@ def test_never_writes_over_its_input(two_waves, tmp_path):
     two_waves.to_csv(tmp_path / "surges.csv", index=False)
     with pytest.raises(UserError, match="is an input"):
         surges(tmp_path / "surges.csv", out=tmp_path)
+
+
+def test_a_surge_is_not_called_over_while_counts_climb(shared):
+    """Both states' cases had risen by a fifth in the week, though their fitted shocks were spent."""
+    rows = pd.read_parquet(shared / "us-deaths-2020" / "observations.parquet")
+    table = surges(rows[rows["region"].isin(["Utah", "North Dakota"])], target="cases", jobs=1)
+    assert table["under_way"].all()

@@ -44,10 +44,13 @@ class Monitor:
         if today >= max(self.curves, default=-np.inf) + 7:
             curve = self.curves[today] = fit_curve(trace)
             spent = curve.push(today, 7) < SPENT_PUSH
-            held = rising or today + HALF_WEEK < max(self.alarms, default=-np.inf) + SHORTEST_SURGE_DAYS
+            # The curve can end a shock too soon, so the counts must have stopped climbing too.
+            climbing = trace.logs[-1] - trace.logs[-1 - trace.week] > trace.noise[-1]
+            young = today + HALF_WEEK < max(self.alarms, default=-np.inf) + SHORTEST_SURGE_DAYS
+            held = rising or climbing or young
             rising |= not spent and curve.push(today, 14) > 2 * tolerance
             # An outbreak begins inside its first shock, and that needs no alarm.
-            self.under_way = not spent if first_look else self.under_way and (held or not spent)
+            self.under_way = (first_look or self.under_way) and (held or not spent)
         if rising and trace.large[-1] and not self.under_way:
             self.alarms.append(today + HALF_WEEK)
             self.under_way = True
