@@ -56,12 +56,13 @@ def test_recovers_known_coefficients(counties, weekly):
     assert table.loc["spread by climate", "estimate"] > 2 * table.loc["spread by region", "estimate"]
 
 
-def test_a_scenario_moves_r_by_the_known_effect_and_only_after_the_lag(counties):
+def test_a_scenario_moves_r_by_the_known_effect_and_only_after_the_lag(counties, caplog):
     plain, lower = (project_r(**counties, days=70, rt=PLAIN, scenario=s).projection for s in ([], ["mobility=-20%"]))
     change = np.log(lower["r"] / plain["r"]).groupby(plain["date"]).mean()
     assert (change[: counties["data"]["date"].max()] == 0).all()
     assert change.iloc[-1] == pytest.approx(-0.2 * 70 * EFFECTS["mobility"], rel=0.25)
     assert set(lower["basis"]) == {"estimate", "scenario"}
+    assert caplog.text.count("a scenario, not what is expected: mobility -20%") == 1
 
 
 def test_only_a_conditional_run_sees_future_covariates_and_it_is_not_ranked(counties):
@@ -130,6 +131,7 @@ def test_unknown_covariates_are_used_but_not_the_outcomes_in_a_testing_file(cond
     [
         ({"scenario": ["mobilty=-20%"]}, "Did you mean 'mobility'"),
         ({"scenario": ["mobility=20"]}, "with its sign"),
+        ({"scenario": ["mobility=+2000%"]}, "too far outside"),
         ({"scenario": ["mobility"]}, "is not a change"),
         ({"rt": {"columns": {"density": "dense"}}}, "Did you mean 'density'"),
         ({"as_of": "2021-01-15"}, "too few weeks"),

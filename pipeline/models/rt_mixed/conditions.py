@@ -98,7 +98,14 @@ class Conditions:
             return daily
         amount = float(change.removesuffix("%"))
         changed = daily * (1 + amount / 100) if change.endswith("%") else daily + amount
-        return np.where(self.days >= self.panel.origin, changed, daily)
+        ahead = self.days >= self.panel.origin
+        low, high, usual = daily.min(), daily.max(), changed[:, ahead].mean()
+        if usual < low - (high - low) or usual > high + (high - low):
+            raise UserError(
+                f"The scenario's {change} takes {self.roles.get(name, name)} to about {usual:.4g}, too far outside "
+                f"the {low:.4g} to {high:.4g} that its effect is learnt from. Try a smaller change."
+            )
+        return np.where(ahead, changed, daily)
 
     def _reported(self, name: str) -> Array:
         dated = self.panel.known.covariates.dated[name]
