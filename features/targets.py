@@ -25,13 +25,15 @@ def _last(values: Array, like: Array) -> Array:
 
 @dataclass(frozen=True)
 class TotalRatio:
-    """log((later total + 1) / (total + 1))."""
+    """log((later total + 1) / (total + 1)), as a mean a step, so that all horizons' labels are alike in size."""
 
     def label(self, signals: Signals, horizon: int, outcome: Array) -> Array:
-        return np.log1p(outcome * signals.span(horizon) / (signals.total + 1))
+        span = signals.span(horizon)
+        return np.log1p(outcome * span / (signals.total + 1)) / span
 
     def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
-        return np.expm1(label) * (_last(signals.total, label) + 1) / signals.span(horizon)
+        span = signals.span(horizon)
+        return np.expm1(label * span) * (_last(signals.total, label) + 1) / span
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def test_each_inverse_undoes_its_target(name, new, horizon, cumulative, step):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("total_ratio", np.log((95 + 60 + 1) / (95 + 1))),
+        ("total_ratio", np.log((95 + 60 + 1) / (95 + 1)) / 2),
         ("increase_ratio", np.log(31 / 16)),
         ("mean_ratio", np.log(31 / 16)),
         ("fourth_root", (31 / 81) ** 0.25 - 2 / 3),

@@ -54,9 +54,13 @@ def batches_spread(new: Array, week: int) -> Array:
     >>> batches_spread(np.array([[100.0, 0, 0, 330, 0]]), 7)
     array([[100., 110., 110., 110.,  nan]])
     """
-    silent = (new == 0) & (rolling_mean(new, week) >= NEVER_SILENT)
-    totals = interpolated(np.where(silent, np.nan, np.nancumsum(new, axis=1)))
-    return np.where(np.isnan(new), np.nan, np.diff(totals, axis=1, prepend=0))
+
+    def shared_with(silent: NDArray[np.bool_]) -> Array:
+        totals = interpolated(np.where(silent, np.nan, np.nancumsum(new, axis=1)))
+        return np.where(np.isnan(new), np.nan, np.diff(totals, axis=1, prepend=0))
+
+    due = np.fmax(rolling_mean(new, week), shared_with(new == 0))
+    return shared_with((new == 0) & (due >= NEVER_SILENT))
 
 
 def _without_backlogs(new: Array, week: int) -> tuple[Array, NDArray[np.bool_]]:

@@ -1,0 +1,75 @@
+"""Enters every board with one model, and prints its place among the real teams.
+
+python benchmarks/boards.py ../shared/data
+python benchmarks/boards.py ../shared/data --board kaggle-4 --board sberbank --model lightgbm
+"""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline import replay
+
+ILINET = "flusight/auxiliary-data/ilinet-2010-2023.csv"
+
+
+@dataclass(frozen=True)
+class Board:
+    folder: str
+    measure: str
+    start: str | None = None
+    end: str | None = None
+    target: str | None = None
+    history: str | None = None
+
+    def standings(self, data: Path, **options: object) -> pd.DataFrame:
+        history = self.history and data / self.history
+        return replay(data / self.folder, self.start, self.end, target=self.target, history=history, **options)
+
+
+BOARDS = {
+    "flusight-23": Board("flusight", "relative_log", "2023-10-14", "2024-05-04", "wk inc flu hosp", ILINET),
+    "flusight-24": Board("flusight", "relative_log", "2024-11-23", "2025-05-31", "wk inc flu hosp", ILINET),
+    "covid-hub": Board("covid-hub", "relative_log", "2024-11-30", "2025-08-30", "wk inc covid hosp"),
+    "us-deaths": Board("us-deaths-2020", "relative"),
+    "world-deaths": Board("world-deaths-2020", "relative"),
+    "counties": Board("county-cases-2020", "relative"),
+    "kaggle-2": Board("kaggle-week-2", "rmsle"),
+    "kaggle-3": Board("kaggle-week-3", "rmsle"),
+    "kaggle-4": Board("kaggle-week-4", "rmsle"),
+    "sberbank": Board("sberbank-2020", "male"),
+}
+
+
+def placing(standings: pd.DataFrame, measure: str) -> str:
+    ranked = standings[standings["place"].notna()].set_index("model")
+    ours, rivals = ranked.loc[ranked["ours"], measure].iloc[0], ranked.loc[~ranked["ours"], measure]
+    place = f"place {(rivals < ours).sum() + 1} of {len(ranked)}"
+    return f"{measure} {ours:.4f}, {place} (best rival {rivals.idxmin()} {rivals.min():.4f})"
+
+
+def summary(standings: pd.DataFrame, board: Board) -> str:
+    parts, ours = [placing(standings, board.measure)], standings[standings["ours"]].iloc[0]
+    if board.measure == "relative_log":
+        parts += [placing(standings, "relative"), f"covers {ours['cover_50']:.1%} and {ours['cover_95']:.1%}"]
+    return "; ".join(parts)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--board", action="append", choices=BOARDS)
+    parser.add_argument("--model")
+    parser.add_argument("--config")
+    parser.add_argument("--out", type=Path, help="keep the runs here, for their reports and to resume")
+    given = parser.parse_args()
+    for name in given.board or BOARDS:
+        out = given.out and given.out / name
+        standings = BOARDS[name].standings(given.data, out=out, model=given.model, config=given.config)
+        print(f"{name}: {summary(standings, BOARDS[name])}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""The contract that every model keeps, on daily totals and on weekly counts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline import forecast, simulate_outbreak
+from pipeline.models import MODELS
+
+LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
+every_model = pytest.mark.parametrize("model", MODELS)
+
+
+def run(data, model, horizon=7, as_of=None, **options):
+    """Regions and dates by levels."""
+    settings = {"quantiles": LEVELS, "jobs": 1, "booster": {"trees": 15, "learning_rate": 0.3}} | options
+    table = forecast(data, horizon, as_of, model=model, **settings)
+    return table.pivot(index=["region", "date"], columns="quantile", values="value")
+
+
+def frame(step=1, **regions):
+    parts = [
+        pd.DataFrame({"date": pd.date_range("2021-01-02", periods=len(v), freq=f"{step}D"), "region": name, "n": v})
+        for name, v in regions.items()
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+@pytest.fixture(params=["daily totals", "weekly counts"])
+def shape(request):
+    """Data whose last two weeks are after the origin, and the options that go with it."""
+    data = simulate_outbreak(regions=4, days=63 if request.param == "daily totals" else 140).drop(columns="deaths")
+    options = {"as_of": data["date"].max() - pd.Timedelta(days=13), "horizon": 7}
+    if request.param == "weekly counts":
+        data = data[data["date"].dt.day_of_week == 5]
+        data, options["horizon"] = data.assign(cases=data.groupby("region")["cases"].diff()).dropna(), 2
+    return data, options
+
+
+@every_model
+def test_forecasts_are_whole_ordered_and_blind_to_the_future(model, shape, tmp_path, monkeypatch):
+    data, options = shape
+    first = run(data, model, **options)
+    assert len(first) == 4 * options["horizon"]
+    assert (np.diff(first, axis=1) > 0).all()
+    assert (first >= 0).all(axis=None)
+    if options["horizon"] == 7:
+        last = data[data["date"] < options["as_of"]].groupby("region")["cases"].last()
+        assert first.sub(last, axis=0, level="region").min(axis=None) >= 0
+        assert first.groupby("region").diff().min(axis=None) >= 0
+
+    # One rerun changes all that must not matter: later data, the order of rows, --jobs and the cache.
+    rewritten = data.assign(cases=data["cases"].mask(data["date"] >= options["as_of"], 3))
+    monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path))
+    again = run(rewritten.sample(frac=1, random_state=0), model, jobs=2, **options)
+    pd.testing.assert_frame_equal(again, first, check_exact=True)
+
+
+@every_model
+def test_a_plateau_stays_flat_among_exploding_regions(model):
+    days = np.arange(45)
+    exploding = {f"r{n}": np.round(5 * n * np.exp(0.15 * days)) for n in range(1, 6)}
+    flat = np.minimum(80_000, np.round(80_000 * np.exp(0.3 * (days - 14))))
+    assert run(frame(flat=flat, **exploding), model, 14).loc["flat", 0.5].between(80_000, 80_800).all()
+
+
+@every_model
+@pytest.mark.parametrize("step", [1, 7])
+@pytest.mark.parametrize("regions", [["small"], ["zeros"], ["small", "zeros"]], ids="+".join)
+def test_two_weeks_of_history_give_modest_forecasts(model, step, regions):
+    series = {"small": [20, 26] * (7 // step), "zeros": [0] * (14 // step)}
+    result = run(frame(step, **{name: series[name] for name in regions}), model, 4, kind="new")
+    for name in regions:
+        low, median, high = result.loc[name, [0.025, 0.5, 0.975]].to_numpy().T
+        assert ((median > 10) & (median < 60) if name == "small" else median < 1).all()
+        assert (high - low > np.maximum(0.5 * median, 0.5)).all()
+
+
+@every_model
+def test_regions_that_end_early_are_forecast_for_the_same_dates(model):
+    data = frame(a=[50.0] * 42, b=[50.0] * 35, c=[50.0] * 41 + [np.nan])
+    medians = run(data, model, kind="new")[0.5].unstack()
+    assert medians.index.tolist() == ["a", "b", "c"]
+    assert medians.columns[0] == pd.Timestamp("2021-02-13")
+    np.testing.assert_allclose(medians, 50, rtol=0.2)
+
+
+@pytest.mark.parametrize("model", [name for name in MODELS if name != "baseline"])
+@pytest.mark.parametrize(
+    "daily",
+    [[100] * 28 + [0, 0, 0, 0, 0, 700, 0] * 3, [100] * 38 + [5000] + [100] * 3],
+    ids=["weekly batches", "backlog"],
+)
+def test_lumpy_reporting_keeps_the_weekly_rate(model, daily):
+    medians = run(frame(a=np.cumsum(daily)), model, kind="total")[0.5]
+    assert medians.iloc[-1] - sum(daily) == pytest.approx(700, rel=0.15)
