@@ -127,6 +127,8 @@ def forecast_all(
 ) -> tuple[Forecasts, Run]:
     repairs = tell_about_data(Panel.as_of(dataset, rounds[-1].origin), list(rounds[-1].targets))
     log.info("%s, %s to %s.", counted(len(rounds), "origin"), rounds[0].origin.date(), rounds[-1].origin.date())
+    if lineup.settings.rt.scenario and "rt-mixed" in lineup.settings.model:
+        log.warning("%s", lineup.settings.rt.scenario_notice)
     forecasts = forecast_rounds(dataset, rounds, lineup, folder and folder / "rounds")
     tell_about_forecasts(forecasts, lineup, dataset)
     return forecasts, run_of(command, dataset, contest, rounds, lineup, forecasts, repairs)

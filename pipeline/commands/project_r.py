@@ -90,8 +90,8 @@ def tell_about_coefficients(panel: Panel, targets: Sequence[str], lineup: Lineup
 def _tell_about_roles(panel: Panel, settings: Settings) -> None:
     if roles := find_roles(panel.known.covariates, settings.rt):
         log.info("Read as: %s. [rt.columns] sets these.", ", ".join(f"{role} {name}" for role, name in roles.items()))
-    if changes := ", ".join(f"{name} {change}" for name, change in settings.rt.scenario.items()):
-        log.warning("rt-mixed projects a scenario, not what is expected: %s from the origin on.", changes)
+    if settings.rt.scenario:
+        log.warning("%s", settings.rt.scenario_notice)
 
 
 def _with_scenario(settings: Settings, changes: Sequence[str]) -> Settings:

@@ -42,6 +42,11 @@ class RtSettings(Section):
     scenario: dict[str, str] = {}
     """By covariate, its change from the origin on: a share such as "-20%", or an amount such as "+3"."""
 
+    @property
+    def scenario_notice(self) -> str:
+        changes = ", ".join(f"{name} {change}" for name, change in self.scenario.items())
+        return f"rt-mixed projects a scenario, not what is expected: {changes} from the origin on."
+
     @field_validator("scenario")
     @classmethod
     def _signed_changes(cls, scenario: dict[str, str]) -> dict[str, str]:

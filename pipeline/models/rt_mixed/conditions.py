@@ -102,7 +102,7 @@ class Conditions:
         low, high, usual = daily.min(), daily.max(), changed[:, ahead].mean()
         if usual < low - (high - low) or usual > high + (high - low):
             raise UserError(
-                f"The scenario's {change} takes {self.roles.get(name, name)} to about {usual:.4g}, too far outside "
+                f"The scenario's {change} takes {name} to about {usual:.4g}, too far outside "
                 f"the {low:.4g} to {high:.4g} that its effect is learnt from. Try a smaller change."
             )
         return np.where(ahead, changed, daily)
