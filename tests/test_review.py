@@ -59,7 +59,7 @@ def test_far_from_the_baseline_and_unprecedented_growth(reasons):
 
 def test_members_that_disagree_are_named(reasons):
     assert reasons(counts(torn=[]), Multiple(apart={"torn": 3})) == {
-        "torn": "members disagree: hare is 3.0 times tortoise"
+        "torn": "members disagree: the hare's forecast is 3.0 times the tortoise's"
     }
 
 

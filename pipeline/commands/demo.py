@@ -42,5 +42,5 @@ def demo(out: Place = "demo") -> pd.DataFrame:
     contest = write_simulated_contest(out / "contest")
     scores = backtest(contest, start="2021-05-23", end="2021-07-04", out=out / "backtest")
     submit(contest, out / "submission.csv", run=out / "submission-run")
-    write_report(out / "backtest")
+    write_report(out / "backtest", subject="a simulated outbreak")
     return scores

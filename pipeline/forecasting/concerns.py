@@ -98,7 +98,8 @@ def _about_forecast(outlook: Outlook, signals: Signals) -> Iterator[Concern]:
 
         def disagreement(row: int) -> str:
             high, low = counts[:, row].argmax(), counts[:, row].argmin()
-            return f"members disagree: {names[high]} is {_against(counts[high, row], counts[low, row])} {names[low]}"
+            gap = _against(counts[high, row], counts[low, row])
+            return f"members disagree: the {names[high]}'s forecast is {gap} the {names[low]}'s"
 
         yield Concern(_unusually_apart(counts.max(axis=0), counts.min(axis=0), DISAGREEMENT), disagreement)
 

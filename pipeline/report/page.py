@@ -28,12 +28,15 @@ SCRIPTS = ("unpack.js", "scales.js", "fan.js", "picker.js", "explorer.js")
 KINDS = {"forecast": "Forecast", "submit": "Submission", "backtest": "Backtest", "replay": "Replay"}
 
 
-def write_report(folder: str | Path, *, names: Source | None = None) -> Path:
-    """Writes `report.html` in a run's folder, and returns its path. `names` is a table of region ids and names."""
+def write_report(folder: str | Path, *, names: Source | None = None, subject: str | None = None) -> Path:
+    """Writes `report.html` in a run's folder, and returns its path.
+
+    `names` is a table of region ids and names. `subject` replaces the contest's or file's name in the heading.
+    """
     run = open_run(folder)
     view = RunView(with_outcome(run if names is None else with_names(run, names)))
     path = Path(folder) / REPORT
-    write_whole({path: _templates().get_template("page.html").render(_contents(view)).encode()})
+    write_whole({path: _templates().get_template("page.html").render(_contents(view, subject)).encode()})
     return path
 
 
@@ -54,7 +57,7 @@ def _rows(frame: pd.DataFrame) -> list[dict]:
     return frame.to_dict("records")
 
 
-def _contents(view: RunView) -> dict[str, Any]:
+def _contents(view: RunView, subject: str | None) -> dict[str, Any]:
     record, origins = view.run.record, view.run.tables["forecasts"]["origin"]
     script = "\n".join((files(__package__) / "assets" / name).read_text("utf-8") for name in SCRIPTS)
     return {
@@ -62,7 +65,7 @@ def _contents(view: RunView) -> dict[str, Any]:
         "record": record,
         "tables": view.run.tables,
         "kind": KINDS[record["command"]],
-        "subject": record["contest"] or next((Path(path).name for path in record["inputs"]), "a data frame"),
+        "subject": subject or record["contest"] or next((Path(path).name for path in record["inputs"]), "a data frame"),
         "first_round": origins.min(),
         "last_round": origins.max(),
         "verdicts": verdicts(view),
@@ -87,7 +90,10 @@ def _board(view: RunView, board: Scoreboard) -> dict[str, Any]:
 
 def _charts(view: RunView, board: Scoreboard) -> Iterator[dict[str, str]]:
     by_round = {score_charts.error_by_round: "When the forecasts went well, and when badly."}
-    by_region = {score_charts.error_by_region: "A dot is a region. Below the diagonal, we beat the baseline."}
+    by_region = {
+        score_charts.error_by_region: "A dot is a region. Below the diagonal, we beat the baseline. "
+        "Errors at or near zero are drawn along the edges."
+    }
     captions = {
         score_charts.error_by_horizon: "How error grows with the distance ahead.",
         **(by_round if board.scores["origin"].nunique() > 1 else by_region),

@@ -54,7 +54,8 @@ def error_by_region(run: Scored, target: str | None = None) -> Figure:
         axes.minorticks_off()
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(lambda value, _: number(value))
-        axes.set(title="Error by region", xlabel=f"Baseline's {METRIC_NAMES[board.loss]}", ylabel=board.ours[0])
+        name = METRIC_NAMES[board.loss]
+        axes.set(title="Error by region", xlabel=f"Baseline's {name}", ylabel=f"Our {name}")
         return figure
 
 

@@ -81,7 +81,7 @@ def _place(board: Scoreboard, row: pd.Series) -> str:
     placed = board.standings["place"].count()
     if pd.isna(row["place"]):
         return ", and takes no place."
-    if len(board.teams) > (board.baseline in set(board.teams["model"])):
+    if board.has_rivals:
         return f", and would place {ordinal(row['place'])} of {placed:,}."
     return f", and comes {ordinal(row['place'])} of the {placed} models compared." if placed > 1 else "."
 
@@ -95,7 +95,7 @@ def _figures(board: Scoreboard, row: pd.Series) -> Iterator[Figure]:
     if pd.notna(row.get("gap")):
         interval = f"90% interval {_signed(row['gap_low'])} to {_signed(row['gap_high'])}"
         yield Figure(_signed(row["gap"]), f"error against the best rival ({interval})")
-    elif pd.notna(row[board.relative]) and (best := board.teams[board.relative].min()) > 0:
+    elif board.has_rivals and pd.notna(row[board.relative]) and (best := board.teams[board.relative].min()) > 0:
         yield Figure(_signed(row[board.relative] / best - 1), "error against the best rival")
     for width in (50, 95):
         if pd.notna(held := row.get(f"cover_{width}")):

@@ -47,6 +47,10 @@ class Scoreboard:
         """The real entries that have a place."""
         return self.standings[~self.standings["ours"] & self.standings["place"].notna()]
 
+    @property
+    def has_rivals(self) -> bool:
+        return bool((self.teams["model"] != self.baseline).any())
+
     @cached_property
     def rival(self) -> str | None:
         """The best real entry whose forecasts, and not just its score, were published."""

@@ -46,6 +46,7 @@ def test_verdict_admits_a_loss_and_an_edit(contest, climb, tmp_path):
     pipeline.backtest(contest, model=climb, overrides=edits, out=tmp_path, jobs=1)
     report = pipeline.write_report(tmp_path)
     assert re.search(r"loses to the baseline .* comes 2nd of the 2 models compared", text_of(report, "verdict"))
+    assert "best rival" not in text_of(report, "verdict")
     assert "edited by hand" in text_of(report, "leaderboard")
     assert "Île-de-France Scaled by 2 <u>a hunch</u>" in text_of(report, "review")
 
@@ -125,4 +126,5 @@ def test_demo_ends_by_naming_its_report(cli, tmp_path):
     done = cli("demo")
     assert done.stdout.splitlines()[-1] == "Report: demo/backtest/report.html"
     assert "ensemble beats the baseline" in text_of(tmp_path / "demo/backtest/report.html", "verdict")
+    assert "Backtest of a simulated outbreak" in (tmp_path / "demo/backtest/report.html").read_text("utf-8")
     assert pipeline.check(tmp_path / "demo/contest", tmp_path / "demo/submission.csv").empty
