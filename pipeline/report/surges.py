@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from pipeline.models.diem.curve import REACH, Curve
 from pipeline.models.diem.monitor import Watch
@@ -25,14 +25,17 @@ def fit_chart(watch: Watch, title: str = "", axes: Axes | None = None) -> Figure
     """Weekly counts on a log scale, with the curve run on for four weeks."""
     with canvas((7, 3.6), axes) as (figure, axes):
         trace, curve = watch.trace, watch.curve
-        counts = np.where(trace.counts > 0, trace.counts, np.nan) * watch.unit
+        first = trace.fitted_part().days[0] if curve else -np.inf
+        counts = np.where((trace.counts > 0) & (trace.days >= first - 7), trace.counts, np.nan) * watch.unit
         axes.plot(watch.dates(trace.days), counts, ".", color=MUTED, markersize=3)
         if np.isfinite(counts).any():
             axes.set_yscale("log")
+            if np.nanmax(counts) < 100 * np.nanmin(counts):
+                axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
             axes.yaxis.set_minor_formatter(NullFormatter())
         if curve:
-            days = np.arange(trace.fitted_part().days[0], trace.days[-1] + DAYS_AHEAD)
+            days = np.arange(first, trace.days[-1] + DAYS_AHEAD)
             axes.plot(watch.dates(days), np.maximum(np.expm1(curve.at(days)), 1) * watch.unit, color=INK, linewidth=1.2)
             axes.set_xlim(*watch.dates([days[0] - 7, days[-1]]))
             for span, look in _bands(watch, curve):
