@@ -1,5 +1,6 @@
 """Spreads independent pieces of work over cores or a cluster, with a progress bar."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
@@ -38,6 +39,8 @@ def in_parallel(
     if settings.scheduler:
         results = _cluster().on_cluster(work, items, settings.scheduler)
     else:
+        # joblib replaces a worker that has grown, between tasks and with nothing lost, but warns of it.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
         pool = Parallel(max(1, min(worker_count(settings), total)), return_as="generator_unordered", batch_size=1)
         results = pool(delayed(work)(item) for item in items)
     yield from with_progress(results, total, label)
