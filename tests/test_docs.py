@@ -15,7 +15,7 @@ from pipeline.settings import BoosterSettings, RtSettings, Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("submissions/*.md"))]
-BLOCK = re.compile(r"(?:<!-- (tested|not run) -->\n+)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"(?:<!-- (tested|not run|file: \S+) -->\n+)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 COMMANDS = typer.main.get_command(app).commands
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -60,6 +60,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for mark, language, text in blocks(page):
         if language == "python" and mark != "not run":
             exec(compile(text, page.name, "exec"), names)
+        elif mark.startswith("file: "):
+            Path(mark.removeprefix("file: ")).write_text(text, encoding="utf-8")
         elif mark == "tested":
             assert calls(text)
             for arguments in calls(text):
