@@ -34,9 +34,9 @@ def draw_round(axes: Axes, ours: pd.DataFrame, baseline: pd.DataFrame) -> None:
 def main() -> None:
     totals = simulate_outbreak(days=350)
     counts = totals[["date", "region"]].assign(cases=totals.groupby("region")["cases"].diff())
-    weeks = counts[counts["region"] == REGION].resample("W-SAT", on="date")["cases"].sum()
+    weeks = counts[counts["region"] == REGION].resample("W-SAT", on="date")["cases"].sum()["2021-04-20":]
     with canvas((9, 3.9)) as (figure, axes):
-        axes.plot(weeks["2021-04-20":], "o-", color=INK, linewidth=1.2, markersize=2.8, zorder=3, label="What came true")
+        axes.plot(weeks, "o-", color=INK, linewidth=1.2, markersize=2.8, zorder=3, label="What came true")
         for origin in ORIGINS:
             draw_round(axes, *(quantiles(counts, weeks, origin, model) for model in ("ensemble", "baseline")))
         axes.set(ylabel="Weekly cases (log scale)", yscale="log")
