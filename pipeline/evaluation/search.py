@@ -1,7 +1,8 @@
 """Searches a space with Optuna, a batch of trials at a time.
 
 A batch depends only on the seed and the batches before it, and a trial is stored only once it is over. So
-the order in which workers finish changes nothing, and a killed search goes on as if it had never stopped.
+neither the number of workers nor the order in which they finish changes anything, and a killed search goes on
+as if it had never stopped.
 """
 
 import time
@@ -18,9 +19,9 @@ from pipeline.evaluation.judging import Split
 from pipeline.evaluation.space import Parameters, Space
 from pipeline.messages import counted, log
 from pipeline.models import make_model
-from pipeline.parallel import in_parallel, tasks_at_once
+from pipeline.parallel import in_parallel
 
-SMALLEST_BATCH = 8
+BATCH = 8
 SPLITS_BEFORE_PRUNING = 2
 SMALLEST_SCORE = 1e-9
 
@@ -34,17 +35,17 @@ class Budget:
 
 def search(study: optuna.Study, space: Space, splits: list[Split], budget: Budget) -> list[FrozenTrial]:
     """Adds trials to the study until the budget is spent, and returns them all in order."""
-    size, done = max(SMALLEST_BATCH, 2 * tasks_at_once(space.start)), _finished(study)
+    done = _finished(study)
     if done:
         log.info("Resuming after %s.", counted(len(done), "finished trial"))
-    for first in count(0, size):
+    for first in count(0, BATCH):
         if first >= budget.trials or (0 in done and time.time() > budget.deadline):
             break
-        wanted = [index for index in range(first, first + size) if index < budget.trials and index not in done]
+        wanted = [index for index in range(first, first + BATCH) if index < budget.trials and index not in done]
         if not wanted:
             continue
         earlier = [trial for index, trial in done.items() if index < first]
-        proposals = _proposals(space, earlier, first, size)
+        proposals = _proposals(space, earlier, first)
         work = partial(_try, space=space, splits=splits, bars=_bars(earlier, len(splits)), deadline=budget.deadline)
         jobs = [(index, proposals[index - first]) for index in wanted]
         for trial in filter(None, in_parallel(work, jobs, len(jobs), space.start, "Searching")):
@@ -64,14 +65,14 @@ def _finished(study: optuna.Study) -> dict[int, FrozenTrial]:
     return dict(sorted(ours.items()))
 
 
-def _proposals(space: Space, earlier: list[FrozenTrial], first: int, size: int) -> list[Parameters]:
+def _proposals(space: Space, earlier: list[FrozenTrial], first: int) -> list[Parameters]:
     """The untuned boosters open the search, as the marks to beat."""
-    sampler = optuna.samplers.TPESampler(seed=space.start.seed + first, n_startup_trials=SMALLEST_BATCH)
+    sampler = optuna.samplers.TPESampler(seed=space.start.seed + first, n_startup_trials=BATCH)
     scratch = optuna.create_study(sampler=sampler)
     scratch.add_trials(earlier)
     for learner in space.learners[first:]:
         scratch.enqueue_trial(space.untuned(learner))
-    return [scratch.ask(space.distributions).params for _ in range(size)]
+    return [scratch.ask(space.distributions).params for _ in range(BATCH)]
 
 
 def _bars(earlier: list[FrozenTrial], steps: int) -> list[float]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from joblib import parallel_config
 
 from pipeline.evaluation.search import Budget, best_of, search
 from pipeline.evaluation.space import Space
@@ -47,6 +48,12 @@ def test_a_search_taken_in_parts_equals_one_taken_whole(tmp_path):
     for trials in (3, 11):
         parts = searched(trials, tmp_path / "study.db")
     assert [trial.params for trial in parts] == [trial.params for trial in searched(11)]
+
+
+def test_the_number_of_workers_changes_no_trial():
+    with parallel_config("threading"):
+        many = searched(12, start=Settings(jobs=6))
+    assert [(trial.params, trial.state) for trial in many] == [(trial.params, trial.state) for trial in searched(12)]
 
 
 def test_the_first_trial_is_the_users_own_even_outside_the_usual_ranges():
