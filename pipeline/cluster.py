@@ -1,5 +1,6 @@
 """Runs pieces of work on a Dask scheduler's workers. Needs the `dask` extra."""
 
+import logging
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import Any
 import dask
 from distributed import Client, Future, KilledWorker, wait
 from distributed.comm import CommClosedError, get_address_host_port
+from distributed.utils import silence_logging_cmgr
 
 from pipeline.cache import code_fingerprint
 from pipeline.messages import UserError, log
@@ -93,7 +95,8 @@ def _after_waiting(client: Client) -> list[str]:
 
 @contextmanager
 def _connected(address: str) -> Iterator[Client]:
-    with dask.config.set(DASK_SETTINGS), _client(address) as client:
+    # Dask logs a traceback for each fault that is put into words below.
+    with dask.config.set(DASK_SETTINGS), silence_logging_cmgr(logging.CRITICAL), _client(address) as client:
         try:
             if not _threads(client):
                 log.info("Waiting for a worker to join %s.", address)

@@ -111,6 +111,17 @@ def test_work_waits_for_a_new_worker_when_all_are_lost(scheduler, start):
     assert sorted([first, *results]) == list(range(6))
 
 
+def test_a_lost_scheduler_is_named(scheduler):
+    """The last to use the cluster."""
+    with distributed.Client(scheduler, set_as_default=False) as client:
+        process = client.run_on_scheduler(os.getpid)
+    results = parallel.in_parallel(abs, range(20), 20, Settings(scheduler=scheduler), "")
+    next(results)
+    os.kill(process, signal.SIGKILL)
+    with pytest.raises(UserError, match="Lost the scheduler"):
+        list(results)
+
+
 def test_a_mistyped_address_is_named(outbreak):
     with pytest.raises(UserError, match="is not an address"):
         backtest(outbreak, 7, model="baseline", scheduler="tcp://127.0.0.1:port")
