@@ -24,6 +24,8 @@ LARGEST_ERROR = 4
 WEEKLY_MEMORY = 0.7
 PRIOR_WEEKS, REGIONAL_PRIOR_WEEKS = 1, 10
 NOISE_WEEKS = 4
+NOISE_AT_ZERO = 0.3
+"""The variance of log(1 + count) where none is expected."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ def _expected(median: Array, signals: Signals, last_date: int) -> tuple[Array, A
     change = np.nan_to_num(centre - np.log1p(signals.level[:, last_date, None] * spans))
     dispersion = _dispersion(signals.new[:, : last_date + 1], week)[:, None]
     growth = WEEK_AHEAD_ERROR * weeks**HORIZON_POWER
-    return centre, np.sqrt(growth**2 + (SHARE_OF_CHANGE * change) ** 2 + dispersion / (counts + dispersion))
+    noise = dispersion / (counts + dispersion) * (counts + NOISE_AT_ZERO) / (counts + 1)
+    return centre, np.sqrt(growth**2 + (SHARE_OF_CHANGE * change) ** 2 + noise)
 
 
 def _dispersion(new: Array, week: int) -> Array:

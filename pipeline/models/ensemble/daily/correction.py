@@ -15,7 +15,7 @@ KNOTS = np.array([3, 7, 14, 21, 28])
 TRAINING_DAYS, HALF_LIFE_DAYS, ROWS = 120, 60, 15_000
 SIZE_POWER = 0.75
 MANY_REGIONS = 1000
-PARAMETERS = {"alpha": 0.1, "num_iterations": 100, "learning_rate": 0.3, "num_leaves": 15, "feature_fraction": 0.6}
+PARAMETERS = {"alpha": 0.1, "num_iterations": 100, "learning_rate": 0.2, "num_leaves": 15, "feature_fraction": 0.6}
 
 Rows = tuple[Array, Array, Array]
 """Features, labels and weights."""

@@ -7,8 +7,8 @@ from pipeline.models.ensemble.daily.recent import Recent
 
 DAMPING = 0.9
 """The share of growth that is left after each day."""
-PERSISTENCE = (0.3, 0.4)
-"""How much of a region's excess growth lasts: from last week, and from the week before."""
+PERSISTENCE = 0.7
+"""How much of a region's excess growth over the last two weeks lasts."""
 DECLINE, YOUNG_DECLINE = 0.003, 0.02
 """The daily fall that growth fades to, and the extra for an outbreak that is under two weeks old."""
 REVERSION = 0.05
@@ -25,9 +25,10 @@ def trend(recent: Recent, horizon: int, unseen: float = UNSEEN_DAILY) -> Array:
     youth = np.minimum(weeks[:, :2].sum(axis=1) / (recent.total + 1), 1)
 
     # Growth that all regions share saturates: nothing triples every week for long.
-    overall = recent.overall(growths[0], recent.trust)
-    growth = np.tanh(overall + 0.15 * youth * (pooled[0] - pooled[1])) + pooled[0] - overall
-    growth += recent.trust * (PERSISTENCE @ (growths - pooled)) - REVERSION * _excess_per_head(recent)
+    overall = np.array([[recent.overall(growth, recent.trust)] for growth in growths])
+    shared = np.tanh(overall[0] + 0.15 * youth * (pooled[0] - pooled[1]))
+    excess = pooled - overall + recent.trust * (growths - pooled)
+    growth = shared + PERSISTENCE * excess.mean(axis=0) - REVERSION * _excess_per_head(recent)
 
     days = np.arange(1, horizon + 1)
     days_of_growth = np.cumsum(DAMPING**days)
