@@ -1,0 +1,89 @@
+"""Each part of the default, on simulated series whose future is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline import forecast, load_panel, replay, simulate_outbreak
+from pipeline.models import Task
+from pipeline.models.ensemble import Ensemble
+from pipeline.models.ensemble.daily.leader import find_leader
+from pipeline.models.revisions import revised_signals
+
+WEEK = pd.Timedelta(weeks=1)
+
+
+def weekly(start="2020-01-04", **targets):
+    """A long table from arrays of regions by weeks."""
+    regions, weeks = next(iter(targets.values())).shape
+    cells = [[f"r{n:02}" for n in range(regions)], pd.date_range(start, periods=weeks, freq=WEEK)]
+    columns = {name: counts.ravel().round() for name, counts in targets.items()}
+    return pd.DataFrame(columns, pd.MultiIndex.from_product(cells, names=["region", "date"])).reset_index()
+
+
+def random_walks(regions, weeks, step):
+    return 5000 * np.exp(np.random.default_rng(0).normal(0, step, (regions, weeks)).cumsum(axis=1))
+
+
+def log_error(data, target, truth, without=(), **options):
+    panel = load_panel(data, kind="new", **options)
+    median = Ensemble(without=without).centre(panel, Task(target, truth.shape[1], (0.5,))).median
+    return np.abs(np.log(median / truth)).mean()
+
+
+def test_a_first_report_that_always_runs_low_is_scaled_up():
+    final = weekly(admissions=np.full((20, 20), 1000.0))
+    first = final.assign(admissions=900.0, as_of=final["date"] + pd.Timedelta(days=4))
+    releases = pd.concat([first, final.assign(as_of=first["as_of"] + WEEK)])
+    panel = load_panel(releases, final["date"].max() + WEEK)
+    np.testing.assert_allclose(panel.signals("admissions").new[:, -2:], [[1000, 900]] * 20)
+    np.testing.assert_allclose(revised_signals(panel, "admissions").new[:, -2:], 1000, rtol=0.01)
+    assert log_error(releases, "admissions", np.full((20, 2), 1000), as_of=panel.origin) < 0.03
+
+
+def test_a_weekly_target_follows_one_that_moves_a_week_sooner():
+    walks = random_walks(20, 42, 0.2)
+    data, truth = weekly(visits=walks[:, 1:-1], admissions=walks[:, :-2]), walks[:, -2:-1]
+    assert log_error(data, "admissions", truth) < 0.5 * log_error(data, "admissions", truth, ["leader"])
+
+
+def test_cases_are_found_to_lead_deaths_and_not_the_reverse():
+    signals = load_panel(simulate_outbreak(regions=12, days=140)).signals("deaths")
+    deaths, cases = np.nan_to_num(signals.new), np.nan_to_num(signals.others["cases"])
+    assert find_leader(deaths, {"cases": cases}) == "cases"
+    assert find_leader(cases, {"deaths": deaths}) is None
+
+
+def test_borrowed_seasons_foretell_a_peak_that_the_target_has_never_seen():
+    dates = pd.date_range("2015-01-03", periods=52 * 6 + 5, freq=WEEK)
+    curve = np.exp(2 * np.cos(2 * np.pi * dates.day_of_year.to_numpy() / 365.25) ** 3)
+    counts = np.random.default_rng(0).poisson(500 * curve, (8, len(dates))).astype(float)
+    data, truth = weekly(dates[-24], admissions=counts[:, -24:-4]), counts[:, -4:]
+    history = weekly(dates[0], visits=counts[:, :-52])
+    assert log_error(data, "admissions", truth, history=history) < 0.5 * log_error(data, "admissions", truth)
+
+
+@pytest.mark.parametrize("step", [0.1, 0.3])
+def test_intervals_learn_how_wild_the_series_are(step):
+    walks = random_walks(400, 22, step)
+    table = forecast(weekly(n=walks[:, :-2]), 2, kind="new", quantiles=[0.1, 0.9])
+    low, _, high = table.pivot(index=["region", "date"], columns="quantile", values="value").to_numpy().T
+    truth = walks[:, -2:].ravel()
+    assert np.mean((low <= truth) & (truth <= high)) == pytest.approx(0.8, abs=0.1)
+
+
+def test_a_forecast_is_the_same_with_last_weeks_cache(tmp_path, monkeypatch):
+    data = simulate_outbreak(regions=4, days=70).drop(columns="deaths")
+    cold = forecast(data, 7)
+    monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path))
+    forecast(data, 7, data["date"].max() - pd.Timedelta(days=6))
+    kept = len(list(tmp_path.rglob("*.arrays")))
+    pd.testing.assert_frame_equal(forecast(data, 7), cold, check_exact=True)
+    assert len(list(tmp_path.rglob("*.arrays"))) == kept + 2  # one more week, for the default and the baseline
+
+
+@pytest.mark.parametrize("contest", ["sberbank-2020", "kaggle-week-2", "kaggle-week-3", "kaggle-week-4"])
+def test_the_default_beats_the_baseline_and_makes_the_top_ten(shared, contest):
+    ours = replay(shared / contest).query("ours").iloc[0]
+    assert ours["relative"] < 1
+    assert ours["place"] <= (3 if contest == "sberbank-2020" else 10)
