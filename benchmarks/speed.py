@@ -6,7 +6,6 @@ python benchmarks/speed.py ../shared/data --part submit
 
 import argparse
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable

@@ -16,7 +16,7 @@ WEEK = pd.Timedelta(weeks=1)
 def weekly(start="2020-01-04", **targets):
     """A long table from arrays of regions by weeks."""
     regions, weeks = next(iter(targets.values())).shape
-    cells = [[f"r{n:02}" for n in range(regions)], pd.date_range(start, periods=weeks, freq=WEEK)]
+    cells = [[f"r{n:03}" for n in range(regions)], pd.date_range(start, periods=weeks, freq=WEEK)]
     columns = {name: counts.ravel().round() for name, counts in targets.items()}
     return pd.DataFrame(columns, pd.MultiIndex.from_product(cells, names=["region", "date"])).reset_index()
 
