@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from pipeline.data.table import Source
-from pipeline.messages import counted
+from pipeline.messages import counted, log
 from pipeline.outputs import write_whole
 from pipeline.report import listings, score_charts, style
 from pipeline.report.additions import with_names, with_outcome
@@ -35,6 +35,8 @@ def write_report(folder: str | Path, *, names: Source | None = None, subject: st
     """
     run = open_run(folder)
     view = RunView(with_outcome(run if names is None else with_names(run, names)))
+    if view.names.str.isdigit().all():
+        log.info("The regions have numbers but no names. --names takes a table of both.")
     path = Path(folder) / REPORT
     write_whole({path: _templates().get_template("page.html").render(_contents(view, subject)).encode()})
     return path
