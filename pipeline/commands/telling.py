@@ -58,9 +58,10 @@ def tell_about_review(review: pd.DataFrame, dataset: Dataset) -> None:
 
 def caveats(lineup: Lineup, rounds: list[Round], step: int) -> dict[str, str]:
     """What standings must say beside each of our models."""
-    tuned, last = lineup.settings.tuned_on, rounds[-1].origin + (rounds[-1].horizon * step - 1) * DAY
+    last = rounds[-1].origin + (rounds[-1].horizon * step - 1) * DAY
     notes: dict[str, list[str]] = {name: [] for name in lineup.models}
     for name, own in notes.items():
+        tuned = lineup.models[name].settings.tuned_on or lineup.settings.tuned_on
         if lineup.edits_of(name):
             own.append("edited by hand")
         if tuned and name != "baseline" and rounds[0].origin.date() <= tuned.end and last.date() >= tuned.start:

@@ -57,10 +57,11 @@ def target_named(name: str, targets: Sequence[str]) -> str:
     return name if name in alike else alike[0]
 
 
-def load_dataset(data: Data, settings: Settings, region_facts: Path | None = None) -> Dataset:
+def load_dataset(data: Data | Table, settings: Settings, region_facts: Path | None = None) -> Dataset:
     """Reads the observations, and the covariates and history that the settings name."""
-    sources = [data] if isinstance(data, str | Path | pd.DataFrame) else list(data)
-    archive, facts = read_observations([Table.read(source, settings) for source in sources], settings)
+    sources = [data] if isinstance(data, Source | Table) else list(data)
+    tables = [source if isinstance(source, Table) else Table.read(source, settings) for source in sources]
+    archive, facts = read_observations(tables, settings)
     extras = [region_facts] if region_facts else []
     covariates = Covariates(facts)
     for source in (*extras, *settings.covariates):

@@ -77,7 +77,7 @@ def _row_faults(rows: pd.DataFrame, hub_round: HubRound, config: HubConfig, day:
     yield from fault_in(repeats, "repeat", f"the same key again, for {named_tasks(repeats[columns])}")
     # Each row is judged by the block of the config that it fits best, so that a fault names the wrong column.
     misfits = [_misfits(rows, task, columns) for task in hub_round.tasks]
-    cost = pd.concat([misfit.sum(axis=1) + 10 * misfit.get("target", 0) for misfit in misfits], axis=1)
+    cost = pd.concat([misfit.sum(axis=1) + 10 * misfit.get(hub_round.target_column, 0) for misfit in misfits], axis=1)
     nearest = cost.to_numpy().argmin(axis=1)
     for number, (task, misfit) in enumerate(zip(hub_round.tasks, misfits, strict=True)):
         own = rows[nearest == number]
@@ -87,7 +87,8 @@ def _row_faults(rows: pd.DataFrame, hub_round: HubRound, config: HubConfig, day:
         for kind, output in task.outputs.items():
             yield from _output_faults(own[own["output_type"] == kind], kind, output, hub_round)
         yield from _required_task_faults(own, task, hub_round, day)
-        counts = own[own.get("target", own["value"]).isin([name for name in task.targets if task.counts(name)])]
+        counted = [name for name in task.targets if task.counts(name)]
+        counts = own[own[task.target_column].isin(counted)] if task.target_column else own[: None if counted else 0]
         if "location" in counts:
             too_many = counts[
                 strict_numbers(counts["value"]) >= counts["location"].map(config.populations).astype(float)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from pipeline.data.ids import respelt
 from pipeline.data.table import Table
 from pipeline.messages import UserError
 
@@ -65,12 +66,15 @@ class ModelTask:
     outputs: dict[str, Output]
     targets: dict[str, dict[str, Any]]
     """Each target's metadata."""
+    target_column: str | None
+    """None where the hub has one target, and leaves it unsaid."""
 
     @classmethod
     def of(cls, spec: dict[str, Any]) -> "ModelTask":
         ids = {name: Choices.of(choices) for name, choices in spec["task_ids"].items()}
         metadata = {next(iter((t["target_keys"] or {"": t["target_id"]}).values())): t for t in spec["target_metadata"]}
-        return cls(ids, {name: Output.of(output) for name, output in spec["output_type"].items()}, metadata)
+        outputs = {name: Output.of(output) for name, output in spec["output_type"].items()}
+        return cls(ids, outputs, metadata, next(iter(spec["target_metadata"][0]["target_keys"] or {}), None))
 
     @property
     def horizons(self) -> list[int]:
@@ -102,13 +106,47 @@ class HubRound:
         return list(dict.fromkeys(name for task in self.tasks for name in task.ids))
 
     @property
+    def locations(self) -> pd.Index:
+        return pd.Index(sorted({location for task in self.tasks for location in task.locations}), dtype=str)
+
+    @property
     def date_column(self) -> str | None:
         return next((name for name in ("target_end_date", "target_date") if name in self.task_columns), None)
+
+    @property
+    def target_column(self) -> str | None:
+        return self.tasks[0].target_column
+
+    @property
+    def other_columns(self) -> list[str]:
+        """Task ids beyond when, where and what, such as an age group."""
+        usual = (self.id_column, self.date_column, self.target_column, "horizon", "location")
+        return [column for column in self.task_columns if column not in usual]
+
+    @property
+    def fixed_ids(self) -> dict[str, str]:
+        """Those of the other columns for which the hub requires, or allows, a single value."""
+        fixed = {}
+        for column in self.other_columns:
+            choices = [task.ids[column] for task in self.tasks if task.horizons and column in task.ids]
+            if len(values := {value for ids in choices for value in ids.required or ids.allowed}) == 1:
+                fixed[column] = values.pop()
+        return fixed
+
+    def fixed_rows(self, table: Table) -> Table:
+        for name, value in self.fixed_ids.items():
+            if column := table.find(name):
+                if len(fits := table.text(column) == value) and not fits.any():
+                    table.fail(~fits, column, f"is not '{value}', which the hub asks for, and nor is any other row.")
+                table = table.where(fits)
+        return table
 
     @property
     def step(self) -> int:
         """Days in one horizon."""
         units = {about.get("time_unit") for task in self.tasks for about in task.targets.values()}
+        if "month" in units:
+            raise UserError("This hub's horizons are months, and weekahead forecasts days or weeks.")
         return 1 if "day" in units else 7
 
     def quantile_task(self, target: str) -> ModelTask | None:
@@ -169,4 +207,6 @@ class HubConfig:
     def populations(self) -> pd.Series:
         if self.locations_file is None or not (table := Table.read(self.locations_file)).find("population"):
             return pd.Series(dtype=float)
-        return pd.Series(table.numbers(table.require("population")), list(table.text(table.require("location"))))
+        ids = pd.Series(table.text(table.require("location", "location_code", "location_id")))
+        sizes = pd.Series(table.numbers(table.require("population")), respelt(ids, self.newest_round.locations))
+        return sizes.set_axis(sizes.index.astype(str)).groupby(level=0).max()

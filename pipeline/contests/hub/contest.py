@@ -17,7 +17,7 @@ from pipeline.contests.hub.target_data import read_target_data
 from pipeline.contests.hub.writing import Writer
 from pipeline.data.archive import DAY
 from pipeline.data.dataset import Dataset
-from pipeline.data.panel import Panel
+from pipeline.data.panel import SATURDAY, Panel
 from pipeline.data.table import Table
 from pipeline.evaluation.scores import score_cells
 from pipeline.evaluation.splits import truth_from_data
@@ -65,7 +65,9 @@ class HubContest(Contest):
         return self.rules.baseline or next(iter(official or named), None)
 
     def scores_region(self, region: str) -> bool:
-        return super().scores_region(region) if self.rules.scored_regions else region != NATIONAL
+        if self.rules.scored_regions:
+            return super().scores_region(region)
+        return region != NATIONAL or len(self.config.newest_round.locations) == 1
 
     def _round(self, origin: pd.Timestamp) -> Round | None:
         """None if no target had recent data on that day."""
@@ -76,17 +78,24 @@ class HubContest(Contest):
         tasks = [task for task in hub_round.tasks if task.horizons and task.locations and available & set(task.targets)]
         if not tasks:
             return None
-        on_grid = self.dataset.weekly or (origin - recent["date"].max()).days % hub_round.step == 0
+        on_grid = (
+            origin.day_of_week == SATURDAY
+            if self.dataset.weekly
+            else (origin - recent["date"].max()).days % hub_round.step == 0
+        )
         if hub_round.step != self.dataset.step or not on_grid:
+            fix = "Add --weekly." if self.dataset.step == 1 else "The two must fall on the same weekday."
             raise UserError(
                 f"{self.name}: round {origin.date()} asks for dates every {counted(hub_round.step, 'day')} from that "
-                "day, but the target data has other dates. Daily data for a weekly hub needs --weekly."
+                f"day, but the target data has other dates. {fix}"
             )
         quantiles = [task.outputs["quantile"] for task in tasks if "quantile" in task.outputs]
         levels = {float(level) for output in quantiles for level in output.ids.allowed}
+        # Rate changes are read off the counts' forecast, which must reach as far as they do.
+        served = [task for task in hub_round.tasks if task in tasks or "pmf" in task.outputs]
         return Round(
             origin,
-            max(task.horizons[-1] for task in tasks) + 1,
+            max(0, *(horizon for task in served for horizon in task.horizons)) + 1,
             tuple(sorted({target for task in tasks for target in task.targets} & available)),
             tuple(sorted({0.5, *(levels or HUB_LEVELS)})),
             tuple(sorted({location for task in tasks for location in task.locations})),

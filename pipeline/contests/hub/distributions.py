@@ -1,4 +1,4 @@
-"""Samples and rate-change probabilities, both drawn from the quantiles so that all three agree."""
+"""Samples, means and probabilities, all drawn from the quantiles so that they agree."""
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -35,6 +35,15 @@ def sample_paths(quantiles: Array, levels: Array, count: int, random: np.random.
     return np.array([np.interp(z, known, values) for z, (values, known) in zip(scores, curves, strict=True)])
 
 
+def mean_of(quantiles: Array, levels: Array) -> float:
+    values, scores = _curve(quantiles, levels)
+    return float(np.interp(ndtri(np.arange(0.0005, 1, 0.001)), scores, values).clip(0).mean())
+
+
+def chance_below(quantiles: Array, levels: Array, edges: Array) -> Array:
+    return np.where(edges < 0, 0, ndtr(np.interp(edges, *_curve(quantiles, levels)))).round(6)
+
+
 def rate_change(quantiles: Array, levels: Array, start: float, population: float, horizon: int) -> Array:
     """The probability of each category of change from `start`."""
     stable = max(STABLE_RATES[horizon] * population / 1e5, ALWAYS_STABLE_BELOW)
@@ -42,5 +51,4 @@ def rate_change(quantiles: Array, levels: Array, start: float, population: float
     # Counts are whole, so an edge lies half a count inside the first change that reaches it.
     reach = np.ceil([large, stable]) - 0.5
     edges = np.r_[start - reach, start + reach[::-1]]
-    below = np.where(edges < 0, 0, ndtr(np.interp(edges, *_curve(quantiles, levels))))
-    return np.diff(np.r_[0, below.round(6), 1]).round(6)
+    return np.diff(np.r_[0, chance_below(quantiles, levels, edges), 1]).round(6)

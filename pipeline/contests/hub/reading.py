@@ -61,21 +61,23 @@ def _forecast_table(parts: list[pa.Table], model: str) -> pd.DataFrame:
 
 def _columns(hub_round: HubRound) -> list[str]:
     """The hub's names for the columns of `SCHEMA`."""
-    return [hub_round.id_column, "location", "target", hub_round.date_column or "date", "output_type_id", "value"]
+    target, date = hub_round.target_column or "target", hub_round.date_column or "date"
+    return [hub_round.id_column, "location", target, date, "output_type_id", "value"]
 
 
 def _quantiles_in_file(path: Path, hub_round: HubRound) -> pa.Table:
     """A season is thousands of files that the hub has validated, which Arrow reads far quicker than `Table`."""
-    names = _columns(hub_round)
+    names, wanted = _columns(hub_round), {"output_type": "quantile"} | hub_round.fixed_ids
     try:
         if path.suffix == ".parquet":
             with pyarrow.parquet.ParquetFile(path) as file:
-                rows = file.read([*names, "output_type"], use_threads=False)
+                rows = file.read([*names, *wanted], use_threads=False)
         else:
             as_text = dict.fromkeys(("location", "output_type_id"), pa.string())
             rows = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=as_text))
-        rows = rows.filter(pc.field("output_type") == "quantile").select(names)
-        return rows.rename_columns(SCHEMA.names).cast(SCHEMA)
+        for column, value in wanted.items():
+            rows = rows.filter(pc.field(column) == value)
+        return rows.select(names).rename_columns(SCHEMA.names).cast(SCHEMA)
     except (pa.ArrowException, KeyError, UnicodeDecodeError, OSError):
         return _quantiles_in_table(Table.read(path), hub_round)
 
@@ -84,8 +86,18 @@ def _quantiles_in_table(table: Table, hub_round: HubRound) -> pa.Table:
     kinds = comparable(table.text(column := table.require("output_type")))
     if not (known := kinds.isin(OUTPUT_TYPES)).all():
         table.fail(~known, column, f"is not one of {', '.join(OUTPUT_TYPES)}.")
-    table = table.where(kinds == "quantile")
+    table = _with_implied_columns(hub_round.fixed_rows(table.where(kinds == "quantile")), hub_round)
     origin, region, target, date, level, value = map(table.require, _columns(hub_round))
     keys = [table.dates(origin), table.text(region), table.text(target), table.dates(date, blank_ok=True)]
     columns = [pa.array(pd.Series(column)) for column in (*keys, table.numbers(level), table.numbers(value))]
     return pa.table(columns, SCHEMA.names).cast(SCHEMA)
+
+
+def _with_implied_columns(table: Table, hub_round: HubRound) -> Table:
+    """A hub may leave out its only target, and the date that follows from the horizon."""
+    if hub_round.target_column is None:
+        table = table.with_column("target", next(iter(hub_round.tasks[0].targets)))
+    if hub_round.date_column is None:
+        ahead = pd.to_timedelta(table.numbers(table.require("horizon")) * hub_round.step, unit="D")
+        table = table.with_column("date", table.dates(table.require(hub_round.id_column)) + ahead)
+    return table

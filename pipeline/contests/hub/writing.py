@@ -9,11 +9,22 @@ import pandas as pd
 from features.windows import Array, carry_forward
 from pipeline.contests.hub.bounds import bounded
 from pipeline.contests.hub.config import OUTPUT_COLUMNS, HubRound, ModelTask
-from pipeline.contests.hub.distributions import CATEGORIES, STABLE_RATES, rate_change, sample_paths
+from pipeline.contests.hub.distributions import (
+    CATEGORIES,
+    STABLE_RATES,
+    chance_below,
+    mean_of,
+    rate_change,
+    sample_paths,
+)
 from pipeline.data.archive import DAY
 from pipeline.data.panel import Panel
+from pipeline.data.table import words_of
 from pipeline.messages import UserError, log, some
 from pipeline.settings import Settings
+
+WRITTEN = ("quantile", "median", "mean", "sample", "cdf")
+"""The first of these that a target takes is written, and so is any that it requires."""
 
 
 @dataclass(frozen=True)
@@ -40,49 +51,76 @@ class Writer:
     settings: Settings
 
     def model_output(self) -> pd.DataFrame:
-        known = {self.round.id_column, self.round.date_column, "target", "horizon", "location"}
-        if unknown := set(self.round.task_columns) - known:
+        if unknown := set(self.round.other_columns) - set(self.round.fixed_ids):
             raise UserError(f"This hub has task ids that weekahead cannot fill in: {some(sorted(unknown))}.")
         parts, left_out = [], []
-        for task in self.round.tasks:
+        for number, task in enumerate(self.round.tasks):
             for target in task.targets:
                 blocks = [block.assign(target=target) for block in self._blocks(task, target)]
-                parts += blocks
+                parts += [block.assign(draw=_draws(block, task, number)) for block in blocks]
                 left_out += [] if blocks else [target]
         if left_out:
             log.warning("Left out: %s (no recent data, not asked for, or a season target).", some(left_out, 10))
         if not parts:
-            raise UserError("This hub takes none of the output types that weekahead writes: quantile, median, sample.")
+            raise UserError(f"This hub takes none of the output types that weekahead writes: {some(WRITTEN)}.")
         rows = pd.concat(parts, ignore_index=True)
-        rows[self.round.id_column] = self.panel.origin.date()
-        if self.round.date_column:
-            rows[self.round.date_column] = (self.panel.origin + rows["horizon"] * self.panel.step * DAY).dt.date
+        samples = rows["output_type"] == "sample"
+        rows.loc[samples, "output_type_id"] = (pd.factorize(rows.loc[samples, "draw"])[0] + 1).astype(str)
+        dates = (self.panel.origin + rows["horizon"] * self.panel.step * DAY).dt.date
+        named = {self.round.target_column: rows["target"], self.round.date_column: dates}
+        for column, values in (named | {self.round.id_column: self.panel.origin.date()} | self.round.fixed_ids).items():
+            rows[column] = values
         return rows[[*self.round.task_columns, *OUTPUT_COLUMNS]].astype({"horizon": "int32"})
 
     def _blocks(self, task: ModelTask, target: str) -> Iterator[pd.DataFrame]:
-        if not task.horizons:
+        if not self._horizons(task):
             return
         if (self.forecasts["target"] == target).any():
             cube = self._cube(task, target)
             if lacking := set(task.locations) - set(cube.locations):
                 log.warning("No '%s' data, and so no forecast, for %s.", target, some(sorted(lacking)))
-            for kind, output in task.outputs.items():
-                if kind == "quantile" or (kind == "median" and output.is_required):
-                    ids = output.ids.allowed
-                    columns = [np.isclose(cube.levels, float(level or 0.5)).argmax() for level in ids]
-                    yield cube.rows(self._bounded(cube.values[..., columns], cube, task, target, kind), kind, ids)
-                elif kind == "sample" and (self.settings.samples or output.is_required):
-                    yield self._samples(cube, task, target)
+            offered = [kind for kind in WRITTEN if kind in task.outputs]
+            asked = [*offered[:1], *(["sample"] if self.settings.samples else [])]
+            for kind in offered:
+                if kind in asked or task.outputs[kind].is_required:
+                    yield self._output(cube, task, target, kind)
         elif "pmf" in task.outputs and sorted(task.outputs["pmf"].ids.allowed) == sorted(CATEGORIES):
-            yield from self._rate_changes(task)
+            yield from self._rate_changes(task, target)
+
+    def _output(self, cube: Cube, task: ModelTask, target: str, kind: str) -> pd.DataFrame:
+        ids = task.outputs[kind].ids.allowed
+        if kind == "cdf":
+            edges = np.array(ids, dtype=float)
+            return cube.rows(np.apply_along_axis(chance_below, -1, cube.values, cube.levels, edges), kind, ids)
+        if kind == "sample":
+            count, random = (
+                task.outputs[kind].sampling["min_samples_per_task"],
+                np.random.default_rng(self.settings.seed),
+            )
+            values = np.array([sample_paths(region, cube.levels, count, random) for region in cube.values])
+            ids = list(map(str, range(count)))
+        elif kind == "mean":
+            values = np.apply_along_axis(mean_of, -1, cube.values, cube.levels)[..., None]
+        else:
+            values = cube.values[..., [np.isclose(cube.levels, float(level or 0.5)).argmax() for level in ids]]
+        populations = self.populations.reindex(cube.locations).to_numpy()[:, None, None]
+        return cube.rows(bounded(values, populations, task, target, kind), kind, ids)
+
+    def _date(self, horizon: int) -> pd.Timestamp:
+        return self.panel.origin + horizon * self.panel.step * DAY
+
+    def _horizons(self, task: ModelTask) -> list[int]:
+        """Unscored weeks before the reference date go only where required, and none goes past the season's end."""
+        horizons = [h for h in task.horizons if h >= 0 or str(h) in task.ids["horizon"].required]
+        dates = task.ids.get(self.round.date_column or "")
+        return [h for h in horizons if dates is None or str(self._date(h).date()) in dates.allowed]
 
     def _cube(self, task: ModelTask, target: str) -> Cube:
         rows = self.forecasts[self.forecasts["target"] == target]
         levels, forecast = np.sort(rows["quantile"].unique()), set(rows["region"].unique())
         locations = [location for location in task.locations if location in forecast]
-        # Weeks before the reference date are unscored, and are sent only where the hub insists.
-        horizons = [h for h in task.horizons if h >= 0 or str(h) in task.ids["horizon"].required]
-        dates = [self.panel.origin + horizon * self.panel.step * DAY for horizon in horizons]
+        horizons = self._horizons(task)
+        dates = list(map(self._date, horizons))
         cells = pd.MultiIndex.from_product([locations, dates, levels])
         values = rows.set_index(["region", "date", "quantile"])["value"].reindex(cells).to_numpy()
         values = values.reshape(len(locations), len(dates), -1).copy()
@@ -96,26 +134,21 @@ class Writer:
         known = np.nan_to_num(carry_forward(self.panel.series[target].reported))
         return pd.Series(known[:, max(self.panel.dates.searchsorted(date, side="right") - 1, 0)], self.panel.regions)
 
-    def _bounded(self, values: Array, cube: Cube, task: ModelTask, target: str, kind: str) -> Array:
-        return bounded(values, self.populations.reindex(cube.locations).to_numpy()[:, None, None], task, target, kind)
-
-    def _samples(self, cube: Cube, task: ModelTask, target: str) -> pd.DataFrame:
-        sampling, random = task.outputs["sample"].sampling, np.random.default_rng(self.settings.seed)
-        count = sampling["min_samples_per_task"]
-        paths = np.array([sample_paths(region, cube.levels, count, random) for region in cube.values])
-        rows = cube.rows(self._bounded(paths, cube, task, target, "sample"), "sample", list(map(str, range(count))))
-        # An id names one joint draw, so ids differ across the hub's compound tasks and across targets.
-        compound = sampling.get("compound_taskid_set") or ["location"]
-        apart = [key for key in ("location", "horizon") if key in compound]
-        group = rows.groupby(apart, sort=False).ngroup() if apart else 0
-        targets = [name for other in self.round.tasks for name in other.targets]
-        first = targets.index(target) * 10**6 + 1
-        return rows.assign(output_type_id=(first + group * count + rows["output_type_id"].astype(int)).astype(str))
-
-    def _rate_changes(self, task: ModelTask) -> Iterator[pd.DataFrame]:
-        counted = [name for other in self.round.tasks for name in other.targets if other.counts(name)]
-        source = next((name for name in counted if (self.forecasts["target"] == name).any()), None)
-        if source is None or self.populations.empty:
+    def _rate_changes(self, task: ModelTask, target: str) -> Iterator[pd.DataFrame]:
+        """They are changes in the count whose name is most like the target's."""
+        sources = {
+            name: other for other in self.round.tasks if other.horizons and other.levels for name in other.targets
+        }
+        source = max(
+            sources,
+            key=lambda name: (len(set(words_of(name)) & set(words_of(target))), sources[name].counts(name)),
+            default="",
+        )
+        if (
+            not (self.forecasts["target"] == source).any()
+            or not sources[source].counts(source)
+            or self.populations.empty
+        ):
             return
         cube = self._cube(task, source)
         places = [at for at, location in enumerate(cube.locations) if self.populations.get(location, 0) > 0]
@@ -140,3 +173,12 @@ class Writer:
         missed = pd.Series(self.panel.staleness(target) + self.panel.steps_missed, self.panel.regions)[cube.locations]
         median = cube.values[:, 0, np.isclose(cube.levels, 0.5).argmax()]
         return (last + (median - last) * missed / (missed + 1 + cube.horizons[0])).round()
+
+
+def _draws(rows: pd.DataFrame, task: ModelTask, number: int) -> pd.Series:
+    """Names each joint draw. Draws differ across the hub's compound tasks, and across blocks of its config."""
+    sampling = task.outputs["sample"].sampling if "sample" in task.outputs else {}
+    compound = sampling.get("compound_taskid_set") or ["location", task.target_column]
+    apart = {"target": task.target_column, "location": "location", "horizon": "horizon"}
+    parts = [rows[ours].astype(str) for ours, theirs in apart.items() if theirs in compound]
+    return pd.Series(str(number), rows.index).str.cat([rows["output_type_id"], *parts], sep="/")
