@@ -18,9 +18,9 @@ def find_table(folder: Path, *stems: str) -> Path | None:
     return next((files[stem + end] for stem in stems for end in TABLE_ENDINGS if stem + end in files), None)
 
 
-def read_cell_values(table: Table) -> pd.DataFrame:
+def read_cell_values(table: Table, keys: list[str]) -> pd.DataFrame:
     texts = {name: table.text(table.require(name)) for name in ("region", "target")}
-    dates = {name: table.dates(table.require(name)) for name in ("origin", "date")}
+    dates = {name: table.dates(table.require(name)) for name in ("origin", "date") if name in keys}
     return pd.DataFrame(texts | dates | {"value": table.numbers(table.require("value"))}, table.cells.index)
 
 
@@ -31,7 +31,7 @@ def is_forecast_table(table: Table) -> bool:
 def read_forecast_table(table: Table) -> pd.DataFrame:
     """Without a `model` column the file's name is the model's, and without `quantile` all are medians."""
     model, level = table.find("model"), table.find("quantile")
-    return read_cell_values(table).assign(
+    return read_cell_values(table, CELL).assign(
         model=table.text(model) if model else entry_name(Path(table.name)),
         quantile=np.nan_to_num(table.numbers(level), nan=0.5) if level else 0.5,
     )[COLUMNS]

@@ -96,7 +96,10 @@ def _described(table: Table, among: list[str], archive: Archive, settings: Setti
     columns = [table.require(name) for name in settings.region_column]
     keys = [column for column in (date, target, level) if column is not None]
     columns = columns or region_columns(table, [column for column in among if column not in keys], keys)
-    regions = respelt(pd.Series(region_ids(table, columns)), archive.regions).astype(str)
+    if not columns and len(archive.regions) > 1:
+        raise UserError(f"{table.name}: no column names the region. Add one, or choose it with --region-column.")
+    ids = region_ids(table, columns) if columns else archive.regions.repeat(len(table.cells))
+    regions = respelt(pd.Series(ids), archive.regions).astype(str)
     if (blank := regions.eq("").to_numpy()).any():
         table.fail(blank, columns[0], "is blank. Give every row its region.")
     if len(unknown := pd.Index(regions.unique()).difference(archive.regions)):

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pipeline.contests.base import Contest
 from pipeline.contests.faults import Fault, crossing_faults, fault_in, named_tasks
 from pipeline.contests.folder import entry_files, find_table, read_cell_values, read_forecast_table
 from pipeline.data.dataset import Dataset, load_dataset
+from pipeline.data.panel import SATURDAY
 from pipeline.data.table import Table
 from pipeline.evaluation.scores import CELL, with_horizon
 from pipeline.forecasting.step import Round
@@ -28,20 +30,36 @@ class TableContest(Contest):
 
     @cached_property
     def dataset(self) -> Dataset:
-        if self.settings.weekly:
-            raise UserError(f"{self.name}'s truth fixes its dates and what they count. Drop --weekly.")
         return load_dataset(self._file("observations"), self.settings, find_table(self.folder, "regions"))
+
+    def _asked_cells(self) -> pd.DataFrame:
+        """Where the truth has no origins, or has yet to come, the entries say what was asked."""
+        if self._entries and not find_table(self.folder, "truth"):
+            return self._entered_cells().assign(value=np.nan)
+        table = Table.read(self._file("truth"), self.settings)
+        if table.find("origin") or not self._entries:
+            return read_cell_values(table, CELL)
+        outcomes = self.in_our_spelling(read_cell_values(table, CELL[1:])).reset_index(names="row")
+        return outcomes.merge(self._entered_cells()).set_index("row")
+
+    def _entered_cells(self) -> pd.DataFrame:
+        cells = pd.concat([entry[CELL].drop_duplicates() for entry in self._entries], ignore_index=True)
+        return cells[cells["date"] >= cells["origin"]].drop_duplicates()
 
     @cached_property
     def _truth(self) -> pd.DataFrame:
-        cells = self.in_our_spelling(read_cell_values(Table.read(self._file("truth"), self.settings)))
+        cells = self.in_our_spelling(self._asked_cells())
         truth = cells.rename(columns={"value": "truth"}).astype({"region": str, "target": str}).drop_duplicates()
         if self.settings.target:
             truth = truth[truth["target"].isin(self.dataset.targets(self.settings.target))]
+        if cells.empty:
+            raise UserError(f"{self.name}: no entry forecasts a cell that the truth holds.")
         if truth.empty:
             raise UserError(f"{self.name} does not ask for {some(self.settings.target)}. Drop --target.")
         if len(early := truth[truth["date"] < truth["origin"]]):
             raise UserError(f"{self._file('truth')}, row {early.index[0]}: the date is before the origin.")
+        if self.settings.weekly and (truth["date"].dt.day_of_week != SATURDAY).any():
+            raise UserError(f"{self.name} asks for days other than Saturdays. Drop --weekly.")
         if len(twice := truth[truth.duplicated(CELL)]):
             raise UserError(f"{self._file('truth')}, row {twice.index[0]}: a second value for the same cell.")
         return truth

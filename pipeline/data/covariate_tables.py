@@ -11,6 +11,7 @@ import pandas as pd
 from pipeline.data.archive import Archive
 from pipeline.data.covariates import Covariates, Dated
 from pipeline.data.headers import RELEASE_NAMES, TARGET_NAMES, VALUE_NAMES, date_column, is_measurement
+from pipeline.data.ids import respelt, unified
 from pipeline.data.matching import match_regions
 from pipeline.data.periods import with_dates, with_period_ends
 from pipeline.data.places import region_ids
@@ -31,6 +32,9 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
     date, month = date_column(table), table.find("month")
     key_columns, key_of_region = match_regions(table, regions, known.static, date or month)
     keys = region_ids(table, key_columns)
+    if date is not None:
+        keys = unified(keys, table.dates(date, blank_ok=True), table.name)
+        key_of_region = respelt(key_of_region, keys.categories)
     used = np.asarray(keys.isin(key_of_region))
     table, keys = table.where(used), keys[used].remove_unused_categories()
     rest = [c for c in table.columns if c not in (*key_columns, date, table.find(*RELEASE_NAMES))]

@@ -6,6 +6,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.messages import log, some
+
 
 def comparable(ids: Iterable[str]) -> pd.Index:
     """Ids without what spreadsheets and word processors do to them.
@@ -27,3 +29,15 @@ def respelt(ids: pd.Series, known: pd.Index) -> pd.Series:
     spelling = dict(zip(comparable(known).tolist(), known.tolist(), strict=True))
     pairs = zip(names, comparable(names).tolist(), strict=True)
     return ids.map({name: name if name in exact else spelling.get(plain, name) for name, plain in pairs})
+
+
+def unified(ids: pd.Categorical, dates: pd.DatetimeIndex, source: str) -> pd.Categorical:
+    """Spellings of one id that never share a date are one region, under the commonest of them."""
+    spellings, plain = ids.categories, comparable(ids.categories)
+    for name in plain[plain.duplicated()].unique():
+        rows = pd.DataFrame({"id": ids, "date": dates})[ids.isin(spellings[plain == name])]
+        if rows["id"].nunique() > 1 and rows.drop_duplicates()["date"].is_unique:
+            usual, *others = rows["id"].astype(str).sort_values().value_counts().index
+            log.info("%s: read %s as '%s'.", source, some(map(repr, others)), usual)
+            ids = ids.remove_categories(others).fillna(usual)
+    return ids

@@ -10,7 +10,7 @@ import pandas as pd
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import step_of
 from pipeline.data.headers import static_name
-from pipeline.data.ids import comparable, respelt
+from pipeline.data.ids import comparable, respelt, unified
 from pipeline.data.periods import with_dates
 from pipeline.data.places import region_ids
 from pipeline.data.releases import Column, columns_of, first_releases
@@ -28,11 +28,12 @@ def read_observations(tables: Sequence[Table], settings: Settings) -> tuple[Arch
     for table in tables:
         table, roles = _long_with_roles(table, settings)
         table = _without_unnamed_regions(table, roles)
-        regions = pd.Categorical(respelt(pd.Series(region_ids(table, roles.regions)), named))
-        regions = regions.remove_unused_categories()
+        dates = table.dates(roles.date)
+        regions = unified(region_ids(table, roles.regions), dates, table.name)
+        regions = pd.Categorical(respelt(pd.Series(regions), named)).remove_unused_categories()
         named = named.union(regions.categories)
         columns += columns_of(table, roles, regions)
-        facts = facts.combine_first(_facts(table, regions, table.dates(roles.date)))
+        facts = facts.combine_first(_facts(table, regions, dates))
     step = step_of(columns)
     archive = Archive(first_releases(columns), step)
     if len(blank := named.difference(archive.regions)):

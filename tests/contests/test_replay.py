@@ -96,6 +96,20 @@ def test_target_narrows_a_table_contest(table, tmp_path):
     assert set(open_run(tmp_path / "run").tables["scores"]["target"]) == {"deaths"}
 
 
+def test_entries_give_the_rounds_where_the_truth_does_not(table, rewrite):
+    board, rows = leaderboard(table), submit(table, model="baseline")
+    rewrite(table / "truth.csv", lambda truth: truth.drop(columns="origin"))
+    pd.testing.assert_frame_equal(leaderboard(table), board)
+    (table / "truth.csv").unlink()
+    pd.testing.assert_frame_equal(submit(table, model="baseline"), rows)
+
+
+def test_weekly_sums_are_forecast_from_daily_counts(table, rewrite):
+    rewrite(table / "observations.csv", lambda counts: counts.assign(cases=100, deaths=10))
+    medians = submit(table, model="baseline", weekly=True, kind="new").query("quantile == 0.5")
+    assert medians.groupby("target")["value"].mean().to_dict() == pytest.approx({"cases": 700, "deaths": 70}, rel=0.01)
+
+
 def test_dates_with_no_round_are_refused(table):
     with pytest.raises(UserError, match="run from 2021-02-08 to 2021-02-22"):
         replay(table, "2022-01-01")

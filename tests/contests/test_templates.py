@@ -90,6 +90,7 @@ def test_a_users_own_submission_csv_is_not_taken_for_the_template(template):
     [
         ("test.csv", lambda rows: rows.replace("Region 03", "Atlantis"), "no values for Atlantis"),
         ("test.csv", lambda rows: rows.replace("2021-02-16", "2201-02-16"), "2201-02-16.*over the limit"),
+        ("test.csv", lambda rows: rows.drop(columns="region"), "no column names the region"),
         ("test.csv", lambda rows: rows[1:], "row 2, column 'ForecastId': '0' is not an id"),
         (
             "train.csv",

@@ -36,6 +36,13 @@ def test_regions_that_differ_only_in_spelling_are_pointed_out(caplog):
     assert "spelling differs: Texas, texas." in caplog.text
 
 
+def test_a_slip_in_spelling_does_not_split_a_region(grid, caplog):
+    clean = long(["Cox's Bazar", "Dhaka"])
+    slipped = clean.assign(region=clean["region"].mask(clean.index == 40, "cox’s\u00a0Bazar"))
+    pd.testing.assert_frame_equal(grid(slipped), grid(clean))
+    assert "as 'Cox's Bazar'" in caplog.text
+
+
 def test_both_sides_of_a_rename_are_reported(caplog):
     rows = long(["Korea, South", "Republic of Korea", "Japan"])
     renamed = rows["date"] >= "2021-03-15"

@@ -14,6 +14,11 @@ def test_ids_that_a_spreadsheet_mangled_are_matched(saved):
     assert panel.static["beds"].to_dict() == {"01001": 5, "06037": 9}
 
 
+def test_a_dated_covariate_keeps_rows_whose_id_is_spelt_otherwise():
+    slipped = MOBILITY.assign(region=MOBILITY["region"].mask(MOBILITY.index < 20, MOBILITY["region"].str[1:]))
+    assert load_panel(COUNTS, covariates=slipped).covariate("mobility").T.ravel().tolist() == list(range(28))
+
+
 def test_a_join_is_never_silently_empty_or_partial(saved, caplog):
     with pytest.raises(UserError, match="It has Kent; the data has 01001, 06037"):
         load_panel(COUNTS, covariates=saved("county,beds\nKent,5\n"))
