@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from optuna.trial import FrozenTrial
 
 from features.windows import ratio
 from pipeline.cache import key_of
@@ -17,7 +16,7 @@ from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
 from pipeline.evaluation.judging import Split, score_table
 from pipeline.evaluation.ranking import ranked_on
-from pipeline.evaluation.search import Budget, best_of, search
+from pipeline.evaluation.search import Budget, best_of, record_of, search
 from pipeline.evaluation.space import LEARNERS, Space
 from pipeline.evaluation.stability import groups_with_features
 from pipeline.evaluation.studies import Storage, file_of, opened_study
@@ -81,7 +80,7 @@ def tune(
     if out:
         write_whole({Path(out): config_bytes(chosen, [found, verdict], Path(out))})
         log.info("Wrote %s", out)
-    table.attrs.update(verdict=verdict, settings=chosen, trials=[_record(trial) for trial in tried])
+    table.attrs.update(verdict=verdict, settings=chosen, trials=[record_of(trial) for trial in tried])
     return table
 
 
@@ -156,8 +155,3 @@ def _dates_used(splits: list[Split], before: TunedOn | None) -> TunedOn:
     days = [splits[0].asked.origin.date(), splits[-1].truth["date"].max().date()]
     days += [before.start, before.end] if before else []
     return TunedOn(start=min(days), end=max(days))
-
-
-def _record(trial: FrozenTrial) -> dict[str, Any]:
-    outcome = {"state": trial.state.name.lower(), "splits": len(trial.intermediate_values), "score": trial.value}
-    return {"trial": trial.user_attrs["index"] + 1, **outcome, **trial.params}

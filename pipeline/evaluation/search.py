@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 import optuna
@@ -58,6 +59,11 @@ def search(study: optuna.Study, space: Space, splits: list[Split], budget: Budge
 def best_of(trials: list[FrozenTrial]) -> FrozenTrial:
     """Of equals the first, so that an untuned booster wins a tie."""
     return min((trial for trial in trials if trial.state == TrialState.COMPLETE), key=lambda trial: trial.values)
+
+
+def record_of(trial: FrozenTrial) -> dict[str, Any]:
+    outcome = {"state": trial.state.name.lower(), "splits": len(trial.intermediate_values), "score": trial.value}
+    return {"trial": trial.user_attrs["index"] + 1, **outcome, **trial.params}
 
 
 def _finished(study: optuna.Study) -> dict[int, FrozenTrial]:

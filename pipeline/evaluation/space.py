@@ -1,14 +1,18 @@
 """What a search may change: the learner, its settings, the target and the feature groups."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, get_args
-
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from features import TARGETS
 from pipeline.evaluation.judging import with_booster
 from pipeline.settings import Settings
 from pipeline.settings.booster import FeatureGroup
+
+with warnings.catch_warnings():
+    # In a notebook, Optuna asks for a progress widget that is never shown here.
+    warnings.filterwarnings("ignore", "IProgress not found")
+    from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 LEARNERS = ("lightgbm", "catboost", "adaboost")
 GROUPS = get_args(FeatureGroup)

@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from pipeline.evaluation.contributions import AVERAGE
 from pipeline.report import style
@@ -43,6 +43,10 @@ def search_chart(tuning: pd.DataFrame) -> Figure:
         for (learner, rows), colour, marker in zip(whole.groupby("model"), COLOURS, "os^", strict=False):
             axes.plot(rows["trial"], rows["score"], marker, color=colour, markersize=5, label=learner)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set_yscale("log")  # a wild trial would flatten the rest
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
+        axes.yaxis.set_major_formatter(lambda value, _: number(value))
+        axes.minorticks_off()
         axes.set(title="Error on the searched weeks", xlabel=f"Trial ({len(trials) - len(whole)} pruned, not shown)")
         figure.legend(loc="outside lower center", ncols=4)
         return figure
@@ -66,16 +70,20 @@ def standings_chart(standings: pd.DataFrame, target: str | None = None) -> Figur
     rows = placed[placed["ours"] | (placed["place"] <= MOST_BARS)]
     names, colours = rows["place"].astype(str) + ". " + rows["model"], np.where(rows["ours"], style.BLUE, style.MUTED)
     relative = rows.get("relative_log", rows["relative"])
-    return _bars(names, relative, list(colours), "Standings", "Error relative to the baseline's")
+    figure = _bars(names, relative, list(colours), "Standings", "Error relative to the baseline's. Ours are blue.")
+    figure.axes[0].axvline(1, color=style.RULE, zorder=0)
+    return figure
 
 
 def scenario_chart(projections: Mapping[str, pd.DataFrame], region: str) -> Figure:
-    """One region's counts under each named scenario's `project_r(...).projection`."""
+    """One region's counts under each named scenario's `project_r(...).projection`. A rule marks the last data."""
     with canvas((7, 3.4)) as (figure, axes):
         for (name, rows), colour, dashes in zip(projections.items(), cycle(COLOURS), cycle(("-", "--", "-.", ":"))):
-            axes.plot("date", "count", dashes, data=rows[rows["region"] == region], color=colour, label=name)
+            path = rows[rows["region"] == region]
+            axes.plot("date", "count", dashes, data=path, color=colour, label=name)
+        axes.axvline(path.loc[path["basis"] == "estimate", "date"].max(), color=style.MUTED, linewidth=0.7)
         label_dates(axes)
-        axes.set(title=f"{region}, by scenario", ylabel="Count a day", ylim=(0, None))
+        axes.set(title=f"{path['name'].iloc[0]}, by scenario", ylabel=f"{path['target'].iloc[0]} a day", ylim=(0, None))
         figure.legend(loc="outside lower center", ncols=3)
         return figure
 
