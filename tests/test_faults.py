@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -36,6 +37,10 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
+def places(command, folder):
+    return {"out": folder / "s.csv", "run": folder / "run"} if command is submit else {"out": folder / "run"}
+
+
 @contextmanager
 def disk_full_after(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -48,14 +53,9 @@ def disk_full_after(size):
 
 @pytest.mark.parametrize(("command", "moment"), [(submit, 2), (submit, 5), (backtest, 2), (replay, 3)])
 def test_a_killed_run_leaves_whole_files_and_a_rerun_gives_the_same(command, moment, contest, tmp_path):
-    def places(folder):
-        return {"out": folder / "s.csv", "run": folder / "run"} if command is submit else {"out": folder / "run"}
-
-    command(contest, **places(tmp_path / "whole"), model="baseline", jobs=1)
-    whole, options = (
-        contents(tmp_path / "whole"),
-        [f"--{name}={path}" for name, path in places(tmp_path / "killed").items()],
-    )
+    command(contest, **places(command, tmp_path / "whole"), model="baseline", jobs=1)
+    whole = contents(tmp_path / "whole")
+    options = [f"--{name}={path}" for name, path in places(command, tmp_path / "killed").items()]
     arguments = [str(moment), command.__name__, contest, *options, "--model=baseline", "--jobs=1"]
     assert subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, *arguments]).returncode == -signal.SIGKILL
     left = contents(tmp_path / "killed")
@@ -63,7 +63,7 @@ def test_a_killed_run_leaves_whole_files_and_a_rerun_gives_the_same(command, mom
     assert all(content == whole[name] for name, content in left.items() if not name.endswith(".round"))
     with pytest.raises(UserError, match="not a finished run"):
         open_run(tmp_path / "killed" / "run")
-    command(contest, **places(tmp_path / "killed"), model="baseline", jobs=1)
+    command(contest, **places(command, tmp_path / "killed"), model="baseline", jobs=1)
     assert contents(tmp_path / "killed").keys() == whole.keys()
     assert all(
         whole[name] == content for name, content in contents(tmp_path / "killed").items() if "rounds" not in name
@@ -71,11 +71,13 @@ def test_a_killed_run_leaves_whole_files_and_a_rerun_gives_the_same(command, mom
     assert not list(tmp_path.rglob("*.part"))
 
 
-def test_a_full_disk_keeps_the_earlier_results(contest, tmp_path):
-    submit(contest, tmp_path / "out" / "s.csv", run=tmp_path / "out" / "run", model="baseline")
+@pytest.mark.parametrize("command", [submit, backtest, replay])
+def test_a_full_disk_keeps_the_earlier_results(command, contest, tmp_path):
+    run = partial(command, contest, **places(command, tmp_path / "out"), model="baseline", jobs=1)
+    run()
     before = contents(tmp_path / "out")
     with disk_full_after(4000), pytest.raises(UserError, match="could not be written"):
-        submit(contest, tmp_path / "out" / "s.csv", run=tmp_path / "out" / "run", model="baseline", kind="new")
+        run(kind="new")
     assert contents(tmp_path / "out") == before
     assert not list(tmp_path.rglob("*.part"))
 

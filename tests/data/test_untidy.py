@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline import UserError, forecast, load_panel
@@ -74,10 +74,10 @@ def everything_read(folder, ending, spell):
     for name, frame in CLEAN.items():
         content = spell(frame)
         paths[name].write_bytes(content.encode() if isinstance(content, str) else content)
-    settings = Settings(covariates=paths["mobility"], overrides=paths["overrides"])
-    contest = open_contest(folder / "contest", settings)
+    chosen = Settings(covariates=paths["mobility"], overrides=paths["overrides"])
+    contest = open_contest(folder / "contest", chosen)
     archive, (mobility,) = contest.dataset.archive, contest.dataset.covariates.dated.values()
-    edits = read_overrides(settings, contest.dataset)
+    edits = read_overrides(chosen, contest.dataset)
     return {
         "counts": sorted(archive.rows[["date", "region", "value"]].to_numpy().tolist()),
         "covariates": mobility.values(archive.regions, pd.date_range("2021-03-01", periods=16), 1).tolist(),
@@ -127,6 +127,16 @@ def test_any_utf8_name_survives_however_late_in_the_file(tmp_path_factory, name,
 @pytest.mark.parametrize("last", ["Ohio,flat,", "Ohio,scale,2"])
 def test_a_blank_row_under_the_header_does_not_make_it_a_title(last, saved):
     assert Table.read(saved(f"region,action,value\n\nAlaska,model,arima\n{last}")).columns[0] == "region"
+
+
+@settings(max_examples=8)
+@given(st.permutations(range(len(CLEAN["train"]))), st.permutations(["date", "region", "cases"]))
+def test_no_order_of_rows_regions_or_columns_changes_what_a_model_sees(order, columns):
+    def seen(counts, mobility):
+        return load_panel(counts, covariates=mobility, history=counts).fingerprint
+
+    counts, mobility = CLEAN["train"], CLEAN["mobility"]
+    assert seen(counts.loc[order, columns], mobility.loc[order[::-1]]) == seen(counts, mobility)
 
 
 def test_row_order_changes_no_forecast(outbreak):
