@@ -10,7 +10,7 @@ from features import Columns, Signals
 from features.windows import Array, interpolated, mean_over_regions, shift
 from pipeline.models.ensemble.weekly.smoothing import OWN_DAMPING, departures, fading_mean, lagged, shared_growth
 
-SHARED_DAMPING = 0.75
+SHARED_DAMPING = 0.8
 REVERSION = 0.03
 """Each week, the trend closes this share of the distance to the recent mean."""
 YEAR = 365.25
@@ -83,8 +83,11 @@ def course_of(
         "all_burden": mean_over_regions(burden, weights)[0],
     }
     steps = np.arange(1, horizon + 1)
+    pace = fading_mean(growth, 0.4)[:, None]
+    # The faster a rise, the sooner it burns out.
+    damping = SHARED_DAMPING / (1 + np.maximum(pace, 0))
     trend = (
-        fading_mean(growth, 0.4)[:, None] * np.cumsum(SHARED_DAMPING**steps)
+        pace * np.cumsum(damping**steps, axis=1)
         + slope[..., None] * np.cumsum(OWN_DAMPING**steps)
         - np.minimum(REVERSION * steps, 1) * (level - fading_mean(level, 0.9))[..., None]
     )
