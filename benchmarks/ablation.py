@@ -6,7 +6,7 @@ python benchmarks/ablation.py ../shared/data weekly
 import argparse
 from pathlib import Path
 
-from boards import BOARDS
+from boards import BOARDS, boards_of
 
 from pipeline.models.ensemble import Ensemble
 
@@ -16,20 +16,15 @@ PARTS = {
 }
 
 
-def score(data: Path, board: str, without: list[str]) -> float:
-    standings = BOARDS[board].standings(data, model=Ensemble(without=without))
-    return float(standings.loc[standings["ours"], BOARDS[board].measure].iloc[0])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("cadence", choices=PARTS)
     given = parser.parse_args()
-    boards = [name for name, board in BOARDS.items() if (board.target is not None) == (given.cadence == "weekly")]
+    boards = boards_of(given.cadence)
     print(f"| Without | {' | '.join(boards)} |\n{'|---' * (len(boards) + 1)}|")
     for without in [[], *([part] for part in PARTS[given.cadence])]:
-        scores = (f"{score(given.data, board, without):#.3g}" for board in boards)
+        scores = (f"{BOARDS[board].score(given.data, model=Ensemble(without=without)):#.3g}" for board in boards)
         print(f"| {''.join(without) or 'nothing'} | {' | '.join(scores)} |", flush=True)
 
 

@@ -28,6 +28,9 @@ class Board:
         history = self.history and data / self.history
         return replay(data / self.folder, self.start, self.end, target=self.target, history=history, **options)
 
+    def score(self, data: Path, **options: object) -> float:
+        return float(self.standings(data, **options).query("ours")[self.measure].iloc[0])
+
 
 BOARDS = {
     "flusight-23": Board("flusight", "relative_log", "2023-10-14", "2024-05-04", "wk inc flu hosp", ILINET),
@@ -41,6 +44,10 @@ BOARDS = {
     "kaggle-4": Board("kaggle-week-4", "rmsle"),
     "sberbank": Board("sberbank-2020", "male"),
 }
+
+
+def boards_of(cadence: str) -> list[str]:
+    return [name for name, board in BOARDS.items() if (board.measure == "relative_log") == (cadence == "weekly")]
 
 
 def placing(standings: pd.DataFrame, measure: str) -> str:
