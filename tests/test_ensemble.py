@@ -63,6 +63,14 @@ def test_borrowed_seasons_foretell_a_peak_that_the_target_has_never_seen():
     assert log_error(data, "admissions", truth, history=history) < 0.5 * log_error(data, "admissions", truth)
 
 
+@pytest.mark.parametrize("daily_growth", [0, 0.01])
+def test_a_region_that_never_reports_at_weekends_is_forecast_not_to(daily_growth):
+    dates = pd.date_range("2021-01-04", periods=77)
+    expected = 1000 * np.exp(daily_growth * np.arange(77)) * (dates.day_of_week < 5)
+    counts = pd.DataFrame({"date": dates, "new_cases": np.random.default_rng(0).poisson(expected)})
+    np.testing.assert_allclose(forecast(counts[:70], 7, quantiles=[0.5])["value"], expected[70:], rtol=0.08, atol=30)
+
+
 @pytest.mark.parametrize("step", [0.1, 0.3])
 def test_intervals_learn_how_wild_the_series_are(step):
     walks = random_walks(400, 22, step)

@@ -17,7 +17,7 @@ from pipeline.models.revisions import revised_signals
 from pipeline.settings import Settings
 
 STEADY_WEEKS = 4
-STEADY_WITHIN = 0.02
+STEADY_WITHIN = 0.03
 SMALLEST_PLATEAU = 100
 
 
@@ -62,6 +62,7 @@ def _with_plateaus_held(path: Array, signals: Signals) -> Array:
     month = signals.new[:, -STEADY_WEEKS * signals.week :]
     if month.shape[1] < STEADY_WEEKS * signals.week:
         return path
-    level = month.mean(axis=1)
-    steady = (np.ptp(month, axis=1) <= STEADY_WITHIN * level) & (signals.total[:, -1] >= SMALLEST_PLATEAU)
-    return np.where(steady[:, None], level[:, None], path)
+    weeks = month.reshape(len(month), STEADY_WEEKS, signals.week)
+    sums = weeks.sum(axis=2)
+    steady = (np.ptp(sums, axis=1) <= STEADY_WITHIN * sums.mean(axis=1)) & (signals.total[:, -1] >= SMALLEST_PLATEAU)
+    return np.where(steady[:, None], weeks.mean(axis=1)[:, np.arange(path.shape[1]) % signals.week], path)

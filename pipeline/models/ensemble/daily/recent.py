@@ -10,6 +10,8 @@ from features.matrix import Positions
 from features.windows import Array
 
 WEEKS = 8
+WEEKDAY_SPREAD = 0.15
+"""How much regions' weekday factors truly differ."""
 GROWTH_SPREAD = 0.15
 """How much regions' weekly log growth truly differs, before noise."""
 
@@ -46,8 +48,10 @@ class Recent:
         """Reporting factors for the next seven days, each region's shrunk to those of all regions."""
         seen, due = (values[:, -45:-3].reshape(-1, 6, 7) for values in (self.daily, self._smooth))
         size = due.mean(axis=2, keepdims=True) + 5
+        # A large region that keeps the same pattern week after week is believed.
+        doubt = np.minimum((((seen - due) / size).var(axis=1) + 2 / size.mean(axis=1)) / WEEKDAY_SPREAD**2, 3)
         seen, due = (seen / size).sum(axis=1), (due / size).sum(axis=1)
-        factors = (seen + 3 * (seen.sum(axis=0) + 5) / (due.sum(axis=0) + 5)) / (due + 3)
+        factors = (seen + doubt * (seen.sum(axis=0) + 5) / (due.sum(axis=0) + 5)) / (due + doubt)
         return np.roll(factors / factors.mean(axis=1, keepdims=True), -3, axis=1)
 
     @cached_property

@@ -11,6 +11,7 @@ PERSISTENCE = 0.7
 """How much of a region's excess growth over the last two weeks lasts."""
 DECLINE, YOUNG_DECLINE = 0.003, 0.02
 """The daily fall that growth fades to, and the extra for an outbreak that is under two weeks old."""
+LONGEST_DECLINE_DAYS = 28
 REVERSION = 0.05
 """Weekly growth lost for each log unit of counts per head above the other regions'."""
 UNSEEN_DAILY = 0.25
@@ -33,7 +34,8 @@ def trend(recent: Recent, horizon: int, unseen: float = UNSEEN_DAILY) -> Array:
     days = np.arange(1, horizon + 1)
     days_of_growth = np.cumsum(DAMPING**days)
     # The level is centred a few days back, so growth has those days to make up.
-    logs = np.outer(growth / 7, 2 + days_of_growth) - np.outer(DECLINE + YOUNG_DECLINE * youth, days - days_of_growth)
+    logs = np.outer(growth / 7, 2 + days_of_growth)
+    logs -= np.outer(DECLINE + YOUNG_DECLINE * youth, np.minimum(days - days_of_growth, LONGEST_DECLINE_DAYS))
     return (_level(recent, pooled[0]) + unseen * youth)[:, None] * np.exp(logs)
 
 
