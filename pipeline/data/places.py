@@ -21,7 +21,7 @@ ONLY_REGION = "all"
 
 def place_columns(table: Table, among: list[str]) -> dict[str, int]:
     """Columns named like places, widest first, each with its rank."""
-    ranks = {}
+    ranks: dict[str, int] = {}
     for column in among:
         words = words_of(column)
         for rank, names in enumerate(PLACE_WORDS):

@@ -49,8 +49,8 @@ def _in_the_hubs_terms(table: Table, hub_round: HubRound) -> Table:
     table = hub_round.fixed_rows(table)
     column = table.require("location")
     table = table.with_column(column, respelt(pd.Series(table.text(column)), hub_round.locations).array)
-    if column := table.find(hub_round.target_column or "target"):
-        return table.with_column("target", table.cells[column], instead_of=[column])
+    if named := table.find(hub_round.target_column or "target"):
+        return table.with_column("target", table.cells[named], instead_of=[named])
     stepped = {name: task for task in hub_round.tasks if task.horizons for name in task.targets}
     held = [name for name, task in stepped.items() if task.counts(name) or len(stepped) == 1]
     if len(held) != 1:
