@@ -134,7 +134,7 @@ class Fans:
     def lines(self) -> list[Line]:
         """Our median, then those that it is set against. One that has no values is left out."""
         view, board = self.view, self.view.board(self.target)
-        tables = [(self.model, self._forecasts, BLUE, SOLID)]
+        tables: list[tuple[str, pd.DataFrame, str, Dashes]] = [(self.model, self._forecasts, BLUE, SOLID)]
         if "unedited" in view.run.tables:
             tables.append(("Before editing", view.forecasts(self.model, "unedited"), PURPLE, DOTTED))
         if self.model != view.baseline:
@@ -143,7 +143,7 @@ class Fans:
             tables.append((f"{board.rival} (best rival)", view.rivals(board.rival), ORANGE, DASH_DOT))
         others = [name for name in view.models(self.target) if name not in (self.model, view.baseline)]
         tables += [(name, view.forecasts(name), *look) for name, look in zip(others, cycle(OTHER_MODELS))]
-        lines = (Line(label, self._level(self._own(rows), 0.5), *look) for label, rows, *look in tables)
+        lines = (Line(label, self._level(self._own(rows), 0.5), hue, dashes) for label, rows, hue, dashes in tables)
         return [line for line in lines if np.isfinite(line.values).any()]
 
     def _level(self, rows: pd.DataFrame, level: float) -> Array:

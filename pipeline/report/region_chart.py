@@ -65,8 +65,9 @@ def _draw(axes: Axes, fans: Fans, at: int, history: int) -> None:
 
     for line in fans.lines:
         if np.isfinite(line.values[0, at]).any():
-            weight = {"linewidth": 2.2, "zorder": 3} if line.label == fans.model else {"linewidth": 1.6}
-            axes.plot(from_last_known(line.values), label=line.label, color=line.colour, dashes=line.dashes, **weight)
+            width, layer = (2.2, 3) if line.label == fans.model else (1.6, 2)
+            values = from_last_known(line.values)
+            axes.plot(values, label=line.label, color=line.colour, dashes=line.dashes, linewidth=width, zorder=layer)
     for band, opacity in zip(fans.bands, (0.14, 0.26), strict=False):
         low, high, label = from_last_known(band.low), from_last_known(band.high), f"{band.width:.0%} interval"
         axes.fill_between(low.index, low, high, color=BLUE, alpha=opacity, linewidth=0, label=label)
