@@ -72,5 +72,6 @@ class Verdict:
         if ours.mean() == theirs.mean():
             return f"level with {name}"
         gap = f"{abs(ours.mean() / theirs.mean() - 1):.1%} " if theirs.mean() else ""
+        gap = "slightly " if gap == "0.0% " else gap
         record = f"winning {(ours < theirs).sum()} of {counted(len(ours), 'split')}"
         return f"{gap}{'better' if ours.mean() < theirs.mean() else 'worse'} than {name} ({record})"

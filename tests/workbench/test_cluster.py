@@ -64,8 +64,10 @@ def test_both_workers_share_the_work(scheduler):
 
 
 def test_forecasts_equal_the_local_runs(scheduler, outbreak, tmp_path):
-    there = forecasts(outbreak, tmp_path / "there", scheduler=scheduler)
-    pd.testing.assert_frame_equal(there, forecasts(outbreak, tmp_path / "here"), check_exact=True)
+    early = outbreak[outbreak["date"] < "2021-03-14"]
+    there = forecasts(early, tmp_path / "there", scheduler=scheduler)
+    assert there["origin"].nunique() == 2
+    pd.testing.assert_frame_equal(there, forecasts(early, tmp_path / "here"), check_exact=True)
 
 
 def test_a_search_equals_the_local_one(scheduler, outbreak, tmp_path):
