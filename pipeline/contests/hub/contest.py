@@ -78,10 +78,9 @@ class HubContest(Contest):
         tasks = [task for task in hub_round.tasks if task.horizons and task.locations and available & set(task.targets)]
         if not tasks:
             return None
+        summed = self.dataset.step != self.dataset.archive.step
         on_grid = (
-            origin.day_of_week == SATURDAY
-            if self.dataset.weekly
-            else (origin - recent["date"].max()).days % hub_round.step == 0
+            origin.day_of_week == SATURDAY if summed else (origin - recent["date"].max()).days % hub_round.step == 0
         )
         if hub_round.step != self.dataset.step or not on_grid:
             fix = "Add --weekly." if self.dataset.step == 1 else "The two must fall on the same weekday."
