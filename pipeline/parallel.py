@@ -14,6 +14,9 @@ from rich.progress import track
 from pipeline.messages import UserError
 from pipeline.settings import Settings
 
+# A worker that had grown was replaced, with nothing lost; or an error, told already, left tasks unused.
+JOBLIB_NOTICES = "A worker stopped while some jobs were given|.*adjusting the input task iterator"
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -39,8 +42,7 @@ def in_parallel(
     if settings.scheduler:
         results = _cluster().on_cluster(work, items, settings.scheduler)
     else:
-        # joblib replaces a worker that has grown, between tasks and with nothing lost, but warns of it.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
+        warnings.filterwarnings("ignore", JOBLIB_NOTICES, UserWarning)
         pool = Parallel(max(1, min(worker_count(settings), total)), return_as="generator_unordered", batch_size=1)
         results = pool(delayed(work)(item) for item in items)
     yield from with_progress(results, total, label)

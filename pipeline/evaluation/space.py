@@ -74,4 +74,5 @@ class Space:
 
 def _reaching(span: IntDistribution | FloatDistribution, value: Any) -> BaseDistribution:
     """Widened to hold the user's own value."""
-    return type(span)(min(span.low, value), max(span.high, value), log=span.log)
+    low, *_, high = sorted([span.low, span.high, value])
+    return type(span)(low, high, log=span.log)

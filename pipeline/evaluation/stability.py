@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.stats import t as student
 
 from features import Builder
-from features.windows import ratio
 from pipeline.data.panel import Panel
 from pipeline.evaluation.judging import Split, score_table, with_booster
 from pipeline.evaluation.space import GROUPS
@@ -34,7 +33,8 @@ def weekly_gains(model: Booster, splits: list[Split], settings: Settings) -> pd.
     The last row changes only the random seed, and so shows what luck alone gains.
     """
     used, extras = model.settings.booster.features, list(model.extra_features)
-    without, added = {}, {}
+    without: dict[str, Booster] = {}
+    added: dict[str, Booster] = {}
     for group in groups_with_features(model, splits[-1]):
         if group in used:
             without[group] = _variant(model, [other for other in used if other != group], extras)
@@ -54,7 +54,7 @@ def weekly_gains(model: Booster, splits: list[Split], settings: Settings) -> pd.
 
 
 def gain(loss: pd.Series, reference: pd.Series) -> pd.Series:
-    return (1 - ratio(loss, reference.to_numpy())).fillna(0)
+    return (1 - loss / reference.where(reference > 0)).fillna(0)
 
 
 def judged(gains: pd.DataFrame) -> pd.DataFrame:

@@ -52,7 +52,7 @@ def _connected(storage: str | Path) -> RDBStorage:
     if path := file_of(storage):
         path.parent.mkdir(parents=True, exist_ok=True)
         url = URL.create("sqlite", database=str(path)).render_as_string()
-        fix = "It is damaged, read-only or not a study. Choose another --storage."
+        fix = "It is damaged, read-only or not a study, or the disk is full. Choose another --storage."
     try:
         return RDBStorage(url.replace("{", "{{").replace("}", "}}"))  # Optuna takes it for a template
     except ImportError:
