@@ -74,5 +74,5 @@ class Space:
 
 def _reaching(span: IntDistribution | FloatDistribution, value: Any) -> BaseDistribution:
     """Widened to hold the user's own value."""
-    low, *_, high = sorted([span.low, span.high, value])
-    return type(span)(low, high, log=span.log)
+    bounds: list[Any] = [span.low, span.high, value]
+    return type(span)(min(bounds), max(bounds), log=span.log)
