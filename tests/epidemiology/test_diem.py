@@ -4,7 +4,10 @@ import pytest
 from scipy.special import expit
 
 from pipeline import UserError, forecast, load_panel, surges
+from pipeline.data.simulate_counties import simulate_counties
+from pipeline.models.diem.curve import fit_curve
 from pipeline.models.diem.following import find_lead
+from pipeline.models.diem.trace import traces_of
 
 DAYS = np.arange(200)
 ONE_CORE = {"jobs": 1, "kind": "new"}
@@ -58,6 +61,12 @@ def test_an_alarm_needs_its_own_day_and_no_later_one(two_waves, monitored):
     assert then["alarm"].max() == alarm
     assert then["under_way"].all()
     assert not surges(region, as_of=alarm, **ONE_CORE)["under_way"].any()
+
+
+def test_two_waves_are_two_shocks_and_not_one_with_a_dip_cut_from_it():
+    traces = traces_of(load_panel(simulate_counties()).signals("cases").new, 1)
+    sizes = np.concatenate([fit_curve(trace).shocks[:, 0] for trace in traces])
+    assert -1 < sizes.min() < sizes.max() < 4
 
 
 def test_noise_alone_rarely_sounds(long_table):

@@ -1,5 +1,6 @@
 """Smith's curve for one region: log counts on a steady slope, broken by logistic shocks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -62,7 +63,8 @@ def fit_curve(trace: Trace) -> Curve:
     rate = equilibrium_rate(trace.days[trace.large], trace.logs[trace.large])
     curve, misfit = _refined(trace, rate, np.empty((0, 3)))
     while len(curve.shocks) < MOST_SHOCKS:
-        richer, less = _refined(trace, rate, np.vstack([curve.shocks, _likeliest_shock(trace, curve)]))
+        starts = [np.vstack([curve.shocks, _likeliest_shock(trace, curve)]), *_splits(curve.shocks)]
+        richer, less = min((_refined(trace, rate, shocks) for shocks in starts), key=lambda fit: fit[1])
         if not misfit - less > WORTH_A_SHOCK:
             break
         curve, misfit = richer, less
@@ -84,6 +86,14 @@ def _likeliest_shock(trace: Trace, curve: Curve) -> Array:
     sizes = overlap / ((shapes**2).sum(axis=0) + USUAL_SIZE**-2)
     best = np.argmax(sizes * overlap)
     return np.array([sizes[best], centres[best], widths[best]])
+
+
+def _splits(shocks: Array) -> Iterator[Array]:
+    """Each very wide shock as two usual ones. Adding alone would fit two waves as one rise with a dip cut from it."""
+    for row, (size, centre, width) in enumerate(shocks):
+        if width > TRIED_WIDTHS[-1]:
+            halves = [[size / 2, centre + side * width, USUAL_WIDTH] for side in (-1.5, 1.5)]
+            yield np.vstack([np.delete(shocks, row, axis=0), halves])
 
 
 def _refined(trace: Trace, rate: float, shocks: Array) -> tuple[Curve, float]:
@@ -110,7 +120,9 @@ def _refined(trace: Trace, rate: float, shocks: Array) -> tuple[Curve, float]:
 
     start = np.concatenate([[0], shocks[:, 0], shocks[:, 1], np.log(shocks[:, 2] / USUAL_WIDTH)])
     start[0] = np.mean(trace.logs - Curve(rate, 0, shocks).at(days))
-    free = leastsq(errors, start, Dfun=slopes, ftol=1e-3, full_output=True)[0]
+    # SciPy also works out a covariance, which we do not use, and which overflows if a shock leaves the data.
+    with np.errstate(over="ignore", invalid="ignore"):
+        free = leastsq(errors, start, Dfun=slopes, ftol=1e-3, full_output=True)[0]
     sizes, widths, _ = parts(free)
     fitted = np.column_stack([sizes, free[1:].reshape(3, count)[1], widths])
     return Curve(rate, free[0], fitted), float(np.sum(errors(free) ** 2))
