@@ -1,0 +1,57 @@
+"""Each notebook, run in a real kernel on a smaller contest and budget."""
+
+from pathlib import Path
+
+import pytest
+
+from pipeline import write_simulated_contest, write_simulated_league
+
+nbclient = pytest.importorskip("nbclient")
+nbformat = pytest.importorskip("nbformat")
+
+NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+SMALL_BUDGETS = {
+    "1-first-submission": "CONTEST, START = 'template', '2021-02-07'",
+    "2-features-and-tuning": "CONTEST, SPLITS, TRIALS, LEARNERS = 'template', 2, 2, ['lightgbm']",
+    "3-replaying-a-leaderboard": "CONTEST, MODELS = 'league/contest', ['seir']",
+    "4-surges-and-scenarios": "CONTEST = 'league/contest'",
+}
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def charts(notebook):
+    return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
+
+
+def warned(notebook):
+    return [output.text for output in outputs(notebook) if "Warning" in output.get("text", "")]
+
+
+def test_every_notebook_has_a_small_budget():
+    assert [path.stem for path in NOTEBOOKS] == list(SMALL_BUDGETS)
+
+
+@each_notebook
+def test_a_notebook_runs_on_another_contest_and_draws_its_charts(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # workers would take longer to start than to do this work
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    write_simulated_contest(tmp_path / "template", regions=3, days=56)
+    write_simulated_league(tmp_path / "league", counties=4, rounds=2)
+    notebook = nbformat.read(path, as_version=4)
+    stored = charts(notebook)
+    (parameters,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
+    parameters.source += "\n" + SMALL_BUDGETS[path.stem]
+    assert charts(nbclient.execute(notebook, cwd=str(tmp_path))) == stored >= 3
+    assert not warned(notebook)
+
+
+@each_notebook
+def test_a_notebook_is_stored_as_one_clean_run(path):
+    notebook = nbformat.read(path, as_version=4)
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1))
+    assert not warned(notebook)
