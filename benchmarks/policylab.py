@@ -2,7 +2,6 @@
 
 python benchmarks/policylab.py ../shared/data period     # test on June and July
 python benchmarks/policylab.py ../shared/data regions    # the same, on 30% of counties unseen in training
-python benchmarks/policylab.py ../shared/data rolling    # three variants, trained afresh each week to September
 python benchmarks/policylab.py ../shared/data surging    # three surging counties, from 29 June
 """
 
@@ -30,8 +29,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no incidence": {"terms": TERMS - {"incidence"}},
     "neither, as published": {"terms": TERMS - {"incidence"}, "random_effects": EFFECTS - {"week"}},
 }
-PERIOD: dict[str, Any] = {"train_until": "2020-05-31", "end": "2020-07-06"}
-ROLLED = ("default", "no covariates", "neither, as published")
 SURGING = {"04013": "Maricopa", "48201": "Harris", "12086": "Miami-Dade"}
 LATE_JUNE = "2020-06-29"
 
@@ -47,8 +44,8 @@ def variant(name: str, changes: dict[str, Any], future: str = "normals") -> RtMi
 def scored(cases: Path, covariates: list[Path], models: list[RtMixed], **options: Any) -> pd.DataFrame:
     """On real counties: JHU's file also has each state's unassigned cases."""
     with TemporaryDirectory() as folder:
-        options |= {"weekly": True, "quantiles": [0.5], "metric": "mae"}
-        backtest(cases, 4, out=folder, model=models, covariates=covariates, **options)
+        split = {"end": "2020-07-06", "train_until": "2020-05-31", "weekly": True, "quantiles": [0.5]}
+        backtest(cases, 4, out=folder, metric="mae", model=models, covariates=covariates, **split, **options)
         run = open_run(folder)
     counties = pd.read_csv(covariates[0], dtype=str)["fips"]
     scores, misses = run.tables["scores"], residuals(run)
@@ -74,22 +71,18 @@ def surging(cases: Path, covariates: list[Path]) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("test", choices=["period", "regions", "rolling", "surging"])
+    parser.add_argument("test", choices=["period", "regions", "surging"])
     given = parser.parse_args()
     cases = given.data / "jhu" / "time_series_covid19_confirmed_US.csv"
     covariates = sorted((given.data / "county-covariates").iterdir())
     if given.test == "surging":
         print(surging(cases, covariates).round(2).to_string())
         return
-    if given.test == "rolling":
-        models = [variant(name, VARIANTS[name]) for name in ROLLED]
-        print(scored(cases, covariates, models, start="2020-06-01", end="2020-09-14").round(3).to_string())
-        return
     models = [variant(name, changes) for name, changes in VARIANTS.items()] + [variant("weather held", {}, "held")]
     hold_out = 0.3 if given.test == "regions" else None
-    forecasts = scored(cases, covariates, models, hold_out=hold_out, **PERIOD)
+    forecasts = scored(cases, covariates, models, hold_out=hold_out)
     revealed = [variant("default", {}, "observed")]
-    conditional = scored(cases, covariates, revealed, hold_out=hold_out, future_covariates="observed", **PERIOD)
+    conditional = scored(cases, covariates, revealed, hold_out=hold_out, future_covariates="observed")
     print(pd.concat([forecasts, conditional.drop("baseline")]).round(3).to_string())
 
 
