@@ -91,7 +91,7 @@ def test_another_tools_entry_is_ranked_and_its_gaps_are_told(table, tmp_path, ca
         (
             "sberbank-2020",
             (),
-            13,
+            12,
             {"topspin26 male": "0.0405", "solemn_leader male": "0.0482", "zfturbo male": "0.0486"},
         ),
         (
@@ -153,6 +153,8 @@ def test_another_tools_entry_is_ranked_and_its_gaps_are_told(table, tmp_path, ca
 )
 def test_real_leaderboards(name, dates, ranked, figures, shared):
     board = leaderboard(shared / name, (), *dates).set_index("model")
+    if "target" in board:  # the published figures are for admissions, and visits have a board of their own
+        board = board[board["target"].str.endswith("hosp")]
     assert board["place"].count() == ranked
     found = {key: f"{board.loc[*key.split()]:.{len(text.split('.')[1])}f}" for key, text in figures.items()}
     assert found == figures
