@@ -162,6 +162,13 @@ def test_a_hub_of_the_nation_alone_scores_it(hub):
     assert set(leaderboard(hub, by="region")["region"]) == {"US"}
 
 
+def test_namibia_is_a_location(hub, rewrite):
+    rewrite(hub / DATA, lambda data: data.replace({"location": {"01": "NA"}}))
+    with blocks_of(hub) as (beds, *_):
+        beds["task_ids"]["location"] = {"required": ["NA", "02"], "optional": None}
+    assert set(enter(hub).query("target == 'pox beds'")["location"]) == {"NA", "02"}
+
+
 def test_a_choice_of_scenarios_is_refused(hub):
     with blocks_of(hub) as (beds, *_):
         beds["task_ids"]["scenario"] = {"required": ["A", "B"], "optional": None}

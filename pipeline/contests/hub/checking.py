@@ -18,7 +18,7 @@ from pipeline.contests.faults import (
     read_as_judged,
     strict_numbers,
 )
-from pipeline.contests.hub.config import OUTPUT_COLUMNS, HubConfig, HubRound, ModelTask, Output
+from pipeline.contests.hub.config import OUTPUT_COLUMNS, Choices, HubConfig, HubRound, ModelTask, Output
 from pipeline.contests.hub.metadata import NAME, metadata_path, stored_faults
 from pipeline.messages import some
 
@@ -169,7 +169,8 @@ def _required_task_faults(rows: pd.DataFrame, task: ModelTask, hub_round: HubRou
     free = [column for column in columns if column not in required]
     given = set(rows[[*free, *required]].drop_duplicates().itertuples(index=False, name=None))
     stems = {key[: len(free)] for key in given} if free else {()}
-    wanted = {stem + rest for stem in stems for rest in product(*(task.ids[c].required for c in required))}
+    demands = [Choices(task.ids[c].required, []).allowed for c in required]
+    wanted = {stem + rest for stem in stems for rest in product(*demands)}
     if absent := sorted(wanted - given):
         yield Fault("incomplete", f"required tasks are missing for {day}: {some(absent, 3)}")
     for kind in (kind for kind, output in task.outputs.items() if output.is_required and len(rows)):

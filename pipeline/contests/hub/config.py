@@ -82,7 +82,9 @@ class ModelTask:
 
     @property
     def locations(self) -> list[str]:
-        return self.ids["location"].allowed if "location" in self.ids else []
+        """Here `NA` is Namibia, and not a blank."""
+        ids = self.ids.get("location", Choices([], []))
+        return ids.required + ids.optional
 
     @property
     def levels(self) -> tuple[float, ...]:

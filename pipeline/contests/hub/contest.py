@@ -126,6 +126,8 @@ class HubContest(Contest):
                 f"{self.name} has no round on {origin.date()} (its data ends on {newest.date()}). "
                 f"Nearest rounds: {' and '.join(str(day.date()) for day in nearest)}. Choose one with --round."
             )
+        if not any(task.horizons and task.locations for task in self.config.rounds[origin].tasks):
+            raise UserError(f"{self.name}: weekahead needs 'horizon' and 'location' among the round's task ids.")
         if (asked := self._round(origin)) is None:
             raise UserError(f"{self.name} has no data from the six weeks before {origin.date()}. Pull the hub.")
         deadline = self.config.rounds[origin].deadline(origin).date()
