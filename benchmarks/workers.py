@@ -1,6 +1,6 @@
 """Times the same work on one Dask worker and on two, each from an empty cache.
 
-python benchmarks/workers.py tune ../shared/data/sberbank-2020 --trials 16
+python benchmarks/workers.py tune ../shared/data/sberbank-2020 --trials 30
 python benchmarks/workers.py replay ../shared/data/us-deaths-2020
 """
 
@@ -9,12 +9,20 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 from distributed import LocalCluster, Worker
 
 import pipeline
+from pipeline.models import MODELS, make_model
+
+
+def load_libraries() -> None:
+    for name in MODELS:
+        make_model(name, pipeline.load_settings())
+    import_module("pipeline.commands.tune")
 
 
 def use_cache(folder: str, private: bool, dask_worker: Worker) -> None:
@@ -22,10 +30,12 @@ def use_cache(folder: str, private: bool, dask_worker: Worker) -> None:
 
 
 def timed(work: Callable[..., pd.DataFrame], workers: int, private_caches: bool) -> tuple[float, pd.DataFrame]:
-    """Starting the cluster is not counted. Reading, imports on the workers, and scoring are."""
+    """Starting the cluster and loading libraries are not counted. Reading and scoring are."""
     cluster = LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
     with TemporaryDirectory() as folder, cluster, cluster.get_client() as client:
         client.run(use_cache, folder, private_caches)
+        client.run(load_libraries)
+        load_libraries()
         start = time.perf_counter()
         table = work(scheduler=cluster.scheduler_address)
         return time.perf_counter() - start, table
@@ -35,7 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=["tune", "replay"])
     parser.add_argument("contest")
-    parser.add_argument("--trials", type=int, default=16)
+    parser.add_argument("--trials", type=int, default=30)
     parser.add_argument("--model", action="append")
     parser.add_argument("--private-caches", action="store_true", help="as on machines that share no disk")
     given = parser.parse_args()

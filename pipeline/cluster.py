@@ -3,6 +3,7 @@
 import logging
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -21,7 +22,7 @@ CONNECT_SECONDS = 3
 FIRST_WORKER_SECONDS = 10
 POLL_SECONDS = 1
 FETCH_SECONDS = 60
-QUEUED_PER_THREAD = 2
+DRAWN_PER_THREAD = 4
 SAME_INSTALL = "Install the same weekahead, libraries and modules of your own on the scheduler and every worker."
 # Data travels inside each task, however large: scattered data would be lost with the worker that held it.
 DASK_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100GB"}
@@ -51,10 +52,11 @@ def thread_count(address: str) -> int:
 def on_cluster(work: Callable[[Any], Any], items: Iterable[Any], address: str) -> Iterator[Any]:
     """Results as they finish.
 
-    Items are dealt out in turn, so that a worker meets the weeks that are in its own cache. They move to
-    another if that worker lags or is lost.
+    Items are dealt out in turn, so that a worker meets the weeks that are in its own cache. Each is held back
+    until a worker is free, so one that has run out of its own takes another's.
     """
     waiting = enumerate(items)
+    drawn: dict[int, Any] = {}
     running: dict[Future, _Parcel] = {}
     with _connected(address) as client:
         while True:
@@ -64,8 +66,11 @@ def on_cluster(work: Callable[[Any], Any], items: Iterable[Any], address: str) -
                 future.cancel()
                 parcel = _Parcel(work, running.pop(future).item, None)
                 running[parcel.sent(client)] = parcel
-            for turn, item in islice(waiting, max(QUEUED_PER_THREAD * len(threads) - len(running), 0)):
-                parcel = _Parcel(work, item, threads[turn % len(threads)])
+            drawn.update(islice(waiting, max(DRAWN_PER_THREAD * len(threads) - len(drawn), 0)))
+            free = Counter[str | None](threads) - Counter(parcel.worker for parcel in running.values())
+            for worker in islice(free.elements(), len(drawn)):
+                turn = min(drawn, key=lambda turn: threads[turn % len(threads)] != worker)
+                parcel = _Parcel(work, drawn.pop(turn), worker)
                 running[parcel.sent(client)] = parcel
             if not running:
                 return

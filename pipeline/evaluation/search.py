@@ -17,7 +17,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from scipy.stats import gmean
 
 from pipeline.evaluation.judging import Split
-from pipeline.evaluation.space import Parameters, Space
+from pipeline.evaluation.space import Parameters, Space, cost_of
 from pipeline.messages import counted, log
 from pipeline.models import make_model
 from pipeline.parallel import in_parallel
@@ -48,7 +48,8 @@ def search(study: optuna.Study, space: Space, splits: list[Split], budget: Budge
         earlier = [trial for index, trial in done.items() if index < first]
         proposals = _proposals(space, earlier, first)
         work = partial(_try, space=space, splits=splits, bars=_bars(earlier, len(splits)), deadline=budget.deadline)
-        jobs = [(index, proposals[index - first]) for index in wanted]
+        # Slowest first, so that no worker is left alone with a long trial at the end of the batch.
+        jobs = sorted(((index, proposals[index - first]) for index in wanted), key=lambda job: -cost_of(job[1]))
         for trial in filter(None, in_parallel(work, jobs, len(jobs), space.start, "Searching")):
             study.add_trial(trial)
             _tell(trial)

@@ -24,7 +24,14 @@ RANGES: dict[str, IntDistribution | FloatDistribution] = {
     "lags": IntDistribution(2, 8),
 }
 
+TREE_COSTS = {"lightgbm": 1, "catboost": 2, "adaboost": 6}
+
 Parameters = dict[str, Any]
+
+
+def cost_of(parameters: Parameters) -> float:
+    """Roughly how long a trial takes, in no unit."""
+    return TREE_COSTS[parameters["model"]] * parameters["trees"] * parameters["depth"]
 
 
 @dataclass(frozen=True)
