@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from datetime import date
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import pandas as pd
 
@@ -15,7 +15,9 @@ from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError
 from pipeline.outputs import TABLE_FORMATS, refuse_overwriting, table_format
 from pipeline.runs import claimed
-from pipeline.settings import Settings
+from pipeline.settings import Metric, Settings
+
+METRICS = get_args(Metric)
 
 Day: TypeAlias = str | date | pd.Timestamp | None
 Place = str | Path
@@ -35,6 +37,11 @@ def checked_horizon(horizon: int | None) -> int:
         raise UserError("Give --horizon: how many days, or weeks for weekly data, to forecast (1 or more).")
     refuse_past(MAX_HORIZON_DAYS, horizon, "--horizon", "Lower it.")
     return horizon
+
+
+def check_metric(metric: str | None) -> None:
+    if metric not in (None, *METRICS):
+        raise UserError(f"--metric: choose from {', '.join(METRICS)}.")
 
 
 def data_or_contest(data: Data, settings: Settings) -> tuple[Dataset, Contest | None]:

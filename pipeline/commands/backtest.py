@@ -6,13 +6,24 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.commands.arguments import Day, Place, checked_horizon, data_or_contest, day_of, inputs_of, run_folder
+from pipeline.commands.arguments import (
+    METRICS,
+    Day,
+    Place,
+    check_metric,
+    checked_horizon,
+    data_or_contest,
+    day_of,
+    inputs_of,
+    run_folder,
+)
 from pipeline.commands.keeping import finish, run_of
 from pipeline.commands.telling import tell_about_data, tell_about_forecasts
 from pipeline.contests.base import Contest
 from pipeline.data.archive import DAY
 from pipeline.data.dataset import Data, Dataset
 from pipeline.data.panel import Panel
+from pipeline.evaluation.metrics import QUANTILE_METRICS
 from pipeline.evaluation.ranking import standings, summarise
 from pipeline.evaluation.scores import score_cells
 from pipeline.evaluation.splits import (
@@ -24,11 +35,9 @@ from pipeline.evaluation.splits import (
 )
 from pipeline.forecasting.rounds import forecast_rounds
 from pipeline.forecasting.step import Forecasts, Lineup, Round, conditional
-from pipeline.messages import UserError, counted, log
+from pipeline.messages import counted, log
 from pipeline.runs import Run
 from pipeline.settings import Config, Metric, Settings, load_settings
-
-METRICS = ("male", "rmsle", "mae", "pinball", "wis")
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,7 @@ def plan_backtest(
     truth = contest.scored(truth) if contest else truth
     truth = truth[truth["region"].isin(dataset.held_out)] if dataset.held_out else truth
     metric = contest.metric if contest else "wis"
-    levels = contest.scored_levels if contest and metric in ("wis", "pinball") else pattern.levels
+    levels = contest.scored_levels if contest and metric in QUANTILE_METRICS else pattern.levels
     return Plan(dataset, rounds, truth, metric, levels)
 
 
@@ -98,8 +107,7 @@ def backtest(
     models learn only from outcomes up to that date, and are tested on the origins after it.
     """
     settings = load_settings(config, **options)
-    if metric not in (None, *METRICS):
-        raise UserError(f"--metric: choose from {', '.join(METRICS)}.")
+    check_metric(metric)
     dataset, contest = data_or_contest(data, settings)
     dataset = with_regions_held_out(dataset, hold_out, settings.seed) if hold_out is not None else dataset
     first = day_of(start, "--from")

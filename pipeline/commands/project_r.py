@@ -53,7 +53,7 @@ def project_r(
     tell_about_data(panel, targets)
     _tell_about_roles(panel, settings)
     coefficients, projections, refusals = [], [], []
-    for target in (name for name in targets if name in panel.targets and not panel.on(name).is_empty):
+    for target in panel.published(targets):
         seen = panel.on(target)
         try:
             made = _projection(seen, target, settings, (panel.origin - DAY - seen.dates[-1]).days + days)
@@ -78,7 +78,7 @@ def tell_about_coefficients(panel: Panel, targets: Sequence[str], lineup: Lineup
     """If `rt-mixed` is among the models, says what it learnt."""
     for model in (model for model in lineup.models.values() if isinstance(model, RtMixed)):
         _tell_about_roles(panel, model.settings)
-        for target in (name for name in targets if name in panel.targets and not panel.on(name).is_empty):
+        for target in panel.published(targets):
             try:
                 table = _projection(panel.on(target), target, model.settings, 1).regression.table()
             except NoFit:

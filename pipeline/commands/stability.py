@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.commands.arguments import Day, checked_horizon, data_or_contest, day_of
-from pipeline.commands.backtest import METRICS, plan_backtest
+from pipeline.commands.arguments import Day, check_metric, checked_horizon, data_or_contest, day_of
+from pipeline.commands.backtest import plan_backtest
 from pipeline.contests.base import Contest
 from pipeline.data.dataset import Data, Dataset
 from pipeline.data.panel import Panel
@@ -83,8 +83,7 @@ def planned_splits(
     metric: Metric | None,
 ) -> list[Split]:
     """A backtest's splits, to be scored one at a time."""
-    if metric not in (None, *METRICS):
-        raise UserError(f"--metric: choose from {', '.join(METRICS)}.")
+    check_metric(metric)
     if settings.future_covariates == "observed":
         raise UserError("Settings cannot be judged on the covariates that came true. Drop --future-covariates.")
     plan = plan_backtest(dataset, contest, settings, horizon, day_of(start, "--from"), day_of(end, "--to"), count)

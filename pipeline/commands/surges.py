@@ -40,11 +40,13 @@ def surges(
     panel = Panel.as_of(dataset, day_of(as_of, "--as-of"))
     wanted = dataset.targets(settings.target)
     tell_about_data(panel, wanted)
-    targets = [target for target in wanted if target in panel.targets and not panel.on(target).is_empty]
+    targets = panel.published(wanted)
     folder, stems = Path(out or ""), _file_stems(targets)
     charts = {(t, kind): folder / f"{stems[t]}-{kind}.png" for t in targets for kind in ("fits", "seismogram")}
-    for path in (folder / "surges.csv", *charts.values()) if out else ():
-        refuse_overwriting(path, inputs_of(dataset, contest, settings))
+    if out:
+        inputs = inputs_of(dataset, contest, settings)
+        for path in (folder / "surges.csv", *charts.values()):
+            refuse_overwriting(path, inputs)
 
     watches, names = {target: watch(panel, target, settings) for target in targets}, region_names(dataset)
     rows = [

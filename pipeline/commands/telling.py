@@ -16,7 +16,7 @@ REPAIRS_ALOUD = 3
 
 def tell_about_data(panel: Panel, targets: list[str]) -> pd.DataFrame:
     """Says what was inferred and repaired, and returns the repairs."""
-    targets = [target for target in targets if target in panel.targets and not panel.on(target).is_empty]
+    targets = panel.published(targets)
     if not targets:
         raise UserError(f"None of the targets had been published by {panel.origin.date()}.")
     for target in targets:

@@ -16,6 +16,7 @@ from pipeline.evaluation.scores import score_cells
 from pipeline.forecasting.step import Round
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError, some
+from pipeline.outputs import table_bytes, table_format
 from pipeline.settings import Metric, Section, Settings, read_toml, validated
 
 
@@ -75,9 +76,9 @@ class Contest(ABC):
     def submission(self, forecasts: pd.DataFrame, asked: Round) -> pd.DataFrame:
         """One model's forecast table as the rows to hand in."""
 
-    @abstractmethod
     def files(self, submission: pd.DataFrame, model: str, asked: Round, out: Path) -> dict[Path, bytes]:
         """What to write for `--out`. The submission itself comes first."""
+        return {out: table_bytes(submission, table_format(out))}
 
     @abstractmethod
     def check(self, path: Path) -> list[Fault]: ...

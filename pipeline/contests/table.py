@@ -13,10 +13,10 @@ from pipeline.contests.folder import entry_files, find_table, read_cell_values, 
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.panel import SATURDAY
 from pipeline.data.table import Table
+from pipeline.evaluation.metrics import QUANTILE_METRICS
 from pipeline.evaluation.scores import CELL, with_horizon
 from pipeline.forecasting.step import Round
 from pipeline.messages import UserError, counted, some
-from pipeline.outputs import table_bytes, table_format
 from pipeline.settings import Metric
 
 
@@ -84,7 +84,7 @@ class TableContest(Contest):
 
     @property
     def scored_levels(self) -> tuple[float, ...]:
-        return self._entered_levels if self.metric in ("wis", "pinball") else (0.5,)
+        return self._entered_levels if self.metric in QUANTILE_METRICS else (0.5,)
 
     def rounds(self) -> list[Round]:
         levels = tuple(sorted({*self.settings.quantiles, *self.scored_levels}))
@@ -107,9 +107,6 @@ class TableContest(Contest):
 
     def submission(self, forecasts: pd.DataFrame, asked: Round) -> pd.DataFrame:
         return forecasts
-
-    def files(self, submission: pd.DataFrame, model: str, asked: Round, out: Path) -> dict[Path, bytes]:
-        return {out: table_bytes(submission, table_format(out))}
 
     def check(self, path: Path) -> list[Fault]:
         return list(self._faults(self.read_entry(path)))

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from features.windows import carry_forward
 from pipeline.contests.base import Contest
 from pipeline.contests.faults import (
     Fault,
@@ -28,7 +27,6 @@ from pipeline.evaluation.scores import with_horizon
 from pipeline.forecasting.outlook import COLUMNS
 from pipeline.forecasting.step import Round
 from pipeline.messages import UserError, counted, some
-from pipeline.outputs import table_bytes, table_format
 from pipeline.settings import Metric
 
 
@@ -101,18 +99,15 @@ class TemplateContest(Contest):
         # Days that the training file covers are known, and are handed in as they were reported.
         panel = Panel.as_of(self.dataset)
         for target, past in cells[cells["date"] < self._origin].groupby("target", observed=True):
-            known = np.nan_to_num(carry_forward(panel.series[str(target)].reported))
-            dates = np.maximum(panel.dates.searchsorted(past["date"], side="right") - 1, 0)
-            values[past.index] = np.maximum(known[panel.regions.get_indexer(past["region"]), dates], 0)
+            columns, dates = pd.factorize(past["date"])
+            known = panel.reported_by(str(target), dates)
+            values[past.index] = np.maximum(known[panel.regions.get_indexer(past["region"]), columns], 0)
         if len(blank := cells.loc[np.isnan(values), key[:3]]):
             raise UserError(
                 f"{self.name}: the training file gives no way to forecast {named_tasks(blank)}. "
                 "Each region needs a value of each target, and weekly dates must keep their weekday."
             )
         return self.form.filled(values)
-
-    def files(self, submission: pd.DataFrame, model: str, asked: Round, out: Path) -> dict[Path, bytes]:
-        return {out: table_bytes(submission, table_format(out))}
 
     def check(self, path: Path) -> list[Fault]:
         rows = read_as_judged(path)

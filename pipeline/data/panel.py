@@ -1,5 +1,6 @@
 """What an origin sees. A model is handed a panel and nothing else, so it cannot see the future."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -52,6 +53,10 @@ class Panel:
 
     def on(self, target: str) -> "Panel":
         return replace(self, focus=target)
+
+    def published(self, targets: Iterable[str]) -> list[str]:
+        """Those of the targets that have any values yet."""
+        return [target for target in targets if target in self.targets and not self.on(target).is_empty]
 
     def earlier(self, weeks: int) -> "Panel":
         """What was seen that many weeks before. It may be empty."""
@@ -175,6 +180,11 @@ class Panel:
     def latest(self, target: str) -> Array:
         """Each region's last value, as reported."""
         return carry_forward(self.series[target].reported)[:, -1]
+
+    def reported_by(self, target: str, dates: Sequence[pd.Timestamp]) -> Array:
+        """Regions by these dates: the last value up to each, or else zero."""
+        known = np.nan_to_num(carry_forward(self.series[target].reported))
+        return known[:, np.maximum(self.dates.searchsorted(dates, side="right") - 1, 0)]
 
     @cached_property
     def fingerprint(self) -> str:

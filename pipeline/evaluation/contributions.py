@@ -6,7 +6,7 @@ import pandas as pd
 from pipeline.data.panel import Panel
 from pipeline.messages import UserError
 from pipeline.models import Task
-from pipeline.models.booster import FEWEST_ROWS, Booster, Predictor
+from pipeline.models.booster import Booster, Predictor, too_little_to_learn
 
 BACKGROUND_ROWS = 1000
 AVERAGE = "(average prediction)"
@@ -16,7 +16,7 @@ def explained(model: Booster, panel: Panel, task: Task, region: str) -> pd.DataF
     """`feature, value, contribution` for the last step that the learner predicts, the largest first."""
     rows = model.training_matrix(panel, task)
     labels, weights = rows.pop("label").to_numpy(), rows.pop("weight").to_numpy()
-    if len(rows) < FEWEST_ROWS or np.ptp(labels) == 0 or (rows.nunique() <= 1).all():
+    if too_little_to_learn(rows, labels):
         raise UserError(f"'{task.target}' has too little history to learn from, so its forecast is the baseline.")
     steps = task.horizon if model.settings.booster.strategy == "direct" else 1
     latest = model.design(panel, task).latest(steps)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
+from pipeline.evaluation.metrics import QUANTILE_METRICS
 from pipeline.evaluation.ranking import ranked_on, summarise
 from pipeline.evaluation.scores import score_cells
 from pipeline.evaluation.splits import observed
@@ -18,8 +19,6 @@ from pipeline.models import Model
 from pipeline.models.booster import Booster
 from pipeline.parallel import in_parallel
 from pipeline.settings import Settings
-
-QUANTILE_METRICS = ("pinball", "wis")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ import numpy as np
 
 from features.windows import Array
 
+QUANTILE_METRICS = ("pinball", "wis")
+
 Loss = Callable[[Array, Array, Array], Array]
 
 

@@ -72,10 +72,14 @@ def outlook_of(
     return Outlook(panel, task, prediction, values[:, panel.steps_missed :])
 
 
+def decimals_for(unit: float) -> int:
+    return DECIMALS - int(np.floor(np.log10(unit)))
+
+
 def _in_input_terms(quantiles: Array, panel: Panel, task: Task) -> Array:
     series = panel.series[task.target]
     rates = np.sort(np.maximum(quantiles, 0), axis=2)
-    decimals = DECIMALS - int(np.floor(np.log10(series.unit)))
+    decimals = decimals_for(series.unit)
     if not series.cumulative:
         return (rates * series.unit).round(decimals)
     # A region that has stopped reporting has also been adding to its total since.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.forecasting.outlook import DECIMALS, Outlook
+from pipeline.forecasting.outlook import Outlook, decimals_for
 from pipeline.forecasting.override_file import ACTIONS, Override
 from pipeline.messages import UserError
 
@@ -55,7 +55,7 @@ def _dates_of(edit: Override, outlook: Outlook) -> np.ndarray:
 def _changed(values: Array, edit: Override, outlook: Outlook) -> Array:
     panel, target = outlook.panel, outlook.task.target
     row, unit = panel.regions.get_loc(edit.region), panel.series[target].unit
-    floor, decimals = outlook.floor[row], DECIMALS - int(np.floor(np.log10(unit)))
+    floor, decimals = outlook.floor[row], decimals_for(unit)
     if edit.action == "flat":
         amount = floor if outlook.cumulative else max(panel.latest(target)[row], 0)
     else:

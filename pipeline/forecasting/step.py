@@ -75,7 +75,7 @@ class Forecasts:
 
 
 def forecast_round(panel: Panel, asked: Round, lineup: Lineup, threads: int = 1, review: bool = False) -> Forecasts:
-    targets = [target for target in asked.targets if target in panel.targets and not panel.on(target).is_empty]
+    targets = panel.published(asked.targets)
     if not targets:
         raise UserError(f"No values of {', '.join(asked.targets)} were published by {panel.origin.date()}.")
     return Forecasts.joined([_forecast_target(panel, target, asked, lineup, threads, review) for target in targets])

@@ -82,7 +82,7 @@ class Booster(PointModel):
         rows = self._matrix(design, panel, task)
         labels, weights = rows.pop("label").to_numpy(), rows.pop("weight").to_numpy()
         baseline = np.tile(np.nan_to_num(design.signals.level[:, -1:]), task.horizon)
-        if len(rows) < FEWEST_ROWS or np.ptp(labels) == 0 or (rows.nunique() <= 1).all():
+        if too_little_to_learn(rows, labels):
             return Centre(baseline, fallbacks=dict.fromkeys(panel.regions, "too little history to learn from"))
         predict = self.fit(rows, labels, weights)
         if self.settings.booster.strategy == "direct":
@@ -101,6 +101,10 @@ class Booster(PointModel):
             step = self._outcomes(predict, Design.build(signals, self.builders), 1)[:, 0]
             signals = signals.extended(np.clip(step, 0, ceiling))
         return signals.outcomes_of(signals.new[:, -horizon:])
+
+
+def too_little_to_learn(rows: pd.DataFrame, labels: Array) -> bool:
+    return bool(len(rows) < FEWEST_ROWS or np.ptp(labels) == 0 or (rows.nunique() <= 1).all())
 
 
 def restrained(median: Array, signals: Signals) -> Array:

@@ -10,7 +10,7 @@ from pipeline.models.booster import Booster, Predictor
 class CatBoost(Booster):
     name = "catboost"
 
-    def train(self, rows: pd.DataFrame, labels: Array, weights: Array) -> CatBoostRegressor:
+    def fit(self, rows: pd.DataFrame, labels: Array, weights: Array) -> Predictor:
         chosen = self.settings.booster
         learner = CatBoostRegressor(
             loss_function="MAE",
@@ -22,8 +22,5 @@ class CatBoost(Booster):
             thread_count=1,
             allow_writing_files=False,
         )
-        return learner.fit(rows.to_numpy(), labels, sample_weight=weights, logging_level="Silent")
-
-    def fit(self, rows: pd.DataFrame, labels: Array, weights: Array) -> Predictor:
-        trees = self.train(rows, labels, weights)
-        return lambda new: trees.predict(new.to_numpy(), thread_count=1)
+        learner.fit(rows.to_numpy(), labels, sample_weight=weights, logging_level="Silent")
+        return lambda new: learner.predict(new.to_numpy(), thread_count=1)

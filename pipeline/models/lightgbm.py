@@ -14,7 +14,7 @@ REPRODUCIBLE = {"num_threads": 1, "force_col_wise": True, "deterministic": True,
 class LightGBM(Booster):
     name = "lightgbm"
 
-    def train(self, rows: pd.DataFrame, labels: Array, weights: Array) -> lightgbm.Booster:
+    def fit(self, rows: pd.DataFrame, labels: Array, weights: Array) -> Predictor:
         chosen = self.settings.booster
         parameters = REPRODUCIBLE | {
             "objective": "huber",
@@ -26,8 +26,5 @@ class LightGBM(Booster):
             "max_bin": 63,
             "seed": self.settings.seed,
         }
-        return lightgbm.train(parameters, lightgbm.Dataset(rows.to_numpy(), labels, weight=weights), chosen.trees)
-
-    def fit(self, rows: pd.DataFrame, labels: Array, weights: Array) -> Predictor:
-        trees = self.train(rows, labels, weights)
+        trees = lightgbm.train(parameters, lightgbm.Dataset(rows.to_numpy(), labels, weight=weights), chosen.trees)
         return lambda new: np.asarray(trees.predict(new.to_numpy(), num_threads=1))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from features.windows import Array, carry_forward
+from features.windows import Array
 from pipeline.contests.hub.bounds import bounded
 from pipeline.contests.hub.config import OUTPUT_COLUMNS, HubRound, ModelTask
 from pipeline.contests.hub.distributions import (
@@ -130,9 +130,7 @@ class Writer:
         return Cube(values, locations, horizons, levels)
 
     def _reported(self, target: str, date: pd.Timestamp) -> pd.Series:
-        """Each region's last value up to that date, or else zero."""
-        known = np.nan_to_num(carry_forward(self.panel.series[target].reported))
-        return pd.Series(known[:, max(self.panel.dates.searchsorted(date, side="right") - 1, 0)], self.panel.regions)
+        return pd.Series(self.panel.reported_by(target, [date])[:, 0], self.panel.regions)
 
     def _rate_changes(self, task: ModelTask, target: str) -> Iterator[pd.DataFrame]:
         """They are changes in the count whose name is most like the target's."""
