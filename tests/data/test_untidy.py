@@ -154,7 +154,7 @@ def test_row_order_changes_no_forecast(outbreak):
         ("a.csv", b"date,cases,cases\n2021-01-01,1,2\n", "more than one column is named cases"),
         ("a.csv", b"date,cases\n2021-02-28,1\n2021-02-30,2\n", "row 3, column 'date': '2021-02-30' is not a date"),
         ("a.csv", b"date,region,cases\n2021-01-01,A,1\n2021-01-02,,2\n", "row 3, column 'region'"),
-        ("a.csv.gz", gzip.compress(b"date,cases\n" * 99)[:-9], "cannot be read"),
+        ("a.csv.gz", gzip.compress(b"date,cases\n" * 99, mtime=0)[:-9], "cannot be read"),
         ("a.parquet", b"date,cases", "cannot be read"),
         ("a.xlsx", b"date,cases", "cannot be read"),
         ("a.xls", b"", "save this workbook as .xlsx"),
