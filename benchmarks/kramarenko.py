@@ -14,11 +14,11 @@ import pandas as pd
 import features
 from features import Builder, Columns, Signals
 from features.windows import Array, shift
-from pipeline.commands.stability import planned_splits
+from pipeline.api.stability import planned_splits
 from pipeline.data.dataset import load_dataset
-from pipeline.evaluation.judging import Split, with_booster
-from pipeline.evaluation.space import LEARNERS
 from pipeline.evaluation.stability import gain, judged
+from pipeline.evaluation.tuning.objective import Split, with_booster
+from pipeline.evaluation.tuning.space import LEARNERS
 from pipeline.models import make_model
 from pipeline.parallel import in_parallel
 from pipeline.settings import load_settings

@@ -13,8 +13,8 @@ from boards import BOARDS, boards_of
 
 from pipeline.data.panel import Panel
 from pipeline.models import Task
+from pipeline.models.base import PointForecast
 from pipeline.models.ensemble import Ensemble
-from pipeline.models.point import Centre
 
 RIVAL_VALUES = {
     "weekly": {"weekly.course.SHARED_DAMPING": (0.7, 0.9), "weekly.FULL_BOOSTER_SHARE": (0.3, 0.9)},
@@ -41,10 +41,10 @@ class Varied(Ensemble):
     def identity(self) -> str:
         return f"ensemble with {self.constants}"
 
-    def centre(self, panel: Panel, task: Task) -> Centre:
+    def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
         for constant, value in self.constants.items():
             setattr(*home_of(constant), value)
-        return super().centre(panel, task)
+        return super().point_forecast(panel, task)
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ from features.windows import interpolated
 from pipeline import leaderboard, load_settings
 from pipeline.contests import open_contest
 from pipeline.data.panel import Panel
-from pipeline.forecasting.step import Round
+from pipeline.forecasting.driver import Round
 
 SEASON = BOARDS["flusight-24"]
 

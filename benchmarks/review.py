@@ -11,7 +11,7 @@ import pandas as pd
 from pipeline.contests import open_contest
 from pipeline.contests.base import Contest
 from pipeline.data.panel import Panel
-from pipeline.forecasting.step import Lineup, Round, forecast_round
+from pipeline.forecasting.driver import Models, Round, forecast_round
 
 NEIGHBOURS = 2
 """A listed region is set against this many unlisted ones on either side of it in size."""
@@ -20,7 +20,7 @@ NEIGHBOURS = 2
 def pairs_of(contest: Contest, asked: Round) -> list[tuple[float, float]]:
     """The error of each listed forecast, and the mean of its neighbours'."""
     panel = Panel.as_of(contest.dataset, asked.origin)
-    made = forecast_round(panel, asked, Lineup.of(contest.settings, contest.dataset), review=True)
+    made = forecast_round(panel, asked, Models.of(contest.settings, contest.dataset), review=True)
     cells = made.table[made.table["quantile"] == 0.5].merge(contest.scored(contest.truth([asked])))
     pairs = []
     for target, rows in cells.groupby("target"):

@@ -12,11 +12,10 @@ from scipy.ndimage import find_objects, label
 from scipy.stats import entropy
 
 from pipeline import load_panel
-from pipeline.commands.surges import watch
+from pipeline.api.surges import watch
 from pipeline.data.panel import Panel
-from pipeline.models.diem.curve import RATES, fit_curve
+from pipeline.models.diem.curve import RATES, Trace, fit_curve, traces_of
 from pipeline.models.diem.monitor import Watch
-from pipeline.models.diem.trace import Trace, traces_of
 
 MID_2020 = "2020-07-06"
 PLACES = {"us": ["New York"], "world": ["Italy", "Germany", "United Kingdom", "Sweden"]}

@@ -22,7 +22,7 @@ from pipeline.models import MODELS, make_model
 def load_libraries() -> None:
     for name in MODELS:
         make_model(name, pipeline.load_settings())
-    import_module("pipeline.commands.tune")
+    import_module("pipeline.api.tune")
 
 
 def use_cache(folder: str, private: bool, dask_worker: Worker) -> None:

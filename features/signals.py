@@ -32,6 +32,10 @@ class Signals:
     """A code for the larger place that each region belongs to; 0 for none."""
     known_ahead: Mapping[str, Array] = field(default_factory=dict)
     """Covariates that run on past the last date, as far as the horizon."""
+    regions: pd.Index | None = None
+    """Each row's region id."""
+    trainable: NDArray[np.bool_] | None = None
+    """The cells that may serve as training labels. None allows all."""
 
     @property
     def week(self) -> int:

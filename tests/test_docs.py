@@ -11,7 +11,8 @@ import typer
 from pipeline import limits, simulate_outbreak, write_simulated_contest
 from pipeline.cli import app
 from pipeline.contests.base import Rules
-from pipeline.settings import BoosterSettings, RtSettings, Settings
+from pipeline.settings import Settings
+from pipeline.settings.models import BoosterSettings, RtSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("submissions/*.md"))]

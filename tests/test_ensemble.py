@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from pipeline import forecast, load_panel, replay, simulate_outbreak
+from pipeline.data.nowcast import revised_signals
 from pipeline.models import Task
 from pipeline.models.ensemble import Ensemble
 from pipeline.models.ensemble.daily.leader import find_leader
-from pipeline.models.revisions import revised_signals
 
 WEEK = pd.Timedelta(weeks=1)
 
@@ -27,7 +27,7 @@ def random_walks(regions, weeks, step):
 
 def log_error(data, target, truth, without=(), **options):
     panel = load_panel(data, kind="new", **options)
-    median = Ensemble(without=without).centre(panel, Task(target, truth.shape[1], (0.5,))).median
+    median = Ensemble(without=without).point_forecast(panel, Task(target, truth.shape[1], (0.5,))).median
     return np.abs(np.log(median / truth)).mean()
 
 

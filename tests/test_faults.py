@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, backtest, forecast, leaderboard, open_run, replay, submit, write_simulated_contest
-from pipeline.cache import cache_folder
-from pipeline.runs import claimed
+from pipeline.storage.cache import cache_folder
+from pipeline.storage.runs import claimed
 
 KILLED_AT_A_RENAME = """
 import itertools, os, signal, sys

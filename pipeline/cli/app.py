@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from pipeline.cli.reading import COLUMNS
+
 app = typer.Typer(
     help="Epidemic forecasts for contests and forecast hubs, ranked against the real teams.",
     no_args_is_help=True,
@@ -31,13 +33,7 @@ Options = dict[str, tuple[Any, str, str]]
 READING: Options = {
     "config": (Path, "FILE", "A TOML file of settings, or the name of a shipped one (kramarenko)."),
     "target": (list[str], "NAME", "Only this target. Repeatable."),
-    "weekly": (bool, "", "Whole Sunday-Saturday weeks, dated by their Saturday."),
-    "date_column": (str, "NAME", "The column of dates."),
-    "region_column": (list[str], "NAME", "A column that names the region. Repeat, widest first."),
-    "value_column": (list[str], "NAME", "A column of counts. Repeatable."),
-    "kind": (str, "total|new", "Running totals or new counts."),
-    "date_order": (str, "dmy|mdy", "How to read dates such as 03/04/2020."),
-    "decimal": (str, ".|,", "The decimal mark."),
+    **COLUMNS,
     "jobs": (int, "N", "Cores to use. Default: all."),
 }
 MODELLING: Options = {

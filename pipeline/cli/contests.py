@@ -43,7 +43,7 @@ def submit(
     **options: Any,
 ) -> None:
     """Write a checked submission."""
-    from pipeline.runs import new_run_folder
+    from pipeline.storage.runs import new_run_folder
 
     rows = pipeline.submit(contest, out, round, run=run or new_run_folder("submit"), **options)
     print(f"{out}: {len(rows):,} rows, checked")

@@ -33,7 +33,7 @@ def forecast(
     **options: Any,
 ) -> None:
     """Forecast every region in files of counts."""
-    from pipeline.runs import new_run_folder
+    from pipeline.storage.runs import new_run_folder
 
     table = pipeline.forecast(data, horizon, as_of, out=out, run=run or new_run_folder("forecast"), **options)
     print(f"{out}: {len(table):,} rows, {table['date'].min().date()} to {table['date'].max().date()}")

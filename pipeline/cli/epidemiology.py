@@ -52,7 +52,7 @@ def residuals(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every region's row as CSV.")] = None,
 ) -> None:
     """Compare models' residuals by region, and list the outliers, biggest first."""
-    from pipeline.commands.residuals import summary
+    from pipeline.api.residuals import summary
 
     table = pipeline.residuals(run, out=out)
     outliers = table[table["outlier"]].drop(columns="outlier")

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.contests.base import Contest
-from pipeline.contests.folder import find_table
+from pipeline.contests.base import Contest, find_table
 from pipeline.contests.hub.contest import HubContest
 from pipeline.contests.table import TableContest
 from pipeline.contests.template import TemplateContest

@@ -7,15 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.contests.base import Contest
+from pipeline.contests.base import Contest, entry_files, find_table, read_cell_values, read_forecast_table
 from pipeline.contests.faults import Fault, crossing_faults, fault_in, named_tasks
-from pipeline.contests.folder import entry_files, find_table, read_cell_values, read_forecast_table
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.panel import SATURDAY
-from pipeline.data.table import Table
-from pipeline.evaluation.metrics import QUANTILE_METRICS
-from pipeline.evaluation.scores import CELL, with_horizon
-from pipeline.forecasting.step import Round
+from pipeline.data.reading.table import Table
+from pipeline.evaluation.scores import CELL, QUANTILE_METRICS, with_horizon
+from pipeline.forecasting.driver import Round
 from pipeline.messages import UserError, counted, some
 from pipeline.settings import Metric
 

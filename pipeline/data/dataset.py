@@ -8,12 +8,14 @@ from typing import TypeAlias
 import pandas as pd
 
 from pipeline.data.archive import Archive
-from pipeline.data.covariate_tables import with_covariates
 from pipeline.data.covariates import Covariates
-from pipeline.data.observations import read_observations
-from pipeline.data.table import Source, Table, simplified
+from pipeline.data.reading.covariates import with_covariates
+from pipeline.data.reading.observations import read_observations
+from pipeline.data.reading.regions import comparable
+from pipeline.data.reading.table import Source, Table, simplified
 from pipeline.messages import UserError, suggestion
-from pipeline.settings import Kind, Settings
+from pipeline.settings import Settings
+from pipeline.settings.reading import Kind
 
 Data: TypeAlias = Source | Sequence[Source]
 
@@ -44,6 +46,13 @@ class Dataset:
             covariates=replace(self.covariates, dated=dated),
             history=tuple(archive for archive in history if len(archive.rows)),
         )
+
+    def borrowing(self, history: Archive) -> "Dataset":
+        """Other series under the same validation split. They may know a held-out region by its id or its name."""
+        facts = self.covariates.static.select_dtypes(exclude="number").reindex(sorted(self.held_out))
+        aliases = comparable([*facts.index, *facts.stack().dropna()])
+        held_out = frozenset(history.regions[comparable(history.regions).isin(aliases)])
+        return Dataset(history, weekly=self.step == 7, held_out=held_out, train_until=self.train_until)
 
     def targets(self, wanted: Sequence[str] = ()) -> list[str]:
         """The targets with these names, or all of them."""

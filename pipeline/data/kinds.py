@@ -3,8 +3,8 @@
 import numpy as np
 
 from features.windows import Array, carry_forward, rolling_max
-from pipeline.data.table import words_of
-from pipeline.settings import Kind
+from pipeline.data.reading.table import words_of
+from pipeline.settings.reading import Kind
 
 TYPICAL_COUNT = 100
 FEWEST_WEEKLY_RISES = 8

@@ -159,12 +159,14 @@ class Panel:
             parents=self.parents,
             known_ahead={name: self.covariate(name, horizon) for name in ahead}
             | {name: self.normal(name, horizon) for name in covariates.monthly},
+            regions=self.regions,
+            trainable=self.trainable,
         )
 
     @cached_property
     def borrowed(self) -> list[Signals]:
         """The series from `--history`, to serve as extra training rows."""
-        panels = [Panel(Dataset(archive, weekly=self.step == 7), self.origin) for archive in self.known.history]
+        panels = [Panel(self.known.borrowing(archive), self.origin) for archive in self.known.history]
         return [panel.signals(target) for panel in panels if not panel.is_empty for target in panel.targets]
 
     @cached_property

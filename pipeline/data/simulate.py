@@ -1,7 +1,8 @@
-"""A seeded, simulated outbreak: waves, a weekday pattern and reporting noise."""
+"""Seeded, simulated outbreaks: regions with waves of cases and deaths, and counties that follow their mobility."""
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gamma
 
 from features.windows import rolling_mean, shift
 
@@ -9,6 +10,12 @@ WEEKDAY_REPORTING = np.array([0.8, 1.05, 1.1, 1.15, 1.2, 0.95, 0.75])
 WAVE_DAYS = 110
 DAYS_TO_DEATH = 14
 FATALITY = 0.02
+
+QUIET_MOBILITY, QUIET_LOG_R = 55, -0.18
+MOBILITY_EFFECT = 0.012
+"""On log R, of one point of mobility 4 to 14 days before."""
+FIRST_BURST_DAY, DAYS_BETWEEN_BURSTS = 15, 85
+GENERATION_MEAN, GENERATION_SD, GENERATION_DAYS = 7.5, 3.4, 21
 
 
 def simulate_outbreak(regions: int = 24, days: int = 210, seed: int = 0) -> pd.DataFrame:
@@ -34,5 +41,39 @@ def simulate_outbreak(regions: int = 24, days: int = 210, seed: int = 0) -> pd.D
             "population": np.repeat(population.astype(int), days),
             "cases": random.poisson(infections * reporting).cumsum(axis=1).ravel(),
             "deaths": random.poisson(dying * reporting).cumsum(axis=1).ravel(),
+        }
+    )
+
+
+def simulate_counties(counties: int = 30, days: int = 200, seed: int = 0) -> pd.DataFrame:
+    """`date, region, population, mobility, cases`. Mobility is a percentage of normal, and cases a running total.
+
+    >>> simulate_counties(counties=2, days=30).shape
+    (60, 5)
+    """
+    random = np.random.default_rng(seed)
+    dates = pd.date_range("2021-01-03", periods=days)
+    population = np.exp(random.uniform(np.log(2e5), np.log(4e6), (counties, 1))).round(-3)
+    mobility = QUIET_MOBILITY + random.normal(0, 2, (counties, days))
+    for day in range(FIRST_BURST_DAY, days + DAYS_BETWEEN_BURSTS, DAYS_BETWEEN_BURSTS):
+        centre, height = random.normal(day, 9, (counties, 1)), random.uniform(35, 60, (counties, 1))
+        mobility += height * np.exp(-0.5 * ((np.arange(days) - centre) / 9) ** 2)
+    felt = np.nan_to_num(shift(rolling_mean(mobility, 11), 4), nan=QUIET_MOBILITY)
+    r = np.exp(random.normal(QUIET_LOG_R, 0.02, (counties, 1)) + MOBILITY_EFFECT * (felt - QUIET_MOBILITY))
+
+    scale = GENERATION_SD**2 / GENERATION_MEAN
+    oldest_first = gamma.pdf(np.arange(GENERATION_DAYS, 0, -1), GENERATION_MEAN / scale, scale=scale)
+    infections = np.tile(population * 1e-4, GENERATION_DAYS + days)
+    for day in range(days):
+        recent = infections[:, day : day + GENERATION_DAYS]
+        infections[:, day + GENERATION_DAYS] = r[:, day] * np.average(recent, axis=1, weights=oldest_first)
+    reporting = WEEKDAY_REPORTING[dates.day_of_week] * random.gamma(60, 1 / 60, (counties, days))
+    return pd.DataFrame(
+        {
+            "date": np.tile(dates, counties),
+            "region": np.repeat([f"County {number + 1:02}" for number in range(counties)], days),
+            "population": np.repeat(population.astype(int), days),
+            "mobility": mobility.round(1).ravel(),
+            "cases": random.poisson(infections[:, GENERATION_DAYS:] * reporting).cumsum(axis=1).ravel(),
         }
     )

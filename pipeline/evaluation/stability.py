@@ -9,8 +9,8 @@ from scipy.stats import t as student
 
 from features import Builder
 from pipeline.data.panel import Panel
-from pipeline.evaluation.judging import Split, score_table, with_booster
-from pipeline.evaluation.space import GROUPS
+from pipeline.evaluation.tuning.objective import Split, score_table, with_booster
+from pipeline.evaluation.tuning.space import GROUPS
 from pipeline.models.booster import Booster
 from pipeline.settings import Settings
 

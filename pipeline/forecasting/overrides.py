@@ -1,33 +1,158 @@
-"""Manual edits to chosen regions' forecasts."""
+"""Manual edits to chosen regions' forecasts: reading the file, and applying it."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.forecasting.outlook import Outlook, decimals_for
-from pipeline.forecasting.override_file import ACTIONS, Override
-from pipeline.messages import UserError
+from pipeline.data.dataset import Dataset, target_named
+from pipeline.data.reading.parsing import is_missing
+from pipeline.data.reading.regions import comparable
+from pipeline.data.reading.table import Table, simplified
+from pipeline.forecasting.target import TargetForecast, decimals_for
+from pipeline.messages import UserError, suggestion
+from pipeline.models import MODELS
+from pipeline.settings import Settings
+
+ACTIONS = ("model", "flat", "scale", "set", "cap")
+"""In the order in which they apply."""
+OTHER_NAMES = {"hold": "flat", "holdflat": "flat", "use": "model", "usemodel": "model"}
+COLUMNS = {
+    "region": ("region", "location"),
+    "action": ("action",),
+    "value": ("value",),
+    "target": ("target",),
+    "date": ("date",),
+    "note": ("note", "notes", "comment", "reason"),
+}
 
 
-def edited(outlook: Outlook, overrides: list[Override], by_model: Callable[[str], Outlook]) -> Outlook:
+@dataclass(frozen=True)
+class Override:
+    region: str
+    action: str
+    value: float | str | None = None
+    """An amount, or a model's name."""
+    target: str | None = None
+    date: pd.Timestamp | None = None
+    note: str = field(default="", compare=False, repr=False)
+    place: str = field(default="overrides", compare=False, repr=False)
+    """Where it was written, for messages."""
+
+
+def read_overrides(settings: Settings, dataset: Dataset) -> list[Override]:
+    if settings.overrides is None:
+        return []
+    table = Table.read(settings.overrides, settings)
+    edits: dict[tuple[object, ...], Override] = {}
+    for row in _rows(table, dataset.archive.targets).to_dict("records"):
+        edit = _override(row, dataset, settings)
+        first = edits.setdefault((edit.region, edit.action, edit.target, edit.date), edit)
+        if first != edit:
+            raise UserError(f"{edit.place}: contradicts {first.place.removeprefix(table.name + ', ')}. Keep one.")
+    return list(edits.values())
+
+
+def overrides_table(overrides: list[Override]) -> pd.DataFrame:
+    """The edits in the file's own columns, so that a run's copy can be used again."""
+    table = pd.DataFrame([{name: getattr(edit, name) for name in COLUMNS} for edit in overrides], columns=[*COLUMNS])
+    values = [f"{edit.value:.15g}" if isinstance(edit.value, float) else edit.value for edit in overrides]
+    return table.assign(value=values, date=pd.to_datetime(table["date"])).fillna({"value": "", "target": ""})
+
+
+def _rows(table: Table, targets: list[str]) -> pd.DataFrame:
+    found = {name: table.find(*spellings) for name, spellings in COLUMNS.items()}
+    found |= {name: table.require(*COLUMNS[name]) for name in ("region", "action")}
+    for column in (column for column in table.columns if column not in found.values()):
+        if not _is_free_text(table, column, [name for name in COLUMNS if not found[name]], targets):
+            raise UserError(f"{table.name}: unknown column '{column}'. {suggestion(column, COLUMNS)}")
+    rows = pd.DataFrame({name: table.text(column) if column else "" for name, column in found.items()}, dtype=str)
+    for name in ("value", "target"):
+        rows[name] = rows[name].mask(is_missing(rows[name]), "")
+    rows["action"] = [OTHER_NAMES.get(simplified(action), action.lower()) for action in rows["action"]]
+    rows["amount"] = np.nan
+    if (numeric := rows["action"].isin(["set", "scale", "cap"]).to_numpy()).any():
+        rows.loc[numeric, "amount"] = table.where(numeric).numbers(table.require("value"))
+    return rows.assign(
+        date=table.dates(found["date"], blank_ok=True) if found["date"] else pd.NaT,
+        place=[f"{table.name}, row {number}" for number in table.cells.index],
+    )
+
+
+def _is_free_text(table: Table, column: str, absent: list[str], targets: list[str]) -> bool:
+    """Any other column could be meant to narrow an edit, and ignoring it would edit too much."""
+    names_targets = {simplified(text) for text in table.text(column)} & {simplified(name) for name in targets}
+    misspelt = get_close_matches(column.lower(), absent)
+    return not (misspelt or names_targets or table.holds_dates(column) or table.holds_numbers(column))
+
+
+def _override(row: dict, dataset: Dataset, settings: Settings) -> Override:
+    place, action, targets = row["place"], row["action"], dataset.archive.targets
+    if action not in ACTIONS:
+        raise UserError(f"{place}: no action '{action}'. {suggestion(action, ACTIONS)}")
+    try:
+        target = target_named(row["target"], targets) if row["target"] else None
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
+    if action in ("set", "cap") and not target and len(dataset.targets(settings.target)) > 1:
+        raise UserError(f"{place}: say which target to {action}, in a 'target' column. {suggestion('', targets)}")
+    region, date = _region_named(row["region"], dataset, place), None if pd.isna(row["date"]) else row["date"]
+    return Override(region, action, _value(row), target, date, row["note"], place)
+
+
+def _value(row: dict) -> float | str | None:
+    place, action, text = row["place"], row["action"], row["value"]
+    if action == "flat":
+        if text:
+            raise UserError(f"{place}: 'flat' holds the last value, and takes no other. Use 'set' for {text}.")
+        return None
+    if action == "model":
+        if text.lower() not in MODELS:
+            raise UserError(f"{place}: no model '{text}'. {suggestion(text, MODELS)}")
+        return text.lower()
+    if not row["amount"] >= 0:
+        raise UserError(f"{place}: '{action}' needs a value of zero or more.")
+    if action == "scale" and text.startswith("+"):
+        raise UserError(f"{place}: give 'scale' a factor, such as 1.2 or 120%, instead of {text}.")
+    return row["amount"] / 100 if action == "scale" and text.endswith("%") else row["amount"]
+
+
+def _region_named(name: str, dataset: Dataset, place: str) -> str:
+    """By its id, its name or the last part of its id: `Alabama` for `US/Alabama`."""
+    ids = dataset.archive.regions
+    if name in ids:
+        return name
+    names = dataset.covariates.static.get("name", pd.Series()).reindex(ids).dropna().astype(str)
+    for spellings in (pd.concat([ids.to_series(), names]), ids.to_series().str.replace(r".*/", "", regex=True)):
+        matches = sorted(set(spellings.index[comparable(spellings) == comparable([name])[0]]))
+        if len(matches) > 1:
+            raise UserError(f"{place}: '{name}' could be any of {', '.join(matches)}. Use the id.")
+        if matches:
+            return matches[0]
+    raise UserError(f"{place}: no region '{name}'. {suggestion(name, [*ids, *names])}")
+
+
+def edited(
+    forecast: TargetForecast, overrides: list[Override], by_model: Callable[[str], TargetForecast]
+) -> TargetForecast:
     """Edits apply in the order of `ACTIONS`, then of their dates, whatever the order of their rows."""
-    target, regions = outlook.task.target, outlook.panel.regions
+    target, regions = forecast.task.target, forecast.panel.regions
     edits = [edit for edit in overrides if edit.target in (None, target) and edit.region in regions]
     edits.sort(key=lambda edit: (ACTIONS.index(edit.action), edit.date or pd.Timestamp.min))
-    values = outlook.values.copy()
+    values = forecast.values.copy()
     for edit in edits:
-        row, chosen = regions.get_loc(edit.region), _dates_of(edit, outlook)
+        row, chosen = regions.get_loc(edit.region), _dates_of(edit, forecast)
         if not chosen.any():
             continue
         before = values[row].copy()
-        after = by_model(str(edit.value)).values[row] if edit.action == "model" else _changed(before, edit, outlook)
+        after = by_model(str(edit.value)).values[row] if edit.action == "model" else _changed(before, edit, forecast)
         values[row, chosen] = after[chosen]
-        if outlook.cumulative:
+        if forecast.cumulative:
             values[row] = _never_falling(values[row], before, np.flatnonzero(chosen))
-    result = replace(outlook, values=values)
+    result = replace(forecast, values=values)
     for edit in edits:
         if edit.action == "set" and edit.date is not None:
             _refuse_if_undone(edit, result)
@@ -48,16 +173,16 @@ def refuse_unused(overrides: list[Override], table: pd.DataFrame) -> None:
             raise UserError(f"{edit.place}: {edit.date.date()} is not one of the dates forecast, {span}.")
 
 
-def _dates_of(edit: Override, outlook: Outlook) -> np.ndarray:
-    return np.ones(len(outlook.dates), bool) if edit.date is None else outlook.dates == edit.date
+def _dates_of(edit: Override, forecast: TargetForecast) -> np.ndarray:
+    return np.ones(len(forecast.dates), bool) if edit.date is None else forecast.dates == edit.date
 
 
-def _changed(values: Array, edit: Override, outlook: Outlook) -> Array:
-    panel, target = outlook.panel, outlook.task.target
+def _changed(values: Array, edit: Override, forecast: TargetForecast) -> Array:
+    panel, target = forecast.panel, forecast.task.target
     row, unit = panel.regions.get_loc(edit.region), panel.series[target].unit
-    floor, decimals = outlook.floor[row], decimals_for(unit)
+    floor, decimals = forecast.floor[row], decimals_for(unit)
     if edit.action == "flat":
-        amount = floor if outlook.cumulative else max(panel.latest(target)[row], 0)
+        amount = floor if forecast.cumulative else max(panel.latest(target)[row], 0)
     else:
         amount = float(edit.value or 0)
     if edit.action == "scale":
@@ -70,7 +195,7 @@ def _changed(values: Array, edit: Override, outlook: Outlook) -> Array:
     if edit.action == "cap":
         return np.minimum(values, amount)
     # The interval moves with the median, and keeps its width on the log scale.
-    median = values[:, [outlook.task.levels.index(0.5)]]
+    median = values[:, [forecast.task.levels.index(0.5)]]
     offsets = (values - median) * (amount - floor + unit) / (median - floor + unit)
     return np.maximum(amount + offsets.round(decimals), floor)
 
@@ -83,9 +208,9 @@ def _never_falling(values: Array, before: Array, chosen: np.ndarray) -> Array:
     return np.sort(np.maximum.accumulate(values, axis=0), axis=1)
 
 
-def _refuse_if_undone(edit: Override, outlook: Outlook) -> None:
-    row, middle = outlook.panel.regions.get_loc(edit.region), outlook.task.levels.index(0.5)
-    for median in outlook.values[row, _dates_of(edit, outlook), middle]:
+def _refuse_if_undone(edit: Override, forecast: TargetForecast) -> None:
+    row, middle = forecast.panel.regions.get_loc(edit.region), forecast.task.levels.index(0.5)
+    for median in forecast.values[row, _dates_of(edit, forecast), middle]:
         if not np.isclose(median, float(edit.value or 0), rtol=1e-9, atol=0):
             raise UserError(
                 f"{edit.place}: a cap, or a lower total on a later date, brings this value down to {median:,.10g}. "

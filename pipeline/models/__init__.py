@@ -14,8 +14,8 @@ MODELS = {
     "lightgbm": "lightgbm.LightGBM",
     "catboost": "catboost.CatBoost",
     "adaboost": "adaboost.AdaBoost",
-    "diem": "diem.Diem",
-    "rt-mixed": "rt_mixed.RtMixed",
+    "diem": "diem.model.Diem",
+    "rt-mixed": "rt_mixed.model.RtMixed",
     "seir": "seir.Seir",
     "arima": "arima.Arima",
 }
@@ -29,5 +29,5 @@ def make_model(choice: object, settings: Settings) -> Model:
         return import_module(f"{__name__}.regressor").Regressor(choice, settings=settings)
     if choice not in MODELS:
         raise UserError(f"No model is named '{choice}'. {suggestion(choice, MODELS)}")
-    module, name = MODELS[choice].split(".")
+    module, name = MODELS[choice].rsplit(".", 1)
     return getattr(import_module(f"{__name__}.{module}"), name)(settings)

@@ -1,11 +1,18 @@
-"""The interface that every model keeps."""
+"""The interface that every model keeps, and point models, whose quantiles come from their own past errors."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from joblib import Parallel, delayed
 
 from features.windows import Array
+from pipeline.data.nowcast import revised_signals
 from pipeline.data.panel import Panel
+from pipeline.models.intervals import PastForecast, quantiles_around
 from pipeline.settings import Settings
+from pipeline.settings.models import ModelSettings
+from pipeline.storage.cache import Arrays, cached, key_of
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class Prediction:
 
 class Model(ABC):
     name: str
+    uses: tuple[str, ...] = ()
+    """Which of the settings that only some models read, such as `history` or `booster`, this one does."""
 
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
@@ -39,9 +48,73 @@ class Model(ABC):
     def predict(self, panel: Panel, task: Task) -> Prediction: ...
 
     def identity(self) -> str | None:
-        """Text that is equal only for models that forecast alike. None for a user's own code, whose
-        edits we cannot see, so that its results are never reused."""
-        if not type(self).__module__.startswith("pipeline."):
+        """Text that is equal only for models that forecast alike: the class, and all that the instance holds.
+
+        None if any of that is a user's own code, whose edits we cannot see, so that its results are never reused.
+        """
+        held = _identity_of(vars(self))
+        return held and f"{type(self).__name__}{held}" if type(self).__module__.startswith("pipeline.") else None
+
+
+def _identity_of(value: object) -> str | None:
+    if isinstance(value, Model):
+        return value.identity()
+    if isinstance(value, Settings):
+        return value.model_dump_json(include=set(ModelSettings.model_fields))
+    if isinstance(value, list | tuple | dict | frozenset):
+        parts = [_identity_of(part) for part in (value.items() if isinstance(value, dict) else value)]
+        return None if None in parts else repr(parts)
+    return repr(value) if isinstance(value, str | int | float | None) else None
+
+
+@dataclass(frozen=True)
+class PointForecast:
+    median: Array
+    """Regions by horizons, in the terms of `Signals.outcome`."""
+    members: dict[str, Array] = field(default_factory=dict)
+    fallbacks: dict[str, str] = field(default_factory=dict)
+
+
+class PointModel(Model):
+    past_origins = 6
+    """How many earlier weeks are forecast again, each from the data of its day, to measure the errors."""
+
+    @abstractmethod
+    def point_forecast(self, panel: Panel, task: Task) -> PointForecast: ...
+
+    def predict(self, panel: Panel, task: Task) -> Prediction:
+        jobs = (delayed(self._as_seen)(panel, task, weeks) for weeks in range(self.past_origins + 1))
+        (_, now), *earlier = filter(None, Parallel(task.threads, prefer="threads")(jobs))
+        past = [_aligned(then, centre, panel, task.target) for then, centre in earlier]
+        quantiles = quantiles_around(now.median, past, revised_signals(panel, task.target), task.levels)
+        return Prediction(quantiles, now.members, now.fallbacks)
+
+    def _as_seen(self, panel: Panel, task: Task, weeks: int) -> tuple[Panel, PointForecast] | None:
+        then = panel.earlier(weeks)
+        if weeks and (then.is_empty or then.steps_missed > 2 * 7 // panel.step):
             return None
-        relevant = self.settings.model_dump_json(include={"seed", "booster", "rt", "future_covariates"})
-        return f"{type(self).__name__} {relevant}"
+        # Asking just what that week's own run asked lets the two share a cache entry.
+        horizon = task.horizon - panel.steps_missed + then.steps_missed
+        asked = replace(task, horizon=horizon, threads=1)
+        if (identity := self.identity()) is None:
+            return then, self.point_forecast(then, asked)
+        key = key_of(identity, then.fingerprint, task.target, horizon)
+        return then, _unpacked(cached(key, lambda: _packed(self.point_forecast(then, asked))))
+
+
+def _aligned(then: Panel, centre: PointForecast, panel: Panel, target: str) -> PastForecast:
+    """An earlier forecast on today's regions, and in today's unit."""
+    old, new = then.series[target], panel.series[target]
+    rescale = old.unit / new.unit if old.cumulative == new.cumulative else np.nan
+    padded = np.vstack([centre.median * rescale, np.full(centre.median.shape[1], np.nan)])
+    return PastForecast(padded[then.regions.get_indexer(panel.regions)], panel.dates.get_loc(then.dates[-1]))
+
+
+def _packed(centre: PointForecast) -> Arrays:
+    fallbacks = np.array(list(centre.fallbacks.items()), dtype=str)
+    return {"_median": centre.median, "_fallbacks": fallbacks, **centre.members}
+
+
+def _unpacked(arrays: Arrays) -> PointForecast:
+    median, fallbacks = arrays.pop("_median"), arrays.pop("_fallbacks")
+    return PointForecast(median, arrays, dict(fallbacks.tolist()))

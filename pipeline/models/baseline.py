@@ -4,15 +4,14 @@ import numpy as np
 
 from features.windows import Array, carry_forward, rolling_mean, shift
 from pipeline.data.panel import Panel
-from pipeline.models.base import Task
-from pipeline.models.point import Centre, PointModel
+from pipeline.models.base import PointForecast, PointModel, Task
 
 
 class Baseline(PointModel):
     name = "baseline"
 
-    def centre(self, panel: Panel, task: Task) -> Centre:
-        return Centre(last_week_carried_forward(panel, task))
+    def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
+        return PointForecast(last_week_carried_forward(panel, task))
 
 
 def last_week_carried_forward(panel: Panel, task: Task) -> Array:

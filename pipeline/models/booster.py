@@ -11,11 +11,10 @@ from features import TARGETS, Builder, Design, Signals, calendar, covariates, la
 from features.matrix import outcomes_from
 from features.milestones import Milestones
 from features.windows import Array, rolling_max
+from pipeline.data.nowcast import revised_signals
 from pipeline.data.panel import Panel
 from pipeline.data.repairs import batches_spread
-from pipeline.models.base import Task
-from pipeline.models.point import Centre, PointModel
-from pipeline.models.revisions import revised_signals
+from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.settings import Settings
 
 FEWEST_ROWS = 30
@@ -27,15 +26,14 @@ Predictor = Callable[[pd.DataFrame], Array]
 
 
 class Booster(PointModel):
+    uses = ("booster", "covariates", "history")
+
     def __init__(self, settings: Settings | None = None, extra_features: Sequence[Builder] = ()) -> None:
         super().__init__(settings)
         self.extra_features = extra_features
 
     @abstractmethod
     def fit(self, rows: pd.DataFrame, labels: Array, weights: Array) -> Predictor: ...
-
-    def identity(self) -> str | None:
-        return None if self.extra_features else super().identity()
 
     @property
     def builders(self) -> list[Builder]:
@@ -77,19 +75,19 @@ class Booster(PointModel):
             parts.append(part.assign(weight=(weekly_count + 1) / (weekly_count + 10)))
         return pd.concat(parts)[parts[0].columns]
 
-    def centre(self, panel: Panel, task: Task) -> Centre:
+    def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
         design = self.design(panel, task)
         rows = self._matrix(design, panel, task)
         labels, weights = rows.pop("label").to_numpy(), rows.pop("weight").to_numpy()
         baseline = np.tile(np.nan_to_num(design.signals.level[:, -1:]), task.horizon)
         if too_little_to_learn(rows, labels):
-            return Centre(baseline, fallbacks=dict.fromkeys(panel.regions, "too little history to learn from"))
+            return PointForecast(baseline, fallbacks=dict.fromkeys(panel.regions, "too little history to learn from"))
         predict = self.fit(rows, labels, weights)
         if self.settings.booster.strategy == "direct":
             median = self._outcomes(predict, design, task.horizon)
         else:
             median = self._recursively(predict, design.signals, task.horizon)
-        return Centre(restrained(np.where(np.isfinite(median), median, baseline), design.signals))
+        return PointForecast(restrained(np.where(np.isfinite(median), median, baseline), design.signals))
 
     def _outcomes(self, predict: Predictor, design: Design, horizon: int) -> Array:
         return outcomes_from(design.signals, TARGETS[self.settings.booster.target], predict(design.latest(horizon)))

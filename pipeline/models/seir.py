@@ -31,6 +31,7 @@ PEOPLE_A_COUNT = 1000
 
 class Seir(SmoothModel):
     name = "seir"
+    uses = ("covariates",)
 
     def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
         weekly = whole_week_means(signals.new, signals.week)[:, :: -signals.week][:, ::-1] * signals.week

@@ -6,10 +6,9 @@ import numpy as np
 
 from features import Signals
 from features.windows import Array, rolling_mean, shift
+from pipeline.data.nowcast import revised_signals
 from pipeline.data.panel import Panel
-from pipeline.models.base import Task
-from pipeline.models.point import Centre, PointModel
-from pipeline.models.revisions import revised_signals
+from pipeline.models.base import PointForecast, PointModel, Task
 
 HALF_WEEK = 3
 """Days from the middle of a week to its end."""
@@ -26,7 +25,7 @@ class SmoothModel(PointModel):
     def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
         """For each region, its new counts at each step ahead with no weekday pattern, or why there are none."""
 
-    def centre(self, panel: Panel, task: Task) -> Centre:
+    def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
         signals = revised_signals(panel, task.target)
         paths, fallbacks = np.zeros((len(panel.regions), task.horizon)), {}
         for row, path in enumerate(self.paths(signals, panel, task)):
@@ -40,7 +39,7 @@ class SmoothModel(PointModel):
         # The baseline's rule, but on repaired counts, so that a backlog is not carried forward.
         last_week = np.nan_to_num(panel.signals(task.target).level[:, -1:])
         failed = panel.regions.isin(fallbacks)[:, None]
-        return Centre(np.where(failed, last_week, fitted), fallbacks=fallbacks)
+        return PointForecast(np.where(failed, last_week, fitted), fallbacks=fallbacks)
 
 
 def weekday_pattern(signals: Signals, horizon: int) -> Array:

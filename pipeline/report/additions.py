@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from pipeline.contests import open_contest
-from pipeline.contests.board import rank
-from pipeline.data.ids import comparable
-from pipeline.data.table import Source, Table
+from pipeline.contests.leaderboard import rank
+from pipeline.data.reading.regions import comparable
+from pipeline.data.reading.table import Source, Table
 from pipeline.messages import UserError, log, some
-from pipeline.runs import Run
 from pipeline.settings import load_settings
+from pipeline.storage.runs import Run
 
 READING = ("target", "weekly", "date_column", "region_column", "value_column", "kind", "date_order", "decimal")
 

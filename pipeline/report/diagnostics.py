@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.kinds import unit_of
-from pipeline.evaluation.metrics import coverage
 from pipeline.evaluation.ranking import summarise
-from pipeline.evaluation.scores import CELL
+from pipeline.evaluation.scores import CELL, coverage
 from pipeline.report.fans import central_widths
 from pipeline.report.view import RunView, Scoreboard
 

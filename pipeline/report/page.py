@@ -14,15 +14,15 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from pipeline.data.table import Source
+from pipeline.data.reading.table import Source
 from pipeline.messages import counted, log
-from pipeline.outputs import write_whole
 from pipeline.report import listings, score_charts, style
 from pipeline.report.additions import with_names, with_outcome
 from pipeline.report.packing import packed_fans
 from pipeline.report.verdict import verdicts
 from pipeline.report.view import RunView, Scoreboard
-from pipeline.runs import REPORT, open_run
+from pipeline.storage.runs import REPORT, open_run
+from pipeline.storage.writes import write_whole
 
 SCRIPTS = ("unpack.js", "scales.js", "fan.js", "picker.js", "explorer.js")
 KINDS = {"forecast": "Forecast", "submit": "Submission", "backtest": "Backtest", "replay": "Replay"}

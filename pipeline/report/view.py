@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from pipeline.contests.board import OURS
+from pipeline.contests.leaderboard import OURS
 from pipeline.data.dataset import target_named
 from pipeline.evaluation.ranking import ranked_on
 from pipeline.evaluation.scores import CELL
 from pipeline.messages import UserError, suggestion
-from pipeline.runs import Run, open_run
+from pipeline.storage.runs import Run, open_run
 
 RunOrFolder: TypeAlias = Run | str | Path
 

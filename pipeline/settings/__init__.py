@@ -5,20 +5,18 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from pipeline.messages import UserError, suggestion
-from pipeline.settings.booster import BoosterSettings
-from pipeline.settings.rt import RtSettings
-from pipeline.settings.section import Section
+from pipeline.settings.models import ModelSettings
+from pipeline.settings.reading import ReadingSettings
+from pipeline.settings.section import AsList, Section
 
 CONFIG_FORMAT = 1
 SHIPPED_CONFIGS = Path(__file__).parents[1] / "configs"
 HUB_LEVELS = (0.01, 0.025, *(round(0.05 * step, 2) for step in range(1, 20)), 0.975, 0.99)
 
 Metric = Literal["male", "rmsle", "mae", "pinball", "wis"]
-Kind = Literal["total", "new"]
-AsList = BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple) else [value])
 
 
 class TunedOn(Section):
@@ -28,7 +26,7 @@ class TunedOn(Section):
     end: date
 
 
-class Settings(Section):
+class Settings(ReadingSettings, ModelSettings):
     format: int = CONFIG_FORMAT
     source: Path | None = Field(default=None, exclude=True)
     """The config file that these came from."""
@@ -36,29 +34,17 @@ class Settings(Section):
     """Names, or `Model` objects."""
     target: Annotated[list[str], AsList] = []
     quantiles: tuple[float, ...] = HUB_LEVELS
-    seed: int = Field(default=0, ge=0, lt=2**31)
     jobs: int | None = Field(default=None, ge=1)
     scheduler: str | None = None
-
-    date_column: str | None = None
-    region_column: Annotated[list[str], AsList] = []
-    value_column: Annotated[list[str], AsList] = []
-    kind: Kind | dict[str, Kind] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
-    decimal: Literal[".", ","] | None = None
-    weekly: bool = False
 
     covariates: Annotated[list[Any], AsList] = []
     """Paths or frames, as is `history`."""
     known_ahead: Annotated[list[str], AsList] = []
-    future_covariates: Literal["held", "normals", "observed"] = "normals"
     history: Annotated[list[Any], AsList] = []
     overrides: Any = None
 
     samples: bool = False
     team: dict[str, Any] = {}
-    booster: BoosterSettings = BoosterSettings()
-    rt: RtSettings = RtSettings()
     tuned_on: TunedOn | None = None
 
     @field_validator("format")

@@ -6,7 +6,7 @@ import pytest
 import scoringrules
 
 from pipeline import UserError, leaderboard, submit
-from pipeline.evaluation import metrics
+from pipeline.evaluation import scores as metrics
 from pipeline.evaluation.ranking import gap_to_rival, relative_skill, standings
 from pipeline.settings import HUB_LEVELS
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, check, leaderboard, open_run, replay, submit
-from pipeline.forecasting import rounds
+from pipeline.forecasting import driver
 
 ROUNDS = {"hub": "2024-04-10", "table": "2021-02-15", "template": "2021-02-12"}
 
@@ -53,7 +53,7 @@ def test_a_hub_round_does_not_see_a_release_of_its_own_day(hub, rewrite, tmp_pat
 
 
 def test_a_stopped_replay_resumes(table, tmp_path, monkeypatch, caplog):
-    whole, real, begun = replayed(table, tmp_path / "whole"), rounds.forecast_round, []
+    whole, real, begun = replayed(table, tmp_path / "whole"), driver.forecast_round, []
 
     def stopped_in_the_third(panel, *rest, **more):
         begun.append(panel.origin.day)
@@ -61,7 +61,7 @@ def test_a_stopped_replay_resumes(table, tmp_path, monkeypatch, caplog):
             raise KeyboardInterrupt
         return real(panel, *rest, **more)
 
-    monkeypatch.setattr(rounds, "forecast_round", stopped_in_the_third)
+    monkeypatch.setattr(driver, "forecast_round", stopped_in_the_third)
     with pytest.raises(KeyboardInterrupt):
         replayed(table, tmp_path / "run")
     pd.testing.assert_frame_equal(replayed(table, tmp_path / "run"), whole)
@@ -80,7 +80,7 @@ def test_a_round_is_reused_only_with_the_same_data_settings_and_code(table, rewr
     min((tmp_path / "run" / "rounds").iterdir()).write_bytes(b"damaged")
     assert reused() == "2"
     assert reused(seed=1) == ""
-    monkeypatch.setattr("pipeline.cache.code_fingerprint", lambda: "a newer release")
+    monkeypatch.setattr("pipeline.storage.cache.code_fingerprint", lambda: "a newer release")
     assert reused(seed=1) == ""
 
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from pipeline import UserError, forecast, load_panel
 from pipeline.contests import open_contest
 from pipeline.data.dataset import load_dataset
-from pipeline.data.table import Table
-from pipeline.forecasting.override_file import read_overrides
+from pipeline.data.reading.table import Table
+from pipeline.forecasting.overrides import read_overrides
 from pipeline.settings import Settings
 
 REGIONS = ["Côte d'Ivoire", "Korea, South", "São Tomé", "Québec"]

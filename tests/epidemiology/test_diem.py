@@ -4,10 +4,9 @@ import pytest
 from scipy.special import expit
 
 from pipeline import UserError, forecast, load_panel, surges
-from pipeline.data.simulate_counties import simulate_counties
-from pipeline.models.diem.curve import fit_curve
-from pipeline.models.diem.following import find_lead
-from pipeline.models.diem.trace import traces_of
+from pipeline.data.simulate import simulate_counties
+from pipeline.models.diem.curve import fit_curve, traces_of
+from pipeline.models.diem.model import find_lead
 
 DAYS = np.arange(200)
 ONE_CORE = {"jobs": 1, "kind": "new"}

@@ -5,8 +5,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.stats import gamma
 
 from pipeline import UserError, backtest, forecast, load_panel, load_settings, project_r
-from pipeline.models.rt_mixed.conditions import Conditions
-from pipeline.models.rt_mixed.roles import find_roles, other_covariates
+from pipeline.models.rt_mixed.covariates import Conditions, find_roles, other_covariates
 
 COUNTIES, DAYS, ORIGIN = 60, 168, "2021-05-23"
 EFFECTS = {"mobility": 0.006, "wet-bulb 10 to 20C": -0.02, "log density": 0.03}

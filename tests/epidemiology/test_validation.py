@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, backtest, forecast, load_settings, open_run, residuals, simulate_outbreak
-from pipeline.commands.arguments import data_or_contest
-from pipeline.commands.backtest import plan_backtest
+from pipeline.api.arguments import data_or_contest
+from pipeline.api.backtest import plan_backtest
 from pipeline.data.dataset import load_dataset
 from pipeline.data.panel import Panel
-from pipeline.evaluation.splits import with_regions_held_out, with_training_until
-from pipeline.models.point import Centre, PointModel
-from pipeline.models.rt_mixed.projection import project
+from pipeline.evaluation.backtest import with_regions_held_out, with_training_until
+from pipeline.models.base import PointForecast, PointModel
+from pipeline.models.rt_mixed.model import project
 
 QUICK = {"jobs": 1, "quantiles": [0.5]}
 CUT = pd.Timestamp("2021-03-06")
@@ -21,8 +21,8 @@ class Hundred(PointModel):
     name = "hundred"
     past_origins = 0
 
-    def centre(self, panel, task):
-        return Centre(np.full((len(panel.regions), task.horizon), 100.0))
+    def point_forecast(self, panel, task):
+        return PointForecast(np.full((len(panel.regions), task.horizon), 100.0))
 
 
 @pytest.fixture(scope="module")

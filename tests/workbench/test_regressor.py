@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pipeline import UserError, backtest, check, forecast, replay, submit
-from pipeline.commands.demo import write_simulated_contest
+from pipeline.api.demo import write_simulated_contest
 from pipeline.models.regressor import Regressor
 from pipeline.settings import load_settings
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from joblib import parallel_config
 
-from pipeline.evaluation.search import Budget, best_of, search
-from pipeline.evaluation.space import Space
-from pipeline.evaluation.studies import opened_study
+from pipeline.evaluation.tuning.search import Budget, best_of, search
+from pipeline.evaluation.tuning.space import Space
+from pipeline.evaluation.tuning.studies import opened_study
 from pipeline.settings import Settings
 
 

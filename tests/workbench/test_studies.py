@@ -3,7 +3,7 @@ import traceback
 import pytest
 
 from pipeline import UserError, tune
-from pipeline.evaluation.studies import STUDY_FORMAT, opened_study
+from pipeline.evaluation.tuning.studies import STUDY_FORMAT, opened_study
 
 PASSWORD = "hunter2"
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, backtest, check, forecast, leaderboard, load_settings, replay, submit, tune
-from pipeline.commands.demo import write_simulated_contest
+from pipeline.api.demo import write_simulated_contest
 
 QUICK = {"model": "lightgbm", "metric": "male", "splits": 2, "held_out": 1, "target": "cases", "jobs": 1}
 

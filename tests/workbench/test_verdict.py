@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from pipeline.evaluation.verdict import Verdict
+from pipeline.evaluation.tuning.verdict import Verdict
 
 
 def verdict(default, untuned, tuned):

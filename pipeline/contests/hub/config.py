@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.data.ids import respelt
-from pipeline.data.table import Table
+from pipeline.data.reading.regions import respelt
+from pipeline.data.reading.table import Table
 from pipeline.messages import UserError
 
 OUTPUT_COLUMNS = ["output_type", "output_type_id", "value"]

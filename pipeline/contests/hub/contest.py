@@ -8,20 +8,19 @@ import pandas as pd
 
 from pipeline.contests.base import Contest
 from pipeline.contests.faults import Fault
-from pipeline.contests.hub.bounds import bounded_forecasts
-from pipeline.contests.hub.checking import hub_faults
+from pipeline.contests.hub.check import hub_faults
 from pipeline.contests.hub.config import NATIONAL, HubConfig
-from pipeline.contests.hub.placing import placed
-from pipeline.contests.hub.reading import entry_in, output_files, read_model_output
+from pipeline.contests.hub.metadata import submission_files
+from pipeline.contests.hub.model_output import entry_in, output_files, read_model_output
 from pipeline.contests.hub.target_data import read_target_data
-from pipeline.contests.hub.writing import Writer
+from pipeline.contests.hub.writer import Writer, bounded_forecasts
 from pipeline.data.archive import DAY
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import SATURDAY, Panel
-from pipeline.data.table import Table
+from pipeline.data.reading.table import Table
+from pipeline.evaluation.backtest import truth_from_data
 from pipeline.evaluation.scores import score_cells
-from pipeline.evaluation.splits import truth_from_data
-from pipeline.forecasting.step import Round
+from pipeline.forecasting.driver import Round
 from pipeline.messages import UserError, counted, log
 from pipeline.settings import HUB_LEVELS, Metric
 
@@ -153,7 +152,7 @@ class HubContest(Contest):
         return Writer(forecasts, panel, hub_round, self.config.populations, self.settings).model_output()
 
     def files(self, submission: pd.DataFrame, model: str, asked: Round, out: Path) -> dict[Path, bytes]:
-        return placed(submission, model, asked.origin, out, self.config, self.settings.team)
+        return submission_files(submission, model, asked.origin, out, self.config, self.settings.team)
 
     def check(self, path: Path) -> list[Fault]:
         return list(hub_faults(path, self.config))

@@ -1,15 +1,18 @@
-"""The model's id, and the metadata file that a hub wants beside its forecasts."""
+"""The model's id and metadata, and where its files go under a hub's root."""
 
 import re
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import yaml
 from jsonschema import Draft202012Validator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from pipeline.messages import UserError, suggestion
+from pipeline.contests.hub.config import HubConfig
+from pipeline.messages import UserError, log, some, suggestion
+from pipeline.storage.writes import table_bytes
 
 NAME = r"[A-Za-z0-9_]+"
 OUR_MARK = "# Written by weekahead from the [team] table of its config.\n"
@@ -70,3 +73,37 @@ def stored_faults(path: Path, model: str, schema: dict[str, Any]) -> list[str]:
     if not faults and "team_abbr" in (metadata or {}) and model_id(metadata, "") != model:
         faults.append(f"{path.name}: team_abbr and model_abbr must spell {model}")
     return faults
+
+
+def submission_files(
+    submission: pd.DataFrame, model: str, origin: pd.Timestamp, root: Path, config: HubConfig, team: dict[str, Any]
+) -> dict[Path, bytes]:
+    refuse_unknown_keys(team, config.metadata_schema)
+    name = model_id(team, model)
+    ending = ".csv" if "csv" in config.file_formats else ".parquet"
+    path = root / "model-output" / name / f"{origin.date()}-{name}{ending}"
+    described = metadata_path(root, name)
+    ours = name.startswith("weekahead-") or is_ours(described)
+    for existing in path.parent.glob(f"{path.stem}.*"):
+        if not ours or existing != path:
+            raise UserError(f"{existing} is someone's entry for this round. If it is yours, remove it first.")
+    for destination in (path, described):
+        if not destination.resolve().is_relative_to(root.resolve()):
+            raise UserError(f"{destination} is a link that leads outside {root}. Remove the link.")
+    if ending == ".csv":
+        submission = submission.assign(value=[f"{value:.12g}" for value in submission["value"]])
+    return {path: table_bytes(submission, ending)} | _metadata_file(described, team, config.metadata_schema)
+
+
+def _metadata_file(path: Path, team: dict[str, Any], schema: dict[str, Any]) -> dict[Path, bytes]:
+    if path.exists() and not is_ours(path):
+        log.info("Kept the existing %s.", path)
+        return {}
+    if missing := missing_details(team, schema):
+        log.warning(
+            "No model metadata was written, and the hub needs it. The config's [team] lacks %s. "
+            "`weekahead init HUB` lists them.",
+            some(missing, 20),
+        )
+        return {}
+    return {path: metadata_bytes(team, schema)}

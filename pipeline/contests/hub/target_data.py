@@ -6,13 +6,14 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from pipeline.contests.folder import find_table
+from pipeline.contests.base import find_table
 from pipeline.contests.hub.config import HubConfig, HubRound
 from pipeline.data.dataset import Dataset, load_dataset
-from pipeline.data.ids import respelt
-from pipeline.data.table import Table, words_of
+from pipeline.data.reading.regions import respelt
+from pipeline.data.reading.table import Table, words_of
 from pipeline.messages import UserError
-from pipeline.settings import Kind, Settings
+from pipeline.settings import Settings
+from pipeline.settings.reading import Kind
 
 
 def read_target_data(config: HubConfig, settings: Settings) -> Dataset:

@@ -8,8 +8,7 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.data.repairs import repair_counts, repair_totals
-from pipeline.models.diem.curve import Curve, fit_curve
-from pipeline.models.diem.trace import Trace, traces_of
+from pipeline.models.diem.curve import Curve, Trace, fit_curve, traces_of
 from pipeline.models.smooth import HALF_WEEK, NoFit
 
 TOLERATED_NOISE = 3.5

@@ -7,13 +7,12 @@ import numpy as np
 
 from features import Signals
 from features.windows import Array
+from pipeline.data.nowcast import revised_signals
 from pipeline.data.panel import Panel
-from pipeline.models.base import Task
+from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.models.ensemble import daily, weekly
 from pipeline.models.ensemble.known_effects import known_effects
 from pipeline.models.ensemble.material import Material
-from pipeline.models.point import Centre, PointModel
-from pipeline.models.revisions import revised_signals
 from pipeline.settings import Settings
 
 STEADY_WEEKS = 4
@@ -23,6 +22,7 @@ SMALLEST_PLATEAU = 100
 
 class Ensemble(PointModel):
     name = "ensemble"
+    uses = ("ensemble", "covariates", "history")
 
     def __init__(self, settings: Settings | None = None, without: Collection[str] = ()) -> None:
         """`without` switches parts off, to measure what each contributes."""
@@ -33,7 +33,7 @@ class Ensemble(PointModel):
     def identity(self) -> str | None:
         return super().identity() and f"{super().identity()} without {sorted(self.without)}"
 
-    def centre(self, panel: Panel, task: Task) -> Centre:
+    def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
         see = Panel.signals if "revisions" in self.without else revised_signals
         signals = see(panel, task.target, task.horizon)
         past_effects, effects_ahead = np.split(known_effects(signals, task.horizon), [len(signals.dates)], axis=1)
@@ -54,7 +54,7 @@ class Ensemble(PointModel):
         def finished(counts: Array) -> Array:
             return signals.outcomes_of(_with_plateaus_held(counts, material.signals) * effects_ahead)
 
-        return Centre(finished(path), {name: finished(counts) for name, counts in members.items()})
+        return PointForecast(finished(path), {name: finished(counts) for name, counts in members.items()})
 
 
 def _with_plateaus_held(path: Array, signals: Signals) -> Array:

@@ -1,0 +1,83 @@
+"""Sets a scored run's models side by side, region by region."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pipeline.api.arguments import Place, check_table_path
+from pipeline.data.kinds import unit_of
+from pipeline.evaluation.scores import CELL
+from pipeline.messages import UserError
+from pipeline.storage.runs import FILES, Run, open_run
+from pipeline.storage.writes import spreadsheet_bytes, write_whole
+
+SERIES = ["region", "target"]
+DESCRIBING = ["region", "name", "target", "population", "count", "outlier"]
+"""The columns that come before the models'."""
+OUTLYING_FACTOR = 2
+FEWEST_COUNTS = 20
+"""A miss between counts that are both smaller than this is no outlier."""
+
+
+def residuals(run: Place | Run, *, out: Place | None = None) -> pd.DataFrame:
+    """A row a series and a column a model. The outliers come first, and the biggest regions first among them.
+
+    A residual is the log of the new counts forecast over those that came, across the whole horizon, averaged
+    over the origins: 0.69 is twice too many. `count` is the mean that came. A series is an outlier if any
+    model but the baseline is out by a factor of two.
+    """
+    opened = run if isinstance(run, Run) else open_run(run)
+    if "truth" not in opened.tables:
+        raise UserError("That run was not scored, so it has no residuals. Give the folder of a backtest or a replay.")
+    if out:
+        own = [] if isinstance(run, Run) else [Path(run) / name for name in FILES]
+        check_table_path(Path(out), [*own, *map(Path, opened.record["inputs"])], (".csv",))
+    sums = _new_counts(opened)
+    units = opened.tables["observations"].groupby("target")["value"].agg(lambda values: unit_of(values.to_numpy()))
+    unit = sums["target"].map(units)
+    sums["residual"] = np.log((sums["value"] + unit) / (sums["truth"] + unit))
+    sums["size"] = sums[["value", "truth"]].max(axis=1) / unit
+    by_model = sums.pivot_table("residual", SERIES, "model", sort=False).rename_axis(columns=None)
+    sizes = sums.pivot_table("size", SERIES, "model", sort=False)
+    outlying = (by_model.abs() > np.log(OUTLYING_FACTOR)) & (sizes >= FEWEST_COUNTS)
+    judged = [model for model in by_model if model != "baseline"] or ["baseline"]
+    table = by_model.round(3).assign(count=sums.groupby(SERIES)["truth"].mean(), outlier=outlying[judged].any(axis=1))
+    table = table.reset_index().merge(opened.tables["regions"].astype({"region": str}), on="region")
+    table = table.sort_values(["outlier", "population", "count"], ascending=False, kind="stable", ignore_index=True)
+    table = table[[*DESCRIBING, *by_model]]
+    if out:
+        write_whole({Path(out): spreadsheet_bytes(table)})
+    return table
+
+
+def summary(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each target and model: its median residual and miss, and the share that it got within the factor."""
+    long = table.melt("target", table.columns.drop(DESCRIBING), "model", "residual").dropna()
+    long = long.assign(miss=long["residual"].abs(), near=long["residual"].abs() <= np.log(OUTLYING_FACTOR))
+    figures = {"bias": ("residual", "median"), "miss": ("miss", "median"), "within_2x": ("near", "mean")}
+    return long.groupby(["target", "model"], sort=False).agg(**figures).reset_index()
+
+
+def _new_counts(run: Run) -> pd.DataFrame:
+    """For each model, origin and series, the new counts over the horizon: its median `value`, and the `truth`."""
+    text = dict.fromkeys(SERIES, str)
+    rivals = run.tables.get("rivals", run.tables["forecasts"][:0])
+    rows = pd.concat([run.tables["forecasts"], rivals[rivals["model"] == run.record["baseline"]]])
+    medians = rows[rows["quantile"] == 0.5].astype(text | {"model": str}).drop_duplicates(["model", *CELL])
+    cells = medians.merge(run.tables["truth"].astype(text), on=CELL).sort_values("date", kind="stable")
+    grouped = cells.groupby(["model", "origin", *SERIES], sort=False)[["value", "truth"]]
+    summed, last = grouped.sum().reset_index(), grouped.last().reset_index()
+    start = last[["origin", *SERIES]].merge(_last_known(run, last["origin"].unique()).astype(text), how="left")["value"]
+    totals = last["target"].map(run.record["cumulative"]).astype(bool)
+    for column in ("value", "truth"):
+        summed[column] = summed[column].mask(totals, last[column] - start).clip(lower=0)
+    return summed
+
+
+def _last_known(run: Run, origins: pd.DatetimeIndex) -> pd.DataFrame:
+    """Each series' last value before each origin, as published then."""
+    known, newest = run.tables.get("known"), run.tables["observations"]
+    if known is None:
+        known = pd.concat(newest[newest["date"] < origin].assign(origin=origin) for origin in origins)
+    return known.sort_values("date").groupby(["origin", *SERIES], as_index=False, observed=True)["value"].last()

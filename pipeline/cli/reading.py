@@ -1,0 +1,13 @@
+"""The options that say how to read a file: by setting, its type, what stands for its value, and the help."""
+
+from typing import Any
+
+COLUMNS: dict[str, tuple[Any, str, str]] = {
+    "weekly": (bool, "", "Whole Sunday-Saturday weeks, dated by their Saturday."),
+    "date_column": (str, "NAME", "The column of dates."),
+    "region_column": (list[str], "NAME", "A column that names the region. Repeat, widest first."),
+    "value_column": (list[str], "NAME", "A column of counts. Repeatable."),
+    "kind": (str, "total|new", "Running totals or new counts."),
+    "date_order": (str, "dmy|mdy", "How to read dates such as 03/04/2020."),
+    "decimal": (str, ".|,", "The decimal mark."),
+}

@@ -1,0 +1,1 @@
+"""Files as people save them in; archives and covariates out."""

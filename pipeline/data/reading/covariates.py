@@ -1,0 +1,131 @@
+"""Reads a table of static, dated or monthly covariates."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.data.archive import Archive
+from pipeline.data.covariates import Covariates, Dated
+from pipeline.data.reading.columns import (
+    RELEASE_NAMES,
+    TARGET_NAMES,
+    VALUE_NAMES,
+    Roles,
+    date_column,
+    is_measurement,
+    region_ids,
+)
+from pipeline.data.reading.dates import with_dates, with_period_ends
+from pipeline.data.reading.observations import is_wide, lengthened
+from pipeline.data.reading.regions import match_regions, respelt, unified
+from pipeline.data.reading.releases import Column, columns_of, first_releases
+from pipeline.data.reading.table import Table
+from pipeline.messages import UserError, some
+
+FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+MONTHS = range(1, 13)
+MOST_GROUPS_A_REGION = 24
+
+
+def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ahead: list[str]) -> Covariates:
+    """The covariates already known, and the table's."""
+    table = _with_flags_as_numbers(_long_and_dated(table))
+    date, month = date_column(table), table.find("month")
+    key_columns, key_of_region = match_regions(table, regions, known.static, date or month)
+    keys = region_ids(table, key_columns)
+    if date is not None:
+        keys = unified(keys, table.dates(date, blank_ok=True), table.name)
+        key_of_region = respelt(key_of_region, keys.categories)
+    used = np.asarray(keys.isin(key_of_region))
+    table, keys = table.where(used), keys[used].remove_unused_categories()
+    rest = [c for c in table.columns if c not in (*key_columns, date, table.find(*RELEASE_NAMES))]
+    numeric = [column for column in rest if is_measurement(table, column)]
+    if not numeric and (date or month):
+        raise UserError(f"{table.name}: no column of numbers among {some(table.columns)}.")
+    if date is not None:
+        dated = {
+            column.target: _dated(column, key_of_region, column.target in known_ahead)
+            for column in columns_of(table, _roles(table, date, key_columns, numeric), keys)
+            if np.isfinite(column.values).any()
+        }
+        return replace(known, dated=_together(known.dated, dated, table))
+    frame = pd.DataFrame(
+        {c: table.numbers(c) if c in (*numeric, month) else np.asarray(table.text(c)) for c in rest},
+        index=np.asarray(keys),
+    )
+    if month is not None:
+        normals = {name: _spread_to_regions(v, key_of_region) for name, v in _by_month(table, frame, month, numeric)}
+        return replace(known, monthly=_together(known.monthly, normals, table))
+    facts = _spread_to_regions(_one_row_a_key(table, frame, numeric), key_of_region)
+    standard = {table.find("name", "location_name", "region_name"): "name", table.find("population"): "population"}
+    return replace(known, static=facts.rename(columns=standard).combine_first(known.static))
+
+
+def _long_and_dated(table: Table) -> Table:
+    table = lengthened(table, Path(table.name).name.split(".")[0]) if is_wide(table) else with_dates(table)
+    if (year := table.find("year")) and date_column(table) is None:
+        return with_period_ends(table, year, table.find("month"))
+    return table
+
+
+def _with_flags_as_numbers(table: Table) -> Table:
+    for column in table.columns:
+        if (text := table.text(column)).categories.str.lower().isin([*FLAGS, ""]).all():
+            table = table.with_column(column, pd.Series(text).astype(str).str.lower().map(FLAGS).to_numpy(float))
+    return table
+
+
+def _roles(table: Table, date: str, keys: list[str], numeric: list[str]) -> Roles:
+    """A table may have a column for each covariate, or name them in one column and give their values in another."""
+    names, release = table.find(*TARGET_NAMES), table.find(*RELEASE_NAMES)
+    if names in (None, *keys, *numeric) or (value := table.find(*VALUE_NAMES)) is None:
+        return Roles(date, keys, numeric, release=release)
+    return Roles(date, keys, [value], names, release)
+
+
+def _dated(column: Column, key_of_region: pd.Series, known_ahead: bool) -> Dated:
+    if known_ahead and np.nanmin(column.values) == np.nanmax(column.values) != 0:
+        raise UserError(
+            f"{column.source}: '{column.target}' is the same in every row, and a day with no row keeps the last "
+            "value. Add rows with 0 for the other days."
+        )
+    return Dated(Archive(first_releases([column]), 1), key_of_region, known_ahead)
+
+
+def _together(earlier: dict[str, Any], added: dict[str, Any], table: Table) -> dict[str, Any]:
+    if twice := sorted(earlier.keys() & added.keys()):
+        raise UserError(f"{table.name}: an earlier file also gives {some(twice)}. Rename one, or join the files.")
+    return earlier | added
+
+
+def _by_month(table: Table, frame: pd.DataFrame, month: str, numeric: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+    if not frame[month].isin(MONTHS).all():
+        table.fail(~frame[month].isin(MONTHS).to_numpy(), month, "is not a month from 1 to 12.")
+    frame = frame.set_index(frame[month].astype(int), append=True)[numeric]
+    repeats = frame.reset_index().duplicated().to_numpy()
+    if (clashes := frame.index.duplicated() & ~repeats).any():
+        table.fail(clashes, month, "has another value in an earlier row. Keep one, or add a year column.")
+    for name in numeric:
+        yield name, frame.loc[~repeats, name].unstack().reindex(columns=MONTHS)
+
+
+def _one_row_a_key(table: Table, frame: pd.DataFrame, numeric: list[str]) -> pd.DataFrame:
+    """Rows that split a region into groups, such as ages, become a column for each group."""
+    frame = frame[~frame.reset_index(names="").duplicated().to_numpy()]
+    if frame.index.is_unique:
+        return frame
+    for label in frame.columns.difference(numeric):
+        grouped = frame.set_index(label, append=True)[numeric]
+        if grouped.index.is_unique and frame[label].nunique() <= MOST_GROUPS_A_REGION:
+            wide = grouped.unstack()
+            return wide.set_axis([f"{column} {group}" for column, group in wide.columns], axis=1)
+    repeated = frame.index[frame.index.duplicated()].unique()
+    raise UserError(f"{table.name}: different rows for {some(repeated)}. Keep one row a region, or add a date.")
+
+
+def _spread_to_regions(frame: pd.DataFrame, key_of_region: pd.Series) -> pd.DataFrame:
+    return frame.reindex(key_of_region).set_axis(key_of_region.index)

@@ -1,0 +1,176 @@
+"""Opens CSV, Excel and Parquet files, and finds the table among titles, blank rows, totals and footnotes."""
+
+import csv
+import gzip
+import io
+import re
+import warnings
+import zipfile
+import zlib
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+import chardet
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.limits import MAX_FILE_BYTES, MAX_ROWS, refuse_past
+from pipeline.messages import UserError, log
+
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
+SEPARATORS = ",;\t|"
+TOO_BIG = "Split the file, or keep only the regions and dates that you need."
+DAMAGE = (
+    UnicodeError,
+    pa.ArrowException,
+    zipfile.BadZipFile,
+    zlib.error,
+    csv.Error,
+    OSError,
+    EOFError,
+    KeyError,
+    SyntaxError,
+)
+
+ROWS_SEARCHED_FOR_HEADER = 60
+FIGURE = r"[\d.,/: -]*\d[\d.,/: -]*"
+TOTAL = r"(?i)(grand )?totals?:?|sum|итого|всего"
+FOOTNOTE = r"(?i)[#*†©]|\(\d+ rows|(data )?sources?\b|notes?\b|(last )?updated\b|exported\b|generated\b"
+
+
+def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
+    """The file's cells, indexed by their row number in it, and its separator (a comma if it has none)."""
+    if not path.is_file():
+        raise UserError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}.")
+    refuse_past(MAX_FILE_BYTES, path.stat().st_size, f"{path}: bytes", TOO_BIG)
+    try:
+        match path.suffix.lower():
+            case ".parquet":
+                return _read_parquet(path), ","
+            case ".xlsx" | ".xlsm":
+                return _read_workbook(path), ","
+            case ".xls" | ".ods":
+                raise UserError(f"{path}: save this workbook as .xlsx or CSV.")
+            case _:
+                return _read_text(path)
+    except DAMAGE as error:
+        raise UserError(f"{path}: cannot be read as a {path.suffix} file ({error}).") from None
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    with pq.ParquetFile(path) as file:
+        refuse_past(MAX_ROWS, file.metadata.num_rows, f"{path}: rows", TOO_BIG)
+        frame = file.read().to_pandas(date_as_object=False, strings_to_categorical=True)
+    return numbered(frame)
+
+
+def numbered(frame: pd.DataFrame) -> pd.DataFrame:
+    """Rows counted from 1, with a named index kept as columns."""
+    named = any(frame.index.names) and not set(frame.index.names) & set(frame.columns)
+    return frame.reset_index(drop=not named).set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
+def _read_workbook(path: Path) -> pd.DataFrame:
+    with zipfile.ZipFile(path) as parts:
+        refuse_past(MAX_FILE_BYTES, sum(part.file_size for part in parts.filelist), f"{path}: bytes unpacked", TOO_BIG)
+    # openpyxl warns of styles and extensions that it drops, none of which is a cell.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
+    tables = {name: sheet for name, sheet in sheets.items() if sheet.shape[1] > 1 and len(sheet) > 1}
+    if len(tables) != 1:
+        raise UserError(f"{path}: expected one sheet with a table, found {list(tables)}. Save it on its own.")
+    (sheet,) = tables.values()
+    return table_in(numbered(sheet.replace(" 00:00:00$", "", regex=True)), path)
+
+
+def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    refuse_past(MAX_FILE_BYTES, len(content), f"{path}: bytes unpacked", TOO_BIG)
+    refuse_past(MAX_ROWS, content.count(b"\n"), f"{path}: rows", TOO_BIG)
+    encoding = chardet.detect(content, max_bytes=MAX_FILE_BYTES, include_encodings=ENCODINGS)["encoding"]
+    if encoding is None:
+        raise UserError(f"{path}: not a text file. Save it as UTF-8 CSV.")
+    if encoding.startswith("Windows"):
+        log.warning("%s: read as %s. If names look wrong, save it as UTF-8.", path, encoding)
+    text = io.TextIOWrapper(io.BytesIO(content), encoding=encoding)
+    top = list(islice(text, ROWS_SEARCHED_FOR_HEADER))
+    separator = max(SEPARATORS, key=lambda candidate: _regularity(top, candidate))
+    width = max(_widths(top, separator), default=1)
+    text.seek(0)
+    try:
+        cells = pd.read_csv(
+            text,
+            sep=separator,
+            names=range(width),
+            dtype=str,
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        cause = str(error).split("C error: ")[-1].strip()
+        raise UserError(f"{path}: {cause}. Put quotes round cells that hold a '{separator}'.") from None
+    return table_in(numbered(cells), path), separator
+
+
+def _widths(lines: list[str], separator: str) -> list[int]:
+    return [len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if row]
+
+
+def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
+    """How many lines the separator cuts into the same number of cells, and that number."""
+    widths = Counter(width for width in _widths(lines, separator) if width > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+
+def table_in(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """The rows of data under the header's names. They keep their row numbers."""
+    cells = cells.fillna("").apply(lambda column: column.astype(str).str.strip())
+    filled = cells.ne("")
+    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
+    if len(cells) < 2 or cells.shape[1] < 2:
+        raise UserError(f"{path}: no table found. It needs a header and a row, with two or more columns.")
+    header_row = _header_row(cells)
+    header, body = cells.loc[header_row], _without_footer(cells.loc[header_row + 1 :], path)
+    # Only an index column, which comes first, may lack a name.
+    unnamed = body.loc[:, header.eq("")].drop(columns=cells.columns[0], errors="ignore").ne("").any(axis=1)
+    if unnamed.any():
+        raise UserError(
+            f"{path}, row {unnamed.idxmax()}: more cells than the header in row {header_row} names. "
+            "Name every column, and quote cells that hold a comma."
+        )
+    return body[body.ne(header).any(axis=1)].set_axis(header.to_list(), axis=1)
+
+
+def _header_row(cells: pd.DataFrame) -> int:
+    """The first row to fill the usual columns, unless it is a title with commas in it."""
+    top = cells.iloc[:ROWS_SEARCHED_FOR_HEADER]
+    filled = top.iloc[:, 1:].ne("")
+    filled = filled[filled.any(axis=1)]
+    full = filled.index[filled.loc[:, filled.mean() >= 0.5].all(axis=1)]
+    if full.empty:
+        return int(filled.index[0])
+    # A title is set apart by a blank row, from names that stand directly above figures.
+    has_figure = top.apply(lambda column: column.str.fullmatch(FIGURE)).any(axis=1)
+    for row in full[1:4]:
+        names_the_rest = filled.loc[row].equals(filled.loc[row:].any()) and not filled.loc[row].equals(filled.iloc[0])
+        if names_the_rest and row - 1 not in top.index and not has_figure[row] and has_figure.get(row + 1, False):
+            return int(row)
+    return int(full[0])
+
+
+def _without_footer(body: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Footnotes go, and so does a last row of totals. A `Total` on every date is a region like any other."""
+    while len(body) > 1:
+        last = body.iloc[-1]
+        column = last.ne("").idxmax()
+        label = last[column]
+        is_note = re.match(FOOTNOTE, label) and (last.eq("").any() or body.index[-1] - 1 not in body.index)
+        if not (is_note or re.fullmatch(TOTAL, label)) or body[column].eq(label).sum() > 1:
+            break
+        log.info("%s: left out row %d, '%s', which is not data.", path, last.name, label[:40])
+        body = body[:-1]
+    return body

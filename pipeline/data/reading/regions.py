@@ -1,0 +1,84 @@
+"""Matches region ids across spellings and across tables."""
+
+import re
+from collections.abc import Iterable
+from itertools import combinations
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.data.reading.columns import ONLY_REGION, is_measurement, place_columns, region_ids
+from pipeline.data.reading.table import Table
+from pipeline.messages import UserError, counted, log, some
+
+
+def comparable(ids: Iterable[str]) -> pd.Index:
+    """Ids without what spreadsheets and word processors do to them.
+
+    >>> comparable(["01001", "1001.0", "Cox’s\\u00a0 Bazar "]).tolist()
+    ['1001', '1001', "cox's bazar"]
+    """
+    text = pd.Series(pc.utf8_normalize(pa.array(pd.Index(ids, dtype=str)), "NFKD"), dtype=str).str.strip().str.lower()
+    for typographic, plain in ((r"\s\s+", " "), ("[‘’`]", "'"), ("[‐–—]", "-")):
+        text = text.str.replace(typographic, plain, regex=True)
+    is_padded = text.str.fullmatch(r"0\d+|\d+\.0+")
+    text[is_padded] = text[is_padded].str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
+    return pd.Index(text)
+
+
+def respelt(ids: pd.Series, known: pd.Index) -> pd.Series:
+    """Ids in the spelling that `known` has, where only their spelling differs."""
+    exact, names = set(known.tolist()), list(ids.unique())
+    spelling = dict(zip(comparable(known).tolist(), known.tolist(), strict=True))
+    pairs = zip(names, comparable(names).tolist(), strict=True)
+    return ids.map({name: name if name in exact else spelling.get(plain, name) for name, plain in pairs})
+
+
+def unified(ids: pd.Categorical, dates: pd.DatetimeIndex, source: str) -> pd.Categorical:
+    """Spellings of one id that never share a date are one region, under the commonest of them."""
+    spellings, plain = ids.categories, comparable(ids.categories)
+    for name in plain[plain.duplicated()].unique():
+        rows = pd.DataFrame({"id": ids, "date": dates})[ids.isin(spellings[plain == name])]
+        if rows["id"].nunique() > 1 and rows.drop_duplicates()["date"].is_unique:
+            usual, *others = rows["id"].astype(str).sort_values().value_counts().index
+            log.info("%s: read %s as '%s'.", source, some(map(repr, others)), usual)
+            ids = ids.remove_categories(others).fillna(usual)
+    return ids
+
+
+def match_regions(
+    table: Table, regions: pd.Index, static: pd.DataFrame, time: str | None
+) -> tuple[list[str], pd.Series]:
+    """The key columns that match most regions, and each matched region's key in them.
+
+    A table with a `time` column and no place applies to every region.
+    """
+    labels = [c for c in table.columns if c != time and not is_measurement(table, c) and not table.holds_dates(c)]
+    places = list(place_columns(table, table.columns))
+    candidates = [[column] for column in dict.fromkeys([*places, *labels])]
+    candidates += [list(pair) for size in range(2, len(places[:5]) + 1) for pair in combinations(places[:5], size)]
+    ids = pd.Series(regions, index=regions)
+    other_names = [static[c].reindex(regions).dropna() for c in static.select_dtypes(exclude="number")]
+    best: tuple[tuple[int, bool, int], list[str], pd.Series] = ((0, False, 0), [], ids[:0])
+    for columns in candidates:
+        keys = region_ids(table, columns)
+        # A county's FIPS code starts with its state's.
+        states = [ids[ids.str.fullmatch(r"\d{5}")].str[:2]] if re.search("(?i)state", columns[0]) else []
+        for names in (ids, *states, *other_names):
+            matched = respelt(names, keys.categories)
+            matched = matched[matched.isin(keys.categories) & matched.ne("")]
+            if len(matched) < max(best[0][0], 1):
+                continue
+            rank = (len(matched), bool(keys[keys.isin(matched)].value_counts().max() <= 1), matched.nunique())
+            if rank > best[0]:
+                best = (rank, columns, matched)
+    _, columns, matched = best
+    if matched.empty and time and not places and (not labels or table.cells[time].is_unique):
+        return [], pd.Series(ONLY_REGION, index=regions)
+    if matched.empty:
+        theirs = some(region_ids(table, candidates[0]).categories, 3) if candidates else "no ids"
+        raise UserError(f"{table.name}: no row matches a region. It has {theirs}; the data has {some(regions, 3)}.")
+    if len(missing := regions.difference(matched.index)):
+        log.warning("%s: no rows for %s: %s.", table.name, counted(len(missing), "region"), some(missing))
+    return columns, matched

@@ -1,0 +1,107 @@
+"""Files tables' values by release, date and region, refusing two different values for one cell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from features.windows import Array
+from pipeline import limits
+from pipeline.data.archive import ALWAYS, DAY
+from pipeline.data.reading.columns import Roles
+from pipeline.data.reading.table import Table
+from pipeline.messages import UserError, counted, log
+
+
+@dataclass(frozen=True)
+class Column:
+    """One target's values from one table, beside their keys."""
+
+    source: str
+    target: str
+    keys: pd.DataFrame
+    """`as_of, date, region`, indexed by row number."""
+    values: Array
+
+
+def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Column]:
+    keys = pd.DataFrame({"date": table.dates(roles.date), "region": regions}, index=table.cells.index)
+    keys["as_of"] = table.dates(roles.release) if roles.release else ALWAYS.as_unit("us")
+    if roles.target is None:
+        return [Column(table.name, name, keys, table.numbers(name)) for name in roles.values]
+    targets, values = table.text(roles.target), table.numbers(roles.values[0])
+    if (targets == "").any():
+        table.fail(targets == "", roles.target, "is blank. Give every row its target.")
+    return [Column(table.name, name, keys[targets == name], values[targets == name]) for name in targets.unique()]
+
+
+def dates_in(columns: list[Column]) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(np.unique(np.concatenate([column.keys["date"].unique() for column in columns])))
+
+
+def date_fault(columns: list[Column], date: pd.Timestamp, problem: str) -> UserError:
+    column = next(column for column in columns if (column.keys["date"] == date).any())
+    return UserError(f"{column.source}, row {column.keys['date'].eq(date).idxmax()}: {date.date()} {problem}")
+
+
+def first_releases(columns: list[Column]) -> pd.DataFrame:
+    """The rows of an `Archive`: blanks, repeats and values that a release left unchanged are dropped."""
+    regions = pd.Index(sorted({r for c in columns for r in c.keys["region"].cat.categories}), dtype=str)
+    dates, source = dates_in(columns), columns[0].source
+    if dates[-1] - dates[0] > limits.MAX_SPAN_DAYS * DAY:
+        middle = dates[len(dates) // 2]
+        stray = dates[0] if middle - dates[0] > dates[-1] - middle else dates[-1]
+        raise date_fault(columns, stray, f"takes the dates past the limit of {limits.MAX_SPAN_DAYS:,} days. Check it.")
+    limits.refuse_past(limits.MAX_REGIONS, len(regions), f"{source}: regions", "Check --region-column.")
+    span = (dates[-1] - dates[0]) // (DAY * int(min(np.diff(dates) // DAY, default=1))) + 1
+    limits.refuse_past(limits.MAX_GRID_CELLS, len(regions) * span, f"{source}: regions x dates", "Use fewer.")
+    targets = sorted({column.target for column in columns})
+    parts = [_changes([c for c in columns if c.target == name], regions, dates) for name in targets]
+    rows = pd.concat([part.assign(target=code) for code, part in enumerate(parts)], ignore_index=True)
+    if rows.empty:
+        raise UserError(f"{source}: every value is blank.")
+    rows = rows.sort_values("as_of", kind="stable", ignore_index=True)
+    across, along = np.divmod(rows.pop("cell").to_numpy(), len(dates))
+    return rows.assign(
+        date=dates[along],
+        region=pd.Categorical.from_codes(across, regions).remove_unused_categories(),
+        target=pd.Categorical.from_codes(rows["target"], targets).remove_unused_categories(),
+    )
+
+
+def _changes(columns: list[Column], regions: pd.Index, dates: pd.DatetimeIndex) -> pd.DataFrame:
+    def cells_of(keys: pd.DataFrame) -> np.ndarray:
+        across = regions.get_indexer(keys["region"].cat.categories)[keys["region"].cat.codes]
+        return across * len(dates) + dates.get_indexer(keys["date"])
+
+    cells = np.concatenate([cells_of(column.keys) for column in columns])
+    values = np.concatenate([column.values for column in columns])
+    releases = pd.Series(np.concatenate([column.keys["as_of"] for column in columns]))
+    newest = np.full(len(regions) * len(dates), np.nan)
+    changes, repeats = [], 0
+    for _, rows in sorted(releases.groupby(releases).indices.items()):
+        rows = rows[np.isfinite(values[rows])]
+        rows = rows[np.argsort(cells[rows], kind="stable")]
+        repeated = np.diff(cells[rows], prepend=-1) == 0
+        clashes = np.flatnonzero(repeated & (np.diff(values[rows], prepend=np.nan) != 0))
+        if len(clashes):
+            raise _clash(columns, rows[clashes[0] - 1], rows[clashes[0]])
+        repeats += int(repeated.sum())
+        rows = rows[~repeated & (values[rows] != newest[cells[rows]])]
+        newest[cells[rows]] = values[rows]
+        changes.append(rows)
+    if repeats:
+        log.warning("%s: dropped %s of '%s'.", columns[0].source, counted(repeats, "exact repeat"), columns[0].target)
+    kept = np.concatenate(changes)
+    return pd.DataFrame({"as_of": releases.to_numpy()[kept], "cell": cells[kept], "value": values[kept]})
+
+
+def _clash(columns: list[Column], *positions: int) -> UserError:
+    rows = pd.concat([column.keys.assign(source=column.source, value=column.values) for column in columns])
+    first, second = (rows.iloc[position] for position in positions)
+    other_file = "" if first.source == second.source else f"{second.source}, "
+    return UserError(
+        f"{first.source}, row {first.name} and {other_file}row {second.name} give '{columns[0].target}' in "
+        f"{first.region} on {first.date.date()} as {first.value:.12g} and {second.value:.12g}. "
+        "Keep one, or list every column that tells regions apart with --region-column."
+    )

@@ -1,0 +1,160 @@
+"""A user's table, whose columns are read as text, numbers or dates with errors that name the cell."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
+
+from features.windows import Array
+from pipeline.data.reading.files import numbered, read_cells
+from pipeline.data.reading.parsing import date_order_of, decimal_mark_of, is_missing, read_dates, read_numbers
+from pipeline.messages import UserError, some, suggestion
+from pipeline.settings import Settings
+
+Source: TypeAlias = str | Path | pd.DataFrame
+SUPPRESSED = r"(?i)[<>≤]=? ?\d+|suppressed"
+
+
+def words_of(name: str) -> list[str]:
+    """
+    >>> words_of("ConfirmedCases_7d")
+    ['confirmed', 'cases', 'd']
+    """
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def simplified(name: object) -> str:
+    """A header without its case, spaces and punctuation: `Province/State` is `provincestate`."""
+    return re.sub(r"[\W_]+", "", str(name).lower())
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    cells: pd.DataFrame
+    separator: str = ","
+    date_order: str | None = None
+    decimal: str | None = None
+    _factorized: dict[str, tuple[NDArray[np.intp], pd.Series]] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def read(cls, source: Source, settings: Settings | None = None) -> "Table":
+        settings = settings or Settings()
+        if isinstance(source, pd.DataFrame):
+            name, cells, separator = "the data frame", numbered(source), ","
+        else:
+            name, (cells, separator) = str(source), read_cells(Path(source))
+        cells = cells.rename(columns=lambda column: str(column).strip())
+        cells = cells.loc[:, ~cells.columns.str.fullmatch(r"|Unnamed: \d+|__index_level_0__")]
+        repeated = [column for column, count in Counter(cells.columns).items() if count > 1]
+        if repeated:
+            raise UserError(f"{name}: more than one column is named {some(repeated)}. Rename or drop one.")
+        if cells.empty:
+            raise UserError(f"{name}: the table has no rows.")
+        return cls(name, cells, separator, settings.date_order, settings.decimal)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.cells.columns)
+
+    def find(self, *names: str) -> str | None:
+        """The first of `names` that is a column, whatever its case and punctuation."""
+        by_name = {simplified(column): column for column in reversed(self.columns)}
+        return next((by_name[simplified(name)] for name in names if simplified(name) in by_name), None)
+
+    def require(self, *names: str) -> str:
+        column = self.find(*names)
+        if column is None:
+            raise UserError(f"{self.name}: no column '{names[0]}'. {suggestion(names[0], self.columns)}")
+        return column
+
+    def where(self, keep: NDArray[np.bool_]) -> "Table":
+        return replace(self, cells=self.cells[keep])
+
+    def with_column(self, name: str, values: Any, instead_of: Sequence[str] = ()) -> "Table":
+        return replace(self, cells=self.cells.drop(columns=list(instead_of)).assign(**{name: values}))
+
+    def fail(self, rows: NDArray[np.bool_], column: str, problem: str) -> NoReturn:
+        first = self.cells[column][rows]
+        raise UserError(f"{self.name}, row {first.index[0]}, column '{column}': '{first.iloc[0]}' {problem}")
+
+    def _distinct(self, column: str) -> tuple[NDArray[np.intp], pd.Series]:
+        """Parsing each distinct value once keeps ten million rows quick."""
+        if column not in self._factorized:
+            codes, values = pd.factorize(self.cells[column], use_na_sentinel=False)
+            text = pd.Series(values if values.dtype == "str" else [_as_text(value) for value in values], dtype=str)
+            self._factorized[column] = codes, text.fillna("").str.strip()
+        return self._factorized[column]
+
+    def text(self, column: str) -> pd.Categorical:
+        codes, values = self._distinct(column)
+        return pd.Categorical(values).take(codes)
+
+    def holds_numbers(self, column: str) -> bool:
+        """True of a column of numbers with a few typos or suppressed counts too, so that they are reported."""
+        if is_numeric_dtype(self.cells[column]):
+            return not is_bool_dtype(self.cells[column])
+        codes, values = self._distinct(column)
+        numeric = np.isfinite(read_numbers(values, ".")) | np.isfinite(read_numbers(values, ","))
+        numeric |= values.str.fullmatch(SUPPRESSED).to_numpy()
+        return bool(numeric[codes].sum() * 2 > (~is_missing(values)).to_numpy()[codes].sum())
+
+    def holds_dates(self, column: str) -> bool:
+        if is_datetime64_any_dtype(self.cells[column]):
+            return True
+        return not self.holds_numbers(column) and looks_like_date(self._distinct(column)[1][:200]).mean() > 0.5
+
+    def numbers(self, column: str) -> Array:
+        if is_numeric_dtype(self.cells[column]):
+            numbers = self.cells[column].to_numpy(float, na_value=np.nan)
+        else:
+            codes, values = self._distinct(column)
+            if (mark := decimal_mark_of(values, self.separator, self.decimal)) is None:
+                marked = values.str.contains("[.,]").to_numpy()
+                self.fail(marked[codes], column, "could hold a decimal or a thousands mark. Set --decimal to . or ,")
+            parsed = read_numbers(values, mark)
+            unread = np.isnan(parsed) & ~is_missing(values).to_numpy()
+            if unread.any():
+                self.fail(unread[codes], column, "is not a number. Correct it, or leave it blank.")
+            numbers = parsed[codes]
+        if np.isinf(numbers).any():
+            self.fail(np.isinf(numbers), column, "is not a finite number. Correct it, or leave it blank.")
+        return numbers
+
+    def dates(self, column: str, blank_ok: bool = False) -> pd.DatetimeIndex:
+        if is_datetime64_any_dtype(self.cells[column]):
+            codes, stamps = pd.factorize(self.cells[column], use_na_sentinel=False)
+            parsed = pd.DatetimeIndex(stamps).tz_localize(None).normalize().as_unit("us")
+            blank = parsed.isna()
+        else:
+            codes, values = self._distinct(column)
+            if (order := date_order_of(values, self.date_order)) is None:
+                differ = (read_dates(values, "dmy") != read_dates(values, "mdy")) & looks_like_date(values)
+                self.fail(differ[codes], column, "could be day first or month first. Set --date-order to dmy or mdy.")
+            parsed = read_dates(values, order)
+            blank = is_missing(values).to_numpy()
+        unread = parsed.isna() & ~(blank & blank_ok)
+        if unread.any():
+            self.fail(unread[codes], column, "is not a date. Write dates as 2020-04-27.")
+        return parsed.take(codes)
+
+
+def looks_like_date(text: pd.Series) -> NDArray[np.bool_]:
+    if not text.str.contains(r"\d").any():
+        return np.zeros(len(text), dtype=bool)
+    return np.asarray(read_dates(text, "dmy").notna() | read_dates(text, "mdy").notna())
+
+
+def _as_text(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, pd.Timestamp):
+        return value.date().isoformat()
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()

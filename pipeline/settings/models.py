@@ -1,0 +1,93 @@
+"""The tables that set up the models: `[booster]` and `[rt]`."""
+
+import re
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from pipeline.settings.section import Section
+
+FeatureGroup = Literal[
+    "lags", "total_ratios", "growth", "milestones", "calendar", "pooled", "leading", "static", "covariates"
+]
+
+Role = Literal[
+    "distancing",
+    "temperature",
+    "low_temperature",
+    "humidity",
+    "dew_point",
+    "wet_bulb",
+    "positivity",
+    "positives",
+    "tests",
+    "normals",
+    "population",
+    "density",
+    "climate",
+    "metro",
+]
+Term = Literal["incidence", "distancing", "weather", "density", "positivity", "other"]
+Grouping = Literal["region", "climate", "metro", "week"]
+
+
+class BoosterSettings(Section):
+    """For `lightgbm`, `catboost` and `adaboost`."""
+
+    target: Literal["total_ratio", "increase_ratio", "mean_ratio", "fourth_root"] = "mean_ratio"
+    strategy: Literal["direct", "recursive"] = "direct"
+    features: tuple[FeatureGroup, ...] = (
+        "lags",
+        "growth",
+        "milestones",
+        "calendar",
+        "pooled",
+        "leading",
+        "static",
+        "covariates",
+    )
+    lags: int = Field(default=4, ge=1, le=60)
+    milestones: tuple[int, ...] = (1, 10, 100, 1000)
+    covariate_lag_days: int = Field(default=14, ge=0)
+    trees: int = Field(default=100, ge=1)
+    learning_rate: float = Field(default=0.1, gt=0)
+    depth: int = Field(default=6, ge=1, le=16)
+    min_leaf_rows: int = Field(default=40, ge=1)
+    max_rows: int = Field(default=20_000, ge=1000)
+
+
+class RtSettings(Section):
+    """For `rt-mixed`."""
+
+    generation_mean_days: float = Field(default=7.5, ge=1, le=30)
+    generation_sd_days: float = Field(default=3.4, gt=0, le=30)
+    window_days: int = Field(default=3, ge=1, le=28)
+    terms: tuple[Term, ...] = ("incidence", "distancing", "weather", "density", "positivity", "other")
+    """Each is used if there are covariates for it."""
+    weather: Literal["wet_bulb", "separate"] = "wet_bulb"
+    random_effects: tuple[Grouping, ...] = ("region", "climate", "week")
+    columns: dict[Role, str] = {}
+    """The covariate that plays a role, where its name doesn't say."""
+    scenario: dict[str, str] = {}
+    """By covariate, its change from the origin on: a share such as "-20%", or an amount such as "+3"."""
+
+    @property
+    def scenario_notice(self) -> str:
+        changes = ", ".join(f"{name} {change}" for name, change in self.scenario.items())
+        return f"rt-mixed projects a scenario, not what is expected: {changes} from the origin on."
+
+    @field_validator("scenario")
+    @classmethod
+    def _signed_changes(cls, scenario: dict[str, str]) -> dict[str, str]:
+        if not all(re.fullmatch(r"[+-]\d{1,9}(\.\d+)?%?", change) for change in scenario.values()):
+            raise ValueError('write a change with its sign, as "-20%" or "+3"')
+        return scenario
+
+
+class ModelSettings(Section):
+    """All that a model may read, and so all that its cached forecasts depend on besides the data."""
+
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    future_covariates: Literal["held", "normals", "observed"] = "normals"
+    booster: BoosterSettings = BoosterSettings()
+    rt: RtSettings = RtSettings()

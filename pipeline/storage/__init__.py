@@ -1,0 +1,1 @@
+"""What is kept on disk: safe writes, the cache and run folders."""
