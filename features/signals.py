@@ -36,11 +36,13 @@ class Signals:
     """Each row's region id."""
     trainable: NDArray[np.bool_] | None = None
     """The cells that may serve as training labels. None allows all."""
+    given_static: tuple[str, ...] = ()
+    """The static columns that came from the user's covariate files."""
 
     @property
     def week(self) -> int:
-        """Steps in a week."""
-        return 7 // self.step
+        """Steps in a week, and one where a step is longer than that."""
+        return max(7 // self.step, 1)
 
     @property
     def offset(self) -> float:
