@@ -6,8 +6,7 @@ import pandas as pd
 from pipeline.data.kinds import unit_of
 from pipeline.evaluation.ranking import summarise
 from pipeline.evaluation.scores import CELL, coverage
-from pipeline.report.fans import central_widths
-from pipeline.report.view import RunView, Scoreboard
+from pipeline.report.view import RunView, Scoreboard, central_widths
 
 
 def quantiles_and_truth(view: RunView, board: Scoreboard, model: str) -> tuple[pd.DataFrame, pd.Series]:

@@ -11,7 +11,7 @@ from features.windows import Array
 from pipeline.data.archive import DAY
 from pipeline.data.kinds import unit_of
 from pipeline.report.style import BLUE, DASH_DOT, DASHED, DOTTED, MUTED, ORANGE, OTHER_MODELS, PURPLE, SOLID, Dashes
-from pipeline.report.view import RunView
+from pipeline.report.view import RunView, shown_widths
 
 SHORTEST_HISTORY_DAYS = {1: 4 * 7, 7: 20 * 7}
 
@@ -122,12 +122,9 @@ class Fans:
 
     @cached_property
     def bands(self) -> list[Band]:
-        """The 95% and 50% intervals, or the nearest that were forecast. The wider comes first."""
-        widths = central_widths(self._forecasts["quantile"].unique())
-        nearest = {min(widths, key=lambda width: abs(width - wanted)) for wanted in (0.95, 0.5) if widths}
         return [
             Band(width, *(self._level(self._forecasts, 0.5 + side * width / 2) for side in (-1, 1)))
-            for width in sorted(nearest, reverse=True)
+            for width in shown_widths(self._forecasts["quantile"].unique())
         ]
 
     @cached_property
@@ -158,12 +155,3 @@ class Fans:
             fits
         ]
         return values
-
-
-def central_widths(levels: Array) -> list[float]:
-    """The central intervals whose two ends are both among the levels.
-
-    >>> central_widths(np.array([0.05, 0.25, 0.5, 0.95]))
-    [0.9]
-    """
-    return sorted(round(1 - 2 * float(low), 6) for low in levels if low < 0.5 and np.isclose(levels, 1 - low).any())

@@ -5,8 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
+from features.windows import Array
 from pipeline.contests.leaderboard import OURS
 from pipeline.data.dataset import target_named
 from pipeline.evaluation.ranking import ranked_on
@@ -15,6 +17,9 @@ from pipeline.messages import UserError, suggestion
 from pipeline.storage.runs import Run, open_run
 
 RunOrFolder: TypeAlias = Run | str | Path
+PERIODS = {1: ("day", "daily"), 7: ("week", "weekly"), 30: ("month", "monthly")}
+"""By a run's `step`."""
+SHOWN_INTERVALS = (0.95, 0.5)
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,8 @@ class Scoreboard:
 
 @dataclass(frozen=True)
 class RunView:
+    """Where the data has groups, each group of a region is a series of its own, with its id in `region`."""
+
     run: Run
 
     @classmethod
@@ -78,6 +85,36 @@ class RunView:
         if isinstance(source, RunView):
             return source
         return cls(source if isinstance(source, Run) else open_run(source))
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: _by_series(table) for name, table in self.run.tables.items()}
+
+    @cached_property
+    def series(self) -> pd.DataFrame:
+        """By id: the `region`, its `name` and its `aliases`, and the `group`, which may be blank."""
+        keys = self.run.tables["forecasts"].filter(["region", "group"]).drop_duplicates().astype(str)
+        regions = self.run.tables["regions"].drop_duplicates("region").filter(["region", "name", "aliases"])
+        names = regions["name"].astype(str)
+        regions["name"] = names.mask(names.duplicated(keep=False), names + " (" + regions["region"] + ")")
+        series = keys.merge(regions, how="left").set_axis(pd.Index(_by_series(keys)["region"].array))
+        series = series.reindex(columns=["region", "name", "aliases", "group"]).astype(str)
+        return series.fillna({"name": series["region"], "aliases": "", "group": ""})
+
+    @property
+    def period(self) -> str:
+        return PERIODS[self.run.record["step"]][0]
+
+    def quantity(self, target: str) -> str:
+        """What a value of the target is, such as `cases, weekly`."""
+        record = self.run.record
+        return f"{target}, {'running total' if record['cumulative'][target] else PERIODS[record['step']][1]}"
+
+    def is_count(self, target: str) -> bool:
+        """Most values are whole. Not all need be, as a suppressed count is read as an estimate."""
+        seen = self.tables["observations"]
+        values = seen.loc[(seen["target"] == target) & (seen["value"] > 0), "value"].drop_duplicates()
+        return bool((values % 1 == 0).sum() >= 0.6 * len(values))
 
     @property
     def baseline(self) -> str:
@@ -90,20 +127,20 @@ class RunView:
         return sorted(self.run.record["cumulative"], key=lambda target: target not in scored)
 
     def _scored(self, column: str) -> set[str]:
-        return set(self.run.tables["scores"][column].unique()) if self.boards else set()
+        return set(self.tables["scores"][column].unique()) if self.boards else set()
 
     def target_named(self, name: str | None) -> str:
         return self.targets[0] if name is None else target_named(name, self.targets)
 
     @cached_property
     def names(self) -> pd.Series:
-        """By region id. Regions that share a name are told apart by their ids."""
-        names = self.run.tables["regions"].set_index("region")["name"].astype(str)
-        return names.mask(names.duplicated(keep=False), names + " (" + names.index + ")")
+        """By series id. Regions that share a name are told apart by their ids."""
+        name, group = self.series["name"], self.series["group"]
+        return name.where(group == "", name + ", " + group)
 
     def regions_of(self, target: str) -> pd.Index:
         """Those that have a forecast of the target, the scored ones first, and then by size."""
-        forecasts, seen = self.run.tables["forecasts"], self.run.tables["observations"]
+        forecasts, seen = self.tables["forecasts"], self.tables["observations"]
         sizes = seen[seen["target"] == target].groupby("region")["value"].max()
         regions = forecasts.loc[forecasts["target"] == target, "region"].unique()
         by_size = sizes.reindex(regions).sort_values(ascending=False, kind="stable").index
@@ -118,9 +155,9 @@ class RunView:
     @cached_property
     def boards(self) -> list[Scoreboard]:
         """Empty for a run that was not scored."""
-        if "standings" not in self.run.tables:
+        if "standings" not in self.tables:
             return []
-        standings, scores, record = self.run.tables["standings"], self.run.tables["scores"], self.run.record
+        standings, scores, record = self.tables["standings"], self.tables["scores"], self.run.record
         if "ours" not in standings:
             standings = standings.assign(ours=standings["model"].isin(record["models"]))
         if "target" not in standings:
@@ -142,9 +179,32 @@ class RunView:
 
     def forecasts(self, model: str, table: str = "forecasts") -> pd.DataFrame:
         """One of our models' rows, from `forecasts` or `unedited`."""
-        rows = self.run.tables[table]
+        rows = self.tables[table]
         return rows[rows["model"] == model.removesuffix(OURS)]
 
     def rivals(self, model: str) -> pd.DataFrame:
-        rows = self.run.tables.get("rivals", self.run.tables["forecasts"][:0])
+        rows = self.tables.get("rivals", self.tables["forecasts"][:0])
         return rows[rows["model"] == model]
+
+
+def _by_series(table: pd.DataFrame) -> pd.DataFrame:
+    if "group" not in table or "region" not in table:
+        return table
+    region, group = table["region"].astype(str), table["group"].astype(str).fillna("")
+    return table.drop(columns="group").assign(region=region.where(group == "", region + " | " + group))
+
+
+def central_widths(levels: Array) -> list[float]:
+    """The central intervals whose two ends are both among the levels.
+
+    >>> central_widths(np.array([0.05, 0.25, 0.5, 0.95]))
+    [0.9]
+    """
+    return sorted(round(1 - 2 * float(low), 6) for low in levels if low < 0.5 and np.isclose(levels, 1 - low).any())
+
+
+def shown_widths(levels: Array) -> list[float]:
+    """The 95% and 50% intervals, or the nearest that were forecast. The wider comes first."""
+    widths = central_widths(levels)
+    nearest = {min(widths, key=lambda width: abs(width - wanted)) for wanted in SHOWN_INTERVALS if widths}
+    return sorted(nearest, reverse=True)

@@ -6,6 +6,7 @@ import pytest
 
 import pipeline
 from pipeline.models import Model, Prediction
+from pipeline.storage.runs import Run
 
 SATURDAYS = pd.date_range("2024-10-05", periods=14, freq="7D")
 NAMES = {
@@ -85,3 +86,37 @@ def replayed(contest, climb, tmp_path_factory):
 @pytest.fixture
 def names():
     return NAMES
+
+
+@pytest.fixture
+def grouped(replayed):
+    """A forecast of two states by age, with every table that a run can lack. All series rise by 10 a week.
+
+    Texas's older group ends at 200 once its late reports are in, and has a threshold, members and a review.
+    """
+    origin, old_texans = SATURDAYS[-1] + pd.Timedelta(days=1), {"region": "048", "group": "65+", "target": "cases"}
+    series = pd.DataFrame({"region": ["048", "048", "US", "US"], "group": ["0-64", "65+"] * 2, "target": "cases"})
+    weeks = pd.DataFrame({"date": pd.date_range(SATURDAYS[0], periods=16, freq="7D"), "rise": range(-130, 30, 10)})
+    cells = series.assign(value=[500, 200, 5000, 2000]).merge(weeks, how="cross")
+    cells["value"] += cells.pop("rise")
+    levels = pd.DataFrame({"quantile": [0.025, 0.25, 0.5, 0.75, 0.975], "model": "ensemble", "origin": origin})
+    spread = cells.merge(levels, how="cross")
+    spread["value"] += 100 * (spread["quantile"] - 0.5) + 0.1
+    forecasts = spread[spread["date"] > origin]
+    medians = forecasts.merge(pd.DataFrame([old_texans | {"quantile": 0.5}]))
+    seen = cells[cells["date"] < origin]
+    tables = {
+        "forecasts": forecasts,
+        "observations": seen.assign(value=seen["value"].mask(seen["date"] == SATURDAYS[-1], seen["value"] // 2)),
+        "nowcast": spread[spread["date"] == SATURDAYS[-1]],
+        "members": pd.concat([medians.assign(member="trend", value=300), medians.assign(member="analogue", value=140)]),
+        "exceedance": medians.drop(columns=["quantile", "value"]).assign(
+            limit=230.0, chance=[0.3, 0.4], chance_by=[0.3, 0.45]
+        ),
+        "review": pd.DataFrame([old_texans | {"reason": "members disagree", "size": 3.0}]),
+        "regions": series[["region", "group"]].assign(
+            name=["Texas", "Texas", "US", "US"], aliases=["TX", "TX", "", ""]
+        ),
+    }
+    record = {"command": "forecast", "contest": None, "models": ["ensemble"], "cumulative": {"cases": False}}
+    return Run(pipeline.open_run(replayed).record | record, tables)
