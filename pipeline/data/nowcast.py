@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from features import Signals
 from features.windows import Array
@@ -20,7 +21,7 @@ MEMORY = 0.9
 def revised_signals(panel: Panel, target: str, horizon: int = 0) -> Signals:
     """The target's signals, with each region's usual revision at each age shrunk to that of all regions."""
     signals = panel.signals(target, horizon)
-    if panel.step != 7 or not (links := _recent_links(panel, target)):
+    if not (links := _links(panel, target)):
         return signals
     changes, weights = np.array(links).swapaxes(0, 1)
     weights = weights * MEMORY ** np.arange(len(links))[:, None, None]
@@ -30,6 +31,22 @@ def revised_signals(panel: Panel, target: str, horizon: int = 0) -> Signals:
     new = signals.new.copy()
     new[:, -AGES:] = np.maximum(np.expm1(np.log1p(new[:, -AGES:]) + still_to_come), 0)
     return replace(signals, new=new)
+
+
+def nowcast_quantiles(panel: Panel, target: str, levels: tuple[float, ...]) -> Array:
+    """Regions by the newest dates by levels: the new counts that they will have once reporting is complete."""
+    counts = revised_signals(panel, target).new[:, -AGES:]
+    changes = np.array([change for change, _ in _links(panel, target)] or [np.zeros((1, AGES))])
+    spread = np.sqrt(changes.var(axis=(0, 1)).cumsum())[-counts.shape[1] :]
+    return np.expm1(np.log1p(counts)[..., None] + spread[:, None] * ndtri(levels))
+
+
+def _links(panel: Panel, target: str) -> list[tuple[Array, Array]]:
+    # Kept on the panel, as its cached properties are.
+    kept = vars(panel).setdefault("_revisions", {})
+    if target not in kept:
+        kept[target] = _recent_links(panel, target) if panel.step == 7 else []
+    return kept[target]
 
 
 def _recent_links(panel: Panel, target: str) -> list[tuple[Array, Array]]:

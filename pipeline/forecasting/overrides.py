@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -148,11 +149,14 @@ def edited(
         if not chosen.any():
             continue
         before = values[row].copy()
-        after = by_model(str(edit.value)).values[row] if edit.action == "model" else _changed(before, edit, forecast)
+        if edit.action == "model":
+            after = by_model(str(edit.value)).at(forecast.task.levels).values[row]
+        else:
+            after = _changed(before, edit, forecast)
         values[row, chosen] = after[chosen]
         if forecast.cumulative:
             values[row] = _never_falling(values[row], before, np.flatnonzero(chosen))
-    result = replace(forecast, values=values)
+    result = replace(forecast, values=values, edit=partial(edited, overrides=edits, by_model=by_model))
     for edit in edits:
         if edit.action == "set" and edit.date is not None:
             _refuse_if_undone(edit, result)

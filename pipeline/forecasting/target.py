@@ -1,20 +1,29 @@
 """One model's forecast of one target, in the input's own terms."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
 from features.windows import Array
 from pipeline import limits
+from pipeline.data.nowcast import nowcast_quantiles
 from pipeline.data.panel import Panel
 from pipeline.messages import UserError
 from pipeline.models import Model, Prediction, Task
+from pipeline.models.intervals import interpolated_quantiles
+from pipeline.models.paths import ErrorProcess
 
 COLUMNS = ["model", "origin", "region", "target", "date", "quantile", "value"]
 DECIMALS = 3
+FINE_LEVELS = tuple(ndtr(np.linspace(-4, 4, 41)).round(6))
+"""Paths take their values from the quantiles at these levels."""
+VALUES_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,8 @@ class TargetForecast:
     prediction: Prediction
     values: Array
     """Regions by dates by levels."""
+    edit: Callable[["TargetForecast"], "TargetForecast"] | None = None
+    """The manual edits that `values` have had, so that other levels and the paths get them too."""
 
     @property
     def dates(self) -> pd.DatetimeIndex:
@@ -40,16 +51,94 @@ class TargetForecast:
         last = series.repaired.total[:, -1] * series.unit
         return last if series.cumulative else np.zeros_like(last)
 
+    @property
+    def members(self) -> dict[str, Array]:
+        """The medians of a combined model's parts, regions by dates, without manual edits."""
+        members = self.prediction.members.items()
+        return {name: self._in_input_terms(median[..., None])[..., 0] for name, median in members}
+
+    def at(self, levels: Sequence[float]) -> "TargetForecast":
+        """The same forecast at other levels, which must be in order and include 0.5."""
+        task, prediction = replace(self.task, levels=tuple(levels)), self.prediction
+        if prediction.quantiles_at:
+            quantiles = prediction.quantiles_at(task.levels)
+        else:
+            quantiles = interpolated_quantiles(np.sort(prediction.quantiles), self.task.levels, task.levels)
+        values = self._in_input_terms(quantiles)
+        unedited = TargetForecast(self.panel, task, replace(prediction, quantiles=quantiles), values)
+        return self.edit(unedited) if self.edit else unedited
+
+    def paths(self, count: int, seed: int = 0, regions: Sequence[str] | None = None) -> Array:
+        """Regions by dates by paths, in the panel's order. A region's paths are the same whichever are asked for."""
+        rows = self._rows(regions)
+        paths, done = np.empty((len(rows), len(self.dates), count)), 0
+        for _, block in self.path_blocks(count, seed, regions):
+            paths[done : done + len(block)] = block
+            done += len(block)
+        return paths
+
+    def path_blocks(
+        self, count: int, seed: int = 0, regions: Sequence[str] | None = None
+    ) -> Iterator[tuple[pd.Index, Array]]:
+        """`paths` for a few regions at a time, with their ids, so that thousands can be summed in little memory."""
+        rows, fine = self._rows(regions), self._fine
+        size = max(VALUES_AT_ONCE // (self.task.horizon * count), 1)
+        levels = tuple((np.arange(count) + 0.5) / count)
+        decimals = decimals_for(self.panel.series[self.task.target].unit)
+        for block in (rows[start : start + size] for start in range(0, len(rows), size)):
+            errors = self._error_process.simulate(block, count, seed)[:, self.panel.steps_missed :]
+            # The k-th smallest error gets the k-th of evenly spaced quantiles, so that even a few paths match them.
+            values = interpolated_quantiles(fine.values[block], fine.task.levels, levels).round(decimals)
+            paths = np.empty(values.shape)
+            np.put_along_axis(paths, errors.argsort(axis=2), values, axis=2)
+            paths = np.maximum(paths, self.floor[block, None, None])
+            yield self.panel.regions[block], np.maximum.accumulate(paths, axis=1) if self.cumulative else paths
+
     def table(
         self, model: str, regions: Sequence[str] | None = None, dates: Sequence[pd.Timestamp] | None = None
     ) -> pd.DataFrame:
         """Rows of the forecast table, for these regions and dates or for all."""
-        in_regions = np.ones(len(self.values), bool) if regions is None else self.panel.regions.isin(regions)
-        in_dates = np.ones(len(self.dates), bool) if dates is None else self.dates.isin(dates)
-        keys = {"region": self.panel.regions[in_regions], "date": self.dates[in_dates], "quantile": self.task.levels}
+        wanted = np.ones(len(self.dates), bool) if dates is None else self.dates.isin(dates)
+        return self._table(model, regions, self.dates[wanted], self.values[:, wanted])
+
+    def nowcast(self, model: str, regions: Sequence[str] | None = None) -> pd.DataFrame:
+        """Rows of the forecast table for the dates just before the origin, as they will stand once fully reported.
+
+        Dates whose data has not arrived at all have the model's forecast.
+        """
+        panel, task = self.panel, self.task
+        series = panel.series[task.target]
+        values = nowcast_quantiles(panel, task.target, task.levels)
+        recent = slice(-values.shape[1], None)
+        if self.cumulative:
+            unreported = np.nancumsum(values - series.repaired.new[:, recent, None], axis=1)
+            values = series.repaired.total[:, recent, None] + unreported
+        values = (np.maximum(values, 0) * series.unit).round(decimals_for(series.unit))
+        missed = _in_input_terms(self.prediction.quantiles, panel, task)[:, : panel.steps_missed]
+        dates = panel.dates[recent].append(panel.dates_ahead(panel.steps_missed))
+        return self._table(model, regions, dates, np.hstack([values, missed])).dropna(ignore_index=True)
+
+    def _table(self, model: str, regions: Sequence[str] | None, dates: pd.DatetimeIndex, values: Array) -> pd.DataFrame:
+        rows = self._rows(regions)
+        keys = {"region": self.panel.regions[rows], "date": dates, "quantile": self.task.levels}
         table = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
-        values = self.values[in_regions][:, in_dates].ravel()
-        return table.assign(model=model, origin=self.panel.origin, target=self.task.target, value=values)[COLUMNS]
+        known = {"model": model, "origin": self.panel.origin, "target": self.task.target}
+        return table.assign(**known, value=values[rows].ravel())[COLUMNS]
+
+    def _rows(self, regions: Sequence[str] | None) -> NDArray[np.intp]:
+        return np.arange(len(self.values)) if regions is None else np.flatnonzero(self.panel.regions.isin(regions))
+
+    def _in_input_terms(self, quantiles: Array) -> Array:
+        return _in_input_terms(quantiles, self.panel, self.task)[:, self.panel.steps_missed :]
+
+    @cached_property
+    def _fine(self) -> "TargetForecast":
+        return self.at(sorted({*FINE_LEVELS, *self.task.levels}))
+
+    @cached_property
+    def _error_process(self) -> ErrorProcess:
+        median = self.prediction.quantiles[..., self.task.levels.index(0.5)]
+        return ErrorProcess.fitted(median, self.prediction.errors, self.panel.signals(self.task.target))
 
 
 def forecast_target(

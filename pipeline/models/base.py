@@ -1,6 +1,7 @@
 """The interface that every model keeps, and point models, whose quantiles come from their own past errors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from joblib import Parallel, delayed
 from features.windows import Array
 from pipeline.data.nowcast import revised_signals
 from pipeline.data.panel import Panel
-from pipeline.models.intervals import PastForecast, quantiles_around
+from pipeline.models.intervals import Distribution, PastForecast
 from pipeline.settings import Settings
 from pipeline.settings.models import ModelSettings
 from pipeline.storage.cache import Arrays, cached, key_of
@@ -34,6 +35,13 @@ class Prediction:
     """The medians of a combined model's parts."""
     fallbacks: dict[str, str] = field(default_factory=dict)
     """Regions that got the baseline, and why."""
+    errors: Array | None = None
+    """Past forecasts by regions by horizons: each error over its expected size, or NaN.
+
+    Paths persist and move together as these did. Without them, paths do so to a typical degree.
+    """
+    quantiles_at: Callable[[tuple[float, ...]], Array] | None = None
+    """The quantiles at any other levels. Without it, they are interpolated."""
 
 
 class Model(ABC):
@@ -83,11 +91,14 @@ class PointModel(Model):
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast: ...
 
     def predict(self, panel: Panel, task: Task) -> Prediction:
-        jobs = (delayed(self._as_seen)(panel, task, weeks) for weeks in range(self.past_origins + 1))
+        # Past errors say nothing about the median.
+        origins = 0 if task.levels == (0.5,) else self.past_origins
+        jobs = (delayed(self._as_seen)(panel, task, weeks) for weeks in range(origins + 1))
         (_, now), *earlier = filter(None, Parallel(task.threads, prefer="threads")(jobs))
         past = [_aligned(then, centre, panel, task.target) for then, centre in earlier]
-        quantiles = quantiles_around(now.median, past, revised_signals(panel, task.target), task.levels)
-        return Prediction(quantiles, now.members, now.fallbacks)
+        distribution = Distribution.around(now.median, past, revised_signals(panel, task.target))
+        quantiles = distribution.quantiles(task.levels)
+        return Prediction(quantiles, now.members, now.fallbacks, distribution.errors, distribution.quantiles)
 
     def _as_seen(self, panel: Panel, task: Task, weeks: int) -> tuple[Panel, PointForecast] | None:
         then = panel.earlier(weeks)

@@ -8,7 +8,7 @@ then set a factor on that size for all regions, and a smaller one for each.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from features import Signals
 from features.windows import Array, rolling_mean, shift
@@ -35,14 +35,36 @@ class PastForecast:
     """Where, on today's grid, the data that it saw ended."""
 
 
-def quantiles_around(median: Array, past: list[PastForecast], signals: Signals, levels: tuple[float, ...]) -> Array:
-    """Regions by horizons by levels, in the terms of `Signals.outcome`."""
-    centre, size = _expected(median, signals, len(signals.dates) - 1)
-    logs = centre[..., None] + (size * _factors(past, signals))[..., None] * stdtrit(TAIL_DEGREES, levels)
-    return np.expm1(logs) / _spans(median, signals)[:, None]
+@dataclass(frozen=True)
+class Distribution:
+    centre: Array
+    size: Array
+    spans: Array
+    errors: Array
+
+    @classmethod
+    def around(cls, median: Array, past: list[PastForecast], signals: Signals) -> "Distribution":
+        centre, size = _expected(median, signals, len(signals.dates) - 1)
+        errors = np.full((len(past), *median.shape), np.nan)
+        return cls(centre, size * _factors(past, signals, errors), _spans(median, signals), errors)
+
+    def quantiles(self, levels: tuple[float, ...]) -> Array:
+        """Regions by horizons by levels, in the terms of `Signals.outcome`."""
+        logs = self.centre[..., None] + self.size[..., None] * stdtrit(TAIL_DEGREES, levels)
+        return np.expm1(logs) / self.spans[:, None]
 
 
-def _factors(past: list[PastForecast], signals: Signals) -> Array:
+def interpolated_quantiles(quantiles: Array, levels: tuple[float, ...], wanted: tuple[float, ...]) -> Array:
+    """Straight lines between the levels given, and beyond them, with levels as normal scores."""
+    if len(levels) == 1:
+        return np.repeat(quantiles, len(wanted), axis=-1)
+    given, scores = ndtri(levels), ndtri(wanted)
+    above = np.searchsorted(given, scores).clip(1, len(given) - 1)
+    low, high = quantiles[..., above - 1], quantiles[..., above]
+    return low + (high - low) * (scores - given[above - 1]) / (given[above] - given[above - 1])
+
+
+def _factors(past: list[PastForecast], signals: Signals, signed: Array) -> Array:
     """For each region, how large the errors have been against their prior size."""
     totals, weights = np.zeros((2, len(past), len(signals.new)))
     for number, forecast in enumerate(past):
@@ -50,7 +72,9 @@ def _factors(past: list[PastForecast], signals: Signals) -> Array:
         came = signals.new[:, forecast.last_date + 1 :][:, :horizon]
         came = np.cumsum(came, axis=1) if signals.cumulative else came
         centre, size = _expected(forecast.median[:, : came.shape[1]], signals, forecast.last_date)
-        errors = np.minimum(np.abs(np.log1p(came) - centre) / size, LARGEST_ERROR) / MEAN_ERROR
+        errors = (np.log1p(came) - centre) / size
+        signed[number, :, : came.shape[1]] = errors[:, : signed.shape[2]]
+        errors = np.minimum(np.abs(errors), LARGEST_ERROR) / MEAN_ERROR
         totals[number], weights[number] = np.nansum(errors, axis=1) / horizon, np.isfinite(errors).sum(axis=1) / horizon
     weeks_ago = (len(signals.dates) - 1 - np.array([forecast.last_date for forecast in past])) / signals.week
     recency = WEEKLY_MEMORY ** (weeks_ago - 1)

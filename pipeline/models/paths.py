@@ -1,0 +1,113 @@
+"""Simulates a model's errors: how they persist over horizons, and how much of them regions share.
+
+An error, in standard deviations, is the sum of a part common to all regions, a part common to the regions of one
+parent, the region's own part, and counting noise. The first three persist like a random walk. Their shares, and how
+much of them passes from one step to the next, are measured on the model's past errors.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features import Signals
+from features.windows import Array
+
+PRIOR_COMMON, PRIOR_PARENT, PRIOR_PASSING = 0.5, 0.15, 0.1
+"""The shares that are taken where there are no past errors."""
+PRIOR_FORECASTS = 3
+NOISY_COUNT = 20
+"""At this count, half of an error's variance is counting noise."""
+WALK_POWER = 0.4
+"""Errors at two horizons correlate as this power of their ratio. A plain random walk has 0.5."""
+MEMORY_DAYS = 365
+LARGEST_ERROR = 3
+
+
+@dataclass(frozen=True)
+class ErrorProcess:
+    signal: Array
+    """Regions by horizons: the share of the variance that is not counting noise."""
+    parents: NDArray[np.intp]
+    step: int
+    cumulative: bool
+    common: float = PRIOR_COMMON
+    parent: float = PRIOR_PARENT
+    passing: float = PRIOR_PASSING
+    """The share that lasts for one step only, as a holiday's dip does."""
+
+    @classmethod
+    def fitted(cls, median: Array, errors: Array | None, signals: Signals) -> "ErrorProcess":
+        """`errors` are past forecasts by regions by horizons, each over its expected size, and NaN where unknown."""
+        counts = np.maximum(median, 0) * [signals.span(step + 1) for step in range(median.shape[1])]
+        signal = (counts + 1) / (counts + 1 + NOISY_COUNT)
+        parents = np.zeros(len(median), np.intp) if signals.parents is None else signals.parents
+        if errors is None or not np.nansum(np.abs(errors)):
+            return cls(signal, parents, signals.step, signals.cumulative)
+
+        known = np.isfinite(errors)
+        errors = np.nan_to_num(errors / np.nanmean(np.abs(errors))).clip(-LARGEST_ERROR, LARGEST_ERROR)
+        loadings = np.sqrt(signal) * known
+        errors = errors / np.sqrt(np.average(errors**2, weights=loadings**4))
+        evidence = known.any(axis=1).mean(axis=1).sum()
+
+        def shrunk(found: float, prior: float) -> float:
+            found = prior if np.isnan(found) else np.clip(found, 0, 0.98)
+            return float((evidence * found + PRIOR_FORECASTS * prior) / (evidence + PRIOR_FORECASTS))
+
+        common = shrunk(_correlation_within(np.ones_like(parents), errors, loadings), PRIOR_COMMON)
+        siblings = shrunk(_correlation_within(parents, errors, loadings), common + PRIOR_PARENT * (1 - common))
+        pairs = loadings[..., 1:] * loadings[..., :-1]
+        lasting = np.diag(_persistence(median.shape[1], signals.step), 1)
+        kept = _ratio((pairs * errors[..., 1:] * errors[..., :-1]).sum(), (pairs**2 * lasting).sum())
+        passing = PRIOR_PASSING if signals.cumulative else shrunk(1 - kept, PRIOR_PASSING)
+        return cls(signal, parents, signals.step, signals.cumulative, common, max(siblings - common, 0), passing)
+
+    def simulate(self, rows: NDArray[np.intp], count: int, seed: int) -> Array:
+        """These regions by horizons by draws, standard normal. A region's draws are the same whatever the others."""
+        horizon = self.signal.shape[1]
+
+        def draws(*stream: int) -> Array:
+            return np.random.default_rng([seed, *stream]).standard_normal((horizon, count), np.float32)
+
+        walk, noise = self._mixing
+        common = self.common**0.5 * draws(0, 0)
+        of_parent = {parent: self.parent**0.5 * draws(1, parent) for parent in set(self.parents[rows]) - {0}}
+        errors = np.empty((len(rows), horizon, count), np.float32)
+        for at, row in enumerate(rows):
+            own = 1 - self.common - self.parent * (self.parents[row] > 0)
+            shocks = common + of_parent.get(self.parents[row], 0) + float(own) ** 0.5 * draws(2, row)
+            signal = self.signal[row, :, None]
+            errors[at] = np.sqrt(signal) * (walk @ shocks) + np.sqrt(1 - signal) * (noise @ draws(3, row))
+        return errors
+
+    @cached_property
+    def _mixing(self) -> tuple[Array, Array]:
+        """Matrices that turn independent shocks into the persistent part and the counting noise."""
+        noise = np.eye(self.signal.shape[1])
+        walk = np.linalg.cholesky((1 - self.passing) * _persistence(len(noise), self.step) + self.passing * noise)
+        parts = (part.cumsum(axis=0) if self.cumulative else part for part in (walk, noise))
+        walk, noise = ((part / np.linalg.norm(part, axis=1, keepdims=True)).astype(np.float32) for part in parts)
+        return walk, noise
+
+
+def _persistence(horizon: int, step: int) -> Array:
+    """The correlation between horizons. They are counted from the middle of the last week seen."""
+    days = step * np.arange(1, horizon + 1) + max(7 - step, 0) / 2
+    near, far = np.minimum.outer(days, days), np.maximum.outer(days, days)
+    return (near / far) ** WALK_POWER * np.exp((near - far) / MEMORY_DAYS)
+
+
+def _correlation_within(groups: NDArray[np.intp], errors: Array, loadings: Array) -> float:
+    """Between two regions of one group, by least squares on all such pairs. Group 0 is no group."""
+    members = (groups == np.unique(groups[groups > 0])[:, None]).astype(float)
+
+    def over_pairs(values: Array) -> float:
+        return float(((members @ values) ** 2 - members @ values**2).sum())
+
+    return _ratio(over_pairs(errors * loadings), over_pairs(loadings**2))
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return top / bottom if bottom > 1e-9 else np.nan
