@@ -6,8 +6,10 @@ COLUMNS: dict[str, tuple[Any, str, str]] = {
     "weekly": (bool, "", "Whole Sunday-Saturday weeks, dated by their Saturday."),
     "date_column": (str, "NAME", "The column of dates."),
     "region_column": (list[str], "NAME", "A column that names the region. Repeat, widest first."),
+    "group_column": (list[str], "NAME", "A further key that is not a place, such as the age group. Repeatable."),
     "value_column": (list[str], "NAME", "A column of counts. Repeatable."),
     "kind": (str, "total|new", "Running totals or new counts."),
+    "incomplete": (int, "N", "How many of the newest periods are still being reported."),
     "date_order": (str, "dmy|mdy", "How to read dates such as 03/04/2020."),
     "decimal": (str, ".|,", "The decimal mark."),
 }

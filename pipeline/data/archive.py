@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
+from pipeline.data.cadence import DAY as DAY
 
 ALWAYS = pd.Timestamp("1700-01-01")
 """The release date of values from a file without versions."""
-DAY = pd.Timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Archive:
     rows: pd.DataFrame
     """`as_of, date, region, target, value`: each value in the release that first gave it, oldest first."""
     step: int
-    """Days between dates: 1 or 7."""
+    """Days between dates: 1, 7, or 30 for a calendar month."""
 
     @property
     def regions(self) -> pd.Index:

@@ -1,12 +1,14 @@
 """Covariates, and their values on a grid of regions and dates."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array, carry_forward, rolling_mean
-from pipeline.data.archive import DAY, Archive
+from pipeline.data.archive import Archive
+from pipeline.data.cadence import DAY
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,18 @@ class Covariates:
     dated: dict[str, Dated] = field(default_factory=dict)
     monthly: dict[str, pd.DataFrame] = field(default_factory=dict)
     """Normals: regions by the months 1 to 12."""
+    given_static: tuple[str, ...] = ()
+    """The static columns that came from the user's covariate files."""
+
+    def spread(self, places: pd.Series) -> "Covariates":
+        """The places' covariates for each of their series, which index `places`."""
+
+        def each(frame: Any) -> Any:
+            return frame.reindex(places).set_axis(places.index)
+
+        dated = {name: replace(one, key_of_region=each(one.key_of_region)) for name, one in self.dated.items()}
+        monthly = {name: each(frame) for name, frame in self.monthly.items()}
+        return replace(self, static=each(self.static), dated=dated, monthly=monthly)
 
 
 def _by_region(values: Array, keys: pd.Index, key_of_region: pd.Series) -> Array:

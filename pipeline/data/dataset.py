@@ -11,7 +11,7 @@ from pipeline.data.archive import Archive
 from pipeline.data.covariates import Covariates
 from pipeline.data.reading.covariates import with_covariates
 from pipeline.data.reading.observations import read_observations
-from pipeline.data.reading.regions import comparable
+from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Source, Table, simplified
 from pipeline.messages import UserError, suggestion
 from pipeline.settings import Settings
@@ -32,10 +32,37 @@ class Dataset:
     """Regions that models forecast but do not learn from."""
     train_until: pd.Timestamp | None = None
     files: tuple[Path, ...] = ()
+    incomplete: int = 0
+    """How many of the newest periods are still being reported."""
+    groups: pd.DataFrame | None = None
+    """Each series' `region` and `group`, by its id. None if the data has no groups, and so ids are regions."""
 
     @property
     def step(self) -> int:
         return 7 if self.weekly else self.archive.step
+
+    @property
+    def places(self) -> pd.Series:
+        """Each series' region, by its id."""
+        return self.archive.regions.to_series() if self.groups is None else self.groups["region"]
+
+    def split_groups(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table whose `region` holds series' ids, with the `region` and `group` that users see."""
+        if self.groups is None or "region" not in table or "group" in table:
+            return table
+        keys = self.groups.reindex(table["region"]).set_axis(table.index)
+        split = table.assign(region=keys["region"].fillna(table["region"].astype(str)))
+        split.insert(table.columns.get_loc("region") + 1, "group", keys["group"].fillna(""))
+        return split
+
+    def join_groups(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The inverse of `split_groups`, which forgives what `respelt` does."""
+        if self.groups is None or "group" not in table:
+            return table
+        regions, groups = (
+            respelt(table[key].astype(str).fillna(""), pd.Index(self.groups[key].unique())) for key in self.groups
+        )
+        return table.drop(columns="group").assign(region=series_ids(regions, groups).astype(str))
 
     def known_on(self, origin: pd.Timestamp) -> "Dataset":
         dated = {name: covariate.known_on(origin) for name, covariate in self.covariates.dated.items()}
@@ -72,9 +99,16 @@ def load_dataset(data: Data | Table, settings: Settings, region_facts: Path | No
     tables = [source if isinstance(source, Table) else Table.read(source, settings) for source in sources]
     archive, facts = read_observations(tables, settings)
     extras = [region_facts] if region_facts else []
-    covariates = Covariates(facts)
-    for source in (*extras, *settings.covariates):
-        covariates = with_covariates(covariates, Table.read(source, settings), archive.regions, settings.known_ahead)
+    groups = facts.reindex(archive.regions)[["region", "group"]] if "group" in facts else None
+    places = archive.regions if groups is None else pd.Index(groups["region"].unique())
+    covariates = Covariates(facts if groups is None else facts.drop(columns="group").groupby("region").first())
+    for source in extras:
+        covariates = with_covariates(covariates, Table.read(source, settings), places, settings.known_ahead)
+    covariates = replace(covariates, given_static=())
+    for source in settings.covariates:
+        covariates = with_covariates(covariates, Table.read(source, settings), places, settings.known_ahead)
+    if groups is not None:
+        covariates = covariates.spread(groups["region"])
     for name in settings.known_ahead:
         if name not in covariates.dated:
             raise UserError(f"--known-ahead: no dated covariate '{name}'. {suggestion(name, covariates.dated)}")
@@ -87,7 +121,10 @@ def load_dataset(data: Data | Table, settings: Settings, region_facts: Path | No
         raise UserError("--history is weekly but the data is daily. Add --weekly, or give daily history.")
     everything = (*sources, *extras, *settings.covariates, *settings.history, settings.overrides)
     files = tuple(Path(source) for source in everything if isinstance(source, str | Path))
-    return Dataset(archive, covariates, history, _declared_kinds(archive, settings), settings.weekly, files=files)
+    kinds = _declared_kinds(archive, settings)
+    return Dataset(
+        archive, covariates, history, kinds, settings.weekly, files=files, incomplete=settings.incomplete, groups=groups
+    )
 
 
 def _declared_kinds(archive: Archive, settings: Settings) -> dict[str, Kind]:

@@ -1,8 +1,9 @@
 """What an origin sees. A model is handed a panel and nothing else, so it cannot see the future."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
@@ -11,13 +12,17 @@ from numpy.typing import NDArray
 
 from features import Signals
 from features.windows import Array, carry_forward, rolling_sum, steps_since
-from pipeline.data.archive import DAY
+from pipeline.data.cadence import DAY, date_grid, dates_after, steps_a_week, steps_between
 from pipeline.data.dataset import Dataset
 from pipeline.data.kinds import infer_kind, unit_of
 from pipeline.data.repairs import Repaired, repair_counts, repair_totals
 from pipeline.messages import UserError
 
 SATURDAY = 5
+MOST_ROWS_REMEMBERED = 500_000
+"""Each earlier view holds its own copy of the rows, so those of a larger archive are made afresh."""
+
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,25 @@ class Series:
     repaired: Repaired
 
 
+@dataclass(frozen=True, eq=False)
+class _ByTarget(Mapping[str, Series]):
+    """Series that are gridded and repaired only when asked for."""
+
+    panel: "Panel"
+
+    def __getitem__(self, target: str) -> Series:
+        panel = self.panel
+        if target not in panel.targets:
+            raise KeyError(target)
+        return panel._once((panel.origin, target, panel._grid_key), lambda: panel._series(target))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.panel.targets)
+
+    def __len__(self) -> int:
+        return len(self.panel.targets)
+
+
 @dataclass(frozen=True)
 class Panel:
     """Regions by dates on a regular grid, up to the last date for which any value has arrived."""
@@ -39,6 +63,8 @@ class Panel:
     origin: pd.Timestamp
     focus: str | None = None
     """If set, the grid spans this target's data, and holds only the regions that have some."""
+    _made: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """Work already done, which a panel shares with its views of each target and of earlier origins."""
 
     @classmethod
     def as_of(cls, dataset: Dataset, origin: pd.Timestamp | str | None = None) -> "Panel":
@@ -52,7 +78,7 @@ class Panel:
         return panel
 
     def on(self, target: str) -> "Panel":
-        return replace(self, focus=target)
+        return self if target == self.focus else self._view(self.origin, target)
 
     def published(self, targets: Iterable[str]) -> list[str]:
         """Those of the targets that have any values yet."""
@@ -63,7 +89,26 @@ class Panel:
         if weeks == 0:
             return self
         origin = self.origin - 7 * weeks * DAY
-        return replace(self, known=self.known.known_on(origin), origin=origin)
+        if len(self.known.archive.rows) > MOST_ROWS_REMEMBERED:
+            return replace(self, known=self.known.known_on(origin), origin=origin)
+        return self._view(origin, self.focus)
+
+    def _view(self, origin: pd.Timestamp, focus: str | None) -> "Panel":
+        def make() -> Panel:
+            known = self.known if origin == self.origin else self._once(origin, lambda: self.known.known_on(origin))
+            view = replace(self, known=known, origin=origin, focus=focus)
+            object.__setattr__(view, "_made", self._made)
+            return view
+
+        return self._once((origin, focus), make)
+
+    def _once(self, key: object, make: Callable[[], Made]) -> Made:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"known": self.known, "origin": self.origin, "focus": self.focus, "_made": {}}
 
     @property
     def is_empty(self) -> bool:
@@ -90,7 +135,7 @@ class Panel:
     @cached_property
     def _reported_dates(self) -> pd.DatetimeIndex:
         first, last = self._focused_rows["date"].min(), self._focused_rows["date"].max()
-        return pd.date_range(first, last, freq=self.known.archive.step * DAY)
+        return date_grid(first, last, self.known.archive.step)
 
     @cached_property
     def dates(self) -> pd.DatetimeIndex:
@@ -100,14 +145,18 @@ class Panel:
     @property
     def steps_missed(self) -> int:
         """Dates on the grid before the origin whose data has not arrived."""
-        return (self.origin - DAY - self.dates[-1]) // (self.step * DAY)
+        return int(steps_between(self.dates[-1] + DAY, self.origin, self.step))
 
     def dates_ahead(self, steps: int) -> pd.DatetimeIndex:
-        return pd.date_range(self.dates[-1], periods=steps + 1, freq=self.step * DAY)[1:]
+        return dates_after(self.dates[-1], steps, self.step)
+
+    @property
+    def series(self) -> Mapping[str, Series]:
+        return _ByTarget(self)
 
     @cached_property
-    def series(self) -> dict[str, Series]:
-        return {target: self._series(target) for target in self.targets}
+    def _grid_key(self) -> tuple[object, ...]:
+        return "\n".join(self.regions), self._reported_dates[0], self._reported_dates[-1]
 
     def _series(self, target: str) -> Series:
         archive = self.known.archive
@@ -118,7 +167,7 @@ class Panel:
             weekly = values if cumulative else np.where(whole_week, rolling_sum(values, 7), np.nan)
             values = weekly[:, self._reported_dates.get_indexer(self.dates)]
         unit, repair = unit_of(values), repair_totals if cumulative else repair_counts
-        return Series(values, cumulative, unit, repair(values / unit, 7 // self.step))
+        return Series(values, cumulative, unit, repair(values / unit, steps_a_week(self.step)))
 
     @cached_property
     def static(self) -> pd.DataFrame:
@@ -161,6 +210,7 @@ class Panel:
             | {name: self.normal(name, horizon) for name in covariates.monthly},
             regions=self.regions,
             trainable=self.trainable,
+            given_static=covariates.given_static,
         )
 
     @cached_property
@@ -199,5 +249,12 @@ class Panel:
         normals = {name: frame.reindex(self.regions).to_json() for name, frame in covariates.monthly.items()}
         archives = [archive.fingerprint for archive in (known.archive, *known.history)]
         split = (sorted(known.held_out), known.train_until)
-        view = (self.origin, self.focus, known.weekly, sorted(known.kinds.items()))
+        view = (
+            self.origin,
+            self.focus,
+            known.weekly,
+            known.incomplete,
+            sorted(known.kinds.items()),
+            covariates.given_static,
+        )
         return joblib.hash(repr((archives, dated, normals, self.static.to_json(double_precision=15), split, view)))

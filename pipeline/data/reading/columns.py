@@ -124,10 +124,12 @@ class Roles:
     values: list[str]
     target: str | None = None
     release: str | None = None
+    groups: Sequence[str] = ()
 
     def __str__(self) -> str:
         parts = [f"dates in '{self.date}'"]
         parts += [f"regions in '{' / '.join(self.regions)}'" if self.regions else "one region"]
+        parts += [f"groups in '{' / '.join(self.groups)}'"] if self.groups else []
         parts += [f"releases in '{self.release}'"] if self.release else []
         parts += [f"targets in '{self.target}'"] if self.target else []
         return ", ".join([*parts, f"values in {some(map(repr, self.values), 12)}"])
@@ -141,7 +143,8 @@ def infer_roles(table: Table, settings: Settings) -> Roles:
     target = table.find(*TARGET_NAMES)
     if target is not None and table.holds_numbers(target):
         target = None
-    keys = [column for column in (date, release, target) if column is not None]
+    groups = [table.require(name) for name in settings.group_column]
+    keys = [column for column in (date, release, target, *groups) if column is not None]
     rest = [column for column in table.columns if column not in keys]
     regions = [table.require(name) for name in settings.region_column] or region_columns(table, rest, keys)
     values = [table.require(name) for name in settings.value_column]
@@ -151,4 +154,4 @@ def infer_roles(table: Table, settings: Settings) -> Roles:
     values = values if settings.value_column else [v for v in values if not static_name(v)]
     if not values or (target and len(values) > 1):
         raise UserError(f"{table.name}: can't tell which column holds the counts. Name it with --value-column.")
-    return Roles(date, regions, values, target, release)
+    return Roles(date, regions, values, target, release, groups)

@@ -62,7 +62,9 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
         return replace(known, monthly=_together(known.monthly, normals, table))
     facts = _spread_to_regions(_one_row_a_key(table, frame, numeric), key_of_region)
     standard = {table.find("name", "location_name", "region_name"): "name", table.find("population"): "population"}
-    return replace(known, static=facts.rename(columns=standard).combine_first(known.static))
+    facts = facts.rename(columns=standard)
+    given = tuple(dict.fromkeys([*known.given_static, *facts.select_dtypes("number")]))
+    return replace(known, static=facts.combine_first(known.static), given_static=given)
 
 
 def _long_and_dated(table: Table) -> Table:

@@ -19,7 +19,7 @@ from pipeline.data.reading.columns import (
     static_name,
 )
 from pipeline.data.reading.dates import step_of, with_dates
-from pipeline.data.reading.regions import comparable, respelt, unified
+from pipeline.data.reading.regions import comparable, respelt, series_ids, unified
 from pipeline.data.reading.releases import Column, columns_of, first_releases
 from pipeline.data.reading.table import Table, looks_like_date
 from pipeline.messages import counted, log, some
@@ -37,11 +37,17 @@ def read_observations(tables: Sequence[Table], settings: Settings) -> tuple[Arch
         regions = unified(region_ids(table, roles.regions), dates, table.name)
         regions = pd.Categorical(respelt(pd.Series(regions), named)).remove_unused_categories()
         named = named.union(regions.categories)
+        found = _facts(table, regions, dates)
+        if roles.groups:
+            groups = region_ids(table, list(roles.groups))
+            ids = series_ids(regions, groups)
+            keys = pd.DataFrame({"region": regions, "group": groups}, ids).drop_duplicates().astype(str)
+            found, regions = keys.set_axis(keys.index.astype(str)).join(found, on="region"), ids
         columns += columns_of(table, roles, regions)
-        facts = facts.combine_first(_facts(table, regions, dates))
+        facts = facts.combine_first(found)
     step = step_of(columns)
     archive = Archive(first_releases(columns), step)
-    if len(blank := named.difference(archive.regions)):
+    if len(blank := named.difference([*archive.regions, *facts.get("region", [])])):
         log.warning("No values at all for %s, so no forecast either.", some(blank))
     if len(alike := named[comparable(named).duplicated(keep=False)]):
         log.warning("These are forecast as separate regions, though only their spelling differs: %s.", some(alike))

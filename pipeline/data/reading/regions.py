@@ -12,6 +12,18 @@ from pipeline.data.reading.columns import ONLY_REGION, is_measurement, place_col
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, counted, log, some
 
+GROUP_MARK = " | "
+
+
+def series_ids(regions: Iterable[str], groups: Iterable[str]) -> pd.Categorical:
+    """What a region's group goes by inside the pipeline, where each series has one id.
+
+    >>> list(series_ids(["Bayern", "Berlin"], ["60+", ""]))
+    ['Bayern | 60+', 'Berlin']
+    """
+    codes, pairs = pd.MultiIndex.from_arrays([regions, groups]).factorize()
+    return pd.Categorical([GROUP_MARK.join(filter(None, pair)) for pair in pairs]).take(codes)
+
 
 def comparable(ids: Iterable[str]) -> pd.Index:
     """Ids without what spreadsheets and word processors do to them.
