@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import joblib
 import numpy as np
@@ -34,6 +33,11 @@ class Series:
     unit: float
     """`repaired` is in multiples of this, which is 1 for counts."""
     repaired: Repaired
+
+
+def _shared(method: Callable[["Panel"], Made]) -> Made:
+    """A property that is worked out once for each origin and focus."""
+    return cast(Made, property(lambda self: self._once((method, self.origin, self.focus), lambda: method(self))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +82,7 @@ class Panel:
         return panel
 
     def on(self, target: str) -> "Panel":
-        return self if target == self.focus else self._view(self.origin, target)
+        return self._view(self.known, self.origin, target)
 
     def published(self, targets: Iterable[str]) -> list[str]:
         """Those of the targets that have any values yet."""
@@ -91,16 +95,12 @@ class Panel:
         origin = self.origin - 7 * weeks * DAY
         if len(self.known.archive.rows) > MOST_ROWS_REMEMBERED:
             return replace(self, known=self.known.known_on(origin), origin=origin)
-        return self._view(origin, self.focus)
+        return self._view(self._once(origin, lambda: self.known.known_on(origin)), origin, self.focus)
 
-    def _view(self, origin: pd.Timestamp, focus: str | None) -> "Panel":
-        def make() -> Panel:
-            known = self.known if origin == self.origin else self._once(origin, lambda: self.known.known_on(origin))
-            view = replace(self, known=known, origin=origin, focus=focus)
-            object.__setattr__(view, "_made", self._made)
-            return view
-
-        return self._once((origin, focus), make)
+    def _view(self, known: Dataset, origin: pd.Timestamp, focus: str | None) -> "Panel":
+        view = replace(self, known=known, origin=origin, focus=focus)
+        object.__setattr__(view, "_made", self._made)
+        return view
 
     def _once(self, key: object, make: Callable[[], Made]) -> Made:
         if key not in self._made:
@@ -122,22 +122,22 @@ class Panel:
     def targets(self) -> list[str]:
         return self.known.archive.targets
 
-    @cached_property
+    @_shared
     def _focused_rows(self) -> pd.DataFrame:
         rows = self.known.archive.rows
         return rows if self.focus is None else rows[rows["target"] == self.focus]
 
-    @cached_property
+    @_shared
     def regions(self) -> pd.Index:
         everywhere = self.known.archive.regions
         return everywhere[np.bincount(self._focused_rows["region"].cat.codes, minlength=len(everywhere)) > 0]
 
-    @cached_property
+    @_shared
     def _reported_dates(self) -> pd.DatetimeIndex:
         first, last = self._focused_rows["date"].min(), self._focused_rows["date"].max()
         return date_grid(first, last, self.known.archive.step)
 
-    @cached_property
+    @_shared
     def dates(self) -> pd.DatetimeIndex:
         days = self._reported_dates
         return days if self.step == self.known.archive.step else days[6:][days[6:].day_of_week == SATURDAY]
@@ -154,7 +154,7 @@ class Panel:
     def series(self) -> Mapping[str, Series]:
         return _ByTarget(self)
 
-    @cached_property
+    @_shared
     def _grid_key(self) -> tuple[object, ...]:
         return "\n".join(self.regions), self._reported_dates[0], self._reported_dates[-1]
 
@@ -169,11 +169,11 @@ class Panel:
         unit, repair = unit_of(values), repair_totals if cumulative else repair_counts
         return Series(values, cumulative, unit, repair(values / unit, steps_a_week(self.step)))
 
-    @cached_property
+    @_shared
     def static(self) -> pd.DataFrame:
         return self.known.covariates.static.reindex(self.regions)
 
-    @cached_property
+    @_shared
     def parents(self) -> NDArray[np.intp]:
         """From a `parent` covariate, or else from the id: `US/Alabama` is in `US`, and county 01001 in state 01."""
         ids = self.regions.to_series()
@@ -213,13 +213,16 @@ class Panel:
             given_static=covariates.given_static,
         )
 
-    @cached_property
+    @property
     def borrowed(self) -> list[Signals]:
         """The series from `--history`, to serve as extra training rows."""
+        return self._once(("borrowed", self.origin), self._borrowed)
+
+    def _borrowed(self) -> list[Signals]:
         panels = [Panel(self.known.borrowing(archive), self.origin) for archive in self.known.history]
         return [panel.signals(target) for panel in panels if not panel.is_empty for target in panel.targets]
 
-    @cached_property
+    @_shared
     def trainable(self) -> NDArray[np.bool_]:
         """The cells that may serve as training labels: all, unless a validation split holds some out."""
         in_period = self.dates <= (self.known.train_until or self.origin)
@@ -238,7 +241,7 @@ class Panel:
         known = np.nan_to_num(carry_forward(self.series[target].reported))
         return known[:, np.maximum(self.dates.searchsorted(dates, side="right") - 1, 0)]
 
-    @cached_property
+    @_shared
     def fingerprint(self) -> str:
         """Equal only for panels that hold the same knowledge."""
         known, covariates = self.known, self.known.covariates
