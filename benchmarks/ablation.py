@@ -8,10 +8,8 @@ from pathlib import Path
 
 from boards import BOARDS, boards_of
 
-from pipeline.models.ensemble import Ensemble
-
 PARTS = {
-    "weekly": ["revisions", "smoothing", "leader", "analogue", "booster", "borrowing", "calendar"],
+    "weekly": ["revisions", "smoothing", "leader", "analogue", "booster", "borrowing", "season"],
     "daily": ["parents", "leader", "booster"],
 }
 
@@ -23,9 +21,10 @@ def main() -> None:
     given = parser.parse_args()
     boards = boards_of(given.cadence)
     print(f"| Without | {' | '.join(boards)} |\n{'|---' * (len(boards) + 1)}|")
-    for without in [[], *([part] for part in PARTS[given.cadence])]:
-        scores = (f"{BOARDS[board].score(given.data, model=Ensemble(without=without)):#.3g}" for board in boards)
-        print(f"| {''.join(without) or 'nothing'} | {' | '.join(scores)} |", flush=True)
+    for part in ["nothing", *PARTS[given.cadence]]:
+        off = {"nothing": {}, "booster": {f"{given.cadence}_booster_share": 0}}.get(part, {part: False})
+        scores = (f"{BOARDS[board].score(given.data, ensemble=off):#.3g}" for board in boards)
+        print(f"| {part} | {' | '.join(scores)} |", flush=True)
 
 
 if __name__ == "__main__":

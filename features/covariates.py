@@ -10,6 +10,11 @@ def static(signals: Signals) -> Columns:
     return {name: values[:, None] for name, values in signals.static.items()}
 
 
+def given_static(signals: Signals) -> Columns:
+    """Only what the user gave as covariates. Facts such as latitude let trees tell regions apart, and overfit."""
+    return {name: values for name, values in static(signals).items() if name in signals.given_static}
+
+
 @dataclass(frozen=True)
 class LaggedCovariates:
     """Each dated covariate's weekly mean, now and `days` ago: behaviour shows in counts with a delay."""

@@ -1,17 +1,15 @@
 """Lays features and labels out as the rows that a learner sees."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from features.signals import Builder, Columns, Signals
 from features.targets import Target
-from features.windows import Array, rolling_mean, shift
-
-Positions = NDArray[np.intp]
+from features.windows import Array, Positions, rolling_mean, shift
 
 
 @dataclass(frozen=True)
@@ -22,9 +20,13 @@ class Design:
     columns: Columns
 
     @classmethod
-    def build(cls, signals: Signals, builders: Sequence[Builder]) -> "Design":
-        columns = {name: values for build in builders for name, values in build(signals).items()}
-        return cls(signals, {name: np.broadcast_to(v, signals.new.shape) for name, v in columns.items()})
+    def build(cls, signals: Signals, builders: Sequence[Builder], borrowed: bool = False) -> "Design":
+        """A `borrowed` series goes without the features that ask for what it lacks, such as a population."""
+        columns: Columns = {}
+        for build in builders:
+            with suppress(*((LookupError, ValueError) if borrowed else ())):
+                columns |= {name: np.broadcast_to(v, signals.new.shape) for name, v in build(signals).items()}
+        return cls(signals, columns)
 
     def rows(self, regions: Positions, dates: Positions, horizons: Positions) -> pd.DataFrame:
         rows = {name: values[regions, dates] for name, values in self.columns.items()}
@@ -48,16 +50,15 @@ def training_matrix(
     target: Target,
     horizon: int,
     max_rows: int | None = None,
-    trainable: NDArray[np.bool_] | bool = True,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Features and a `label` column, indexed by the positions of the region and the date.
 
-    A row exists only if its label lies wholly within the signals and ends on a `trainable` cell. Rows
+    A row exists only if its label lies wholly within the signals and ends on a trainable cell. Rows
     from before a region's first count teach nothing and are left out. Past `max_rows`, rows are sampled.
     """
     signals, random = design.signals, np.random.default_rng(seed)
-    allowed = np.where(np.broadcast_to(trainable, signals.new.shape), 1.0, np.nan)
+    allowed = np.ones(signals.new.shape) if signals.trainable is None else np.where(signals.trainable, 1.0, np.nan)
     started = (signals.total > 0) & np.isfinite(signals.new)
     cells, horizons, labels = [], [], []
     for ahead in range(1, horizon + 1):

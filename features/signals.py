@@ -13,7 +13,7 @@ from features.windows import Array, carry_forward, rolling_mean, shift
 
 @dataclass(frozen=True)
 class Signals:
-    """Arrays are regions by dates, on a regular grid of `step` days."""
+    """Arrays are regions by dates, on a regular grid of `step` days. A step of 30 is a calendar month."""
 
     new: Array
     """New counts in each step. Missing stays missing."""
@@ -58,6 +58,47 @@ class Signals:
     def log_level(self) -> Array:
         return np.log(self.level + self.offset)
 
+    @cached_property
+    def labels(self) -> Array:
+        """The new counts, missing wherever a validation split holds them out."""
+        return self.new if self.trainable is None else np.where(self.trainable, self.new, np.nan)
+
+    @property
+    def training(self) -> "Signals":
+        """The data as if the held-out regions and the dates after a cut did not exist.
+
+        Learners are fitted on this and on nothing else, so none has a mask to remember.
+        """
+        if self.trainable is None or self.trainable.all():
+            return self
+        masked = replace(self, new=self.labels, trainable=None)
+        if not self.trainable.any():
+            return masked.subset(slice(1), slice(1))
+        last = np.flatnonzero(self.trainable.any(axis=0))[-1]
+        return masked.subset(np.asarray(self.trainable.any(axis=1)), slice(last + 1))
+
+    def subset(self, regions: slice | NDArray[np.bool_] = slice(None), dates: slice = slice(None)) -> "Signals":
+        def cut(arrays: Mapping[str, Array], *where: slice) -> dict[str, Array]:
+            return {name: values[regions, *where] for name, values in arrays.items()}
+
+        return replace(
+            self,
+            new=self.new[regions, dates],
+            total=self.total[regions, dates],
+            dates=self.dates[dates],
+            others=cut(self.others, dates),
+            static=cut(self.static),
+            covariates=cut(self.covariates, dates),
+            parents=None if self.parents is None else self.parents[regions],
+            known_ahead=cut(self.known_ahead, slice(dates.start, None)),
+            regions=None if self.regions is None else self.regions[regions],
+            trainable=None if self.trainable is None else self.trainable[regions, dates],
+        )
+
+    def with_counts(self, new: Array) -> "Signals":
+        """The same regions, dates and surroundings, with other counts."""
+        return replace(self, new=new, total=np.nancumsum(new, axis=1))
+
     def growth(self, weeks: int = 1) -> Array:
         """Mean weekly change of the log level over the last `weeks`."""
         return (self.log_level - shift(self.log_level, weeks * self.week)) / weeks
@@ -80,8 +121,7 @@ class Signals:
 
     def of_other(self, name: str) -> "Signals":
         """Another target, as signals of its own."""
-        counts = self.others[name]
-        return Signals(counts, np.nancumsum(counts, axis=1), self.dates, self.step, self.cumulative)
+        return replace(self.with_counts(self.others[name]), others={})
 
     def extended(self, new: Array) -> "Signals":
         """One step later, had `new` been observed. Other series stay at their last week's mean."""
@@ -89,13 +129,15 @@ class Signals:
         def held(values: Array) -> Array:
             return np.column_stack([values, rolling_mean(values[:, -self.week :], self.week)[:, -1]])
 
+        one_step = pd.offsets.MonthEnd() if self.step > 7 else pd.Timedelta(days=self.step)
         return replace(
             self,
             new=np.column_stack([self.new, new]),
             total=np.column_stack([self.total, self.total[:, -1] + new]),
-            dates=self.dates.append(self.dates[-1:] + pd.Timedelta(days=self.step)),
+            dates=self.dates.append(self.dates[-1:] + one_step),
             others={name: held(values) for name, values in self.others.items()},
             covariates={name: held(values) for name, values in self.covariates.items()},
+            trainable=None,
         )
 
 

@@ -2,8 +2,10 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.signal import lfilter
 
 Array = NDArray[np.floating]
+Positions = NDArray[np.intp]
 
 
 def shift(values: Array, steps: int) -> Array:
@@ -20,6 +22,20 @@ def shift(values: Array, steps: int) -> Array:
     else:
         shifted[..., :steps] = values[..., -steps:]
     return shifted
+
+
+def lagged(values: Array, steps: int) -> Array:
+    """Like `shift`, with the first date standing in for those before it."""
+    return values[..., np.maximum(np.arange(values.shape[-1]) - steps, 0)]
+
+
+def ewma(values: Array, memory: float) -> Array:
+    """The mean up to each date, in which each step back weighs `memory` times the one after it. No gaps allowed.
+
+    >>> ewma(np.array([3.0, 6.0]), 0.5)
+    array([3., 5.])
+    """
+    return lfilter([1], [1, -memory], values) / lfilter([1], [1, -memory], np.ones(values.shape[-1]))
 
 
 def ratio(top: Array, bottom: Array) -> Array:

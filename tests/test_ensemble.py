@@ -1,14 +1,19 @@
 """Each part of the default, on simulated series whose future is known."""
 
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 from pipeline import forecast, load_panel, replay, simulate_outbreak
 from pipeline.data.nowcast import revised_signals
 from pipeline.models import Task
 from pipeline.models.ensemble import Ensemble
-from pipeline.models.ensemble.daily.leader import find_leader
+from pipeline.models.ensemble.daily import find_leader
+from pipeline.settings import SHIPPED_CONFIGS
+from pipeline.settings.models import EnsembleSettings
 
 WEEK = pd.Timedelta(weeks=1)
 
@@ -25,9 +30,9 @@ def random_walks(regions, weeks, step):
     return 5000 * np.exp(np.random.default_rng(0).normal(0, step, (regions, weeks)).cumsum(axis=1))
 
 
-def log_error(data, target, truth, without=(), **options):
+def log_error(data, target, truth, ensemble=None, **options):
     panel = load_panel(data, kind="new", **options)
-    median = Ensemble(without=without).point_forecast(panel, Task(target, truth.shape[1], (0.5,))).median
+    median = Ensemble(ensemble=ensemble).point_forecast(panel, Task(target, truth.shape[1], (0.5,))).median
     return np.abs(np.log(median / truth)).mean()
 
 
@@ -44,7 +49,7 @@ def test_a_first_report_that_always_runs_low_is_scaled_up():
 def test_a_weekly_target_follows_one_that_moves_a_week_sooner():
     walks = random_walks(20, 42, 0.2)
     data, truth = weekly(visits=walks[:, 1:-1], admissions=walks[:, :-2]), walks[:, -2:-1]
-    assert log_error(data, "admissions", truth) < 0.5 * log_error(data, "admissions", truth, ["leader"])
+    assert log_error(data, "admissions", truth) < 0.5 * log_error(data, "admissions", truth, {"leader": False})
 
 
 def test_cases_are_found_to_lead_deaths_and_not_the_reverse():
@@ -88,6 +93,67 @@ def test_a_forecast_is_the_same_with_last_weeks_cache(tmp_path, monkeypatch):
     kept = len(list(tmp_path.rglob("*.arrays")))
     pd.testing.assert_frame_equal(forecast(data, 7), cold, check_exact=True)
     assert len(list(tmp_path.rglob("*.arrays"))) == kept + 2  # one more week, for the default and the baseline
+
+
+@pytest.fixture(scope="module", params=["daily", "weekly"])
+def with_history(request):
+    """Deaths beside cases, with populations, and a history that has neither cases nor populations."""
+    data = simulate_outbreak(regions=6, days=140).assign(population=1e6, latitude=50.0)
+    history = simulate_outbreak(regions=3, days=100, seed=1)[["date", "region", "deaths"]]
+    doctors = pd.DataFrame({"region": data["region"].unique(), "doctors": np.arange(6.0)})
+    panel = load_panel(data, history=history, covariates=doctors, weekly=request.param == "weekly")
+    return panel, Task("deaths", 4, (0.5,))
+
+
+def test_only_the_static_columns_that_the_user_gave_become_features(with_history):
+    assert {"doctors", "latitude", "population"} & set(Ensemble().training_matrix(*with_history)) == {"doctors"}
+
+
+def test_a_users_feature_is_missing_where_a_borrowed_series_lacks_what_it_needs(with_history):
+    def per_million(signals):
+        return {"per_million": 1e6 * signals.level / signals.static["population"][:, None]}
+
+    model = Ensemble(extra_features=[per_million], ensemble={"features": ["lags"]})
+    matrix = model.training_matrix(*with_history)
+    assert 0.2 < matrix["per_million"].notna().mean() < 0.9
+    assert matrix["lag_0"].notna().mean() > 0.95
+    assert "noise" not in matrix
+    assert model.identity() is None
+
+
+@pytest.mark.parametrize("booster", ["lightgbm", "catboost", "adaboost", Ridge()], ids=str)
+def test_the_parts_sum_to_the_forecast_with_any_booster(with_history, booster):
+    model = Ensemble(booster=booster, ensemble={"daily_trees": 10, "weekly_trees": 10})
+    found = model.explain(*with_history)
+    increase = found.forecast.median * np.arange(1, 5)
+    counts = increase if found.accumulates else np.diff(increase, prepend=0)
+    np.testing.assert_allclose(sum(found.parts.values()), np.log1p(counts), atol=1e-9)
+    assert np.ptp(found.learner(found.rows)) > 0
+    if found.accumulates:
+        np.testing.assert_allclose(found.effect(found.learner(found.rows)), found.parts["booster"], atol=1e-9)
+
+
+def test_every_number_and_feature_group_of_the_cadence_moves_the_forecast(with_history):
+    panel, task = with_history
+    quick = {"daily_trees": 5, "weekly_trees": 5, "daily_leaves": 40, "weekly_leaves": 40}
+    usual = Ensemble(ensemble=quick).point_forecast(panel, task).median
+    changes = [{name: span.low} for name, span in EnsembleSettings.search_ranges(panel.step).items()]
+    for change in [*changes, {"features": ["level"]}, {"features": ["recent"]}]:
+        assert (Ensemble(ensemble=quick | change).point_forecast(panel, task).median != usual).any(), change
+
+
+def test_the_starter_config_lists_every_setting_at_its_default():
+    section = (SHIPPED_CONFIGS / "starter.toml").read_text().split("\n[ensemble]")[1].split("\n[")[0]
+    assert tomllib.loads(section.replace("\n# ", "\n")) == EnsembleSettings().model_dump(mode="json")
+
+
+def test_a_target_draws_on_the_three_closest_of_many():
+    walks = random_walks(12 * 5, 41, 0.2).reshape(12, 5, 41)
+    data = weekly(own=walks[0, :, :-1], **{f"t{n}": walks[n, :, 1:] for n in range(11, -1, -1)})
+    panel, task = load_panel(data, kind="new"), Task("own", 1, (0.5,))
+    matrix = Ensemble(ensemble={"features": ["leading"]}).training_matrix(panel, task)
+    assert "t0_ratio" in matrix
+    assert (matrix["borrowed"] == 1).sum() == 3 * (matrix["borrowed"] == 0).sum()
 
 
 @pytest.mark.parametrize("contest", ["sberbank-2020", "kaggle-week-2", "kaggle-week-3", "kaggle-week-4"])

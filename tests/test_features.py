@@ -111,9 +111,10 @@ def test_a_covariate_is_lagged_by_days_on_any_grid():
 
 
 def test_training_labels_end_within_the_data_and_on_trainable_cells():
-    design = Design.build(signals_of([[0, 1, 3, 7, 15], [1, 1, 1, 1, 1]], step=7), [lags.Lags(1)])
     trainable = np.array([[True] * 4 + [False], [False] * 5])
-    matrix = training_matrix(design, TARGETS["mean_ratio"], 2, trainable=trainable).reset_index()
+    signals = signals_of([[0, 1, 3, 7, 15], [1, 1, 1, 1, 1]], step=7, trainable=trainable)
+    assert_array_equal(signals.training.new, [[0, 1, 3, 7]])
+    matrix = training_matrix(Design.build(signals, [lags.Lags(1)]), TARGETS["mean_ratio"], 2).reset_index()
     assert matrix[["region", "date", "horizon"]].to_numpy().tolist() == [[0, 1, 1], [0, 2, 1], [0, 1, 2]]
     assert_allclose(np.exp(matrix["label"]), [2, 2, 4])
 

@@ -1,11 +1,14 @@
 """The contract that every model keeps, on daily totals and on weekly counts."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import forecast, simulate_outbreak
-from pipeline.models import MODELS
+from pipeline import forecast, load_panel, simulate_outbreak
+from pipeline.models import MODELS, Task, make_model
+from pipeline.settings import load_settings
 
 LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 every_model = pytest.mark.parametrize("model", MODELS)
@@ -94,3 +97,54 @@ def test_regions_that_end_early_are_forecast_for_the_same_dates(model):
 def test_lumpy_reporting_keeps_the_weekly_rate(model, daily):
     medians = run(frame(a=np.cumsum(daily)), model, kind="total")[0.5]
     assert medians.iloc[-1] - sum(daily) == pytest.approx(700, rel=0.15)
+
+
+CUT = pd.Timestamp("2021-03-13")
+SPLITS = {"hold-out": {"held_out": frozenset({"Region 01"})}, "train-until": {"train_until": CUT}}
+QUICK = load_settings(booster={"trees": 5}, ensemble={"daily_trees": 5, "weekly_trees": 5})
+
+
+def split_panels(split, step, spoilt):
+    """Two panels under one split. In the second, the `spoilt` tables hold nonsense wherever the split holds out."""
+    counts = simulate_outbreak(regions=5, days=126).set_index(["date", "region"])[["cases", "deaths"]]
+    counts = counts.groupby("region").diff().dropna().clip(lower=0).reset_index()
+    held = counts["region"] == "Region 01" if split == "hold-out" else counts["date"] > CUT
+    nonsense = counts.copy()
+    nonsense.loc[held, ["cases", "deaths"]] = np.random.default_rng(0).integers(0, 5000, (held.sum(), 2))
+    for changed in ((), spoilt):
+        data, history = (nonsense if name in changed else counts for name in ("data", "history"))
+        panel = load_panel(data, history=history.drop(columns="cases"), kind="new", weekly=step == 7)
+        yield replace(panel, known=replace(panel.known, **SPLITS[split]))
+
+
+@pytest.mark.parametrize("model", ["ensemble", "lightgbm"])
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("step", [1, 7])
+def test_nothing_that_a_split_holds_out_reaches_a_training_matrix(model, split, step):
+    learner, task = make_model(model, QUICK), Task("deaths", 3, (0.5,))
+    clean, spoilt = (learner.training_matrix(panel, task) for panel in split_panels(split, step, ["data", "history"]))
+    assert len(clean) > 50
+    pd.testing.assert_frame_equal(clean, spoilt)
+
+
+@pytest.mark.parametrize("model", [name for name in MODELS if "history" in make_model(name, QUICK).uses])
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("step", [1, 7])
+def test_borrowed_counts_that_a_split_holds_out_change_no_forecast(model, split, step):
+    learner, task = make_model(model, QUICK), Task("deaths", 3, (0.5,))
+    clean, spoilt = (learner.point_forecast(panel, task).median for panel in split_panels(split, step, ["history"]))
+    np.testing.assert_array_equal(clean, spoilt)
+
+
+@pytest.mark.parametrize("split", SPLITS)
+def test_a_holiday_effect_seen_only_where_a_split_holds_out_is_not_learnt(split):
+    days = pd.date_range("2021-01-02", periods=141)
+    flags = pd.DataFrame({"date": days, "holiday": (np.arange(141) % 10 == 0).astype(int)})
+    steady = 1000 + np.arange(140) * 2.0
+    dipping = steady * np.where(flags["holiday"][:-1] & (days[:-1] > CUT) & (np.arange(140) < 125), 0.2, 1)
+    data = frame(**{"Region 00": steady, "Region 01": dipping})
+    panel, task = load_panel(data, kind="new", covariates=flags, known_ahead="holiday"), Task("n", 1, (0.5,))
+    model = make_model("ensemble", QUICK)
+    assert model.point_forecast(panel, task).median[0, 0] < 1100
+    panel = replace(panel, known=replace(panel.known, **SPLITS[split]))
+    assert model.point_forecast(panel, task).median[0, 0] == pytest.approx(1280, rel=0.05)

@@ -49,7 +49,7 @@ def test_a_region_held_out_does_not_move_the_coefficients(outbreak):
     )
     for held_out, same in [({"Region 01"}, True), (set(), False)]:
         one, two = (estimates(t, lambda data, held=held_out: replace(data, held_out=held)) for t in (outbreak, other))
-        assert np.allclose(one[:3], two[:3]) == same
+        assert np.allclose(*one.align(two, fill_value=0)) == same
 
 
 def test_a_fixed_period_learns_nothing_after_it_and_is_tested_only_after_it(outbreak, tmp_path):

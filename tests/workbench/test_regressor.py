@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from pipeline import UserError, backtest, check, forecast, replay, submit
 from pipeline.api.demo import write_simulated_contest
-from pipeline.models.regressor import Regressor
+from pipeline.models.booster import Regressor
 from pipeline.settings import load_settings
 
 BARE = load_settings(booster={"features": [], "target": "mean_ratio"})

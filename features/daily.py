@@ -1,19 +1,31 @@
-"""One target's last eight weeks of daily counts, and how far each region's can be trusted."""
+"""The default's features of daily data.
 
+They describe one day, from the eight weeks before it, and so give one value for each region. Sizes are logs,
+relative to the trend's forecast of the coming week.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from features.matrix import Positions
-from features.windows import Array
+from features.signals import Columns
+from features.windows import Array, Positions, carry_forward, rolling_mean
 
 WEEKS = 8
 WEEKDAY_SPREAD = 0.15
 """How much regions' weekday factors truly differ."""
 GROWTH_SPREAD = 0.15
 """How much regions' weekly log growth truly differs, before noise."""
+
+
+def filled(daily: Array) -> Array:
+    """A missing day takes the mean of the week before it, or else of the week after."""
+    for _ in range(2):
+        daily = np.where(np.isnan(daily), carry_forward(rolling_mean(daily, 7)), daily)[:, ::-1]
+    return np.nan_to_num(daily)
 
 
 def weekly_sums(daily: Array) -> Array:
@@ -30,6 +42,8 @@ def last_weeks(daily: Array) -> Array:
 
 @dataclass(frozen=True)
 class Recent:
+    """One target's last eight weeks, and how far each region's counts can be trusted."""
+
     daily: Array
     total: Array
     population: Array
@@ -75,3 +89,44 @@ class Recent:
         mean = self.overall(values, weights)
         siblings = np.bincount(self.parents, weights * (values - mean)) / (np.bincount(self.parents, weights) + 1)
         return mean + np.where(self.parents > 0, siblings[self.parents], 0)
+
+
+def level(recent: Recent, week_ahead: Array) -> Columns:
+    """The size of the coming week, and of the outbreak so far."""
+    weeks = np.log1p(recent.weeks)
+    return {
+        "week_ahead": week_ahead,
+        **{f"week_{back + 1}_back": weeks[:, back] - week_ahead for back in range(4)},
+        "peak_week": weeks.max(axis=1) - week_ahead,
+        "total": np.log1p(recent.total) - week_ahead,
+    }
+
+
+def movement(recent: Recent, week_ahead: Array) -> Columns:
+    """How the counts have moved lately, and how evenly they have come in."""
+    daily, growth = recent.daily, np.log1p(recent.weeks[:, 0]) - np.log1p(recent.weeks[:, 1])
+    pooled = recent.pooled(growth, recent.trust)
+    return {
+        "noise": np.log(recent.noise),
+        "growth": growth,
+        "sibling_growth": pooled - np.median(pooled),
+        "last_days_growth": np.log1p(daily[:, -3:].sum(axis=1)) - np.log1p(daily[:, -10:-7].sum(axis=1)),
+        "lumpiness": (daily[:, -7:].max(axis=1) + 1) / (recent.weeks[:, 0] + 7),
+    }
+
+
+def per_head(recent: Recent, week_ahead: Array) -> Columns:
+    return {"per_head": week_ahead - np.log(np.where(recent.population > 0, recent.population, np.nan))}
+
+
+def of_leader(leader: Recent | None, week_ahead: Array, pull: Array) -> Columns:
+    """The leading target's growth and size, and the log ratio of its forecast to the target's own trend."""
+    weeks = np.full((len(week_ahead), 4), np.nan) if leader is None else np.log1p(leader.weeks[:, :4])
+    return {
+        **{f"leader_growth_{back}w_ago": weeks[:, back] - weeks[:, back + 1] for back in range(3)},
+        "leader_size": weeks[:, :3].mean(axis=1) - week_ahead,
+        "leader_pull": pull,
+    }
+
+
+BUILDERS: dict[str, Callable[[Recent, Array], Columns]] = {"level": level, "recent": movement, "per_head": per_head}

@@ -1,0 +1,157 @@
+"""The default's features of weekly data.
+
+Log counts are first split into a curve that all regions share and each region's departure from it. The builders
+read that decomposition, and give arrays of regions by weeks, or of one row where all regions have the same value.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from features.signals import Columns, Signals
+from features.windows import Array, ewma, interpolated, lagged, mean_over_regions
+
+YEAR = 365.25
+FULL_WEIGHT_COUNT = 200
+"""A region with this many counts a week has half the largest possible say in the shared curve."""
+OUTLYING_GROWTH = 0.3
+TYPICAL_GROWTH = 0.2
+LEVEL_VARIANCE, SLOPE_VARIANCE, REPORTING_VARIANCE = 0.01, 0.005, 0.002
+"""The weekly disturbances of a region's departure, and the noise in its reports beyond Poisson's."""
+OUTLIER_DEVIATIONS = 3
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """log(1 + count) = shared curve + departure + noise."""
+
+    dates: pd.DatetimeIndex
+    logs: Array
+    """With gaps bridged."""
+    seen: NDArray[np.bool_]
+    weights: Array
+    """Each region's say in the shared curve."""
+    growth: Array
+    """The shared curve's change in each week."""
+    departure: Array
+    slope: Array
+    """The departure's growth."""
+
+    @classmethod
+    def of(cls, signals: Signals, damping: float, smoothing: bool = True) -> "Decomposition":
+        seen = np.isfinite(signals.new)
+        logs = np.nan_to_num(interpolated(np.log1p(signals.new), ends=True))
+        size = (np.expm1(logs) + np.expm1(lagged(logs, 1))) / 2 + 0.01
+        weights = size / (size + FULL_WEIGHT_COUNT) * seen * lagged(seen.astype(float), 1) + 1e-9
+        growth = _shared_growth(logs, weights, size)
+        departure, slope = _departures(logs, seen, growth.cumsum(), damping)
+        return cls(
+            signals.dates, logs, seen, weights, growth, departure if smoothing else logs - growth.cumsum(), slope
+        )
+
+    @cached_property
+    def curve(self) -> Array:
+        return self.growth.cumsum()
+
+    @cached_property
+    def level(self) -> Array:
+        """The log count without its noise."""
+        return self.departure + self.curve
+
+    @cached_property
+    def reliability(self) -> Array:
+        """From 0 to 1: changes in small counts are mostly noise."""
+        return 1 / (1 + 10 * np.exp(-self.level))
+
+    @cached_property
+    def height(self) -> Array:
+        """The level, against the mean count of about the last year."""
+        return self.level - np.log(ewma(np.exp(self.level), 0.98))
+
+    @cached_property
+    def burden(self) -> Array:
+        """The last ten weeks' mean count against the last hundred's: how much of a wave has been spent."""
+        return np.log(ewma(np.exp(self.level), 0.9) / ewma(np.exp(self.level), 0.99))
+
+
+def _shared_growth(logs: Array, weights: Array, counts: Array) -> Array:
+    """Each week's weighted mean growth, with outliers pulled in, and shrunk where all counts are small."""
+    change = logs - lagged(logs, 1)
+    growth = np.average(change, axis=0, weights=weights)
+    for _ in range(2):
+        growth += np.average(np.clip(change - growth, -OUTLYING_GROWTH, OUTLYING_GROWTH), axis=0, weights=weights)
+    return growth / (1 + 2 / counts.sum(axis=0) / TYPICAL_GROWTH**2)
+
+
+def _departures(logs: Array, seen: NDArray[np.bool_], curve: Array, damping: float) -> tuple[Array, Array]:
+    """Each region's level and damped slope around the shared curve: a Kalman filter with Poisson noise."""
+    levels, slopes = np.zeros((2, *logs.shape))
+    level, slope = logs[:, 0] - curve[0], np.zeros(len(logs))
+    level_variance, covariance, slope_variance = np.ones_like(slope), slope, slope + SLOPE_VARIANCE
+    for week in range(logs.shape[1]):
+        slope = damping * slope
+        level = level + slope
+        slope_variance = damping**2 * slope_variance + SLOPE_VARIANCE
+        level_variance = level_variance + 2 * damping * covariance + slope_variance + LEVEL_VARIANCE
+        covariance = damping * covariance + slope_variance
+
+        residual = logs[:, week] - curve[week] - level
+        variance = level_variance + np.exp(-np.maximum(level + curve[week], 0)) + REPORTING_VARIANCE
+        gain = seen[:, week] / variance / np.maximum(1, np.abs(residual) / np.sqrt(variance) / OUTLIER_DEVIATIONS)
+        level, slope = level + gain * level_variance * residual, slope + gain * covariance * residual
+        slope_variance = slope_variance - gain * covariance**2
+        covariance = covariance * (1 - gain * level_variance)
+        level_variance = level_variance * (1 - gain * level_variance)
+        levels[:, week], slopes[:, week] = level, slope
+    return levels, slopes
+
+
+def recent(parts: Decomposition) -> Columns:
+    """How the region has moved in the last few weeks."""
+    return {
+        "noise": parts.logs - parts.level,
+        "slope": parts.slope,
+        "change_2w": parts.level - lagged(parts.level, 2),
+        "change_4w": parts.level - lagged(parts.level, 4),
+        "below_recent": ewma(parts.logs, 0.7) - parts.level,
+    }
+
+
+def level(parts: Decomposition) -> Columns:
+    """Where the region stands, against its own past and against its usual place among the regions."""
+    return {
+        "size": parts.level,
+        "excess": parts.departure - ewma(parts.departure, 0.97),
+        "recent_excess": parts.departure - ewma(parts.departure, 0.8),
+        "height": parts.height,
+        "burden": parts.burden,
+    }
+
+
+def season(parts: Decomposition) -> Columns:
+    """The time of year, with a closer look at the weeks in which holidays upset reporting."""
+    days = (parts.dates.day_of_year.to_numpy()[None] + YEAR / 2) % YEAR - YEAR / 2
+    return {"from_new_year": days, "near_new_year": np.clip(days, -35, 35)}
+
+
+def shared(parts: Decomposition) -> Columns:
+    """How all regions together have moved, and where they stand."""
+    return {
+        "shared_growth": parts.growth[None],
+        "shared_growth_before": lagged(parts.growth, 1)[None],
+        "shared_growth_4w": (parts.curve - lagged(parts.curve, 4))[None] / 4,
+        "shared_height": mean_over_regions(parts.height, parts.weights),
+        "shared_burden": mean_over_regions(parts.burden, parts.weights),
+    }
+
+
+BUILDERS: dict[str, Callable[[Decomposition], Columns]] = {
+    "recent": recent,
+    "level": level,
+    "season": season,
+    "shared": shared,
+}

@@ -1,0 +1,89 @@
+"""What the default needs from a trend, whatever the data's cadence."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from features import Builder, Columns, Design, Signals
+from features.windows import Array, Positions
+from pipeline.models.learners import Trees
+from pipeline.settings.models import EnsembleSettings
+
+
+@dataclass
+class Trend(ABC):
+    """A forecast that needs little or no training, and a record of its past errors for the booster to learn from.
+
+    Forecasts are logs, regions by steps ahead. Whatever is fitted sees only `Signals.training`.
+    """
+
+    signals: Signals
+    borrowed: list[Signals]
+    horizon: int
+    settings: EnsembleSettings
+    builders: Sequence[Builder]
+    """Features of the signals, to go beside the trend's own."""
+    seed: int
+
+    accumulates: ClassVar[bool]
+    """Whether a forecast is the log of 1 + the counts summed up to a step, or of 1 + that step's alone."""
+
+    @abstractmethod
+    def forecasts(self) -> dict[str, Array]:
+        """The trend alone, and then after each of its adjustments in turn."""
+
+    @abstractmethod
+    def training_matrix(self) -> pd.DataFrame:
+        """Features at past dates, with the error that followed as `label`, and a `weight`."""
+
+    @abstractmethod
+    def latest_rows(self) -> pd.DataFrame:
+        """Today's features, for each region and each horizon that the booster learns."""
+
+    @abstractmethod
+    def correction(self, predictions: Array) -> Array:
+        """What the booster's predictions for `latest_rows` add to the forecast. It is linear in them."""
+
+    @abstractmethod
+    def corrected(self, correction: Array) -> Array:
+        """The booster's forecast."""
+
+    @property
+    @abstractmethod
+    def booster_share(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def trees(self) -> Trees: ...
+
+    def logs(self, counts: Array) -> Array:
+        return np.log1p(counts.cumsum(axis=1) if self.accumulates else counts)
+
+    def counts(self, logs: Array) -> Array:
+        """New counts at each step."""
+        counts = np.maximum(np.expm1(logs), 0)
+        return np.diff(np.maximum.accumulate(counts, axis=1), axis=1, prepend=0) if self.accumulates else counts
+
+    def built(self, signals: Signals, borrowed: bool = False) -> Columns:
+        """The builders' features, regions by dates."""
+        return Design.build(signals, self.builders, borrowed).columns
+
+
+def feature_frame(own: Columns, built: Columns, signals: Signals, regions: Positions, dates: Positions) -> pd.DataFrame:
+    """The trend's `own` features at some cells, then the `built` ones there, indexed by region and date."""
+    built = {f"{name}_2" if name in (*own, *RESERVED) else name: v[regions, dates] for name, v in built.items()}
+    ids = pd.RangeIndex(len(signals.new)) if signals.regions is None else signals.regions
+    cells = pd.MultiIndex([ids, signals.dates], [regions, dates], names=["region", "date"])
+    return pd.DataFrame(own | built, cells, dtype=float)
+
+
+RESERVED = ("horizon", "borrowed", "label", "weight")
+
+
+def interpolation(knots: Positions, horizon: int) -> Array:
+    """Knots by steps: the weights that carry values at the knots to every step, held flat past the ends."""
+    return np.array([np.interp(np.arange(1, horizon + 1), knots, knot) for knot in np.eye(len(knots))])
