@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from pipeline import backtest, load_panel, load_settings, open_run, project_r, residuals
-from pipeline.api.residuals import summary
+from pipeline.evaluation.residuals import summary
 from pipeline.models.rt_mixed.model import RtMixed
 
 TERMS, EFFECTS = set(load_settings().rt.terms), set(load_settings().rt.random_effects)

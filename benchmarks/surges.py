@@ -12,8 +12,8 @@ from scipy.ndimage import find_objects, label
 from scipy.stats import entropy
 
 from pipeline import load_panel
-from pipeline.api.surges import watch
 from pipeline.data.panel import Panel
+from pipeline.forecasting.surges import watch
 from pipeline.models.diem.curve import RATES, Trace, fit_curve, traces_of
 from pipeline.models.diem.monitor import Watch
 

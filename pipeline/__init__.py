@@ -1,40 +1,27 @@
 """Epidemic forecasts for contests and forecast hubs.
 
-Each command is a function here. They load on first use, which keeps `weekahead --help` quick.
+Each command is a function here. `__init__.pyi` lists them, and they load on first use, which keeps `--help` quick.
 """
 
-from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-_HOMES = {
-    "Regressor": "models.regressor",
-    "UserError": "messages",
-    "backtest": "api.backtest",
-    "check": "api.submit",
-    "contributions": "api.stability",
-    "demo": "api.demo",
-    "forecast": "api.forecast",
-    "init": "api.init",
-    "leaderboard": "api.leaderboard",
-    "load_panel": "api.forecast",
-    "load_settings": "settings",
-    "open_run": "storage.runs",
-    "project_r": "api.project_r",
-    "replay": "api.replay",
-    "residuals": "api.residuals",
-    "simulate_outbreak": "data.simulate",
-    "stability": "api.stability",
-    "submit": "api.submit",
-    "surges": "api.surges",
-    "tune": "api.tune",
-    "write_report": "report",
-    "write_simulated_contest": "api.demo",
-    "write_simulated_league": "contests.simulate",
-}
-__all__ = list(_HOMES)
+import lazy_loader
+
+from pipeline.messages import UserError
+
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def refuse_shadowed_features() -> None:
+    """`features` is a common name for a user's own module, and Python looks in their folder first."""
+    found = find_spec("features")
+    if found and found.origin and not (Path(found.origin).parent / "signals.py").is_file():
+        raise UserError(f"{found.origin} hides weekahead's own `features` package. Rename it.")
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'pipeline' has no attribute '{name}'")
-    return getattr(import_module(f"pipeline.{_HOMES[name]}"), name)
+    if name in __all__:
+        refuse_shadowed_features()
+    return _load(name)

@@ -10,6 +10,8 @@ log = logging.getLogger("weekahead")
 class UserError(Exception):
     """A mistake in the input. The message names the place and the fix."""
 
+    exit_code = 1
+
 
 def some(items: Iterable[object], most: int = 5) -> str:
     """The first few items, and how many more there are.

@@ -51,3 +51,9 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, cli, tmp
     done = cli(*arguments.split())
     assert (done.returncode, done.stdout, done.stderr) == (1, "", f"Error: {message}\n")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_users_own_features_module_is_named_in_one_line(cli, tmp_path):
+    (tmp_path / "features.py").write_text("")
+    done = cli("forecast", "counts.csv", "--horizon", 1, "--out", "f.csv")
+    assert done.stderr == f"Error: {tmp_path / 'features.py'} hides weekahead's own `features` package. Rename it.\n"

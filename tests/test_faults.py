@@ -11,9 +11,21 @@ from functools import partial
 import pandas as pd
 import pytest
 
-from pipeline import UserError, backtest, forecast, leaderboard, open_run, replay, submit, write_simulated_contest
+from pipeline import (
+    UserError,
+    backtest,
+    forecast,
+    leaderboard,
+    open_run,
+    project_r,
+    replay,
+    submit,
+    surges,
+    write_simulated_contest,
+)
 from pipeline.storage.cache import cache_folder
-from pipeline.storage.runs import claimed
+from pipeline.storage.runs import locked_folder, save_report
+from pipeline.storage.writes import MANIFEST
 
 KILLED_AT_A_RENAME = """
 import itertools, os, signal, sys
@@ -51,7 +63,7 @@ def disk_full_after(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
-@pytest.mark.parametrize(("command", "moment"), [(submit, 2), (submit, 5), (backtest, 2), (replay, 3)])
+@pytest.mark.parametrize(("command", "moment"), [(submit, 2), (submit, 5), (backtest, 5), (replay, 3)])
 def test_a_killed_run_leaves_whole_files_and_a_rerun_gives_the_same(command, moment, contest, tmp_path):
     command(contest, **places(command, tmp_path / "whole"), model="baseline", jobs=1)
     whole = contents(tmp_path / "whole")
@@ -83,7 +95,7 @@ def test_a_full_disk_keeps_the_earlier_results(command, contest, tmp_path):
 
 
 def test_a_second_run_cannot_enter_a_folder_in_use(contest, tmp_path):
-    with claimed(tmp_path / "run"), pytest.raises(UserError, match="in use by another run"):
+    with locked_folder(tmp_path / "run"), pytest.raises(UserError, match="in use by another run"):
         backtest(contest, out=tmp_path / "run", model="baseline")
     assert not contents(tmp_path / "run")
 
@@ -144,3 +156,55 @@ def test_a_run_folder_is_checked_and_never_unpickled(contest, tmp_path):
     (run / "run.json").write_text(json.dumps(record | {"format": 2}))
     with pytest.raises(UserError, match="has format 2"):
         open_run(run)
+
+
+@pytest.mark.parametrize("name", ["run.json", "report.html", "overrides.csv"])
+def test_a_users_files_are_never_taken_for_a_run(name, contest, tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    (folder / "run.json").write_text('{"format": 1, "tables": {}}')
+    (folder / name).write_text("my own")
+    before = contents(folder)
+    with pytest.raises(UserError, match="not written by weekahead"):
+        backtest(contest, out=folder, model="baseline")
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("name", ["overrides.csv", "standings.csv", "report.html", "run.json"])
+def test_a_rerun_keeps_what_was_added_to_its_folder_or_edited(name, contest, tmp_path):
+    rerun = partial(backtest, contest, out=tmp_path / "run", model="baseline", jobs=1)
+    rerun()
+    save_report(tmp_path / "run", b"a page")
+    with (tmp_path / "run" / name).open("a") as file:
+        file.write("\n")
+    before = contents(tmp_path / "run")
+    with pytest.raises(UserError, match=f"{name} .* would be lost"):
+        rerun()
+    assert contents(tmp_path / "run") == before
+    (tmp_path / "run" / name).rename(tmp_path / "run" / "kept")
+    rerun()
+    assert not (tmp_path / "run" / "report.html").exists()  # it was of the run that has been replaced
+    assert (tmp_path / "run" / "kept").read_bytes() == before[name]
+
+
+def test_a_run_without_a_manifest_is_known_by_its_record(contest, tmp_path):
+    rerun = partial(backtest, contest, out=tmp_path / "run", model="baseline", jobs=1)
+    for edit in (b"", b"a note"):
+        rerun()
+        (tmp_path / "run" / MANIFEST).unlink()
+        with (tmp_path / "run" / "standings.csv").open("ab") as file:
+            file.write(edit)
+    with pytest.raises(UserError, match=r"standings.csv has changed"):
+        rerun()
+
+
+@pytest.mark.parametrize(("command", "name"), [(surges, "surges.csv"), (project_r, "projection.csv")])
+def test_other_commands_keep_a_users_file_of_the_same_name(command, name, outbreak, tmp_path):
+    (tmp_path / name).write_text("my own")
+    with pytest.raises(UserError, match="would be lost"):
+        command(outbreak, out=tmp_path)
+
+
+def test_a_forecast_table_in_csv_holds_no_formula(outbreak, tmp_path):
+    counts = outbreak.replace("Region 01", "=1+1")
+    assert "=1+1" in set(forecast(counts, 1, model="baseline", out=tmp_path / "f.csv")["region"])
+    assert "'=1+1" in set(pd.read_csv(tmp_path / "f.csv")["region"])

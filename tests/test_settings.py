@@ -1,5 +1,6 @@
 """Configs and limits."""
 
+import inspect
 import re
 import tracemalloc
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import pipeline
 from pipeline import UserError, forecast, init, limits, load_panel, load_settings
 from pipeline.settings import Settings
 
@@ -44,10 +46,10 @@ def test_the_starter_config_holds_the_defaults_and_every_line_of_it_is_valid(tmp
 
 
 @pytest.mark.parametrize(
-    "options", [{"horizon": 367}, {"horizon": 60, "weekly": True}, {"horizon": 1, "as_of": "2201-01-01"}]
+    "options", [{"horizon": 2197}, {"horizon": 320, "weekly": True}, {"horizon": 1, "as_of": "2201-01-01"}]
 )
 def test_a_far_horizon_is_refused(options, outbreak):
-    with pytest.raises(UserError, match="over the limit of 366"):
+    with pytest.raises(UserError, match="over the limit of 2,196"):
         forecast(outbreak, **options)
 
 
@@ -74,3 +76,23 @@ def test_a_huge_file_is_refused_unread(tmp_path):
         file.truncate(limits.MAX_FILE_BYTES + 1)
     with pytest.raises(UserError, match=r"huge.csv: bytes"):
         load_panel(tmp_path / "huge.csv")
+
+
+@pytest.mark.parametrize(
+    ("options", "notice"),
+    [
+        ({"booster": {"trees": 5}, "model": "arima"}, "Not used by arima, and so ignored: booster."),
+        ({"samples": True, "model": "baseline"}, "Not used by forecast, and so ignored: samples."),
+        ({"booster": {"trees": 5}, "model": ["baseline", "lightgbm"]}, None),
+        ({"booster": {}, "model": "baseline"}, None),
+    ],
+)
+def test_a_setting_that_does_nothing_is_named(options, notice, outbreak, caplog):
+    forecast(outbreak, 1, target="cases", quantiles=[0.5], **options)
+    assert [message for message in caplog.messages if "ignored" in message] == ([notice] if notice else [])
+
+
+def test_every_setting_is_a_keyword_that_an_editor_can_offer():
+    functions = [getattr(pipeline, name) for name in ("forecast", "backtest", "submit", "tune")]
+    keywords = {name for function in functions for name in inspect.signature(function).parameters}
+    assert Settings.model_fields.keys() - keywords == {"format", "source", "tuned_on"}

@@ -1,1 +1,1 @@
-"""The public functions, one for each command. `**options` are the names in `Settings`."""
+"""The public functions, one for each command. They share `options` and `inputs`, and none imports another."""

@@ -1,41 +1,32 @@
 """Forecasts files of counts."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import pandas as pd
 
-from pipeline.api.arguments import (
-    Day,
-    Place,
-    check_table_path,
-    checked_horizon,
-    data_or_contest,
-    day_of,
-    inputs_of,
-    run_folder,
-)
-from pipeline.api.keeping import finish, run_of
-from pipeline.contests.base import Contest
-from pipeline.data.dataset import Data, Dataset
+from pipeline.api.inputs import Inputs
+from pipeline.api.options import CovariateOptions, Day, FilePath, ForecastOptions, parse_day, with_keywords
+from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
-from pipeline.forecasting.driver import Models, Round, forecast_round
-from pipeline.forecasting.notices import tell_about_data, tell_about_forecasts, tell_about_review
-from pipeline.parallel import with_spinner, worker_count
-from pipeline.settings import Config, load_settings
-from pipeline.storage.runs import Run
-from pipeline.storage.writes import table_bytes, table_format
+from pipeline.forecasting.driver import forecast_rounds
+from pipeline.storage.runs import save_run
+from pipeline.storage.writes import spreadsheet_bytes, table_format
 
 
+class PanelOptions(CovariateOptions, total=False):
+    history: Data | None
+
+
+@with_keywords
 def forecast(
     data: Data,
     horizon: int,
     as_of: Day = None,
     *,
-    out: Place | None = None,
-    run: Place | None = None,
-    config: Config = None,
-    **options: Any,
+    out: FilePath | None = None,
+    run: FilePath | None = None,
+    **options: Unpack[ForecastOptions],
 ) -> pd.DataFrame:
     """The forecast table for the next `horizon` steps. Nothing is written unless `out` or `run` is given.
 
@@ -43,36 +34,18 @@ def forecast(
     >>> forecast(simulate_outbreak(regions=2, days=30), 7, model="baseline").shape
     (644, 7)
     """
-    settings, horizon = load_settings(config, **options), checked_horizon(horizon)
-    dataset, contest = data_or_contest(data, settings)
-    inputs = inputs_of(dataset, contest, settings)
+    inputs = Inputs.read(forecast, data, options)
+    rounds = [inputs.round_at(parse_day(as_of, "--as-of"), horizon)]
     if out:
-        check_table_path(Path(out), inputs)
-    origin = day_of(as_of, "--as-of") or dataset.archive.next_origin
-    asked = Round(origin, horizon, tuple(dataset.targets(settings.target)), settings.quantiles)
-    lineup = Models.of(settings, dataset)
-    with run_folder(run, inputs) as folder:
-        made = forecast_once("forecast", dataset, contest, asked, lineup)
+        inputs.check_table_path(Path(out))
+    with inputs.run_folder(run) as folder:
+        made = inputs.build_run(rounds, forecast_rounds(inputs.dataset, rounds, inputs.models))
         table = made.tables["forecasts"]
-        finish(made, folder, {Path(out): table_bytes(table, table_format(Path(out)))} if out else {})
+        save_run(folder, made, {Path(out): spreadsheet_bytes(table, table_format(Path(out)))} if out else {})
     return table
 
 
-def load_panel(data: Data, as_of: Day = None, *, config: Config = None, **options: Any) -> Panel:
+@with_keywords
+def load_panel(data: Data, as_of: Day = None, **options: Unpack[PanelOptions]) -> Panel:
     """What a model would be handed on that day, from files, frames or a contest."""
-    return Panel.as_of(data_or_contest(data, load_settings(config, **options))[0], day_of(as_of, "--as-of"))
-
-
-def forecast_once(command: str, dataset: Dataset, contest: Contest | None, asked: Round, lineup: Models) -> Run:
-    panel = Panel.as_of(dataset, asked.origin)
-    repairs = tell_about_data(panel, list(asked.targets))
-    with with_spinner("Forecasting"):
-        forecasts = forecast_round(panel, asked, lineup, worker_count(lineup.settings), review=True)
-    tell_about_forecasts(forecasts, lineup, dataset)
-    if "rt-mixed" in lineup.settings.model:
-        # Imported here, so that no other run waits for that model's libraries.
-        from pipeline.api.project_r import tell_about_coefficients
-
-        tell_about_coefficients(panel, asked.targets, lineup)
-    tell_about_review(forecasts.review, dataset)
-    return run_of(command, dataset, contest, [asked], lineup, forecasts, repairs)
+    return Panel.as_of(Inputs.read(load_panel, data, options).dataset, parse_day(as_of, "--as-of"))

@@ -1,66 +1,73 @@
-"""Writes a contest's submission, and checks anyone's."""
+"""Starts a contest's config, writes its submission, and checks anyone's."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
-from pipeline.api.arguments import Day, Place, check_table_path, day_of, inputs_of, run_folder
-from pipeline.api.forecast import forecast_once
-from pipeline.api.keeping import finish
+from pipeline.api.inputs import Inputs
+from pipeline.api.options import Day, FilePath, ForecastOptions, ReadingOptions, parse_day, with_keywords
 from pipeline.contests import open_contest
-from pipeline.contests.base import Contest
-from pipeline.forecasting.driver import Models
-from pipeline.messages import UserError, some
-from pipeline.settings import Config, load_settings
-from pipeline.storage.writes import TABLE_FORMATS, write_whole
+from pipeline.forecasting.driver import forecast_rounds
+from pipeline.messages import UserError
+from pipeline.settings import SHIPPED_CONFIGS
+from pipeline.storage.runs import save_run
+from pipeline.storage.writes import write_whole
 
 
+class SubmitOptions(ForecastOptions, total=False):
+    samples: bool | None
+    team: Mapping[str, Any] | None
+
+
+def init(contest: FilePath | None = None, out: FilePath | None = None) -> str:
+    """A commented starter config. For a hub it lists the team details that the hub asks for."""
+    text = (SHIPPED_CONFIGS / "starter.toml").read_text(encoding="utf-8")
+    if contest is not None:
+        text += open_contest(contest).starter_config()
+    if out is not None:
+        if Path(out).exists():
+            raise UserError(f"{out} already exists. Remove it, or choose another --out.")
+        write_whole({Path(out): text.encode()})
+    return text
+
+
+@with_keywords
 def submit(
-    contest: Place,
-    out: Place | None = None,
+    contest: FilePath,
+    out: FilePath | None = None,
     round: Day = None,
     *,
-    run: Place | None = None,
-    config: Config = None,
-    **options: Any,
+    run: FilePath | None = None,
+    replace: bool = False,
+    **options: Unpack[SubmitOptions],
 ) -> pd.DataFrame:
-    """The rows to hand in. `out` is a file or, for a hub, the folder that is to hold `model-output/`."""
-    settings = load_settings(config, **options)
-    if len(settings.model) > 1:
+    """The rows to hand in. `out` is a file or, for a hub, the folder that is to hold `model-output/`.
+
+    The file for a round that has closed is the team's record, and is changed only with `replace`.
+    """
+    inputs = Inputs.read_contest(submit, contest, options)
+    if len(inputs.settings.model) > 1:
         raise UserError("A submission comes from one model. Compare several with `backtest` or `replay`.")
-    if settings.future_covariates == "observed":
+    if inputs.settings.future_covariates == "observed":
         raise UserError("A run on the covariates that came true is not a forecast, and cannot be submitted.")
-    opened = open_contest(contest, settings)
-    inputs = inputs_of(opened.dataset, opened, settings)
-    if out and opened.kind != "hub":
-        check_table_path(Path(out), inputs)
-    elif out and (Path(out).is_file() or Path(out).name.endswith(TABLE_FORMATS)):
-        raise UserError(f"{out}: for a hub, --out is the folder that is to hold model-output/, such as the clone.")
-    asked, lineup = opened.round_on(day_of(round, "--round")), Models.of(settings, opened.dataset)
-    with run_folder(run, inputs) as folder:
-        made = forecast_once("submit", opened.dataset, opened, asked, lineup)
-        made.tables["forecasts"] = opened.as_handed_in(made.tables["forecasts"])
-        submission = opened.submission(made.tables["forecasts"], asked)
-        files = opened.files(submission, next(iter(lineup.models)), asked, Path(out)) if out else {}
-        if files:
-            _check_before_writing(opened, *next(iter(files.items())))
-        finish(made, folder, files)
+    opened, (model,) = inputs.contest, inputs.models.by_name
+    if out:
+        opened.check_destination(Path(out), inputs.check_table_path)
+    asked = opened.round_on(parse_day(round, "--round"))
+    with inputs.run_folder(run) as folder:
+        tables = forecast_rounds(opened.dataset, [asked], inputs.models)
+        forecasts = opened.as_handed_in(tables["forecasts"])
+        submission = opened.submission(forecasts, asked)
+        files = opened.checked_files(submission, model, asked, Path(out), replace) if out else {}
+        save_run(folder, inputs.build_run([asked], tables | {"forecasts": forecasts}), files)
     return submission
 
 
-def _check_before_writing(contest: Contest, path: Path, content: bytes) -> None:
-    with TemporaryDirectory() as scratch:
-        write_whole({Path(scratch) / path.name: content})
-        faults = contest.check(Path(scratch) / path.name)
-    if faults:
-        found = some((fault.message for fault in faults), 3)
-        raise UserError(f"Nothing was written, because {contest.name} would reject the file: {found}.")
-
-
-def check(contest: Place, file: Place, *, config: Config = None, **options: Any) -> pd.DataFrame:
+@with_keywords
+def check(contest: FilePath, file: FilePath, **options: Unpack[ReadingOptions]) -> pd.DataFrame:
     """`rule, message, rows` for every fault. No rows means that the contest would accept the file."""
-    faults = open_contest(contest, load_settings(config, **options)).check(Path(file))
+    faults = Inputs.read_contest(check, contest, options).contest.check(Path(file))
     return pd.DataFrame([asdict(fault) for fault in faults], columns=["rule", "message", "rows"])

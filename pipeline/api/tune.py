@@ -3,13 +3,13 @@
 import math
 import time
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import pandas as pd
 
 from features.windows import ratio
-from pipeline.api.arguments import Day, Place, data_or_contest, inputs_of
-from pipeline.api.stability import planned_splits
+from pipeline.api.inputs import Inputs
+from pipeline.api.options import Day, FilePath, ForecastOptions, with_keywords
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
 from pipeline.evaluation.ranking import ranked_on
@@ -23,7 +23,7 @@ from pipeline.evaluation.tuning.verdict import FEWEST_SEARCHED, Verdict, divided
 from pipeline.messages import UserError, counted, log
 from pipeline.models import make_model
 from pipeline.models.lightgbm import LightGBM
-from pipeline.settings import Config, Metric, Settings, TunedOn, load_settings
+from pipeline.settings import Settings, TunedOn
 from pipeline.storage.cache import key_of
 from pipeline.storage.writes import refuse_overwriting, write_whole
 
@@ -33,10 +33,15 @@ SEARCHED, HELD_OUT = 6, 3
 TEMPLATE_SEARCHED, TEMPLATE_HELD_OUT = 4, 2
 
 
+class TuneOptions(ForecastOptions, total=False):
+    scheduler: str | None
+
+
+@with_keywords
 def tune(
     data: Data,
     trials: int | None = None,
-    out: Place | None = None,
+    out: FilePath | None = None,
     *,
     horizon: int | None = None,
     minutes: float | None = None,
@@ -44,28 +49,27 @@ def tune(
     end: Day = None,
     splits: int | None = None,
     held_out: int | None = None,
-    metric: Metric | None = None,
+    metric: str | None = None,
     storage: Storage = None,
-    config: Config = None,
-    **options: Any,
+    **options: Unpack[TuneOptions],
 ) -> pd.DataFrame:
     """Held-out scores of the tuned booster, the untuned one, the default and the baseline.
 
     The frame's `attrs` hold the `verdict` in words, the chosen `settings` and a record of the `trials`.
     The study is kept in `storage`, a file or a database URL: by default beside `out`, or else in memory.
     """
-    settings, budget = load_settings(config, **options), _budget(trials, minutes)
+    budget, inputs = _budget(trials, minutes), Inputs.read(tune, data, options)
+    settings, dataset, contest = inputs.settings, inputs.dataset, inputs.contest if inputs.has_contest else None
     learners = _learners(settings)
     if (splits is not None and splits < FEWEST_SEARCHED) or (held_out is not None and held_out < 1):
         raise UserError(f"Give --splits {FEWEST_SEARCHED} or more, and --held-out 1 or more.")
-    dataset, contest = data_or_contest(data, settings)
-    storage = _checked_places(out, storage, inputs_of(dataset, contest, settings))
+    storage = _checked_places(out, storage, inputs.files)
 
-    usual = (TEMPLATE_SEARCHED, TEMPLATE_HELD_OUT) if contest and contest.kind == "template" else (SEARCHED, HELD_OUT)
+    usual = (TEMPLATE_SEARCHED, TEMPLATE_HELD_OUT) if contest and contest.has_one_round else (SEARCHED, HELD_OUT)
     wanted, kept = splits or usual[0], held_out or usual[1]
     reach = horizon or (contest.rounds()[-1].horizon if contest else 1)
     count = wanted + math.ceil(reach * dataset.step / 7) - 1 + kept
-    planned = planned_splits(dataset, contest, settings, horizon, start, end, count, metric)
+    planned = inputs.plan_splits(horizon, start, end, count, metric)
     searched, unseen = divided(planned, splits if start else wanted, kept)
     log.info("Searching on %s of %s. Held out: %s.", ranked_on(planned[0].metric), _span(searched), _span(unseen))
 
@@ -102,7 +106,7 @@ def _learners(settings: Settings) -> tuple[str, ...]:
     return tuple(learner for learner in LEARNERS if learner in settings.model)
 
 
-def _checked_places(out: Place | None, storage: Storage, inputs: list[Path]) -> Storage:
+def _checked_places(out: FilePath | None, storage: Storage, inputs: list[Path]) -> Storage:
     """Where the study is kept, once it is known that neither it nor the config would replace anything."""
     if out:
         refuse_losing(Path(out), inputs)

@@ -3,6 +3,7 @@
 import logging
 import sys
 
+from pipeline import refuse_shadowed_features
 from pipeline.cli import contests, data, epidemiology, reporting, tuning  # noqa: F401  (importing them adds their commands)
 from pipeline.cli.app import app
 from pipeline.messages import UserError, log
@@ -13,8 +14,10 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
+        refuse_shadowed_features()
         app(prog_name="weekahead")
     except UserError as error:
-        sys.exit(f"Error: {error}")
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
     except OSError as error:
         sys.exit(f"Error: {error.filename or 'a file'}: {error.strerror or error}.")

@@ -20,7 +20,8 @@ app = typer.Typer(
 Data = Annotated[list[Path], typer.Argument(help="Files of counts: CSV, gzipped CSV, Excel or Parquet.")]
 DataOrContest = Annotated[list[Path], typer.Argument(help="Files of counts, or a contest's folder.")]
 ContestFolder = Annotated[Path, typer.Argument(help="A contest's folder or a hub clone.")]
-Horizon = Annotated[int | None, typer.Option(help="Days to forecast, or weeks for weekly data.")]
+HORIZON_HELP = "Days to forecast, or weeks or months if the data is weekly or monthly."
+Horizon = Annotated[int | None, typer.Option(help=HORIZON_HELP)]
 AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Use only what was published by this day.")]
 Start = Annotated[str | None, typer.Option("--from", metavar="DATE", help="The first origin.")]
 End = Annotated[str | None, typer.Option("--to", metavar="DATE", help="The last origin.")]

@@ -40,12 +40,13 @@ def submit(
     out: Annotated[Path, typer.Option(help="A file; for a hub, the folder to hold model-output/.")],
     round: Annotated[str | None, typer.Option(metavar="DATE", help="Default: the round after the newest data.")] = None,
     run: RunFolder = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace the file of a round that has closed.")] = False,
     **options: Any,
 ) -> None:
     """Write a checked submission."""
     from pipeline.storage.runs import new_run_folder
 
-    rows = pipeline.submit(contest, out, round, run=run or new_run_folder("submit"), **options)
+    rows = pipeline.submit(contest, out, round, run=run or new_run_folder("submit"), replace=replace, **options)
     print(f"{out}: {len(rows):,} rows, checked")
 
 

@@ -8,6 +8,7 @@ import typer
 import pipeline
 from pipeline.cli.app import (
     CLUSTER,
+    HORIZON_HELP,
     MODELLING,
     READING,
     AsOf,
@@ -26,7 +27,7 @@ from pipeline.cli.printing import print_standings
 @command(MODELLING, READING)
 def forecast(
     data: Data,
-    horizon: Horizon,
+    horizon: Annotated[int, typer.Option(help=HORIZON_HELP)],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The forecast table: .csv or .parquet.")],
     as_of: AsOf = None,
     run: RunFolder = None,
@@ -56,5 +57,5 @@ def backtest(
     **options: Any,
 ) -> None:
     """Score models against the baseline on week-ahead splits."""
-    splits = {"metric": metric, "hold_out": hold_out, "train_until": train_until}
+    splits: dict[str, Any] = {"metric": metric, "hold_out": hold_out, "train_until": train_until}
     print_standings(pipeline.backtest(data, horizon, start, end, out=out, **splits, **options))

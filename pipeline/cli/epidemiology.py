@@ -18,7 +18,7 @@ OUTLIERS_SHOWN = 20
 def surges(data: DataOrContest, out: OutFolder, as_of: AsOf = None, **options: Any) -> None:
     """Find each region's equilibrium rate, shocks and surge alarms."""
     table = pipeline.surges(data, as_of, out=out, **options)
-    regions = table.groupby(["target", "region"], sort=False).agg(
+    regions = table.groupby([key for key in ("target", "region", "group") if key in table], sort=False).agg(
         name=("name", "first"),
         status=("status", "first"),
         rate=("rate", "first"),
@@ -52,7 +52,7 @@ def residuals(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every region's row as CSV.")] = None,
 ) -> None:
     """Compare models' residuals by region, and list the outliers, biggest first."""
-    from pipeline.api.residuals import summary
+    from pipeline.evaluation.residuals import summary
 
     table = pipeline.residuals(run, out=out)
     outliers = table[table["outlier"]].drop(columns="outlier")

@@ -39,7 +39,7 @@ def tune(
     **options: Any,
 ) -> None:
     """Search the boosters' settings, then test the best on held-out weeks."""
-    weeks = {"horizon": horizon, "start": start, "end": end, "splits": splits, "held_out": held_out}
+    weeks: dict[str, Any] = {"horizon": horizon, "start": start, "end": end, "splits": splits, "held_out": held_out}
     table = pipeline.tune(data, trials, out, minutes=minutes, metric=metric, storage=storage, **weeks, **options)
     print_table(table.assign(chosen=table["chosen"].map({True: "yes", False: ""})))
     print(table.attrs["verdict"])

@@ -18,6 +18,10 @@ def _kind_of(folder: Path) -> type[Contest] | None:
     return TableContest if find_table(folder, "observations") else None
 
 
+def is_contest(path: Path) -> bool:
+    return path.is_dir() and _kind_of(path) is not None
+
+
 def open_contest(folder: str | Path, settings: Settings | None = None) -> Contest:
     if not (folder := Path(folder)).is_dir():
         raise UserError(f"{folder}: no such folder.")

@@ -2,25 +2,31 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
 from pipeline.contests.faults import Fault
+from pipeline.data.cadence import steps_between
 from pipeline.data.dataset import Dataset
 from pipeline.data.reading.regions import respelt
 from pipeline.data.reading.table import Source, Table
-from pipeline.evaluation.scores import CELL, score_cells
+from pipeline.evaluation.backtest import Plan, latest_origins, plan_backtest, rolling_origins
+from pipeline.evaluation.scores import CELL, QUANTILE_METRICS, score_cells
 from pipeline.forecasting.driver import Round
 from pipeline.forecasting.target import COLUMNS
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError, some
 from pipeline.settings import Metric, Section, Settings, read_toml, validated
-from pipeline.storage.writes import table_bytes, table_format
+from pipeline.storage.writes import table_bytes, table_format, write_whole
 
 TABLE_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".tsv")
+LATEST_SPLITS = 3
 TEMPLATE_NAMES = ("sample_submission", "submission")
 
 
@@ -70,6 +76,9 @@ class Contest(ABC):
     kind: str
     has_one_round = False
     """If so, only the weeks just before that round resemble it."""
+    ranks_each_target = False
+    """Scores in different units cannot be averaged, and then each target has its own leaderboard."""
+    unused_settings: tuple[str, ...] = ("samples", "team")
     first_horizon = 1
     """The number that the contest gives to one step ahead."""
 
@@ -118,6 +127,36 @@ class Contest(ABC):
     def files(self, submission: pd.DataFrame, model: str, asked: Round, out: Path) -> dict[Path, bytes]:
         """What to write for `--out`. The submission itself comes first."""
         return {out: table_bytes(submission, table_format(out))}
+
+    def check_destination(self, out: Path, check_table_path: Callable[[Path], None]) -> None:
+        """Refuses an `--out` that could not take a submission, before any long work."""
+        check_table_path(out)
+
+    def checked_files(
+        self, submission: pd.DataFrame, model: str, asked: Round, out: Path, replacing: bool
+    ) -> dict[Path, bytes]:
+        """`files`, once it is known that the contest would accept them and that no closed round's entry is lost."""
+        files = self.files(submission, model, asked, out)
+        path, content = next(iter(files.items()))
+        if path.is_file() and path.read_bytes() != content and self.has_closed(asked) and not replacing:
+            raise UserError(
+                f"Round {asked.origin.date()} has closed, and {path} is your record of it. The new forecast differs, "
+                "so nothing was written. Choose another --out, or give --replace."
+            )
+        with TemporaryDirectory() as scratch:
+            write_whole({Path(scratch) / path.name: content})
+            faults = self.check(Path(scratch) / path.name)
+        if faults:
+            found = some((fault.message for fault in faults), 3)
+            raise UserError(f"Nothing was written, because {self.name} would reject the file: {found}.")
+        return files
+
+    def has_closed(self, asked: Round) -> bool:
+        return False
+
+    def starter_config(self) -> str:
+        """What this contest adds to the config that `init` writes."""
+        return ""
 
     @abstractmethod
     def check(self, path: Path) -> list[Fault]: ...
@@ -178,12 +217,30 @@ class Contest(ABC):
             raise UserError(f"{self.name} has no round in those dates. Its rounds with data run from {span}.")
         return chosen if start or end else self.contested(chosen)
 
+    def plan_backtest(
+        self, horizon: int | None, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
+    ) -> Plan:
+        """Rounds like this contest's, on the data in hand, scored as it would score them."""
+        latest = self.rounds()[-1]
+        latest = replace(latest, horizon=horizon or latest.horizon)
+        plan = plan_backtest(self.dataset, latest, self.past_origins(latest, start, end, count), self.first_horizon)
+        levels = self.scored_levels if self.metric in QUANTILE_METRICS else plan.levels
+        return replace(plan, truth=self.scored(plan.truth), metric=self.metric, levels=levels)
+
+    def past_origins(
+        self, latest: Round, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
+    ) -> list[pd.Timestamp]:
+        if self.has_one_round and not (start or end):
+            return latest_origins(self.dataset, latest, count or LATEST_SPLITS)
+        anchor = None if self.has_one_round else latest.origin
+        return rolling_origins(self.dataset, latest.horizon, start, end, count, anchor)
+
     def horizon_to(self, last: pd.Timestamp, origin: pd.Timestamp) -> int:
         fix = "Check the dates that the contest asks for."
         refuse_past(
             MAX_HORIZON_DAYS, (last - origin).days, f"{self.name}: days from {origin.date()} to {last.date()}", fix
         )
-        return (last - origin).days // self.dataset.step + 1
+        return steps_between(origin, last, self.dataset.step) + 1
 
     def scores_region(self, region: str) -> bool:
         return self.rules.scored_regions is None or bool(self.rules.scored_regions.search(region))

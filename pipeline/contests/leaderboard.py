@@ -1,16 +1,21 @@
 """Ranks our entries among a contest's real teams."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pipeline.contests.base import Contest
+from pipeline.contests.base import TABLE_ENDINGS, Contest
 from pipeline.contests.faults import named_tasks
+from pipeline.data.reading.table import Source
 from pipeline.evaluation.ranking import gap_to_rival, standings
 from pipeline.evaluation.scores import CELL
-from pipeline.forecasting.driver import Models, Round, conditional, forecast_rounds
+from pipeline.forecasting.driver import Models, Round, Tables, conditional, forecast_rounds
 from pipeline.messages import UserError, counted, log, some, suggestion
+from pipeline.models import make_model
+from pipeline.storage.runs import RECORD, open_run
 
 PUBLISHED = "published entry"
 OURS = " (ours)"
@@ -25,6 +30,36 @@ class Board:
     rivals: pd.DataFrame
     """The forecasts of the baseline and of the best rival."""
 
+    @property
+    def tables(self) -> Tables:
+        return {"scores": self.scores, "standings": self.standings, "truth": self.truth, "rivals": self.rivals}
+
+
+def files_of_entries(sources: Iterable[Source]) -> list[Path]:
+    files = []
+    for path in (Path(source) for source in sources if not isinstance(source, pd.DataFrame)):
+        inside = (file for file in path.rglob("*") if file.name.lower().endswith(TABLE_ENDINGS))
+        files += sorted(inside) if path.is_dir() else [path]
+    return files
+
+
+def read_entries(contest: Contest, sources: Iterable[Source]) -> tuple[list[pd.DataFrame], dict[str, str]]:
+    """A forecast table for each file, frame, run folder or folder of files, and what the runs say of their models."""
+    entries = []
+    caveats: dict[str, str] = {}
+    for source in sources:
+        if isinstance(source, pd.DataFrame):
+            entries.append(contest.read_entry(source))
+        elif (Path(source) / RECORD).is_file():
+            run = open_run(source)
+            entries.append(contest.dataset.join_groups(run.tables["forecasts"]))
+            caveats |= run.record["caveats"]
+        elif files := files_of_entries([source]):
+            entries.append(pd.concat([contest.read_entry(file) for file in files], ignore_index=True))
+        else:
+            raise UserError(f"{source}: the folder holds no entries.")
+    return entries, caveats
+
 
 def scored_truth(contest: Contest, rounds: list[Round]) -> pd.DataFrame:
     truth = contest.scored(contest.truth(rounds))
@@ -33,9 +68,15 @@ def scored_truth(contest: Contest, rounds: list[Round]) -> pd.DataFrame:
     return truth
 
 
-def rank(contest: Contest, rounds: list[Round], ours: list[pd.DataFrame], notes: dict[str, str]) -> Board:
+def rank(
+    contest: Contest,
+    rounds: list[Round],
+    ours: list[pd.DataFrame],
+    notes: dict[str, str],
+    truth: pd.DataFrame | None = None,
+) -> Board:
     """`notes` are what the standings must say beside our entries."""
-    truth, baseline = scored_truth(contest, rounds), contest.baseline or "baseline"
+    truth, baseline = scored_truth(contest, rounds) if truth is None else truth, contest.baseline or "baseline"
     rivals = [entry for entry in contest.entries(rounds) if len(entry)]
     taken = {name for entry in rivals for name in entry["model"].unique()}
     ours = [_renamed_apart(entry, taken) for entry in ours]
@@ -46,18 +87,15 @@ def rank(contest: Contest, rounds: list[Round], ours: list[pd.DataFrame], notes:
             raise UserError(f"contest.toml: no entry is named '{baseline}'. {suggestion(baseline, taken)}")
         baseline = "baseline"
     if baseline not in {*taken, *our_names}:
-        lineup = Models.of(
-            contest.settings.model_copy(update={"model": ["baseline"], "overrides": None}), contest.dataset
-        )
-        rivals.append(contest.as_handed_in(forecast_rounds(contest.dataset, rounds, lineup).table))
+        models = Models({baseline: make_model(baseline, contest.settings)}, contest.settings, with_baseline=False)
+        rivals.append(contest.as_handed_in(forecast_rounds(contest.dataset, rounds, models, quiet=True)["forecasts"]))
         unplaced.append(baseline)
     scores = pd.concat([contest.score(entry, truth) for entry in (*rivals, *ours)], ignore_index=True)
     scores = scores.astype({"model": "category", "region": "category", "target": "category"})
     _tell_of_gaps(contest, scores[scores[contest.metric].notna()], our_names, baseline)
 
-    # Scores in different units cannot be averaged, so a hub has a board for each target.
     contested = scores.loc[scores["model"] == baseline, "target"].unique()
-    parts = [scores[scores["target"] == name] for name in sorted(contested)] if contest.kind == "hub" else []
+    parts = [scores[scores["target"] == name] for name in sorted(contested)] if contest.ranks_each_target else []
     boards = [_board(contest, part, baseline, our_names, unplaced) for part in parts or [scores]]
     table = pd.concat(boards, ignore_index=True)
     caveats = [notes.get(row.model.removesuffix(OURS), "") if row.ours else "" for row in table.itertuples()]
@@ -104,7 +142,7 @@ def _board(contest: Contest, scores: pd.DataFrame, baseline: str, ours: list[str
         for row in placed.index[placed["ours"]]:
             for name, value in gap_to_rival(scores, contest.metric, board.loc[row, "model"], rival).items():
                 board.loc[row, name] = value
-    if contest.kind == "hub":
+    if contest.ranks_each_target:
         board.insert(0, "target", scores["target"].iloc[0])
     return among_published(board, contest) if contest.published_scores() else board
 

@@ -1,4 +1,4 @@
-"""A contest to practise on: simulated counties, weekly rounds, and rivals that follow rules of thumb."""
+"""Contests to practise on: a template on a simulated outbreak, and a table whose rivals follow rules of thumb."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.data.simulate import simulate_counties
+from pipeline.data.simulate import simulate_counties, simulate_outbreak
 from pipeline.messages import UserError
 from pipeline.storage.writes import table_bytes, write_whole
 
+TEMPLATE_DAYS_AHEAD = 14
 WEEKS_AHEAD = 3
 RIVALS: dict[str, Callable[[pd.Series], pd.Series | float]] = {
     "own-growth": lambda growth: growth,
@@ -18,6 +19,21 @@ RIVALS: dict[str, Callable[[pd.Series], pd.Series | float]] = {
     "steady-decay": lambda growth: -0.15,
 }
 """The weekly log growth that each expects, given each county's last."""
+
+
+def write_simulated_contest(folder: str | Path, regions: int = 24, days: int = 210, seed: int = 0) -> Path:
+    """A template contest whose truth is the last two weeks of a simulated outbreak."""
+    outbreak, folder = simulate_outbreak(regions, days, seed), Path(folder)
+    counts = outbreak.drop(columns="population")
+    future = counts["date"] > counts["date"].max() - pd.Timedelta(days=TEMPLATE_DAYS_AHEAD)
+    tables = {
+        "train": counts[~future],
+        "truth": counts[future],
+        "sample_submission": counts[future].assign(cases=0, deaths=0),
+        "regions": outbreak[["region", "population"]].drop_duplicates(),
+    }
+    write_simulated_tables(folder, tables)
+    return folder
 
 
 def write_simulated_league(folder: str | Path, counties: int = 30, rounds: int = 10, seed: int = 0) -> Path:

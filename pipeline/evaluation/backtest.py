@@ -1,21 +1,55 @@
 """Week-ahead splits by date, and the truth that each is scored against."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from pipeline.data.archive import DAY
+from pipeline.data.cadence import MONTHLY, WEEKLY, shifted
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
-from pipeline.evaluation.scores import with_horizon
-from pipeline.forecasting.driver import Round
-from pipeline.messages import UserError
+from pipeline.evaluation.scores import score_cells, with_horizon
+from pipeline.forecasting.driver import Round, Tables, observed
+from pipeline.messages import UserError, counted, log
 
 WEEK = 7 * DAY
 DEFAULT_SPLITS = 8
 SHORTEST_HISTORY = 2 * WEEK
+ORIGINS_IN_A_HORIZON = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The rounds to forecast, and how they are scored."""
+
+    dataset: Dataset
+    rounds: list[Round]
+    truth: pd.DataFrame
+    metric: str
+    levels: tuple[float, ...]
+
+    def holding_out(self, share: float | None, after: pd.Timestamp | None, seed: int) -> "Plan":
+        """Models then learn nothing from that share of the regions, which alone are scored, or from after that day."""
+        dataset, truth = replace(self.dataset, train_until=after), self.truth
+        if share is not None:
+            dataset = replace(dataset, held_out=_drawn_regions(dataset.places, share, seed))
+            truth = truth[truth["region"].isin(dataset.held_out)]
+            log.info("Scoring only the %s held out of training.", counted(len(dataset.held_out), "region"))
+        return replace(self, dataset=dataset, truth=truth)
+
+    def score(self, tables: Tables) -> pd.DataFrame:
+        """Scored cells for the models and the baseline."""
+        forecasts = tables["forecasts"]
+        baseline = [] if (forecasts["model"] == "baseline").any() else [tables["rivals"]]
+        return score_cells(pd.concat([forecasts, *baseline]), self.truth, self.levels)
+
+
+def plan_backtest(dataset: Dataset, latest: Round, origins: list[pd.Timestamp], first_horizon: int = 1) -> Plan:
+    """The `latest` round, asked again from each of these origins."""
+    rounds = [replace(latest, origin=origin, dates=None) for origin in origins]
+    return Plan(dataset, rounds, truth_from_data(dataset, rounds, first_horizon), "wis", latest.levels)
 
 
 def rolling_origins(
@@ -23,11 +57,11 @@ def rolling_origins(
     horizon: int,
     start: pd.Timestamp | None = None,
     end: pd.Timestamp | None = None,
+    count: int | None = None,
     anchor: pd.Timestamp | None = None,
-    count: int = DEFAULT_SPLITS,
     preferred: Collection[pd.Timestamp] = (),
 ) -> list[pd.Timestamp]:
-    """Origins a week apart: on from `start`, or else the last `count` whose whole horizon has been observed.
+    """Origins a week or a month apart: on from `start`, or else the last `count` whose whole horizon has been observed.
 
     They fall on `anchor`'s weekday, if there is one. Only `preferred` ones are taken, if any will do.
     """
@@ -35,16 +69,19 @@ def rolling_origins(
     first = max(rows["date"].min() + max(dataset.step * DAY, DAY), rows["as_of"].min())
     last = min(end or last_date, last_date)
     versioned = rows["as_of"].max() > rows["date"].min()
+    last_whole = shifted(last_date, 1 - horizon, dataset.step)
     if anchor is None:
-        whole = last_date - horizon * dataset.step * DAY + DAY
-        anchor = start or end or (rows["as_of"].max() if versioned else whole)
-    origins = pd.date_range(first + (anchor - first) % WEEK, last, freq=WEEK)
+        anchor = start or end or (rows["as_of"].max() if versioned else shifted(last_whole, -1, dataset.step) + DAY)
+    if dataset.step == MONTHLY:
+        origins = pd.date_range(first, last, freq="MS")
+    else:
+        origins = pd.date_range(first + (anchor - first) % WEEK, last, freq=WEEK)
     origins = origins[origins >= (start or rows["date"].min() + SHORTEST_HISTORY)]
     if origins.isin(preferred).any():
         origins = origins[origins.isin(preferred)]
     if start is None:
-        observed = origins[origins + (horizon - 1) * dataset.step * DAY <= last_date]
-        origins = (observed if len(observed) and end is None else origins)[-count:]
+        whole = origins[origins <= last_whole]
+        origins = (whole if len(whole) and end is None else origins)[-(count or DEFAULT_SPLITS) :]
     origins = [origin for origin in origins if not Panel(dataset.known_on(origin), origin).is_empty]
     if not origins:
         raise UserError(
@@ -54,37 +91,36 @@ def rolling_origins(
     return origins
 
 
-def with_regions_held_out(dataset: Dataset, share: float, seed: int) -> Dataset:
-    """Models then learn from the other regions only."""
-    if not 0 < share < 1:
-        raise UserError(f"--hold-out: {share:g} is not a share of the regions. For 30%, write 0.3.")
-    regions = dataset.archive.regions
-    count = round(len(regions) * share)
-    if not 0 < count < len(regions):
-        raise UserError(f"Holding out {share:.0%} of {len(regions)} regions leaves one side empty.")
-    return replace(dataset, held_out=frozenset(np.random.default_rng(seed).choice(regions, count, replace=False)))
+def latest_origins(dataset: Dataset, latest: Round, count: int) -> list[pd.Timestamp]:
+    """The origins nearest to a round, though the data in hand covers only the start of their horizons.
+
+    Waiting for whole horizons would test a month-long forecast on an outbreak's first weeks, which tell little.
+    """
+    gap = max(dataset.step, WEEKLY)
+    stride = max(latest.horizon * dataset.step // gap // ORIGINS_IN_A_HORIZON, 1)
+    origins = [shifted(latest.origin, -stride * back, gap) for back in range(count, 0, -1)]
+    usable = [origin for origin in origins if origin >= dataset.archive.rows["date"].min() + SHORTEST_HISTORY]
+    return usable or rolling_origins(dataset, latest.horizon, count=count)
 
 
-def with_training_until(dataset: Dataset, last: pd.Timestamp) -> Dataset:
-    """Models then learn only from outcomes up to that day."""
+def check_training_cut(dataset: Dataset, last: pd.Timestamp) -> None:
     dates = dataset.archive.rows["date"]
     if not dates.min() + SHORTEST_HISTORY <= last < dates.max():
         raise UserError(
             f"--train-until {last.date()}: the data runs from {dates.min().date()} to {dates.max().date()}. "
             "Leave two weeks to train on, and something to test on."
         )
-    return replace(dataset, train_until=last)
 
 
-def observed(panel: Panel, targets: list[str]) -> pd.DataFrame:
-    """`region, target, date, value`: the values that the panel holds, as reported."""
-    parts = []
-    for target in targets:
-        values = panel.series[target].reported
-        rows, dates = np.nonzero(np.isfinite(values))
-        cells = {"region": panel.regions[rows], "target": target, "date": panel.dates[dates]}
-        parts.append(pd.DataFrame(cells | {"value": values[rows, dates]}))
-    return pd.concat(parts, ignore_index=True)
+def _drawn_regions(places: pd.Series, share: float, seed: int) -> frozenset[str]:
+    """A place's groups are held out together."""
+    regions = places.unique()
+    if not 0 < share < 1:
+        raise UserError(f"--hold-out: {share:g} is not a share of the regions. For 30%, write 0.3.")
+    count = round(len(regions) * share)
+    if not 0 < count < len(regions):
+        raise UserError(f"Holding out {share:.0%} of {len(regions)} regions leaves one side empty.")
+    return frozenset(places.index[places.isin(np.random.default_rng(seed).choice(regions, count, replace=False))])
 
 
 def truth_from_data(dataset: Dataset, rounds: list[Round], first_horizon: int = 1) -> pd.DataFrame:
@@ -93,7 +129,7 @@ def truth_from_data(dataset: Dataset, rounds: list[Round], first_horizon: int = 
     newest = observed(Panel.as_of(dataset), targets).rename(columns={"value": "truth"})
     parts = []
     for asked in rounds:
-        ends = asked.origin + asked.horizon * dataset.step * DAY
+        ends = shifted(asked.origin, asked.horizon, dataset.step)
         inside = newest["date"].between(asked.origin, ends, inclusive="left") & newest["target"].isin(asked.targets)
         if asked.regions is not None:
             inside &= newest["region"].isin(asked.regions)

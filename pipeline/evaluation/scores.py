@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
+from pipeline.data.cadence import steps_between
 from pipeline.messages import UserError
 
 QUANTILE_METRICS = ("pinball", "wis")
@@ -106,4 +107,4 @@ def score_cells(forecasts: pd.DataFrame, truth: pd.DataFrame, levels: Sequence[f
 
 def with_horizon(truth: pd.DataFrame, step: int, first: int = 1) -> pd.DataFrame:
     """Numbers the steps past each origin, from `first`."""
-    return truth.assign(horizon=(truth["date"] - truth["origin"]).dt.days // step + first)
+    return truth.assign(horizon=steps_between(truth["origin"], truth["date"], step) + first)

@@ -47,6 +47,14 @@ class Settings(ReadingSettings, ModelSettings):
     team: dict[str, Any] = {}
     tuned_on: TunedOn | None = None
 
+    @property
+    def changed(self) -> set[str]:
+        """The settings that differ from their defaults, and could change a result."""
+        fields = Settings.model_fields
+        given = self.model_fields_set - {"format", "source", "jobs", "tuned_on"}
+        # A frame cannot be compared with `!=`.
+        return {name for name in given if repr(getattr(self, name)) != repr(fields[name].default)}
+
     @field_validator("format")
     @classmethod
     def _known_format(cls, version: int) -> int:
@@ -61,6 +69,10 @@ class Settings(ReadingSettings, ModelSettings):
             raise ValueError("levels lie between 0 and 1")
         return tuple(sorted({*levels, 0.5}))
 
+
+MODEL_TABLES = {name for name, field in ModelSettings.model_fields.items() if isinstance(field.default, Section)}
+MODEL_DATA = {"history": "history"} | dict.fromkeys(("covariates", "known_ahead", "future_covariates"), "covariates")
+"""By setting, the data that a model must use for the setting to matter."""
 
 Config = Settings | str | Path | None
 AnySection = TypeVar("AnySection", bound=BaseModel)

@@ -1,30 +1,33 @@
 """Run folders: tables, and a record of what made them. Nothing in one is ever unpickled or executed."""
 
-import hashlib
 import io
 import json
+import os
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from pipeline.messages import UserError, some
+from pipeline.messages import UserError, log, some
 from pipeline.settings import Settings
-from pipeline.storage.cache import versions
-from pipeline.storage.writes import spreadsheet_bytes, table_bytes, write_whole
+from pipeline.storage.cache import read_sealed, sealed
+from pipeline.storage.writes import OutputFolder, file_hash, hash_of, spreadsheet_bytes, table_bytes, write_whole
 
 RUN_FORMAT = 1
 RECORD = "run.json"
 REPORT = "report.html"
-MARKER = ".weekahead-run"
 TABLES = (
     "forecasts",
+    "members",
+    "nowcast",
+    "exceedance",
     "rivals",
     "unedited",
     "observations",
@@ -38,15 +41,56 @@ TABLES = (
     "fallbacks",
     "overrides",
 )
-ALSO_AS_CSV = ("standings", "review", "repairs", "fallbacks", "overrides")
+ALSO_AS_CSV = ("exceedance", "standings", "review", "repairs", "fallbacks", "overrides")
 FILES = (RECORD, *(f"{name}.parquet" for name in TABLES), *(f"{name}.csv" for name in ALSO_AS_CSV), REPORT)
+REPORT_TITLE_ENDING = " · weekahead</title>".encode()
+
+
+class Record(TypedDict):
+    """`run.json`."""
+
+    format: int
+    command: str
+    contest: str | None
+    contest_folder: Any
+    kind: str | None
+    models: list[str]
+    baseline: str
+    step: int
+    cumulative: dict[str, bool]
+    """By target, whether its values are running totals."""
+    caveats: dict[str, str]
+    """By model, what standings must say beside it."""
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    inputs: dict[str, str]
+    """By path, each input's SHA-256."""
+    metric: NotRequired[str]
+    hold_out: NotRequired[float | None]
+    train_until: NotRequired[str | None]
+    tables: NotRequired[dict[str, str]]
+    """By name, the SHA-256 of each table that was saved."""
+    outputs: NotRequired[list[str]]
+    """The files written beside the run, such as a submission, relative to its folder."""
 
 
 @dataclass(frozen=True)
 class Run:
-    record: dict[str, Any]
+    record: Record
     tables: dict[str, pd.DataFrame]
-    """By the names in `TABLES`. One with no rows is left out."""
+    """By the names in `TABLES`. One with no rows is not saved."""
+
+
+def stored_settings(settings: Settings) -> dict[str, Any]:
+    def named(value: object) -> str:
+        return str(value) if isinstance(value, Path) else getattr(value, "name", type(value).__name__)
+
+    # A scheduler's address and a team's contact details say nothing of the forecast.
+    return settings.model_dump(mode="json", exclude={"scheduler", "team"}, fallback=named)
+
+
+def file_hashes(paths: Iterable[Path]) -> dict[str, str]:
+    return {str(path): file_hash(path) for path in paths}
 
 
 def new_run_folder(command: str) -> Path:
@@ -54,19 +98,9 @@ def new_run_folder(command: str) -> Path:
 
 
 @contextmanager
-def claimed(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def locked_folder(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Holds the folder against other runs, having made sure that writing there loses nothing."""
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file. Name a folder for the run.")
-    present = [folder / name for name in FILES if (folder / name).exists()]
-    is_run = (folder / MARKER).exists() or (folder / RECORD).exists()
-    for path in present:
-        if not is_run or any(path.samefile(other) for other in inputs if other.exists()):
-            raise UserError(
-                f"{path} is an input, or not from an earlier run, and would be lost. Choose another folder."
-            )
-    if not (folder / MARKER).exists():
-        write_whole({folder / MARKER: b""})
+    _RunFolder(folder).refuse_losing(FILES, inputs)
     try:
         lock = FileLock(folder / ".lock", timeout=0).acquire()
     except Timeout:
@@ -75,38 +109,25 @@ def claimed(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
         yield folder
 
 
-def describe(command: str, settings: Settings, inputs: Iterable[Path], **details: Any) -> dict[str, Any]:
-    """The start of a run's record."""
-
-    def named(value: object) -> str:
-        return str(value) if isinstance(value, Path) else getattr(value, "name", type(value).__name__)
-
-    hashes = {}
-    for path in inputs:
-        with path.open("rb") as file:
-            hashes[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
-    # A scheduler's address and a team's contact details say nothing of the forecast.
-    stored = settings.model_dump(mode="json", exclude={"scheduler", "team"}, fallback=named)
-    return {
-        "format": RUN_FORMAT,
-        "command": command,
-        **details,
-        "settings": stored,
-        "versions": versions(),
-        "inputs": hashes,
-    }
+def save_run(folder: Path | None, run: Run, beside: Mapping[Path, bytes] | None = None) -> None:
+    """Replaces the folder's run, if there is a folder. Files `beside` it are written in the same move."""
+    if folder is None:
+        return write_whole(beside or {})
+    tables = {name: run.tables[name] for name in TABLES if len(run.tables.get(name, ()))}
+    files = {f"{name}.parquet": table_bytes(table, ".parquet") for name, table in tables.items()}
+    hashes = {name: hash_of(files[f"{name}.parquet"]) for name in tables}
+    files |= {f"{name}.csv": spreadsheet_bytes(tables[name]) for name in ALSO_AS_CSV if name in tables}
+    outputs = [os.path.relpath(path.resolve(), folder.resolve()) for path in beside or {}]
+    files[RECORD] = json.dumps(
+        run.record | {"tables": hashes, "outputs": outputs}, indent=2, ensure_ascii=False
+    ).encode()
+    _RunFolder(folder).write(files, remove=FILES, beside=beside)
+    log.info("Run folder: %s", folder)
 
 
-def save_run(folder: Path, run: Run, beside: dict[Path, bytes] | None = None) -> None:
-    """Replaces the folder's run. Files `beside` it, such as a submission, are written in the same move."""
-    tables = {name: table for name, table in run.tables.items() if len(table)}
-    files = {folder / f"{name}.parquet": table_bytes(table, ".parquet") for name, table in tables.items()}
-    hashes = {path.stem: hashlib.sha256(content).hexdigest() for path, content in files.items()}
-    files |= {folder / f"{name}.csv": spreadsheet_bytes(tables[name]) for name in ALSO_AS_CSV if name in tables}
-    files[folder / RECORD] = json.dumps(run.record | {"tables": hashes}, indent=2, ensure_ascii=False).encode()
-    write_whole(files | (beside or {}))
-    for left_over in {folder / name for name in FILES} - {*files, *(beside or {})}:
-        left_over.unlink(missing_ok=True)
+def save_report(folder: str | Path, page: bytes) -> Path:
+    _RunFolder(Path(folder)).write({REPORT: page})
+    return Path(folder) / REPORT
 
 
 def open_run(folder: str | Path) -> Run:
@@ -119,14 +140,55 @@ def open_run(folder: str | Path) -> Run:
         hint = f"It holds these runs: {some(inside, 3)}." if inside else "Name the folder that a run wrote."
         raise UserError(f"{folder} is not a finished run: it has no {RECORD}. {hint}") from None
     except (ValueError, KeyError, TypeError):
-        raise UserError(f"{folder / RECORD} is damaged. Run the command again.") from None
+        raise UserError(f"{folder / RECORD} is damaged. Run the command again, into a new folder.") from None
     if version != RUN_FORMAT:
         raise UserError(f"{folder} has format {version}, and this release reads {RUN_FORMAT}. Upgrade weekahead.")
     tables = {}
     for name in (name for name in TABLES if name in hashes):
         path = folder / f"{name}.parquet"
         content = path.read_bytes() if path.is_file() else b""
-        if hashlib.sha256(content).hexdigest() != hashes[name]:
+        if hash_of(content) != hashes[name]:
             raise UserError(f"{path} is missing or has changed since the run. Run the command again.")
         tables[name] = pd.read_parquet(io.BytesIO(content))
     return Run(record, tables)
+
+
+class _RunFolder(OutputFolder):
+    def recorded(self) -> dict[str, list[str]]:
+        """A run from the first release, or one copied without its hidden files, has only its record to vouch for it."""
+        if recorded := super().recorded():
+            return recorded
+        with suppress(UserError, OSError, ValueError):
+            run = open_run(self.path)
+            if run.tables:
+                hashes = {f"{name}.parquet": run.record["tables"][name] for name in run.tables}
+                for name in run.tables.keys() & ALSO_AS_CSV:
+                    hashes[f"{name}.csv"] = hash_of(spreadsheet_bytes(run.tables[name]))
+                hashes[RECORD] = file_hash(self.path / RECORD)
+                if (report := self.path / REPORT).is_file() and REPORT_TITLE_ENDING in report.read_bytes():
+                    hashes[REPORT] = file_hash(report)
+                return {name: [digest] for name, digest in hashes.items()}
+        return {}
+
+
+def round_path(folder: Path, origin: pd.Timestamp, key: str) -> Path:
+    return folder / "rounds" / f"{origin.date()}-{key}.round"
+
+
+def save_round(path: Path, tables: Mapping[str, pd.DataFrame]) -> None:
+    """Keeps a finished round, in place of any earlier one from the same origin."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as bundle:
+        for name, table in tables.items():
+            bundle.writestr(name, table_bytes(table, ".parquet"))
+    write_whole({path: sealed(buffer.getvalue())})
+    for outdated in set(path.parent.glob(f"{path.name[:10]}-*.round")) - {path}:
+        if read_sealed(outdated):
+            outdated.unlink()
+
+
+def read_round(path: Path) -> dict[str, pd.DataFrame] | None:
+    if (content := read_sealed(path)) is None:
+        return None
+    with zipfile.ZipFile(io.BytesIO(content)) as bundle:
+        return {name: pd.read_parquet(io.BytesIO(bundle.read(name))) for name in bundle.namelist()}

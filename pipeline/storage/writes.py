@@ -1,12 +1,15 @@
-"""Writes files whole or not at all, and never over an input."""
+"""Writes files whole or not at all, and never over an input or over what someone else put in a folder."""
 
 import errno
+import hashlib
 import io
+import json
 import os
 import uuid
 import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from gzip import compress
 from pathlib import Path
 
@@ -15,6 +18,7 @@ import pandas as pd
 from pipeline.messages import UserError
 
 TABLE_FORMATS = (".csv", ".csv.gz", ".parquet")
+MANIFEST = ".weekahead-files.json"
 FORMULA_START = r"^([=+\-@\t\r])"
 
 
@@ -54,6 +58,59 @@ def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
         raise UserError(f"{path} is an input, or someone's entry, and would be lost. Choose another --out.")
 
 
+def hash_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """A folder in which we choose the files' names.
+
+    A hidden manifest lists what we wrote there. A file is replaced or removed only while it still matches.
+    """
+
+    path: Path
+
+    def recorded(self) -> dict[str, list[str]]:
+        """By file name, the hashes of contents that are ours."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads((self.path / MANIFEST).read_bytes()))
+        return {}
+
+    def refuse_losing(self, names: Iterable[str], inputs: Iterable[Path] = ()) -> dict[str, list[str]]:
+        """Returns the manifest, in which those of these files that exist are all found."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"{self.path} is a file. Name a folder to write in.")
+        recorded, inputs = self.recorded(), list(inputs)
+        for name in names:
+            refuse_overwriting(path := self.path / name, inputs)
+            if path.exists() and file_hash(path) not in recorded.get(name, ()):
+                why = "has changed since weekahead wrote it" if name in recorded else "was not written by weekahead"
+                raise UserError(f"{path} {why}, and would be lost. Move it away, or choose another folder.")
+        return recorded
+
+    def write(
+        self, files: Mapping[str, bytes], remove: Iterable[str] = (), beside: Mapping[Path, bytes] | None = None
+    ) -> None:
+        """Writes `files`, with any `beside` them in the same move, and removes those of `remove` that are left."""
+        paths = {self.path / name: content for name, content in files.items()} | dict(beside or {})
+        outdated = [name for name in remove if self.path / name not in paths]
+        before = self.refuse_losing([*files, *outdated])
+        written = {path.name: [hash_of(content)] for path, content in paths.items() if path.parent == self.path}
+        # Until every file has moved, the manifest vouches for both versions, so that a killed run can be redone.
+        either = before | {name: [*before.get(name, ()), *hashes] for name, hashes in written.items()}
+        write_whole({self.path / MANIFEST: json.dumps(either).encode()} | paths)
+        for name in outdated:
+            (self.path / name).unlink(missing_ok=True)
+        kept = {name: hashes for name, hashes in before.items() if name not in outdated}
+        write_whole({self.path / MANIFEST: json.dumps(kept | written).encode()})
+
+
 def table_format(path: Path, endings: tuple[str, ...] = TABLE_FORMATS) -> str:
     for ending in endings:
         if path.name.lower().endswith(ending):
@@ -71,8 +128,8 @@ def table_bytes(frame: pd.DataFrame, ending: str) -> bytes:
     return compress(text, mtime=0) if ending == ".csv.gz" else text
 
 
-def spreadsheet_bytes(frame: pd.DataFrame) -> bytes:
-    """CSV for people to open: text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = frame.select_dtypes(["object", "str", "category"])
-    safe = {name: text[name].astype(str).str.replace(FORMULA_START, r"'\1", regex=True) for name in text}
-    return table_bytes(frame.assign(**safe), ".csv")
+def spreadsheet_bytes(frame: pd.DataFrame, ending: str = ".csv") -> bytes:
+    """For people to open: in a CSV, text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = frame.select_dtypes(["object", "str", "category"]) if ending != ".parquet" else {}
+    safe = {name: frame[name].astype(str).str.replace(FORMULA_START, r"'\1", regex=True) for name in text}
+    return table_bytes(frame.assign(**safe), ending)

@@ -28,7 +28,7 @@ def blocks_of(hub):
 
 
 def enter(hub, **options):
-    rows = submit(hub, hub.parent / "out", ROUND, model="baseline", **options)
+    rows = submit(hub, hub.parent / "out", ROUND, model="baseline", replace=True, **options)
     assert check(hub, next(hub.parent.glob("out/model-output/*/*"))).empty
     return rows
 

@@ -18,7 +18,7 @@ TEAM = {"team_abbr": "Lab", "model_abbr": "one", "license": "CC0-1.0"}
 
 
 def enter(hub, round=ROUND, **options):
-    return submit(hub, hub.parent / "out", round, **{"model": "baseline"} | options)
+    return submit(hub, hub.parent / "out", round, **{"model": "baseline", "replace": True} | options)
 
 
 def reconfigure(hub, name, change):
@@ -206,3 +206,14 @@ def test_hubdata_reads_our_submission_to_a_real_hub(name, round, shared, tmp_pat
 def test_flusight_is_off_season(shared):
     with pytest.raises(UserError, match="Nearest rounds: 2025-05-31 and 2025-11-"):
         submit(shared / "flusight")
+
+
+def test_a_closed_rounds_file_is_kept_unless_it_is_to_be_replaced(hub):
+    enter(hub)
+    record = (path := hub.parent / "out" / OURS).read_bytes()
+    enter(hub, replace=False)  # the same forecast again loses nothing
+    with pytest.raises(UserError, match="has closed"):
+        enter(hub, samples=True, replace=False)
+    assert path.read_bytes() == record
+    enter(hub, samples=True, replace=True)
+    assert path.read_bytes() != record

@@ -72,7 +72,7 @@ def test_a_round_is_reused_only_with_the_same_data_settings_and_code(table, rewr
     def reused(**options):
         caplog.clear()
         replayed(table, tmp_path / "run", **options)
-        return "".join(message.split()[1] for message in caplog.messages if message.startswith("Reusing"))
+        return "".join(message.split()[1] for message in caplog.messages if message.startswith("Reused"))
 
     assert [reused(), reused(jobs=2)] == ["", "3"]
     rewrite(table / "observations.csv", lambda rows: scrambled(rows, "as_of == '2021-02-22'"))

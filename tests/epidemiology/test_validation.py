@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, backtest, forecast, load_settings, open_run, residuals, simulate_outbreak
-from pipeline.api.arguments import data_or_contest
-from pipeline.api.backtest import plan_backtest
+from pipeline.contests import open_contest
 from pipeline.data.dataset import load_dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import with_regions_held_out, with_training_until
@@ -95,11 +94,10 @@ def test_residuals_need_a_scored_run(outbreak, tmp_path):
 
 
 def test_a_hub_is_backtested_on_its_own_rounds(shared):
-    settings = load_settings()
-    hub = data_or_contest(shared / "flusight", settings)
+    hub = open_contest(shared / "flusight")
 
     def origins(*dates):
-        plan = plan_backtest(*hub, settings, None, *map(pd.Timestamp, dates))
+        plan = hub.plan_backtest(None, *(map(pd.Timestamp, dates) if dates else (None, None)), None)
         return [str(one.origin.date()) for one in plan.rounds]
 
     assert origins()[-2:] == ["2025-05-24", "2025-05-31"]

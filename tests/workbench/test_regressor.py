@@ -7,8 +7,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pipeline import UserError, backtest, check, forecast, replay, submit
-from pipeline.api.demo import write_simulated_contest
+from pipeline import UserError, backtest, check, forecast, replay, submit, write_simulated_contest
 from pipeline.models.booster import Regressor
 from pipeline.settings import load_settings
 

@@ -4,8 +4,18 @@ import sys
 import pandas as pd
 import pytest
 
-from pipeline import UserError, backtest, check, forecast, leaderboard, load_settings, replay, submit, tune
-from pipeline.api.demo import write_simulated_contest
+from pipeline import (
+    UserError,
+    backtest,
+    check,
+    forecast,
+    leaderboard,
+    load_settings,
+    replay,
+    submit,
+    tune,
+    write_simulated_contest,
+)
 
 QUICK = {"model": "lightgbm", "metric": "male", "splits": 2, "held_out": 1, "target": "cases", "jobs": 1}
 

@@ -1,6 +1,7 @@
 """A hub clone as a contest."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from pipeline.contests.base import Contest
 from pipeline.contests.faults import Fault
 from pipeline.contests.hub.check import hub_faults
 from pipeline.contests.hub.config import NATIONAL, HubConfig
-from pipeline.contests.hub.metadata import submission_files
+from pipeline.contests.hub.metadata import submission_files, team_table
 from pipeline.contests.hub.model_output import entry_in, output_files, read_model_output
 from pipeline.contests.hub.target_data import read_target_data
 from pipeline.contests.hub.writer import Writer, bounded_forecasts
@@ -18,17 +19,20 @@ from pipeline.data.archive import DAY
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import SATURDAY, Panel
 from pipeline.data.reading.table import Table
-from pipeline.evaluation.backtest import truth_from_data
+from pipeline.evaluation.backtest import rolling_origins, truth_from_data
 from pipeline.evaluation.scores import score_cells
 from pipeline.forecasting.driver import Round
 from pipeline.messages import UserError, counted, log
 from pipeline.settings import HUB_LEVELS, Metric
+from pipeline.storage.writes import TABLE_FORMATS
 
 STALEST_DATA = 6 * 7 * DAY
 
 
 class HubContest(Contest):
     kind = "hub"
+    ranks_each_target = True
+    unused_settings = ("quantiles",)
     first_horizon = 0
 
     @cached_property
@@ -129,10 +133,22 @@ class HubContest(Contest):
             raise UserError(f"{self.name}: weekahead needs 'horizon' and 'location' among the round's task ids.")
         if (asked := self._round(origin)) is None:
             raise UserError(f"{self.name} has no data from the six weeks before {origin.date()}. Pull the hub.")
-        deadline = self.config.rounds[origin].deadline(origin).date()
-        if deadline < pd.Timestamp.now(self.config.admin.get("timezone")).date():
-            log.warning("The deadline for round %s passed on %s.", origin.date(), deadline)
+        if self.has_closed(asked):
+            deadline = self.config.rounds[origin].deadline(origin)
+            log.warning("The deadline for round %s passed on %s.", origin.date(), deadline.date())
         return asked
+
+    def has_closed(self, asked: Round) -> bool:
+        today = pd.Timestamp.now(self.config.admin.get("timezone")).date()
+        return self.config.rounds[asked.origin].deadline(asked.origin).date() < today
+
+    def past_origins(
+        self, latest: Round, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
+    ) -> list[pd.Timestamp]:
+        """A hub's data runs on between its seasons, when there is nothing to win, so its own rounds come first."""
+        real = self.rounds() if start or end else self.contested(self.rounds())
+        origins = [asked.origin for asked in real]
+        return rolling_origins(self.dataset, latest.horizon, start, end, count, latest.origin, origins)
 
     def truth(self, rounds: list[Round]) -> pd.DataFrame:
         return truth_from_data(self.dataset, rounds, self.first_horizon)
@@ -153,6 +169,13 @@ class HubContest(Contest):
 
     def files(self, submission: pd.DataFrame, model: str, asked: Round, out: Path) -> dict[Path, bytes]:
         return submission_files(submission, model, asked.origin, out, self.config, self.settings.team)
+
+    def check_destination(self, out: Path, check_table_path: Callable[[Path], None]) -> None:
+        if out.is_file() or out.name.endswith(TABLE_FORMATS):
+            raise UserError(f"{out}: for a hub, --out is the folder that is to hold model-output/, such as the clone.")
+
+    def starter_config(self) -> str:
+        return team_table(self.config.metadata_schema)
 
     def check(self, path: Path) -> list[Fault]:
         return list(hub_faults(path, self.config))

@@ -1,6 +1,8 @@
 """The model's id and metadata, and where its files go under a hub's root."""
 
+import json
 import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -107,3 +109,29 @@ def _metadata_file(path: Path, team: dict[str, Any], schema: dict[str, Any]) -> 
         )
         return {}
     return {path: metadata_bytes(team, schema)}
+
+
+def team_table(schema: dict[str, Any]) -> str:
+    lines = ["", "## The hub's model metadata. Fill in every required line.", "[team]"]
+    required = schema.get("required", [])
+    for key, about in sorted(schema.get("properties", {}).items(), key=lambda item: item[0] not in required):
+        choices = f" One of: {', '.join(map(str, about['enum']))}." if "enum" in about else ""
+        comment = f"{'Required' if key in required else 'Optional'}. {about.get('description', '')}{choices}"
+        lines += [f"## {line}" for line in textwrap.wrap(comment, 100)]
+        lines.append(f"# {_key(key)} = {_example(about)}")
+    return "\n".join(lines) + "\n"
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name)
+
+
+def _example(about: dict[str, Any]) -> str:
+    match about.get("type"):
+        case "boolean":
+            return "false"
+        case "array":
+            return f"[{_example(about.get('items', {}))}]"
+        case "object":
+            return "{ " + ", ".join(f'{_key(key)} = ""' for key in about.get("required", [])) + " }"
+    return '""'

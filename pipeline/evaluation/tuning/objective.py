@@ -9,10 +9,9 @@ import pandas as pd
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
-from pipeline.evaluation.backtest import observed
 from pipeline.evaluation.ranking import ranked_on, summarise
 from pipeline.evaluation.scores import QUANTILE_METRICS, score_cells
-from pipeline.forecasting.driver import Round
+from pipeline.forecasting.driver import Round, observed
 from pipeline.forecasting.target import forecast_target
 from pipeline.models import Model
 from pipeline.models.booster import Booster

@@ -1,16 +1,13 @@
 """Sets a scored run's models side by side, region by region."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
-from pipeline.api.arguments import Place, check_table_path
 from pipeline.data.kinds import unit_of
+from pipeline.data.reading.regions import series_ids
 from pipeline.evaluation.scores import CELL
 from pipeline.messages import UserError
-from pipeline.storage.runs import FILES, Run, open_run
-from pipeline.storage.writes import spreadsheet_bytes, write_whole
+from pipeline.storage.runs import Run
 
 SERIES = ["region", "target"]
 DESCRIBING = ["region", "name", "target", "population", "count", "outlier"]
@@ -20,21 +17,13 @@ FEWEST_COUNTS = 20
 """A miss between counts that are both smaller than this is no outlier."""
 
 
-def residuals(run: Place | Run, *, out: Place | None = None) -> pd.DataFrame:
-    """A row a series and a column a model. The outliers come first, and the biggest regions first among them.
-
-    A residual is the log of the new counts forecast over those that came, across the whole horizon, averaged
-    over the origins: 0.69 is twice too many. `count` is the mean that came. A series is an outlier if any
-    model but the baseline is out by a factor of two.
-    """
-    opened = run if isinstance(run, Run) else open_run(run)
-    if "truth" not in opened.tables:
+def residual_table(run: Run) -> pd.DataFrame:
+    if "truth" not in run.tables:
         raise UserError("That run was not scored, so it has no residuals. Give the folder of a backtest or a replay.")
-    if out:
-        own = [] if isinstance(run, Run) else [Path(run) / name for name in FILES]
-        check_table_path(Path(out), [*own, *map(Path, opened.record["inputs"])], (".csv",))
-    sums = _new_counts(opened)
-    units = opened.tables["observations"].groupby("target")["value"].agg(lambda values: unit_of(values.to_numpy()))
+    if "group" in run.tables["forecasts"]:
+        run = Run(run.record, {name: _by_series(table) for name, table in run.tables.items()})
+    sums = _new_counts(run)
+    units = run.tables["observations"].groupby("target")["value"].agg(lambda values: unit_of(values.to_numpy()))
     unit = sums["target"].map(units)
     sums["residual"] = np.log((sums["value"] + unit) / (sums["truth"] + unit))
     sums["size"] = sums[["value", "truth"]].max(axis=1) / unit
@@ -43,12 +32,9 @@ def residuals(run: Place | Run, *, out: Place | None = None) -> pd.DataFrame:
     outlying = (by_model.abs() > np.log(OUTLYING_FACTOR)) & (sizes >= FEWEST_COUNTS)
     judged = [model for model in by_model if model != "baseline"] or ["baseline"]
     table = by_model.round(3).assign(count=sums.groupby(SERIES)["truth"].mean(), outlier=outlying[judged].any(axis=1))
-    table = table.reset_index().merge(opened.tables["regions"].astype({"region": str}), on="region")
+    table = table.reset_index().merge(run.tables["regions"].astype({"region": str}), on="region")
     table = table.sort_values(["outlier", "population", "count"], ascending=False, kind="stable", ignore_index=True)
-    table = table[[*DESCRIBING, *by_model]]
-    if out:
-        write_whole({Path(out): spreadsheet_bytes(table)})
-    return table
+    return table[[*DESCRIBING, *by_model]]
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
@@ -57,6 +43,12 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     long = long.assign(miss=long["residual"].abs(), near=long["residual"].abs() <= np.log(OUTLYING_FACTOR))
     figures = {"bias": ("residual", "median"), "miss": ("miss", "median"), "within_2x": ("near", "mean")}
     return long.groupby(["target", "model"], sort=False).agg(**figures).reset_index()
+
+
+def _by_series(table: pd.DataFrame) -> pd.DataFrame:
+    if "group" not in table:
+        return table
+    return table.drop(columns="group").assign(region=series_ids(table["region"], table["group"]).astype(str))
 
 
 def _new_counts(run: Run) -> pd.DataFrame:

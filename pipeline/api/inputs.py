@@ -1,0 +1,162 @@
+"""What a command was given, read once: its settings, its data and any contest. A run is built from these."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pipeline.api.options import METRICS, Day, FilePath, check_horizon, parse_span
+from pipeline.contests import contest_files_near, is_contest, open_contest
+from pipeline.contests.base import Contest
+from pipeline.data.dataset import Data, Dataset, load_dataset
+from pipeline.data.panel import Panel
+from pipeline.evaluation.backtest import Plan, plan_backtest, rolling_origins
+from pipeline.evaluation.tuning.objective import Split, scorable_splits
+from pipeline.forecasting.driver import Models, Round, Tables, observed
+from pipeline.forecasting.notices import region_names, tell_about_scenario, tell_about_unused
+from pipeline.forecasting.overrides import overrides_table
+from pipeline.messages import UserError
+from pipeline.settings import Settings, load_settings
+from pipeline.storage.cache import versions
+from pipeline.storage.runs import RUN_FORMAT, Record, Run, file_hashes, locked_folder, stored_settings
+from pipeline.storage.writes import TABLE_FORMATS, refuse_overwriting, table_format
+
+
+@dataclass(frozen=True)
+class Inputs:
+    command: str
+    settings: Settings
+    source: Dataset | Contest
+
+    @classmethod
+    def read(cls, command: Callable[..., Any], data: Data, options: Mapping[str, Any]) -> "Inputs":
+        """`data` is a contest's folder, or else files or frames of counts."""
+        only = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
+        if isinstance(only, str | Path) and is_contest(Path(only)):
+            return cls.read_contest(command, only, options)
+        settings = _settings_for(command, options)
+        return cls(command.__name__, settings, load_dataset(data, settings))
+
+    @classmethod
+    def read_contest(cls, command: Callable[..., Any], folder: FilePath, options: Mapping[str, Any]) -> "Inputs":
+        contest = open_contest(folder, settings := _settings_for(command, options))
+        takes = inspect.signature(command).parameters
+        tell_about_unused(settings.changed.intersection(contest.unused_settings, takes), contest.name)
+        return cls(command.__name__, settings, contest)
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.source if isinstance(self.source, Dataset) else self.source.dataset
+
+    @property
+    def contest(self) -> Contest:
+        assert isinstance(self.source, Contest), "read with `read_contest`"
+        return self.source
+
+    @property
+    def has_contest(self) -> bool:
+        return isinstance(self.source, Contest)
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that an output must not replace."""
+        of_contest = self.contest.own_files() if self.has_contest else []
+        return [*self.dataset.files, *of_contest, *filter(None, [self.settings.source])]
+
+    @cached_property
+    def models(self) -> Models:
+        models = Models.of(self.settings, self.dataset)
+        tell_about_unused(models.unused_settings, " or ".join(models.by_name))
+        if "rt" not in models.unused_settings:
+            tell_about_scenario(self.settings)
+        return models
+
+    def round_at(self, origin: pd.Timestamp | None, horizon: int | None) -> Round:
+        """All that the data holds, from that day or else from the day after its last."""
+        targets, origin = self.dataset.targets(self.settings.target), origin or self.dataset.archive.next_origin
+        return Round(origin, check_horizon(horizon), tuple(targets), self.settings.quantiles)
+
+    def plan_backtest(
+        self, horizon: int | None, start: Day, end: Day, count: int | None = None, metric: str | None = None
+    ) -> Plan:
+        """A contest supplies its own horizon, targets, metric and weekday."""
+        if metric not in (None, *METRICS):
+            raise UserError(f"--metric: choose from {', '.join(METRICS)}.")
+        span = parse_span(start, end)
+        if self.has_contest:
+            plan = self.contest.plan_backtest(None if horizon is None else check_horizon(horizon), *span, count)
+        else:
+            latest = self.round_at(None, horizon)
+            plan = plan_backtest(self.dataset, latest, rolling_origins(self.dataset, latest.horizon, *span, count))
+        return replace(plan, metric=metric or plan.metric)
+
+    def plan_splits(self, horizon: int | None, start: Day, end: Day, count: int, metric: str | None) -> list[Split]:
+        """A backtest's splits, to be scored one at a time."""
+        if self.settings.future_covariates == "observed":
+            raise UserError("Settings cannot be judged on the covariates that came true. Drop --future-covariates.")
+        plan = self.plan_backtest(horizon, start, end, count, metric)
+        if not (splits := scorable_splits(plan.dataset, plan.rounds, plan.truth, plan.metric, plan.levels)):
+            raise UserError("No scored region has data both before and after these origins. Check --from and --to.")
+        return splits
+
+    def check_table_path(
+        self, path: Path, endings: tuple[str, ...] = TABLE_FORMATS, also_read: Iterable[Path] = ()
+    ) -> None:
+        """Refuses, before any long work, a name that cannot be written or that would replace a file that matters."""
+        table_format(path, endings)
+        refuse_overwriting(path, [*self.files, *also_read, *contest_files_near(path)] if path.exists() else [])
+
+    def run_folder(self, folder: FilePath | None) -> AbstractContextManager[Path | None]:
+        return nullcontext() if folder is None else locked_folder(Path(folder), self.files)
+
+    def build_run(self, rounds: list[Round], tables: Tables, **results: Any) -> Run:
+        """The driver's tables, the data around them, and a record of what made them, with these `results` in it."""
+        newest, forecasts = Panel.as_of(self.dataset), tables["forecasts"]
+        targets, regions = list(forecasts["target"].unique()), forecasts["region"].unique()
+        contest = self.contest if self.has_contest else None
+        record = Record(
+            format=RUN_FORMAT,
+            command=self.command,
+            contest=contest.name if contest else None,
+            contest_folder=str(contest.folder.resolve()) if contest else None,
+            kind=contest.kind if contest else None,
+            models=list(self.models.by_name),
+            baseline=results.pop("baseline", "baseline"),
+            step=self.dataset.step,
+            cumulative={target: newest.series[target].cumulative for target in targets},
+            caveats=self.models.caveats(rounds, self.dataset.step),
+            settings=stored_settings(self.settings),
+            versions=versions(),
+            inputs=file_hashes(self.dataset.files),
+        )
+        around = {
+            "observations": observed(newest, targets, regions),
+            "regions": _region_facts(self.dataset, regions),
+            "overrides": overrides_table(self.models.overrides),
+        }
+        tables = {name: self.dataset.split_groups(table) for name, table in (around | tables).items()}
+        return Run(record | results, tables)  # type: ignore[arg-type]
+
+
+def _settings_for(command: Callable[..., Any], options: Mapping[str, Any]) -> Settings:
+    """A command uses the settings that it takes as keywords."""
+    settings = load_settings(**options)
+    tell_about_unused(settings.changed - inspect.signature(command).parameters.keys(), command.__name__)
+    return settings
+
+
+def _region_facts(dataset: Dataset, regions: Iterable[str]) -> pd.DataFrame:
+    """`region, name, population, aliases`. Aliases are the labels, such as `TX`, that tell regions apart."""
+    static = dataset.covariates.static.reindex(pd.Index(regions, name="region"))
+    labels = static.select_dtypes(exclude="number").drop(columns="name", errors="ignore").fillna("").astype(str)
+    facts = {
+        "name": region_names(dataset),
+        "population": static.get("population", float("nan")),
+        "aliases": [" ".join(row).strip() for row in labels.to_numpy()],
+    }
+    return pd.DataFrame(facts, static.index).astype({"population": float}).reset_index()

@@ -1,0 +1,1 @@
+"""An import path that the first release's notebooks show."""

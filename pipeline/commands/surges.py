@@ -1,0 +1,3 @@
+from pipeline.forecasting.surges import watch
+
+__all__ = ["watch"]
