@@ -1,0 +1,102 @@
+"""A series' seasonal pattern: what is usual at each time of year, how much years differ, and whether it repeats."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+
+from features.signals import Signals
+from features.windows import Array, interpolated, mean_over_regions, ratio, rolling_mean
+
+YEAR = 365.25
+BANDWIDTHS = (5, 10, 20, 40, np.inf)
+"""How many days either side of a date may count as the same time of year. The other years' errors choose one."""
+YEARLY_MEMORY = 0.9
+FEWEST_YEARS = 1.5
+SWINGS_A_YEAR = 4
+"""Counts move slowly, so a year is worth only about this many independent observations of the pattern."""
+
+
+@dataclass(frozen=True)
+class Season:
+    """In log(1 + count a step). Arrays are regions by dates, and run on as far as the horizon.
+
+    The values for a date come from the other years alone, so past dates show how well the pattern forecasts.
+    """
+
+    centre: Array
+    """The usual value. Where the pattern is not trusted, that is the region's usual level all year round."""
+    spread: Array
+    """The standard deviation around it."""
+    trust: Array
+    """For each region, from 0 to 1: how surely the pattern repeats from year to year."""
+
+
+def seasonal_pattern(signals: Signals, horizon: int = 0) -> Season | None:
+    """None with under a year and a half of data."""
+    week, dates = signals.week, len(signals.dates)
+    days = YEAR / 12 if signals.step > 7 else 7
+    if dates // week * days < FEWEST_YEARS * YEAR:
+        return None
+    # Daily data goes by whole weeks, which have no weekday pattern.
+    ends = np.arange(dates - 1, week - 2, -week)[::-1]
+    logs = np.log1p(rolling_mean(signals.new, week)[:, ends])
+    weekly = _pattern(logs, days, horizon // week + 2)
+    place = np.maximum(np.arange(dates + horizon) - ends[0] + week // 2, 0) / week
+    before, share = place.astype(int), place % 1
+
+    def on_grid(values: Array) -> Array:
+        return values[:, before] * (1 - share) + values[:, before + 1] * share
+
+    return Season(on_grid(weekly.centre), on_grid(weekly.spread), weekly.trust)
+
+
+def _pattern(logs: Array, days: float, ahead: int) -> Season:
+    """A shape that all regions share, plus each region's own departure from it."""
+    dates = logs.shape[1]
+
+    def best_fit(values: Array) -> Array:
+        fits = [_in_other_years(values, days, ahead, bandwidth) for bandwidth in BANDWIDTHS]
+        return min(fits, key=lambda fit: np.nansum(np.abs(values - fit[:, :dates])))
+
+    shared = best_fit(mean_over_regions(logs - _mean(logs))) if len(logs) > 1 else np.zeros((1, dates + ahead))
+    usual = shared + best_fit(logs - shared[:, :dates])
+    flat = _in_other_years(logs, days, ahead, np.inf)
+
+    # Each year's own level is set aside, since the question is whether the shape repeats.
+    shape, seen = (
+        values - _annual_mean(values, days) for values in (np.where(np.isnan(logs), np.nan, usual[:, :dates]), logs)
+    )
+    agreement = np.nan_to_num(ratio(_mean(shape * seen), np.sqrt(_mean(shape**2) * _mean(seen**2)) - 1e-9))[:, 0]
+    explained = np.clip(agreement, 1e-6, 1) ** 2
+    observations = SWINGS_A_YEAR * np.maximum(np.isfinite(logs).sum(axis=1) * days / YEAR - 1, 1e-6)
+    # James and Stein's shrinkage: one less the share of the agreement that chance would give.
+    trust = np.maximum(1 - (1 - explained) / (explained * observations), 0)
+
+    centre = flat + trust[:, None] * (usual - flat)
+    variance = _in_other_years((logs - centre[:, :dates]) ** 2, days, ahead, BANDWIDTHS[-2])
+    return Season(np.maximum(centre, 0), np.sqrt(np.maximum(variance, 0)), trust)
+
+
+def _in_other_years(values: Array, days: float, ahead: int, bandwidth: float) -> Array:
+    """The weighted mean of the values at about the same time of year, at least half a year away."""
+    dates = values.shape[1]
+    years = np.abs(np.arange(1 - dates, dates + ahead)) * days / YEAR
+    kernel = np.exp(-(((years - years.round()) * YEAR / bandwidth) ** 2) / 2) * YEARLY_MEMORY ** years.round()
+    length = next_fast_len(len(years), real=True)
+    present = np.array([np.nan_to_num(values), np.isfinite(values)])
+    sums, weights = irfft(rfft(present, length) * rfft(kernel * (years > 0.5), length), length)[
+        ..., dates - 1 : len(years)
+    ]
+    means = interpolated(sums / np.where(weights > 1e-3, weights, np.nan), ends=True)
+    return np.where(np.isnan(means), np.nan_to_num(_mean(values)), means)
+
+
+def _annual_mean(values: Array, days: float) -> Array:
+    """Over the year around each date, or the first or last whole year."""
+    year, dates = round(YEAR / days), values.shape[1]
+    return rolling_mean(values, year)[:, np.clip(np.arange(dates) + year // 2, year - 1, dates - 1)]
+
+
+def _mean(values: Array) -> Array:
+    return mean_over_regions(values.T).T
