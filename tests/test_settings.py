@@ -96,3 +96,7 @@ def test_every_setting_is_a_keyword_that_an_editor_can_offer():
     functions = [getattr(pipeline, name) for name in ("forecast", "backtest", "submit", "tune")]
     keywords = {name for function in functions for name in inspect.signature(function).parameters}
     assert Settings.model_fields.keys() - keywords == {"format", "source", "tuned_on"}
+
+
+def test_a_computed_level_is_written_as_people_write_it():
+    assert load_settings(quantiles=[3 * 0.05]).quantiles == (0.15, 0.5)

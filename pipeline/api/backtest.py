@@ -1,5 +1,6 @@
 """Tests models on week-ahead splits of the data in hand, and looks into their errors."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -11,7 +12,8 @@ from pipeline.contests import contest_files_near
 from pipeline.data.archive import DAY
 from pipeline.data.cadence import PERIOD
 from pipeline.data.dataset import Data
-from pipeline.evaluation.backtest import check_training_cut
+from pipeline.data.reading.table import Source
+from pipeline.evaluation.backtest import check_training_cut, reliability
 from pipeline.evaluation.ranking import standings, summarise
 from pipeline.evaluation.residuals import residual_table
 from pipeline.forecasting.driver import conditional, forecast_rounds
@@ -21,6 +23,7 @@ from pipeline.storage.writes import refuse_overwriting, spreadsheet_bytes, table
 
 
 class BacktestOptions(ForecastOptions, total=False):
+    exceeds: float | Source | None
     scheduler: str | None
 
 
@@ -40,7 +43,8 @@ def backtest(
     """A row of scores for each model, and for the baseline. `data` may be a contest's folder.
 
     `hold_out` is a share of the regions to keep out of training and to score alone. With `train_until`,
-    models learn only from outcomes up to that date, and are tested on the origins after it.
+    models learn only from outcomes up to that date, and are tested on the origins after it. With `exceeds`, the
+    run's table `reliability` sets the chances of passing the limits against what happened.
     """
     inputs = Inputs.read(backtest, data, options)
     if cut := parse_day(train_until, "--train-until"):
@@ -52,13 +56,17 @@ def backtest(
         reach = counted(plan.rounds[-1].horizon, PERIOD[plan.dataset.step])
         log.info("The data ends within the last horizons: as few as %d of %s ahead are scored.", shortest, reach)
     with inputs.run_folder(out) as folder:
-        tables = forecast_rounds(plan.dataset, plan.rounds, models, folder)
+        rounds = [replace(asked, limits=inputs.limits) for asked in plan.rounds]
+        tables = forecast_rounds(plan.dataset, rounds, models, folder)
         scores = plan.score(tables)
         board = standings(scores, plan.metric, "baseline", conditional(models.by_name))
         for name in METRICS:
             board[name] = board["model"].map(summarise(scores, name, ["model"]))
         board["note"] = board["model"].map(models.caveats(plan.rounds, plan.dataset.step)).fillna("")
         tables |= {"scores": scores, "standings": board, "truth": plan.truth}
+        if "exceedance" in tables:
+            tables["exceedance"] = plan.with_outcomes(tables["exceedance"])
+            tables["reliability"] = reliability(tables["exceedance"])
         split = {"hold_out": hold_out, "train_until": cut and str(cut.date())}
         save_run(folder, inputs.build_run(plan.rounds, tables, metric=plan.metric, **split))
     return board

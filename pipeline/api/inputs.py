@@ -18,7 +18,8 @@ from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan, plan_backtest, rolling_origins
 from pipeline.evaluation.tuning.objective import Split, scorable_splits
 from pipeline.forecasting.driver import Models, Round, Tables, observed
-from pipeline.forecasting.notices import region_names, tell_about_scenario, tell_about_unused
+from pipeline.forecasting.joint import Limit, read_limits
+from pipeline.forecasting.notices import tell_about_scenario, tell_about_unused
 from pipeline.forecasting.overrides import overrides_table
 from pipeline.messages import UserError
 from pipeline.settings import Settings, load_settings
@@ -66,7 +67,8 @@ class Inputs:
     def files(self) -> list[Path]:
         """Every file that an output must not replace."""
         of_contest = self.contest.own_files() if self.has_contest else []
-        return [*self.dataset.files, *of_contest, *filter(None, [self.settings.source])]
+        others = [Path(file) for file in (self.settings.source, self.settings.exceeds) if isinstance(file, str | Path)]
+        return [*self.dataset.files, *of_contest, *others]
 
     @cached_property
     def models(self) -> Models:
@@ -75,6 +77,10 @@ class Inputs:
         if "rt" not in models.unused_settings:
             tell_about_scenario(self.settings)
         return models
+
+    @cached_property
+    def limits(self) -> tuple[Limit, ...]:
+        return read_limits(self.settings.exceeds, self.dataset, self.settings)
 
     def round_at(self, origin: pd.Timestamp | None, horizon: int | None) -> Round:
         """All that the data holds, from that day or else from the day after its last."""
@@ -134,13 +140,18 @@ class Inputs:
             versions=versions(),
             inputs=file_hashes(self.dataset.files),
         )
-        around = {
-            "observations": observed(newest, targets, regions),
-            "regions": _region_facts(self.dataset, regions),
+        dataset = self.dataset
+        if dataset.groups is not None and "sums" in tables:
+            dataset = replace(
+                dataset, groups=dataset.groups.combine_first(tables["sums"].drop_duplicates().set_index("id"))
+            )
+        tables = tables | {
+            "observations": pd.concat([observed(newest, targets, regions), tables.get("observations")]),
+            "regions": _region_facts(dataset, regions),
             "overrides": overrides_table(self.models.overrides),
         }
-        tables = {name: self.dataset.split_groups(table) for name, table in (around | tables).items()}
-        return Run(record | results, tables)  # type: ignore[arg-type]
+        split = {name: dataset.split_groups(table) for name, table in tables.items()}
+        return Run(record | results, split)  # type: ignore[arg-type]
 
 
 def _settings_for(command: Callable[..., Any], options: Mapping[str, Any]) -> Settings:
@@ -154,9 +165,15 @@ def _region_facts(dataset: Dataset, regions: Iterable[str]) -> pd.DataFrame:
     """`region, name, population, aliases`. Aliases are the labels, such as `TX`, that tell regions apart."""
     static = dataset.covariates.static.reindex(pd.Index(regions, name="region"))
     labels = static.select_dtypes(exclude="number").drop(columns="name", errors="ignore").fillna("").astype(str)
-    facts = {
-        "name": region_names(dataset),
-        "population": static.get("population", float("nan")),
-        "aliases": [" ".join(row).strip() for row in labels.to_numpy()],
-    }
-    return pd.DataFrame(facts, static.index).astype({"population": float}).reset_index()
+    places = dataset.split_groups(static[[]].reset_index())["region"].to_numpy()
+    facts = pd.DataFrame(
+        {
+            "name": static.get("name", pd.Series(index=static.index, dtype=str)).replace("", None),
+            "population": static.get("population", float("nan")),
+            "aliases": [" ".join(row).strip() for row in labels.to_numpy()],
+        },
+        static.index,
+    )
+    # A sum over a region's groups has no facts of its own, but has the region's name.
+    facts["name"] = facts["name"].groupby(places).transform("first").fillna(pd.Series(places, static.index))
+    return facts.astype({"population": float}).reset_index()

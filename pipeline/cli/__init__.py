@@ -19,5 +19,7 @@ def main() -> None:
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except MemoryError:
+        sys.exit("Error: out of memory. Use fewer regions, dates or --jobs, or a shorter --horizon.")
     except OSError as error:
         sys.exit(f"Error: {error.filename or 'a file'}: {error.strerror or error}.")

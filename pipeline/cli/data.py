@@ -16,19 +16,30 @@ from pipeline.cli.app import (
     DataOrContest,
     End,
     Horizon,
+    Options,
     OutFolder,
     RunFolder,
     Start,
     command,
 )
-from pipeline.cli.printing import print_standings
+from pipeline.cli.printing import print_standings, print_table
+
+EXCEEDS: Options = {
+    "exceeds": (str, "N|FILE", "Give the chance of passing this value, or each region's limit in a table.")
+}
+EXTRAS: Options = {
+    "totals": (bool, "", "Also forecast the sums over regions, their parents and groups."),
+    "nowcast": (bool, "", "Also give the latest dates, as they will stand once fully reported."),
+    "paths": (int, "N", "Write N joint sample paths instead of quantiles."),
+}
+LIKELIEST_SHOWN = 10
 
 
-@command(MODELLING, READING)
+@command(EXTRAS, EXCEEDS, MODELLING, READING)
 def forecast(
     data: Data,
     horizon: Annotated[int, typer.Option(help=HORIZON_HELP)],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The forecast table: .csv or .parquet.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The forecast table: .csv or .parquet, or .xlsx to read.")],
     as_of: AsOf = None,
     run: RunFolder = None,
     **options: Any,
@@ -38,9 +49,15 @@ def forecast(
 
     table = pipeline.forecast(data, horizon, as_of, out=out, run=run or new_run_folder("forecast"), **options)
     print(f"{out}: {len(table):,} rows, {table['date'].min().date()} to {table['date'].max().date()}")
+    if "chance_by" in table:
+        keys = [key for key in ("model", "region", "group", "target") if key in table]
+        last = table.dropna(subset="limit").sort_values("date").groupby(keys, as_index=False).last()
+        likeliest = last.sort_values("chance_by", ascending=False, kind="stable")[:LIKELIEST_SHOWN]
+        print(f"\nThe series likeliest to pass their limit by {last['date'].max().date()}:")
+        print_table(likeliest[[*keys, "limit"]].assign(chance=likeliest["chance_by"]))
 
 
-@command(MODELLING, READING, CLUSTER)
+@command(EXCEEDS, MODELLING, READING, CLUSTER)
 def backtest(
     data: DataOrContest,
     out: OutFolder,
@@ -59,3 +76,6 @@ def backtest(
     """Score models against the baseline on week-ahead splits."""
     splits: dict[str, Any] = {"metric": metric, "hold_out": hold_out, "train_until": train_until}
     print_standings(pipeline.backtest(data, horizon, start, end, out=out, **splits, **options))
+    if options["exceeds"] and (reliability := pipeline.open_run(out).tables.get("reliability")) is not None:
+        print("\nThe chances of passing the limit, against what happened:")
+        print_table(reliability)

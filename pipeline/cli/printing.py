@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
 LEADERS_SHOWN = 10
 LONGEST_BOARD = 70
-SHARES = ("cells", "cover_50", "cover_95", "cells_beating", "regions_beating")
+SHARES = ("cells", "cover_50", "cover_95", "cells_beating", "regions_beating", "chance", "happened")
 GAPS = ["gap", "gap_low", "gap_high"]
 
 
@@ -16,6 +16,8 @@ def _text(column: str, value: Any) -> str:
         return f"{value:.0%}"
     if not isinstance(value, float):
         return "".join(letter if letter.isprintable() else " " for letter in str(value).removesuffix(" 00:00:00"))
+    if column == "limit":
+        return f"{value:,.10g}"
     if column.startswith("relative"):
         return f"{value:.3f}"
     return f"{value:,.2f}" if abs(value) >= 10 else f"{value:.4f}"

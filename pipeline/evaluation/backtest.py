@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from pipeline.data.archive import DAY
 from pipeline.data.cadence import MONTHLY, WEEKLY, shifted
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
-from pipeline.evaluation.scores import score_cells, with_horizon
+from pipeline.evaluation.scores import CELL, score_cells, with_horizon
 from pipeline.forecasting.driver import Round, Tables, observed
 from pipeline.messages import UserError, counted, log
 
@@ -18,6 +19,8 @@ WEEK = 7 * DAY
 DEFAULT_SPLITS = 8
 SHORTEST_HISTORY = 2 * WEEK
 ORIGINS_IN_A_HORIZON = 4
+CHANCE_BANDS = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)
+BAND_NAMES = [f"{low:.0%} to {high:.0%}" for low, high in pairwise(CHANCE_BANDS)]
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,23 @@ class Plan:
         forecasts = tables["forecasts"]
         baseline = [] if (forecasts["model"] == "baseline").any() else [tables["rivals"]]
         return score_cells(pd.concat([forecasts, *baseline]), self.truth, self.levels)
+
+    def with_outcomes(self, exceedance: pd.DataFrame) -> pd.DataFrame:
+        """Beside each chance, whether the limit was `passed` on that date, and `passed_by` it."""
+        cells = exceedance.merge(self.truth[[*CELL, "truth"]]).sort_values("date", kind="stable")
+        cells["passed"] = cells.pop("truth") > cells["limit"]
+        cells["passed_by"] = cells.groupby(["model", *CELL[:3]])["passed"].cummax()
+        return cells.sort_index()
+
+
+def reliability(outcomes: pd.DataFrame) -> pd.DataFrame:
+    """For each model and band of chances: how many were given, their mean, and the share that came true."""
+    parts = {}
+    for when, suffix in (("on the date", ""), ("by the date", "_by")):
+        band = pd.cut(outcomes[f"chance{suffix}"], CHANCE_BANDS, include_lowest=True, labels=BAND_NAMES).rename("band")
+        figures = {"chance": (f"chance{suffix}", "mean"), "happened": (f"passed{suffix}", "mean")}
+        parts[when] = outcomes.groupby(["model", band], observed=True).agg(forecasts=("limit", "size"), **figures)
+    return pd.concat(parts, names=["passed"]).reset_index()
 
 
 def plan_backtest(dataset: Dataset, latest: Round, origins: list[pd.Timestamp], first_horizon: int = 1) -> Plan:

@@ -17,7 +17,9 @@ import pandas as pd
 from pipeline.data.archive import DAY
 from pipeline.data.cadence import shifted
 from pipeline.data.dataset import Dataset
+from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.panel import Panel
+from pipeline.forecasting.joint import JointForecast, Limit, hierarchy_for
 from pipeline.forecasting.notices import tell_about_data, tell_about_forecasts
 from pipeline.forecasting.overrides import Override, edited, read_overrides, refuse_unused
 from pipeline.forecasting.review import regions_to_review
@@ -48,6 +50,11 @@ class Round:
     regions: tuple[str, ...] | None = None
     dates: tuple[pd.Timestamp, ...] | None = None
     """With `regions`, the part of the forecast to keep. None keeps all."""
+
+    totals: bool = False
+    limits: tuple[Limit, ...] = ()
+    paths: int = 0
+    """How many sample paths to keep, as the table `paths`."""
 
     def extra_tables(self, forecaster: "Forecaster", model: str) -> Iterator[tuple[str, pd.DataFrame]]:
         """What a subclass wants of each model besides its quantiles, such as figures read off its paths."""
@@ -136,26 +143,43 @@ class Forecaster:
 
     def tables(self, versioned: bool, review: bool) -> Iterator[tuple[str, pd.DataFrame]]:
         asked, names = self.asked, list(self.models.by_name)
-        rows = partial(TargetForecast.table, regions=asked.regions, dates=asked.dates)
         for target in self.targets:
-            touched = [edit.region for edit in self.models.overrides if edit.target in (None, target)]
+            hierarchy = hierarchy_for(self.panel.on(target), target) if asked.totals else None
             for name in names:
-                unedited = self.unedited(name, target)
-                yield "forecasts", rows(self.forecast(name, target), name)
-                yield from (("members", part) for part in _member_rows(unedited, name, asked))
-                yield "unedited", rows(unedited, name, regions=touched)
-                fallbacks = [(name, asked.origin, at, target, why) for at, why in unedited.prediction.fallbacks.items()]
-                yield "fallbacks", pd.DataFrame(fallbacks, columns=[*COLUMNS[:4], "reason"])
+                yield from self._tables_of(name, target, hierarchy)
+            if hierarchy:
+                yield from _observed_sums(self.panel.on(target), target, hierarchy)
             if self.models.with_baseline:
-                yield "rivals", rows(self.unedited("baseline", target), "baseline")
+                yield "rivals", self.unedited("baseline", target).table("baseline", asked.regions, asked.dates)
             if review:
                 subject = min(names, key=lambda name: name == "baseline")
                 yield "review", regions_to_review(self.unedited(subject, target), asked.regions)
+                if versioned or self.panel.known.incomplete or self.models.settings.nowcast:
+                    yield "nowcast", self.unedited(subject, target).nowcast(subject, asked.regions)
         for name in names:
             yield from asked.extra_tables(self, name)
         if versioned:
-            known = observed(self.panel, self.targets, asked.regions, asked.origin - pd.Timedelta(weeks=KNOWN_WEEKS))
-            yield "known", known.assign(origin=asked.origin)
+            since = asked.origin - pd.Timedelta(weeks=KNOWN_WEEKS)
+            yield "known", observed(self.panel, self.targets, asked.regions, since).assign(origin=asked.origin)
+
+    def _tables_of(self, model: str, target: str, hierarchy: Hierarchy | None) -> Iterator[tuple[str, pd.DataFrame]]:
+        asked, unedited, forecast = self.asked, self.unedited(model, target), self.forecast(model, target)
+        regions = list(forecast.panel.regions.difference(hierarchy.sums.index)) if hierarchy else asked.regions
+        yield "forecasts", forecast.table(model, regions, asked.dates)
+        touched = [edit.region for edit in self.models.overrides if edit.target in (None, target)]
+        if hierarchy and len(sums := hierarchy.sums.index.intersection(touched)):
+            raise UserError(f"With --totals, {sums[0]} is the sum of its parts and cannot be edited. Edit the parts.")
+        yield "unedited", unedited.table(model, touched, asked.dates)
+        for member, medians in unedited.members.items():
+            alone = replace(unedited, task=replace(unedited.task, levels=(0.5,)), values=medians[..., None])
+            yield "members", alone.table(model, regions, asked.dates).assign(member=member)
+        fallbacks = [(model, asked.origin, at, target, why) for at, why in unedited.prediction.fallbacks.items()]
+        yield "fallbacks", pd.DataFrame(fallbacks, columns=[*COLUMNS[:4], "reason"])
+        joint = JointForecast(forecast, hierarchy, self.models.settings.seed)
+        if hierarchy or asked.limits:
+            yield from joint.tables(model, asked.limits)
+        if asked.paths:
+            yield "paths", joint.paths(model, asked.paths)
 
 
 def forecast_round(
@@ -232,10 +256,13 @@ def _forecast_job(
     return asked, forecast_round(panel, asked, models, threads, versioned=versioned, review=asked == reviewed)
 
 
-def _member_rows(forecast: TargetForecast, model: str, asked: Round) -> Iterator[pd.DataFrame]:
-    for member, medians in forecast.members.items():
-        alone = replace(forecast, task=replace(forecast.task, levels=(0.5,)), values=medians[..., None])
-        yield alone.table(model, asked.regions, asked.dates).assign(member=member)
+def _observed_sums(panel: Panel, target: str, hierarchy: Hierarchy) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The keys and the past of the sums that the data lacks, for the run to show beside their forecasts."""
+    series, new = panel.series[target], ~hierarchy.sums.index.isin(panel.regions)
+    sums = pd.DataFrame(hierarchy.summed(series.reported, series.cumulative), hierarchy.sums.index, panel.dates)[new]
+    past = sums.rename_axis(index="region", columns="date").stack().dropna().reset_index(name="value")
+    yield "sums", hierarchy.sums[new].reset_index(names="id")
+    yield "observations", past.assign(target=target)
 
 
 def _round_key(panel: Panel, asked: Round, models: Models, *flags: bool) -> str | None:

@@ -1,6 +1,9 @@
 """Every setting, with its default. A config file holds the same names as the command-line options."""
 
+import math
+import re
 import tomllib
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -42,6 +45,10 @@ class Settings(ReadingSettings, ModelSettings):
     known_ahead: Annotated[list[str], AsList] = []
     history: Annotated[list[Any], AsList] = []
     overrides: Any = None
+    totals: bool = False
+    exceeds: Any = None
+    """A number, or a table of limits."""
+    nowcast: bool = False
 
     samples: bool = False
     team: dict[str, Any] = {}
@@ -62,12 +69,21 @@ class Settings(ReadingSettings, ModelSettings):
             raise ValueError(f"this release reads format {CONFIG_FORMAT}; upgrade weekahead")
         return version
 
+    @field_validator("exceeds")
+    @classmethod
+    def _number_or_table(cls, limit: Any) -> Any:
+        with suppress(TypeError, ValueError):
+            limit = float(limit.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", str(limit)) else limit)
+        if isinstance(limit, float) and not 0 <= limit < math.inf:
+            raise ValueError("a limit is a number of zero or more, or a table of them")
+        return limit
+
     @field_validator("quantiles")
     @classmethod
     def _ordered_with_median(cls, levels: tuple[float, ...]) -> tuple[float, ...]:
         if not all(0 < level < 1 for level in levels):
             raise ValueError("levels lie between 0 and 1")
-        return tuple(sorted({*levels, 0.5}))
+        return tuple(sorted({0.5, *(round(level, 10) for level in levels)}))  # 3 x 0.05 is not 0.15
 
 
 MODEL_TABLES = {name for name, field in ModelSettings.model_fields.items() if isinstance(field.default, Section)}
@@ -98,8 +114,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     for name in ("covariates", "history"):
         if name in stored:
             stored[name] = [path.parent / str(file) for file in getattr(settings, name)]
-    if settings.overrides is not None:
-        stored["overrides"] = path.parent / str(settings.overrides)
+    for name in ("overrides", "exceeds"):
+        if isinstance(file := getattr(settings, name), str):
+            stored[name] = path.parent / file
     return stored | {"source": path}
 
 

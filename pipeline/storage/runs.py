@@ -26,8 +26,10 @@ REPORT = "report.html"
 TABLES = (
     "forecasts",
     "members",
+    "means",
     "nowcast",
     "exceedance",
+    "reliability",
     "rivals",
     "unedited",
     "observations",
@@ -41,7 +43,7 @@ TABLES = (
     "fallbacks",
     "overrides",
 )
-ALSO_AS_CSV = ("exceedance", "standings", "review", "repairs", "fallbacks", "overrides")
+ALSO_AS_CSV = ("exceedance", "reliability", "standings", "review", "repairs", "fallbacks", "overrides")
 FILES = (RECORD, *(f"{name}.parquet" for name in TABLES), *(f"{name}.csv" for name in ALSO_AS_CSV), REPORT)
 REPORT_TITLE_ENDING = " · weekahead</title>".encode()
 
