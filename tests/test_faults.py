@@ -1,5 +1,6 @@
 """Kills, full disks, clashes and damage: nothing is half written, and nothing earlier is lost."""
 
+import inspect
 import json
 import resource
 import signal
@@ -11,6 +12,8 @@ from functools import partial
 import pandas as pd
 import pytest
 
+import features
+import pipeline
 from pipeline import (
     UserError,
     backtest,
@@ -23,7 +26,7 @@ from pipeline import (
     surges,
     write_simulated_contest,
 )
-from pipeline.storage.cache import cache_folder
+from pipeline.storage.cache import cache_folder, source_files
 from pipeline.storage.runs import locked_folder, save_report
 from pipeline.storage.writes import MANIFEST
 
@@ -208,3 +211,7 @@ def test_a_forecast_table_in_csv_holds_no_formula(outbreak, tmp_path):
     counts = outbreak.replace("Region 01", "=1+1")
     assert "=1+1" in set(forecast(counts, 1, model="baseline", out=tmp_path / "f.csv")["region"])
     assert "'=1+1" in set(pd.read_csv(tmp_path / "f.csv")["region"])
+
+
+def test_an_edit_to_any_model_or_feature_would_outdate_the_cache():
+    assert {inspect.getfile(code) for code in (pipeline.Ensemble, features.Signals)} <= set(map(str, source_files()))

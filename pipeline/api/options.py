@@ -53,6 +53,7 @@ class ModelOptions(CovariateOptions, total=False):
     seed: int | None
     ensemble: Mapping[str, Any] | None
     booster: Mapping[str, Any] | None
+    blend: Mapping[str, Any] | None
     rt: Mapping[str, Any] | None
 
 

@@ -144,8 +144,8 @@ class JointForecast:
             if limit.target not in ("", self.forecast.task.target):
                 continue
             region, group = comparable([limit.region, limit.group])
-            rows = next((found[region] for found in spellings if region in found), []) if region else range(len(keys))
-            rows = [row for row in rows if group in ("", groups[row])]
+            matches = [found[region] for found in spellings if region in found] if region else [range(len(keys))]
+            rows = [row for match in matches[:1] for row in match if group in ("", groups[row])]
             if not rows:
                 name, known = (
                     (limit.group, keys["group"]) if group and group not in groups else (limit.region, keys["name"])

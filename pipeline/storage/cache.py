@@ -14,6 +14,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 import features
+import pipeline
 from pipeline.messages import UserError
 from pipeline.storage.writes import write_whole
 
@@ -31,10 +32,13 @@ def versions() -> dict[str, str]:
 @cache
 def code_fingerprint() -> str:
     digest = hashlib.sha256(repr(versions()).encode())
-    for package in (Path(features.__file__).parent, Path(__file__).parent):
-        for source in sorted(package.rglob("*.py")):
-            digest.update(source.read_bytes())
+    for source in source_files():
+        digest.update(source.read_bytes())
     return digest.hexdigest()
+
+
+def source_files() -> list[Path]:
+    return [file for package in (features, pipeline) for file in sorted(Path(package.__path__[0]).rglob("*.py"))]
 
 
 def key_of(*parts: object) -> str:
