@@ -27,7 +27,7 @@ from pipeline.storage.writes import table_bytes, table_format, write_whole
 
 TABLE_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".tsv")
 LATEST_SPLITS = 3
-TEMPLATE_NAMES = ("sample_submission", "submission")
+TEMPLATE_NAMES = ("sample_submission", "submission", "submission_format")
 
 
 def find_table(folder: Path, *stems: str) -> Path | None:

@@ -19,6 +19,8 @@ from pipeline.storage.runs import RECORD, open_run
 
 PUBLISHED = "published entry"
 OURS = " (ours)"
+DEFAULT_MODEL, DEFAULT_ON_A_HUB = "ensemble", "weekahead"
+"""On a hub's board, "ensemble" means the hub's own."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Board:
     @property
     def tables(self) -> Tables:
         return {"scores": self.scores, "standings": self.standings, "truth": self.truth, "rivals": self.rivals}
+
+
+def name_in_run(shown: str) -> str:
+    """The name in the forecast table of one of our models, from its name in the standings."""
+    return DEFAULT_MODEL if shown == DEFAULT_ON_A_HUB else shown.removesuffix(OURS)
 
 
 def files_of_entries(sources: Iterable[Source]) -> list[Path]:
