@@ -65,6 +65,7 @@ def test_the_datas_own_total_is_the_sum_and_is_not_counted_twice():
 
 def test_a_large_region_is_no_total_but_a_parents_own_row_is():
     assert parts_of(long(counts(a=100, b=100, big=200))) == {"Total": {"a", "b", "big"}}
+    assert parts_of(long(counts(a=9000, b=9000, big=19_500))) == {"Total": {"a", "b", "big"}}
     wide = counts(**{"A/x": 100, "A/y": 200, "F": 5000, "F/island": 10})
     assert parts_of(long(wide.assign(A=wide["A/x"] + wide["A/y"]))) == {
         "A": {"A/x", "A/y"},

@@ -7,7 +7,7 @@ from typing import Unpack
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import CovariateOptions, Day, FilePath, ForecastOptions, parse_day, with_keywords
+from pipeline.api.options import CovariateOptions, Day, FilePath, ForecastOptions, Names, parse_day, with_keywords
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
 from pipeline.data.reading.table import Source
@@ -25,6 +25,7 @@ class TableOptions(ForecastOptions, total=False):
 
 class PanelOptions(CovariateOptions, total=False):
     history: Data | None
+    history_column: Names | None
 
 
 @with_keywords

@@ -32,7 +32,12 @@ class ReadingOptions(TypedDict, total=False):
     date_column: str | None
     region_column: Names | None
     group_column: Names | None
+    report_column: str | None
+    target_column: str | None
     value_column: Names | None
+    columns: str | None
+    count_rows: bool | None
+    absent: str | None
     kind: str | Mapping[str, str] | None
     date_order: str | None
     decimal: str | None
@@ -49,6 +54,7 @@ class CovariateOptions(ReadingOptions, total=False):
 class ModelOptions(CovariateOptions, total=False):
     model: Any
     history: Data | None
+    history_column: Names | None
     quantiles: Sequence[float] | None
     seed: int | None
     ensemble: Mapping[str, Any] | None

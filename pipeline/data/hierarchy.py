@@ -23,7 +23,9 @@ NAMED_TOTAL = re.compile(
 AGREEMENT = 0.02
 """A total of the data's own is the sum of its parts if it is within this share of it."""
 UNASSIGNED = 0.15
-"""It is still a total if it is up to this share larger, as when some cases have no known age."""
+"""It is still a total if it is up to this share larger, as when some cases have no known age or county."""
+MANY_PARTS = 5
+"""Among fewer, one may well be a little larger than the rest together, as the old are among admissions."""
 COMPARED_STEPS = 26
 
 
@@ -135,7 +137,8 @@ def _own_totals(values: pd.DataFrame, among: set[str] | None = None, expected: s
         rest = rest[total.index]
         # One large region among a few small ones may equal their sum on the whole, but it falls short half the time.
         never_short = (total >= (1 - AGREEMENT) * rest).mean() >= 0.9
-        if (len(values) > 2 or name == expected) and never_short and 0 < total.sum() <= (1 + UNASSIGNED) * rest.sum():
+        slack = UNASSIGNED if name == expected or len(values) > MANY_PARTS else AGREEMENT
+        if (len(values) > 2 or name == expected) and never_short and 0 < total.sum() <= (1 + slack) * rest.sum():
             return [name]
     return []
 
