@@ -42,6 +42,8 @@ class ReadingOptions(TypedDict, total=False):
     date_order: str | None
     decimal: str | None
     incomplete: int | None
+    target_columns: Mapping[str, str] | None
+    cutoff: Day | Mapping[Any, Any]
     jobs: int | None
 
 

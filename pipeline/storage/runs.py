@@ -27,6 +27,7 @@ TABLES = (
     "forecasts",
     "members",
     "means",
+    "derived",
     "nowcast",
     "exceedance",
     "reliability",
