@@ -1,7 +1,7 @@
 """Replays a contest with each model, or times one origin of it from an empty cache.
 
-python benchmarks/models.py ../shared/data us-deaths                  # accuracy; --model picks models
-python benchmarks/models.py ../shared/data counties --time            # seconds for one origin
+python benchmarks/models.py DATA us-deaths                  # accuracy; --model picks models
+python benchmarks/models.py DATA counties --time            # seconds for one origin
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The peer for speed: mlforecast with a default quantile LightGBM for each level, direct over the horizons.
 
-python benchmarks/peer.py ../shared/data
+python benchmarks/peer.py DATA
 """
 
 import sys

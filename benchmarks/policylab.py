@@ -1,8 +1,8 @@
 """Compares PolicyLab's variants of `rt-mixed` on US counties, training to the end of May 2020.
 
-python benchmarks/policylab.py ../shared/data period     # test on June and July
-python benchmarks/policylab.py ../shared/data regions    # the same, on 30% of counties unseen in training
-python benchmarks/policylab.py ../shared/data surging    # three surging counties, from 29 June
+python benchmarks/policylab.py DATA period     # test on June and July
+python benchmarks/policylab.py DATA regions    # the same, on 30% of counties unseen in training
+python benchmarks/policylab.py DATA surging    # three surging counties, from 29 June
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Times whole commands, with their start-up, reading and writing. Run it on an idle machine.
 
-python benchmarks/speed.py ../shared/data                # everything
-python benchmarks/speed.py ../shared/data --part submit
+python benchmarks/speed.py DATA                # everything
+python benchmarks/speed.py DATA --part submit
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Sets our equilibrium rates and alarms beside Smith's, and scores the alarms over all US states.
 
-python benchmarks/surges.py ../shared/data
+python benchmarks/surges.py DATA
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Writes this folder's entries and their standings again, with the default model.
 
-python submissions/regenerate.py ../shared/data
+python submissions/regenerate.py DATA
 """
 
 import sys
