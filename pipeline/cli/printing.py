@@ -16,6 +16,8 @@ def _text(column: str, value: Any) -> str:
         return f"{value:.0%}"
     if not isinstance(value, float):
         return "".join(letter if letter.isprintable() else " " for letter in str(value).removesuffix(" 00:00:00"))
+    if abs(value) >= 1e9:
+        return f"{value:.3g}"
     if column == "limit":
         return f"{value:,.10g}"
     if column.startswith("relative"):
@@ -36,10 +38,12 @@ def print_table(frame: "pd.DataFrame") -> None:
 
 
 def print_standings(table: "pd.DataFrame") -> None:
-    for target, board in table.groupby("target") if "target" in table else [(None, table)]:
+    for target, board in table.groupby("target", sort=False) if "target" in table else [(None, table)]:
         if target:
             print(f"\n{target}")
         board = board.assign(ours=board.get("ours", False))
+        if "relative_log" in board and board["relative_log"].equals(board["relative"]):
+            board = board.drop(columns="relative_log")
         placed = board["place"].count()
         shown = board
         if len(board) > LONGEST_BOARD:

@@ -197,7 +197,7 @@ def forecast_rounds(
     Each round is kept in the run's `folder` as it finishes, and is reused if its data, settings and code are the same.
     """
     last = Panel.as_of(dataset, rounds[-1].origin)
-    repairs = {} if quiet else {"repairs": tell_about_data(last, rounds[-1].targets)}
+    repairs = {} if quiet else {"repairs": tell_about_data(last, rounds[-1].targets, not rounds[-1].regions)}
     if len(rounds) > 1 and not quiet:
         log.info("%s, %s to %s.", counted(len(rounds), "origin"), rounds[0].origin.date(), last.origin.date())
     # Without versions, what an origin knew is just the start of the newest data.

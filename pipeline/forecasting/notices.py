@@ -27,8 +27,8 @@ def tell_about_scenario(settings: Settings) -> None:
         log.warning("%s", settings.rt.scenario_notice)
 
 
-def tell_about_data(panel: Panel, targets: Iterable[str]) -> pd.DataFrame:
-    """Says what was inferred and repaired, and returns the repairs."""
+def tell_about_data(panel: Panel, targets: Iterable[str], all_regions: bool = True) -> pd.DataFrame:
+    """Says what was inferred and repaired, and returns the repairs. A contest may not want `all_regions`."""
     targets = panel.published(targets)
     if not targets:
         raise UserError(f"None of the targets had been published by {panel.origin.date()}.")
@@ -41,7 +41,7 @@ def tell_about_data(panel: Panel, targets: Iterable[str]) -> pd.DataFrame:
         seen = panel.on(target)
         if seen.steps_missed:
             log.warning("'%s' lacks its last %s.", target, counted(seen.steps_missed, PERIOD[seen.step]))
-        if len(blank := panel.regions.difference(seen.regions)):
+        if all_regions and len(blank := panel.regions.difference(seen.regions)):
             log.warning("'%s' has no values, and so no forecast, for %s.", target, some(blank))
     repairs = repairs_made(panel, targets)
     for (fault, remedy), rows in repairs.groupby(["fault", "remedy"], sort=False):
