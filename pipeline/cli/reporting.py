@@ -29,3 +29,25 @@ def report(
 ) -> None:
     """Write DIR/report.html: one page that opens offline."""
     print(pipeline.write_report(folder, names=names))
+
+
+@command()
+def chart(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The picture: .png or .svg.")],
+    run: Annotated[
+        Path | None,
+        typer.Argument(metavar="[RUN]", help="A run folder, or a file that a run wrote. Default: the newest in runs/."),
+    ] = None,
+    region: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A region's id or name. Repeatable. Default: a grid of all.")
+    ] = None,
+    group: Annotated[str | None, typer.Option(metavar="NAME", help="Only this group, such as an age group.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the first.")] = None,
+    origin: Annotated[str | None, typer.Option("--round", metavar="DATE", help="Default: the last.")] = None,
+    log: Annotated[bool, typer.Option("--log", help="Use a log scale.")] = False,
+) -> None:
+    """Save a region's forecast, or a grid of regions, as a picture for a slide."""
+    from pipeline.report import chart
+
+    chart(run, out, region=region or (), group=group, target=target, origin=origin, log=log)
+    print(out)

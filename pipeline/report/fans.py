@@ -3,22 +3,24 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.data.archive import DAY
+from pipeline.data.cadence import DAILY, MONTHLY, WEEKLY, date_grid
 from pipeline.data.kinds import unit_of
-from pipeline.report.style import BLUE, DASH_DOT, DASHED, DOTTED, MUTED, ORANGE, OTHER_MODELS, PURPLE, SOLID, Dashes
+from pipeline.report import style
 from pipeline.report.view import RunView, shown_widths
 
-SHORTEST_HISTORY_DAYS = {1: 4 * 7, 7: 20 * 7}
+SHORTEST_HISTORY = {DAILY: 28, WEEKLY: 20, MONTHLY: 24}
+Role = Literal["median", "unedited", "other", "member"]
 
 
 @dataclass(frozen=True)
 class Band:
-    width: float
+    label: str
     low: Array
     high: Array
 
@@ -26,9 +28,29 @@ class Band:
 @dataclass(frozen=True)
 class Line:
     label: str
+    role: Role
     values: Array
     colour: str
-    dashes: Dashes
+    dashes: style.Dashes
+
+    @property
+    def width(self) -> float:
+        return {"median": 2.2, "unedited": 2.2, "other": 1.5, "member": 1.4}[self.role]
+
+
+@dataclass(frozen=True)
+class Nowcast:
+    """For the steps up to each origin."""
+
+    median: Array
+    band: Band
+
+
+@dataclass(frozen=True)
+class Threshold:
+    limit: Array
+    chance: Array
+    chance_by: Array
 
 
 @dataclass(frozen=True)
@@ -48,21 +70,20 @@ class Fans:
     def cumulative(self) -> bool:
         return self.view.run.record["cumulative"][self.target]
 
-    @property
-    def quantity(self) -> str:
-        kind = "running total" if self.cumulative else "daily" if self.step == 1 else "weekly"
-        return f"{self.target}, {kind}"
-
     def _own(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows[(rows["target"] == self.target) & rows["region"].isin(self.regions)]
 
+    def _rows(self, table: str) -> pd.DataFrame:
+        """The model's rows of a table that the run may lack."""
+        return self._own(self.view.forecasts(self.model, table))
+
     @cached_property
     def _forecasts(self) -> pd.DataFrame:
-        return self._own(self.view.forecasts(self.model))
+        return self._rows("forecasts")
 
     @cached_property
     def _observations(self) -> pd.DataFrame:
-        return self._own(self.view.run.tables["observations"])
+        return self._own(self.view.tables["observations"])
 
     @property
     def is_empty(self) -> bool:
@@ -74,7 +95,8 @@ class Fans:
 
     @cached_property
     def dates(self) -> pd.DatetimeIndex:
-        return pd.date_range(self._observations["date"].min(), self._forecasts["date"].max(), freq=self.step * DAY)
+        first = pd.concat([self._observations["date"], self._forecasts["date"]]).min()
+        return date_grid(first, self._forecasts["date"].max(), self.step)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -83,12 +105,12 @@ class Fans:
 
     @cached_property
     def horizon(self) -> int:
-        return (self._forecasts["date"] - self._forecasts["origin"]).max() // (self.step * DAY) + 1
+        return int(self._steps_ahead(self._forecasts).max()) + 1
 
     @property
     def recent(self) -> int:
         """How many steps of history a chart shows at first."""
-        return max(SHORTEST_HISTORY_DAYS[self.step] // self.step, 3 * self.horizon // 2)
+        return max(SHORTEST_HISTORY[self.step], 3 * self.horizon // 2)
 
     @cached_property
     def history(self) -> Array:
@@ -100,58 +122,99 @@ class Fans:
 
     @cached_property
     def unit(self) -> float:
-        return unit_of(self.history)
+        return 1.0 if self.view.is_count(self.target) else unit_of(self.history)
 
     @cached_property
     def known(self) -> Array | None:
         """The steps up to each origin as they stood then, if the data has versions."""
-        if "known" not in self.view.run.tables or (rows := self._own(self.view.run.tables["known"])).empty:
+        if "known" not in self.view.tables or (rows := self._own(self.view.tables["known"])).empty:
             return None
-        steps = (rows["origin"] - rows["date"]).max() // (self.step * DAY)
-        return self._gridded(rows, -steps, steps)
+        return self._before_origins(rows)
+
+    @cached_property
+    def nowcast(self) -> Nowcast | None:
+        """None if the run has none, or if it took the newest data as final."""
+        rows = self._rows("nowcast")
+        for width in shown_widths(rows["quantile"].unique())[:1]:
+            levels = (0.5, (1 - width) / 2, (1 + width) / 2)
+            median, low, high = (self._before_origins(_at(rows, level)) for level in levels)
+            if (high > low).any():
+                return Nowcast(median, Band(f"Nowcast's {width:.0%} interval", low, high))
+        return None
+
+    def as_seen(self, row: int, at: int) -> Array:
+        """A region's values before an origin: what its forecast was made from, as far as the run kept that."""
+        seen = self.history[row, : self.starts[at]].copy()
+        for newer in (self.known, self.nowcast.median if self.nowcast else None):
+            if newer is not None and (steps := min(newer.shape[2], len(seen))):
+                np.copyto(seen[-steps:], newer[row, at, -steps:], where=np.isfinite(newer[row, at, -steps:]))
+        return seen
+
+    @cached_property
+    def threshold(self) -> Threshold | None:
+        if (rows := self._rows("exceedance")).empty:
+            return None
+        return Threshold(*(self._gridded(rows, column) for column in ("limit", "chance", "chance_by")))
 
     @cached_property
     def truth(self) -> Array:
         """What the forecast was scored against or, where it was not, what was reported later."""
         padded = np.pad(self.history, ((0, 0), (0, self.horizon)), constant_values=np.nan)
         later = padded[:, self.starts[:, None] + np.arange(self.horizon)]
-        if "truth" not in self.view.run.tables:
+        if "truth" not in self.view.tables:
             return later
-        scored = self._gridded(self._own(self.view.run.tables["truth"]).rename(columns={"truth": "value"}))
+        scored = self._gridded(self._own(self.view.tables["truth"]), "truth")
         return np.where(np.isnan(scored).all(axis=2, keepdims=True), later, scored)
 
     @cached_property
     def bands(self) -> list[Band]:
+        """The wider comes first."""
+        rows = self._forecasts
         return [
-            Band(width, *(self._level(self._forecasts, 0.5 + side * width / 2) for side in (-1, 1)))
-            for width in shown_widths(self._forecasts["quantile"].unique())
+            Band(f"{width:.0%} interval", *(self._gridded(_at(rows, 0.5 + side * width / 2)) for side in (-1, 1)))
+            for width in shown_widths(rows["quantile"].unique())
         ]
 
     @cached_property
     def lines(self) -> list[Line]:
         """Our median, then those that it is set against. One that has no values is left out."""
         view, board = self.view, self.view.board(self.target)
-        tables: list[tuple[str, pd.DataFrame, str, Dashes]] = [(self.model, self._forecasts, BLUE, SOLID)]
-        if "unedited" in view.run.tables:
-            tables.append(("Before editing", view.forecasts(self.model, "unedited"), PURPLE, DOTTED))
+        tables: list[tuple[str, Role, pd.DataFrame, str, style.Dashes]] = [
+            (f"Median ({self.model})", "median", self._forecasts, style.BLUE, style.SOLID),
+            ("Median before editing", "unedited", self._rows("unedited"), style.MAGENTA, style.DASHED),
+        ]
         if self.model != view.baseline:
-            tables.append((view.baseline, view.rivals(view.baseline), MUTED, DASHED))
-        if board and board.rival:
-            tables.append((f"{board.rival} (best rival)", view.rivals(board.rival), ORANGE, DASH_DOT))
+            tables.append((view.baseline, "other", view.rivals(view.baseline), style.MUTED, style.DASHED))
+        if board and (rival := board.rival):
+            tables.append((f"{rival} (best rival)", "other", view.rivals(rival), style.ORANGE, style.DASH_DOT))
         others = [name for name in view.models(self.target) if name not in (self.model, view.baseline)]
-        tables += [(name, view.forecasts(name), *look) for name, look in zip(others, cycle(OTHER_MODELS))]
-        lines = (Line(label, self._level(self._own(rows), 0.5), hue, dashes) for label, rows, hue, dashes in tables)
+        for name, look in zip(others, cycle(style.OTHER_MODELS)):
+            tables.append((name, "other", view.forecasts(name), *look))
+        if len(members := self._rows("members")):
+            for (name, rows), look in zip(members.groupby("member", sort=False), cycle(style.MEMBERS)):
+                tables.append((f"Member: {name}", "member", rows, *look))
+        lines = (
+            Line(label, role, self._gridded(self._own(_at(rows, 0.5))), colour, dashes)
+            for label, role, rows, colour, dashes in tables
+        )
         return [line for line in lines if np.isfinite(line.values).any()]
 
-    def _level(self, rows: pd.DataFrame, level: float) -> Array:
-        return self._gridded(rows[np.isclose(rows["quantile"], level)])
+    def _steps_ahead(self, rows: pd.DataFrame) -> np.ndarray:
+        """Zero for a forecast's first date, and negative before it."""
+        return self.dates.searchsorted(rows["date"]) - self.dates.searchsorted(rows["origin"])
 
-    def _gridded(self, rows: pd.DataFrame, first: int = 0, steps: int | None = None) -> Array:
-        values = np.full((len(self.regions), len(self.origins), steps or self.horizon), np.nan)
-        origin, date = self.origins.get_indexer(rows["origin"]), self.dates.get_indexer(rows["date"])
-        step = date - self.starts[origin] - first
-        fits = (origin >= 0) & (date >= 0) & (step >= 0) & (step < values.shape[2])
-        values[self.regions.get_indexer(rows["region"])[fits], origin[fits], step[fits]] = rows["value"].to_numpy()[
-            fits
-        ]
+    def _before_origins(self, rows: pd.DataFrame) -> Array:
+        return self._gridded(rows, steps=range(self._steps_ahead(rows).min(initial=-1), 0))
+
+    def _gridded(self, rows: pd.DataFrame, column: str = "value", steps: range | None = None) -> Array:
+        steps = steps or range(self.horizon)
+        values = np.full((len(self.regions), len(self.origins), len(steps)), np.nan)
+        region, origin = self.regions.get_indexer(rows["region"]), self.origins.get_indexer(rows["origin"])
+        step = self._steps_ahead(rows) - steps.start
+        fits = (origin >= 0) & rows["date"].isin(self.dates).to_numpy() & (step >= 0) & (step < len(steps))
+        values[region[fits], origin[fits], step[fits]] = rows[column].to_numpy()[fits]
         return values
+
+
+def _at(rows: pd.DataFrame, level: float) -> pd.DataFrame:
+    return rows[np.isclose(rows["quantile"], level)]

@@ -2,13 +2,14 @@
 
 import base64
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array, carry_forward
-from pipeline.report.fans import Fans
+from pipeline.report.fans import Band, Fans
 from pipeline.report.view import RunView
 
 BUDGET_BYTES = 13_000_000
@@ -17,20 +18,42 @@ REGIONS_PER_CHUNK = 32
 BYTES_PER_VALUE = 6
 LARGEST = 2.0 ** (8 * BYTES_PER_VALUE - 3)
 TENTHS_BELOW = 200
+CHANCE_SCALE = 1000
+"""Values are packed as whole numbers, so chances are packed in thousandths."""
 
 
-def packed_fans(view: RunView) -> dict[str, Any]:
+def packed_fans(view: RunView, edits: pd.DataFrame) -> dict[str, Any]:
     """If all rounds would not fit the budget, evenly spaced ones are kept, and always the last."""
     everything = [Fans(view, target, view.models(target)[0], view.regions_of(target)) for target in view.targets]
     everything = [fans for fans in everything if not fans.is_empty]
     most_rounds, stride = max(len(fans.origins) for fans in everything), 1
     while True:
-        targets = [_target(fans, stride) for fans in everything]
+        targets = [_target(fans, stride) | _notes(view, fans.target, edits) for fans in everything]
         size = sum(len(chunk) for target in targets for chunk in target["chunks"])
         if size <= BUDGET_BYTES or stride >= most_rounds:
             break
         stride = max(stride + 1, stride * size // BUDGET_BYTES)
-    return {"names": view.names.to_list(), "ids": view.names.index.to_list(), "targets": targets, "stride": stride}
+    series = {
+        "ids": view.series.index,
+        "names": view.names,
+        "aliases": view.series["aliases"],
+        "groups": view.series["group"],
+    }
+    return {name: values.to_list() for name, values in series.items()} | {"targets": targets, "stride": stride}
+
+
+def _notes(view: RunView, target: str, edits: pd.DataFrame) -> dict[str, list[tuple[int, str]]]:
+    """Pairs of a region's position and words: the last round's `reasons` for a look, largest first, and `edits`."""
+
+    def about_target(rows: pd.DataFrame) -> Iterator[tuple[int, Any]]:
+        for row in rows.itertuples():
+            if row.target == target and row.region in view.names.index:
+                yield view.names.index.get_loc(row.region), row
+
+    return {
+        "reasons": [(at, row.reason) for at, row in about_target(view.tables.get("review", pd.DataFrame()))],
+        "edits": [(at, f"{row.words} ({row.note})" if row.note else row.words) for at, row in about_target(edits)],
+    }
 
 
 def _target(fans: Fans, stride: int) -> dict[str, Any]:
@@ -44,15 +67,24 @@ def _target(fans: Fans, stride: int) -> dict[str, Any]:
         offset += arrays[-1].shape[1]
         return {"offset": offset - arrays[-1].shape[1], "steps": values.shape[2]}
 
+    def band(one: Band) -> dict[str, Any]:
+        return {"label": one.label, "low": placed(one.low), "high": placed(one.high)}
+
+    nowcast, threshold = fans.nowcast, fans.threshold
     layout = {
         "known": None if fans.known is None else placed(fans.known),
         "truth": placed(fans.truth),
-        "bands": [
-            {"label": f"{band.width:.0%} interval", "low": placed(band.low), "high": placed(band.high)}
-            for band in fans.bands
-        ],
+        "nowcast": nowcast and {"median": placed(nowcast.median), **band(nowcast.band)},
+        "threshold": threshold
+        and {
+            "limit": placed(threshold.limit),
+            "on": placed(CHANCE_SCALE * threshold.chance),
+            "by": placed(CHANCE_SCALE * threshold.chance_by),
+            "scale": CHANCE_SCALE,
+        },
+        "bands": [band(one) for one in fans.bands],
         "lines": [
-            {"label": line.label, "colour": line.colour, "dashes": line.dashes, **placed(line.values)}
+            {name: getattr(line, name) for name in ("label", "role", "colour", "dashes", "width")} | placed(line.values)
             for line in fans.lines
         ],
     }
@@ -62,14 +94,13 @@ def _target(fans: Fans, stride: int) -> dict[str, Any]:
     chunks = (slice(first, first + REGIONS_PER_CHUNK) for first in range(0, len(rows), REGIONS_PER_CHUNK))
     return layout | {
         "name": fans.target,
-        "quantity": fans.quantity,
+        "quantity": fans.view.quantity(fans.target),
         "cumulative": fans.cumulative,
         "unit": fans.unit,
         "step": fans.step,
-        "firstDate": _day(fans.dates[0]),
-        "dates": len(fans.dates),
+        "days": (fans.dates - pd.Timestamp(0)).days.to_list(),
         "recent": fans.recent,
-        "rounds": [{"origin": _day(fans.origins[at]), "start": int(fans.starts[at])} for at in kept],
+        "rounds": [{"origin": f"{fans.origins[at]:%Y-%m-%d}", "start": int(fans.starts[at])} for at in kept],
         "regions": fans.view.names.index.get_indexer(fans.regions).tolist(),
         "decimals": decimals.tolist(),
         "rowLength": offset,
@@ -88,7 +119,3 @@ def _packed(rows: Array) -> str:
     codes = np.where(np.isnan(whole), 0, 2 * np.abs(change) + (change >= 0)).astype("<u8")
     planes = codes.reshape(-1, 1).view(np.uint8)[:, :BYTES_PER_VALUE].T
     return base64.b64encode(zlib.compress(planes.tobytes())).decode()
-
-
-def _day(date: pd.Timestamp) -> str:
-    return date.date().isoformat()

@@ -10,21 +10,26 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from pipeline.data.reading.table import Source
-from pipeline.messages import counted, log
-from pipeline.report import listings, score_charts, style
-from pipeline.report.additions import with_names, with_outcome
+from pipeline.contests import open_contest
+from pipeline.contests.leaderboard import rank
+from pipeline.data.reading.regions import comparable
+from pipeline.data.reading.table import Source, Table
+from pipeline.messages import UserError, counted, log, some
+from pipeline.report import score_charts, style, summary
 from pipeline.report.packing import packed_fans
-from pipeline.report.verdict import verdicts
 from pipeline.report.view import RunView, Scoreboard
-from pipeline.storage.runs import REPORT, open_run
-from pipeline.storage.writes import write_whole
+from pipeline.settings import load_settings
+from pipeline.settings.reading import ReadingSettings
+from pipeline.storage.runs import REPORT, Run, open_run, save_report
 
-SCRIPTS = ("unpack.js", "scales.js", "fan.js", "picker.js", "explorer.js")
+SCRIPTS = ("unpack.js", "scales.js", "fan.js", "grid.js", "picker.js", "explorer.js")
+READING = ("target", "quantiles", "target_columns", "cutoff", *ReadingSettings.model_fields)
+"""The settings that decide how a contest is read."""
 KINDS = {"forecast": "Forecast", "submit": "Submission", "backtest": "Backtest", "replay": "Replay"}
 
 
@@ -34,12 +39,45 @@ def write_report(folder: str | Path, *, names: Source | None = None, subject: st
     `names` is a table of region ids and names. `subject` replaces the contest's or file's name in the heading.
     """
     run = open_run(folder)
-    view = RunView(with_outcome(run if names is None else with_names(run, names)))
-    if view.names.str.isdigit().all():
+    run = _with_outcome(run if names is None else _with_names(run, names))
+    if run.tables["regions"]["name"].astype(str).str.isdigit().all():
         log.info("The regions have numbers but no names. --names takes a table of both.")
-    path = Path(folder) / REPORT
-    write_whole({path: _templates().get_template("page.html").render(_contents(view, subject)).encode()})
-    return path
+    return save_report(folder, _templates().get_template("page.html").render(_contents(RunView(run), subject)).encode())
+
+
+def _with_outcome(run: Run) -> Run:
+    """A submission is ranked if its contest's folder now holds what came true."""
+    record, forecasts = run.record, run.tables["forecasts"]
+    if record["command"] != "submit":
+        return run
+    try:
+        settings = load_settings(**{name: value for name, value in record["settings"].items() if name in READING})
+        contest = open_contest(record["contest_folder"], settings)
+        rounds = [one for one in contest.rounds() if one.origin == forecasts["origin"].max()]
+        if not rounds:
+            raise UserError(f"{contest.name} no longer has its round.")
+        board = rank(contest, rounds, [contest.dataset.join_groups(forecasts)], record["caveats"])
+    except UserError as error:
+        log.info("The submission is not scored: %s", error)
+        return run
+    return Run(record | {"metric": contest.metric, "baseline": board.baseline}, run.tables | board.tables)
+
+
+def _with_names(run: Run, source: Source) -> Run:
+    """Names from a table that has the run's ids in any column, and `name`, or `county` and `state`."""
+    table, regions = Table.read(source), run.tables["regions"]
+    name = table.require("name", "location_name", "region_name", "combined_key", "county")
+    names = pd.Series(table.text(name), dtype=str)
+    if name == table.find("county") and (state := table.find("state", "state_name")):
+        names = (names + ", " + np.asarray(table.text(state))).where(names != "", "")
+    ids = comparable(regions["region"])
+    keys = max((comparable(table.text(column)) for column in table.columns), key=lambda keys: ids.isin(keys).sum())
+    found = names.set_axis(keys)[~keys.duplicated()].replace("", np.nan).reindex(ids).set_axis(regions.index)
+    if found.isna().all():
+        raise UserError(f"{table.name}: no column holds the run's region ids, such as {some(regions['region'], 3)}.")
+    if found.isna().any():
+        log.info("%s has no name for %s.", table.name, some(regions["region"][found.isna()]))
+    return Run(run.record, run.tables | {"regions": regions.assign(name=found.fillna(regions["name"]))})
 
 
 def _templates() -> Environment:
@@ -60,21 +98,22 @@ def _rows(frame: pd.DataFrame) -> list[dict]:
 
 
 def _contents(view: RunView, subject: str | None) -> dict[str, Any]:
-    record, origins = view.run.record, view.run.tables["forecasts"]["origin"]
+    record, origins = view.run.record, view.tables["forecasts"]["origin"]
+    edits = summary.edit_rows(view)
     script = "\n".join((files(__package__) / "assets" / name).read_text("utf-8") for name in SCRIPTS)
     return {
         "view": view,
         "record": record,
-        "tables": view.run.tables,
+        "tables": view.tables,
         "kind": KINDS[record["command"]],
         "subject": subject or record["contest"] or next((Path(path).name for path in record["inputs"]), "a data frame"),
         "first_round": origins.min(),
         "last_round": origins.max(),
-        "verdicts": verdicts(view),
+        "verdicts": summary.verdicts(view),
         "boards": [_board(view, board) for board in view.boards],
-        "fans": packed_fans(view),
-        "edits": listings.edit_rows(view),
-        "settings": listings.settings_rows(view),
+        "fans": packed_fans(view, edits),
+        "edits": edits,
+        "settings": summary.settings_rows(view),
         "metric_names": style.METRIC_NAMES,
         "script": script,
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -84,7 +123,7 @@ def _contents(view: RunView, subject: str | None) -> dict[str, Any]:
 def _board(view: RunView, board: Scoreboard) -> dict[str, Any]:
     return {
         "board": board,
-        "standings": listings.leaderboard_rows(board),
+        "standings": summary.leaderboard_rows(board),
         "charts": list(_charts(view, board)),
         "worst": score_charts.worst_regions(view, board.target),
     }

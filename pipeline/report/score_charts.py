@@ -9,12 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pipeline.evaluation.ranking import breakdown
+from pipeline.data.cadence import PERIOD
+from pipeline.data.kinds import unit_of
+from pipeline.evaluation.ranking import breakdown, summarise
+from pipeline.evaluation.scores import CELL, coverage
 from pipeline.messages import UserError
 from pipeline.report import style
-from pipeline.report.diagnostics import coverages, errors_by_series, log_residuals, quantiles_and_truth
 from pipeline.report.style import METRIC_NAMES, canvas, label_dates, number
-from pipeline.report.view import RunOrFolder, RunView, Scoreboard
+from pipeline.report.view import RunOrFolder, RunView, Scoreboard, central_widths
 
 SIZE = (4.5, 3.6)
 FACTORS = np.array([1.001, 1.002, 1.005, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 30, 100, 1000])
@@ -26,7 +28,7 @@ def error_by_horizon(run: Scored, target: str | None = None) -> Figure:
     with canvas(SIZE) as (figure, axes):
         _errors(axes, board, board.shared, "horizon")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.set(title="Error by horizon", xlabel=f"Horizon, in {'days' if view.run.record['step'] == 1 else 'weeks'}")
+        axes.set(title="Error by horizon", xlabel=f"Horizon, in {PERIOD[view.run.record['step']]}s")
         return _with_legend(figure)
 
 
@@ -44,7 +46,7 @@ def error_by_round(run: Scored, target: str | None = None) -> Figure:
 def error_by_region(run: Scored, target: str | None = None) -> Figure:
     """A dot for each region and target. Below the diagonal, our best model beat the baseline."""
     _, board = _scored(run, target)
-    errors = errors_by_series(board)[["baseline", "error"]]
+    errors = _errors_by_series(board)[["baseline", "error"]]
     # The axes are logarithmic, so the smallest errors, zero among them, are drawn at the edge.
     largest = errors.max(axis=None) or 1
     least = min(max(errors.stack().quantile(0.05), largest / 1e4), largest / 10)
@@ -65,7 +67,7 @@ def calibration(run: Scored, target: str | None = None) -> Figure:
     with canvas(SIZE) as (figure, axes):
         axes.plot([0, 1], [0, 1], color=style.INK, linewidth=0.7, label="Perfect")
         for model, look in _looks(board).items():
-            if len(held := coverages(*quantiles_and_truth(view, board, model))):
+            if len(held := _coverages(*_quantiles_and_truth(view, board, model))):
                 axes.plot(held, **look)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -77,7 +79,7 @@ def residuals(run: Scored, target: str | None = None) -> Figure:
     """Each model's misses side by side. A box holds half of them, and its whiskers nine in ten."""
     view, board = _scored(run, target)
     looks = _looks(board)
-    misses = {model: log_residuals(*quantiles_and_truth(view, board, model)) for model in looks}
+    misses = {model: _log_residuals(*_quantiles_and_truth(view, board, model)) for model in looks}
     misses = {model: values for model, values in misses.items() if len(values)}
     with canvas((SIZE[0], max(SIZE[1], 0.55 * len(misses)))) as (figure, axes):
         axes.axvline(0, color=style.INK, linewidth=0.7)
@@ -96,7 +98,7 @@ def residuals(run: Scored, target: str | None = None) -> Figure:
 def worst_regions(run: Scored, target: str | None = None, count: int = 10) -> pd.DataFrame:
     """`region, name, target, error, baseline, share, origin` for the series that cost our best model most."""
     view, board = _scored(run, target)
-    worst = errors_by_series(board).nlargest(count, "share").reset_index(drop=True)
+    worst = _errors_by_series(board).nlargest(count, "share").reset_index(drop=True)
     worst.insert(1, "name", worst["region"].map(view.names))
     return worst
 
@@ -147,3 +149,43 @@ def _with_legend(figure: Figure) -> Figure:
     labels = figure.axes[0].get_legend_handles_labels()[1]
     figure.legend(loc="outside lower center", ncols=3 if max(map(len, labels)) < 14 else 2)
     return figure
+
+
+def _quantiles_and_truth(view: RunView, board: Scoreboard, model: str) -> tuple[pd.DataFrame, pd.Series]:
+    """The model's quantiles by level, for the cells that the compared models share."""
+    truth = board.shared.drop_duplicates(CELL)
+    truth = truth.astype({"region": str, "target": str}).set_index(CELL)["truth"]
+    rows = view.forecasts(model) if model in board.ours else view.rivals(model)
+    cell = truth.index.get_indexer(pd.MultiIndex.from_frame(rows[CELL]))
+    level, levels = pd.factorize(rows["quantile"].round(6), sort=True)
+    quantiles = np.full((len(truth), len(levels)), np.nan)
+    quantiles[cell[cell >= 0], level[cell >= 0]] = rows["value"].to_numpy()[cell >= 0]
+    forecast = np.isfinite(quantiles).any(axis=1)
+    return pd.DataFrame(quantiles, truth.index, levels)[forecast], truth[forecast]
+
+
+def _coverages(quantiles: pd.DataFrame, truth: pd.Series) -> pd.Series:
+    """By each central interval's width, the share of outcomes inside it."""
+    values, levels = quantiles.to_numpy(), quantiles.columns.to_numpy(float)
+    inside = {width: coverage(width)(values, truth.to_numpy(), levels) for width in central_widths(levels)}
+    return pd.DataFrame(inside).mean().dropna()
+
+
+def _log_residuals(quantiles: pd.DataFrame, truth: pd.Series) -> pd.Series:
+    """The log of the median over the truth, with one count added to each."""
+    units = {target: unit_of(values.to_numpy()) for target, values in truth.groupby("target")}
+    unit = truth.index.get_level_values("target").map(units).to_numpy(float)
+    median = quantiles.reindex(columns=[0.5])[0.5]
+    return np.log((median.clip(lower=0) + unit) / (truth.clip(lower=0) + unit)).dropna()
+
+
+def _errors_by_series(board: Scoreboard) -> pd.DataFrame:
+    """By region and target: our `error`, the `baseline`'s, its `share` of all ours, and the worst `origin`."""
+    keys, loss = ["region", "target"], board.loss
+    ours = board.scores[board.scores["model"] == board.ours[0]].dropna(subset=loss)
+    theirs = board.scores[board.scores["model"] == board.baseline].merge(ours[CELL])
+    table = pd.DataFrame({"error": summarise(ours, loss, keys), "baseline": summarise(theirs, loss, keys)})
+    table["share"] = ours.groupby(keys, observed=True)[loss].sum() / (ours[loss].sum() or 1)
+    by_round = summarise(ours, loss, [*keys, "origin"]).sort_values().reset_index("origin")
+    table["origin"] = by_round.groupby(keys, observed=True)["origin"].last()
+    return table.dropna(subset="error").reset_index().astype(dict.fromkeys(keys, str))

@@ -20,7 +20,7 @@ MOST_ROWS = 1_048_575
 WIDEST_COLUMN = 90
 CELL = ["model", "region", "target", "date"]
 ON_DATE, BY_DATE = "Chance above it on this date", "Chance above it by this date"
-FORMATS = {"Date": "d mmm yyyy", ON_DATE: "0%", BY_DATE: "0%", "Threshold": "General"}
+FORMATS = {"Date": "d mmm yyyy", ON_DATE: "0%", BY_DATE: "0%", "Threshold": "General", "Mean": "#,##0.0"}
 
 
 def workbook_bytes(run: Run) -> bytes:
@@ -74,6 +74,8 @@ def _ranges(view: RunView, table: str, decimals: dict[str, int]) -> pd.DataFrame
     shown["Date"] = cells["date"].dt.date
     for name in levels:
         shown[name] = cells[name].mask(places == 0, cells[name].round())
+    if table == "forecasts" and len(means := view.tables.get("means", pd.DataFrame())):
+        shown["Mean"] = cells[CELL].merge(means, how="left")["mean"]  # not rounded, so that they add up
     if table == "forecasts" and len(exceedance := view.tables.get("exceedance", pd.DataFrame())):
         chances = cells[CELL].merge(exceedance, how="left")
         shown[["Threshold", ON_DATE, BY_DATE]] = chances[["limit", "chance", "chance_by"]].to_numpy()
@@ -98,6 +100,8 @@ def _notes(view: RunView) -> pd.DataFrame:
         "Low and high": "The ends of a range. A 95% range is meant to hold the outcome 95 times in 100.",
         "Review": "The forecasts that most need a look. One that is not listed can still be wrong.",
     }
+    if len(tables.get("means", ())):
+        notes["Mean"] = "The average over all simulated outcomes. Means add up exactly to their total's mean."
     if len(tables.get("exceedance", ())):
         notes[ON_DATE] = "The chance that the value on that date is above the threshold."
         notes[BY_DATE] = "The chance that it is above the threshold on that date or on an earlier one of the forecast."

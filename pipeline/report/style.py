@@ -13,10 +13,15 @@ from matplotlib.figure import Figure
 
 INK, MUTED, RULE = "#1c2530", "#66707b", "#e3e7eb"
 BLUE, ORANGE, GREEN, PURPLE, SKY, AMBER = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00"
+MAGENTA = "#a3196b"
+"""Not of that palette: darker than its purple, for a line that must stand out from the blue."""
 Dashes = tuple[float, ...]
 """Lengths on and off, in line widths. Lines differ in these as well as in colour."""
 SOLID, DASHED, DOTTED, DASH_DOT = (), (3.5, 2.0), (1.3, 1.0), (5.0, 1.5, 1.0, 1.5)
-OTHER_MODELS = [(colour, dashes) for dashes in (SOLID, DOTTED) for colour in (AMBER, SKY, GREEN, PURPLE)]
+OTHER_MODELS: list[tuple[str, Dashes]] = [
+    (colour, dashes) for dashes in (SOLID, DOTTED) for colour in (AMBER, SKY, GREEN, PURPLE)
+]
+MEMBERS = [(GREEN, DOTTED), (AMBER, DASH_DOT), (INK, DOTTED), (PURPLE, SOLID), (SKY, DASH_DOT), (GREEN, DASHED)]
 METRIC_NAMES = {
     "male": "mean absolute log error",
     "rmsle": "RMSLE",
@@ -65,13 +70,30 @@ def canvas(size: tuple[float, float], axes: Axes | None = None) -> Iterator[tupl
         yield figure, axes
 
 
-def label_dates(axes: Axes) -> None:
-    locator = AutoDateLocator(minticks=3, maxticks=7)
+def label_dates(axes: Axes, most: int = 7) -> None:
+    locator = AutoDateLocator(minticks=most // 2, maxticks=most)
     formats = ["%Y", "%b\n%Y", "%d %b", "%H:%M", "%H:%M", "%S"]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(
         ConciseDateFormatter(locator, formats=formats, zero_formats=formats, offset_formats=["", "", *["%Y"] * 4])
     )
+
+
+def amount(value: float, is_count: bool) -> str:
+    """
+    >>> amount(2.6, True), amount(0.012345, False)
+    ('3', '0.0123')
+    """
+    return f"{value:,.0f}" if is_count else number(value, 3)
+
+
+def chance(share: float) -> str:
+    """A chance read off sample paths is never certain.
+
+    >>> chance(0), chance(0.454), chance(0.998)
+    ('under 1%', '45%', 'over 99%')
+    """
+    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
 
 
 def day(when: date) -> str:

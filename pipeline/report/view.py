@@ -1,5 +1,6 @@
 """A run folder as the charts and the page read it: whose forecasts are ours, and whom they are set against."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,16 +10,17 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.contests.leaderboard import OURS
+from pipeline.contests.leaderboard import name_in_run
+from pipeline.data.cadence import CADENCE
 from pipeline.data.dataset import target_named
+from pipeline.data.hierarchy import TOTAL, are_counts
+from pipeline.data.reading.regions import comparable, series_ids
 from pipeline.evaluation.ranking import ranked_on
 from pipeline.evaluation.scores import CELL
-from pipeline.messages import UserError, suggestion
+from pipeline.messages import UserError, some, suggestion
 from pipeline.storage.runs import Run, open_run
 
 RunOrFolder: TypeAlias = Run | str | Path
-PERIODS = {1: ("day", "daily"), 7: ("week", "weekly"), 30: ("month", "monthly")}
-"""By a run's `step`."""
 SHOWN_INTERVALS = (0.95, 0.5)
 
 
@@ -99,22 +101,18 @@ class RunView:
         regions["name"] = names.mask(names.duplicated(keep=False), names + " (" + regions["region"] + ")")
         series = keys.merge(regions, how="left").set_axis(pd.Index(_by_series(keys)["region"].array))
         series = series.reindex(columns=["region", "name", "aliases", "group"]).astype(str)
-        return series.fillna({"name": series["region"], "aliases": "", "group": ""})
-
-    @property
-    def period(self) -> str:
-        return PERIODS[self.run.record["step"]][0]
+        series = series.fillna({"name": series["region"], "aliases": "", "group": ""})
+        series.loc[series["region"] == "US", "aliases"] = "United States"  # hubs give it no other name
+        return series
 
     def quantity(self, target: str) -> str:
         """What a value of the target is, such as `cases, weekly`."""
         record = self.run.record
-        return f"{target}, {'running total' if record['cumulative'][target] else PERIODS[record['step']][1]}"
+        return f"{target}, {'running total' if record['cumulative'][target] else CADENCE[record['step']]}"
 
     def is_count(self, target: str) -> bool:
-        """Most values are whole. Not all need be, as a suppressed count is read as an estimate."""
         seen = self.tables["observations"]
-        values = seen.loc[(seen["target"] == target) & (seen["value"] > 0), "value"].drop_duplicates()
-        return bool((values % 1 == 0).sum() >= 0.6 * len(values))
+        return are_counts(seen.loc[seen["target"] == target, "value"].to_numpy())
 
     @property
     def baseline(self) -> str:
@@ -136,7 +134,7 @@ class RunView:
     def names(self) -> pd.Series:
         """By series id. Regions that share a name are told apart by their ids."""
         name, group = self.series["name"], self.series["group"]
-        return name.where(group == "", name + ", " + group)
+        return name.where(group.isin(["", TOTAL]), name + ", " + group)
 
     def regions_of(self, target: str) -> pd.Index:
         """Those that have a forecast of the target, the scored ones first, and then by size."""
@@ -146,15 +144,34 @@ class RunView:
         by_size = sizes.reindex(regions).sort_values(ascending=False, kind="stable").index
         return by_size[(~by_size.isin(self._scored("region"))).argsort(kind="stable")]
 
-    def region_named(self, name: str) -> str:
-        matches = [name] if name in self.names.index else self.names.index[self.names == name]
-        if not len(matches):
-            raise UserError(f"The run has no region '{name}'. {suggestion(name, [*self.names.index, *self.names])}")
-        return matches[0]
+    def series_named(self, regions: Sequence[str] = (), group: str | None = None) -> pd.Index:
+        """The series of these regions, or of all, in this group, or in all."""
+        series = pd.concat([self._region_named(str(name)) for name in regions]) if regions else self.series
+        if group is not None:
+            if not (groups := [name for name in series["group"].unique() if name]):
+                raise UserError("The run has no groups. Leave out --group.")
+            series = series[comparable(series["group"]) == comparable([group])[0]]
+            if series.empty:
+                raise UserError(f"The run has no group '{group}'. {suggestion(group, groups)}")
+        return series.index.unique()
+
+    def _region_named(self, name: str) -> pd.DataFrame:
+        """By its id, its name, the last part of its id, or another name for it, whichever first matches."""
+        series, plain = self.series, comparable([name])[0]
+        keys = (series["region"], series["name"], self.names, series["region"].str.replace(".*/", "", regex=True))
+        in_aliases = (" " + comparable(series["aliases"]) + " ").str.contains(f" {plain} ", regex=False)
+        exact = (series.index == name, series["region"] == name)
+        for matches in (*exact, *(comparable(key) == plain for key in keys), in_aliases):
+            found = series[matches]
+            if found["region"].nunique() > 1:
+                raise UserError(f"'{name}' could be {some(found['region'].unique())}. Give one of these ids.")
+            if len(found):
+                return found
+        raise UserError(f"The run has no region '{name}'. {suggestion(name, [*series['region'], *series['name']])}")
 
     @cached_property
     def boards(self) -> list[Scoreboard]:
-        """Empty for a run that was not scored."""
+        """Empty for a run that was not scored. A hub's derived targets, such as the peak, have no charts to show."""
         if "standings" not in self.tables:
             return []
         standings, scores, record = self.tables["standings"], self.tables["scores"], self.run.record
@@ -165,7 +182,7 @@ class RunView:
         return [
             Scoreboard(str(target), rows, scores[scores["target"] == target], record["metric"], self.baseline)
             for target, rows in standings.groupby("target")
-            if rows["ours"].any()
+            if rows["ours"].any() and target in record["cumulative"]
         ]
 
     def board(self, target: str | None) -> Scoreboard | None:
@@ -178,9 +195,9 @@ class RunView:
         return board.ours if board else sorted(self.run.record["models"], key=lambda name: name == self.baseline)
 
     def forecasts(self, model: str, table: str = "forecasts") -> pd.DataFrame:
-        """One of our models' rows, from `forecasts` or `unedited`."""
-        rows = self.tables[table]
-        return rows[rows["model"] == model.removesuffix(OURS)]
+        """One of our models' rows in a table, which the run may lack."""
+        rows = self.tables.get(table, self.tables["forecasts"][:0])
+        return rows[rows["model"] == name_in_run(model)]
 
     def rivals(self, model: str) -> pd.DataFrame:
         rows = self.tables.get("rivals", self.tables["forecasts"][:0])
@@ -190,8 +207,8 @@ class RunView:
 def _by_series(table: pd.DataFrame) -> pd.DataFrame:
     if "group" not in table or "region" not in table:
         return table
-    region, group = table["region"].astype(str), table["group"].astype(str).fillna("")
-    return table.drop(columns="group").assign(region=region.where(group == "", region + " | " + group))
+    ids = series_ids(table["region"].astype(str), table["group"].astype(str).fillna(""))
+    return table.drop(columns="group").assign(region=pd.Series(ids, table.index).astype(str))
 
 
 def central_widths(levels: Array) -> list[float]:

@@ -1,8 +1,14 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
 import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 
 import pipeline
 from pipeline import UserError, report
+from pipeline.cli import app
 
 
 def drawn(figure):
@@ -15,7 +21,7 @@ def test_fan_chart_draws_each_series(replayed, log):
     assert drawn(figure) == {
         "History": [1070, 1080, 1090],
         "As known then": [1070, 1080, 1085],
-        "climb <b>": [1085, 1093, 1101],
+        "Median (climb <b>)": [1085, 1093, 1101],
         "baseline": [1085, 1085, 1085],
         "<i>sharp</i> (best rival)": [1085, 1101, 1111],
         "Came true": [1100, 1110],
@@ -32,7 +38,7 @@ def test_a_name_with_dollars_is_not_read_as_mathematics(replayed):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"region": "Ile de France"}, "Did you mean 'Île-de-France'"),
+        ({"region": "Ile de Frence"}, "Did you mean 'Île-de-France'"),
         ({"region": "01", "origin": "2024-12-10"}, "Choose from: 2024-12-09, 2024-12-16"),
         ({"region": "01", "target": "old"}, "no target 'old'"),
         ({"region": "01", "model": "climb"}, "no model 'climb'"),
@@ -41,6 +47,56 @@ def test_a_name_with_dollars_is_not_read_as_mathematics(replayed):
 def test_fan_chart_names_what_the_run_lacks(replayed, arguments, message):
     with pytest.raises(UserError, match=message):
         report.fan_chart(replayed, **arguments)
+
+
+def words_in(figure):
+    return [text.get_text() for holder in (figure, *figure.legends, *figure.axes) for text in holder.texts]
+
+
+def test_a_slide_states_the_forecast_and_draws_its_nowcast_and_threshold(grouped, tmp_path):
+    figure = report.chart(grouped, tmp_path / "slide.PNG", region="tx", group="65+")
+    assert Image.open(tmp_path / "slide.PNG").size == (1920, 1080)
+    assert words_in(figure)[:2] == [
+        "Texas, 65+: cases",
+        "Forecast of 5 January 2025: a median of 220 for 18 January 2025 (95% interval: 173 to 268).\n"
+        "The chance of passing 230 by then is 45%.",
+    ]
+    lines = drawn(figure)
+    assert (lines["History"][-1], lines["Threshold"]) == (100, [230, 230])
+    assert [*lines["Nowcast"], *lines["Median (ensemble)"]] == pytest.approx([200.1, 200.1, 210.1, 220.1])
+
+
+def test_a_regions_groups_get_a_panel_each(grouped):
+    figure = report.chart(grouped, region="Texas")
+    assert [axes.get_title("left").strip() for axes in figure.axes] == ["Texas, 0-64", "Texas, 65+"]
+    assert words_in(figure)[-2:] == ["500 → 520", "200 → 220 · 45%"]
+    assert "Member: trend" in drawn(report.fan_chart(grouped, "Texas", group="65+", members=True))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"out": "slide.jpg"}, r"end the name with \.png or \.svg"),
+        ({"group": "65"}, r"Did you mean '65\+'"),
+        ({"origin": "soon"}, "no origin soon. Choose from: 2025-01-05"),
+    ],
+)
+def test_chart_names_a_mistake(grouped, arguments, message):
+    with pytest.raises(UserError, match=message):
+        report.chart(grouped, **arguments)
+
+
+def test_the_command_draws_every_region_of_the_newest_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match="No run under runs/"):
+        report.chart()
+    weeks = pd.DataFrame({"date": pd.date_range("2024-01-06", periods=9, freq="7D")})
+    table = pd.DataFrame({"region": [f"<${size}$>" for size in range(14)], "new": range(14)}).merge(weeks, how="cross")
+    pipeline.forecast(table[:9], 2, model="baseline", run="runs/z-older", out="one.csv", jobs=1)
+    pipeline.forecast(table, 2, model="baseline", run="runs/newer", jobs=1)
+    app(["chart", "--out", "all.svg"], standalone_mode=False)
+    texts = [text.text for text in ElementTree.parse("all.svg").iterfind(".//{*}text")]
+    assert texts[:28] == [words for size in range(13, -1, -1) for words in (f"<${size}$>", f"{size} → {size}")]
 
 
 def test_error_by_horizon_keeps_to_shared_cells(replayed):
@@ -77,3 +133,25 @@ def test_score_charts_need_a_scored_run(outbreak, tmp_path):
     pipeline.forecast(outbreak, 7, model="baseline", run=tmp_path)
     with pytest.raises(UserError, match="Use a backtest or a replay"):
         report.calibration(tmp_path)
+
+
+def test_from_a_workbook_of_counts_to_a_sheet_and_a_slide_in_two_commands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    series = pd.DataFrame({"County": ["Ash", "Ash", "Elm", "Elm"], "Age": ["0-64", "65+"] * 2, "New": [10, 23, 47, 95]})
+    weeks = pd.DataFrame({"Date": pd.date_range("2024-01-06", periods=12, freq="7D")})
+    series.merge(weeks, how="cross").to_excel("counts.xlsx", index=False)
+    options = "--group-column Age --model baseline --jobs 1"
+    app(
+        f"forecast counts.xlsx --horizon 2 --totals --exceeds 150 --out f.xlsx {options}".split(), standalone_mode=False
+    )
+    pipeline.forecast(weeks.assign(new=1), 1, model="baseline", run="runs/newer", jobs=1)
+    app(["chart", "f.xlsx", "--region", "Total", "--group", "total", "--out", "slide.svg"], standalone_mode=False)
+
+    sheet = pd.read_excel("f.xlsx").groupby(["Region", "Group"]).last()
+    total = sheet.loc["Total", "Total"]
+    assert total["Mean"] == pytest.approx(sheet.drop("Total").drop("Total", level="Group")["Mean"].sum())
+    assert total["Median"] == pytest.approx(175, abs=3)
+    assert f"a median of {total['Median']:.0f} for 6 April 2024" in Path("slide.svg").read_text("utf-8")
+    assert [axes.get_title("left").strip() for axes in report.chart("f.xlsx").axes] == ["Total", "Elm", "Ash"]
+    with pytest.raises(UserError, match=r"No run under runs/ wrote counts\.xlsx"):
+        report.chart("counts.xlsx")

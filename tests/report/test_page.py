@@ -134,3 +134,10 @@ def test_demo_ends_by_naming_its_report(cli, tmp_path):
     assert "ensemble beats the baseline" in text_of(tmp_path / "demo/backtest/report.html", "verdict")
     assert "Backtest of a simulated outbreak" in (tmp_path / "demo/backtest/report.html").read_text("utf-8")
     assert pipeline.check(tmp_path / "demo/contest", tmp_path / "demo/submission.csv").empty
+
+
+def test_a_backtest_shows_how_its_chances_came_out(contest, climb, tmp_path):
+    # Our intervals reach 50 either way, so 2,500 is out of reach for two regions and certain for the other two.
+    pipeline.backtest(contest, model=climb, exceeds=2500, out=tmp_path, jobs=1)
+    table = text_of(pipeline.write_report(tmp_path), "errors").partition("Mean chance Came true")[2]
+    assert re.findall(r"(\d+%) (\d+%)", table) == [("0%", "0%"), ("100%", "100%")]

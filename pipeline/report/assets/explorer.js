@@ -1,51 +1,170 @@
-// Joins the controls, the picker and the tables' links to the fan chart.
+// Joins the controls, the search, the grid and the tables' links to the fan chart.
+// What is shown is all in the address, after the #, so that a link, a reload and Back each bring the same chart.
 
+const FIRST_TILES = 60;
 const byId = (id) => document.getElementById(id);
 const fans = JSON.parse(byId("fans").textContent);
-const [targetList, roundSlider] = [byId("target"), byId("round")];
-const shown = { region: null, origin: null };
-const shownTarget = () => fans.targets[targetList.selectedIndex];
-const chosen = (name) => document.querySelector(`[name=${name}]:checked`).value;
-let latestRequest = 0;
+const redrawFan = fanChart(byId("fan"));
+const fillGrid = regionGrid(byId("grid"), fans);
 
-async function show(change = {}) {
-  Object.assign(shown, change);
-  const target = shownTarget();
-  const position = Math.max(0, target.regions.indexOf(shown.region));
-  const request = ++latestRequest;
-  const row = await unpackRow(target, position);
-  if (request !== latestRequest) return;
+// The page opens on an edit if there is one, and otherwise on the grid's first region, halfway through the rounds.
+const edit = document.querySelector(".edits a")?.dataset;
+const [{ name: firstTarget, rounds: firstRounds }] = fans.targets;
+const DEFAULTS = {
+  region: edit?.region ?? "",
+  target: edit?.target ?? firstTarget,
+  round: edit?.round ?? firstRounds[Math.floor(firstRounds.length / 2)].origin,
+  scale: "linear", history: "recent", members: "", group: "", order: "review", tiles: "",
+};
+let state; // by the keys of DEFAULTS
+let shown; // what the state came to: the target, the round, the regions in order, the region and its forecast
+let gridKey;
+let drawing = Promise.resolve();
 
-  const later = target.rounds.findIndex(({ origin }) => origin >= shown.origin);
+function address(change = {}) {
+  const named = ([name, value]) => ["region", "target", "round"].includes(name) || value !== DEFAULTS[name];
+  return `#${new URLSearchParams(Object.entries({ ...state, ...change }).filter(named))}`;
+}
+
+function readAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  state = Object.fromEntries(Object.entries(DEFAULTS).map(([name, value]) => [name, given.get(name) ?? value]));
+}
+
+/** Changes are taken one at a time, and `change` may be a function, so that each builds on the one before. */
+function show(change, record) {
+  drawing = drawing.then(async () => {
+    Object.assign(state, typeof change === "function" ? change() : change);
+    await draw();
+    if (record) history[record]({}, "", address());
+  }).catch(reportError);
+  return drawing;
+}
+const adjust = (change) => show(change, "replaceState");
+
+async function draw() {
+  const target = fans.targets.find(({ name }) => name === state.target) ?? fans.targets[0];
+  const later = target.rounds.findIndex(({ origin }) => origin >= state.round);
   const round = later < 0 ? target.rounds.length - 1 : later;
-  const points = pointsOfRound(target, row, round);
-  const made = writeDate(new Date(target.rounds[round].origin));
-  shown.region = target.regions[position];
-  roundSlider.max = target.rounds.length - 1;
-  roundSlider.value = round;
-  roundSlider.setAttribute("aria-valuetext", made);
+  const asked = fans.ids.indexOf(state.region);
+  if (state.group && asked >= 0) state.group = fans.groups[asked];
+  if (![...byId("order").options].some(({ value }) => value === state.order)) state.order = DEFAULTS.order;
+  const log = state.scale === "log";
+
+  const key = JSON.stringify([target.name, round, log, state.history, state.group, state.order, state.tiles]);
+  const inGroup = target.regions.filter((region) => fans.groups[region] === state.group);
+  const listed = state.group && inGroup.length ? inGroup : target.regions;
+  const regions = key === gridKey ? shown.regions : await inOrder(state.order, listed, target, round, fans.names);
+  const region = regions.includes(asked) ? asked : regions[0];
+  const forecast = await unpackForecast(target, region, round);
+  Object.assign(state, { region: fans.ids[region], target: target.name, round: target.rounds[round].origin });
+
+  const about = (notes) => notes.filter(([one]) => one === region).map(([, words]) => words);
+  const reasons = round === target.rounds.length - 1 ? about(target.reasons) : [];
+  const members = state.members ? state.members === "show" : reasons.length > 0;
+  shown = { target, round, regions, region, forecast, options: { log, members, wholeHistory: state.history === "all" } };
+  if (key !== gridKey) {
+    fillGrid(state.tiles ? regions : regions.slice(0, FIRST_TILES), target, round, log);
+    for (const link of document.querySelectorAll("a[data-region]")) link.href = address({ ...link.dataset, members: "" });
+  }
+  gridKey = key;
+  setControls();
+  setCaption(reasons, about(target.edits));
+  redrawFan(target, forecast, shown.options);
+}
+
+function setControls() {
+  const { target, round, regions, region, options } = shown;
+  for (const name of ["target", "group", "order"]) byId(name).value = state[name];
+  for (const input of document.querySelectorAll("fieldset input")) {
+    input.checked = input.value === (input.name === "members" ? ["hide", "show"][+options.members] : state[input.name]);
+  }
+  byId("members").hidden = !target.lines.some(({ role }) => role === "member");
+  Object.assign(byId("round"), { max: target.rounds.length - 1, value: round });
+  byId("round").setAttribute("aria-valuetext", writeDate(dayOf(state.round)));
   byId("earlier").disabled = round === 0;
   byId("later").disabled = round === target.rounds.length - 1;
-  byId("fan-region").textContent = fans.names[shown.region];
-  byId("fan-round").textContent = `${points.lines.length ? "forecast" : "was not forecast"} on ${made}`;
-  drawFan(byId("fan"), target, points, { log: chosen("scale") === "log", wholeHistory: chosen("history") === "all" });
+  byId("place").textContent = `${writeTick(regions.indexOf(region) + 1)} of ${writeTick(regions.length)}`;
+  byId("more").hidden = Boolean(state.tiles) || regions.length <= FIRST_TILES;
+  byId("more").textContent = `Show all ${writeTick(regions.length)}`;
+  byId("grid").querySelector("[aria-current]")?.removeAttribute("aria-current");
+  byId("grid").children[regions.indexOf(region)]?.setAttribute("aria-current", true);
 }
 
-function follow({ region, target, origin }) {
-  targetList.selectedIndex = Math.max(0, fans.targets.findIndex(({ name }) => name === target));
-  show({ region: fans.ids.indexOf(region), origin });
+function thresholdInWords({ threshold }) {
+  if (!threshold?.by.length) return "";
+  const [day, chance] = threshold.by.at(-1);
+  return `The chance of passing ${writeTick(threshold.limit)} by ${writeDate(day)} is ${writeChance(chance)}.`;
 }
 
-const showRound = (step) => show({ origin: shownTarget().rounds[roundSlider.valueAsNumber + step]?.origin });
-roundSlider.oninput = () => showRound(0);
-byId("earlier").onclick = () => showRound(-1);
-byId("later").onclick = () => showRound(1);
-for (const control of document.querySelectorAll("#target, fieldset")) control.onchange = () => show();
-for (const link of document.querySelectorAll("a[data-region]")) link.onclick = () => follow(link.dataset);
-regionPicker(byId("region"), byId("matches"), fans, () => shownTarget().regions, (region) => show({ region }));
+function setCaption(reasons, edits) {
+  const { region, forecast } = shown;
+  byId("fan-region").textContent = fans.names[region];
+  byId("fan-round").textContent = `${forecast.median.length ? "" : "was not "}forecast on ${writeDate(dayOf(state.round))}`;
+  byId("fan-notes").replaceChildren();
+  const notes = [
+    ...reasons.map((words) => ["review", `${words[0].toUpperCase()}${words.slice(1)}.`]),
+    ...edits.map((words) => ["edited", `${words}.`]),
+    ["threshold", thresholdInWords(forecast)],
+  ];
+  for (const [tag, words] of notes.filter(([, words]) => words)) {
+    add(add(byId("fan-notes"), "li"), "i", { class: `tag ${tag}` }, tag).after(` ${words}`);
+  }
+}
 
-// The page opens on an edit if there is one, and otherwise on the largest region, halfway through the rounds.
-const { rounds } = shownTarget();
-const edit = document.querySelector(".edits a");
-edit ? follow(edit.dataset) : show({ origin: rounds[Math.floor(rounds.length / 2)].origin });
-new ResizeObserver(() => show()).observe(byId("fan").querySelector("svg"));
+function goToChart() {
+  byId("fan").scrollIntoView();
+  byId("fan").querySelector(":scope > svg").focus({ preventScroll: true });
+}
+
+function stepRegion(step) {
+  const { regions, region } = shown;
+  return { region: fans.ids[regions.at((regions.indexOf(region) + step) % regions.length)] };
+}
+
+/** The same place in another group, if the region has one. */
+function inGroup(group) {
+  const place = (region) => fans.ids[region].slice(0, -fans.groups[region].length);
+  const same = shown.target.regions.find((one) => fans.groups[one] === group && place(one) === place(shown.region));
+  return { group, region: group ? (fans.ids[same] ?? "") : state.region };
+}
+
+const toRound = (round) => ({ round: shown.target.rounds[round]?.origin ?? state.round });
+byId("round").oninput = ({ target: { valueAsNumber } }) => adjust(() => toRound(valueAsNumber));
+byId("earlier").onclick = () => adjust(() => toRound(shown.round - 1));
+byId("later").onclick = () => adjust(() => toRound(shown.round + 1));
+byId("previous").onclick = () => adjust(() => stepRegion(-1));
+byId("next").onclick = () => adjust(() => stepRegion(1));
+byId("more").onclick = () => adjust({ tiles: "all" });
+byId("group").onchange = ({ target: { value } }) => adjust(() => inGroup(value));
+for (const control of document.querySelectorAll("#target, #order, fieldset")) {
+  control.onchange = ({ target: { name, value } }) => adjust({ [name]: value });
+}
+byId("save").onclick = () => {
+  const { target, region, forecast, options } = shown;
+  const subtitle = `Forecast of ${writeDate(dayOf(state.round))}. ${thresholdInWords(forecast)}`;
+  saveImage(`${fans.names[region]}: ${target.name}`, subtitle, target, forecast, options);
+};
+const pick = (region) => show({ region: fans.ids[region] }, "pushState");
+regionPicker(byId("region"), byId("matches"), fans, () => shown.target.regions, pick);
+
+// A link adds an entry to the history before anything moves, so that Back returns to the list that it was in.
+document.onclick = (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  history.pushState({}, "", location.href);
+  if (link.dataset.region === undefined) byId(link.hash.slice(1)).scrollIntoView();
+  else adjust({ ...link.dataset, members: "" }).then(goToChart);
+};
+
+/** An address that this page did not write has come from outside, and whoever followed it wants the chart. */
+async function followAddress() {
+  readAddress();
+  const fromOutside = history.state === null && location.hash.includes("region=");
+  await show({}, fromOutside && "replaceState");
+  if (fromOutside) goToChart();
+}
+onpopstate = followAddress;
+followAddress();
+new ResizeObserver(() => show({})).observe(byId("fan").querySelector(":scope > svg"));

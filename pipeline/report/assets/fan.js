@@ -1,11 +1,17 @@
-// Draws one fan chart, and a legend that gives the values under the pointer. Users' text is only ever set as text.
+// Draws one fan chart: on the page, with a legend that gives a date's values, and as an image to save.
+// Users' text is only ever set as text. Colours are written out, as an image cannot read the page's style.
 
+const [INK, MUTED, RULE, BLUE, GREEN, AMBER, ORANGE] =
+  ["#1c2530", "#66707b", "#e3e7eb", "#0072b2", "#009e73", "#e69f00", "#d55e00"];
+const FONT = "system-ui, Helvetica, Arial, sans-serif";
 const MARGIN = { top: 34, right: 14, bottom: 38 };
 const HEADROOM = 1.7; // how far the widest interval may stretch a linear axis before it is cut off
+const THRESHOLD_REACH = 3; // a threshold further than this many times above everything else is named, but not drawn
+const SVG = "http://www.w3.org/2000/svg";
 
 function add(parent, tag, attributes = {}, text = "") {
   const inSvg = tag === "svg" || parent instanceof SVGElement;
-  const element = inSvg ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const element = inSvg ? document.createElementNS(SVG, tag) : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   element.textContent = text;
   return parent.appendChild(element);
@@ -17,102 +23,206 @@ const asLine = (stroke, width, dashes = []) => (parent, points) =>
     points, stroke, fill: "none", "stroke-width": width, "stroke-linejoin": "round",
     "stroke-dasharray": dashes.map((length) => length * width).join(" "),
   });
-const asBand = (opacity) => (parent, points) => add(parent, "polygon", { points, opacity, fill: "var(--blue)" });
-const asRings = (r) => (parent, points) =>
-  points.forEach(([cx, cy]) => add(parent, "circle", { cx, cy, r, fill: "#fff", stroke: "var(--ink)", "stroke-width": 1.3 }));
+const asBand = (opacity) => (parent, points) => add(parent, "polygon", { points, opacity, fill: BLUE });
+const asRings = (r, fill = "#fff", stroke = INK) => (parent, points) =>
+  points.forEach(([cx, cy]) => add(parent, "circle", { cx, cy, r, fill, stroke, "stroke-width": 1.3 }));
 const asSquares = (r) => (parent, points) =>
-  points.forEach(([x, y]) => add(parent, "rect", { x: x - r, y: y - r, width: 2 * r, height: 2 * r, fill: "var(--green)" }));
-const KEYS = { line: [[0, 6], [28, 6]], band: [[0, 0], [28, 0], [28, 12], [0, 12]], dot: [[14, 6]] };
+  points.forEach(([x, y]) => add(parent, "rect", { x: x - r, y: y - r, width: 2 * r, height: 2 * r, fill: GREEN }));
+/** The first half of the points are the bars' low ends, and the second half their high ends. */
+const asBars = (width) => (parent, points) => {
+  const highs = points.slice(points.length / 2);
+  highs.forEach((high, at) => asLine(`${AMBER}66`, width)(parent, [points[at], high]));
+};
+const KEYS = {
+  line: [[0, 6], [28, 6]], band: [[0, 0], [28, 0], [28, 12], [0, 12]], dot: [[14, 6]], bar: [[14, 12], [14, 0]],
+};
 
 /** In the legend's order. `values` holds one list of points, or two for an interval. */
-function marksOf(round, radius, wholeHistory) {
-  const anchor = (round.known.length ? round.known : round.past).slice(-1);
-  const [ours, ...others] = round.lines.map(({ label, points, colour, dashes }, at) => ({
-    label, values: [points], outline: [...anchor, ...points], key: KEYS.line, layer: at ? 2 : 3,
-    draw: asLine(colour, at ? 2 : 2.8, dashes),
-  }));
-  const bands = round.bands.map(({ label, low, high }, at) => ({
-    label, values: [low, high], outline: [...anchor, ...high, ...low.toReversed()], key: KEYS.band, layer: 0,
-    draw: asBand(at ? 0.26 : 0.13),
+function marksOf(target, forecast, days, radius, { wholeHistory, members }) {
+  const { latest, nowcast, threshold } = forecast;
+  const lines = (...roles) =>
+    forecast.lines.filter(({ role }) => roles.includes(role)).map(({ label, role, points, colour, dashes, width }) => ({
+      label, role, values: [points], outline: [...latest, ...points], key: KEYS.line, layer: width > 2 ? 3 : 2,
+      draw: asLine(colour, 1.3 * width, dashes),
+    }));
+  const bands = forecast.bands.map(({ label, low, high }, at) => ({
+    label, role: at ? "band" : "widest", values: [low, high], outline: [...latest, ...high, ...low.toReversed()],
+    key: KEYS.band, layer: 0, draw: asBand(at ? 0.26 : 0.13),
   }));
   const plain = (label, points, key, layer, draw) => ({ label, values: [points], outline: points, key, layer, draw });
+  const chance = (label, points) => ({ label, role: "chance", values: [points], outline: [], write: writeChance });
+  const limits = threshold && days.map((day) => [day, threshold.limit]);
   return [
-    ours,
+    ...lines("median"),
     ...bands.reverse(),
-    plain("Came true", round.truth, KEYS.dot, 4, asRings(radius)),
-    ...others,
-    plain("History", round.past, KEYS.line, 1, asLine("var(--ink)", 1.5)),
-    plain("As known then", round.known, KEYS.dot, 2, asSquares(0.8 * radius)),
-    wholeHistory && round.later.length > 1 && plain("Later reports", round.later, KEYS.line, 1, asLine("#a9b1ba", 1.2)),
+    ...lines("unedited"),
+    threshold && { ...plain("Threshold", limits, KEYS.line, 1, asLine(ORANGE, 1.5)), role: "threshold", write: writeTick },
+    threshold && chance("Chance above it on this date", threshold.on),
+    threshold && chance("Chance above it by this date", threshold.by),
+    plain("Came true", forecast.truth, KEYS.dot, 4, asRings(radius)),
+    ...lines("other", members && "member"),
+    plain("History", forecast.past, KEYS.line, 1, asLine(INK, 1.5)),
+    plain("As known then", forecast.known, KEYS.dot, 2, asSquares(0.8 * radius)),
+    plain("Nowcast", nowcast.median, KEYS.dot, 3, asRings(0.8 * radius, AMBER, AMBER)),
+    {
+      label: target.nowcast?.label, values: [nowcast.low, nowcast.high], outline: [...nowcast.low, ...nowcast.high],
+      key: KEYS.bar, layer: 0, draw: asBars(2.4 * radius),
+    },
+    wholeHistory && forecast.later.length > 1 && plain("Later reports", forecast.later, KEYS.line, 1, asLine("#a9b1ba", 1.2)),
   ].filter((mark) => mark && mark.values[0].length);
 }
 
-function rangeOf(marks, first, target, log) {
-  const values = (some) => some.flatMap((mark) => mark.outline).filter(([at]) => at >= first).map(([, value]) => value);
-  const all = values(marks);
-  const low = Math.min(...all, log || target.cumulative ? Infinity : 0);
-  const widest = marks.findLast((mark) => mark.key === KEYS.band);
-  const core = Math.max(...values(marks.filter((mark) => mark !== widest)));
-  const limit = log ? 10 * (core + target.unit) : low + HEADROOM * Math.max(core - low, 5 * target.unit);
-  return [low, Math.min(Math.max(...all), limit)];
+/** The dates shown, the marks, and the scale of values that fits them. */
+function layOut(target, forecast, width, options) {
+  const end = Math.max(target.days[forecast.start], ...forecast.lines.map(({ points }) => points.at(-1)[0]));
+  const recent = target.days[Math.max(0, forecast.start - target.recent)];
+  const [first, last] = options.wholeHistory ? [forecast.past[0]?.[0] ?? recent, target.days.at(-1)] : [recent, end];
+  const days = target.days.filter((day) => first <= day && day <= last);
+  const marks = marksOf(target, forecast, days, Math.max(1.6, Math.min(3.6, (0.3 * width) / days.length)), options);
+  for (const mark of marks) mark.outline = mark.outline.filter(([day]) => day >= first);
+
+  const without = (...roles) =>
+    marks.filter(({ role }) => !roles.includes(role)).flatMap(({ outline }) => outline.map(([, value]) => value));
+  const all = without("threshold");
+  const core = Math.max(0, ...without("threshold", "widest"));
+  const low = Math.min(...all, options.log || target.cumulative ? core : 0);
+  const reach = options.log ? 10 * (core + target.unit) : low + HEADROOM * Math.max(core - low, 5 * target.unit);
+  const high = Math.min(Math.max(0, ...all), reach);
+  const limit = forecast.threshold?.limit <= THRESHOLD_REACH * high ? forecast.threshold.limit : high;
+  const scale = valueScale(Math.min(low, limit), Math.max(high, limit), target.unit, options.log);
+  return { first, last: Math.max(last, first + 1), end, days, marks, scale };
 }
 
-function drawFan(figure, target, round, { log, wholeHistory }) {
-  const svg = figure.querySelector(":scope > svg");
-  const { width, height } = svg.getBoundingClientRect();
-  const end = Math.max(round.start, ...round.lines.map(({ points }) => points.at(-1)[0]));
-  const first = wholeHistory ? (round.past[0]?.[0] ?? 0) : Math.max(0, round.start - target.recent);
-  const last = wholeHistory ? target.dates - 1 : end;
-  const marks = marksOf(round, Math.max(1.6, Math.min(3.6, (0.4 * width) / (last - first))), wholeHistory);
-  const scale = valueScale(...rangeOf(marks, first, target, log), target.unit, log);
+function drawMarks(parent, marks, x, y) {
+  for (const mark of marks.filter(({ draw }) => draw).sort((one, other) => one.layer - other.layer)) {
+    mark.draw(parent, mark.outline.map(([day, value]) => [x(day), y(value)]));
+  }
+}
+
+/** Fills an SVG element with the axes and the marks. */
+function drawPlot(svg, width, height, target, forecast, options) {
+  const { first, last, end, days, marks, scale } = layOut(target, forecast, width, options);
   const left = 12 + 7 * Math.max(...scale.ticks.map((tick) => writeTick(tick).length), 1);
   const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
-  const x = (at) => left + ((at - first) / (last - first)) * (right - left);
+  const x = (day) => left + ((day - first) / (last - first)) * (right - left);
   const y = (value) => bottom - 6 - scale.share(value) * (bottom - MARGIN.top - 14);
+  const start = target.days[forecast.start];
 
   svg.replaceChildren();
-  const ahead = x(round.start - 0.5);
+  const ahead = Math.max(left, x(start - target.step / 2));
   add(svg, "rect", { x: ahead, y: MARGIN.top, width: x(end) - ahead + 6, height: bottom - MARGIN.top, fill: "#f6f8fa" });
-  add(svg, "text", { x: 0, y: MARGIN.top - 12 }, target.quantity + (log ? " (log scale)" : ""));
+  const labels = add(svg, "g", { fill: MUTED, "font-size": 12 });
+  add(labels, "text", { x: 0, y: MARGIN.top - 12 }, target.quantity + (options.log ? " (log scale)" : ""));
   for (const tick of scale.ticks) {
-    asLine("var(--rule)", 1)(svg, [[left, y(tick)], [right, y(tick)]]);
-    add(svg, "text", { x: left - 8, y: y(tick) + 4, "text-anchor": "end" }, writeTick(tick));
+    asLine(RULE, 1)(svg, [[left, y(tick)], [right, y(tick)]]);
+    add(labels, "text", { x: left - 8, y: y(tick) + 4, "text-anchor": "end" }, writeTick(tick));
   }
-  asLine("var(--muted)", 1)(svg, [[left, bottom], [right, bottom]]);
-  dateTicks(target, first, last, round.start, (right - left) / 62).forEach(({ at, label, year }, index, ticks) => {
+  asLine(MUTED, 1)(svg, [[left, bottom], [right, bottom]]);
+  dateTicks(target.step, first, last, start, (right - left) / 62).forEach(({ at, label, year }, index, ticks) => {
     const place = { x: Math.min(x(at), width - 24), "text-anchor": "middle" };
-    asLine("var(--muted)", 1)(svg, [[x(at), bottom], [x(at), bottom + 4]]);
-    add(svg, "text", { ...place, y: bottom + 18 }, label);
-    if (year !== ticks[index - 1]?.year) add(svg, "text", { ...place, y: bottom + 33 }, year);
+    asLine(MUTED, 1)(svg, [[x(at), bottom], [x(at), bottom + 4]]);
+    add(labels, "text", { ...place, y: bottom + 18 }, label);
+    if (year !== ticks[index - 1]?.year) add(labels, "text", { ...place, y: bottom + 33 }, year);
   });
   add(add(svg, "clipPath", { id: "plot" }), "rect", { x: left - 4, y: MARGIN.top, width, height: bottom - MARGIN.top });
-  const plot = add(svg, "g", { "clip-path": "url(#plot)" });
-  for (const mark of marks.toSorted((one, other) => one.layer - other.layer)) {
-    mark.draw(plot, mark.outline.filter(([at]) => at >= first).map(([at, value]) => [x(at), y(value)]));
-  }
-
-  const cursor = asLine("var(--muted)", 1, [2, 3])(svg, []);
-  const dates = marks.flatMap((mark) => mark.values[0]).map(([at]) => at).filter((at) => at >= first);
-  const point = (at) => {
-    cursor.setAttribute("points", [x(at), MARGIN.top, x(at), bottom]);
-    drawLegend(figure, marks, at, dateAt(target, at));
-  };
-  svg.onpointerdown = svg.onpointermove = (event) => {
-    const distance = (at) => Math.abs(x(at) + svg.getBoundingClientRect().left - event.clientX);
-    point(dates.reduce((nearest, at) => (distance(at) < distance(nearest) ? at : nearest)));
-  };
-  point(end);
+  drawMarks(add(svg, "g", { "clip-path": "url(#plot)" }), marks, x, y);
+  return { x, bottom, end, days, marks };
 }
 
-function drawLegend(figure, marks, position, date) {
+/** Returns the function that redraws the page's chart. The date that a reader chose outlasts every redrawing. */
+function fanChart(figure) {
+  const svg = figure.querySelector(":scope > svg");
+  let plot, cursor, shown, touched;
+  let chosen = null; // by a click, a tap or a key
+  let hovered = null;
+
+  const nearest = (distance) => plot.days.reduce((best, day) => (distance(day) < distance(best) ? day : best));
+  function point(wanted = chosen ?? hovered ?? plot.end) {
+    shown = nearest((day) => Math.abs(day - wanted));
+    cursor.setAttribute("points", [plot.x(shown), MARGIN.top, plot.x(shown), plot.bottom]);
+    const values = drawLegend(figure, plot.marks, shown);
+    const slider = { min: plot.days[0], max: plot.days.at(-1), now: shown, text: `${writeDate(shown)}. ${values}` };
+    for (const [name, value] of Object.entries(slider)) svg.setAttribute(`aria-value${name}`, value);
+  }
+  function under(event) {
+    const pixel = event.clientX - svg.getBoundingClientRect().left;
+    return nearest((day) => Math.abs(plot.x(day) - pixel));
+  }
+
+  svg.onclick = (event) => point((chosen = under(event)));
+  svg.onpointerdown = (event) => (touched = event);
+  svg.onpointerleave = () => point();
+  svg.onpointermove = (event) => {
+    if (event.pointerType !== "touch") return point((hovered = under(event)));
+    // A finger that moves up or down is scrolling the page.
+    const [across, down] = [event.clientX - touched.clientX, event.clientY - touched.clientY].map(Math.abs);
+    if (across > Math.max(16, 2 * down)) point((chosen = under(event)));
+  };
+  svg.onkeydown = (event) => {
+    const at = plot.days.indexOf(shown);
+    const next = { ArrowLeft: at - 1, ArrowDown: at - 1, ArrowRight: at + 1, ArrowUp: at + 1, Home: 0, End: plot.days.length - 1 };
+    if (!(event.key in next) || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    point((chosen = plot.days[next[event.key]] ?? shown));
+  };
+
+  let start;
+  return (target, forecast, options) => {
+    if (start !== target.days[forecast.start]) chosen = hovered = null; // another round has other dates
+    start = target.days[forecast.start];
+    const { width, height } = svg.getBoundingClientRect();
+    plot = drawPlot(svg, width, height, target, forecast, options);
+    cursor = asLine(MUTED, 1, [2, 3])(svg, []);
+    point();
+  };
+}
+
+const valuesOn = (day, { values, write = writeNumber }) =>
+  values.flatMap((points) => points.filter(([at]) => at === day)).map(([, value]) => write(value)).join(" to ");
+
+/** Returns the same values as a sentence, for a screen reader. */
+function drawLegend(figure, marks, day) {
   const legend = figure.querySelector("#legend");
-  figure.querySelector("#fan-date").textContent = `Values on ${writeDate(date)}. Point at the chart for another date.`;
+  figure.querySelector("#fan-date").textContent = writeDate(day);
   legend.replaceChildren();
   for (const mark of marks) {
     const item = add(legend, "li");
-    const values = mark.values.flatMap((points) => points.filter(([at]) => at === position));
-    mark.draw(add(item, "svg", { width: 28, height: 12 }), mark.key);
+    const key = add(item, "svg", { width: 28, height: 12 });
+    mark.draw?.(key, mark.key);
     add(item, "span", {}, mark.label);
-    add(item, "b", {}, values.map(([, value]) => writeNumber(value)).join(" to "));
+    add(item, "b", {}, valuesOn(day, mark));
   }
+  return marks.filter((mark) => valuesOn(day, mark)).map((mark) => `${mark.label}: ${valuesOn(day, mark)}`).join(". ");
+}
+
+/** Downloads the chart with its title and legend, at a slide's size whatever the screen's. */
+async function saveImage(title, subtitle, target, forecast, options) {
+  const [width, height, edge] = [960, 540, 28];
+  const pen = Object.assign(document.createElement("canvas"), { width: 2 * width, height: 2 * height }).getContext("2d");
+  pen.font = `13px ${FONT}`;
+  const svg = add(new DocumentFragment(), "svg", { width, height, "font-family": FONT, fill: INK });
+  add(svg, "rect", { width, height, fill: "#fff" });
+  add(svg, "text", { x: edge, y: 44, "font-size": Math.min(24, 1500 / title.length), "font-weight": "bold" }, title);
+  add(svg, "text", { x: edge, y: 68, "font-size": 14, fill: MUTED }, subtitle);
+
+  const legend = add(svg, "g", { "font-size": 13 });
+  let [x, y] = [0, 0];
+  for (const mark of layOut(target, forecast, width, options).marks.filter(({ draw }) => draw)) {
+    const length = 56 + pen.measureText(mark.label).width;
+    if (x && x + length > width - 2 * edge) [x, y] = [0, y + 22];
+    const item = add(legend, "g", { transform: `translate(${x} ${y})` });
+    mark.draw(item, mark.key);
+    add(item, "text", { x: 35, y: 10.5 }, mark.label);
+    x += length;
+  }
+  const legendTop = height - 32 - y;
+  legend.setAttribute("transform", `translate(${edge} ${legendTop})`);
+  const plot = add(svg, "g", { transform: `translate(${edge} 72)` });
+  drawPlot(plot, width - 2 * edge, legendTop - 84, target, forecast, options);
+
+  const image = new Image();
+  image.src = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(svg))}`;
+  await image.decode();
+  pen.drawImage(image, 0, 0, 2 * width, 2 * height);
+  Object.assign(document.createElement("a"), { href: pen.canvas.toDataURL(), download: `${title}.png` }).click();
 }

@@ -1,30 +1,30 @@
-// A search box over the regions. Every word typed must occur in the name or the id, whatever its case and accents.
+// A search box over the regions. Every word typed must occur in the name, the id or another name for the region,
+// whatever its case and accents.
 
-const MOST_MATCHES = 60;
 const plainText = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 
 /** `offered()` gives the regions to search, as positions in `names` and `ids`. `choose` is called with one of them. */
-function regionPicker(input, list, { names, ids }, offered, choose) {
-  const searched = names.map((name, region) => plainText(`${name} ${ids[region]}`));
+function regionPicker(input, list, { names, ids, aliases }, offered, choose) {
+  const searched = names.map((name, region) => plainText(`${name} ${ids[region]} ${aliases[region]}`));
   let matches = [];
   let active = 0;
 
   function search() {
     const query = plainText(input.value.trim());
     const words = query.split(/[\s,]+/);
-    const exact = (region) => plainText(names[region]) === query || plainText(ids[region]) === query;
-    const closeness = (region) => (exact(region) ? 2 : Number(searched[region].startsWith(query)));
-    const found = offered().filter((region) => words.every((word) => searched[region].includes(word)));
-    if (query) found.sort((one, other) => closeness(other) - closeness(one));
-    matches = found.slice(0, MOST_MATCHES);
+    const closeness = (region) =>
+      4 * [names, ids].some((texts) => plainText(texts[region]) === query) +
+      2 * ` ${plainText(aliases[region])} `.includes(` ${query} `) +
+      searched[region].startsWith(query);
+    matches = offered().filter((region) => words.every((word) => searched[region].includes(word)));
+    if (query) matches = sortedBy(matches, (region) => -closeness(region));
     list.replaceChildren();
     for (const region of matches) {
       const option = add(list, "li", { role: "option", id: `match-${region}` }, names[region]);
       if (!names[region].includes(ids[region])) add(option, "small", {}, ids[region]);
       option.onclick = () => pick(region);
     }
-    if (!found.length) add(list, "li", {}, "No region matches.");
-    if (found.length > matches.length) add(list, "li", {}, `Type to search ${writeNumber(found.length - matches.length)} more.`);
+    if (!matches.length) add(list, "li", {}, "No region matches.");
     show(true);
     activate(0);
   }

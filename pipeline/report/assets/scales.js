@@ -1,13 +1,19 @@
-// Axes: where values and dates go, and how they are written.
+// Axes: where values and dates go, and how they are written. A date is a number of days since 1970.
 
 const DAY = 86400000;
 const MONTHS = "January February March April May June July August September October November December".split(" ");
 
-const writeNumber = (value) =>
-  value.toLocaleString("en", Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
-const writeTick = (value) => value.toLocaleString("en", { maximumSignificantDigits: 12 });
-const writeDate = (date) => `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]} ${date.getUTCFullYear()}`;
-const dateAt = (target, position) => new Date(Date.parse(target.firstDate) + Math.round(position * target.step) * DAY);
+const [WHOLE, THREE_DIGITS, ALL_DIGITS] = [
+  { maximumFractionDigits: 0 }, { maximumSignificantDigits: 3 }, { maximumSignificantDigits: 12 },
+].map((digits) => new Intl.NumberFormat("en", digits));
+const writeNumber = (value) => (Math.abs(value) >= 100 ? WHOLE : THREE_DIGITS).format(value);
+const writeTick = ALL_DIGITS.format;
+const writeChance = (share) => (share < 0.01 ? "under 1%" : share > 0.99 ? "over 99%" : `${Math.round(100 * share)}%`);
+const dayOf = (text) => Date.parse(text) / DAY;
+function writeDate(day) {
+  const date = new Date(day * DAY);
+  return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]} ${date.getUTCFullYear()}`;
+}
 
 function roundTicks(low, high, least) {
   const power = 10 ** Math.floor(Math.log10((high - low) / 8));
@@ -33,17 +39,16 @@ function valueScale(low, high, unit, log) {
 }
 
 /** At most `most` labelled dates: days or weeks counted from the forecast's start, or else the firsts of months. */
-function dateTicks(target, first, last, start, most) {
-  const days = (last - first) * target.step;
-  const apart = [1, 2, 7, 14, 28].find((length) => length >= target.step && days / length <= most);
-  const months = [1, 2, 3, 6, 12, 24, 60, 120].find((length) => days / (30.4 * length) <= most);
+function dateTicks(step, first, last, start, most) {
+  const apart = [1, 2, 7, 14, 28].find((length) => length >= step && (last - first) / length <= most);
+  const months = [1, 2, 3, 6, 12, 24, 60, 120, 240].find((length) => (last - first) / (30.4 * length) <= most);
   const ticks = [];
-  for (let day = first * target.step; day <= last * target.step; day++) {
-    const date = dateAt(target, day / target.step);
+  for (let at = first; at <= last; at++) {
+    // A month's value is dated by its last day, and so is its tick.
+    const [date, turn] = [new Date(at * DAY), new Date((at + (step > 7)) * DAY).getUTCDate() === 1];
     const [year, month] = [date.getUTCFullYear(), MONTHS[date.getUTCMonth()].slice(0, 3)];
-    const firstOfMonth = date.getUTCDate() === 1 && (year * 12 + date.getUTCMonth()) % months === 0;
-    if (apart ? (day - start * target.step) % apart === 0 : firstOfMonth) {
-      ticks.push({ at: day / target.step, label: apart ? `${date.getUTCDate()} ${month}` : month, year });
+    if (apart ? (at - start) % apart === 0 : turn && (year * 12 + date.getUTCMonth()) % months === 0) {
+      ticks.push({ at, label: apart ? `${date.getUTCDate()} ${month}` : month, year });
     }
   }
   return ticks;

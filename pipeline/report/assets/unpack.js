@@ -1,38 +1,52 @@
 // Reads what packing.py wrote.
 
-/** One region's row of values, with NaN for those that are missing. */
-async function unpackRow(target, position) {
-  const chunk = Math.floor(position / target.rowsPerChunk);
+/** The rows of one chunk, end to end, with NaN for the values that are missing. */
+async function unpackChunk(target, chunk) {
   const packed = Uint8Array.from(atob(target.chunks[chunk]), (letter) => letter.charCodeAt(0));
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
-  const rows = Math.min(target.rowsPerChunk, target.regions.length - chunk * target.rowsPerChunk);
-  const plane = rows * target.rowLength;
-  const first = (position % target.rowsPerChunk) * target.rowLength;
-  let value = 0;
-  return Array.from({ length: target.rowLength }, (_, column) => {
-    let code = 0;
-    for (let at = bytes.length - plane + first + column; at >= 0; at -= plane) code = code * 256 + bytes[at];
-    if (code === 0) return NaN;
-    value += code % 2 ? (code - 1) / 2 : -code / 2;
-    return value / 10 ** target.decimals[position];
+  const decimals = target.decimals.slice(chunk * target.rowsPerChunk, (chunk + 1) * target.rowsPerChunk);
+  const values = new Float64Array(decimals.length * target.rowLength);
+  decimals.forEach((places, row) => {
+    const scale = 10 ** places;
+    for (let cell = row * target.rowLength, value = 0; cell < (row + 1) * target.rowLength; cell++) {
+      let code = 0;
+      for (let at = bytes.length - values.length + cell; at >= 0; at -= values.length) code = code * 256 + bytes[at];
+      value += code % 2 ? (code - 1) / 2 : -code / 2;
+      values[cell] = code ? value / scale : NaN;
+    }
   });
+  return values;
 }
 
-/** What one round's chart draws. Points are [position among the target's dates, value]. */
-function pointsOfRound(target, row, round) {
+/** What a region's chart draws for one round. Points are [days since 1970, value]. */
+async function unpackForecast(target, region, round) {
+  target.positions ??= new Map(target.regions.map((one, position) => [one, position]));
+  target.unpacked ??= [];
+  const position = target.positions.get(region);
+  const chunk = Math.floor(position / target.rowsPerChunk);
+  const values = await (target.unpacked[chunk] ??= unpackChunk(target, chunk));
+  const row = values.subarray((position % target.rowsPerChunk) * target.rowLength);
   const { start } = target.rounds[round];
-  const present = (values, first) => values.map((value, at) => [first + at, value]).filter(([, value]) => !isNaN(value));
+  const present = (some, first) =>
+    Array.from(some, (value, at) => [target.days[first + at], value]).filter(([day, value]) => !isNaN(day + value));
   const read = ({ offset, steps }, first = start) =>
-    present(row.slice(offset + round * steps, offset + (round + 1) * steps), first);
-  const history = present(row.slice(0, target.dates), 0);
+    present(row.subarray(offset + round * steps, offset + (round + 1) * steps), first);
+  const before = (place) => (place ? read(place, start - place.steps) : []);
+  const chances = (place) => read(place).map(([day, value]) => [day, value / target.threshold.scale]);
+
+  const past = present(row.subarray(0, start), 0);
+  const known = before(target.known);
+  const nowcast = Object.fromEntries(["median", "low", "high"].map((part) => [part, before(target.nowcast?.[part])]));
+  const lines = target.lines.map((line) => ({ ...line, points: read(line) })).filter(({ points }) => points.length);
+  const limit = target.threshold && read(target.threshold.limit)[0]?.[1];
   return {
-    start,
-    past: history.filter(([at]) => at < start),
-    later: history.filter(([at]) => at >= start - 1),
-    known: target.known ? read(target.known, start - target.known.steps) : [],
+    start, past, known, nowcast, lines,
+    latest: ([nowcast.median, known, past].find((points) => points.length) ?? []).slice(-1),
+    median: lines.find(({ role }) => role === "median")?.points ?? [],
+    later: present(row.subarray(Math.max(start - 1, 0), target.days.length), Math.max(start - 1, 0)),
     truth: read(target.truth),
     bands: target.bands.map(({ label, low, high }) => ({ label, low: read(low), high: read(high) })),
-    lines: target.lines.map((line) => ({ ...line, points: read(line) })).filter(({ points }) => points.length),
+    threshold: limit == null ? null : { limit, on: chances(target.threshold.on), by: chances(target.threshold.by) },
   };
 }
