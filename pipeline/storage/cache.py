@@ -18,7 +18,7 @@ import pipeline
 from pipeline.messages import UserError
 from pipeline.storage.writes import write_whole
 
-LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "lightgbm", "catboost", "statsmodels")
+LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "lightgbm", "catboost")
 KEPT_FOR_SECONDS = 30 * 24 * 3600
 
 Arrays = dict[str, np.ndarray]
