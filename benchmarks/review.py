@@ -21,8 +21,8 @@ def pairs_of(contest: Contest, asked: Round) -> list[tuple[float, float]]:
     """The error of each listed forecast, and the mean of its neighbours'."""
     panel = Panel.as_of(contest.dataset, asked.origin)
     made = forecast_round(panel, asked, Models.of(contest.settings, contest.dataset), review=True)
-    cells = made.table[made.table["quantile"] == 0.5].merge(contest.scored(contest.truth([asked])))
-    pairs = []
+    cells = made["forecasts"].query("quantile == 0.5").merge(contest.scored(contest.truth([asked])))
+    pairs, review = [], made["review"]
     for target, rows in cells.groupby("target"):
         seen = panel.on(str(target))
         signals = seen.signals(str(target))
@@ -30,7 +30,7 @@ def pairs_of(contest: Contest, asked: Round) -> list[tuple[float, float]]:
         new = rows[["value", "truth"]].sub(rows["region"].map(known), axis=0).clip(lower=0)
         errors = np.abs(np.log1p(new["value"]) - np.log1p(new["truth"])).groupby(rows["region"]).mean()
         errors = errors[pd.Series(signals.level[:, -1], seen.regions)[errors.index].sort_values().index]
-        listed = errors.index.isin(made.review.loc[made.review["target"] == target, "region"])
+        listed = errors.index.isin(review.loc[review["target"] == target, "region"])
         for at in np.flatnonzero(listed):
             smaller, larger = errors[:at][~listed[:at]], errors[at:][~listed[at:]]
             pairs.append((errors.iloc[at], pd.concat([smaller[-NEIGHBOURS:], larger[:NEIGHBOURS]]).mean()))

@@ -161,3 +161,17 @@ def test_standings_say_who_was_edited_and_the_yardstick_is_not():
     board = pipeline.backtest(COUNTS, 3, overrides=overrides, **options).set_index("model")
     assert board["note"].to_dict() == {"baseline": "", "hundred": "edited by hand"}
     assert board.loc["baseline", "mae"] == 0
+
+
+def test_an_edit_applies_to_its_group_or_to_all_of_a_regions(tmp_path):
+    grouped = pd.concat([COUNTS.assign(age=age).drop(columns="total") for age in ("child", "adult")])
+
+    def medians(rows):
+        (tmp_path / "edits.csv").write_text("region,group,action,value\n" + rows)
+        table = pipeline.forecast(grouped, 1, overrides=tmp_path / "edits.csv", group_column="age", **OPTIONS)
+        return table.query("quantile == 0.5").set_index(["region", "group"])["value"].sort_index().tolist()
+
+    assert medians("Autauga,Child,set,7\nAlaska,,scale,2") == [100, 7, 200, 200]
+    for rows, message in [("01001,,set,7", "say which group"), ("01001,teen,scale,2", "no group 'teen'")]:
+        with pytest.raises(UserError, match=message):
+            medians(rows)

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from pipeline import load_panel
+from pipeline import forecast, load_panel
 from pipeline.data.repairs import repair_counts, repair_totals
 
 
@@ -25,8 +26,21 @@ def test_a_forecast_made_before_the_fall_still_sees_the_higher_total():
     assert seen == {"2020-04-03": [100, 120], "2020-04-05": [100, 114, 114, 115]}
 
 
-def test_a_total_that_drops_to_zero_on_the_last_day_is_a_blank():
-    assert totals(100, 120, 0).total[0, -1] == 120
+def test_a_total_that_drops_to_zero_is_a_blank_unless_it_stays_there():
+    assert totals(100, 120, 0).total[0, -1] == totals(100, 120, 0, 0, 0).total[0, -1] == 120
+    assert_array_equal(totals(100, *[0] * 9, 200).new[0, 1:], 10)
+    assert totals(100, 120, *[0] * 40).total[0, -1] == 0
+
+
+@pytest.mark.parametrize("model", ["baseline", "ensemble"])
+@pytest.mark.parametrize("kind", ["new", "total"])
+def test_weekends_that_are_never_reported_are_not_forecast_as_working_days(kind, model):
+    days = pd.bdate_range("2024-01-01", periods=30)
+    counts = np.full(30, 100).cumsum() if kind == "total" else 100
+    table = forecast(pd.DataFrame({"date": days, "n": counts}), 7, kind=kind, model=model, quantiles=[0.5])
+    medians = np.diff(table["value"], prepend=3000) if kind == "total" else table["value"].to_numpy()
+    assert medians[:2].tolist() == [0, 0]
+    assert medians.sum() == pytest.approx(500, rel=0.1)
 
 
 def test_a_backlog_leaves_the_new_counts_but_stays_in_the_total():

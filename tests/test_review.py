@@ -69,11 +69,26 @@ def test_small_numbers_raise_nothing(reasons):
 
 def test_stale_series(reasons):
     weekly_reporter = [700, 0, 0, 0, 0, 0, 0] * 8
-    assert reasons(counts(late=[np.nan], later=[np.nan] * 3, silent=[0] * 4, weekly=weekly_reporter)) == {
+    lumpy = [0, 200] * 26 + [0] * 4
+    assert reasons(counts(late=[np.nan], later=[np.nan] * 3, silent=lumpy, weekly=weekly_reporter)) == {
         "silent": "stale: nothing new for 4 days",
         "later": "stale: its last value is 3 days behind the others",
         "late": "stale: its last value is 1 day behind the others",
     }
+
+
+def test_every_region_whose_data_is_set_aside_is_named_with_the_likely_cause(reasons):
+    found = reasons(counts(late=[80, 45, 10], **{f"r{number}": [0] for number in range(7)}), "baseline")
+    assert len(found) == 8
+    assert found["r6"].startswith("the last day is unusually low and may be unreported: 0 where about 100 was expected")
+    assert "days are unusually low and may be incomplete: 10 where about" in found["late"]
+
+
+def test_a_missing_week_is_listed(tmp_path):
+    weeks = counts().query("date.dt.day_of_week == 5 and date.dt.day != 20")
+    pipeline.forecast(weeks, 1, model="baseline", run=tmp_path)
+    repairs = pipeline.open_run(tmp_path).tables["repairs"]
+    assert repairs[["fault", "date"]].to_numpy().tolist() == [["missing value", pd.Timestamp("2024-01-20")]]
 
 
 def test_only_recent_and_weighty_repairs_are_raised(reasons):

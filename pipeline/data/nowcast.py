@@ -1,74 +1,106 @@
-"""Corrects the newest weeks for the revisions that they usually get."""
+"""The recent past as it will stand once it is fully and rightly reported. Models start from this."""
 
-from dataclasses import replace
-from itertools import pairwise
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
-from scipy.special import ndtri
+from numpy.typing import NDArray
 
 from features import Signals
-from features.windows import Array
+from features.windows import Array, carry_forward, ratio, rolling_sum, shift
+from pipeline.data.cadence import steps_a_week
+from pipeline.data.delays import Delays, reporting_delays
+from pipeline.data.doubts import Doubts, doubt_newest, weekday_factors, without_lone_faults
 from pipeline.data.panel import Panel
 
-RELEASES = 12
-AGES = 3
-"""How many of the newest weeks are corrected."""
-LARGEST_REVISION = 0.2
-MEMORY = 0.9
+WEEKLY_CHANGE, CHANGE_WEEKS = 0.3, 8
+"""How far a week's log count typically is from that of the week before, and the weeks that correct this."""
+DAMPING = 0.7
+"""The share of growth that is left after each week."""
+
+
+@dataclass(frozen=True)
+class Nowcast:
+    """Regions by dates, in the series' unit."""
+
+    new: Array
+    variance: Array
+    """Of log(1 + count). Zero where reporting is complete."""
+    unreported: Array
+    """The part of `new` that has yet to be reported."""
+    bridged: NDArray[np.bool_]
+    """Zeros and spikes that the series came straight back from."""
+    doubted: NDArray[np.bool_]
+    doubts: Doubts
+    incomplete: int
+    """How many of the newest dates the user has called incomplete."""
 
 
 def revised_signals(panel: Panel, target: str, horizon: int = 0) -> Signals:
-    """The target's signals, with each region's usual revision at each age shrunk to that of all regions."""
+    """The target's signals, with its own counts and the other targets' nowcast."""
     signals = panel.signals(target, horizon)
-    if not (links := _links(panel, target)):
-        return signals
-    changes, weights = np.array(links).swapaxes(0, 1)
-    weights = weights * MEMORY ** np.arange(len(links))[:, None, None]
-    change, weight = (weights * changes).sum(axis=0), weights.sum(axis=0)
-    everywhere = change.sum(axis=0) / (weight.sum(axis=0) + 10)
-    still_to_come = ((change + 2 * everywhere) / (weight + 2)).cumsum(axis=1)[:, -len(signals.dates) :]
-    new = signals.new.copy()
-    new[:, -AGES:] = np.maximum(np.expm1(np.log1p(new[:, -AGES:]) + still_to_come), 0)
-    return replace(signals, new=new)
+    others = {name: nowcast_of(panel, name).new for name in signals.others}
+    return replace(signals, new=nowcast_of(panel, target).new, others=others)
 
 
-def nowcast_quantiles(panel: Panel, target: str, levels: tuple[float, ...]) -> Array:
-    """Regions by the newest dates by levels: the new counts that they will have once reporting is complete."""
-    counts = revised_signals(panel, target).new[:, -AGES:]
-    changes = np.array([change for change, _ in _links(panel, target)] or [np.zeros((1, AGES))])
-    spread = np.sqrt(changes.var(axis=(0, 1)).cumsum())[-counts.shape[1] :]
-    return np.expm1(np.log1p(counts)[..., None] + spread[:, None] * ndtri(levels))
+def nowcast_of(panel: Panel, target: str) -> Nowcast:
+    return panel._once(("nowcast", panel.origin, panel.focus, target), lambda: _nowcast(panel, target))
 
 
-def _links(panel: Panel, target: str) -> list[tuple[Array, Array]]:
-    # Kept on the panel, as its cached properties are.
-    kept = vars(panel).setdefault("_revisions", {})
-    if target not in kept:
-        kept[target] = _recent_links(panel, target) if panel.step == 7 else []
-    return kept[target]
+def _nowcast(panel: Panel, target: str) -> Nowcast:
+    series, week = panel.series[target], steps_a_week(panel.step)
+    reported = series.repaired.new
+    new, variance = reported.copy(), np.zeros(reported.shape)
+    if delays := reporting_delays(panel, target):
+        _add_late_reports(new, variance, delays, week)
+    unreported = np.nan_to_num(new - reported)
+    late, new = new, new if series.cumulative else without_lone_faults(new, week)
+    bridged = np.abs(new - late) > 0
+
+    dates = np.arange(len(panel.dates))
+    complete = max(len(dates) - panel.known.incomplete, 1)
+    new[:, :complete], doubts = doubt_newest(new[:, :complete], week)
+    doubted = (dates < complete) & (dates >= complete - doubts.steps[:, None])
+    replaced = doubted & doubts.set_aside[:, None]
+    variance[replaced] = np.nan_to_num(WEEKLY_CHANGE**2 / 4 + 1 / (new[replaced] + 1))
+    if complete < len(dates):
+        _project(new, variance, reported, complete, week)
+        unreported[:, complete:] = np.nan_to_num(new - reported)[:, complete:]
+    return Nowcast(new, variance, unreported, bridged & ~doubted, doubted, doubts, len(dates) - complete)
 
 
-def _recent_links(panel: Panel, target: str) -> list[tuple[Array, Array]]:
-    """From the newest pair of releases back: how much the later changed the earlier's last weeks, and weights."""
-    if panel.known.archive.rows["as_of"].nunique() == 1:
-        return []
+def _add_late_reports(new: Array, variance: Array, delays: Delays, week: int) -> None:
+    """Scales each count up. The less of it has come in, the more its missing part follows the week before."""
+    ages = min(delays.growth.shape[1], new.shape[1])
+    change = _weekly_change(new[:, : new.shape[1] - ages], week)[:, 0]
+    for age in range(ages, 0, -1):
+        so_far, share, doubt = new[:, -age], np.exp(-delays.growth[:, -age]), delays.variance[:, -age]
+        scaled = so_far / share
+        before = shift(new[:, : new.shape[1] - age + 1][:, -week - 1 :], week)[:, -1]
+        before = np.where(np.isnan(before), scaled, before)
+        noise = np.maximum(doubt, (1 - share) / (share * (before + 1)))
+        lean = noise / (noise + np.maximum(change, 2 / (before + 1)))
+        expected = lean * before + (1 - lean) * scaled
+        new[:, -age] = np.maximum(so_far + (1 - share) * expected, 0)
+        variance[:, -age] = np.nan_to_num(noise * (1 - lean))
 
-    def counts(seen: Panel, dates: pd.DatetimeIndex) -> Array:
-        series = seen.series[target]
-        values = pd.DataFrame(series.repaired.new * series.unit / panel.series[target].unit, seen.regions, seen.dates)
-        return values.reindex(index=panel.regions, columns=dates).to_numpy()
 
-    links = []
-    for later, earlier in pairwise(panel.earlier(weeks) for weeks in range(RELEASES + 1)):
-        # After a break in publication, older habits of reporting no longer count.
-        if earlier.is_empty or (later.dates[-1] - earlier.dates[-1]).days > 14:
-            break
-        dates = pd.date_range(end=earlier.dates[-1], periods=AGES, freq="7D")
-        revised = counts(later, dates)
-        change = np.log1p(revised) - np.log1p(counts(earlier, dates))
-        wholly_wrong = np.mean(np.abs(change[:, -1]) > 2 * LARGEST_REVISION) >= 0.5
-        if later.dates[-1] > earlier.dates[-1] and not wholly_wrong:
-            weight = np.where(np.isfinite(change), revised / (revised + 10), 0)
-            links.append((np.clip(np.nan_to_num(change), -LARGEST_REVISION, LARGEST_REVISION), weight))
-    return links
+def _project(new: Array, variance: Array, reported: Array, complete: int, week: int) -> None:
+    """Periods that the user calls incomplete follow the damped trend before them, unless they already exceed it."""
+    past, ahead = new[:, :complete], np.arange(1, new.shape[1] - complete + 1)
+    factors = weekday_factors(past, week)[:, -week:]
+    pattern = factors[:, (ahead - 1) % factors.shape[1]]
+    level = carry_forward(ratio(rolling_sum(past, week), rolling_sum(np.isfinite(past).astype(float), week)))
+    logs = np.log(level + 1 / week)
+    growth = np.nan_to_num(logs - shift(logs, 2 * week))[:, -1:].clip(-1, 1) / (2 * week)
+    expected = level[:, -1:] * np.exp(growth * (week // 2 + np.cumsum(DAMPING ** (ahead / week)))) * pattern
+    new[:, complete:] = np.fmax(expected, reported[:, complete:])
+    variance[:, complete:] = np.nan_to_num(
+        _weekly_change(past, week) * np.maximum(ahead / week, 1) + 1 / (expected + 1)
+    )
+
+
+def _weekly_change(new: Array, week: int) -> Array:
+    """Each region's recent mean square of the change in log count from a week before."""
+    logs = np.log1p(new[:, -(CHANGE_WEEKS + 1) * week :])
+    squares = (logs - shift(logs, week)) ** 2
+    return ((np.nansum(squares, axis=1) + week * WEEKLY_CHANGE**2) / (np.isfinite(squares).sum(axis=1) + week))[:, None]

@@ -9,6 +9,7 @@ from features.windows import Array, carry_forward, interpolated, rolling_max, ro
 
 BACKLOG_MULTIPLE = 3
 SMALLEST_BACKLOG = 20
+BLANK_WEEKS, CLOSED_WEEKS = 4, 8
 NEVER_SILENT = 30
 """At this many counts a day, a day with none is a day without a report."""
 
@@ -19,6 +20,8 @@ class Repaired:
     total: Array
     changes: dict[str, NDArray[np.bool_]]
     """For each rule, the cells that it was applied to."""
+    closed: NDArray[np.bool_]
+    """The days of the week on which a region never reports, as in data for working days only. They count as none."""
 
 
 def repair_totals(reported: Array, week: int) -> Repaired:
@@ -27,9 +30,9 @@ def repair_totals(reported: Array, week: int) -> Repaired:
     A fall that is made good within a week is a dip: the earlier total is held over it. A lasting fall is a
     correction: that step counts no new cases, and earlier totals are capped at the corrected one.
     """
-    blanked = np.zeros(reported.shape, dtype=bool)
-    blanked[:, -1] = (reported[:, -1] == 0) & (shift(reported, 1)[:, -1] >= SMALLEST_BACKLOG)
-    totals = interpolated(np.where(blanked, np.nan, reported))
+    blanked, closed = _blank_totals(reported, week), _never_reported(reported, week)
+    totals = np.where(blanked, np.nan, reported)
+    totals = interpolated(np.where(closed & np.isfinite(interpolated(totals)), carry_forward(totals), totals))
     fell = totals < shift(totals, 1)
     ahead = rolling_max(totals[:, ::-1], week + 1)[:, ::-1]
     for date in range(1, totals.shape[1]):
@@ -38,14 +41,15 @@ def repair_totals(reported: Array, week: int) -> Repaired:
     new, backlog = _without_backlogs(np.maximum(totals - shift(totals, 1), 0), week)
     capped = np.where(np.isnan(totals), np.nan, np.fmin.accumulate(totals[:, ::-1], axis=1)[:, ::-1])
     changes = {"total fell": fell, "total dropped to zero": blanked, "backlog": backlog}
-    return Repaired(new, np.maximum(carry_forward(capped), 0), changes)
+    return Repaired(new, np.maximum(carry_forward(capped), 0), changes, closed)
 
 
 def repair_counts(reported: Array, week: int) -> Repaired:
     """A negative count corrects earlier ones, so it counts as none."""
-    counts = np.maximum(reported, 0)
+    closed = _never_reported(reported, week)
+    counts = np.where(closed, 0, np.maximum(reported, 0))
     new, backlog = _without_backlogs(counts, week)
-    return Repaired(new, np.nancumsum(counts, axis=1), {"negative count": reported < 0, "backlog": backlog})
+    return Repaired(new, np.nancumsum(counts, axis=1), {"negative count": reported < 0, "backlog": backlog}, closed)
 
 
 def batches_spread(new: Array, week: int) -> Array:
@@ -61,6 +65,24 @@ def batches_spread(new: Array, week: int) -> Array:
 
     due = np.fmax(rolling_mean(new, week), shared_with(new == 0))
     return shared_with((new == 0) & (due >= NEVER_SILENT))
+
+
+def _blank_totals(reported: Array, week: int) -> NDArray[np.bool_]:
+    """Zeros that follow a sizable total, unless they have gone on for over a month."""
+    zero = reported == 0
+    dropped = zero & (carry_forward(np.where(zero, np.nan, reported)) >= SMALLEST_BACKLOG)
+    since, until = steps_since(reported > 0), steps_since(reported[:, ::-1] > 0)[:, ::-1]
+    return dropped & (np.isfinite(until) | (since[:, -1:] <= BLANK_WEEKS * week))
+
+
+def _never_reported(reported: Array, week: int) -> NDArray[np.bool_]:
+    """One to three days of the week without a value in recent weeks, where the other days nearly always have one."""
+    weeks, dates = min(reported.shape[1] // week, CLOSED_WEEKS), reported.shape[1]
+    if week == 1 or weeks < 2:
+        return np.zeros(reported.shape, dtype=bool)
+    present = np.isfinite(reported[:, -weeks * week :]).reshape(-1, weeks, week).mean(axis=1)
+    closed = (present == 0) & ((present >= 0.7).sum(axis=1, keepdims=True) >= 4)
+    return closed[:, np.arange(-dates, 0) % week] & np.isnan(reported) & np.isfinite(carry_forward(reported))
 
 
 def _without_backlogs(new: Array, week: int) -> tuple[Array, NDArray[np.bool_]]:

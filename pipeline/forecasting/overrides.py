@@ -23,6 +23,7 @@ ACTIONS = ("model", "flat", "scale", "set", "cap")
 OTHER_NAMES = {"hold": "flat", "holdflat": "flat", "use": "model", "usemodel": "model"}
 COLUMNS = {
     "region": ("region", "location"),
+    "group": ("group",),
     "action": ("action",),
     "value": ("value",),
     "target": ("target",),
@@ -34,6 +35,7 @@ COLUMNS = {
 @dataclass(frozen=True)
 class Override:
     region: str
+    """The series' id, which includes any group."""
     action: str
     value: float | str | None = None
     """An amount, or a model's name."""
@@ -49,8 +51,8 @@ def read_overrides(settings: Settings, dataset: Dataset) -> list[Override]:
         return []
     table = Table.read(settings.overrides, settings)
     edits: dict[tuple[object, ...], Override] = {}
-    for row in _rows(table, dataset.archive.targets).to_dict("records"):
-        edit = _override(row, dataset, settings)
+    rows = _rows(table, dataset.archive.targets).to_dict("records")
+    for edit in (edit for row in rows for edit in _overrides_in(row, dataset, settings)):
         first = edits.setdefault((edit.region, edit.action, edit.target, edit.date), edit)
         if first != edit:
             raise UserError(f"{edit.place}: contradicts {first.place.removeprefix(table.name + ', ')}. Keep one.")
@@ -58,8 +60,9 @@ def read_overrides(settings: Settings, dataset: Dataset) -> list[Override]:
 
 
 def overrides_table(overrides: list[Override]) -> pd.DataFrame:
-    """The edits in the file's own columns, so that a run's copy can be used again."""
-    table = pd.DataFrame([{name: getattr(edit, name) for name in COLUMNS} for edit in overrides], columns=[*COLUMNS])
+    """The edits in the file's own columns, so that a run's copy can be used again. Groups are still in the ids."""
+    names = [name for name in COLUMNS if name != "group"]
+    table = pd.DataFrame([[getattr(edit, name) for name in names] for edit in overrides], columns=names)
     values = [f"{edit.value:.15g}" if isinstance(edit.value, float) else edit.value for edit in overrides]
     return table.assign(value=values, date=pd.to_datetime(table["date"])).fillna({"value": "", "target": ""})
 
@@ -90,7 +93,7 @@ def _is_free_text(table: Table, column: str, absent: list[str], targets: list[st
     return not (misspelt or names_targets or table.holds_dates(column) or table.holds_numbers(column))
 
 
-def _override(row: dict, dataset: Dataset, settings: Settings) -> Override:
+def _overrides_in(row: dict, dataset: Dataset, settings: Settings) -> list[Override]:
     place, action, targets = row["place"], row["action"], dataset.archive.targets
     if action not in ACTIONS:
         raise UserError(f"{place}: no action '{action}'. {suggestion(action, ACTIONS)}")
@@ -100,8 +103,8 @@ def _override(row: dict, dataset: Dataset, settings: Settings) -> Override:
         raise UserError(f"{place}: {error}") from None
     if action in ("set", "cap") and not target and len(dataset.targets(settings.target)) > 1:
         raise UserError(f"{place}: say which target to {action}, in a 'target' column. {suggestion('', targets)}")
-    region, date = _region_named(row["region"], dataset, place), None if pd.isna(row["date"]) else row["date"]
-    return Override(region, action, _value(row), target, date, row["note"], place)
+    date = None if pd.isna(row["date"]) else row["date"]
+    return [Override(one, action, _value(row), target, date, row["note"], place) for one in _series_named(row, dataset)]
 
 
 def _value(row: dict) -> float | str | None:
@@ -121,12 +124,30 @@ def _value(row: dict) -> float | str | None:
     return row["amount"] / 100 if action == "scale" and text.endswith("%") else row["amount"]
 
 
+def _series_named(row: dict, dataset: Dataset) -> list[str]:
+    """The ids of the row's region in its group, or in every group if it names none."""
+    place, group = row["place"], row["group"]
+    ids = dataset.places.index[dataset.places == _region_named(row["region"], dataset, place)]
+    if not group:
+        if len(ids) > 1 and row["action"] in ("set", "cap"):
+            raise UserError(f"{place}: say which group to {row['action']}, in a 'group' column.")
+        return list(ids)
+    if dataset.groups is None:
+        raise UserError(f"{place}: names the group '{group}', but the data has no groups.")
+    groups = dataset.groups.loc[ids, "group"]
+    same = (groups == group) if (groups == group).any() else (groups.str.casefold() == group.casefold())
+    if not same.any():
+        raise UserError(f"{place}: {row['region']} has no group '{group}'. {suggestion(group, groups)}")
+    return list(ids[same])
+
+
 def _region_named(name: str, dataset: Dataset, place: str) -> str:
     """By its id, its name or the last part of its id: `Alabama` for `US/Alabama`."""
-    ids = dataset.archive.regions
+    ids = pd.Index(dataset.places.unique())
     if name in ids:
         return name
-    names = dataset.covariates.static.get("name", pd.Series()).reindex(ids).dropna().astype(str)
+    names = dataset.covariates.static.get("name", pd.Series()).reindex(dataset.places.index).set_axis(dataset.places)
+    names = names.dropna().astype(str)
     for spellings in (pd.concat([ids.to_series(), names]), ids.to_series().str.replace(r".*/", "", regex=True)):
         matches = sorted(set(spellings.index[comparable(spellings) == comparable([name])[0]]))
         if len(matches) > 1:
@@ -143,6 +164,8 @@ def edited(
     target, regions = forecast.task.target, forecast.panel.regions
     edits = [edit for edit in overrides if edit.target in (None, target) and edit.region in regions]
     edits.sort(key=lambda edit: (ACTIONS.index(edit.action), edit.date or pd.Timestamp.min))
+    if not edits:
+        return forecast
     values = forecast.values.copy()
     for edit in edits:
         row, chosen = regions.get_loc(edit.region), _dates_of(edit, forecast)

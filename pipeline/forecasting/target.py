@@ -1,5 +1,6 @@
 """One model's forecast of one target, in the input's own terms."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,13 +11,15 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
-from features.windows import Array
+from features.windows import Array, steps_since
 from pipeline import limits
-from pipeline.data.nowcast import nowcast_quantiles
+from pipeline.data.cadence import steps_a_week
+from pipeline.data.nowcast import nowcast_of
 from pipeline.data.panel import Panel
+from pipeline.data.reading.table import words_of
 from pipeline.messages import UserError
 from pipeline.models import Model, Prediction, Task
-from pipeline.models.intervals import interpolated_quantiles
+from pipeline.models.intervals import interpolated_quantiles, nowcast_quantiles, small_counts_rounded
 from pipeline.models.paths import ErrorProcess
 
 COLUMNS = ["model", "origin", "region", "target", "date", "quantile", "value"]
@@ -24,6 +27,13 @@ DECIMALS = 3
 FINE_LEVELS = tuple(ndtr(np.linspace(-4, 4, 41)).round(6))
 """Paths take their values from the quantiles at these levels."""
 VALUES_AT_ONCE = 4_000_000
+BYTES_A_ROW = 150
+PERCENT = {"pct", "percent", "percentage", "perc", "prozent", "pourcentage", "porcentaje"}
+PROPORTION = {"prop", "proportion", "share", "fraction", "frac", "occupancy", "anteil"}
+SHARE = {"positivity", "coverage", "uptake"}
+"""Percentages or proportions, and often small enough that the values cannot show which."""
+UNBOUNDED = {"change", "growth", "increase", "baseline", "index", "per"}
+"""Words that make a percentage a comparison or a rate, which may pass 100."""
 
 
 @dataclass(frozen=True)
@@ -85,10 +95,12 @@ class TargetForecast:
         size = max(VALUES_AT_ONCE // (self.task.horizon * count), 1)
         levels = tuple((np.arange(count) + 0.5) / count)
         decimals = decimals_for(self.panel.series[self.task.target].unit)
+        whole = np.array_equal(fine.values, small_counts_rounded(fine.values)) and decimals == DECIMALS
         for block in (rows[start : start + size] for start in range(0, len(rows), size)):
             errors = self._error_process.simulate(block, count, seed)[:, self.panel.steps_missed :]
             # The k-th smallest error gets the k-th of evenly spaced quantiles, so that even a few paths match them.
             values = interpolated_quantiles(fine.values[block], fine.task.levels, levels).round(decimals)
+            values = small_counts_rounded(values) if whole else values
             paths = np.empty(values.shape)
             np.put_along_axis(paths, errors.argsort(axis=2), values, axis=2)
             paths = np.maximum(paths, self.floor[block, None, None])
@@ -106,16 +118,11 @@ class TargetForecast:
 
         Dates whose data has not arrived at all have the model's forecast.
         """
-        panel, task = self.panel, self.task
-        series = panel.series[task.target]
-        values = nowcast_quantiles(panel, task.target, task.levels)
-        recent = slice(-values.shape[1], None)
-        if self.cumulative:
-            unreported = np.nancumsum(values - series.repaired.new[:, recent, None], axis=1)
-            values = series.repaired.total[:, recent, None] + unreported
-        values = (np.maximum(values, 0) * series.unit).round(decimals_for(series.unit))
+        panel, task, series = self.panel, self.task, self.panel.series[self.task.target]
+        counts = nowcast_quantiles(nowcast_of(panel, task.target), series, steps_a_week(panel.step), task.levels)
+        values = _bounded((counts * series.unit).round(decimals_for(series.unit)), panel, task.target)
         missed = _in_input_terms(self.prediction.quantiles, panel, task)[:, : panel.steps_missed]
-        dates = panel.dates[recent].append(panel.dates_ahead(panel.steps_missed))
+        dates = panel.dates[-values.shape[1] :].append(panel.dates_ahead(panel.steps_missed))
         return self._table(model, regions, dates, np.hstack([values, missed])).dropna(ignore_index=True)
 
     def _table(self, model: str, regions: Sequence[str] | None, dates: pd.DatetimeIndex, values: Array) -> pd.DataFrame:
@@ -151,7 +158,8 @@ def forecast_target(
     fix = f"The data ends on {panel.dates[-1].date()}; lower --horizon or move the origin."
     limits.refuse_past(limits.MAX_HORIZON_DAYS, task.horizon * panel.step, "Days to forecast", fix)
     rows = len(panel.regions) * task.horizon * len(levels)
-    limits.refuse_past(limits.MAX_FORECAST_ROWS, rows, "Forecast rows", "Lower --horizon or use fewer quantiles.")
+    fix = "Lower --horizon or use fewer quantiles."
+    limits.refuse_past(limits.MAX_FORECAST_ROWS, rows, "Forecast rows", fix)
     # Threaded linear algebra would fight the workers for cores, and round differently at each --jobs.
     with threadpool_limits(1):
         prediction = model.predict(panel, task)
@@ -165,13 +173,38 @@ def decimals_for(unit: float) -> int:
     return DECIMALS - int(np.floor(np.log10(unit)))
 
 
+def ceiling_of(name: str, values: Array) -> float:
+    """100 for a percentage and 1 for a proportion, if the name or the values show it to be one. Otherwise infinite.
+
+    >>> [ceiling_of(name, np.array([[0.9, 0.95]])) for name in ("pct_occupied", "prop ed visits", "rate")]
+    [100.0, 1.0, inf]
+    """
+    words = set(words_of(re.sub("%|per.cent", " pct ", name, flags=re.IGNORECASE)))
+    largest, fractional = np.nanmax(values), bool(np.nansum(values % 1))
+    if words & UNBOUNDED or largest > 100:
+        return np.inf
+    if words & PERCENT:
+        return 100.0
+    if fractional and words & PROPORTION and largest <= 1:
+        return 1.0
+    return 100.0 if fractional and (words & (PROPORTION | SHARE) or (values == 100).sum() > 1) else np.inf
+
+
+def _bounded(values: Array, panel: Panel, target: str) -> Array:
+    return np.clip(values, 0, ceiling_of(target, panel.series[target].reported))
+
+
 def _in_input_terms(quantiles: Array, panel: Panel, task: Task) -> Array:
-    series = panel.series[task.target]
+    series, week = panel.series[task.target], steps_a_week(panel.step)
     rates = np.sort(np.maximum(quantiles, 0), axis=2)
-    decimals = decimals_for(series.unit)
+    decimals, steps = decimals_for(series.unit), np.arange(1, task.horizon + 1)
+    # A rate goes on over a day without a report, but nothing is counted on one.
+    last_week = series.repaired.closed[:, -week:] & (series.unit == 1)
+    rates[last_week[:, (steps - 1) % last_week.shape[1]]] = 0
     if not series.cumulative:
-        return (rates * series.unit).round(decimals)
+        return _bounded((rates * series.unit).round(decimals), panel, task.target)
     # A region that has stopped reporting has also been adding to its total since.
-    steps = np.arange(1, task.horizon + 1) + panel.staleness(task.target)[:, None]
-    added = np.maximum.accumulate(rates * steps[..., None], axis=1)
-    return (series.repaired.total[:, -1] * series.unit)[:, None, None] + (added * series.unit).round(decimals)
+    behind = np.fmax(steps_since(np.isfinite(series.repaired.new))[:, -1:], panel.staleness(task.target)[:, None])
+    added = np.maximum.accumulate(rates * (steps + behind)[..., None], axis=1)
+    totals = (series.repaired.total[:, -1] * series.unit)[:, None, None] + (added * series.unit).round(decimals)
+    return _bounded(totals, panel, task.target)

@@ -8,9 +8,11 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from features.windows import Array
-from pipeline.data.nowcast import revised_signals
+from pipeline.data.cadence import steps_a_week
+from pipeline.data.nowcast import nowcast_of
 from pipeline.data.panel import Panel
-from pipeline.models.intervals import Distribution, PastForecast
+from pipeline.models.errors import ErrorSizes, PastForecast
+from pipeline.models.intervals import Distribution
 from pipeline.settings import Settings
 from pipeline.settings.models import ModelSettings
 from pipeline.storage.cache import Arrays, cached, key_of
@@ -86,6 +88,8 @@ class PointForecast:
 class PointModel(Model):
     past_origins = 6
     """How many earlier weeks are forecast again, each from the data of its day, to measure the errors."""
+    plain = False
+    """Whether the median is to stand exactly as given: not rounded to a whole count, and without late reports."""
 
     @abstractmethod
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast: ...
@@ -93,16 +97,24 @@ class PointModel(Model):
     def predict(self, panel: Panel, task: Task) -> Prediction:
         # Past errors say nothing about the median.
         origins = 0 if task.levels == (0.5,) else self.past_origins
-        jobs = (delayed(self._as_seen)(panel, task, weeks) for weeks in range(origins + 1))
+        weeks_apart = max(panel.step // 7, 1)
+        jobs = (delayed(self._as_seen)(panel, task, back * weeks_apart) for back in range(origins + 1))
         (_, now), *earlier = filter(None, Parallel(task.threads, prefer="threads")(jobs))
-        past = [_aligned(then, centre, panel, task.target) for then, centre in earlier]
-        distribution = Distribution.around(now.median, past, revised_signals(panel, task.target))
+        past = [_aligned(then, forecast, panel, task.target) for then, forecast in earlier]
+
+        nowcast, series = nowcast_of(panel, task.target), panel.series[task.target]
+        sizes = ErrorSizes(replace(panel.signals(task.target), new=nowcast.new), task.horizon, nowcast.incomplete)
+        # Reports still to come will add to a total, on top of what is forecast.
+        late = nowcast.unreported.sum(axis=1, keepdims=True) / sizes.spans * (series.cumulative and not self.plain)
+        whole = series.unit == 1 and not (series.cumulative or self.plain or np.nansum(series.reported % 1))
+        distribution = Distribution.around(now.median + late, past, sizes, nowcast, whole)
+        members = {name: median + late for name, median in now.members.items()}
         quantiles = distribution.quantiles(task.levels)
-        return Prediction(quantiles, now.members, now.fallbacks, distribution.errors, distribution.quantiles)
+        return Prediction(quantiles, members, now.fallbacks, distribution.errors, distribution.quantiles)
 
     def _as_seen(self, panel: Panel, task: Task, weeks: int) -> tuple[Panel, PointForecast] | None:
         then = panel.earlier(weeks)
-        if weeks and (then.is_empty or then.steps_missed > 2 * 7 // panel.step):
+        if weeks and (then.is_empty or then.steps_missed > 2 * steps_a_week(panel.step)):
             return None
         # Asking just what that week's own run asked lets the two share a cache entry.
         horizon = task.horizon - panel.steps_missed + then.steps_missed
@@ -113,17 +125,17 @@ class PointModel(Model):
         return then, _unpacked(cached(key, lambda: _packed(self.point_forecast(then, asked))))
 
 
-def _aligned(then: Panel, centre: PointForecast, panel: Panel, target: str) -> PastForecast:
+def _aligned(then: Panel, forecast: PointForecast, panel: Panel, target: str) -> PastForecast:
     """An earlier forecast on today's regions, and in today's unit."""
     old, new = then.series[target], panel.series[target]
     rescale = old.unit / new.unit if old.cumulative == new.cumulative else np.nan
-    padded = np.vstack([centre.median * rescale, np.full(centre.median.shape[1], np.nan)])
+    padded = np.vstack([forecast.median * rescale, np.full(forecast.median.shape[1], np.nan)])
     return PastForecast(padded[then.regions.get_indexer(panel.regions)], panel.dates.get_loc(then.dates[-1]))
 
 
-def _packed(centre: PointForecast) -> Arrays:
-    fallbacks = np.array(list(centre.fallbacks.items()), dtype=str)
-    return {"_median": centre.median, "_fallbacks": fallbacks, **centre.members}
+def _packed(forecast: PointForecast) -> Arrays:
+    fallbacks = np.array(list(forecast.fallbacks.items()), dtype=str)
+    return {"_median": forecast.median, "_fallbacks": fallbacks, **forecast.members}
 
 
 def _unpacked(arrays: Arrays) -> PointForecast:

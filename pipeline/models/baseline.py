@@ -3,12 +3,14 @@
 import numpy as np
 
 from features.windows import Array, carry_forward, rolling_mean, shift
+from pipeline.data.cadence import steps_a_week
 from pipeline.data.panel import Panel
 from pipeline.models.base import PointForecast, PointModel, Task
 
 
 class Baseline(PointModel):
     name = "baseline"
+    plain = True
 
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
         return PointForecast(last_week_carried_forward(panel, task))
@@ -16,7 +18,7 @@ class Baseline(PointModel):
 
 def last_week_carried_forward(panel: Panel, task: Task) -> Array:
     """From the values as reported, without repairs, so that it is the yardstick that everyone else uses."""
-    series, week = panel.series[task.target], 7 // panel.step
+    series, week = panel.series[task.target], steps_a_week(panel.step)
     if series.cumulative:
         level = carry_forward((series.reported - shift(series.reported, week)) / week)[:, -1] / series.unit
     else:

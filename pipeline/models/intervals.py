@@ -1,57 +1,136 @@
-"""Quantiles around a median, as wide as the model's recent out-of-sample errors call for.
+"""The distribution around a median, in log(1 + count).
 
-Errors are taken in log(1 + count). Their prior size has three parts: uncertain growth, which builds with the
-horizon; a share of the change that is forecast; and counting noise, which fades with the count. Past errors
-then set a factor on that size for all regions, and a smaller one for each.
+Its two halves differ. The upper one allows that a rise goes further, and that a young outbreak keeps growing. The
+lower one has a long tail where counts are noisy. Where the newest data is in doubt, each reading of it gets a branch.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from features import Signals
-from features.windows import Array, rolling_mean, shift
+from features.windows import Array, mean_over_regions, ratio, shift
+from pipeline.data.nowcast import Nowcast
+from pipeline.data.panel import Series
+from pipeline.models.errors import ErrorSizes, PastForecast
 
-WEEK_AHEAD_ERROR = 0.13
-HORIZON_POWER = 0.65
-SHARE_OF_CHANGE = 0.25
-TAIL_DEGREES = 8
-"""Errors follow Student's t."""
-MEAN_ERROR = 0.8
-"""The mean absolute error, in sizes, at which the factor is 1."""
-LARGEST_ERROR = 4
-WEEKLY_MEMORY = 0.7
-PRIOR_WEEKS, REGIONAL_PRIOR_WEEKS = 1, 10
-NOISE_WEEKS = 4
-NOISE_AT_ZERO = 0.3
-"""The variance of log(1 + count) where none is expected."""
+LOWER, UPPER = 0.76, 0.96
+"""Each half's size near the median, as a multiple of the errors'."""
+LOWER_TAIL, NOISY_LOWER_TAIL = 0.07, 0.2
+"""The lower half stretches by this share of the squared normal score, and by more where counting noise rules."""
+SHARE_OF_RISE = 0.4
+NEAR_DISAGREEMENT, FAR_DISAGREEMENT = 0.15, 0.7
+"""The share of its distance from the best simple forecast by which a median may be off, at short and long horizons."""
+OUTBREAK, SEEDING, OUTBREAK_WEEKS, OUTBREAK_TAIL = 0.5, 100, 4, 1.5
+"""The size of a young outbreak's further growth, the count that could come from nothing, how long, and how rarely."""
+LARGEST_LOG_ERROR = 8
+LARGEST_BRANCH = 0.4
+SMALL_COUNT = 20
 
 
 @dataclass(frozen=True)
-class PastForecast:
-    median: Array
-    last_date: int
-    """Where, on today's grid, the data that it saw ended."""
+class Branch:
+    """An outcome far from the median, which takes over one tail."""
+
+    chance: Array
+    centre: Array
+    size: Array
+
+    def added_to(self, logs: Array, levels: tuple[float, ...]) -> Array:
+        rows = np.flatnonzero(self.chance)
+        chance = np.minimum(self.chance[rows, None, None], LARGEST_BRANCH)
+        centre, size = self.centre[rows, :, None], self.size[rows, :, None]
+        low, high = (ndtri(np.minimum(tail / chance, 1)) for tail in (np.array(levels), 1 - np.array(levels)))
+        logs = logs.copy()
+        logs[rows] = np.maximum(np.minimum(logs[rows], centre + size * low), centre - size * high)
+        return logs
 
 
 @dataclass(frozen=True)
 class Distribution:
+    """Arrays are regions by horizons."""
+
     centre: Array
-    size: Array
+    lower: Array
+    lower_tail: Array
+    upper: Array
+    outbreak: Array
+    branches: list[Branch]
     spans: Array
+    whole: bool
+    """Whether outcomes are whole numbers."""
     errors: Array
 
     @classmethod
-    def around(cls, median: Array, past: list[PastForecast], signals: Signals) -> "Distribution":
-        centre, size = _expected(median, signals, len(signals.dates) - 1)
-        errors = np.full((len(past), *median.shape), np.nan)
-        return cls(centre, size * _factors(past, signals, errors), _spans(median, signals), errors)
+    def around(
+        cls, median: Array, past: list[PastForecast], sizes: ErrorSizes, nowcast: Nowcast, whole: bool
+    ) -> "Distribution":
+        signals, doubts = sizes.signals, nowcast.doubts
+        counts = np.maximum(median, 0) * sizes.spans
+        centre, errors = np.log1p(counts), sizes.past_errors(past)
+        expected = sizes.expected(counts, past, errors)
+        distrust = FAR_DISAGREEMENT + (NEAR_DISAGREEMENT - FAR_DISAGREEMENT) * sizes.recency
+        variance = expected**2 + (distrust * (centre - sizes.simple_forecast)) ** 2
+        if signals.cumulative:
+            variance += np.nansum(nowcast.variance * nowcast.new**2, axis=1, keepdims=True) / (counts + 1) ** 2
+        rise = np.maximum(centre - np.log1p(np.nan_to_num(signals.level[:, -1:]) * sizes.pattern), 0)
+        noisy = sizes.noise(counts) / sizes.prior(counts, sizes.weeks) ** 2
+
+        def branch(chance: Array, level: Array) -> Branch:
+            counts = level[:, None] * sizes.pattern
+            if signals.cumulative:
+                # A total that has stalled by a fault catches up.
+                counts = counts + (np.maximum(level - doubts.reported, 0) * doubts.steps)[:, None]
+            return Branch(chance, np.log1p(counts), np.maximum(expected, sizes.prior(counts, sizes.weeks)))
+
+        return cls(
+            centre,
+            LOWER * np.sqrt(variance),
+            LOWER_TAIL + NOISY_LOWER_TAIL * noisy,
+            np.sqrt(UPPER**2 * variance + (SHARE_OF_RISE * sizes.recency * rise) ** 2),
+            _young_growth(signals) * np.sqrt(np.minimum(sizes.weeks, OUTBREAK_WEEKS) * (1 + SEEDING / (counts + 10))),
+            [branch(doubts.chance, doubts.expected), branch(doubts.real, doubts.reported)],
+            sizes.spans,
+            whole,
+            errors,
+        )
 
     def quantiles(self, levels: tuple[float, ...]) -> Array:
         """Regions by horizons by levels, in the terms of `Signals.outcome`."""
-        logs = self.centre[..., None] + self.size[..., None] * stdtrit(TAIL_DEGREES, levels)
-        return np.expm1(logs) / self.spans[:, None]
+        scores = ndtri(levels)
+        down = self.lower[..., None] * scores * (1 + self.lower_tail[..., None] * scores**2)
+        up = np.hypot(self.upper[..., None] * scores, self.outbreak[..., None] * np.abs(scores) ** OUTBREAK_TAIL)
+        logs = self.centre[..., None] + np.where(scores > 0, np.minimum(up, LARGEST_LOG_ERROR), down)
+        for branch in self.branches:
+            logs = branch.added_to(logs, levels)
+        counts = np.expm1(logs)
+        return (small_counts_rounded(counts) if self.whole else counts) / self.spans[:, None]
+
+
+def nowcast_quantiles(nowcast: Nowcast, series: Series, week: int, levels: tuple[float, ...]) -> Array:
+    """Regions by dates by levels, in the series' kind and unit: every date that is unsettled, and at least a week."""
+    unsettled = ((nowcast.variance > 0) | nowcast.doubted).sum(axis=0) > 0
+    unsettled[-week:] = True
+    recent = np.s_[:, unsettled.argmax() :]
+    new, reported, doubts = nowcast.new[recent], series.repaired.new[recent], nowcast.doubts
+    logs = np.log1p(new)[..., None] + np.sqrt(nowcast.variance[recent])[..., None] * ndtri(levels)
+    if series.cumulative:
+        late = np.maximum(np.expm1(logs) - (new - nowcast.unreported[recent])[..., None], -reported[..., None])
+        return np.maximum.accumulate(series.repaired.total[recent][..., None] + np.nancumsum(late, axis=1), axis=1)
+
+    as_read = logs
+    for chance, counts in ((doubts.chance, doubts.expected[:, None]), (doubts.real, reported)):
+        logs = Branch(chance, np.log1p(counts) + 0 * new, np.full(new.shape, 1e-9)).added_to(logs, levels)
+    counts = np.expm1(np.where(nowcast.doubted[recent][..., None], logs, as_read))
+    # Reports are only ever added to a period that is called incomplete.
+    still_open = np.s_[:, new.shape[1] - nowcast.incomplete :]
+    counts[still_open] = np.fmax(counts[still_open], reported[still_open][..., None])
+    return counts
+
+
+def small_counts_rounded(counts: Array) -> Array:
+    return np.where(counts < SMALL_COUNT, counts.round(), counts)
 
 
 def interpolated_quantiles(quantiles: Array, levels: tuple[float, ...], wanted: tuple[float, ...]) -> Array:
@@ -64,48 +143,13 @@ def interpolated_quantiles(quantiles: Array, levels: tuple[float, ...], wanted: 
     return low + (high - low) * (scores - given[above - 1]) / (given[above] - given[above - 1])
 
 
-def _factors(past: list[PastForecast], signals: Signals, signed: Array) -> Array:
-    """For each region, how large the errors have been against their prior size."""
-    totals, weights = np.zeros((2, len(past), len(signals.new)))
-    for number, forecast in enumerate(past):
-        horizon = forecast.median.shape[1]
-        came = signals.new[:, forecast.last_date + 1 :][:, :horizon]
-        came = np.cumsum(came, axis=1) if signals.cumulative else came
-        centre, size = _expected(forecast.median[:, : came.shape[1]], signals, forecast.last_date)
-        errors = (np.log1p(came) - centre) / size
-        signed[number, :, : came.shape[1]] = errors[:, : signed.shape[2]]
-        errors = np.minimum(np.abs(errors), LARGEST_ERROR) / MEAN_ERROR
-        totals[number], weights[number] = np.nansum(errors, axis=1) / horizon, np.isfinite(errors).sum(axis=1) / horizon
-    weeks_ago = (len(signals.dates) - 1 - np.array([forecast.last_date for forecast in past])) / signals.week
-    recency = WEEKLY_MEMORY ** (weeks_ago - 1)
-    overall = (recency @ totals.mean(axis=1) + PRIOR_WEEKS) / (recency @ weights.mean(axis=1) + PRIOR_WEEKS)
-    usual = (totals.sum() + 1e-9) / (weights.sum() + 1e-9)
-    regional = (totals.sum(axis=0) / usual + REGIONAL_PRIOR_WEEKS) / (weights.sum(axis=0) + REGIONAL_PRIOR_WEEKS)
-    return overall * regional[:, None]
-
-
-def _spans(median: Array, signals: Signals) -> Array:
-    return np.array([signals.span(step + 1) for step in range(median.shape[1])], dtype=float)
-
-
-def _expected(median: Array, signals: Signals, last_date: int) -> tuple[Array, Array]:
-    """The log count at the median, and the prior size of its error, from the data up to `last_date`."""
-    spans, week = _spans(median, signals), signals.week
-    counts = np.maximum(median, 0) * spans
-    centre = np.log1p(counts)
-    # From the middle of the last week seen to the middle of the span forecast.
-    weeks = (np.arange(1, len(spans) + 1) - (spans - 1) / 2 + (week - 1) / 2) / week
-    change = np.nan_to_num(centre - np.log1p(signals.level[:, last_date, None] * spans))
-    dispersion = _dispersion(signals.new[:, : last_date + 1], week)[:, None]
-    growth = WEEK_AHEAD_ERROR * weeks**HORIZON_POWER
-    noise = dispersion / (counts + dispersion) * (counts + NOISE_AT_ZERO) / (counts + 1)
-    return centre, np.sqrt(growth**2 + (SHARE_OF_CHANGE * change) ** 2 + noise)
-
-
-def _dispersion(new: Array, week: int) -> Array:
-    """Each region's variance from step to step, as a tempered multiple of Poisson's."""
-    window = max(week, 3)
-    new = new[:, -(NOISE_WEEKS + 1) * window :]
-    expected = shift(rolling_mean(new, window), -(window // 2))
-    squares = np.nansum((new - expected) ** 2, axis=1)
-    return np.maximum((squares + 3) / (np.nansum(expected, axis=1) + 3), 1) ** 0.75
+def _young_growth(signals: Signals) -> float:
+    """Large where most counts so far came in the last two weeks, and last week's growth was beyond chance."""
+    week = signals.week
+    weekly = week * signals.level[:, -week - 1 :]
+    logs, weights = np.log1p(weekly), weekly[:, -1:] / (weekly[:, -1:] + 3)
+    growth = mean_over_regions((logs - shift(logs, week))[:, -1:], weights) - np.sqrt(
+        2 / (np.nansum(weekly[:, -1]) + 1)
+    )
+    youth = mean_over_regions(ratio(np.nansum(signals.new[:, -2 * week :], axis=1), signals.total[:, -1]).clip(0, 1))
+    return OUTBREAK * float(np.nan_to_num(youth * np.sqrt(growth.clip(0, 1))).item())

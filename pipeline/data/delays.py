@@ -1,0 +1,131 @@
+"""Learns from past releases how much of the newest counts is usually still to be reported.
+
+It is the chain ladder: each pair of releases shows how much counts of each age grew between them, and the growth
+still to come is the product over the ages that a count has yet to pass through.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from features.windows import Array
+from pipeline.data.cadence import DAY, MONTHLY, date_grid, shifted, steps_a_week, steps_between
+from pipeline.data.covariates import Covariates
+from pipeline.data.panel import Panel
+
+RELEASES = 12
+LONGEST_DELAY = {1: 84, 7: 26, MONTHLY: 12}
+"""In steps, by the step's days."""
+FEWEST_AGES = 3
+SMALLEST_GROWTH = 0.005
+"""Older counts than those that usually grow by this much are taken as complete."""
+LARGEST_DEPARTURE = 0.2
+"""One region's revision in one release counts as at most this far from the usual one, plus a share of it."""
+MEMORY = 0.9
+PRIOR_RELEASES = 2
+SMALL_COUNT = 10
+
+
+@dataclass(frozen=True)
+class Delays:
+    """Regions by the newest dates."""
+
+    growth: Array
+    """The log of the final count over the count so far."""
+    variance: Array
+
+
+def reporting_delays(panel: Panel, target: str) -> Delays | None:
+    """None if no two releases show a revision."""
+    if not (stride := _steps_between_releases(panel)):
+        return None
+    pairs = _release_pairs(panel, target, stride)
+    if not pairs or not np.nansum(np.abs(np.diff(pairs, axis=1))):
+        return None
+    first, second = np.array(pairs).swapaxes(0, 1)
+    known = np.isfinite(first + second)
+    first, second = np.where(known, [first, second], 0)
+
+    overall = np.log1p(second.sum(axis=1)) - np.log1p(first.sum(axis=1))
+    usual = np.array([_cautious_median(age[seen]) for age, seen in zip(overall.T, known.any(axis=1).T, strict=True)])
+    ages = max(len(usual) - int(np.argmax(np.r_[np.abs(usual) > SMALLEST_GROWTH, True])), FEWEST_AGES)
+    first, second, usual = first[..., -ages:], second[..., -ages:], usual[-ages:]
+
+    departures = np.log1p(second) - np.log1p(first * np.exp(usual))
+    limit = LARGEST_DEPARTURE + np.abs(usual) / 2
+    # A release that was wrong nearly everywhere says nothing about habits.
+    sound = np.mean(np.abs(departures[..., -1]) > 2 * limit[-1], axis=1) < 0.5
+    weights = second / (second + SMALL_COUNT) * (sound * MEMORY ** np.arange(len(pairs)))[:, None, None]
+    own = _shrunk_mean(departures.clip(-limit, limit), weights)
+    variance = _shrunk_mean((departures - own).clip(-3 * limit, 3 * limit) ** 2, weights)
+    return Delays(_still_to_come(usual + own, stride), _still_to_come(variance, stride))
+
+
+def _steps_between_releases(panel: Panel) -> int:
+    """Zero without releases. Daily ones are compared a week apart, since delays differ by weekday."""
+    days = np.sort(panel.known.archive.rows["as_of"].unique())
+    if len(days) < 2:
+        return 0
+    gaps = np.diff(days[-4 * RELEASES :]) / DAY
+    week = steps_a_week(panel.step) if gaps.sum() >= 21 else 1
+    return max(round(min(np.median(gaps), 3 * MONTHLY) / panel.step), week)
+
+
+def _release_pairs(panel: Panel, target: str, stride: int) -> list[Array]:
+    """From the newest back: a release's last new counts, and the same dates' in the next. Two by regions by dates."""
+    series, archive, step = panel.series[target], panel.known.archive, panel.step
+    ages = min(LONGEST_DELAY[step], len(panel.dates))
+    since = shifted(panel.dates[-1], -ages - 1 - RELEASES * stride, step)
+    known = replace(
+        panel.known,
+        archive=archive.where((archive.rows["target"] == target) & (archive.rows["date"] >= since)),
+        kinds={target: "total" if series.cumulative else "new"},
+        covariates=Covariates(),
+        history=(),
+    )
+    apart = pd.DateOffset(months=stride) if step == MONTHLY else stride * step * DAY
+    releases = (
+        Panel(known.known_on(day), day) for day in (panel.origin - back * apart for back in range(RELEASES + 1))
+    )
+
+    def counts(release: Panel, dates: pd.DatetimeIndex) -> Array:
+        seen = release.series[target]
+        values = pd.DataFrame(seen.repaired.new * seen.unit / series.unit, release.regions, release.dates)
+        return values.reindex(index=panel.regions, columns=dates).to_numpy()
+
+    pairs = []
+    for later, earlier in pairwise(releases):
+        # After a break in publication, older habits of reporting no longer count.
+        if earlier.is_empty or steps_between(earlier.dates[-1], later.dates[-1], step) > 2 * stride:
+            break
+        if later.dates[-1] > earlier.dates[-1]:
+            dates = date_grid(shifted(earlier.dates[-1], 1 - ages, step), earlier.dates[-1], step)
+            pairs.append(np.array([counts(earlier, dates), counts(later, dates)]))
+    return pairs
+
+
+def _cautious_median(values: Array) -> float:
+    """The median with a zero added, and the middle value nearer zero: it takes two releases to show a habit.
+
+    >>> _cautious_median(np.array([0.7])), _cautious_median(np.array([0.7, 0.6]))
+    (0.0, 0.6)
+    """
+    ordered = np.sort(np.r_[values, 0])
+    return float(min(ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2], key=abs))
+
+
+def _shrunk_mean(values: Array, weights: Array) -> Array:
+    """Each region's mean over the releases, drawn towards that of all regions."""
+    total, weight = (weights * values).sum(axis=0), weights.sum(axis=0)
+    everywhere = total.sum(axis=0) / (weight.sum(axis=0) + PRIOR_RELEASES)
+    return (total + PRIOR_RELEASES * everywhere) / (weight + PRIOR_RELEASES)
+
+
+def _still_to_come(per_release: Array, stride: int) -> Array:
+    """Each age's sum over the ages that it will have at later releases. The oldest age comes first."""
+    summed = per_release.copy()
+    for age in range(stride, summed.shape[1]):
+        summed[:, age] += summed[:, age - stride]
+    return summed

@@ -1,0 +1,247 @@
+"""How large a forecast's errors are likely to be, in log(1 + count).
+
+A prior size comes from the horizon and the count. The series' whole history then scales it, by how far simple
+forecasts have missed at this time of year and at such counts. The model's own recent errors scale it again.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from features import Signals
+from features.season import YEAR, seasonal_pattern
+from features.windows import Array, Positions, ewma, interpolated, mean_over_regions, rolling_mean, shift, steps_since
+from pipeline.data.doubts import weekday_factors
+
+WEEK_AHEAD_ERROR, HORIZON_POWER, LARGEST_PRIOR = 0.13, 0.65, 2.0
+NOISE_WEEKS = 4
+NOISE_AT_ZERO = 0.3
+"""The variance of log(1 + count) where none is expected."""
+MEAN_ERROR = 0.8
+"""The mean absolute error, in sizes, at which a factor is 1."""
+LARGEST_ERROR = 8
+
+HISTORY_WEEKS, HISTORY_MEMORY, HORIZONS_MEASURED = 520, 0.995, 12
+SEASON_DAYS, OTHER_SEASONS, OTHER_COUNTS = 30, 0.05, 0.2
+"""A past week counts most within about this many days of the same date, and by these shares if unlike today."""
+PRIOR_WEEKS, HORIZON_PRIOR_WEEKS, REGIONAL_PRIOR_WEEKS = 1, 4, 10
+DAMPING, MEMORIES, ANOMALY_MEMORY = 0.7, (0.5, 0.85), 0.93
+"""In the simple rules, what is left after a week: of growth, of a week's weight, and of a lead on the season."""
+
+RECENT_MEMORY, RECENT_PRIOR, REGIONAL_RECENT_PRIOR = 0.7, 0.3, 6
+RECENT_REACH_WEEKS = 10
+"""At this horizon, what the last weeks have shown counts half."""
+CAUTION = 0.2
+"""The measured factor is drawn towards 1 by this power, since calm and wild spells both end."""
+
+
+@dataclass(frozen=True)
+class PastForecast:
+    median: Array
+    last_date: int
+    """Where, on today's grid, the data that it saw ended."""
+
+
+@dataclass(frozen=True)
+class SimpleRules:
+    """Forecasts that are cheap to make from every past week: a damped trend, two means, and the seasonal pattern.
+
+    Arrays are regions by origins, in log(1 + a week's count).
+    """
+
+    signals: Signals
+    origins: Positions
+    level: Array
+    pace: Array
+    means: list[Array]
+    season: Array | None
+    """The usual count a step, at every date up to the horizon."""
+    anomaly: Array
+
+    @classmethod
+    def of(cls, signals: Signals, origins: Positions, logs: Array, horizon: int) -> "SimpleRules":
+        trust = np.nan_to_num(1 / (1 + 20 / np.exp(logs)))
+        shared = ewma(np.nan_to_num(mean_over_regions(logs - shift(logs, 1), trust)), 0.4)
+        pace = 0.6 * shared + 0.25 * trust * np.nan_to_num(logs - shift(logs, 2)) / 2
+        logs = np.nan_to_num(interpolated(logs, ends=True))
+        means = [ewma(logs, memory) for memory in MEMORIES]
+        if (season := seasonal_pattern(signals, horizon)) is None:
+            return cls(signals, origins, logs, pace, means, None, 0 * logs)
+        usual = np.expm1(season.centre)
+        anomaly = ewma(logs - np.log1p(signals.week * usual[:, origins]), 0.6)
+        return cls(signals, origins, logs, pace, means, usual, anomaly)
+
+    def forecasts(self, chosen: slice, steps: Positions, weeks: Array) -> Array:
+        """Rules by regions by origins or horizons, in counts a step: one origin is chosen, or one horizon."""
+        week, start = self.signals.week, self.origins[chosen]
+        trend = self.level[:, chosen] + self.pace[:, chosen] * DAMPING * (1 - DAMPING**weeks) / (1 - DAMPING)
+        rules = [trend, *(mean[:, chosen] for mean in self.means)]
+        if self.season is not None:
+            usual = self.season[:, start + steps]
+            if self.signals.cumulative:
+                running = self.season.cumsum(axis=1)
+                usual = (running[:, start + steps] - running[:, start]) / steps
+            rules.append(np.log1p(week * usual) + self.anomaly[:, chosen] * ANOMALY_MEMORY**weeks)
+        return np.expm1(np.maximum(np.broadcast_arrays(*rules), 0)) / week
+
+
+@dataclass(frozen=True)
+class ErrorSizes:
+    """Arrays are regions by horizons, and counts are sums over each horizon's span."""
+
+    signals: Signals
+    horizon: int
+    incomplete: int = 0
+    """How many of the newest steps are estimates at every origin, and so no outcome to measure an error by."""
+
+    @cached_property
+    def unseen(self) -> Array:
+        """For each region, how many of the newest steps are missing or incomplete. They lengthen its horizons."""
+        return np.fmax(steps_since(np.isfinite(self.signals.new))[:, -1], self.incomplete)
+
+    @cached_property
+    def spans(self) -> Array:
+        return np.array([self.signals.span(step) for step in range(1, self.horizon + 1)], dtype=float)
+
+    @cached_property
+    def weeks(self) -> Array:
+        return self._weeks(np.arange(1, self.horizon + 1) + self.unseen[:, None])
+
+    @cached_property
+    def pattern(self) -> Array:
+        """What turns a mean count a step into each horizon's count."""
+        return self._pattern(np.arange(1, self.horizon + 1))
+
+    @cached_property
+    def recency(self) -> Array:
+        """From 1 at short horizons to 0 at long ones."""
+        return 1 / (1 + (self.weeks / RECENT_REACH_WEEKS) ** 2)
+
+    @property
+    def simple_forecast(self) -> Array:
+        """The log count from whichever simple rule has missed least at each horizon."""
+        return self._history[1]
+
+    def prior(self, counts: Array, weeks: Array) -> Array:
+        growth = ((WEEK_AHEAD_ERROR * weeks**HORIZON_POWER) ** -2 + LARGEST_PRIOR**-2) ** -1
+        return np.sqrt(growth + self.noise(counts))
+
+    def noise(self, counts: Array) -> Array:
+        """The variance that comes from counting."""
+        return self._dispersion / (counts + self._dispersion) * (counts + NOISE_AT_ZERO) / (counts + 1)
+
+    def past_errors(self, past: list[PastForecast]) -> Array:
+        """Forecasts by regions by horizons, each over the size that the history alone would give it."""
+        errors = np.full((len(past), len(self.unseen), self.horizon), np.nan)
+        for number, forecast in enumerate(past):
+            came = self._outcomes[:, forecast.last_date + 1 :][:, : min(forecast.median.shape[1], self.horizon)]
+            came, known = np.cumsum(came, axis=1) if self.signals.cumulative else came, came.shape[1]
+            counts = np.maximum(forecast.median[:, :known], 0) * self.spans[:known]
+            size = self.prior(counts, self._weeks(np.arange(1, known + 1) + self.incomplete))
+            errors[number, :, :known] = (np.log1p(came) - np.log1p(counts)) / size
+        return errors / self._history[0]
+
+    def expected(self, counts: Array, past: list[PastForecast], errors: Array) -> Array:
+        """The standard deviation around these counts."""
+        steps_ago = len(self.signals.dates) - 1 - np.array([forecast.last_date for forecast in past])
+        recency = RECENT_MEMORY ** (steps_ago / self.signals.week - 1)
+        # A forecast counts in full once its first month has come true.
+        weights = recency[:, None, None] * np.isfinite(errors) / min(self.horizon, 4 * self.signals.week)
+        sizes = np.minimum(np.abs(np.nan_to_num(errors)), LARGEST_ERROR) / MEAN_ERROR
+        total, weight = (weights * sizes).sum(axis=(0, 2)), weights.sum(axis=(0, 2))
+        prior = RECENT_PRIOR * (1 + 3 / len(counts))
+        overall = (total.mean() + prior) / (weight.mean() + prior)
+        regional = (total / overall + REGIONAL_RECENT_PRIOR) / (weight + REGIONAL_RECENT_PRIOR)
+        factor = self._history[0] * (overall * regional[:, None]) ** self.recency
+        return self.prior(counts, self.weeks) * factor / factor.clip(0.5, 2) ** CAUTION
+
+    @cached_property
+    def _history(self) -> tuple[Array, Array]:
+        """The best simple forecast's errors as a multiple of their prior size, and that forecast now."""
+        ahead = np.arange(1, self.horizon + 1)
+        wanted = ahead + self.unseen[:, None]
+        steps = np.unique(np.geomspace(1, wanted.max(), HORIZONS_MEASURED).round().astype(int))
+        rules = SimpleRules.of(self.signals, self._origins, self._weekly_logs, steps[-1])
+        totals, weights = [], []
+        for step in steps[:, None]:
+            counts = rules.forecasts(slice(None), step, self._weeks(step)) * self._pattern(step)
+            span = self.signals.span(step[0])
+            came = span * shift(rolling_mean(self._outcomes, span), -step[0])[:, self._origins]
+            errors = np.abs(np.log1p(came) - np.log1p(counts)) / self.prior(counts, self._weeks(step))
+            weight = self._likeness * np.isfinite(errors)
+            totals.append((np.minimum(np.nan_to_num(errors), LARGEST_ERROR) * weight).sum(axis=2) / MEAN_ERROR)
+            weights.append(weight.sum(axis=2))
+        measured = _shrunk_factors(np.stack(totals, axis=2), np.stack(weights, axis=2))
+        factors = np.array([_between(factor, steps, wanted) for factor in measured])
+        now = rules.forecasts(slice(-1, None), ahead, self._weeks(ahead)) * self.pattern
+        return factors.min(axis=0), np.log1p(np.take_along_axis(now, factors.argmin(axis=0)[None], axis=0)[0])
+
+    @cached_property
+    def _likeness(self) -> Array:
+        """Regions by origins: how much each past week says about today. Weeks without counts say little."""
+        logs, age = self._weekly_logs, np.arange(len(self._origins))[::-1]
+        days = np.asarray((self.signals.dates[-1] - self.signals.dates[self._origins]).days)
+        season = np.exp(-((((days + YEAR / 2) % YEAR - YEAR / 2) / SEASON_DAYS) ** 2) / 2) + OTHER_SEASONS
+        size = np.exp(-(np.nan_to_num(logs - logs[:, -1:]) ** 2) / 2) + OTHER_COUNTS
+        return HISTORY_MEMORY**age * season * size * np.nan_to_num(np.minimum((np.expm1(logs) + 0.05) / 3, 1))
+
+    @cached_property
+    def _origins(self) -> Positions:
+        dates, week = len(self.signals.dates), self.signals.week
+        return np.arange(dates - 1, min(week, dates) - 2, -week)[:HISTORY_WEEKS][::-1]
+
+    @cached_property
+    def _weekly_logs(self) -> Array:
+        return np.log1p(self.signals.week * np.maximum(self.signals.level[:, self._origins], 0))
+
+    @cached_property
+    def _outcomes(self) -> Array:
+        dates = len(self.signals.dates)
+        return np.where(np.arange(dates) < dates - self.incomplete, self.signals.new, np.nan)
+
+    @cached_property
+    def _dispersion(self) -> Array:
+        """Each region's variance from step to step, as a tempered multiple of Poisson's."""
+        window = max(self.signals.week, 3)
+        new = self.signals.new[:, -(NOISE_WEEKS + 1) * window :]
+        new = new / np.maximum(self._weekdays[:, -new.shape[1] :], 0.5)
+        expected = shift(rolling_mean(new, window), -(window // 2))
+        squares = np.nansum((new - expected) ** 2, axis=1, keepdims=True)
+        return np.maximum((squares + 3) / (np.nansum(expected, axis=1, keepdims=True) + 3), 1) ** 0.75
+
+    @cached_property
+    def _weekdays(self) -> Array:
+        new = self.signals.new
+        return np.ones(new.shape) if self.signals.cumulative else weekday_factors(new, self.signals.week)
+
+    def _pattern(self, steps: Positions) -> Array:
+        if self.signals.cumulative:
+            return steps * np.ones((len(self.unseen), 1))
+        last_week = self._weekdays[:, -self.signals.week :]
+        return last_week[:, (steps - 1) % last_week.shape[1]]
+
+    def _weeks(self, steps: Positions | Array) -> Array:
+        """From the middle of the last week seen to the middle of the span forecast."""
+        week = self.signals.week
+        return np.asarray(((steps + 1) / 2 if self.signals.cumulative else steps) + (week - 1) / 2) / week
+
+
+def _shrunk_factors(totals: Array, weights: Array) -> Array:
+    """Rules by regions by horizons. All regions' factor leans on the horizon before, and each region's on that."""
+    # Regions' errors go together, so many regions are worth far fewer independent ones.
+    total, weight = (values.sum(axis=1) / np.sqrt(totals.shape[1]) for values in (totals, weights))
+    overall = np.empty(total.shape)
+    before = (total[:, 0] + PRIOR_WEEKS) / (weight[:, 0] + PRIOR_WEEKS)
+    for at in range(total.shape[1]):
+        before = overall[:, at] = (total[:, at] + HORIZON_PRIOR_WEEKS * before) / (weight[:, at] + HORIZON_PRIOR_WEEKS)
+    overall = np.maximum(overall[:, None], 0.02)
+    regional = ((totals / overall).mean(axis=2) + REGIONAL_PRIOR_WEEKS) / (weights.mean(axis=2) + REGIONAL_PRIOR_WEEKS)
+    return overall * regional[..., None]
+
+
+def _between(values: Array, steps: Positions, wanted: Array) -> Array:
+    """Each region's values at `steps`, interpolated to its own `wanted` steps."""
+    place = np.interp(wanted, steps, np.arange(len(steps)))
+    below, above = (np.take_along_axis(values, end(place).astype(int), axis=1) for end in (np.floor, np.ceil))
+    return below + (above - below) * (place % 1)
