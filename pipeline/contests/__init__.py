@@ -5,7 +5,7 @@ from pathlib import Path
 from pipeline.contests.base import Contest, find_table
 from pipeline.contests.hub.contest import HubContest
 from pipeline.contests.table import TableContest
-from pipeline.contests.template import TemplateContest
+from pipeline.contests.template import TemplateContest, training_file
 from pipeline.messages import UserError
 from pipeline.settings import Settings
 
@@ -13,7 +13,7 @@ from pipeline.settings import Settings
 def _kind_of(folder: Path) -> type[Contest] | None:
     if (folder / "hub-config" / "tasks.json").is_file():
         return HubContest
-    if find_table(folder, "train"):
+    if training_file(folder):
         return TemplateContest
     return TableContest if find_table(folder, "observations") else None
 

@@ -1,7 +1,7 @@
-"""A contest that hands out training data and a file to fill in, as Kaggle and Sberbank do."""
+"""A contest that hands out training data and a file to fill in, as Kaggle, Sberbank and DrivenData do."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -20,11 +20,15 @@ from pipeline.contests.faults import (
     strict_numbers,
 )
 from pipeline.data.archive import Archive
+from pipeline.data.cadence import DAY, MONTHLY, month_ends
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.panel import Panel
-from pipeline.data.reading.columns import TARGET_NAMES, VALUE_NAMES, date_column, region_columns, region_ids
+from pipeline.data.reading.columns import region_columns, region_ids
+from pipeline.data.reading.dates import with_dates
+from pipeline.data.reading.files import TABLE_ENDINGS
+from pipeline.data.reading.headers import TARGET_NAMES, VALUE_NAMES, says
 from pipeline.data.reading.observations import read_observations
-from pipeline.data.reading.regions import comparable, respelt
+from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table, simplified
 from pipeline.evaluation.scores import with_horizon
 from pipeline.forecasting.driver import Round
@@ -33,6 +37,21 @@ from pipeline.messages import UserError, counted, some
 from pipeline.settings import Metric, Settings
 
 LEVEL_SUFFIX = r"_0?\.\d+$"
+STRICT_FORMAT = "submission_format"
+"""DrivenData's name for a template. It wants the columns in this file's order, and whole numbers where it has them."""
+
+
+def training_file(folder: Path) -> Path | None:
+    """`train.csv` or, where features and labels are separate files, the labels."""
+    labels = (
+        _files_named(folder, "labels?", "train(ing)?") if find_table(folder, STRICT_FORMAT, *TEMPLATE_NAMES) else []
+    )
+    return find_table(folder, "train") or next(iter(labels), None)
+
+
+def _files_named(folder: Path, *words: str) -> list[Path]:
+    tables = [path for path in sorted(folder.glob("[!.~]*")) if path.name.lower().endswith(TABLE_ENDINGS)]
+    return [path for path in tables if all(says(path.name, word) for word in words)]
 
 
 @dataclass(frozen=True)
@@ -73,18 +92,20 @@ def _identities(table: Table, keys: list[str], date_key: str | None) -> pd.Multi
     return pd.MultiIndex.from_arrays([identity(key) for key in keys])
 
 
-def read_form(template_path: Path, test_path: Path | None, archive: Archive, settings: Settings) -> Form:
-    template = Table.read(template_path, settings)
-    date_key = template.find(settings.date_column) if settings.date_column else date_column(template)
-    if date_key is not None:
-        blanks = [
-            c for c in template.columns if _target_for(c, archive) or simplified(c) in map(simplified, VALUE_NAMES)
-        ]
-        keys = [column for column in template.columns if column not in blanks]
-        cells = _described(template, keys, archive, settings)
+def read_form(template_path: Path, test_path: Path | None, dataset: Dataset, settings: Settings) -> Form:
+    template, archive = Table.read(template_path, settings), dataset.archive
+    dated, date = with_dates(template, settings.date_column and template.find(settings.date_column))
+    date_key = date if date in template.columns and template.holds_dates(date) else None
+    blanks = [c for c in template.columns if _target_for(c, archive) or simplified(c) in map(simplified, VALUE_NAMES)]
+    keys = [column for column in template.columns if column not in blanks]
+    if date is not None:
+        cells = _described(dated, date, blanks, dataset, settings)
     elif test_path is not None:
-        keys, blanks = template.columns[:1], template.columns[1:]
-        cells = _looked_up(template, Table.read(test_path, settings), archive, settings)
+        test = Table.read(test_path, settings)
+        named = [key for key in keys if test.find(key, key.rsplit("_", 1)[0])]
+        keys = (named or keys or template.columns)[:1]
+        blanks = [column for column in template.columns if column not in keys]
+        cells = _looked_up(template, keys[0], test, dataset, settings)
     else:
         raise UserError(f"{template.name} has no dates, and there is no test.csv to say what its rows mean.")
     parts = []
@@ -107,31 +128,54 @@ def _target_for(column: str, archive: Archive) -> str | None:
     return max((name for name in archive.targets if simplified(name) in simplified(column)), key=len, default=None)
 
 
-def _described(table: Table, among: list[str], archive: Archive, settings: Settings) -> pd.DataFrame:
-    date = table.require(settings.date_column or date_column(table) or "date")
+def _described(table: Table, date: str, besides: list[str], dataset: Dataset, settings: Settings) -> pd.DataFrame:
+    archive = dataset.archive
     target, weight, level = table.find(*TARGET_NAMES), table.find("weight"), table.find("quantile")
-    columns = [table.require(name) for name in settings.region_column]
     keys = [column for column in (date, target, level) if column is not None]
-    columns = columns or region_columns(table, [column for column in among if column not in keys], keys)
-    if not columns and len(archive.regions) > 1:
-        raise UserError(f"{table.name}: no column names the region. Add one, or choose it with --region-column.")
-    ids = region_ids(table, columns) if columns else archive.regions.repeat(len(table.cells))
-    regions = respelt(pd.Series(ids), archive.regions).astype(str)
-    if (blank := regions.eq("").to_numpy()).any():
-        table.fail(blank, columns[0], "is blank. Give every row its region.")
+    among = [column for column in table.columns if column not in (*keys, *besides)]
+    regions = _series_of_rows(table, among, keys, dataset, settings)
     if len(unknown := pd.Index(regions.unique()).difference(archive.regions)):
         raise UserError(f"{table.name}: the training file has no values for {some(unknown)}. Add them, even as zeros.")
-    cells = pd.DataFrame({"region": regions, "date": table.dates(date)})
-    cells["quantile"] = table.numbers(level) if level else 0.5
+    cells = pd.DataFrame({"region": regions, "date": _on_the_grid(table, date, archive)})
+    cells["quantile"] = table.numbers(level).round(10) if level else 0.5
     cells["weight"] = table.numbers(weight) if weight else 1.0
     if target:
         cells["target"] = respelt(pd.Series(table.text(target)), pd.Index(archive.targets)).astype(str)
     return cells
 
 
-def _looked_up(template: Table, test: Table, archive: Archive, settings: Settings) -> pd.DataFrame:
+def _series_of_rows(table: Table, among: list[str], keys: list[str], dataset: Dataset, settings: Settings) -> pd.Series:
+    places, groups = pd.Index(dataset.places.unique()), []
+    if dataset.groups is not None:
+        known = {part for group in dataset.groups["group"] for part in (group, *group.split("/"))}
+        groups = [table.require(name) for name in settings.group_column]
+        groups = groups or [column for column in among if table.spellings(column).isin(known).all()]
+    columns = [table.require(name) for name in settings.region_column]
+    columns = columns or region_columns(table, [column for column in among if column not in groups], [*keys, *groups])
+    if not columns and len(places) > 1:
+        raise UserError(f"{table.name}: no column names the region. Add one, or choose it with --region-column.")
+    ids = region_ids(table, columns) if columns else places.repeat(len(table.cells))
+    regions = respelt(pd.Series(ids), places).astype(str)
+    if (blank := regions.eq("").to_numpy()).any():
+        table.fail(blank, columns[0], "is blank. Give every row its region.")
+    return pd.Series(series_ids(regions, region_ids(table, groups))).astype(str) if groups else regions
+
+
+def _on_the_grid(table: Table, date: str, archive: Archive) -> pd.DatetimeIndex:
+    """Each date as the training data would have it: the end of its month, or the next on its weekday."""
+    dates = table.dates(date)
+    moved = (
+        month_ends(dates)
+        if archive.step == MONTHLY
+        else dates + (archive.rows["date"].max() - dates).days % archive.step * DAY
+    )
+    if moved.nunique() < dates.nunique():
+        raise UserError(f"{table.name} asks for dates that are closer together than those of the training file.")
+    return moved
+
+
+def _looked_up(template: Table, key: str, test: Table, dataset: Dataset, settings: Settings) -> pd.DataFrame:
     """Template rows are ids from `test.csv`, each with a level after an underscore if quantiles are asked for."""
-    key = template.columns[0]
     ids = pd.Series(template.text(key)).astype(str)
     levels = ids.where(ids.str.contains(LEVEL_SUFFIX), "0.5").str.replace("^.*_", "", regex=True).astype(float)
     test_key = test.find(key, key.rsplit("_", 1)[0]) or test.columns[0]
@@ -141,8 +185,9 @@ def _looked_up(template: Table, test: Table, archive: Archive, settings: Setting
     rows = test_ids.get_indexer(comparable(ids.str.replace(LEVEL_SUFFIX, "", regex=True)))
     if (rows < 0).any():
         template.fail(rows < 0, key, f"is not an id in {test.name}.")
-    cells = _described(test, [column for column in test.columns if column != test_key], archive, settings).iloc[rows]
-    return cells.reset_index(drop=True).assign(quantile=levels)
+    dated, date = with_dates(test, settings.date_column)
+    cells = _described(dated, dated.require(date or "date"), [test_key], dataset, settings).iloc[rows]
+    return cells.reset_index(drop=True).assign(quantile=levels.round(10))
 
 
 class TemplateContest(Contest):
@@ -153,43 +198,85 @@ class TemplateContest(Contest):
     def dataset(self) -> Dataset:
         if self.settings.weekly or self.settings.target:
             raise UserError(f"{self.name}'s template fixes its dates and targets. Drop --weekly and --target.")
-        train = find_table(self.folder, "train") or self.folder / "train.csv"
-        return load_dataset(train, self.settings, find_table(self.folder, "regions"))
+        settings, train = self.settings, training_file(self.folder) or self.folder / "train.csv"
+        # Features that are handed out for the dates to forecast are known ahead.
+        features = (
+            []
+            if find_table(self.folder, "train")
+            else _files_named(self.folder, "features?|values", "train(ing)?|test")
+        )
+        own = [path.resolve() for path in features]
+        others = [c for c in settings.covariates if not isinstance(c, str | Path) or Path(c).resolve() not in own]
+        settings = settings.model_copy(update={"covariates": [*features, *others]})
+        dataset = load_dataset(train, settings, find_table(self.folder, "regions"), quiet=True)
+        given = {column for path in features if says(path.name, "test") for column in Table.read(path).columns}
+        return replace(dataset, covariates=dataset.covariates.known_ahead(given & set(dataset.covariates.dated)))
+
+    @cached_property
+    def _template(self) -> Path:
+        if (template := find_table(self.folder, STRICT_FORMAT, *TEMPLATE_NAMES)) is None:
+            raise UserError(f"{self.folder} has no submission.csv or sample_submission.csv to fill in.")
+        return template
 
     @cached_property
     def form(self) -> Form:
-        template = find_table(self.folder, *TEMPLATE_NAMES)
-        if template is None:
-            raise UserError(f"{self.folder} has no submission.csv or sample_submission.csv to fill in.")
-        return read_form(template, find_table(self.folder, "test"), self.dataset.archive, self.settings)
+        return read_form(self._template, find_table(self.folder, "test"), self.dataset, self.settings)
+
+    @property
+    def _is_strict(self) -> bool:
+        return self._template.name.lower().startswith(STRICT_FORMAT)
+
+    @property
+    def _wants_whole_numbers(self) -> bool:
+        return self._is_strict and bool(self.form.rows[self.form.blanks].stack().str.fullmatch(r"\d+").all())
+
+    def own_files(self) -> list[Path]:
+        parts = _files_named(self.folder, "features?|values|labels?", "train(ing)?|test")
+        return [*super().own_files(), *parts, *filter(None, [find_table(self.folder, STRICT_FORMAT)])]
 
     @property
     def metric(self) -> Metric:
-        return self.rules.metric or ("rmsle" if self.scored_levels == (0.5,) else "pinball")
+        point_metric: Metric = "mae" if self._is_strict else "rmsle"
+        return self.rules.metric or (point_metric if self.scored_levels == (0.5,) else "pinball")
 
     @property
     def scored_levels(self) -> tuple[float, ...]:
         return tuple(sorted(self.form.cells["quantile"].unique().tolist()))
 
-    @property
-    def _origin(self) -> pd.Timestamp:
-        return self.dataset.archive.next_origin
+    @cached_property
+    def _origins(self) -> pd.Series:
+        """By region: the day after the training data, or after the region's own if it is asked for from there on."""
+        archive = self.dataset.archive
+        first_asked = self.form.cells.groupby("region")["date"].min()
+        own = (archive.rows.groupby("region", observed=True)["date"].max() + DAY).rename(str).reindex(first_asked.index)
+        ends_early = (own <= first_asked) & (first_asked < archive.next_origin) & (own > archive.rows["as_of"].max())
+        return own.where(ends_early, archive.next_origin)
+
+    def _with_origins(self, cells: pd.DataFrame) -> pd.DataFrame:
+        origins = self._origins.reindex(cells["region"]).fillna(self.dataset.archive.next_origin)
+        return cells.assign(origin=origins.to_numpy())
 
     def rounds(self) -> list[Round]:
-        cells = self.form.cells
-        horizon = self.horizon_to(cells["date"].max(), self._origin)
-        if horizon < 1:
-            raise UserError(f"{self.name}: the training file already covers every date that the template asks for.")
+        """One, unless the regions' data ends on different dates."""
         levels = self.settings.quantiles if self.scored_levels == (0.5,) else sorted({*self.scored_levels, 0.5})
-        targets, regions = (tuple(sorted(cells[key].unique())) for key in ("target", "region"))
-        return [Round(self._origin, horizon, targets, tuple(levels), regions)]
+        rounds = []
+        for origin, cells in self._with_origins(self.form.cells).groupby("origin"):
+            if (horizon := self.horizon_to(cells["date"].max(), origin)) >= 1:
+                targets, regions = (tuple(sorted(cells[key].unique())) for key in ("target", "region"))
+                rounds.append(Round(origin, horizon, targets, tuple(levels), regions))
+        if not rounds:
+            raise UserError(f"{self.name}: the training file already covers every date that the template asks for.")
+        return rounds
+
+    def submitted_rounds(self, asked: Round) -> list[Round]:
+        return self.rounds()
 
     def truth(self, rounds: list[Round]) -> pd.DataFrame:
         if (path := find_table(self.folder, "truth")) is None:
             raise UserError(f"{self.folder} has no truth.csv to score against. Use `backtest` for an estimate.")
-        rows = read_observations([Table.read(path, self.settings)], self.settings)[0].rows
-        rows = rows[rows["date"] >= self._origin].astype({"region": str, "target": str})
-        truth = self.in_our_spelling(rows.assign(origin=self._origin))
+        rows = read_observations([Table.read(path, self.settings)], self.settings, quiet=True)[0].rows
+        truth = self._with_origins(self.in_our_spelling(rows.astype({"region": str, "target": str})))
+        truth = truth[truth["date"] >= truth["origin"]]
         return with_horizon(truth.drop(columns="as_of").rename(columns={"value": "truth"}), self.dataset.step)
 
     def with_weights(self, truth: pd.DataFrame) -> pd.DataFrame:
@@ -207,27 +294,30 @@ class TemplateContest(Contest):
 
     def entry_in(self, table: Table) -> pd.DataFrame:
         values, model = self.form.values_in(table), entry_name(Path(table.name))
-        return self.form.cells.assign(model=model, origin=self._origin, value=values)[COLUMNS].dropna()
+        return self._with_origins(self.form.cells).assign(model=model, value=values)[COLUMNS].dropna()
+
+    def as_handed_in(self, forecasts: pd.DataFrame) -> pd.DataFrame:
+        return forecasts.assign(value=forecasts["value"].round()) if self._wants_whole_numbers else forecasts
 
     def submission(self, forecasts: pd.DataFrame, asked: Round) -> pd.DataFrame:
-        key, cells = ["region", "target", "date", "quantile"], self.form.cells
+        key, cells = ["region", "target", "date", "quantile"], self._with_origins(self.form.cells)
         values = forecasts.set_index(key)["value"].reindex(pd.MultiIndex.from_frame(cells[key])).to_numpy(copy=True)
         # Days that the training file covers are known, and are handed in as they were reported.
         panel = Panel.as_of(self.dataset)
-        for target, past in cells[cells["date"] < self._origin].groupby("target", observed=True):
+        for target, past in cells[cells["date"] < cells["origin"]].groupby("target", observed=True):
             columns, dates = pd.factorize(past["date"])
             known = panel.reported_by(str(target), dates)
             values[past.index] = np.maximum(known[panel.regions.get_indexer(past["region"]), columns], 0)
         if len(blank := cells.loc[np.isnan(values), key[:3]]):
             raise UserError(
                 f"{self.name}: the training file gives no way to forecast {named_tasks(blank)}. "
-                "Each region needs a value of each target, and weekly dates must keep their weekday."
+                "Each region needs a value of each target."
             )
-        return self.form.filled(values)
+        return self.form.filled(values.round().astype(int) if self._wants_whole_numbers else values)
 
     def check(self, path: Path) -> list[Fault]:
         rows = read_as_judged(path)
-        layout = list(column_faults(rows.columns, list(self.form.rows.columns), ordered=True))
+        layout = list(column_faults(rows.columns, list(self.form.rows.columns), ordered=self._is_strict))
         layout = layout or list(self._row_faults(rows))
         return layout or list(self._value_faults(rows))
 
@@ -246,6 +336,9 @@ class TemplateContest(Contest):
         for column, cells in self.form.cells.groupby("column", sort=False):
             values, cells = strict_numbers(rows[column]), cells.set_axis(rows.index)
             yield from fault_in(rows[values.isna()], "value", f"{column} must be a number")
-            if self.metric in ("rmsle", "male"):
+            if self._wants_whole_numbers:
+                is_whole = values.isna() | rows[column].str.fullmatch(r"-?\d+")
+                yield from fault_in(rows[~is_whole], "value", f"{column} must be a whole number")
+            if self.metric in ("rmsle", "male") or self._wants_whole_numbers:
                 yield from fault_in(rows[values < 0], "value", f"{column} cannot be negative")
             yield from crossing_faults(cells[["region", "target", "date"]], cells["quantile"], values)

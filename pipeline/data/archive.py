@@ -9,6 +9,7 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.data.cadence import DAY as DAY
+from pipeline.data.cadence import date_grid
 
 ALWAYS = pd.Timestamp("1700-01-01")
 """The release date of values from a file without versions."""
@@ -55,6 +56,9 @@ class Archive:
         newest = np.full((len(regions), len(dates)), -1)
         np.maximum.at(newest, (across[inside], along[inside]), np.flatnonzero(inside))
         return np.append(rows["value"].to_numpy(), np.nan)[newest]
+
+    def whole_grid(self, target: str) -> Array:
+        return self.grid(target, self.regions, date_grid(self.rows["date"].min(), self.rows["date"].max(), self.step))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,5 +1,6 @@
 """Covariates, and their values on a grid of regions and dates."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from features.windows import Array, carry_forward, rolling_mean
 from pipeline.data.archive import Archive
-from pipeline.data.cadence import DAY
+from pipeline.data.cadence import DAY, MONTHLY
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,12 @@ class Dated:
         """Each step's mean, regions by dates. A gap takes the last value before it."""
         if self.archive.rows.empty:
             return np.full((len(regions), len(dates)), np.nan)
-        days = pd.date_range(min(self.archive.rows["date"].min(), dates[0] - step * DAY), dates[-1])
+        days = pd.date_range(min(self.archive.rows["date"].min(), dates[0] - (step + 1) * DAY), dates[-1])
         daily = self.archive.grid(self.archive.targets[0], self.archive.regions, days)
-        stepped = carry_forward(rolling_mean(daily, step))[:, days.get_indexer(dates)]
+        if step == MONTHLY:
+            stepped = pd.DataFrame(daily.T, days).resample("ME").mean().ffill().reindex(dates).to_numpy().T
+        else:
+            stepped = carry_forward(rolling_mean(daily, step))[:, days.get_indexer(dates)]
         return _by_region(stepped, self.archive.regions, self.key_of_region.reindex(regions))
 
 
@@ -43,6 +47,9 @@ class Covariates:
     """Normals: regions by the months 1 to 12."""
     given_static: tuple[str, ...] = ()
     """The static columns that came from the user's covariate files."""
+
+    def known_ahead(self, names: Iterable[str]) -> "Covariates":
+        return replace(self, dated=self.dated | {name: replace(self.dated[name], known_ahead=True) for name in names})
 
     def spread(self, places: pd.Series) -> "Covariates":
         """The places' covariates for each of their series, which index `places`."""

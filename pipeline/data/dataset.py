@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from pipeline.data.archive import Archive
+from pipeline.data.cadence import CADENCE, DAILY, MONTHLY, WEEKLY
 from pipeline.data.covariates import Covariates
-from pipeline.data.reading.covariates import with_covariates
-from pipeline.data.reading.observations import read_observations
+from pipeline.data.kinds import Verdict, infer_kind
+from pipeline.data.reading.covariates import stacked, with_covariates
+from pipeline.data.reading.observations import read_observations, snapshots_in
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Source, Table, simplified
-from pipeline.messages import UserError, suggestion
+from pipeline.messages import UserError, some, suggestion
 from pipeline.settings import Settings
 from pipeline.settings.reading import Kind
 
@@ -26,7 +30,7 @@ class Dataset:
     covariates: Covariates = field(default_factory=Covariates)
     history: tuple[Archive, ...] = ()
     kinds: dict[str, Kind] = field(default_factory=dict)
-    """Declared kinds. The others are inferred at each origin."""
+    """Declared kinds."""
     weekly: bool = False
     held_out: frozenset[str] = frozenset()
     """Regions that models forecast but do not learn from."""
@@ -36,10 +40,12 @@ class Dataset:
     """How many of the newest periods are still being reported."""
     groups: pd.DataFrame | None = None
     """Each series' `region` and `group`, by its id. None if the data has no groups, and so ids are regions."""
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    """The kinds that the targets' values suggest."""
 
     @property
     def step(self) -> int:
-        return 7 if self.weekly else self.archive.step
+        return WEEKLY if self.weekly else self.archive.step
 
     @property
     def places(self) -> pd.Series:
@@ -64,6 +70,21 @@ class Dataset:
         )
         return table.drop(columns="group").assign(region=series_ids(regions, groups).astype(str))
 
+    def verdict(self, target: str) -> Verdict:
+        return infer_kind(target, self.archive.whole_grid(target), self.archive.step)
+
+    def kind_of(self, target: str) -> Kind:
+        return self.kinds.get(target) or (self.verdicts.get(target) or self.verdict(target)).kind
+
+    def with_kinds_judged_again(self) -> "Dataset":
+        """After a cut at an origin: the kinds that its own data makes certain, and else the whole file's.
+
+        A kind is a fact about the file's format. Guessed from the first weeks alone, it would flip between origins.
+        """
+        own = {target: self.verdict(target) for target in self.archive.targets if target not in self.kinds}
+        verdicts = {name: v if v.is_certain else self.verdicts.get(name, v) for name, v in own.items()}
+        return replace(self, verdicts=verdicts)
+
     def known_on(self, origin: pd.Timestamp) -> "Dataset":
         dated = {name: covariate.known_on(origin) for name, covariate in self.covariates.dated.items()}
         history = (archive.known_on(origin) for archive in self.history)
@@ -79,11 +100,25 @@ class Dataset:
         facts = self.covariates.static.select_dtypes(exclude="number").reindex(sorted(self.held_out))
         aliases = comparable([*facts.index, *facts.stack().dropna()])
         held_out = frozenset(history.regions[comparable(history.regions).isin(aliases)])
-        return Dataset(history, weekly=self.step == 7, held_out=held_out, train_until=self.train_until)
+        return Dataset(history, weekly=self.step == WEEKLY, held_out=held_out, train_until=self.train_until)
 
     def targets(self, wanted: Sequence[str] = ()) -> list[str]:
-        """The targets with these names, or all of them."""
-        return [target_named(name, self.archive.targets) for name in wanted] or self.archive.targets
+        """The targets with these names, or all of them. One whose kind is in doubt cannot be forecast."""
+        targets = [target_named(name, self.archive.targets) for name in wanted] or self.archive.targets
+        doubtful = [
+            t for t in targets if t not in self.kinds and t in self.verdicts and not self.verdicts[t].is_settled
+        ]
+        if doubtful:
+            fix = (
+                "total or --kind new"
+                if len(targets) == 1
+                else " or --kind ".join(
+                    ",".join(f"{name}={kind}" for name in doubtful[:3]) for kind in ("total", "new")
+                )
+            )
+            names = some(map(repr, doubtful))
+            raise UserError(f"{names} could be running totals, or new counts that keep rising. Give --kind {fix}.")
+        return targets
 
 
 def target_named(name: str, targets: Sequence[str]) -> str:
@@ -93,41 +128,106 @@ def target_named(name: str, targets: Sequence[str]) -> str:
     return name if name in alike else alike[0]
 
 
-def load_dataset(data: Data | Table, settings: Settings, region_facts: Path | None = None) -> Dataset:
-    """Reads the observations, and the covariates and history that the settings name."""
+def load_dataset(
+    data: Data | Table, settings: Settings, region_facts: Source | None = None, *, quiet: bool = False
+) -> Dataset:
+    """Reads the observations, and the covariates and history that the settings name.
+
+    A contest's files are read with `quiet`, since their layout is not the user's to check or change.
+    """
     sources = [data] if isinstance(data, Source | Table) else list(data)
-    tables = [source if isinstance(source, Table) else Table.read(source, settings) for source in sources]
-    archive, facts = read_observations(tables, settings)
-    extras = [region_facts] if region_facts else []
+    archive, facts, files = _read(sources, settings, quiet=quiet)
+    if settings.weekly and archive.step == MONTHLY:
+        raise UserError("The data is monthly, and cannot be made weekly. Drop --weekly.")
     groups = facts.reindex(archive.regions)[["region", "group"]] if "group" in facts else None
+    if groups is not None:
+        groups = groups.fillna({"region": archive.regions.to_series(), "group": ""})
+    covariates = _covariates(archive, facts, groups, region_facts, settings)
+    spelling = Settings(date_order=settings.date_order, decimal=settings.decimal, value_column=settings.history_column)
+    targets = settings.target or archive.targets
+    history = [_read([source], spelling, quiet=True, history_of=targets) for source in settings.history]
+    files += [file for *_, own in history for file in own]
+    files += [Path(f) for f in (region_facts, *settings.covariates, settings.overrides) if isinstance(f, str | Path)]
+    dataset = Dataset(
+        archive,
+        covariates,
+        tuple(borrowed for borrowed, *_ in history),
+        _declared_kinds(archive, settings),
+        settings.weekly,
+        files=tuple(files),
+        incomplete=settings.incomplete,
+        groups=groups,
+    )
+    _refuse_other_cadences(dataset)
+    _refuse_mixed_kinds(dataset)
+    verdicts = {target: dataset.verdict(target) for target in archive.targets if target not in dataset.kinds}
+    return replace(dataset, verdicts=verdicts)
+
+
+def _read(
+    sources: Sequence[Source | Table], settings: Settings, quiet: bool, history_of: Sequence[str] = ()
+) -> tuple[Archive, pd.DataFrame, list[Path]]:
+    """The archive, its facts, and the files that it came from. A folder stands for the snapshots in it."""
+    folders = [isinstance(source, str | Path) and Path(source).is_dir() for source in sources]
+    each = [snapshots_in(Path(str(s))) if is_folder else [s] for s, is_folder in zip(sources, folders, strict=True)]
+    files = list(chain.from_iterable(each))
+    tables = (file if isinstance(file, Table) else Table.read(file, settings) for file in files)
+    archive, facts = read_observations(tables, settings, are_snapshots=all(folders), history_of=history_of, quiet=quiet)
+    return archive, facts, [Path(file) for file in files if isinstance(file, str | Path)]
+
+
+def _covariates(
+    archive: Archive, facts: pd.DataFrame, groups: pd.DataFrame | None, region_facts: Source | None, settings: Settings
+) -> Covariates:
+    """They are matched to places, and every group of a place shares them."""
     places = archive.regions if groups is None else pd.Index(groups["region"].unique())
     covariates = Covariates(facts if groups is None else facts.drop(columns="group").groupby("region").first())
-    for source in extras:
-        covariates = with_covariates(covariates, Table.read(source, settings), places, settings.known_ahead)
+    if region_facts is not None:
+        covariates = with_covariates(covariates, Table.read(region_facts, settings), places, settings.known_ahead)
     covariates = replace(covariates, given_static=())
-    for source in settings.covariates:
-        covariates = with_covariates(covariates, Table.read(source, settings), places, settings.known_ahead)
-    if groups is not None:
-        covariates = covariates.spread(groups["region"])
+    for table in stacked([Table.read(source, settings) for source in settings.covariates]):
+        covariates = with_covariates(covariates, table, places, settings.known_ahead)
     for name in settings.known_ahead:
         if name not in covariates.dated:
             raise UserError(f"--known-ahead: no dated covariate '{name}'. {suggestion(name, covariates.dated)}")
     if settings.future_covariates == "observed":
-        revealed = {name: replace(dated, known_ahead=True) for name, dated in covariates.dated.items()}
-        covariates = replace(covariates, dated=revealed)
-    spelling = Settings(date_order=settings.date_order, decimal=settings.decimal)
-    history = tuple(read_observations([Table.read(file, spelling)], spelling)[0] for file in settings.history)
-    if archive.step == 1 and not settings.weekly and any(borrowed.step == 7 for borrowed in history):
-        raise UserError("--history is weekly but the data is daily. Add --weekly, or give daily history.")
-    everything = (*sources, *extras, *settings.covariates, *settings.history, settings.overrides)
-    files = tuple(Path(source) for source in everything if isinstance(source, str | Path))
-    kinds = _declared_kinds(archive, settings)
-    return Dataset(
-        archive, covariates, history, kinds, settings.weekly, files=files, incomplete=settings.incomplete, groups=groups
-    )
+        covariates = covariates.known_ahead(covariates.dated)
+    if groups is None:
+        return covariates
+    covariates = covariates.spread(groups["region"])
+    static = covariates.static.copy()
+    if "population" in facts:
+        static["population"] = facts["population"].reindex(static.index).fillna(static["population"])
+    if "name" in static:
+        names = static["name"].replace("", np.nan).fillna(groups["region"])
+        static["name"] = series_ids(names, groups["group"]).astype(str)
+    return replace(covariates, static=static)
 
 
 def _declared_kinds(archive: Archive, settings: Settings) -> dict[str, Kind]:
     if isinstance(settings.kind, dict):
         return {target_named(name, archive.targets): kind for name, kind in settings.kind.items()}
     return dict.fromkeys(archive.targets, settings.kind) if settings.kind else {}
+
+
+def _refuse_other_cadences(dataset: Dataset) -> None:
+    for step in {borrowed.step for borrowed in dataset.history} - {dataset.step}:
+        if (step, dataset.step) != (DAILY, WEEKLY):
+            own, fix = CADENCE[dataset.step], "Add --weekly, or give" if step == WEEKLY > dataset.step else "Give"
+            raise UserError(f"--history is {CADENCE[step]} but the data is {own}. {fix} {own} history.")
+
+
+def _refuse_mixed_kinds(dataset: Dataset) -> None:
+    """A column of indicators may hold running totals for one and new counts for another, which no target can."""
+    if dataset.groups is None:
+        return
+    rows = dataset.groups.groupby("group").indices
+    for target in set(dataset.archive.targets) - set(dataset.kinds):
+        values = dataset.archive.whole_grid(target)
+        verdicts = {group: infer_kind(target, values[own], dataset.archive.step) for group, own in rows.items()}
+        example = {verdict.kind: group for group, verdict in verdicts.items() if verdict.is_certain}
+        if len(example) > 1:
+            raise UserError(
+                f"'{target}' holds running totals for '{example['total']}' but new counts for '{example['new']}'. "
+                "Name the column that tells them apart with --target-column, or give --kind."
+            )

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from features import Signals
 from features.windows import Array, carry_forward, rolling_sum, steps_since
-from pipeline.data.cadence import DAY, date_grid, dates_after, steps_a_week, steps_between
+from pipeline import limits
+from pipeline.data.cadence import DAY, PERIOD, date_grid, dates_after, steps_a_week, steps_between
 from pipeline.data.dataset import Dataset
-from pipeline.data.kinds import infer_kind, unit_of
+from pipeline.data.kinds import unit_of
 from pipeline.data.repairs import Repaired, repair_counts, repair_totals
-from pipeline.messages import UserError
+from pipeline.messages import UserError, counted
 
 SATURDAY = 5
 MOST_ROWS_REMEMBERED = 500_000
@@ -37,7 +38,7 @@ class Series:
 
 def _shared(method: Callable[["Panel"], Made]) -> Made:
     """A property that is worked out once for each origin and focus."""
-    return cast(Made, property(lambda self: self._once((method, self.origin, self.focus), lambda: method(self))))
+    return cast(Made, property(lambda self: self.once((method, self.origin, self.focus), lambda: method(self))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class _ByTarget(Mapping[str, Series]):
         panel = self.panel
         if target not in panel.targets:
             raise KeyError(target)
-        return panel._once((panel.origin, target, panel._grid_key), lambda: panel._series(target))
+        return panel.once((panel.origin, target, panel._grid_key), lambda: panel._series(target))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.panel.targets)
@@ -79,7 +80,13 @@ class Panel:
             first = np.maximum(rows["date"] + DAY, rows["as_of"]).min()
             whole = " A week needs all seven days." if dataset.weekly else ""
             raise UserError(f"Nothing was published by {day.date()}: the data starts on {first.date()}.{whole}")
-        return panel
+        size = f"{counted(len(panel.regions), 'region')} by {counted(len(panel.dates), PERIOD[panel.step])}"
+        limits.refuse_past_memory(
+            len(panel.regions) * len(panel.dates) * limits.BYTES_TO_FORECAST_A_CELL,
+            f"Forecasting {size} ({panel.dates[0].date()} to {panel.dates[-1].date()})",
+            "Keep fewer regions, or only the later dates.",
+        )
+        return cls(panel.known.with_kinds_judged_again(), day)
 
     def on(self, target: str) -> "Panel":
         return self._view(self.known, self.origin, target)
@@ -95,14 +102,15 @@ class Panel:
         origin = self.origin - 7 * weeks * DAY
         if len(self.known.archive.rows) > MOST_ROWS_REMEMBERED:
             return replace(self, known=self.known.known_on(origin), origin=origin)
-        return self._view(self._once(origin, lambda: self.known.known_on(origin)), origin, self.focus)
+        return self._view(self.once(origin, lambda: self.known.known_on(origin)), origin, self.focus)
 
     def _view(self, known: Dataset, origin: pd.Timestamp, focus: str | None) -> "Panel":
         view = replace(self, known=known, origin=origin, focus=focus)
         object.__setattr__(view, "_made", self._made)
         return view
 
-    def _once(self, key: object, make: Callable[[], Made]) -> Made:
+    def once(self, key: object, make: Callable[[], Made]) -> Made:
+        """What `make` gives, kept under `key` for this panel and all its views."""
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]
@@ -161,7 +169,7 @@ class Panel:
     def _series(self, target: str) -> Series:
         archive = self.known.archive
         values = archive.grid(target, self.regions, self._reported_dates)
-        cumulative = (self.known.kinds.get(target) or infer_kind(target, values, archive.step)) == "total"
+        cumulative = self.once((target, "kind"), lambda: self.known.kind_of(target)) == "total"
         if self.step != archive.step:
             whole_week = rolling_sum(np.isfinite(values).astype(float), 7) == 7
             weekly = values if cumulative else np.where(whole_week, rolling_sum(values, 7), np.nan)
@@ -175,8 +183,15 @@ class Panel:
 
     @_shared
     def parents(self) -> NDArray[np.intp]:
-        """From a `parent` covariate, or else from the id: `US/Alabama` is in `US`, and county 01001 in state 01."""
-        ids = self.regions.to_series()
+        """From a `parent` covariate, or else from the id: `US/Alabama` is in `US`, and county 01001 in state 01.
+
+        Where there are groups, it is the place or the group, whichever's series move more alike.
+        """
+        if (groups := self.known.groups) is not None and groups["group"].nunique() > 1:
+            codes = [pd.factorize(groups[key].reindex(self.regions))[0] + 1 for key in ("region", "group")]
+            counts = self.series[self.focus or self.targets[0]].repaired.new
+            return min(codes, key=lambda parents: _unexplained(np.diff(np.log1p(counts)), parents))
+        ids = self.known.places.reindex(self.regions)
         implied = ids.str.extract(r"^(.*)/")[0].fillna(ids.str.extract(r"^(\d\d)\d{3}$")[0])
         names = self.static.get("parent", implied).replace("", np.nan)
         return pd.factorize(names)[0] + 1
@@ -216,7 +231,7 @@ class Panel:
     @property
     def borrowed(self) -> list[Signals]:
         """The series from `--history`, to serve as extra training rows."""
-        return self._once(("borrowed", self.origin), self._borrowed)
+        return self.once(("borrowed", self.origin), self._borrowed)
 
     def _borrowed(self) -> list[Signals]:
         panels = [Panel(self.known.borrowing(archive), self.origin) for archive in self.known.history]
@@ -257,7 +272,13 @@ class Panel:
             self.focus,
             known.weekly,
             known.incomplete,
-            sorted(known.kinds.items()),
+            [known.kind_of(target) for target in self.targets],
             covariates.given_static,
         )
         return joblib.hash(repr((archives, dated, normals, self.static.to_json(double_precision=15), split, view)))
+
+
+def _unexplained(growth: Array, parents: NDArray[np.intp]) -> float:
+    """The mean variance of growth among the series of one parent."""
+    variance = pd.DataFrame(growth).groupby(parents).var().stack().mean()
+    return float(np.nan_to_num(variance, nan=np.inf))

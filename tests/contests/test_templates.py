@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, backtest, check, forecast, leaderboard, submit
+from pipeline.contests import open_contest
 
 
 def test_a_submission_is_the_template_with_known_days_and_forecasts(template, tmp_path):
@@ -23,7 +24,7 @@ def test_a_submission_is_the_template_with_known_days_and_forecasts(template, tm
 @pytest.mark.parametrize(
     ("change", "rule", "rows"),
     [
-        (lambda s: s[["ForecastId", "deaths", "cases"]], "columns", ()),
+        (lambda s: s[["ForecastId", "cases"]], "columns", ()),
         (lambda s: s[1:], "rows", ()),
         (lambda s: pd.concat([s, s[:1].assign(ForecastId=99)]), "rows", (23,)),
         (lambda s: pd.concat([s, s[:1]]), "repeat", (23,)),
@@ -35,6 +36,38 @@ def test_a_submission_is_the_template_with_known_days_and_forecasts(template, tm
 def test_check_names_each_fault(change, rule, rows, template, tmp_path):
     change(pd.read_csv(template / "entries" / "oracle.csv")).to_csv(tmp_path / "s.csv", index=False)
     assert check(template, tmp_path / "s.csv")[["rule", "rows"]].to_numpy().tolist() == [[rule, rows]]
+
+
+def test_the_order_of_a_templates_columns_does_not_matter(template, rewrite):
+    usual = submit(template, model="baseline")
+    rewrite(template / "submission.csv", lambda rows: rows[["deaths", "ForecastId", "cases"]])
+    pd.testing.assert_frame_equal(submit(template, model="baseline"), usual[["deaths", "ForecastId", "cases"]])
+    assert check(template, template / "entries" / "oracle.csv").empty
+
+
+def test_regions_that_end_on_different_dates_are_each_forecast_from_their_own(tmp_path):
+    weeks = pd.DataFrame({"start": pd.date_range("2001-01-01", periods=330, freq="7D")})
+    weeks = weeks.join(weeks["start"].dt.isocalendar().reset_index(drop=True)[["year", "week"]])
+    rows = weeks.rename(columns={"week": "weekofyear"}).merge(pd.DataFrame({"city": ["a", "b"]}), how="cross")
+    rows = rows.assign(rain=rows.index % 7, cases=np.where(rows["city"] == "a", 20, np.where(rows.index < 140, 9, 70)))
+    is_past, keys = rows.index < np.where(rows["city"] == "a", 120, 300), ["city", "year", "weekofyear"]
+    rows.loc[is_past, [*keys, "cases"]].to_csv(tmp_path / "x_labels_train.csv", index=False)
+    rows.loc[is_past, [*keys, "start", "rain"]].to_csv(tmp_path / "x_features_train.csv", index=False)
+    rows.loc[~is_past, [*keys, "start", "rain"]].to_csv(tmp_path / "x_features_test.csv", index=False)
+    rows.loc[~is_past, keys].assign(cases=0).to_csv(tmp_path / "submission_format.csv", index=False)
+    filled = submit(tmp_path, tmp_path / "s.csv", model="baseline")
+    assert filled["cases"].tolist() == rows.loc[~is_past, "cases"].tolist()
+    contest = open_contest(tmp_path)
+    assert (contest.metric, contest.dataset.covariates.dated["rain"].known_ahead) == ("mae", True)
+    filled.assign(cases=2.5).to_csv(tmp_path / "s.csv", index=False)
+    assert "whole number" in check(tmp_path, tmp_path / "s.csv")["message"].item()
+
+
+def test_dengai_is_filled_with_whole_numbers(shared, tmp_path):
+    submit(shared / "dengai", tmp_path / "s.csv", model="baseline")
+    written, blank = pd.read_csv(tmp_path / "s.csv"), pd.read_csv(shared / "dengai" / "submission_format.csv")
+    pd.testing.assert_frame_equal(written.assign(total_cases=0), blank)
+    assert written["total_cases"].dtype == int
 
 
 @pytest.fixture

@@ -117,7 +117,7 @@ def test_numbers(cells, options, expected, grid):
         (["950", "1.234"], "--decimal"),
         (["12,34", *(f"1,{n}" for n in range(100, 130))], "--decimal"),
         (["12", "13", "l4"], "row 3, column 'cases': 'l4' is not a number"),
-        (["<5", "<5", "7"], "row 1, column 'cases': '<5' is not a number"),
+        (["(14.5)", "(3.5)", "7"], r"row 1, column 'cases': '\(14.5\)' is not a number"),
     ],
 )
 def test_numbers_that_could_be_misread_are_refused(cells, message):
@@ -160,8 +160,7 @@ def test_options_override_the_roles(grid):
     rows = long([11, 12]).rename(columns={"region": "AGS", "date": "onset"}).assign(seen="2021-04-01", tests=9)
     with pytest.raises(UserError, match="--date-column"):
         grid(rows)
-    with pytest.raises(UserError, match="--region-column"):
-        grid(rows, date_column="onset")
+    assert list(grid(rows, "cases", date_column="onset").index) == ["11", "12"]
     assert grid(rows, date_column="onset", region_column="ags", value_column="cases").shape == (2, 21)
 
 
@@ -219,9 +218,9 @@ def test_reporting_may_resume_after_a_summer_off(grid):
 @pytest.mark.parametrize(
     ("dates", "message"),
     [
-        (pd.date_range("2020-01-01", periods=12, freq="MS"), "not daily or weekly"),
+        (pd.date_range("2020-01-01", periods=12, freq="QS"), "not daily, weekly or monthly"),
         (DAYS.append(pd.date_range("2021-03-28", periods=5, freq="7D")), "2021-03-21 is where daily dates turn weekly"),
-        (["2021-01-02", "2021-01-09", "2021-01-15", "2021-01-23", "2021-01-30"], "2021-01-15 is a Friday"),
+        ([*pd.date_range("2021-01-02", periods=8, freq="7D").astype(str), "2021-01-15"], "2021-01-15 is a Friday"),
     ],
 )
 def test_dates_on_no_grid_are_refused(dates, message):

@@ -66,6 +66,7 @@ def test_a_yearly_figure_is_unknown_until_its_year_ends(saved):
         ("date,holiday\n2021-03-02,1\n2021-03-16,1\n", {"known_ahead": "holiday"}, "Add rows with 0"),
         ("date,holiday\n2021-03-02,1\n", {"known_ahead": "holidy"}, "Did you mean 'holiday'"),
         ("region,beds\n01001,5\n01001,6\n", {}, "different rows for 01001"),
+        ("region,heat\n01001,(14.5)\n06037,(3)\n", {}, "row 2, column 'heat'.*not a number"),
         ("region,month,heat\n01001,0,5\n", {}, "row 2, column 'month'"),
         ("region,month,heat\n01001,1,5\n01001,1,6\n", {}, "row 3, column 'month'"),
         ("date,heat\n2021-03-02,1\n2021-03-03,1\n1021-03-04,2\n", {}, "row 4: 1021-03-04"),
@@ -74,6 +75,11 @@ def test_a_yearly_figure_is_unknown_until_its_year_ends(saved):
 def test_covariates_that_could_be_misread_are_refused(text, options, message, saved):
     with pytest.raises(UserError, match=message):
         load_panel(COUNTS, covariates=saved(text), **options)
+
+
+def test_files_with_the_same_columns_are_parts_of_one_table():
+    panel = load_panel(COUNTS, covariates=[MOBILITY[:10], MOBILITY[10:]])
+    assert panel.covariate("mobility").T.ravel().tolist() == list(range(28))
 
 
 def test_one_covariate_cannot_replace_another():

@@ -1,120 +1,23 @@
-"""Works out which column is the date, the region, the target and the counts."""
+"""Works out which columns hold the date, the region, the group, the target and the counts."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.reading.table import Table, simplified, words_of
+from pipeline.data.cadence import DAY
+from pipeline.data.reading import headers
+from pipeline.data.reading.headers import is_only, names_a_key, names_an_age, says, static_name
+from pipeline.data.reading.parsing import is_missing
+from pipeline.data.reading.table import Table, looks_like_date, words_of
 from pipeline.messages import UserError, some
 from pipeline.settings import Settings
 
-DATE_NAMES = ("date", "target_end_date", "week_ending", "week_ending_date", "week_end", "time_value", "ds")
-RELEASE_NAMES = ("as_of", "release_date", "issue", "release")
-TARGET_NAMES = ("target", "signal", "variable")
-VALUE_NAMES = ("observation", "value", "target_value")
-REGION_IDS = ("region", "location", "fips", "geo_value", "unique_id")
-STATIC_NAMES = {"population": r"population|pop(ulation|data)?\d*", "lat": "lat|latitude", "lon": "lon|long|longitude"}
-NOT_COUNTS = re.compile(
-    r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|code\d?"
-    r"|((epi|mmwr|iso)[_ ]?)?(year|month|week|day|weekday)"
-)
-
-PLACE_WORDS = (
-    "country|countries|nation",
-    "state|province|jurisdiction",
-    "region|subregion|location|territory|entity|place|geo|geography",
-    "county|admin|district|city|municipality|fips|zip",
-)
-"""Widest first."""
 ONLY_REGION = "all"
-
-
-def date_column(table: Table) -> str | None:
-    if named := table.find(*DATE_NAMES):
-        return named
-    dated = [c for c in table.columns if c != table.find(*RELEASE_NAMES) and table.holds_dates(c)]
-    if len(dated) > 1:
-        raise UserError(f"{table.name}: {some(dated)} all hold dates. Choose one with --date-column.")
-    return dated[0] if dated else None
-
-
-def static_name(column: str) -> str | None:
-    """What a column is called among the facts about regions, if it is one of them."""
-    return next((name for name, form in STATIC_NAMES.items() if re.fullmatch(form, simplified(column))), None)
-
-
-def is_measurement(table: Table, column: str) -> bool:
-    is_code = simplified(column) in map(simplified, REGION_IDS) or simplified(column).endswith("fips")
-    return not is_code and not NOT_COUNTS.fullmatch(column) and table.holds_numbers(column)
-
-
-def place_columns(table: Table, among: list[str]) -> dict[str, int]:
-    """Columns named like places, widest first, each with its rank."""
-    ranks: dict[str, int] = {}
-    for column in among:
-        words = words_of(column)
-        for rank, names in enumerate(PLACE_WORDS):
-            is_bare = re.fullmatch(f"({names})(id|code|fips|name)?", "".join(words))
-            mentions = any(re.fullmatch(names, word) for word in words) and words[-1] not in ("type", "level")
-            if is_bare or (mentions and not is_measurement(table, column)):
-                ranks.setdefault(column, rank)
-    return dict(sorted(ranks.items(), key=lambda item: item[1]))
-
-
-def region_columns(table: Table, among: list[str], keys: Sequence[str] = ()) -> list[str]:
-    """The columns that name a region. `keys`, such as the date, tell one region's rows apart."""
-    places = place_columns(table, among)
-    if (key := table.find(*REGION_IDS)) in among and key is not None:
-        names_alone = "" not in table.text(key).categories or len(places) <= 1
-        if names_alone and _distinct(table, key, *places) == _distinct(table, key):
-            return [key]
-    chosen: list[str] = []
-    for column, rank in places.items():
-        # Of a name, its translation and its code, one is enough.
-        if rank in map(places.get, chosen):
-            needed = _distinct(table, *keys, *chosen, column) > _distinct(table, *keys, *chosen)
-        else:
-            needed = not _groups(table, column, chosen)
-        chosen += [column] if needed else []
-    return chosen or _label_column(table, among, keys)
-
-
-def _distinct(table: Table, *columns: str) -> int:
-    codes = pd.DataFrame({column: table.text(column).codes for column in columns})
-    return len(codes.drop_duplicates()) if columns else 1
-
-
-def _groups(table: Table, column: str, regions: list[str]) -> bool:
-    """Whether the column only gathers these regions into larger ones, as a WHO region does countries."""
-    if not regions or _distinct(table, *regions, column) > _distinct(table, *regions):
-        return False
-    named = table.where(np.asarray(table.text(column) != ""))
-    return _distinct(named, column) < _distinct(named, *regions)
-
-
-def _label_column(table: Table, among: list[str], keys: Sequence[str]) -> list[str]:
-    """With no column named like a place: the label that best explains why dates repeat, if they do."""
-    rows, dates = len(table.cells), _distinct(table, *keys)
-    if dates > 0.75 * rows:
-        return []
-    labels = [c for c in among if not is_measurement(table, c) and not table.holds_dates(c)]
-    # A row number tells every row apart, and is no region.
-    labels = [c for c in labels if _distinct(table, c) < rows or (dates == 1 and not table.holds_numbers(c))]
-    return sorted(labels, key=lambda label: -_distinct(table, *keys, label))[:1]
-
-
-def region_ids(table: Table, columns: list[str]) -> pd.Categorical:
-    """Key columns joined widest first, as in `US/Alabama`. Blank where all are blank."""
-    if not columns:
-        return pd.Categorical.from_codes(np.zeros(len(table.cells), dtype=int), [ONLY_REGION])
-    if len(columns) == 1:
-        return table.text(columns[0])
-    parts = pd.DataFrame({column: table.text(column) for column in columns})
-    codes, keys = parts.groupby(columns, sort=False).ngroup(), parts.drop_duplicates().itertuples(index=False)
-    return pd.Categorical(["/".join(filter(None, key)) for key in keys]).take(codes.to_numpy())
+WIDESPREAD = 0.25
+"""With a smaller share of rows repeating a key, the repeats are slips and not a further key."""
 
 
 @dataclass(frozen=True)
@@ -122,36 +25,221 @@ class Roles:
     date: str
     regions: list[str]
     values: list[str]
+    """Empty in a line list, whose rows are counted."""
     target: str | None = None
     release: str | None = None
     groups: Sequence[str] = ()
+    report: str | None = None
+    """The day on which a row was reported, where `date` is the day on which it happened."""
+
+    @property
+    def keys(self) -> list[str]:
+        return list(filter(None, [self.date, self.release, self.report, self.target, *self.regions, *self.groups]))
 
     def __str__(self) -> str:
-        parts = [f"dates in '{self.date}'"]
-        parts += [f"regions in '{' / '.join(self.regions)}'" if self.regions else "one region"]
-        parts += [f"groups in '{' / '.join(self.groups)}'"] if self.groups else []
-        parts += [f"releases in '{self.release}'"] if self.release else []
-        parts += [f"targets in '{self.target}'"] if self.target else []
-        return ", ".join([*parts, f"values in {some(map(repr, self.values), 12)}"])
+        named = {
+            "dates": self.date,
+            "regions": " / ".join(self.regions),
+            "groups": " / ".join(self.groups),
+            "releases": self.release,
+            "report dates": self.report,
+            "targets": self.target,
+        }
+        parts = [f"{role} in '{column}'" for role, column in named.items() if column]
+        parts += [] if self.regions else ["one region"]
+        return ", ".join([*parts, f"values in {some(map(repr, self.values), 12)}" if self.values else "a case a row"])
 
 
 def infer_roles(table: Table, settings: Settings) -> Roles:
-    release = table.find(*RELEASE_NAMES)
+    """The roles that the settings name, and the others by the headers and by what tells the rows apart."""
     date = table.require(settings.date_column) if settings.date_column else date_column(table)
     if date is None:
         raise UserError(f"{table.name}: no date among {some(table.columns)}. Name it with --date-column.")
-    target = table.find(*TARGET_NAMES)
-    if target is not None and table.holds_numbers(target):
-        target = None
     groups = [table.require(name) for name in settings.group_column]
-    keys = [column for column in (date, release, target, *groups) if column is not None]
-    rest = [column for column in table.columns if column not in keys]
-    regions = [table.require(name) for name in settings.region_column] or region_columns(table, rest, keys)
-    values = [table.require(name) for name in settings.value_column]
-    if not values and target and (value := table.find(*VALUE_NAMES)):
-        values = [value]
-    values = values or [column for column in rest if column not in regions and is_measurement(table, column)]
-    values = values if settings.value_column else [v for v in values if not static_name(v)]
-    if not values or (target and len(values) > 1):
-        raise UserError(f"{table.name}: can't tell which column holds the counts. Name it with --value-column.")
-    return Roles(date, regions, values, target, release, groups)
+    target = table.require(settings.target_column) if settings.target_column else table.find(*headers.TARGET_NAMES)
+    if target and not settings.target_column and (target in groups or table.holds_numbers(target)):
+        target = None
+    roles = Roles(date, [], [], target, table.find(*headers.RELEASE_NAMES), groups)
+    regions = [table.require(name) for name in settings.region_column]
+    regions = regions or _named_regions(table, _unused(table, roles), roles.keys)
+    roles = replace(roles, regions=regions)
+    report = table.require(settings.report_column) if settings.report_column else _report_column(table, roles)
+    if settings.count_rows:
+        return replace(roles, report=report)
+
+    roles = replace(roles, values=[table.require(name) for name in settings.value_column] or _values(table, roles))
+    keyed = _with_further_keys(table, roles, report)
+    if not settings.value_column and _is_line_list(table, roles, keyed):
+        return replace(roles, values=[], report=report)
+    if not roles.values or (target and len(roles.values) > 1):
+        raise UserError(
+            f"{table.name}: can't tell which column holds the counts. Name it with --value-column or, "
+            "if each row is one case, add --count-rows."
+        )
+    return keyed
+
+
+def _unused(table: Table, roles: Roles) -> list[str]:
+    return [column for column in table.columns if column not in (*roles.keys, *roles.values)]
+
+
+def date_column(table: Table) -> str | None:
+    """Of several, not one that only stamps the file or says when a row was reported, and a period's end."""
+    if named := table.find(*headers.DATE_NAMES):
+        return named
+    others = [column for column in table.columns if column != table.find(*headers.RELEASE_NAMES)]
+    dated = [column for column in others if table.holds_dates(column)]
+    dated = dated or [c for c in others if is_only(c, headers.DATE) and looks_like_date(table.spellings(c)).all()]
+    dated = [column for column in dated if table.distinct(column) > 1] or dated
+    if len(dated) == 2 and table.distinct(*dated) == min(map(table.distinct, dated)):
+        dated = [max(dated, key=lambda column: table.dates(column, blank_ok=True).max())]
+    if len(dated) == 2:
+        dated = [column for column in dated if not says(column, headers.REPORTED)] or dated
+    if len(dated) > 1:
+        raise UserError(f"{table.name}: {some(dated)} all hold dates. Choose one with --date-column.")
+    return dated[0] if dated else None
+
+
+def _report_column(table: Table, roles: Roles) -> str | None:
+    """A column that is named for reporting, and whose dates follow the rows' own by a delay that varies."""
+    named = [c for c in _unused(table, roles) if says(c, headers.REPORTED) and table.holds_dates(c)]
+    if roles.release or len(named) != 1 or table.distinct(*named) == 1:
+        return None
+    delays = ((table.dates(named[0], blank_ok=True) - table.dates(roles.date, blank_ok=True)) / DAY).dropna()
+    return named[0] if delays.nunique() > 1 and np.mean(delays >= 0) > 0.9 else None
+
+
+def region_columns(table: Table, among: list[str], keys: Sequence[str] = ()) -> list[str]:
+    """The columns that name a region. `keys`, such as the date, tell one region's rows apart."""
+    return _named_regions(table, among, keys) or _telling_labels(table, among, keys)[:1]
+
+
+def place_columns(table: Table, among: list[str]) -> dict[str, int]:
+    """Columns named like places, each with its rank: widest first, and a name before its number."""
+    order: dict[str, tuple[int, bool]] = {}
+    for column in among:
+        for rank, names in reversed(list(enumerate(headers.PLACES))):
+            is_bare = is_only(column, f"({names})(id|code|fips|name)?") and not is_only(column, "area|land")
+            mentions = says(column, names) and words_of(column)[-1] not in ("type", "level")
+            if is_bare or (mentions and not is_measurement(table, column)):
+                order[column] = rank, not is_bare and table.holds_numbers(column)
+    return {column: order[column][0] for column in sorted(order, key=order.__getitem__)}
+
+
+def _named_regions(table: Table, among: list[str], keys: Sequence[str]) -> list[str]:
+    among = [column for column in among if not _is_unfilled(table, column)]
+    places = place_columns(table, among)
+    if (key := table.find(*headers.REGION_IDS)) in among and key is not None:
+        names_alone = "" not in table.text(key).categories or len(places) <= 1
+        if names_alone and table.distinct(key, *places) == table.distinct(key):
+            return [key]
+    chosen: list[str] = []
+    for column, rank in places.items():
+        # Of a name, its translation and its code, one is enough.
+        if rank in map(places.get, chosen):
+            needed = table.distinct(*keys, *chosen, column) > table.distinct(*keys, *chosen)
+        else:
+            needed = not _gathers(table, column, chosen)
+        chosen += [column] if needed else []
+    return chosen
+
+
+def _is_unfilled(table: Table, column: str) -> bool:
+    """Whether every cell is the mark that this file uses for a missing value, as a national file's region is."""
+    if not says(column, "|".join(headers.PLACES)) or len(mark := table.spellings(column)) > 1:
+        return False
+    others = (table.spellings(other) for other in table.columns if other != column)
+    return mark[0] != "" and is_missing(mark).all() and any(values.eq(mark[0]).any() for values in others)
+
+
+def _gathers(table: Table, column: str, regions: list[str]) -> bool:
+    """Whether the column only gathers these regions into larger ones, as a WHO region does countries."""
+    if not regions or table.distinct(*regions, column) > table.distinct(*regions):
+        return False
+    named = table.where(np.asarray(table.text(column) != ""))
+    return named.distinct(column) < named.distinct(*regions)
+
+
+def region_ids(table: Table, columns: Sequence[str]) -> pd.Categorical:
+    """Key columns joined widest first, as in `US/Alabama`. Blank where all are blank."""
+    if not columns:
+        return pd.Categorical.from_codes(np.zeros(len(table.cells), dtype=int), [ONLY_REGION])
+    if len(columns) == 1:
+        return table.text(columns[0])
+    codes = table.combinations(*columns)
+    firsts = np.unique(codes, return_index=True)[1]
+    keys = zip(*(table.text(column)[firsts] for column in columns), strict=True)
+    return pd.Categorical(["/".join(filter(None, key)) for key in keys]).take(codes)
+
+
+def is_measurement(table: Table, column: str) -> bool:
+    return not names_a_key(column) and table.holds_numbers(column)
+
+
+def _is_amount(table: Table, column: str) -> bool:
+    return is_measurement(table, column) and not names_an_age(column) and not static_name(column)
+
+
+def _values(table: Table, roles: Roles) -> list[str]:
+    if roles.target and (value := table.find(*headers.VALUE_NAMES)):
+        return [value]
+    amounts = [column for column in _unused(table, roles) if _is_amount(table, column)]
+    # A number that each region keeps throughout is its code, or a fact about it.
+    unnamed = [column for column in amounts if not says(column, headers.MEASURE)]
+    if unnamed and len(amounts) > 1 and 1 < (regions := table.distinct(*roles.regions)) < len(table.cells) / 2:
+        fixed = [c for c in unnamed if 1 < table.distinct(c) <= regions == table.distinct(*roles.regions, c)]
+        amounts = [column for column in amounts if column not in fixed] or amounts
+    return amounts
+
+
+def _with_further_keys(table: Table, roles: Roles, report: str | None) -> Roles:
+    """Where rows repeat a date and region: the report date and labels that tell them apart, if any do."""
+    if report and table.distinct(*roles.keys, report) > table.distinct(*roles.keys):
+        roles = replace(roles, report=report)
+    labels = _telling_labels(table, _unused(table, roles), roles.keys)
+    if not roles.regions and (places := [label for label in labels if not says(label, headers.GROUP)][:1]):
+        roles, labels = replace(roles, regions=places), [label for label in labels if label not in places]
+    grouped = replace(roles, groups=[*roles.groups, *sorted(labels, key=table.columns.index)])
+    # Labels that leave many clashes are no key. A few clashes are better reported with the labels in place.
+    settles = not labels or table.distinct(*grouped.keys) >= 0.98 * table.distinct(*grouped.keys, *roles.values)
+    return grouped if settles else roles
+
+
+def _telling_labels(table: Table, among: list[str], keys: Sequence[str]) -> list[str]:
+    """The fewest columns of labels that explain why keys repeat, the most telling first."""
+    labels = [c for c in among if not _is_amount(table, c) and not static_name(c) and not table.holds_dates(c)]
+    if not labels or (told := table.distinct(*keys)) == (rows := len(table.cells)):
+        return []
+    # A row number tells every row apart, and is no label.
+    labels = [c for c in labels if table.distinct(c) < 0.9 * rows or (told == 1 and not table.holds_numbers(c))]
+    chosen: list[str] = []
+    while labels and told < rows:
+        best = max(labels, key=lambda label: (table.distinct(*keys, *chosen, label), not table.holds_numbers(label)))
+        now = table.distinct(*keys, *chosen, best)
+        if now - told < (0.02 if says(best, headers.GROUP) else WIDESPREAD) * now:
+            break
+        chosen.append(best)
+        labels.remove(best)
+        told = now
+    return chosen
+
+
+def _is_line_list(table: Table, roles: Roles, keyed: Roles) -> bool:
+    """Whether each row is a case: no column counts anything, and some dates have more rows than others."""
+    counts = [c for c in roles.values if not np.isin(np.nan_to_num(table.glimpse(c)), [0, 1]).all()]
+    if roles.target or any(says(column, headers.COUNT) and not _numbers_rows(table, column) for column in counts):
+        return False
+    sizes = np.bincount(table.combinations(*roles.keys))
+    is_ragged = np.bincount(sizes).max() < 0.8 * len(sizes)
+    if not roles.values:
+        gaps = np.diff(table.dates(roles.date, blank_ok=True).dropna().unique().sort_values())
+        return bool(is_ragged or len(set(gaps)) > 4)
+    describes_people = any(says(c, headers.PERSON) or _numbers_rows(table, c) for c in table.columns)
+    clashes = table.distinct(*keyed.keys) < len(table.cells)
+    return bool(is_ragged and (describes_people or not counts) and (clashes or not keyed.groups))
+
+
+def _numbers_rows(table: Table, column: str) -> bool:
+    """Whether each row has a value of its own here, as with a case's number."""
+    is_named = names_a_key(column) or re.fullmatch(r"(?i)case(.?(no|nr|num|number))?\.?", column)
+    return bool(is_named) and table.distinct(column) == len(table.cells)

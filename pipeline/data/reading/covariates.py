@@ -9,32 +9,42 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.archive import Archive
+from pipeline.data.cadence import DAILY
 from pipeline.data.covariates import Covariates, Dated
-from pipeline.data.reading.columns import (
-    RELEASE_NAMES,
-    TARGET_NAMES,
-    VALUE_NAMES,
-    Roles,
-    date_column,
-    is_measurement,
-    region_ids,
-)
-from pipeline.data.reading.dates import with_dates, with_period_ends
-from pipeline.data.reading.observations import is_wide, lengthened
+from pipeline.data.reading.columns import Roles, is_measurement, region_ids
+from pipeline.data.reading.dates import with_dates, with_year_ends
+from pipeline.data.reading.headers import RELEASE_NAMES, TARGET_NAMES, VALUE_NAMES
+from pipeline.data.reading.layouts import dates_as_rows, has_dates_as_columns
 from pipeline.data.reading.regions import match_regions, respelt, unified
-from pipeline.data.reading.releases import Column, columns_of, first_releases
+from pipeline.data.reading.releases import Column, columns_of, first_releases, refuse_too_large
 from pipeline.data.reading.table import Table
-from pipeline.messages import UserError, some
+from pipeline.messages import UserError, log, some
+from pipeline.settings import Settings
 
 FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+WITH_UNIT = r"[+-]?\d[\d.,]* ?[°a-zµ][\w/]*"
 MONTHS = range(1, 13)
 MOST_GROUPS_A_REGION = 24
 
 
+def stacked(tables: list[Table]) -> list[Table]:
+    """Files with the same columns and no row in common are parts of one table, such as its past and its future."""
+    wholes: list[Table] = []
+    for table in tables:
+        for at, whole in enumerate(wholes):
+            if whole.columns == table.columns and with_dates(table)[1] and whole.cells.merge(table.cells).empty:
+                cells = pd.concat([whole.cells, table.cells])
+                wholes[at] = replace(whole, name=f"{whole.name} or {table.name}", cells=cells)
+                break
+        else:
+            wholes.append(table)
+    return wholes
+
+
 def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ahead: list[str]) -> Covariates:
     """The covariates already known, and the table's."""
-    table = _with_flags_as_numbers(_long_and_dated(table))
-    date, month = date_column(table), table.find("month")
+    table, date = _long_and_dated(table)
+    table, month = _with_flags_as_numbers(table), table.find("month")
     key_columns, key_of_region = match_regions(table, regions, known.static, date or month)
     keys = region_ids(table, key_columns)
     if date is not None:
@@ -46,6 +56,12 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
     numeric = [column for column in rest if is_measurement(table, column)]
     if not numeric and (date or month):
         raise UserError(f"{table.name}: no column of numbers among {some(table.columns)}.")
+    if unread := [
+        c for c in rest if not table.holds_numbers(c) and table.spellings(c).str.fullmatch(WITH_UNIT).mean() > 0.5
+    ]:
+        log.warning(
+            "%s: %s cannot serve as numbers until the units are taken out of the cells.", table.name, some(unread)
+        )
     if date is not None:
         dated = {
             column.target: _dated(column, key_of_region, column.target in known_ahead)
@@ -54,7 +70,7 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
         }
         return replace(known, dated=_together(known.dated, dated, table))
     frame = pd.DataFrame(
-        {c: table.numbers(c) if c in (*numeric, month) else np.asarray(table.text(c)) for c in rest},
+        {c: table.measured(c) if c in (*numeric, month) else np.asarray(table.text(c)) for c in rest},
         index=np.asarray(keys),
     )
     if month is not None:
@@ -67,11 +83,13 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
     return replace(known, static=facts.combine_first(known.static), given_static=given)
 
 
-def _long_and_dated(table: Table) -> Table:
-    table = lengthened(table, Path(table.name).name.split(".")[0]) if is_wide(table) else with_dates(table)
-    if (year := table.find("year")) and date_column(table) is None:
-        return with_period_ends(table, year, table.find("month"))
-    return table
+def _long_and_dated(table: Table) -> tuple[Table, str | None]:
+    if has_dates_as_columns(table):
+        return dates_as_rows(table, Path(table.name).name.split(".")[0], Settings()), "date"
+    table, date = with_dates(table)
+    if date is None and (year := table.find("year")):
+        return with_year_ends(table, year), "date"
+    return table, date
 
 
 def _with_flags_as_numbers(table: Table) -> Table:
@@ -95,7 +113,8 @@ def _dated(column: Column, key_of_region: pd.Series, known_ahead: bool) -> Dated
             f"{column.source}: '{column.target}' is the same in every row, and a day with no row keeps the last "
             "value. Add rows with 0 for the other days."
         )
-    return Dated(Archive(first_releases([column]), 1), key_of_region, known_ahead)
+    refuse_too_large([column], DAILY)
+    return Dated(Archive(first_releases([column]), DAILY), key_of_region, known_ahead)
 
 
 def _together(earlier: dict[str, Any], added: dict[str, Any], table: Table) -> dict[str, Any]:

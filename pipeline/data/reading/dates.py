@@ -1,18 +1,25 @@
-"""Dates rows that have only a week number or parts of a date, and tells daily data from weekly."""
+"""Dates rows that have only a week, a month or parts of a date, and puts all dates on one regular grid."""
+
+import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from epiweeks import Week
 
-from pipeline.data.archive import DAY
+from features.windows import Array
+from pipeline.data.cadence import CADENCE, DAILY, DAY, MONTHLY, WEEKLY, month_ends
+from pipeline.data.reading import headers
 from pipeline.data.reading.columns import date_column
+from pipeline.data.reading.headers import is_only, says
+from pipeline.data.reading.parsing import is_missing, read_months
 from pipeline.data.reading.releases import Column, date_fault, dates_in
-from pipeline.data.reading.table import Table, simplified
-from pipeline.messages import UserError, log
+from pipeline.data.reading.table import Table
+from pipeline.messages import UserError, log, some
 
-WEEK_NAMES = ("epiweek", "mmwr_week", "iso_week", "year_week", "week", "week_number")
-YEAR_NAMES = ("epiyear", "mmwr_year", "iso_year", "year")
-YEAR_AND_WEEK = r"(?i)^(\d{4})\W*(?:e?w|week)?\W*(\d\d?)$"
+PARTS = (headers.YEAR, headers.MONTH, headers.DAY_OF_MONTH, headers.WEEK)
+YEAR_AND_WEEK = r"(?i)^((?:19|20)\d\d)[\W_]*(?:[ek]?w|week|se?|v)?[\W_]*(\d\d?)$"
+MARKED_WEEK = r"(?i)(?:19|20)\d\d[\W_]*(?:[ek]?w|week|se?|v)[\W_]*\d\d?"
 
 WRONG_YEAR_GAP_DAYS = 300
 WRONG_MONTH_GAP_DAYS = 20
@@ -20,31 +27,63 @@ MOST_STRAY_DATES = 3
 WEEKS_THAT_MAKE_A_HABIT = 4
 
 
-def with_dates(table: Table, named: str | None = None) -> Table:
-    """The table with a `date` column in place of those parts. `named` is the user's choice of column."""
+def with_dates(table: Table, named: str | None = None) -> tuple[Table, str | None]:
+    """The table with dates in place of its weeks, months or parts of dates, and their column if there is one."""
     date = table.require(named) if named else date_column(table)
-    year, month, day = table.find(*YEAR_NAMES), table.find("month"), table.find("day")
-    if date is None and year and month and day:
-        return _dated(table, _calendar_days(table, year, month, day), [year, month, day])
-    week = date or table.find(*WEEK_NAMES)
-    if week is None or table.holds_dates(week):
-        return table
-    spellings = table.text(week).categories
-    if date and not (spellings.str.contains("(?i)w").all() or simplified(week) in map(simplified, WEEK_NAMES)):
-        return table
-    if spellings.str.match(YEAR_AND_WEEK).any():
-        return _dated(table, _week_ends(table, week, None), [week, *filter(None, [year])], date)
-    return _dated(table, _week_ends(table, week, year), [week, year], date) if year else table
+    # One date in every row may only stamp the file.
+    is_stamp = date and not named and table.distinct(date) == 1
+    if date and table.holds_dates(date) and not is_stamp:
+        return table, date
+    year, month, day, week = (_part(table, name) for name in PARTS)
+    if year and month and day and (is_stamp or date in (None, day)):
+        return table.with_column("date", _calendar_days(table, year, month, day), [year, month, day]), "date"
+    for column in [date] if date and not is_stamp else [*filter(None, [week, month]), *table.columns]:
+        if _holds_periods(table.spellings(column), column):
+            return table.with_column(column, period_ends(table, column), [*filter(None, [year])]), column
+        if year and column in (week, month) and column != year:
+            text = pd.Series(table.text(year)).astype(str) + "-" + pd.Series(table.text(column)).astype(str)
+            table = table.with_column(column, text.array, [year])
+            return table.with_column(column, period_ends(table, column)), column
+    return table, date
 
 
-def with_period_ends(table: Table, year: str, month: str | None) -> Table:
-    """A year's or a month's figure is dated by its last day, since it cannot be known sooner."""
-    ends = _calendar_days(table, year, month, None) + pd.offsets.MonthEnd()
-    return _dated(table, ends, [year, *filter(None, [month])])
+def _part(table: Table, pattern: str) -> str | None:
+    """The column for that part of a date. Of `week` and `MMWR week`, the one that says more."""
+    worded = [c for c in table.columns if says(c, pattern) and not says(c, headers.MEASURE) and not re.search(r"\d", c)]
+    if plain := [column for column in worded if is_only(column, pattern)]:
+        return max(plain, key=len)
+    return worded[0] if worded and pattern != headers.DAY_OF_MONTH else None
 
 
-def _dated(table: Table, dates: pd.DatetimeIndex, parts: list[str], name: str | None = None) -> Table:
-    return table.with_column(name or "date", dates, instead_of=parts)
+def _holds_periods(text: pd.Series, header: str) -> bool:
+    text = text[~is_missing(text)][:200]
+    # Six digits could be a count, and `2020.1` a measurement, unless the header says otherwise.
+    is_named = says(header, f"{headers.WEEK}|{headers.MONTH}|{headers.DATE}|period\\w*|time")
+    return bool(looks_like_period(text, is_named).sum() * 2 > len(text))
+
+
+def looks_like_period(text: pd.Series, digits_ok: bool = False) -> np.ndarray:
+    """Which cells are a year with its week or month."""
+    is_period = text.str.match(YEAR_AND_WEEK) | read_months(text).notna()
+    return np.asarray(is_period & (digits_ok | ~text.str.fullmatch(r"[\d., ]+")))
+
+
+def period_ends(table: Table, column: str) -> pd.DatetimeIndex:
+    """The last day of each row's week or month. `2020-03` is a month unless the header or another cell rules it out."""
+    text = table.text(column)
+    spellings = pd.Series(text.categories)
+    months, blank = read_months(spellings), is_missing(spellings).to_numpy()
+    are_weeks = says(column, headers.WEEK) or spellings.str.fullmatch(MARKED_WEEK).any()
+    if not says(column, headers.MONTH) and (are_weeks or np.sum(months.isna() & ~blank) > 0.1 * len(months)):
+        return _week_ends(table, column)
+    if (unread := months.isna() & ~blank).any():
+        table.fail(unread[text.codes], column, "is not a month. Write months as 2020-04.")
+    return months.take(text.codes)
+
+
+def with_year_ends(table: Table, year: str) -> Table:
+    """A year's figure is dated by its last day, since it cannot be known sooner."""
+    return table.with_column("date", month_ends(_calendar_days(table, year, None, None)), [year])
 
 
 def _calendar_days(table: Table, year: str, month: str | None, day: str | None) -> pd.DatetimeIndex:
@@ -59,66 +98,125 @@ def _calendar_days(table: Table, year: str, month: str | None, day: str | None) 
     return days
 
 
-def _week_ends(table: Table, week: str, year: str | None) -> pd.DatetimeIndex:
-    """CDC's weeks, unless the header says ISO or the cells are in ISO's form, `2025-W01`."""
-    text = pd.Series(table.text(week)).astype(str)
-    header = simplified(week)
-    is_iso = "iso" in header or (text.str.contains(r"\d-?W").all() and not header.startswith(("epi", "mmwr")))
-    codes, spellings = pd.factorize(pd.Series(table.text(year)).astype(str) + "-" + text if year else text)
-    numbers = spellings.str.extract(YEAR_AND_WEEK).astype(float).to_numpy()
-    ends = pd.DatetimeIndex([_week_end(year, week, is_iso) for year, week in numbers]).take(codes)
-    if ends.hasnans:
-        system = "an ISO week" if is_iso else "a CDC week"
-        table.fail(ends.isna(), week, f"is not {system} of its year. Name the column epiweek or iso_week to choose.")
-    reading = "ISO weeks, dated by their Sunday" if is_iso else "CDC weeks, dated by their Saturday"
-    log.info("%s: '%s' holds %s.", table.name, week, reading)
-    return ends
+def _week_ends(table: Table, column: str) -> pd.DatetimeIndex:
+    """Weeks are CDC's under a plain English header, and else ISO's, unless only the other has all these weeks."""
+    text = table.text(column)
+    spellings = pd.Series(text.categories)
+    numbers = spellings.str.extract(YEAR_AND_WEEK).astype(float).to_numpy()[text.codes]
+    years, weeks = _week_years(*np.nan_to_num(numbers).T), np.nan_to_num(numbers[:, 1])
+    codes, pairs = pd.factorize((100 * years + weeks).astype(int))
+    stated = [name for name, words in (("iso", r"iso\w*"), ("cdc", r"(epi|mmwr|cdc)\w*")) if says(column, words)]
+    is_plain = is_only(column, "(week|wk)(num|number|no)?|date") and not spellings.str.contains(r"\d-?W").any()
+    ends = {
+        system: pd.DatetimeIndex([_week_end(*divmod(pair, 100), system) for pair in pairs]).take(codes)
+        for system in stated or (["cdc", "iso"] if is_plain else ["iso", "cdc"])
+    }
+    system = min(ends, key=lambda system: ends[system].isna().sum())
+    if (unread := ends[system].isna() & ~is_missing(spellings).to_numpy()[text.codes]).any():
+        name = "an ISO week" if system == "iso" else "a CDC week"
+        table.fail(unread, column, f"is not {name} of its year. Name the column epiweek or iso_week to choose.")
+    reading = "ISO weeks, dated by their Sunday" if system == "iso" else "CDC weeks, dated by their Saturday"
+    log.info("%s: '%s' holds %s.", table.name, column, reading)
+    return ends[system]
 
 
-def _week_end(year: float, week: float, is_iso: bool) -> np.datetime64:
+def _week_years(years: Array, weeks: Array) -> Array:
+    """The year that each week belongs to. Some files give the calendar year, which differs around New Year.
+
+    >>> _week_years(np.array([1992, 1993, 1993]), np.array([52, 53, 1])).tolist()
+    [1992, 1992, 1993]
+    """
+    starts = np.diff(100 * years + weeks, prepend=0) != 0
+    year, week = years[starts], weeks[starts]
+    turns = (np.roll(year, -1) == np.roll(year, 1) + 1) & (np.roll(week, 1) >= 51) & (np.roll(week, -1) <= 2)
+    turns[[0, -1]] = False
+    ends_old = turns & (week >= 52) & (year == np.roll(year, -1))
+    starts_new = turns & (week == 1) & (year == np.roll(year, 1))
+    return (year - ends_old + starts_new)[starts.cumsum() - 1]
+
+
+def _week_end(year: int, week: int, system: str) -> np.datetime64:
     try:
-        return np.datetime64(Week(int(year), int(week), "iso" if is_iso else "cdc").enddate())
+        return np.datetime64(Week(int(year), int(week), system).enddate())
     except ValueError:
         return np.datetime64("NaT", "D")
 
 
-def step_of(columns: list[Column]) -> int:
-    """Days between dates, on which the files must agree."""
+def on_one_grid(columns: list[Column]) -> tuple[list[Column], int]:
+    """The columns with every date on a daily, weekly or monthly grid, and its step. The files must agree on it."""
     files = {column.source: [c for c in columns if c.source == column.source] for column in columns}
     steps = {_step(own): name for name, own in files.items() if len(dates_in(own)) > WEEKS_THAT_MAKE_A_HABIT}
     if len(steps) > 1:
-        raise UserError(f"{steps[1]} is daily but {steps[7]} is weekly. Forecast them apart.")
-    return _step(columns)
+        first, second = (f"{steps[step]} is {CADENCE[step]}" for step in sorted(steps)[:2])
+        raise UserError(f"{first} but {second}. Forecast them apart.")
+    dates, step = dates_in(columns), _step(columns)
+    if step == DAILY:
+        return columns, step
+    moved = pd.Series(month_ends(dates) if step == MONTHLY else _on_one_weekday(columns, dates), dates)
+    if (moved == dates).all():
+        return columns, step
+    redated = [replace(c, keys=c.keys.assign(date=moved.reindex(c.keys["date"]).to_numpy())) for c in columns]
+    return [column.where(column.keys["date"].notna().to_numpy()) for column in redated], step
 
 
 def _step(columns: list[Column]) -> int:
     dates = dates_in(columns)
     gaps = np.diff(dates) // DAY
     if len(gaps) == 0:
-        return 1
-    if (usual := np.median(gaps)) <= 7:
-        _refuse_stray_dates(columns, dates, gaps)
-    if gaps.min() > 7 or usual > 14:
-        raise UserError(f"{columns[0].source}: dates are {usual:g} days apart, not daily or weekly.")
+        return DAILY
+    usual, is_sparse = np.median(gaps), any(column.may_omit_zeros for column in columns)
+    if (dates.is_month_end | (dates.day == dates[0].day)).all() and gaps.min() in range(28, 32):
+        return MONTHLY
+    if usual <= 7:
+        _refuse_stray_dates(columns, dates, gaps, is_sparse)
     if usual < 6:
         last_daily = np.flatnonzero(gaps != 7)[-1] + 1
         if len(gaps) - last_daily >= WEEKS_THAT_MAKE_A_HABIT:
             problem = "is where daily dates turn weekly. Keep one row a week throughout, or only the later rows."
             raise date_fault(columns, dates[last_daily], problem)
-        return 1
-    off_grid = dates[dates.day_of_week != np.bincount(dates.day_of_week).argmax()]
-    if len(off_grid):
-        problem = f"is a {off_grid[0].day_name()}, unlike the other weekly dates. Correct it."
-        raise date_fault(columns, off_grid[0], problem)
-    return 7
+        return DAILY
+    if is_sparse and np.mean(gaps % 7 == 0) < 0.5 and np.gcd.reduce(gaps) == 1 and len(set(gaps)) > 4:
+        return DAILY
+    if gaps.min() > 7 or (usual > 14 and not is_sparse):
+        raise UserError(f"{columns[0].source}: dates are {usual:g} days apart, not daily, weekly or monthly.")
+    return WEEKLY
 
 
-def _refuse_stray_dates(columns: list[Column], dates: pd.DatetimeIndex, gaps: np.ndarray) -> None:
+def _restarts_yearly(dates: pd.DatetimeIndex) -> bool:
+    """Whether weeks are counted from each 1 January, and so change their weekday every year."""
+    inside = dates[dates.day_of_year < 364]
+    return len(set(inside.day_of_year % 7)) == 1 and len(set(dates.day_of_week)) > 1 and dates[0].year < dates[-1].year
+
+
+def _on_one_weekday(columns: list[Column], dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    if _restarts_yearly(dates):
+        # A 53rd week of a day or two is a part week, and so no total.
+        is_53rd = (dates.day_of_year > 364) & dates.year.isin(dates.year[dates.day_of_year.isin(range(358, 365))])
+        whole = dates.where(~is_53rd)
+        last = whole.dropna()[-1]
+        log.info("%s: weeks restart each year. Each is dated by its %s.", columns[0].source, last.day_name())
+        return whole + pd.to_timedelta((last.day_of_week - dates.day_of_week) % 7, unit="D")
+    weekday = np.bincount(dates.day_of_week).argmax()
+    nearest = dates + pd.to_timedelta((weekday - dates.day_of_week + 3) % 7 - 3, unit="D")
+    strays = pd.Series(nearest, dates)[nearest != dates]
+    for stray, meant in strays.items():
+        is_taken = any(
+            c.keys[c.keys["date"].isin([stray, meant])].duplicated(["as_of", "region"]).any() for c in columns
+        )
+        if is_taken or len(strays) > max(1, len(dates) // 10):
+            raise date_fault(columns, stray, f"is a {stray.day_name()}, unlike the other weekly dates. Correct it.")
+    if len(strays):
+        readings = some(f"{stray.date()} as {meant.date()}" for stray, meant in strays.items())
+        log.warning("%s: read %s, since the other dates are %ss.", columns[0].source, readings, nearest[0].day_name())
+    return nearest
+
+
+def _refuse_stray_dates(columns: list[Column], dates: pd.DatetimeIndex, gaps: np.ndarray, is_sparse: bool) -> None:
     """A few dates most of a year from the rest are typos. So are late ones that most regions lack."""
     rows = pd.concat([column.keys["date"] for column in columns]).value_counts()[dates].to_numpy()
     for at in np.flatnonzero(gaps > WRONG_MONTH_GAP_DAYS):
         is_early, is_late = at < MOST_STRAY_DATES, at >= len(gaps) - MOST_STRAY_DATES
-        is_thin = is_late and rows[at + 1 :].max() <= np.median(rows[: at + 1][-14:]) / 2
+        is_thin = is_late and not is_sparse and rows[at + 1 :].max() <= np.median(rows[: at + 1][-14:]) / 2
         if is_thin or (gaps[at] > WRONG_YEAR_GAP_DAYS and (is_early or is_late)):
             stray = dates[at] if 2 * at + 1 < len(gaps) else dates[at + 1]
             raise date_fault(

@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from pipeline.limits import MAX_FILE_BYTES, MAX_ROWS, refuse_past
 from pipeline.messages import UserError, log
 
+TABLE_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".tsv")
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
 SEPARATORS = ",;\t|"
 TOO_BIG = "Split the file, or keep only the regions and dates that you need."
@@ -35,6 +36,8 @@ DAMAGE = (
 )
 
 ROWS_SEARCHED_FOR_HEADER = 60
+ESCAPED_FORMULA = r"^'([=+\-@\t\r])"
+"""The apostrophe that keeps a spreadsheet from running text, in our own tables and in others'."""
 FIGURE = r"[\d.,/: -]*\d[\d.,/: -]*"
 TOTAL = r"(?i)(grand )?totals?:?|sum|итого|всего"
 FOOTNOTE = r"(?i)[#*†©]|\(\d+ rows|(data )?sources?\b|notes?\b|(last )?updated\b|exported\b|generated\b"
@@ -113,6 +116,8 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
     except pd.errors.ParserError as error:
         cause = str(error).split("C error: ")[-1].strip()
         raise UserError(f"{path}: {cause}. Put quotes round cells that hold a '{separator}'.") from None
+    if b"'" in content:
+        cells = cells.apply(lambda column: column.str.replace(ESCAPED_FORMULA, r"\1", regex=True))
     return table_in(numbered(cells), path), separator
 
 
@@ -131,9 +136,9 @@ def table_in(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     cells = cells.fillna("").apply(lambda column: column.astype(str).str.strip())
     filled = cells.ne("")
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-    if len(cells) < 2 or cells.shape[1] < 2:
-        raise UserError(f"{path}: no table found. It needs a header and a row, with two or more columns.")
-    header_row = _header_row(cells)
+    if len(cells) < 2:
+        raise UserError(f"{path}: no table found. It needs a header and a row.")
+    header_row = _header_row(cells) if cells.shape[1] > 1 else cells.index[0]
     header, body = cells.loc[header_row], _without_footer(cells.loc[header_row + 1 :], path)
     # Only an index column, which comes first, may lack a name.
     unnamed = body.loc[:, header.eq("")].drop(columns=cells.columns[0], errors="ignore").ne("").any(axis=1)

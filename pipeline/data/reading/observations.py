@@ -1,135 +1,199 @@
-"""Builds an archive from long or wide tables, refusing what cannot be one regular series a region."""
+"""Builds an archive from tables of counts, in whatever layout, and from folders of snapshots."""
 
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.archive import Archive
-from pipeline.data.reading.columns import (
-    DATE_NAMES,
-    TARGET_NAMES,
-    Roles,
-    infer_roles,
-    region_columns,
-    region_ids,
-    static_name,
+from pipeline.data.archive import ALWAYS, Archive
+from pipeline.data.reading.cases import by_report_date, tallied, with_zeros
+from pipeline.data.reading.columns import Roles, infer_roles, region_ids
+from pipeline.data.reading.dates import on_one_grid, with_dates
+from pipeline.data.reading.files import TABLE_ENDINGS
+from pipeline.data.reading.headers import static_name
+from pipeline.data.reading.layouts import (
+    DATE_IN_NAME,
+    dates_as_rows,
+    has_dates_as_columns,
+    has_regions_as_columns,
+    name_of_values,
+    regions_as_rows,
 )
-from pipeline.data.reading.dates import step_of, with_dates
 from pipeline.data.reading.regions import comparable, respelt, series_ids, unified
-from pipeline.data.reading.releases import Column, columns_of, first_releases
-from pipeline.data.reading.table import Table, looks_like_date
-from pipeline.messages import counted, log, some
+from pipeline.data.reading.releases import Column, columns_of, dates_in, first_releases, refuse_too_large
+from pipeline.data.reading.table import Table
+from pipeline.data.reading.targets import forecast_columns, history_columns
+from pipeline.messages import UserError, counted, log, some
 from pipeline.settings import Settings
 
 
-def read_observations(tables: Sequence[Table], settings: Settings) -> tuple[Archive, pd.DataFrame]:
-    """The archive, and the facts about regions (population, position) that the tables carry."""
+def snapshots_in(folder: Path) -> list[Path]:
+    """The tables in a folder that have a date in their name, or in the name of their own folder, newest first."""
+    tables = [
+        path
+        for path in sorted([*folder.glob("[!.~]*"), *folder.glob("[!.]*/[!.~]*")])
+        if path.name.lower().endswith(TABLE_ENDINGS)
+    ]
+    dated = [path for path in tables if _date_in(str(path.relative_to(folder)))]
+    if not dated:
+        raise UserError(f"{folder} is neither a contest nor a folder of snapshots, named like counts_2025-01-15.csv.")
+    if undated := [path.name for path in tables if path not in dated]:
+        log.warning("%s: left out %s, with no date in the name.", folder, some(undated))
+    return sorted(dated, key=lambda path: _date_in(str(path)), reverse=True)
+
+
+def _date_in(name: str) -> pd.Timestamp | None:
+    found = re.findall(DATE_IN_NAME, "/".join(Path(name).parts[-2:]))
+    day = pd.to_datetime("-".join(found[-1]), errors="coerce") if found else pd.NaT
+    return None if pd.isna(day) else day.as_unit("us")
+
+
+def read_observations(
+    tables: Iterable[Table],
+    settings: Settings,
+    *,
+    are_snapshots: bool = False,
+    history_of: Sequence[str] = (),
+    quiet: bool = False,
+) -> tuple[Archive, pd.DataFrame]:
+    """The archive, and the facts about each series (population, position, region and group) that the tables carry.
+
+    `history_of` names the targets that the tables are to teach, if they are not to be forecast themselves.
+    """
     columns: list[Column] = []
-    facts, named = pd.DataFrame(), pd.Index([], dtype=str)
-    for table in tables:
-        table, roles = _long_with_roles(table, settings)
-        table = _without_unnamed_regions(table, roles)
-        dates = table.dates(roles.date)
-        regions = unified(region_ids(table, roles.regions), dates, table.name)
-        regions = pd.Categorical(respelt(pd.Series(regions), named)).remove_unused_categories()
-        named = named.union(regions.categories)
-        found = _facts(table, regions, dates)
-        if roles.groups:
-            groups = region_ids(table, list(roles.groups))
-            ids = series_ids(regions, groups)
-            keys = pd.DataFrame({"region": regions, "group": groups}, ids).drop_duplicates().astype(str)
-            found, regions = keys.set_axis(keys.index.astype(str)).join(found, on="region"), ids
-        columns += columns_of(table, roles, regions)
-        facts = facts.combine_first(found)
-    step = step_of(columns)
+    facts, written = pd.DataFrame(), pd.Series(index=pd.Index([], dtype=str), dtype=float)
+    with _each_notice_once(quiet):
+        for table in tables:
+            table, roles = _long_with_roles(table, settings, history_of)
+            table = _without_unplaced_rows(table, roles, quiet)
+            dates = table.dates(roles.date)
+            regions = unified(region_ids(table, roles.regions), dates, table.name, merge_all=not roles.values)
+            regions = pd.Categorical(respelt(pd.Series(regions), written.index)).remove_unused_categories()
+            written = written.add(pd.Series(regions).value_counts().rename(str), fill_value=0)
+            groups = unified(region_ids(table, roles.groups), dates, table.name) if roles.groups else None
+            ids = regions if groups is None else series_ids(regions, groups)
+            columns += _counts(table, roles, ids, settings)
+            facts = facts.combine_first(_facts(table, roles, ids, regions, groups))
+        columns, step = on_one_grid(_dated_by_name(columns, are_snapshots))
+        refuse_too_large(columns, step)
+        files = ([c for c in columns if c.source == source] for source in dict.fromkeys(c.source for c in columns))
+        columns = [filled for own in files for filled in with_zeros(own, step, settings, ask=not history_of)]
     archive = Archive(first_releases(columns), step)
-    if len(blank := named.difference([*archive.regions, *facts.get("region", [])])):
-        log.warning("No values at all for %s, so no forecast either.", some(blank))
-    if len(alike := named[comparable(named).duplicated(keep=False)]):
-        log.warning("These are forecast as separate regions, though only their spelling differs: %s.", some(alike))
+    if not quiet:
+        _tell_about_names(written, facts.reindex(archive.regions).get("region", archive.regions))
     return archive, facts
 
 
-def _long_with_roles(table: Table, settings: Settings) -> tuple[Table, Roles]:
-    if is_wide(table):
-        # As in JHU's files, the file's name is all that says what is counted.
-        name = Path(table.name)
-        word = re.search("confirmed|deaths|recovered|cases", name.name.lower())
-        target = word.group() if word else name.name.split(".")[0] if name.suffix else "value"
-        table = lengthened(table, target, settings.region_column)
-        roles = Roles("date", ["region"], table.columns[-1:], table.find("target"))
+@contextmanager
+def _each_notice_once(quiet: bool) -> Iterator[None]:
+    """What holds for many files, as it does for snapshots, is said of the first. If `quiet`, only warnings are."""
+    said = set()
+
+    def is_worth_saying(record: logging.LogRecord) -> bool:
+        gist = re.sub(r"^.*?: |[\d,]+ ", "", record.getMessage())
+        is_new = gist not in said
+        said.add(gist)
+        return is_new and (record.levelno > logging.INFO or not quiet)
+
+    log.addFilter(is_worth_saying)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_worth_saying)
+
+
+def _long_with_roles(table: Table, settings: Settings, history_of: Sequence[str]) -> tuple[Table, Roles]:
+    if has_dates_as_columns(table):
+        table = dates_as_rows(table, name_of_values(table), settings)
         log.info("%s: a column for each date, and a row for each region.", table.name)
-        return table, roles
-    table = with_dates(table, settings.date_column)
-    roles = infer_roles(table, settings)
+        known = {"date_column": "date", "region_column": ["region"], "value_column": table.columns[-1:]}
+        return table, infer_roles(table, settings.model_copy(update=known | {"target_column": None}))
+    table, date = with_dates(table, settings.date_column)
+    roles = infer_roles(table, settings.model_copy(update={"date_column": date}))
+    if has_regions_as_columns(table, roles, settings):
+        log.info("%s: a column for each of %s. --columns targets says otherwise.", table.name, some(roles.values, 3))
+        return regions_as_rows(table, roles)
+    if roles.values and history_of and not settings.value_column:
+        roles = replace(roles, values=history_columns(table, roles.values, history_of))
+    elif roles.values and not settings.value_column:
+        roles = replace(roles, values=forecast_columns(table, roles.values, settings.target))
     log.info("%s: %s.", table.name, roles)
     return table, roles
 
 
-def _without_unnamed_regions(table: Table, roles: Roles) -> Table:
-    unnamed = np.asarray(region_ids(table, roles.regions) == "")
-    if unnamed.all():
-        table.fail(unnamed, roles.regions[0], "is blank, like every region. Choose with --region-column.")
-    if unnamed.mean() > 0.25:
-        table.fail(unnamed, roles.regions[0], "is blank. Give every row its region.")
-    if unnamed.any():
-        rows = table.cells.index[unnamed].unique()
-        log.warning("%s: left out %s with no region (%s).", table.name, counted(len(rows), "row"), some(rows, 3))
-    return table.where(~unnamed) if unnamed.any() else table
+def _without_unplaced_rows(table: Table, roles: Roles, quiet: bool) -> Table:
+    """Rows with no region go, and so do a line list's rows with no date."""
+    lacking = {"region": np.asarray(region_ids(table, roles.regions) == "")}
+    if lacking["region"].all():
+        table.fail(lacking["region"], roles.regions[0], "is blank, like every region. Choose with --region-column.")
+    if lacking["region"].mean() > 0.25:
+        table.fail(lacking["region"], roles.regions[0], "is blank. Give every row its region.")
+    if not roles.values:
+        lacking["date"] = table.dates(roles.date, blank_ok=True).isna()
+    for what, blank in lacking.items():
+        if not quiet and len(rows := table.cells.index[blank].unique()):
+            log.warning("%s: left out %s with no %s (%s).", table.name, counted(len(rows), "row"), what, some(rows, 3))
+    unplaced = np.any(list(lacking.values()), axis=0)
+    if unplaced.all():
+        table.fail(unplaced, roles.date, "is blank, like every date. Choose with --date-column.")
+    return table.where(~unplaced) if unplaced.any() else table
 
 
-def _facts(table: Table, regions: pd.Categorical, dates: pd.DatetimeIndex) -> pd.DataFrame:
-    """Each region's earliest value only, since a later row could carry later knowledge."""
-    named = {name: column for column in table.columns if (name := static_name(column))}
-    facts = pd.DataFrame({name: table.numbers(column) for name, column in named.items()}, index=regions)
-    if label := table.find("location_name", "region_name", "name"):
+def _counts(table: Table, roles: Roles, ids: pd.Categorical, settings: Settings) -> list[Column]:
+    columns = columns_of(table, roles, ids)
+    if not roles.values:
+        return [tallied(column) for column in columns]
+    return [by_report_date(column, roles.report, settings) for column in columns] if roles.report else columns
+
+
+def _facts(
+    table: Table, roles: Roles, ids: pd.Categorical, regions: pd.Categorical, groups: pd.Categorical | None
+) -> pd.DataFrame:
+    """Each series' earliest row only, since a later one could carry later knowledge. A case's row has no such facts."""
+    facts = {name: table.measured(c) for c in table.columns if roles.values and (name := static_name(c))}
+    if label := table.find("location_name", "region_name", *(["name"] if roles.values else [])):
         facts["name"] = table.text(label)
-    if facts.columns.empty:
+    if groups is not None:
+        facts |= {"region": regions, "group": groups}
+    if not facts:
         return pd.DataFrame()
-    facts = facts.iloc[np.argsort(dates, kind="stable")].groupby(level=0, observed=True).nth(0)
-    return facts.astype(dict.fromkeys({"name"} & set(facts), str)).set_axis(facts.index.astype(str))
+    rows = pd.DataFrame(facts, index=ids).iloc[np.argsort(table.dates(roles.date), kind="stable")]
+    first = rows[~rows.index.duplicated()]
+    return first.astype(dict.fromkeys(first.select_dtypes("category"), str)).set_axis(first.index.astype(str))
 
 
-def _date_headers(table: Table) -> list[str]:
-    headers = pd.Series(table.columns, dtype=str)
-    return list(headers[looks_like_date(headers)])
+def _dated_by_name(columns: list[Column], are_snapshots: bool) -> list[Column]:
+    """Files are releases if they come from a folder, or if they differ only in the date in their name and overlap."""
+    days = {column.source: _date_in(column.source) for column in columns}
+    if not are_snapshots:
+        alike = len(days) > 1 and all(days.values()) and len({re.sub(DATE_IN_NAME, "", name) for name in days}) == 1
+        if not alike or np.concatenate(
+            [dates_in([c for c in columns if c.source == name]) for name in days]
+        ).size == len(dates_in(columns)):
+            return columns
+    first, last = min(filter(None, days.values())), max(filter(None, days.values()))
+    log.info("Read %s as releases, from %s to %s.", counted(len(days), "file"), first.date(), last.date())
+    return [
+        replace(c, keys=c.keys.assign(as_of=c.keys["as_of"].mask(c.keys["as_of"] == ALWAYS, days[c.source])))
+        for c in columns
+    ]
 
 
-def is_wide(table: Table) -> bool:
-    if table.find(*DATE_NAMES) or len(dates := _date_headers(table)) < 2:
-        return False
-    return not any(table.holds_dates(column) for column in table.columns if column not in dates)
-
-
-def lengthened(table: Table, target: str, region_names: Sequence[str] = ()) -> Table:
-    """The same cells under `date`, `region` and `target`, or `value` if a column names each row's target."""
-    dates = _date_headers(table)
-    days = replace(table, cells=pd.DataFrame({"header": dates}, [1] * len(dates))).dates("header")
-    labels = pd.DataFrame({c: table.numbers(c) for c in table.columns if static_name(c)}, table.cells.index)
-    keys = list(filter(None, [table.find(*TARGET_NAMES)]))
-    others = [column for column in table.columns if column not in (*dates, *keys)]
-    columns = [table.require(name) for name in region_names]
-    if not columns and (fips := table.find("fips")):
-        labels["region"] = _county_ids(table, fips, [column for column in others if column != fips])
-        if name := table.find("combined_key"):
-            labels["region_name"] = table.text(name)
-    else:
-        labels["region"] = region_ids(table, columns or region_columns(table, others, keys))
-    if keys:
-        labels["target"] = table.text(keys[0])
-    cells = labels.iloc[np.tile(np.arange(len(labels)), len(dates))]
-    values = pd.concat([table.cells[date] for date in dates]).array
-    return replace(table, cells=cells.assign(date=days.repeat(len(labels)), **{"value" if keys else target: values}))
-
-
-def _county_ids(table: Table, fips: str, others: list[str]) -> pd.Categorical:
-    """Five-digit FIPS codes, which JHU writes as `1001.0`. Places without one go by name."""
-    codes = table.numbers(fips)
-    names = np.asarray(region_ids(table, region_columns(table, others)))
-    return pd.Categorical(
-        [name if np.isnan(code) else f"{code:05.0f}" for code, name in zip(codes, names, strict=True)]
-    )
+def _tell_about_names(rows: pd.Series, with_values: Iterable[str]) -> None:
+    """`rows` counts each region's rows. A name with one or two, beside a near twin with many, is likely a slip."""
+    names = pd.Index(rows.index, dtype=str).sort_values()
+    if len(blank := names.difference(list(with_values))):
+        log.warning("No values at all for %s, so no forecast either.", some(blank))
+    alike, common = list(names[comparable(names).duplicated(keep=False)]), rows.index[rows >= 5]
+    for name in rows.index[rows <= 2][:20]:
+        twins = get_close_matches(name, common, 1, 0.8)
+        alike += [*twins, name] if twins and re.findall(r"\d+", name) == re.findall(r"\d+", twins[0]) else []
+    if alike:
+        spellings = some(dict.fromkeys(alike), 6)
+        log.warning("These are forecast as separate regions, though only their spelling differs: %s.", spellings)

@@ -2,10 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from features.windows import Array
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "."})
+_MISSING = r"|#?n[./]?[adr]\.?|k\.? ?a\.?|nan|null|none|missing|unknown|not (available|reported)|x|\[[xz]\]|[-–—.…:?]+"
+_BELOW = r"(?i)^(?:(?P<sign><=?|≤|less than|fewer than|under)|(?P<low>\d) ?(?:-|–|to)) ?(?P<high>\d+(?:[.,]\d+)?)$"
+_WITHHELD = r"(?i)\*+|s|\[?c\]?|supp\.?|suppressed|masked|redacted"
+_LARGEST_WITHHELD = 20
 _WHOLE = r"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})"
 _NUMBER = r"[+-]?(?:" + _WHOLE + r"(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?"
 _TIME_OF_DAY = r"(?i)[T ]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(Z|UTC|[+-]\d\d:?\d\d)?$"
@@ -15,7 +19,40 @@ _SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
 
 
 def is_missing(text: pd.Series) -> pd.Series:
-    return text.str.lower().isin(MISSING)
+    return text.str.lower().str.fullmatch(_MISSING)
+
+
+def is_suppressed(text: pd.Series) -> pd.Series:
+    return text.str.fullmatch(_BELOW) | text.str.fullmatch(_WITHHELD)
+
+
+def read_suppressed(text: pd.Series, shown: Array) -> Array:
+    """The middle of the range that each mark stands for, or NaN.
+
+    A bare `*` stands for less than the least number `shown`, if that is small enough to be the threshold.
+
+    >>> read_suppressed(pd.Series(["<5", "≤5", "1-9", "<0.1", "*", "7"]), np.array([0, 11, 40]))
+    array([2.  , 3.  , 5.  , 0.05, 5.  ,  nan])
+    """
+    parts = text.str.extract(_BELOW)
+    high = parts["high"].astype(str).str.replace(",", ".").astype(float).to_numpy(copy=True)
+    high += np.nan_to_num(parts["low"].astype(float)) + (parts["sign"].isin(["<=", "≤"]).to_numpy() & (high >= 1))
+    if (least := shown[shown > 0].min(initial=np.inf)) <= _LARGEST_WITHHELD:
+        high[text.str.fullmatch(_WITHHELD)] = max(least, 2) if least >= 1 else least
+    return np.where(high >= 2, high // 2, high / 2)
+
+
+def is_missing_code(numbers: Array) -> NDArray[np.bool_]:
+    """-999 and longer runs of nines. If nothing else is negative, also -99 and, among large values, -9 and -1.
+
+    >>> is_missing_code(np.array([500, -999, -3, -99])).tolist(), is_missing_code(np.array([500, -1, 480])).tolist()
+    ([False, True, False, False], [False, True, False])
+    """
+    if not (negative := numbers < 0).any():
+        return negative
+    certain = np.isin(numbers, [1 - 10.0**digits for digits in range(3, 10)] + [-999.9, -9999.9])
+    likely = np.isin(numbers, [-99, -99.9, *([-9, -1] if np.nanmedian(numbers) >= 50 else [])])
+    return certain | likely if (certain | likely)[negative].all() else certain
 
 
 def read_numbers(text: pd.Series, decimal: str) -> Array:
@@ -54,13 +91,32 @@ def read_dates(text: pd.Series, order: str) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(days).as_unit("us")
 
 
+def read_months(text: pd.Series) -> pd.DatetimeIndex:
+    """The last day of each month, or NaT where a value is not a year and a month.
+
+    >>> set(read_months(pd.Series(["2020-02", "2020M02", "02/2020", "Feb 2020", "2020 February", "Feb-20"])).day)
+    {29}
+    """
+    text = text.str.replace(r"(?i)([a-z]{3})[a-z]*", r"\1", regex=True).str.replace(
+        r"^(\d{4})M?(\d\d)$", r"\1-\2", regex=True
+    )
+    text = text.str.replace(r"[-/., ]+", "-", regex=True)
+    year, name = r"(19|20)\d\d", "[A-Za-z]{3}"
+    forms = {rf"{year}-\d\d?": "%Y-%m", rf"\d\d?-{year}": "%m-%Y", f"{year}-{name}": "%Y-%b", f"{name}-{year}": "%b-%Y"}
+    readings = [_parse(text, shape, form) for shape, form in (forms | {rf"{name}-\d\d": "%b-%y"}).items()]
+    firsts = np.fmax.reduce([reading.to_numpy().astype("datetime64[D]") for reading in readings])
+    return pd.DatetimeIndex(firsts).as_unit("us") + pd.offsets.MonthEnd(0)
+
+
 def _parse(text: pd.Series, shape: str, form: str) -> pd.Series:
     return pd.to_datetime(text.where(text.str.fullmatch(shape)), format=form, errors="coerce")
 
 
 def _is_regular(dates: pd.DatetimeIndex) -> bool:
-    """Whether most dates are a day apart, or most a week apart."""
+    """Whether most dates are a day apart, or most a week apart, or all a month apart for over a year."""
     gaps = np.diff(dates.dropna().unique().sort_values()) / np.timedelta64(1, "D")
+    if len(gaps) >= 12 and (gaps >= 28).all():
+        return True
     return len(gaps) > 0 and max(np.mean(gaps == 1), np.mean(gaps == 7)) > 0.5 and gaps.max() < 20
 
 

@@ -47,12 +47,12 @@ def respelt(ids: pd.Series, known: pd.Index) -> pd.Series:
     return ids.map({name: name if name in exact else spelling.get(plain, name) for name, plain in pairs})
 
 
-def unified(ids: pd.Categorical, dates: pd.DatetimeIndex, source: str) -> pd.Categorical:
-    """Spellings of one id that never share a date are one region, under the commonest of them."""
+def unified(ids: pd.Categorical, dates: pd.DatetimeIndex, source: str, merge_all: bool = False) -> pd.Categorical:
+    """Spellings of one id that never share a date, or all in a line list, take the commonest of them."""
     spellings, plain = ids.categories, comparable(ids.categories)
     for name in plain[plain.duplicated()].unique():
         rows = pd.DataFrame({"id": ids, "date": dates})[ids.isin(spellings[plain == name])]
-        if rows["id"].nunique() > 1 and rows.drop_duplicates()["date"].is_unique:
+        if rows["id"].nunique() > 1 and (merge_all or rows.drop_duplicates()["date"].is_unique):
             usual, *others = rows["id"].astype(str).sort_values().value_counts().index
             log.info("%s: read %s as '%s'.", source, some(map(repr, others)), usual)
             ids = ids.remove_categories(others).fillna(usual)

@@ -1,16 +1,21 @@
 """Files tables' values by release, date and region, refusing two different values for one cell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from features.windows import Array
 from pipeline import limits
-from pipeline.data.archive import ALWAYS, DAY
+from pipeline.data.archive import ALWAYS
+from pipeline.data.cadence import DAY, PERIOD, steps_between
 from pipeline.data.reading.columns import Roles
 from pipeline.data.reading.table import Table
-from pipeline.messages import UserError, counted, log
+from pipeline.messages import UserError, counted, log, some
+
+KEYS = ["as_of", "date", "region"]
+SMALL_COUNT = 5
 
 
 @dataclass(frozen=True)
@@ -22,17 +27,41 @@ class Column:
     keys: pd.DataFrame
     """`as_of, date, region`, indexed by row number."""
     values: Array
+    unread: pd.DataFrame | None = None
+    """The table's other columns, which may explain a clash."""
+    is_tally: bool = False
+    """Whether the values were counted from rows of cases, so that a cell with no row had none."""
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(np.all(np.nan_to_num(self.values) % 1 == 0))
+
+    @property
+    def may_omit_zeros(self) -> bool:
+        is_small = np.mean(self.values <= SMALL_COUNT) >= 0.5
+        return self.is_tally or bool(is_small and self.is_whole and not (self.values == 0).any())
+
+    def where(self, keep: NDArray[np.bool_]) -> "Column":
+        return replace(self, keys=self.keys[keep], values=self.values[keep])
 
 
 def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Column]:
-    keys = pd.DataFrame({"date": table.dates(roles.date), "region": regions}, index=table.cells.index)
-    keys["as_of"] = table.dates(roles.release) if roles.release else ALWAYS.as_unit("us")
+    """A column for each target. Each row of a line list is one of its `cases`."""
+    dates = table.dates(roles.date)
+    releases = table.dates(roles.release) if roles.release else ALWAYS.as_unit("us")
+    if roles.report:
+        # A day's reports are all in only once it has ended.
+        releases = np.fmax(table.dates(roles.report, blank_ok=True).to_numpy(), dates.to_numpy()) + DAY.to_numpy()
+    keys = pd.DataFrame({"as_of": releases, "date": dates, "region": regions}, index=table.cells.index)
+    unread = table.cells.drop(columns=[*roles.keys, *roles.values])
+    values = {name: table.measured(name) for name in roles.values} or {"cases": np.ones(len(keys))}
+    columns = [Column(table.name, name, keys, numbers, unread) for name, numbers in values.items()]
     if roles.target is None:
-        return [Column(table.name, name, keys, table.numbers(name)) for name in roles.values]
-    targets, values = table.text(roles.target), table.numbers(roles.values[0])
+        return columns
+    targets = table.text(roles.target)
     if (targets == "").any():
         table.fail(targets == "", roles.target, "is blank. Give every row its target.")
-    return [Column(table.name, name, keys[targets == name], values[targets == name]) for name in targets.unique()]
+    return [replace(columns[0], target=name).where(targets == name) for name in targets.unique()]
 
 
 def dates_in(columns: list[Column]) -> pd.DatetimeIndex:
@@ -44,17 +73,31 @@ def date_fault(columns: list[Column], date: pd.Timestamp, problem: str) -> UserE
     return UserError(f"{column.source}, row {column.keys['date'].eq(date).idxmax()}: {date.date()} {problem}")
 
 
-def first_releases(columns: list[Column]) -> pd.DataFrame:
-    """The rows of an `Archive`: blanks, repeats and values that a release left unchanged are dropped."""
-    regions = pd.Index(sorted({r for c in columns for r in c.keys["region"].cat.categories}), dtype=str)
-    dates, source = dates_in(columns), columns[0].source
+def _regions_in(columns: list[Column]) -> pd.Index:
+    return pd.Index(sorted({r for c in columns for r in c.keys["region"].cat.categories}), dtype=str)
+
+
+def refuse_too_large(columns: list[Column], step: int) -> None:
+    """A small file can span a vast grid, so this comes before anything is laid out on it."""
+    regions, dates, source = len(_regions_in(columns)), dates_in(columns), columns[0].source
     if dates[-1] - dates[0] > limits.MAX_SPAN_DAYS * DAY:
         middle = dates[len(dates) // 2]
         stray = dates[0] if middle - dates[0] > dates[-1] - middle else dates[-1]
         raise date_fault(columns, stray, f"takes the dates past the limit of {limits.MAX_SPAN_DAYS:,} days. Check it.")
-    limits.refuse_past(limits.MAX_REGIONS, len(regions), f"{source}: regions", "Check --region-column.")
-    span = (dates[-1] - dates[0]) // (DAY * int(min(np.diff(dates) // DAY, default=1))) + 1
-    limits.refuse_past(limits.MAX_GRID_CELLS, len(regions) * span, f"{source}: regions x dates", "Use fewer.")
+    limits.refuse_past(limits.MAX_REGIONS, regions, f"{source}: regions", "Check --region-column.")
+    span, targets = steps_between(dates[0], dates[-1], step) + 1, len({column.target for column in columns})
+    limits.refuse_past(limits.MAX_GRID_CELLS, regions * span, f"{source}: regions x dates", "Use fewer.")
+    size = f"{counted(regions, 'region')} by {counted(span, PERIOD[step])} ({dates[0].date()} to {dates[-1].date()})"
+    limits.refuse_past_memory(
+        regions * span * targets * limits.BYTES_TO_READ_A_CELL,
+        f"{source}: {size} by {counted(targets, 'column')}",
+        "Keep fewer regions, dates or columns.",
+    )
+
+
+def first_releases(columns: list[Column]) -> pd.DataFrame:
+    """The rows of an `Archive`: blanks, repeats and values that a release left unchanged are dropped."""
+    regions, dates, source = _regions_in(columns), dates_in(columns), columns[0].source
     targets = sorted({column.target for column in columns})
     parts = [_changes([c for c in columns if c.target == name], regions, dates) for name in targets]
     rows = pd.concat([part.assign(target=code) for code, part in enumerate(parts)], ignore_index=True)
@@ -76,7 +119,7 @@ def _changes(columns: list[Column], regions: pd.Index, dates: pd.DatetimeIndex) 
 
     cells = np.concatenate([cells_of(column.keys) for column in columns])
     values = np.concatenate([column.values for column in columns])
-    releases = pd.Series(np.concatenate([column.keys["as_of"] for column in columns]))
+    releases = pd.Series(np.concatenate([column.keys["as_of"].to_numpy("datetime64[us]") for column in columns]))
     newest = np.full(len(regions) * len(dates), np.nan)
     changes, repeats = [], 0
     for _, rows in sorted(releases.groupby(releases).indices.items()):
@@ -100,8 +143,16 @@ def _clash(columns: list[Column], *positions: int) -> UserError:
     rows = pd.concat([column.keys.assign(source=column.source, value=column.values) for column in columns])
     first, second = (rows.iloc[position] for position in positions)
     other_file = "" if first.source == second.source else f"{second.source}, "
+    fix = "Keep one, or list every column that tells regions apart with --region-column."
+    unread = next(column.unread for column in columns if column.source == first.source)
+    if unread is not None and not other_file:
+        pair = unread.loc[[first.name, second.name]].astype(str).fillna("")
+        if differing := [f"'{name}' ({some(pair[name].unique(), 2)})" for name in pair if pair[name].nunique() > 1]:
+            fix = (
+                f"They differ in {some(differing, 3)}. Keep one, name such a column with --group-column or "
+                "--region-column or, if each row is one case, add --count-rows."
+            )
     return UserError(
         f"{first.source}, row {first.name} and {other_file}row {second.name} give '{columns[0].target}' in "
-        f"{first.region} on {first.date.date()} as {first.value:.12g} and {second.value:.12g}. "
-        "Keep one, or list every column that tells regions apart with --region-column."
+        f"{first.region} on {first.date.date()} as {first.value:.12g} and {second.value:.12g}. {fix}"
     )

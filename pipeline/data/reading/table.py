@@ -1,6 +1,7 @@
 """A user's table, whose columns are read as text, numbers or dates with errors that name the cell."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,20 +15,30 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_
 
 from features.windows import Array
 from pipeline.data.reading.files import numbered, read_cells
-from pipeline.data.reading.parsing import date_order_of, decimal_mark_of, is_missing, read_dates, read_numbers
-from pipeline.messages import UserError, some, suggestion
+from pipeline.data.reading.parsing import (
+    date_order_of,
+    decimal_mark_of,
+    is_missing,
+    is_missing_code,
+    is_suppressed,
+    read_dates,
+    read_numbers,
+    read_suppressed,
+)
+from pipeline.messages import UserError, counted, log, some, suggestion
 from pipeline.settings import Settings
 
 Source: TypeAlias = str | Path | pd.DataFrame
-SUPPRESSED = r"(?i)[<>≤]=? ?\d+|suppressed"
+MARKED_NUMBER = r"[(\[~≈>≥=$€£ ]*[+-]?\d[\d., ]*[)\]*†$€£ ]*"
 
 
 def words_of(name: str) -> list[str]:
     """
-    >>> words_of("ConfirmedCases_7d")
-    ['confirmed', 'cases', 'd']
+    >>> words_of("ConfirmedCases_7d"), words_of("Año")
+    (['confirmed', 'cases', 'd'], ['ano'])
     """
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower())
 
 
 def simplified(name: object) -> str:
@@ -43,6 +54,7 @@ class Table:
     date_order: str | None = None
     decimal: str | None = None
     _factorized: dict[str, tuple[NDArray[np.intp], pd.Series]] = field(default_factory=dict, init=False, repr=False)
+    _counted: dict[frozenset[str], int] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def read(cls, source: Source, settings: Settings | None = None) -> "Table":
@@ -97,21 +109,56 @@ class Table:
         codes, values = self._distinct(column)
         return pd.Categorical(values).take(codes)
 
+    def spellings(self, column: str) -> pd.Series:
+        """The column's distinct values, as text."""
+        return self._distinct(column)[1]
+
+    def combinations(self, *columns: str) -> NDArray[np.intp]:
+        """A code for each row, from 0 up, which it shares with the rows that agree with it in these columns."""
+        codes = np.zeros(len(self.cells), dtype=np.intp)
+        for column in columns:
+            own, values = self._distinct(column)
+            codes = pd.factorize(codes * len(values) + pd.factorize(values)[0][own])[0]
+        return codes
+
+    def distinct(self, *columns: str) -> int:
+        if (key := frozenset(columns)) not in self._counted:
+            self._counted[key] = int(self.combinations(*columns).max(initial=-1)) + 1
+        return self._counted[key]
+
     def holds_numbers(self, column: str) -> bool:
         """True of a column of numbers with a few typos or suppressed counts too, so that they are reported."""
         if is_numeric_dtype(self.cells[column]):
             return not is_bool_dtype(self.cells[column])
         codes, values = self._distinct(column)
         numeric = np.isfinite(read_numbers(values, ".")) | np.isfinite(read_numbers(values, ","))
-        numeric |= values.str.fullmatch(SUPPRESSED).to_numpy()
-        return bool(numeric[codes].sum() * 2 > (~is_missing(values)).to_numpy()[codes].sum())
+        numeric |= values.str.fullmatch(MARKED_NUMBER).to_numpy()
+        rows = np.bincount(codes, minlength=len(values))
+        return bool(rows[numeric].sum() > rows[~(numeric | is_missing(values) | is_suppressed(values))].sum())
 
     def holds_dates(self, column: str) -> bool:
         if is_datetime64_any_dtype(self.cells[column]):
             return True
-        return not self.holds_numbers(column) and looks_like_date(self._distinct(column)[1][:200]).mean() > 0.5
+        filled = self.spellings(column)[~is_missing(self.spellings(column))]
+        return not self.holds_numbers(column) and looks_like_date(filled[:200]).sum() * 2 > len(filled[:200])
 
-    def numbers(self, column: str) -> Array:
+    def glimpse(self, column: str) -> Array:
+        """Numbers to judge a column by, without complaint: NaN for any cell that is not one."""
+        if is_numeric_dtype(self.cells[column]):
+            return self.cells[column].to_numpy(float, na_value=np.nan)
+        codes, values = self._distinct(column)
+        numbers = read_numbers(values, ".")
+        numbers = np.where(np.isnan(numbers), read_numbers(values, ","), numbers)
+        return np.where(is_suppressed(values), 1, numbers)[codes]
+
+    def measured(self, column: str) -> Array:
+        """Numbers as publishers give them: a code such as -999 is missing, and a suppressed count is small."""
+        numbers = self.numbers(column, suppressed_ok=True)
+        if (coded := is_missing_code(numbers)).any():
+            log.info("%s: read %g in '%s' as missing.", self.name, numbers[coded][0], column)
+        return np.where(coded, np.nan, numbers)
+
+    def numbers(self, column: str, suppressed_ok: bool = False) -> Array:
         if is_numeric_dtype(self.cells[column]):
             numbers = self.cells[column].to_numpy(float, na_value=np.nan)
         else:
@@ -120,6 +167,13 @@ class Table:
                 marked = values.str.contains("[.,]").to_numpy()
                 self.fail(marked[codes], column, "could hold a decimal or a thousands mark. Set --decimal to . or ,")
             parsed = read_numbers(values, mark)
+            if suppressed_ok and is_suppressed(values).any():
+                small = np.isfinite(middles := read_suppressed(values, parsed))
+                parsed, cells = np.where(small, middles, parsed), counted(int(small[codes].sum()), "suppressed value")
+                readings = some(
+                    f"'{mark}' as {middle:g}" for mark, middle in zip(values[small], middles[small], strict=True)
+                )
+                log.info("%s: '%s' has %s. Read %s.", self.name, column, cells, readings)
             unread = np.isnan(parsed) & ~is_missing(values).to_numpy()
             if unread.any():
                 self.fail(unread[codes], column, "is not a number. Correct it, or leave it blank.")

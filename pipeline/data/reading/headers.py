@@ -1,0 +1,86 @@
+"""What columns are called, in English and the other common European languages.
+
+A tuple lists whole headers, for `Table.find`. A pattern matches one word of a header, without its accents.
+"""
+
+import re
+
+from pipeline.data.reading.table import simplified, words_of
+
+DATE_NAMES = ("date", "target_end_date", "week_ending", "week_ending_date", "week_end", "time_value", "ds")
+RELEASE_NAMES = ("as_of", "release_date", "issue", "release")
+TARGET_NAMES = ("target", "signal", "variable")
+VALUE_NAMES = ("observation", "value", "target_value")
+REGION_IDS = ("region", "location", "fips", "geo_value", "unique_id")
+STATIC_NAMES = {
+    "population": r"population|pop(ulation|data)?\d*|bevölkerung|einwohner|popolazione|poblaci[oó]n|popula[cç][aã]o",
+    "lat": "lat|latitude",
+    "lon": "lon|long|longitude",
+}
+
+DATE = r"date|\w*datum|data|fecha|dato|dia|day|jour|tag|giorno|дата"
+YEAR = r"(epi|mmwr|iso)?(year|yr)|\w*jahr|annee|ann?o|jaar|rok|год"
+MONTH = r"(year)?month|\w*monat|mois|mese?|maand|miesiac|месяц"
+WEEK = r"(epi|mmwr|iso|year)?(week|wk)(ofyear|num|number|no)?|\w*woche|kw|semaine|settimana|semana|vecka|uge|uke|неделя"
+DAY_OF_MONTH = r"day|tag|jour|giorno|dia|dag|день"
+REPORTED = r"report\w*|notifi\w*|received|publi\w*|entered|melde\w*|declara\w*|segnalazione"
+
+COUNTRY = r"land|pays|pais|paese|nazione|страна"
+PLACES = (
+    rf"country|countries|nation|{COUNTRY}",
+    r"state|provinc(e|ia|ie)|jurisdiction|bundesland|[ck]anton|ccaa|comunidad|estado|uf|wojewodztwo|kraj|lan|fylke",
+    r"(sub)?region|regi(one|o|ao)|reg|location|territory|entity|place|geo|geography|area|регион|область",
+    r"county|admin|district|city|municipality|borough|fips|zip|(land)?kreis|bezirk|gemeinde|stadt|ort|dep"
+    r"|depart[ae]mento?|comm?une|ville|municipio|distrito|concelho|ciudad|gemeente|kommune?|powiat|okres|megye|город",
+)
+"""Widest first."""
+AGE = r"age(group|grp|band)?|alter\w*|edad|eta|idade|leeftijd\w*|wiek|возраст"
+PERSON = rf"{AGE}|sexe?|sexo|sesso|gender|geschlecht|geslacht"
+GROUP = rf"{PERSON}|race|ethnicity|indi[ck]at\w+|metric|measure|pathogen|virus|disease|(sub)?type|variant|category"
+CODE = r"u?id|codes?|cod|codice|codigo|kod|ags|nuts|ibge|istat|insee|\w*schlussel|\w*fips"
+
+COUNT = (
+    r"cases?|counts?|n|num|number|value|observation|confirmed|deaths?|fatalities|admissions?|visits?|infections?"
+    r"|\w*anzahl\w*|\w*zahl|\w*falle?|cas|casos|casi|nb|nombre|aantal|liczba"
+)
+MEASURE = (
+    rf"{COUNT}|adm|new|cum|recover\w+|active|tests?|tested|positiv\w*|negativ\w*|hosp\w*|icu|beds?|patients?|dead|died"
+    r"|rates?|percent\w*|pct|in[cz]iden\w*|vaccin\w*|doses?|\w*infe[ck]t\w*|\w*storben\w*|genesen\w*|deces|decessi"
+    r"|deceduti|guariti|ricover\w+|tamponi|muertes|fallecidos|obitos|confirm\w+|flu|influenza|w?ili|s?ari|covid|rsv"
+    r"|measles|mumps|pertussis|dengue|malaria|cholera|\w*pox|\w*virus|temp|temperature|humidity|rain\w*|mobility"
+)
+SHARE = r"%|pct\w*|perc|percent\w*|prop|proportion|share|fraction|ratio|positivity|w?ili_?pct|prozent|anteil|taux"
+AVERAGE = r"avg|average|mean|rolling|moving|smooth\w*|ma|mittel\w*|moyenne|promedio"
+REPORTERS = r"providers?|reporting|\w*hosprep|sentinels?|facilities|practices|sites|labs|coverage"
+
+_NOT_NUMBERS = re.compile(r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|weekday|code\d?")
+
+
+def says(header: str, pattern: str) -> bool:
+    """
+    >>> says("Código_Región", CODE), says("% ILI", SHARE), says("Casey", COUNT)
+    (True, True, False)
+    """
+    return any(re.fullmatch(pattern, word) for word in [*words_of(header), *re.findall("%", header)])
+
+
+def is_only(header: str, pattern: str) -> bool:
+    """Whether the header's words, run together, are the pattern."""
+    return bool(re.fullmatch(pattern, "".join(words_of(header))))
+
+
+def static_name(header: str) -> str | None:
+    """What a column is called among the facts about regions, if it is one of them."""
+    return next((name for name, form in STATIC_NAMES.items() if re.fullmatch(form, simplified(header))), None)
+
+
+def names_a_key(header: str) -> bool:
+    """Whether numbers under this header are ids, codes or parts of a date, and so measure nothing."""
+    is_id = simplified(header) in map(simplified, REGION_IDS) or says(header, CODE)
+    is_period = is_only(header, f"{YEAR}|{MONTH}|{WEEK}|{DAY_OF_MONTH}") and not re.search(r"\d", header)
+    return is_id or is_period or bool(_NOT_NUMBERS.fullmatch(header))
+
+
+def names_an_age(header: str) -> bool:
+    """True of `age_group`, but not of `AGE 0-4` or `cases_by_age`, which hold counts."""
+    return says(header, AGE) and not says(header, MEASURE) and not re.search(r"\d", header)

@@ -1,0 +1,85 @@
+"""Chooses which of a file's columns of numbers to forecast, or to learn from."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipeline.data.reading import headers
+from pipeline.data.reading.headers import says
+from pipeline.data.reading.parsing import is_missing_code
+from pipeline.data.reading.table import Table, simplified
+from pipeline.messages import UserError, log, some
+
+FEW_TARGETS = 4
+MOST_TARGETS = 20
+DENOMINATOR = r"(total|all)(patients|visits|consultations|specimens)"
+TOPICS = ("flu|grippe|(?<![a-z])w?ili", "covid|c19|sars", "rsv", "hosp|adm", "death|fatal", "case")
+"""What two headers may share, however they spell it."""
+
+
+def forecast_columns(table: Table, columns: list[str], wanted: Sequence[str]) -> list[str]:
+    """All that hold a series of their own, if they are few. Of many, only those `wanted`."""
+    named = [column for column in columns if simplified(column) in map(simplified, wanted)]
+    series = _series_among(table, columns)
+    if named and len(series) > FEW_TARGETS:
+        return named
+    if len(series) > MOST_TARGETS:
+        raise UserError(
+            f"{table.name}: {len(series)} columns could be forecast: {some(series, 12)}. "
+            "Choose with --value-column, which you can repeat."
+        )
+    if len(series) > FEW_TARGETS and not wanted:
+        log.warning(
+            "%s: all %d columns will be forecast. To save time, choose with --value-column.", table.name, len(series)
+        )
+    return [column for column in columns if column in (*series, *named)]
+
+
+def history_columns(table: Table, columns: list[str], targets: Sequence[str]) -> list[str]:
+    """Of many, the fullest column that is named most like each target. Of few, the shares if there are any.
+
+    A share does not move with the number of providers that report, as its count does.
+    """
+    series = _series_among(table, columns)
+    if len(series) <= FEW_TARGETS:
+        chosen = [column for column in series if says(column, headers.SHARE)] or series
+    else:
+        chosen = _most_like(table, series, targets)
+    if chosen != series:
+        log.warning("%s: learning from %s. --history-column chooses others.", table.name, some(map(repr, chosen)))
+    return chosen
+
+
+def _most_like(table: Table, series: list[str], targets: Sequence[str]) -> list[str]:
+    filled = {column: np.isfinite(table.glimpse(column)).mean() for column in series}
+    full = [column for column in series if filled[column] >= 0.75 * max(filled.values())]
+
+    def likeness(column: str, target: str) -> tuple[list[bool], bool]:
+        shared = [all(re.search(topic, name.lower()) for name in (column, target)) for topic in TOPICS]
+        return shared, not re.search(r"\d ?(-|to) ?\d|\d(\+|plus)|unk", column)
+
+    return list(dict.fromkeys(max(full, key=lambda column: likeness(column, target)) for target in targets))
+
+
+def _series_among(table: Table, columns: list[str]) -> list[str]:
+    """Without stray cells, and without columns that only describe the others, if that leaves any."""
+    if len(columns) == 1:
+        return columns
+    columns = [column for column in columns if not _is_stray(table, column)] or columns
+    return [column for column in columns if not _describes_others(table, column)] or columns
+
+
+def _is_stray(table: Table, column: str) -> bool:
+    """A lone cell, such as a grand total, or a few zeros among blanks."""
+    numbers = table.glimpse(column)
+    filled = numbers[np.isfinite(numbers)]
+    return (len(filled) == 1 and len(numbers) >= 5) or (not filled.any() and len(filled) < len(numbers) / 2)
+
+
+def _describes_others(table: Table, column: str) -> bool:
+    """A count of providers, a denominator, a moving average, or a change that is often negative."""
+    if says(column, f"{headers.REPORTERS}|{headers.AVERAGE}") or headers.is_only(column, DENOMINATOR):
+        return True
+    numbers = table.glimpse(column)
+    return bool(np.sum((numbers < 0) & ~is_missing_code(numbers)) > 0.1 * np.isfinite(numbers).sum())
