@@ -157,7 +157,11 @@ def test_ids_and_populations_are_not_counts():
 
 
 def test_options_override_the_roles(grid):
-    rows = long([11, 12]).rename(columns={"region": "AGS", "date": "onset"}).assign(seen="2021-04-01", tests=9)
+    rows = (
+        long([11, 12])
+        .rename(columns={"region": "AGS", "date": "onset"})
+        .assign(seen=DAYS.repeat(2)[np.arange(42) // 5], tests=9)
+    )
     with pytest.raises(UserError, match="--date-column"):
         grid(rows)
     assert list(grid(rows, "cases", date_column="onset").index) == ["11", "12"]

@@ -33,11 +33,12 @@ def by_report_date(column: Column, report: str, settings: Settings) -> Column:
     last = rows.drop_duplicates(["date", "region"], keep="last")
     # A count so far rises to its final size and settles there. What each report adds dwindles.
     falls, rises = -rows["change"].clip(upper=0).sum(), rows["change"].clip(lower=0).sum()
-    settles = last["change"].abs().sum() < 0.25 * last["value"].sum() and last["value"].max() > 1
-    if settles or (falls == 0 and len(rows) >= 20 and rises > 0):
+    last_change = last["change"].abs().sum() / max(last["value"].sum(), 1e-9)
+    keeps_rising = falls <= 0.2 * rises and (rows["value"] > 1).any()
+    if keeps_rising and (last_change < 0.25 or len(rows) >= 2 * len(last) >= 20):
         log.info("%s: each row is the count so far on its '%s'.", column.source, report)
         return replace(column, keys=column.keys.assign(as_of=column.keys["as_of"] - DAY))
-    if falls < 0.2 * rises and not settings.report_column:
+    if (keeps_rising or (rises > 0 and last_change < 0.1)) and not settings.report_column:
         raise UserError(
             f"{column.source}: does a row hold the cases added on its '{report}', or all reported by then? "
             f"If those added, give --report-column '{report}'. If all, rename that column as_of."
