@@ -15,9 +15,9 @@ MAX_GRID_CELLS = 50_000_000
 MAX_HORIZON_DAYS = 6 * 366
 MAX_FORECAST_ROWS = 100_000_000
 
-BYTES_TO_READ_A_CELL = 100
-BYTES_TO_FORECAST_A_CELL = 400
-"""A cell is one region's value of one target on one date, whether or not the file has a row for it."""
+BYTES_TO_READ_A_CELL = 140
+BYTES_TO_FORECAST_A_CELL = {1: 400, 7: 800, 30: 800}
+"""By step. A cell is a region on a date, whether or not it has a row. Reading costs that for each target."""
 
 
 def refuse_past(limit: int, amount: int, what: str, fix: str) -> None:

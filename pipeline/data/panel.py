@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from features import Signals
 from features.windows import Array, carry_forward, rolling_sum, steps_since
-from pipeline import limits
-from pipeline.data.cadence import DAY, PERIOD, date_grid, dates_after, steps_a_week, steps_between
+from pipeline.data.cadence import DAY, date_grid, dates_after, steps_a_week, steps_between
 from pipeline.data.dataset import Dataset
 from pipeline.data.kinds import unit_of
 from pipeline.data.repairs import Repaired, repair_counts, repair_totals
-from pipeline.messages import UserError, counted
+from pipeline.messages import UserError
 
 SATURDAY = 5
 MOST_ROWS_REMEMBERED = 500_000
@@ -80,12 +79,6 @@ class Panel:
             first = np.maximum(rows["date"] + DAY, rows["as_of"]).min()
             whole = " A week needs all seven days." if dataset.weekly else ""
             raise UserError(f"Nothing was published by {day.date()}: the data starts on {first.date()}.{whole}")
-        size = f"{counted(len(panel.regions), 'region')} by {counted(len(panel.dates), PERIOD[panel.step])}"
-        limits.refuse_past_memory(
-            len(panel.regions) * len(panel.dates) * limits.BYTES_TO_FORECAST_A_CELL,
-            f"Forecasting {size} ({panel.dates[0].date()} to {panel.dates[-1].date()})",
-            "Keep fewer regions, or only the later dates.",
-        )
         return cls(panel.known.with_kinds_judged_again(), day)
 
     def on(self, target: str) -> "Panel":

@@ -110,8 +110,8 @@ def _omits_zeros(
         return True
     if ask and present.mean() < 2 / 3 and beside_gap.sum() > max(present.sum() / 3, 2 * FEWEST_ABSENT):
         raise UserError(
-            f"{counts[0].source}: {1 - present.mean():.0%} of {PERIOD[step]}s have no row, and zeros are not written. Give "
-            "--absent zero if they had no cases, or --absent missing if their counts are unknown."
+            f"{counts[0].source}: {1 - present.mean():.0%} of {PERIOD[step]}s have no row, and zeros are not written. "
+            "Give --absent zero if they had no cases, or --absent missing if their counts are unknown."
         )
     return False
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.archive import ALWAYS, Archive
+from pipeline.data.cadence import DAILY, WEEKLY
 from pipeline.data.reading.cases import by_report_date, tallied, with_zeros
 from pipeline.data.reading.columns import Roles, infer_roles, region_ids
 from pipeline.data.reading.dates import on_one_grid, with_dates
@@ -29,6 +30,7 @@ from pipeline.data.reading.regions import comparable, respelt, series_ids, unifi
 from pipeline.data.reading.releases import Column, columns_of, dates_in, first_releases, refuse_too_large
 from pipeline.data.reading.table import Table
 from pipeline.data.reading.targets import forecast_columns, history_columns
+from pipeline.limits import BYTES_TO_FORECAST_A_CELL
 from pipeline.messages import UserError, counted, log, some
 from pipeline.settings import Settings
 
@@ -81,7 +83,10 @@ def read_observations(
             columns += _counts(table, roles, ids, settings)
             facts = facts.combine_first(_facts(table, roles, ids, regions, groups))
         columns, step = on_one_grid(_dated_by_name(columns, are_snapshots))
-        refuse_too_large(columns, step)
+        weeks = settings.weekly and step == DAILY
+        refuse_too_large(
+            columns, step, BYTES_TO_FORECAST_A_CELL[WEEKLY] / 7 if weeks else BYTES_TO_FORECAST_A_CELL[step]
+        )
         files = ([c for c in columns if c.source == source] for source in dict.fromkeys(c.source for c in columns))
         columns = [filled for own in files for filled in with_zeros(own, step, settings, ask=not history_of)]
     archive = Archive(first_releases(columns), step)

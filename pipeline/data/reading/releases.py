@@ -77,7 +77,7 @@ def _regions_in(columns: list[Column]) -> pd.Index:
     return pd.Index(sorted({r for c in columns for r in c.keys["region"].cat.categories}), dtype=str)
 
 
-def refuse_too_large(columns: list[Column], step: int) -> None:
+def refuse_too_large(columns: list[Column], step: int, bytes_to_use_a_cell: float = 0) -> None:
     """A small file can span a vast grid, so this comes before anything is laid out on it."""
     regions, dates, source = len(_regions_in(columns)), dates_in(columns), columns[0].source
     if dates[-1] - dates[0] > limits.MAX_SPAN_DAYS * DAY:
@@ -89,7 +89,7 @@ def refuse_too_large(columns: list[Column], step: int) -> None:
     limits.refuse_past(limits.MAX_GRID_CELLS, regions * span, f"{source}: regions x dates", "Use fewer.")
     size = f"{counted(regions, 'region')} by {counted(span, PERIOD[step])} ({dates[0].date()} to {dates[-1].date()})"
     limits.refuse_past_memory(
-        regions * span * targets * limits.BYTES_TO_READ_A_CELL,
+        regions * span * (targets * limits.BYTES_TO_READ_A_CELL + bytes_to_use_a_cell),
         f"{source}: {size} by {counted(targets, 'column')}",
         "Keep fewer regions, dates or columns.",
     )
