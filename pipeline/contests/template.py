@@ -22,11 +22,11 @@ from pipeline.contests.faults import (
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAY, MONTHLY, month_ends
 from pipeline.data.dataset import Dataset, load_dataset
+from pipeline.data.headers import TARGET_NAMES, VALUE_NAMES, says
 from pipeline.data.panel import Panel
 from pipeline.data.reading.columns import region_columns, region_ids
 from pipeline.data.reading.dates import with_dates
 from pipeline.data.reading.files import TABLE_ENDINGS
-from pipeline.data.reading.headers import TARGET_NAMES, VALUE_NAMES, says
 from pipeline.data.reading.observations import read_observations
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table, simplified

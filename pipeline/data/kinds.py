@@ -8,8 +8,7 @@ from scipy.special import log_ndtr
 
 from features.windows import Array, carry_forward, rolling_max
 from pipeline.data.cadence import DAILY, MONTHLY, WEEKLY, steps_a_week
-from pipeline.data.reading.headers import AVERAGE, MEASURE, SHARE, says
-from pipeline.data.reading.table import words_of
+from pipeline.data.headers import AVERAGE, MEASURE, SHARE, says, words_of
 from pipeline.settings.reading import Kind
 
 CUMULATIVE = r"cum|a?c?[ck]umul\w*"

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from pipeline.data import headers
 from pipeline.data.cadence import DAY
-from pipeline.data.reading import headers
-from pipeline.data.reading.headers import is_only, names_a_key, names_an_age, says, static_name
+from pipeline.data.headers import is_only, names_a_key, names_an_age, says, static_name
 from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.table import Table, looks_like_date, words_of
 from pipeline.messages import UserError, some

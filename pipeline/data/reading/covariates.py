@@ -11,9 +11,9 @@ import pandas as pd
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY
 from pipeline.data.covariates import Covariates, Dated
+from pipeline.data.headers import RELEASE_NAMES, TARGET_NAMES, VALUE_NAMES
 from pipeline.data.reading.columns import Roles, is_measurement, region_ids
 from pipeline.data.reading.dates import with_dates, with_year_ends
-from pipeline.data.reading.headers import RELEASE_NAMES, TARGET_NAMES, VALUE_NAMES
 from pipeline.data.reading.layouts import dates_as_rows, has_dates_as_columns
 from pipeline.data.reading.regions import match_regions, respelt, unified
 from pipeline.data.reading.releases import Column, columns_of, first_releases, refuse_too_large

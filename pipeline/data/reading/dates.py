@@ -8,10 +8,10 @@ import pandas as pd
 from epiweeks import Week
 
 from features.windows import Array
+from pipeline.data import headers
 from pipeline.data.cadence import CADENCE, DAILY, DAY, MONTHLY, WEEKLY, month_ends
-from pipeline.data.reading import headers
+from pipeline.data.headers import is_only, says
 from pipeline.data.reading.columns import date_column
-from pipeline.data.reading.headers import is_only, says
 from pipeline.data.reading.parsing import is_missing, read_months
 from pipeline.data.reading.releases import Column, date_fault, dates_in
 from pipeline.data.reading.table import Table
@@ -108,7 +108,7 @@ def _week_ends(table: Table, column: str) -> pd.DatetimeIndex:
     stated = [name for name, words in (("iso", r"iso\w*"), ("cdc", r"(epi|mmwr|cdc)\w*")) if says(column, words)]
     is_plain = is_only(column, "(week|wk)(num|number|no)?|date") and not spellings.str.contains(r"\d-?W").any()
     ends = {
-        system: pd.DatetimeIndex([_week_end(*divmod(pair, 100), system) for pair in pairs]).take(codes)
+        system: pd.DatetimeIndex([_week_end(pair // 100, pair % 100, system) for pair in pairs]).take(codes)
         for system in stated or (["cdc", "iso"] if is_plain else ["iso", "cdc"])
     }
     system = min(ends, key=lambda system: ends[system].isna().sum())

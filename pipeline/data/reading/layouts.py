@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.data.reading import headers
+from pipeline.data import headers
+from pipeline.data.headers import says, static_name
 from pipeline.data.reading.columns import Roles, region_columns, region_ids
 from pipeline.data.reading.dates import looks_like_period, period_ends
-from pipeline.data.reading.headers import says, static_name
 from pipeline.data.reading.table import Table, looks_like_date, simplified
 from pipeline.settings import Settings
 

@@ -13,11 +13,11 @@ import pandas as pd
 
 from pipeline.data.archive import ALWAYS, Archive
 from pipeline.data.cadence import DAILY, WEEKLY
+from pipeline.data.headers import static_name
 from pipeline.data.reading.cases import by_report_date, tallied, with_zeros
 from pipeline.data.reading.columns import Roles, infer_roles, region_ids
 from pipeline.data.reading.dates import on_one_grid, with_dates
 from pipeline.data.reading.files import TABLE_ENDINGS
-from pipeline.data.reading.headers import static_name
 from pipeline.data.reading.layouts import (
     DATE_IN_NAME,
     dates_as_rows,
@@ -47,7 +47,7 @@ def snapshots_in(folder: Path) -> list[Path]:
         raise UserError(f"{folder} is neither a contest nor a folder of snapshots, named like counts_2025-01-15.csv.")
     if undated := [path.name for path in tables if path not in dated]:
         log.warning("%s: left out %s, with no date in the name.", folder, some(undated))
-    return sorted(dated, key=lambda path: _date_in(str(path)), reverse=True)
+    return sorted(dated, key=lambda path: str(_date_in(str(path))), reverse=True)
 
 
 def _date_in(name: str) -> pd.Timestamp | None:

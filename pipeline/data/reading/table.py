@@ -1,7 +1,5 @@
 """A user's table, whose columns are read as text, numbers or dates with errors that name the cell."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +12,8 @@ from numpy.typing import NDArray
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
 from features.windows import Array
+from pipeline.data.headers import simplified as simplified
+from pipeline.data.headers import words_of as words_of
 from pipeline.data.reading.files import numbered, read_cells
 from pipeline.data.reading.parsing import (
     date_order_of,
@@ -30,20 +30,6 @@ from pipeline.settings import Settings
 
 Source: TypeAlias = str | Path | pd.DataFrame
 MARKED_NUMBER = r"[(\[~≈>≥=$€£ ]*[+-]?\d[\d., ]*[)\]*†$€£ ]*"
-
-
-def words_of(name: str) -> list[str]:
-    """
-    >>> words_of("ConfirmedCases_7d"), words_of("Año")
-    (['confirmed', 'cases', 'd'], ['ano'])
-    """
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower())
-
-
-def simplified(name: object) -> str:
-    """A header without its case, spaces and punctuation: `Province/State` is `provincestate`."""
-    return re.sub(r"[\W_]+", "", str(name).lower())
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.data.reading import headers
-from pipeline.data.reading.headers import says
+from pipeline.data import headers
+from pipeline.data.headers import says
 from pipeline.data.reading.parsing import is_missing_code
 from pipeline.data.reading.table import Table, simplified
 from pipeline.messages import UserError, log, some

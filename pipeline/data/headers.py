@@ -4,8 +4,7 @@ A tuple lists whole headers, for `Table.find`. A pattern matches one word of a h
 """
 
 import re
-
-from pipeline.data.reading.table import simplified, words_of
+import unicodedata
 
 DATE_NAMES = ("date", "target_end_date", "week_ending", "week_ending_date", "week_end", "time_value", "ds")
 RELEASE_NAMES = ("as_of", "release_date", "issue", "release")
@@ -54,6 +53,20 @@ AVERAGE = r"avg|average|mean|rolling|moving|smooth\w*|ma|mittel\w*|moyenne|prome
 REPORTERS = r"providers?|reporting|\w*hosprep|sentinels?|facilities|practices|sites|labs|coverage"
 
 _NOT_NUMBERS = re.compile(r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|weekday|code\d?")
+
+
+def words_of(name: str) -> list[str]:
+    """
+    >>> words_of("ConfirmedCases_7d"), words_of("Año")
+    (['confirmed', 'cases', 'd'], ['ano'])
+    """
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower())
+
+
+def simplified(name: object) -> str:
+    """A header without its case, spaces and punctuation: `Province/State` is `provincestate`."""
+    return re.sub(r"[\W_]+", "", str(name).lower())
 
 
 def says(header: str, pattern: str) -> bool:
