@@ -11,12 +11,14 @@ from pipeline.models import MODELS, Task, make_model
 from pipeline.settings import load_settings
 
 LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
-every_model = pytest.mark.parametrize("model", MODELS)
+CONTRACT = [name for name in MODELS if name != "chronos"]  # slow to import, so it has a file of its own
+every_model = pytest.mark.parametrize("model", CONTRACT)
 
 
 def run(data, model, horizon=7, as_of=None, **options):
     """Regions and dates by levels."""
     settings = {"quantiles": LEVELS, "jobs": 1, "booster": {"trees": 15, "learning_rate": 0.3}} | options
+    settings |= {"blend": {"models": ["baseline", "arima"]}} if model == "blend" else {}
     table = forecast(data, horizon, as_of, model=model, **settings)
     return table.pivot(index=["region", "date"], columns="quantile", values="value")
 
@@ -88,7 +90,7 @@ def test_regions_that_end_early_are_forecast_for_the_same_dates(model):
     np.testing.assert_allclose(medians, 50, rtol=0.2)
 
 
-@pytest.mark.parametrize("model", [name for name in MODELS if name != "baseline"])
+@pytest.mark.parametrize("model", [name for name in CONTRACT if name not in ("baseline", "blend")])
 @pytest.mark.parametrize(
     "daily",
     [[100] * 28 + [0, 0, 0, 0, 0, 700, 0] * 3, [100] * 38 + [5000] + [100] * 3],
@@ -127,7 +129,7 @@ def test_nothing_that_a_split_holds_out_reaches_a_training_matrix(model, split, 
     pd.testing.assert_frame_equal(clean, spoilt)
 
 
-@pytest.mark.parametrize("model", [name for name in MODELS if "history" in make_model(name, QUICK).uses])
+@pytest.mark.parametrize("model", ["ensemble", "lightgbm", "catboost", "adaboost"])
 @pytest.mark.parametrize("split", SPLITS)
 @pytest.mark.parametrize("step", [1, 7])
 def test_borrowed_counts_that_a_split_holds_out_change_no_forecast(model, split, step):

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field, field_validator
 
+from pipeline.settings.blend import BlendSettings
 from pipeline.settings.section import Section
 
 FeatureGroup = Literal[
@@ -181,3 +182,4 @@ class ModelSettings(Section):
     ensemble: EnsembleSettings = EnsembleSettings()
     booster: BoosterSettings = BoosterSettings()
     rt: RtSettings = RtSettings()
+    blend: BlendSettings = BlendSettings()

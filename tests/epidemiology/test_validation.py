@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, backtest, forecast, load_settings, open_run, residuals, simulate_outbreak
+from pipeline.api.inputs import Inputs
 from pipeline.contests import open_contest
 from pipeline.data.dataset import load_dataset
 from pipeline.data.panel import Panel
-from pipeline.evaluation.backtest import with_regions_held_out, with_training_until
 from pipeline.models.base import PointForecast, PointModel
 from pipeline.models.rt_mixed.model import project
 
@@ -37,7 +37,9 @@ def estimates(table, split):
 
 def test_a_region_split_scores_only_the_regions_held_out(outbreak, tmp_path):
     backtest(outbreak, 7, "2021-03-21", hold_out=0.3, model="rt-mixed", out=tmp_path, **QUICK)
-    held_out = with_regions_held_out(load_dataset(outbreak, load_settings()), 0.3, seed=0).held_out
+    held_out = (
+        Inputs.read(backtest, outbreak, {}).plan_backtest(7, None, None).holding_out(0.3, None, 0).dataset.held_out
+    )
     assert len(held_out) == 3
     assert set(open_run(tmp_path).tables["scores"]["region"]) == set(residuals(tmp_path)["region"]) == held_out
 
@@ -52,7 +54,7 @@ def test_a_region_held_out_does_not_move_the_coefficients(outbreak):
 
 
 def test_a_fixed_period_learns_nothing_after_it_and_is_tested_only_after_it(outbreak, tmp_path):
-    fixed = estimates(outbreak, lambda data: with_training_until(data, CUT))
+    fixed = estimates(outbreak, lambda data: replace(data, train_until=CUT))
     np.testing.assert_allclose(fixed, estimates(outbreak[outbreak["date"] <= CUT], lambda data: data))
     backtest(outbreak, 7, train_until=CUT, model="baseline", out=tmp_path, **QUICK)
     origins = open_run(tmp_path).tables["scores"]["origin"]
