@@ -110,3 +110,12 @@ def test_a_backtest_sets_the_chances_against_what_happened(tmp_path):
     backtest(long(wide), 2, exceeds=100, out=tmp_path, **QUICK)
     table = open_run(tmp_path).tables["reliability"].query("passed == 'on the date'")
     assert table[["forecasts", "happened"]].to_numpy().tolist() == [[16, 0], [16, 1]]
+
+
+def test_a_total_has_a_nowcast_too():
+    wide = counts(a=1000, b=2000)
+    wide.iloc[-1] //= 2
+    table = forecast(long(wide), 1, totals=True, nowcast=True, incomplete=1, **QUICK)
+    medians = table[(table["quantile"] == 0.5) & (table["date"] == wide.index[-1])].set_index("region")["value"]
+    assert medians["Total"] == pytest.approx(medians["a"] + medians["b"])
+    assert medians["Total"] == pytest.approx(3000, rel=0.2)

@@ -35,6 +35,7 @@ class Hierarchy:
     """Each sum's `region` and `group`, by its id. A total that the data has keeps its id."""
     members: sparse.csc_array
     """Sums by the panel's series: 1 where the series is a part of the sum."""
+    series: pd.Index
     all_groups: str
     """The `group` of a sum over all groups."""
     unreconciled: list[str]
@@ -73,12 +74,23 @@ class Hierarchy:
         own = panel.regions.get_indexer(sums.index)
         summed = members @ np.nan_to_num(values)
         kept = np.array([at < 0 or _agrees(values[at], total) for at, total in zip(own, summed, strict=True)], bool)
-        return cls(sums[kept], members[kept].tocsc(), all_groups, list(sums.index[~kept]))
+        return cls(sums[kept], members[kept].tocsc(), panel.regions, all_groups, list(sums.index[~kept]))
 
     def summed(self, reported: Array, cumulative: bool) -> Array:
         """Sums by dates. A sum is missing where a part that has begun is, but a running total is carried over gaps."""
         begun = np.isfinite(reported).cumsum(axis=1) > 0
         return self.members @ np.where(begun, carry_forward(reported) if cumulative else reported, 0)
+
+    def with_sums(self, quantiles: pd.DataFrame) -> pd.DataFrame:
+        """Rows of a forecast table, and their sums level by level, as if all the parts ran high or low together.
+
+        That suits late reports, whose causes regions share. For a forecast it would be too wide.
+        """
+        sums, parts = self.members.nonzero()
+        rows = quantiles.merge(pd.DataFrame({"region": self.series[parts], "sum": self.sums.index[sums]}))
+        keys = list(quantiles.columns.drop("value"))
+        summed = rows.assign(region=rows["sum"]).groupby(keys, as_index=False)["value"].sum()
+        return pd.concat([quantiles[~quantiles["region"].isin(self.sums.index)], summed], ignore_index=True)
 
 
 def are_counts(values: Array) -> bool:

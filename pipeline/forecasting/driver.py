@@ -155,7 +155,8 @@ class Forecaster:
                 subject = min(names, key=lambda name: name == "baseline")
                 yield "review", regions_to_review(self.unedited(subject, target), asked.regions)
                 if versioned or self.panel.known.incomplete or self.models.settings.nowcast:
-                    yield "nowcast", self.unedited(subject, target).nowcast(subject, asked.regions)
+                    nowcast = self.unedited(subject, target).nowcast(subject, asked.regions)
+                    yield "nowcast", hierarchy.with_sums(nowcast) if hierarchy else nowcast
         for name in names:
             yield from asked.extra_tables(self, name)
         if versioned:
