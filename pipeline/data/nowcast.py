@@ -14,6 +14,8 @@ from pipeline.data.panel import Panel
 
 WEEKLY_CHANGE, CHANGE_WEEKS = 0.3, 8
 """How far a week's log count typically is from that of the week before, and the weeks that correct this."""
+SMALLEST_SHARE = 0.02
+"""A count of which less than this has come in says nothing about the rest."""
 DAMPING = 0.7
 """The share of growth that is left after each week."""
 
@@ -78,10 +80,11 @@ def _add_late_reports(new: Array, variance: Array, delays: Delays, week: int) ->
         before = shift(new[:, : new.shape[1] - age + 1][:, -week - 1 :], week)[:, -1]
         before = np.where(np.isnan(before), scaled, before)
         noise = np.maximum(doubt, (1 - share) / (share * (before + 1)))
-        lean = noise / (noise + np.maximum(change, 2 / (before + 1)))
+        prior = np.maximum(change, 2 / (before + 1))
+        lean = np.where(share < SMALLEST_SHARE, 1, noise / (noise + prior))
         expected = lean * before + (1 - lean) * scaled
         new[:, -age] = np.maximum(so_far + (1 - share) * expected, 0)
-        variance[:, -age] = np.nan_to_num(noise * (1 - lean))
+        variance[:, -age] = np.nan_to_num(prior * lean)
 
 
 def _project(new: Array, variance: Array, reported: Array, complete: int, week: int) -> None:

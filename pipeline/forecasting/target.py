@@ -160,6 +160,7 @@ def forecast_target(
     rows = len(panel.regions) * task.horizon * len(levels)
     fix = "Lower --horizon or use fewer quantiles."
     limits.refuse_past(limits.MAX_FORECAST_ROWS, rows, "Forecast rows", fix)
+    limits.refuse_past_memory(rows * BYTES_A_ROW, f"A forecast of {rows:,} rows", fix)
     # Threaded linear algebra would fight the workers for cores, and round differently at each --jobs.
     with threadpool_limits(1):
         prediction = model.predict(panel, task)
@@ -180,7 +181,7 @@ def ceiling_of(name: str, values: Array) -> float:
     [100.0, 1.0, inf]
     """
     words = set(words_of(re.sub("%|per.cent", " pct ", name, flags=re.IGNORECASE)))
-    largest, fractional = np.nanmax(values), bool(np.nansum(values % 1))
+    largest, fractional = np.nanmax(values, initial=0), bool(np.nansum(values % 1))
     if words & UNBOUNDED or largest > 100:
         return np.inf
     if words & PERCENT:

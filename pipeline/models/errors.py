@@ -106,7 +106,7 @@ class ErrorSizes:
 
     @cached_property
     def weeks(self) -> Array:
-        return self._weeks(np.arange(1, self.horizon + 1) + self.unseen[:, None])
+        return weeks_ahead(np.arange(1, self.horizon + 1) + self.unseen[:, None], self.signals)
 
     @cached_property
     def pattern(self) -> Array:
@@ -124,8 +124,7 @@ class ErrorSizes:
         return self._history[1]
 
     def prior(self, counts: Array, weeks: Array) -> Array:
-        growth = ((WEEK_AHEAD_ERROR * weeks**HORIZON_POWER) ** -2 + LARGEST_PRIOR**-2) ** -1
-        return np.sqrt(growth + self.noise(counts))
+        return np.sqrt(growth_variance(weeks) + self.noise(counts))
 
     def noise(self, counts: Array) -> Array:
         """The variance that comes from counting."""
@@ -138,7 +137,7 @@ class ErrorSizes:
             came = self._outcomes[:, forecast.last_date + 1 :][:, : min(forecast.median.shape[1], self.horizon)]
             came, known = np.cumsum(came, axis=1) if self.signals.cumulative else came, came.shape[1]
             counts = np.maximum(forecast.median[:, :known], 0) * self.spans[:known]
-            size = self.prior(counts, self._weeks(np.arange(1, known + 1) + self.incomplete))
+            size = self.prior(counts, weeks_ahead(np.arange(1, known + 1) + self.incomplete, self.signals))
             errors[number, :, :known] = (np.log1p(came) - np.log1p(counts)) / size
         return errors / self._history[0]
 
@@ -165,16 +164,16 @@ class ErrorSizes:
         rules = SimpleRules.of(self.signals, self._origins, self._weekly_logs, steps[-1])
         totals, weights = [], []
         for step in steps[:, None]:
-            counts = rules.forecasts(slice(None), step, self._weeks(step)) * self._pattern(step)
+            counts = rules.forecasts(slice(None), step, weeks_ahead(step, self.signals)) * self._pattern(step)
             span = self.signals.span(step[0])
             came = span * shift(rolling_mean(self._outcomes, span), -step[0])[:, self._origins]
-            errors = np.abs(np.log1p(came) - np.log1p(counts)) / self.prior(counts, self._weeks(step))
+            errors = np.abs(np.log1p(came) - np.log1p(counts)) / self.prior(counts, weeks_ahead(step, self.signals))
             weight = self._likeness * np.isfinite(errors)
             totals.append((np.minimum(np.nan_to_num(errors), LARGEST_ERROR) * weight).sum(axis=2) / MEAN_ERROR)
             weights.append(weight.sum(axis=2))
         measured = _shrunk_factors(np.stack(totals, axis=2), np.stack(weights, axis=2))
         factors = np.array([_between(factor, steps, wanted) for factor in measured])
-        now = rules.forecasts(slice(-1, None), ahead, self._weeks(ahead)) * self.pattern
+        now = rules.forecasts(slice(-1, None), ahead, weeks_ahead(ahead, self.signals)) * self.pattern
         return factors.min(axis=0), np.log1p(np.take_along_axis(now, factors.argmin(axis=0)[None], axis=0)[0])
 
     @cached_property
@@ -221,10 +220,15 @@ class ErrorSizes:
         last_week = self._weekdays[:, -self.signals.week :]
         return last_week[:, (steps - 1) % last_week.shape[1]]
 
-    def _weeks(self, steps: Positions | Array) -> Array:
-        """From the middle of the last week seen to the middle of the span forecast."""
-        week = self.signals.week
-        return np.asarray(((steps + 1) / 2 if self.signals.cumulative else steps) + (week - 1) / 2) / week
+
+def weeks_ahead(steps: Positions | Array, signals: Signals) -> Array:
+    """From the middle of the last week seen to the middle of the span forecast. A month counts as a week."""
+    return (((steps + 1) / 2 if signals.cumulative else steps) + (signals.week - 1) / 2) / signals.week
+
+
+def growth_variance(weeks: Array) -> Array:
+    """The prior variance of a log count that comes from not knowing its growth."""
+    return 1 / ((WEEK_AHEAD_ERROR * weeks**HORIZON_POWER) ** -2 + LARGEST_PRIOR**-2)
 
 
 def _shrunk_factors(totals: Array, weights: Array) -> Array:

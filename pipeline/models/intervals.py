@@ -13,7 +13,7 @@ from features import Signals
 from features.windows import Array, mean_over_regions, ratio, shift
 from pipeline.data.nowcast import Nowcast
 from pipeline.data.panel import Series
-from pipeline.models.errors import ErrorSizes, PastForecast
+from pipeline.models.errors import LARGEST_PRIOR, ErrorSizes, PastForecast
 
 LOWER, UPPER = 0.76, 0.96
 """Each half's size near the median, as a multiple of the errors'."""
@@ -82,7 +82,7 @@ class Distribution:
             if signals.cumulative:
                 # A total that has stalled by a fault catches up.
                 counts = counts + (np.maximum(level - doubts.reported, 0) * doubts.steps)[:, None]
-            return Branch(chance, np.log1p(counts), np.maximum(expected, sizes.prior(counts, sizes.weeks)))
+            return Branch(chance, np.log1p(counts), np.clip(expected, sizes.prior(counts, sizes.weeks), LARGEST_PRIOR))
 
         return cls(
             centre,

@@ -1,8 +1,8 @@
 """Simulates a model's errors: how they persist over horizons, and how much of them regions share.
 
 An error, in standard deviations, is the sum of a part common to all regions, a part common to the regions of one
-parent, the region's own part, and counting noise. The first three persist like a random walk. Their shares, and how
-much of them passes from one step to the next, are measured on the model's past errors.
+parent, the region's own part, and counting noise. The first three persist, a little more smoothly than a random walk.
+Their shares, and how much of them lasts for one step only, are measured on the model's past errors.
 """
 
 from dataclasses import dataclass
@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 
 from features import Signals
 from features.windows import Array
+from pipeline.models.errors import growth_variance, weeks_ahead
 
-PRIOR_COMMON, PRIOR_PARENT, PRIOR_PASSING = 0.5, 0.15, 0.1
+PRIOR_COMMON, PRIOR_PARENT, PRIOR_PASSING = 0.65, 0.15, 0.05
 """The shares that are taken where there are no past errors."""
 PRIOR_FORECASTS = 3
-NOISY_COUNT = 20
-"""At this count, half of an error's variance is counting noise."""
-WALK_POWER = 0.4
-"""Errors at two horizons correlate as this power of their ratio. A plain random walk has 0.5."""
+FADING, SMOOTHNESS = 0.45, 1.5
+"""Errors at two horizons correlate as exp(-(FADING * log of their ratio) ** SMOOTHNESS)."""
 MEMORY_DAYS = 365
 LARGEST_ERROR = 3
 
@@ -41,7 +40,8 @@ class ErrorProcess:
     def fitted(cls, median: Array, errors: Array | None, signals: Signals) -> "ErrorProcess":
         """`errors` are past forecasts by regions by horizons, each over its expected size, and NaN where unknown."""
         counts = np.maximum(median, 0) * [signals.span(step + 1) for step in range(median.shape[1])]
-        signal = (counts + 1) / (counts + 1 + NOISY_COUNT)
+        growth = growth_variance(weeks_ahead(np.arange(1, median.shape[1] + 1), signals))
+        signal = growth / (growth + 1 / (counts + 1))
         parents = np.zeros(len(median), np.intp) if signals.parents is None else signals.parents
         if errors is None or not np.nansum(np.abs(errors)):
             return cls(signal, parents, signals.step, signals.cumulative)
@@ -52,16 +52,15 @@ class ErrorProcess:
         errors = errors / np.sqrt(np.average(errors**2, weights=loadings**4))
         evidence = known.any(axis=1).mean(axis=1).sum()
 
-        def shrunk(found: float, prior: float) -> float:
+        def shrunk(found: float, prior: float, weight: float = evidence) -> float:
+            """As roots, since a share near zero is measured more exactly than a large one."""
             found = prior if np.isnan(found) else np.clip(found, 0, 0.98)
-            return float((evidence * found + PRIOR_FORECASTS * prior) / (evidence + PRIOR_FORECASTS))
+            return float(np.average(np.sqrt([found, prior]), weights=[weight, PRIOR_FORECASTS]) ** 2)
 
         common = shrunk(_correlation_within(np.ones_like(parents), errors, loadings), PRIOR_COMMON)
         siblings = shrunk(_correlation_within(parents, errors, loadings), common + PRIOR_PARENT * (1 - common))
-        pairs = loadings[..., 1:] * loadings[..., :-1]
-        lasting = np.diag(_persistence(median.shape[1], signals.step), 1)
-        kept = _ratio((pairs * errors[..., 1:] * errors[..., :-1]).sum(), (pairs**2 * lasting).sum())
-        passing = PRIOR_PASSING if signals.cumulative else shrunk(1 - kept, PRIOR_PASSING)
+        passing = np.nan if signals.cumulative else _passing_share(errors, loadings, signals.step)
+        passing = shrunk(passing, PRIOR_PASSING, evidence * np.sqrt(median.size))
         return cls(signal, parents, signals.step, signals.cumulative, common, max(siblings - common, 0), passing)
 
     def simulate(self, rows: NDArray[np.intp], count: int, seed: int) -> Array:
@@ -96,7 +95,7 @@ def _persistence(horizon: int, step: int) -> Array:
     """The correlation between horizons. They are counted from the middle of the last week seen."""
     days = step * np.arange(1, horizon + 1) + max(7 - step, 0) / 2
     near, far = np.minimum.outer(days, days), np.maximum.outer(days, days)
-    return (near / far) ** WALK_POWER * np.exp((near - far) / MEMORY_DAYS)
+    return np.exp(-((FADING * np.log(far / near)) ** SMOOTHNESS) - (far - near) / MEMORY_DAYS)
 
 
 def _correlation_within(groups: NDArray[np.intp], errors: Array, loadings: Array) -> float:
@@ -107,6 +106,14 @@ def _correlation_within(groups: NDArray[np.intp], errors: Array, loadings: Array
         return float(((members @ values) ** 2 - members @ values**2).sum())
 
     return _ratio(over_pairs(errors * loadings), over_pairs(loadings**2))
+
+
+def _passing_share(errors: Array, loadings: Array, step: int) -> float:
+    """From how much less the errors of neighbouring horizons correlate than persistence and counting noise explain."""
+    pairs, before, after = loadings[..., 1:] * loadings[..., :-1], errors[..., :-1], errors[..., 1:]
+    found = _ratio((pairs * before * after).sum(), (pairs * (before**2 + after**2) / 2).sum())
+    due = _ratio((pairs**2 * np.diag(_persistence(errors.shape[2], step), 1)).sum(), pairs.sum())
+    return 1 - _ratio(found, due)
 
 
 def _ratio(top: float, bottom: float) -> float:
