@@ -132,6 +132,10 @@ def test_a_line_list_is_counted_by_the_columns_named(grid):
     assert read.to_numpy().tolist() == pd.crosstab(cases["sex"], cases["reported"]).to_numpy().tolist()
 
 
+def test_a_count_of_one_in_every_row_is_summed(grid):
+    assert grid(line_list()[["onset"]].assign(count=1), value_column="count").to_numpy().sum() == 400
+
+
 def test_counts_with_a_unit_are_not_taken_for_a_line_list():
     with pytest.raises(UserError, match="--value-column"):
         load_panel(series("cases", [f"{count} cases" for count in NOISE], 1))

@@ -75,6 +75,7 @@ def test_one_mistyped_weekday_is_read_as_its_week(grid, caplog):
         {"month": ["2023-12", "2024-01", "2024-02"]},
         {"period": ["Dec 2023", "Jan 2024", "Feb 2024"]},
         {"date": ["2023-12-01", "2024-01-01", "2024-02-01"]},
+        {"Año": [2023, 2024, 2024], "Mes": ["diciembre", "enero", "febrero"]},
         {"year": [2023, 2024, 2024], "month": [12, 1, 2]},
         {"Year": [2023, 2024, 2024], "Month": ["December", "January", "February"]},
     ],
@@ -84,6 +85,11 @@ def test_a_month_is_dated_by_its_last_day_and_unseen_until_it_ends(columns, grid
     assert grid(rows).loc["all"].to_dict() == {"2023-12-31": 5, "2024-01-31": 9, "2024-02-29": 7}
     assert grid(rows, as_of="2024-02-29").columns[-1] == "2024-01-31"
     assert list(load_panel(rows).dates_ahead(2).astype(str)) == ["2024-03-31", "2024-04-30"]
+
+
+def test_days_without_a_year_are_not_taken_for_months():
+    with pytest.raises(UserError, match="'Jan-20' has no year"):
+        load_panel(pd.DataFrame({"date": pd.date_range("2021-01-20", periods=20).strftime("%b-%d"), "cases": 9}))
 
 
 def test_a_monthly_covariate_is_its_calendar_months_mean():
@@ -99,6 +105,12 @@ def test_regions_as_columns_equal_the_long_table(grid):
     pd.testing.assert_frame_equal(grid(wide), grid(rows))
     assert load_panel(wide, columns="targets").targets == ["New York", "Texas"]
     assert load_panel(wide.set_axis(["Cases", "Deaths"], axis=1)).targets == ["Cases", "Deaths"]
+
+
+@pytest.mark.parametrize("names", [["CA", "ID", "NB", "NO"], ["Region 1", "Region 2"], ["01001", "06037"]])
+def test_no_region_is_lost_for_its_header(names, grid):
+    wide = weekly(region=names).pivot(index="date", columns="region", values="cases")
+    assert list(grid(wide).index) == names
 
 
 @pytest.mark.parametrize("header", ["Bundesland", "Région", "denominazione_regione", "Comunidad Autónoma", "Gemeente"])

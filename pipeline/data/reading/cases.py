@@ -108,7 +108,7 @@ def _omits_zeros(
         return False
     if np.median(largest[beside_gap]) <= SMALL_COUNT:
         return True
-    if ask and present.mean() < 2 / 3 and beside_gap.sum() > max(present.sum() / 3, 2 * FEWEST_ABSENT):
+    if ask and present.mean() < 2 / 3 and beside_gap.sum() > max(present.sum() / 3, FEWEST_ABSENT):
         raise UserError(
             f"{counts[0].source}: {1 - present.mean():.0%} of {PERIOD[step]}s have no row, and zeros are not written. "
             "Give --absent zero if they had no cases, or --absent missing if their counts are unknown."

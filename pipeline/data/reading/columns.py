@@ -16,6 +16,7 @@ from pipeline.messages import UserError, some
 from pipeline.settings import Settings
 
 ONLY_REGION = "all"
+MOST_NUMBERED_GROUPS = 10
 WIDESPREAD = 0.25
 """With a smaller share of rows repeating a key, the repeats are slips and not a further key."""
 
@@ -54,7 +55,8 @@ def infer_roles(table: Table, settings: Settings) -> Roles:
     """The roles that the settings name, and the others by the headers and by what tells the rows apart."""
     date = table.require(settings.date_column) if settings.date_column else date_column(table)
     if date is None:
-        raise UserError(f"{table.name}: no date among {some(table.columns)}. Name it with --date-column.")
+        fix = "Name it with --date-column, or add a year column beside a week's or month's number."
+        raise UserError(f"{table.name}: no date among {some(table.columns)}. {fix}")
     groups = [table.require(name) for name in settings.group_column]
     target = table.require(settings.target_column) if settings.target_column else table.find(*headers.TARGET_NAMES)
     if target and not settings.target_column and (target in groups or table.holds_numbers(target)):
@@ -69,7 +71,8 @@ def infer_roles(table: Table, settings: Settings) -> Roles:
 
     roles = replace(roles, values=[table.require(name) for name in settings.value_column] or _values(table, roles))
     keyed = _with_further_keys(table, roles, report)
-    if not settings.value_column and _is_line_list(table, roles, keyed):
+    may_be_cases = not settings.value_column or (len(roles.values) == 1 and (table.glimpse(*roles.values) == 1).all())
+    if may_be_cases and _is_line_list(table, roles, keyed):
         return replace(roles, values=[], report=report)
     if not roles.values or (target and len(roles.values) > 1):
         raise UserError(
@@ -89,7 +92,7 @@ def date_column(table: Table) -> str | None:
         return named
     others = [column for column in table.columns if column != table.find(*headers.RELEASE_NAMES)]
     dated = [column for column in others if table.holds_dates(column)]
-    dated = dated or [c for c in others if is_only(c, headers.DATE) and looks_like_date(table.spellings(c)).all()]
+    dated = dated or [column for column in others if _holds_dates_as_numbers(table, column)]
     dated = [column for column in dated if table.distinct(column) > 1] or dated
     if len(dated) == 2 and table.distinct(*dated) == min(map(table.distinct, dated)):
         dated = [max(dated, key=lambda column: table.dates(column, blank_ok=True).max())]
@@ -98,6 +101,12 @@ def date_column(table: Table) -> str | None:
     if len(dated) > 1:
         raise UserError(f"{table.name}: {some(dated)} all hold dates. Choose one with --date-column.")
     return dated[0] if dated else None
+
+
+def _holds_dates_as_numbers(table: Table, column: str) -> bool:
+    """`20200427` under any header, or a spreadsheet's serial numbers under one that says date."""
+    text = table.spellings(column)[:200]
+    return bool((is_only(column, headers.DATE) or text.str.fullmatch(r"20\d{6}").all()) and looks_like_date(text).all())
 
 
 def _report_column(table: Table, roles: Roles) -> str | None:
@@ -128,6 +137,10 @@ def place_columns(table: Table, among: list[str]) -> dict[str, int]:
 
 def _named_regions(table: Table, among: list[str], keys: Sequence[str]) -> list[str]:
     among = [column for column in among if not _is_unfilled(table, column)]
+    # With a row a date, numbers under `Region 1` and `Region 2` are those regions' counts.
+    numbered = [c for c in place_columns(table, among) if re.search(r"\d", c) and table.holds_numbers(c)]
+    if numbered and table.distinct(*keys) == len(table.cells):
+        among = [column for column in among if column not in numbered]
     places = place_columns(table, among)
     if (key := table.find(*headers.REGION_IDS)) in among and key is not None:
         names_alone = "" not in table.text(key).categories or len(places) <= 1
@@ -177,19 +190,15 @@ def is_measurement(table: Table, column: str) -> bool:
 
 
 def _is_amount(table: Table, column: str) -> bool:
-    return is_measurement(table, column) and not names_an_age(column) and not static_name(column)
+    if not is_measurement(table, column) or names_an_age(column) or static_name(column):
+        return False
+    return not (is_only(column, headers.GROUP) and table.distinct(column) <= MOST_NUMBERED_GROUPS)
 
 
 def _values(table: Table, roles: Roles) -> list[str]:
     if roles.target and (value := table.find(*headers.VALUE_NAMES)):
         return [value]
-    amounts = [column for column in _unused(table, roles) if _is_amount(table, column)]
-    # A number that each region keeps throughout is its code, or a fact about it.
-    unnamed = [column for column in amounts if not says(column, headers.MEASURE)]
-    if unnamed and len(amounts) > 1 and 1 < (regions := table.distinct(*roles.regions)) < len(table.cells) / 2:
-        fixed = [c for c in unnamed if 1 < table.distinct(c) <= regions == table.distinct(*roles.regions, c)]
-        amounts = [column for column in amounts if column not in fixed] or amounts
-    return amounts
+    return [column for column in _unused(table, roles) if _is_amount(table, column)]
 
 
 def _with_further_keys(table: Table, roles: Roles, report: str | None) -> Roles:
@@ -231,12 +240,15 @@ def _is_line_list(table: Table, roles: Roles, keyed: Roles) -> bool:
         return False
     sizes = np.bincount(table.combinations(*roles.keys))
     is_ragged = np.bincount(sizes).max() < 0.8 * len(sizes)
+    clashes = table.distinct(*keyed.keys) < len(table.cells)
+    of_people = [
+        any(says(c, headers.PERSON) for c in table.columns),
+        any(_numbers_rows(table, c) for c in table.columns),
+    ]
     if not roles.values:
         gaps = np.diff(table.dates(roles.date, blank_ok=True).dropna().unique().sort_values())
-        return bool(is_ragged or len(set(gaps)) > 4)
-    describes_people = any(says(c, headers.PERSON) or _numbers_rows(table, c) for c in table.columns)
-    clashes = table.distinct(*keyed.keys) < len(table.cells)
-    return bool(is_ragged and (describes_people or not counts) and (clashes or not keyed.groups))
+        return bool(is_ragged or len(set(gaps)) > 4 or (sizes.mean() >= 2 and (clashes or all(of_people))))
+    return bool(is_ragged and (any(of_people) or not counts) and (clashes or not keyed.groups))
 
 
 def _numbers_rows(table: Table, column: str) -> bool:

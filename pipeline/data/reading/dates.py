@@ -59,7 +59,8 @@ def _holds_periods(text: pd.Series, header: str) -> bool:
     text = text[~is_missing(text)][:200]
     # Six digits could be a count, and `2020.1` a measurement, unless the header says otherwise.
     is_named = says(header, f"{headers.WEEK}|{headers.MONTH}|{headers.DATE}|period\\w*|time")
-    return bool(looks_like_period(text, is_named).sum() * 2 > len(text))
+    is_named |= not says(header, headers.MEASURE) and len(text) > 8 and text.str.fullmatch(r"20\d\d[0-5]\d").all()
+    return not says(header, "season|saison") and bool(looks_like_period(text, is_named).sum() * 2 > len(text))
 
 
 def looks_like_period(text: pd.Series, digits_ok: bool = False) -> np.ndarray:
@@ -78,6 +79,13 @@ def period_ends(table: Table, column: str) -> pd.DatetimeIndex:
         return _week_ends(table, column)
     if (unread := months.isna() & ~blank).any():
         table.fail(unread[text.codes], column, "is not a month. Write months as 2020-04.")
+    in_order = months.take(pd.unique(text.codes))
+    if (
+        len(in_order) > 1
+        and not spellings.str.contains(r"\d{4}").any()
+        and np.mean(in_order.month[1:] == in_order.month[:-1]) > 0.5
+    ):
+        table.fail(~blank[text.codes], column, "has no year. Write dates as 2020-04-27.")
     return months.take(text.codes)
 
 
@@ -175,7 +183,7 @@ def _step(columns: list[Column]) -> int:
             problem = "is where daily dates turn weekly. Keep one row a week throughout, or only the later rows."
             raise date_fault(columns, dates[last_daily], problem)
         return DAILY
-    if is_sparse and np.mean(gaps % 7 == 0) < 0.5 and np.gcd.reduce(gaps) == 1 and len(set(gaps)) > 4:
+    if np.mean(gaps % 7 == 0) < 0.5 and len(set(gaps)) > 4 and gaps.max() > 3 * gaps.min():
         return DAILY
     if gaps.min() > 7 or (usual > 14 and not is_sparse):
         raise UserError(f"{columns[0].source}: dates are {usual:g} days apart, not daily, weekly or monthly.")

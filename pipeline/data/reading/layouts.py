@@ -16,6 +16,7 @@ from pipeline.settings import Settings
 
 DATE_IN_NAME = r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)(?!\d)"
 AGE_BAND = r"(?i)(age[d_ ]*)?([<>≥]=? ?\d+|\d+ ?(\+|(-|–|_|to) ?\d+))\D*"
+PLACE_CODE = "[A-Z]{2,3}"
 FEWEST_LOWER_CASE_REGIONS = 6
 
 
@@ -73,28 +74,32 @@ def _county_ids(table: Table, fips: str, others: list[str]) -> pd.Categorical:
     )
 
 
-def has_regions_as_columns(table: Table, roles: Roles, settings: Settings) -> bool:
-    """Whether the columns of numbers are one quantity in several places: their headers name no quantity."""
+def region_headers(table: Table, roles: Roles, settings: Settings) -> list[str]:
+    """The columns of numbers, if they are one quantity in several places: their headers name no quantity."""
     if roles.regions or roles.target or not roles.values:
-        return False
+        return []
+    names, are_codes = roles.values, np.mean([bool(re.fullmatch(PLACE_CODE, name)) for name in roles.values]) >= 0.8
+    if are_codes and not settings.value_column:
+        # Among such codes `ID` is Idaho and `NO` is Norway, unless they only number the rows.
+        codes = [
+            c for c in table.columns if re.fullmatch(PLACE_CODE, c) and c not in roles.keys and table.holds_numbers(c)
+        ]
+        names = [c for c in table.columns if c in names or (c in codes and (np.diff(table.glimpse(c)) != 1).any())]
     if settings.columns:
-        return settings.columns == "regions"
+        return names if settings.columns == "regions" else []
     chosen = [*settings.target, *(settings.kind if isinstance(settings.kind, dict) else [])]
-    names = roles.values
     if len(names) < 2 or settings.value_column or {*map(simplified, chosen)} & {*map(simplified, names)}:
-        return False
-    is_name = [
-        not name[0].islower() or (len(names) >= FEWEST_LOWER_CASE_REGIONS and not re.search(r"\d", name))
-        for name in names
-    ]
+        return []
+    are_many = len(names) >= FEWEST_LOWER_CASE_REGIONS
+    is_name = [not name[0].islower() or (are_many and not re.search(r"\d", name)) for name in names]
     measures = [says(re.sub(r"(?i)\bnew\b", "", name), f"{headers.MEASURE}|{headers.SHARE}") for name in names]
-    if np.mean(is_name) < 0.8 or np.mean(measures) > 0.1:
-        return False
+    if np.mean(is_name) < 0.8 or np.mean(measures) > (0.3 if are_codes else 0.1):
+        return []
     # Totals beside new counts are two quantities, whatever they are called.
     order = np.argsort(table.dates(roles.date), kind="stable")
     moves = np.diff([table.glimpse(name)[order] for name in names])
     rises, falls = (moves > 0).sum(axis=1), (moves < 0).sum(axis=1)
-    return not (((rises >= 20) & (falls == 0)).any() and (falls >= 10 + rises / 4).any())
+    return [] if ((rises >= 20) & (falls == 0)).any() and (falls >= 10 + rises / 4).any() else names
 
 
 def regions_as_rows(table: Table, roles: Roles) -> tuple[Table, Roles]:

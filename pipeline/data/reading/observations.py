@@ -22,8 +22,8 @@ from pipeline.data.reading.layouts import (
     DATE_IN_NAME,
     dates_as_rows,
     has_dates_as_columns,
-    has_regions_as_columns,
     name_of_values,
+    region_headers,
     regions_as_rows,
 )
 from pipeline.data.reading.regions import comparable, respelt, series_ids, unified
@@ -121,13 +121,14 @@ def _long_with_roles(table: Table, settings: Settings, history_of: Sequence[str]
         return table, infer_roles(table, settings.model_copy(update=known | {"target_column": None}))
     table, date = with_dates(table, settings.date_column)
     roles = infer_roles(table, settings.model_copy(update={"date_column": date}))
-    if has_regions_as_columns(table, roles, settings):
+    if names := region_headers(table, roles, settings):
+        roles = replace(roles, values=names)
         log.info("%s: a column for each of %s. --columns targets says otherwise.", table.name, some(roles.values, 3))
         return regions_as_rows(table, roles)
     if roles.values and history_of and not settings.value_column:
-        roles = replace(roles, values=history_columns(table, roles.values, history_of))
+        roles = replace(roles, values=history_columns(table, roles, history_of))
     elif roles.values and not settings.value_column:
-        roles = replace(roles, values=forecast_columns(table, roles.values, settings.target))
+        roles = replace(roles, values=forecast_columns(table, roles, settings.target))
     log.info("%s: %s.", table.name, roles)
     return table, roles
 

@@ -14,6 +14,10 @@ _WHOLE = r"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})"
 _NUMBER = r"[+-]?(?:" + _WHOLE + r"(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?"
 _TIME_OF_DAY = r"(?i)[T ]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(Z|UTC|[+-]\d\d:?\d\d)?$"
 _MONTH_NAME = "(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTHS = (
+    *("jan|ene|gen", "f[eé][bv]", "m[aä]r|maa", "a[pbv]r", "ma[yig]|mei", "jun|juin|giu"),
+    *("jul|juil|lug", "aug|ago|ao[uû]", "se[pt]", "o[cktu]t", "nov", "d[eéi][cz]"),
+)
 _TYPOS_ARE_RARER_THAN = 20
 _SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
 
@@ -31,8 +35,8 @@ def read_suppressed(text: pd.Series, shown: Array) -> Array:
 
     A bare `*` stands for less than the least number `shown`, if that is small enough to be the threshold.
 
-    >>> read_suppressed(pd.Series(["<5", "≤5", "1-9", "<0.1", "*", "7"]), np.array([0, 11, 40]))
-    array([2.  , 3.  , 5.  , 0.05, 5.  ,  nan])
+    >>> read_suppressed(pd.Series(["<5", "≤5", "1-9", "<0.1", "*", "7"]), np.array([0.0, 11, 40])).tolist()
+    [2.0, 3.0, 5.0, 0.05, 5.0, nan]
     """
     parts = text.str.extract(_BELOW)
     high = parts["high"].astype(str).str.replace(",", ".").astype(float).to_numpy(copy=True)
@@ -97,13 +101,13 @@ def read_months(text: pd.Series) -> pd.DatetimeIndex:
     >>> set(read_months(pd.Series(["2020-02", "2020M02", "02/2020", "Feb 2020", "2020 February", "Feb-20"])).day)
     {29}
     """
-    text = text.str.replace(r"(?i)([a-z]{3})[a-z]*", r"\1", regex=True).str.replace(
-        r"^(\d{4})M?(\d\d)$", r"\1-\2", regex=True
-    )
-    text = text.str.replace(r"[-/., ]+", "-", regex=True)
-    year, name = r"(19|20)\d\d", "[A-Za-z]{3}"
-    forms = {rf"{year}-\d\d?": "%Y-%m", rf"\d\d?-{year}": "%m-%Y", f"{year}-{name}": "%Y-%b", f"{name}-{year}": "%b-%Y"}
-    readings = [_parse(text, shape, form) for shape, form in (forms | {rf"{name}-\d\d": "%b-%y"}).items()]
+    text = text.str.lower().str.replace(r"^(\d{4})m?(\d\d)$", r"\1-\2", regex=True)
+    for century, years in (("19", r"[7-9]\d"), ("20", r"[0-6]\d")):
+        text = text.str.replace(rf"^([a-z]{{3}})-({years})$", rf"\1-{century}\2", regex=True)
+    for number, name in enumerate(_MONTHS, 1):
+        text = text.str.replace(rf"(^|[-/., ])(?:{name})[a-zäéûç]*", rf"\1-{number}", regex=True)
+    text = text.str.replace(r"[-/., ]+", "-", regex=True).str.strip("-")
+    readings = [_parse(text, r"(19|20)\d\d-\d\d?", "%Y-%m"), _parse(text, r"\d\d?-(19|20)\d\d", "%m-%Y")]
     firsts = np.fmax.reduce([reading.to_numpy().astype("datetime64[D]") for reading in readings])
     return pd.DatetimeIndex(firsts).as_unit("us") + pd.offsets.MonthEnd(0)
 

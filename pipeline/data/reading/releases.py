@@ -143,16 +143,14 @@ def _clash(columns: list[Column], *positions: int) -> UserError:
     rows = pd.concat([column.keys.assign(source=column.source, value=column.values) for column in columns])
     first, second = (rows.iloc[position] for position in positions)
     other_file = "" if first.source == second.source else f"{second.source}, "
-    fix = "Keep one, or list every column that tells regions apart with --region-column."
+    fix = "Name the columns that tell them apart with --region-column, keep one"
     unread = next(column.unread for column in columns if column.source == first.source)
     if unread is not None and not other_file:
         pair = unread.loc[[first.name, second.name]].astype(str).fillna("")
         if differing := [f"'{name}' ({some(pair[name].unique(), 2)})" for name in pair if pair[name].nunique() > 1]:
-            fix = (
-                f"They differ in {some(differing, 3)}. Keep one, name such a column with --group-column or "
-                "--region-column or, if each row is one case, add --count-rows."
-            )
+            fix = f"They differ in {some(differing, 3)}. Name that with --group-column or --region-column, keep one"
     return UserError(
         f"{first.source}, row {first.name} and {other_file}row {second.name} give '{columns[0].target}' in "
-        f"{first.region} on {first.date.date()} as {first.value:.12g} and {second.value:.12g}. {fix}"
+        f"{first.region} on {first.date.date()} as {first.value:.12g} and {second.value:.12g}. "
+        f"{fix} or, if each row is one case, add --count-rows."
     )

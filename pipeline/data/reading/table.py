@@ -1,5 +1,6 @@
 """A user's table, whose columns are read as text, numbers or dates with errors that name the cell."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
 from features.windows import Array
+from pipeline.data.headers import GROUP, says
 from pipeline.data.headers import simplified as simplified
 from pipeline.data.headers import words_of as words_of
 from pipeline.data.reading.files import numbered, read_cells
@@ -119,6 +121,8 @@ class Table:
         codes, values = self._distinct(column)
         numeric = np.isfinite(read_numbers(values, ".")) | np.isfinite(read_numbers(values, ","))
         numeric |= values.str.fullmatch(MARKED_NUMBER).to_numpy()
+        if len(filled := values[~is_missing(values)]) == 1 and re.fullmatch(r"< ?\d+", filled.item()):
+            return not says(column, GROUP)
         rows = np.bincount(codes, minlength=len(values))
         return bool(rows[numeric].sum() > rows[~(numeric | is_missing(values) | is_suppressed(values))].sum())
 

@@ -7,21 +7,23 @@ import numpy as np
 
 from pipeline.data import headers
 from pipeline.data.headers import says
+from pipeline.data.reading.columns import Roles
 from pipeline.data.reading.parsing import is_missing_code
 from pipeline.data.reading.table import Table, simplified
 from pipeline.messages import UserError, log, some
 
 FEW_TARGETS = 4
 MOST_TARGETS = 20
-DENOMINATOR = r"(total|all)(patients|visits|consultations|specimens)"
+CONTEXT = r"(total|all)(patients|visits|consultations|specimens)|denominator"
+BOUND = r"ci|[lu]c[il]|bound|limit"
 TOPICS = ("flu|grippe|(?<![a-z])w?ili", "covid|c19|sars", "rsv", "hosp|adm", "death|fatal", "case")
 """What two headers may share, however they spell it."""
 
 
-def forecast_columns(table: Table, columns: list[str], wanted: Sequence[str]) -> list[str]:
+def forecast_columns(table: Table, roles: Roles, wanted: Sequence[str]) -> list[str]:
     """All that hold a series of their own, if they are few. Of many, only those `wanted`."""
-    named = [column for column in columns if simplified(column) in map(simplified, wanted)]
-    series = _series_among(table, columns)
+    named = [column for column in roles.values if simplified(column) in map(simplified, wanted)]
+    series = _series_among(table, roles)
     if named and len(series) > FEW_TARGETS:
         return named
     if len(series) > MOST_TARGETS:
@@ -33,15 +35,15 @@ def forecast_columns(table: Table, columns: list[str], wanted: Sequence[str]) ->
         log.warning(
             "%s: all %d columns will be forecast. To save time, choose with --value-column.", table.name, len(series)
         )
-    return [column for column in columns if column in (*series, *named)]
+    return [column for column in roles.values if column in (*series, *named)]
 
 
-def history_columns(table: Table, columns: list[str], targets: Sequence[str]) -> list[str]:
+def history_columns(table: Table, roles: Roles, targets: Sequence[str]) -> list[str]:
     """Of many, the fullest column that is named most like each target. Of few, the shares if there are any.
 
     A share does not move with the number of providers that report, as its count does.
     """
-    series = _series_among(table, columns)
+    series = _series_among(table, roles)
     if len(series) <= FEW_TARGETS:
         chosen = [column for column in series if says(column, headers.SHARE)] or series
     else:
@@ -62,11 +64,11 @@ def _most_like(table: Table, series: list[str], targets: Sequence[str]) -> list[
     return list(dict.fromkeys(max(full, key=lambda column: likeness(column, target)) for target in targets))
 
 
-def _series_among(table: Table, columns: list[str]) -> list[str]:
-    """Without stray cells, and without columns that only describe the others, if that leaves any."""
-    if len(columns) == 1:
+def _series_among(table: Table, roles: Roles) -> list[str]:
+    """Without stray cells, codes, and columns that only describe the others, if that leaves any."""
+    if len(columns := roles.values) == 1:
         return columns
-    columns = [column for column in columns if not _is_stray(table, column)] or columns
+    columns = [c for c in columns if not _is_stray(table, c) and not _is_code(table, c, roles)] or columns
     return [column for column in columns if not _describes_others(table, column)] or columns
 
 
@@ -77,9 +79,18 @@ def _is_stray(table: Table, column: str) -> bool:
     return (len(filled) == 1 and len(numbers) >= 5) or (not filled.any() and len(filled) < len(numbers) / 2)
 
 
+def _is_code(table: Table, column: str, roles: Roles) -> bool:
+    """A number that each region keeps throughout, or the date again as `202501`, with no telling header."""
+    if says(column, headers.MEASURE) or len(table.cells) <= 2 * (regions := table.distinct(*roles.regions)):
+        return False
+    numbers = table.glimpse(column)
+    is_period = np.all((numbers // 100 >= 1900) & (numbers // 100 < 2100) & (numbers % 100 <= 53))
+    return bool(is_period or table.distinct(*roles.regions, column) == regions)
+
+
 def _describes_others(table: Table, column: str) -> bool:
-    """A count of providers, a denominator, a moving average, or a change that is often negative."""
-    if says(column, f"{headers.REPORTERS}|{headers.AVERAGE}") or headers.is_only(column, DENOMINATOR):
+    """A count of providers, a denominator, a bound, a moving average, or a change that is often negative."""
+    if says(column, f"{headers.REPORTERS}|{headers.AVERAGE}|{BOUND}") or headers.is_only(column, CONTEXT):
         return True
     numbers = table.glimpse(column)
     return bool(np.sum((numbers < 0) & ~is_missing_code(numbers)) > 0.1 * np.isfinite(numbers).sum())
