@@ -30,6 +30,7 @@ from pipeline.data.reading.files import TABLE_ENDINGS
 from pipeline.data.reading.observations import read_observations
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table, simplified
+from pipeline.evaluation.backtest import Plan, plan_backtest
 from pipeline.evaluation.scores import with_horizon
 from pipeline.forecasting.driver import Round
 from pipeline.forecasting.target import COLUMNS
@@ -270,6 +271,17 @@ class TemplateContest(Contest):
 
     def submitted_rounds(self, asked: Round) -> list[Round]:
         return self.rounds()
+
+    def plan_backtest(
+        self, horizon: int | None, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
+    ) -> Plan:
+        """Of several rounds, the earliest is asked again for every region, since all have data before it."""
+        plan, rounds = super().plan_backtest(horizon, start, end, count), self.rounds()
+        if len(rounds) == 1:
+            return plan
+        first = replace(rounds[0], horizon=horizon or rounds[0].horizon, regions=tuple(self._origins.index))
+        everywhere = plan_backtest(self.dataset, first, self.past_origins(first, start, end, count))
+        return replace(plan, rounds=everywhere.rounds, truth=self.scored(everywhere.truth))
 
     def truth(self, rounds: list[Round]) -> pd.DataFrame:
         if (path := find_table(self.folder, "truth")) is None:
