@@ -26,7 +26,7 @@ from pipeline.data.headers import TARGET_NAMES, VALUE_NAMES, says
 from pipeline.data.panel import Panel
 from pipeline.data.reading.columns import region_columns, region_ids
 from pipeline.data.reading.dates import with_dates
-from pipeline.data.reading.files import TABLE_ENDINGS
+from pipeline.data.reading.files import tables_in
 from pipeline.data.reading.observations import read_observations
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table, simplified
@@ -51,8 +51,7 @@ def training_file(folder: Path) -> Path | None:
 
 
 def _files_named(folder: Path, *words: str) -> list[Path]:
-    tables = [path for path in sorted(folder.glob("[!.~]*")) if path.name.lower().endswith(TABLE_ENDINGS)]
-    return [path for path in tables if all(says(path.name, word) for word in words)]
+    return [path for path in tables_in(folder) if all(says(path.name, word) for word in words)]
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ class Archive:
     """`as_of, date, region, target, value`: each value in the release that first gave it, oldest first."""
     step: int
     """Days between dates: 1, 7, or 30 for a calendar month."""
+    tallied: frozenset[str] = frozenset()
+    """The targets that were counted from rows of cases, and so are new counts."""
 
     @property
     def regions(self) -> pd.Index:

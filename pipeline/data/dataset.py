@@ -71,6 +71,8 @@ class Dataset:
         return table.drop(columns="group").assign(region=series_ids(regions, groups).astype(str))
 
     def verdict(self, target: str) -> Verdict:
+        if target in self.archive.tallied:
+            return Verdict("new", is_certain=True)
         return infer_kind(target, self.archive.whole_grid(target), self.archive.step)
 
     def kind_of(self, target: str) -> Kind:

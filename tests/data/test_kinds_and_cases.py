@@ -132,6 +132,17 @@ def test_a_line_list_is_counted_by_the_columns_named(grid):
     assert read.to_numpy().tolist() == pd.crosstab(cases["sex"], cases["reported"]).to_numpy().tolist()
 
 
+def test_a_growing_line_list_is_not_a_running_total():
+    assert kind(pd.DataFrame({"onset": pd.date_range("2022-01-01", periods=30).repeat(range(1, 31))})) == "new"
+
+
+def test_a_mistyped_month_does_not_add_weeks_of_zeros_to_a_line_list():
+    cases = line_list()[["onset", "age"]]
+    cases.loc[7, "onset"] = "2022-10-01"
+    with pytest.raises(UserError, match="row 8: 2022-10-01"):
+        load_panel(cases)
+
+
 def test_a_count_of_one_in_every_row_is_summed(grid):
     assert grid(line_list()[["onset"]].assign(count=1), value_column="count").to_numpy().sum() == 400
 

@@ -13,7 +13,7 @@ from pipeline.data.cadence import CADENCE, DAILY, DAY, MONTHLY, WEEKLY, month_en
 from pipeline.data.headers import is_only, says
 from pipeline.data.reading.columns import date_column
 from pipeline.data.reading.parsing import is_missing, read_months
-from pipeline.data.reading.releases import Column, date_fault, dates_in
+from pipeline.data.reading.releases import Column, by_file, date_fault, dates_in
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, log, some
 
@@ -80,11 +80,8 @@ def period_ends(table: Table, column: str) -> pd.DatetimeIndex:
     if (unread := months.isna() & ~blank).any():
         table.fail(unread[text.codes], column, "is not a month. Write months as 2020-04.")
     in_order = months.take(pd.unique(text.codes))
-    if (
-        len(in_order) > 1
-        and not spellings.str.contains(r"\d{4}").any()
-        and np.mean(in_order.month[1:] == in_order.month[:-1]) > 0.5
-    ):
+    # `Jan-20` is a month, unless `Jan-21` comes next.
+    if not spellings.str.contains(r"\d{4}").any() and 2 * np.sum(np.diff(in_order.month) == 0) >= len(in_order):
         table.fail(~blank[text.codes], column, "has no year. Write dates as 2020-04-27.")
     return months.take(text.codes)
 
@@ -152,7 +149,7 @@ def _week_end(year: int, week: int, system: str) -> np.datetime64:
 
 def on_one_grid(columns: list[Column]) -> tuple[list[Column], int]:
     """The columns with every date on a daily, weekly or monthly grid, and its step. The files must agree on it."""
-    files = {column.source: [c for c in columns if c.source == column.source] for column in columns}
+    files = by_file(columns)
     steps = {_step(own): name for name, own in files.items() if len(dates_in(own)) > WEEKS_THAT_MAKE_A_HABIT}
     if len(steps) > 1:
         first, second = (f"{steps[step]} is {CADENCE[step]}" for step in sorted(steps)[:2])
@@ -174,6 +171,7 @@ def _step(columns: list[Column]) -> int:
         return DAILY
     usual, is_sparse = np.median(gaps), any(column.may_omit_zeros for column in columns)
     if (dates.is_month_end | (dates.day == dates[0].day)).all() and gaps.min() in range(28, 32):
+        _refuse_stray_dates(columns, dates, gaps, is_sparse=True)
         return MONTHLY
     if usual <= 7:
         _refuse_stray_dates(columns, dates, gaps, is_sparse)
@@ -220,13 +218,18 @@ def _on_one_weekday(columns: list[Column], dates: pd.DatetimeIndex) -> pd.Dateti
 
 
 def _refuse_stray_dates(columns: list[Column], dates: pd.DatetimeIndex, gaps: np.ndarray, is_sparse: bool) -> None:
-    """A few dates most of a year from the rest are typos. So are late ones that most regions lack."""
+    """A few dates most of a year from the rest are typos. So are late ones that most regions lack.
+
+    Where few rows are to be expected anyway, a late date is a typo if it follows a silence far longer than any before.
+    """
     rows = pd.concat([column.keys["date"] for column in columns]).value_counts()[dates].to_numpy()
     for at in np.flatnonzero(gaps > WRONG_MONTH_GAP_DAYS):
         is_early, is_late = at < MOST_STRAY_DATES, at >= len(gaps) - MOST_STRAY_DATES
-        is_thin = is_late and not is_sparse and rows[at + 1 :].max() <= np.median(rows[: at + 1][-14:]) / 2
-        if is_thin or (gaps[at] > WRONG_YEAR_GAP_DAYS and (is_early or is_late)):
+        if is_sparse:
+            is_thin = at > 0 and gaps[at] > 10 * gaps[:at][-14:].max()
+        else:
+            is_thin = rows[at + 1 :].max() <= np.median(rows[: at + 1][-14:]) / 2
+        if (is_thin and is_late) or (gaps[at] > WRONG_YEAR_GAP_DAYS and (is_early or is_late)):
             stray = dates[at] if 2 * at + 1 < len(gaps) else dates[at + 1]
-            raise date_fault(
-                columns, stray, f"is {gaps[at]:,} days from the other dates. Correct it or remove the row."
-            )
+            problem = f"is {gaps[at]:,} days from the other dates. Correct it or remove the row."
+            raise date_fault(columns, stray, problem)

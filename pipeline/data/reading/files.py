@@ -43,6 +43,11 @@ TOTAL = r"(?i)(grand )?totals?:?|sum|итого|всего"
 FOOTNOTE = r"(?i)[#*†©]|\(\d+ rows|(data )?sources?\b|notes?\b|(last )?updated\b|exported\b|generated\b"
 
 
+def tables_in(folder: Path) -> list[Path]:
+    """Without hidden files, or the lock files that Excel leaves."""
+    return [path for path in sorted(folder.glob("[!.~]*")) if path.name.lower().endswith(TABLE_ENDINGS)]
+
+
 def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
     """The file's cells, indexed by their row number in it, and its separator (a comma if it has none)."""
     if not path.is_file():

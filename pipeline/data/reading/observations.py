@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.archive import ALWAYS, Archive
-from pipeline.data.cadence import DAILY, WEEKLY
+from pipeline.data.cadence import WEEKLY
 from pipeline.data.headers import static_name
 from pipeline.data.reading.cases import by_report_date, tallied, with_zeros
 from pipeline.data.reading.columns import Roles, infer_roles, region_ids
 from pipeline.data.reading.dates import on_one_grid, with_dates
-from pipeline.data.reading.files import TABLE_ENDINGS
+from pipeline.data.reading.files import tables_in
 from pipeline.data.reading.layouts import (
     DATE_IN_NAME,
     dates_as_rows,
@@ -27,7 +27,7 @@ from pipeline.data.reading.layouts import (
     regions_as_rows,
 )
 from pipeline.data.reading.regions import comparable, respelt, series_ids, unified
-from pipeline.data.reading.releases import Column, columns_of, dates_in, first_releases, refuse_too_large
+from pipeline.data.reading.releases import Column, by_file, columns_of, dates_in, first_releases, refuse_too_large
 from pipeline.data.reading.table import Table
 from pipeline.data.reading.targets import forecast_columns, history_columns
 from pipeline.limits import BYTES_TO_FORECAST_A_CELL
@@ -37,11 +37,7 @@ from pipeline.settings import Settings
 
 def snapshots_in(folder: Path) -> list[Path]:
     """The tables in a folder that have a date in their name, or in the name of their own folder, newest first."""
-    tables = [
-        path
-        for path in sorted([*folder.glob("[!.~]*"), *folder.glob("[!.]*/[!.~]*")])
-        if path.name.lower().endswith(TABLE_ENDINGS)
-    ]
+    tables = [*tables_in(folder), *(path for inner in sorted(folder.glob("[!.]*/")) for path in tables_in(inner))]
     dated = [path for path in tables if _date_in(str(path.relative_to(folder)))]
     if not dated:
         raise UserError(f"{folder} is neither a contest nor a folder of snapshots, named like counts_2025-01-15.csv.")
@@ -83,13 +79,11 @@ def read_observations(
             columns += _counts(table, roles, ids, settings)
             facts = facts.combine_first(_facts(table, roles, ids, regions, groups))
         columns, step = on_one_grid(_dated_by_name(columns, are_snapshots))
-        weeks = settings.weekly and step == DAILY
-        refuse_too_large(
-            columns, step, BYTES_TO_FORECAST_A_CELL[WEEKLY] / 7 if weeks else BYTES_TO_FORECAST_A_CELL[step]
-        )
-        files = ([c for c in columns if c.source == source] for source in dict.fromkeys(c.source for c in columns))
+        used = WEEKLY if settings.weekly else step
+        refuse_too_large(columns, step, BYTES_TO_FORECAST_A_CELL[used] * step / used)
+        files = by_file(columns).values()
         columns = [filled for own in files for filled in with_zeros(own, step, settings, ask=not history_of)]
-    archive = Archive(first_releases(columns), step)
+    archive = Archive(first_releases(columns), step, frozenset(c.target for c in columns if c.is_tally))
     if not quiet:
         _tell_about_names(written, facts.reindex(archive.regions).get("region", archive.regions))
     return archive, facts
@@ -179,9 +173,7 @@ def _dated_by_name(columns: list[Column], are_snapshots: bool) -> list[Column]:
     days = {column.source: _date_in(column.source) for column in columns}
     if not are_snapshots:
         alike = len(days) > 1 and all(days.values()) and len({re.sub(DATE_IN_NAME, "", name) for name in days}) == 1
-        if not alike or np.concatenate(
-            [dates_in([c for c in columns if c.source == name]) for name in days]
-        ).size == len(dates_in(columns)):
+        if not alike or sum(len(dates_in(own)) for own in by_file(columns).values()) == len(dates_in(columns)):
             return columns
     first, last = min(filter(None, days.values())), max(filter(None, days.values()))
     log.info("Read %s as releases, from %s to %s.", counted(len(days), "file"), first.date(), last.date())

@@ -64,6 +64,13 @@ def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Colu
     return [replace(columns[0], target=name).where(targets == name) for name in targets.unique()]
 
 
+def by_file(columns: list[Column]) -> dict[str, list[Column]]:
+    files: dict[str, list[Column]] = {}
+    for column in columns:
+        files.setdefault(column.source, []).append(column)
+    return files
+
+
 def dates_in(columns: list[Column]) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(np.unique(np.concatenate([column.keys["date"].unique() for column in columns])))
 
