@@ -103,6 +103,14 @@ def test_delays_are_learnt_and_the_nowcast_covers_the_final_counts(step, steps, 
     assert np.mean(high / low) < 1.5
 
 
+def test_each_region_has_its_own_delay():
+    final = table_of(np.full((4, 20), 1000.0), 7)
+    first = final.assign(n=np.repeat([300, 900, 900, 1000], 20), as_of=final["date"] + pd.Timedelta(days=1))
+    releases = pd.concat([first, final.assign(as_of=first["as_of"] + pd.Timedelta(weeks=1))])
+    nowcast = nowcast_of(load_panel(releases, first["as_of"].max(), kind="new"), "n")
+    np.testing.assert_allclose(nowcast.new, 1000, rtol=0.01)
+
+
 @pytest.mark.parametrize("kind", ["new", "total"])
 def test_a_forecast_starts_from_the_counts_that_are_still_to_come(kind):
     final = steady(5000, 16, regions=1)

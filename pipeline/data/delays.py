@@ -15,7 +15,7 @@ from pipeline.data.cadence import DAY, MONTHLY, date_grid, shifted, steps_a_week
 from pipeline.data.covariates import Covariates
 from pipeline.data.panel import Panel
 
-RELEASES = 12
+RELEASES, FEWEST_REVISIONS = 12, 2
 LONGEST_DELAY = {1: 84, 7: 26, MONTHLY: 12}
 """In steps, by the step's days."""
 FEWEST_AGES = 3
@@ -38,11 +38,11 @@ class Delays:
 
 
 def reporting_delays(panel: Panel, target: str) -> Delays | None:
-    """None if no two releases show a revision."""
+    """None if the releases show no habit of revising."""
     if not (stride := _steps_between_releases(panel)):
         return None
-    pairs = _release_pairs(panel, target, stride)
-    if not pairs or not np.nansum(np.abs(np.diff(pairs, axis=1))):
+    revising = _revising_regions(panel, target, stride)
+    if revising.empty or not (pairs := _release_pairs(panel, target, revising, stride)):
         return None
     first, second = np.array(pairs).swapaxes(0, 1)
     known = np.isfinite(first + second)
@@ -53,14 +53,33 @@ def reporting_delays(panel: Panel, target: str) -> Delays | None:
     ages = max(len(usual) - int(np.argmax(np.r_[np.abs(usual) > SMALLEST_GROWTH, True])), FEWEST_AGES)
     first, second, usual = first[..., -ages:], second[..., -ages:], usual[-ages:]
 
+    # A region that is later or earlier than the others in three releases out of four is taken to be so.
+    departures = np.log1p(second) - np.log1p(first * np.exp(usual))
+    low, high = np.quantile([*departures, np.zeros(departures.shape[1:])], [0.25, 0.75], axis=0, method="nearest")
+    usual = usual + np.clip(0, low, high)
+
     departures = np.log1p(second) - np.log1p(first * np.exp(usual))
     limit = LARGEST_DEPARTURE + np.abs(usual) / 2
     # A release that was wrong nearly everywhere says nothing about habits.
-    sound = np.mean(np.abs(departures[..., -1]) > 2 * limit[-1], axis=1) < 0.5
+    sound = np.mean((np.abs(departures) > 2 * limit)[..., -1], axis=1) < 0.5
     weights = second / (second + SMALL_COUNT) * (sound * MEMORY ** np.arange(len(pairs)))[:, None, None]
     own = _shrunk_mean(departures.clip(-limit, limit), weights)
-    variance = _shrunk_mean((departures - own).clip(-3 * limit, 3 * limit) ** 2, weights)
-    return Delays(_still_to_come(usual + own, stride), _still_to_come(variance, stride))
+    spread = _shrunk_mean((departures - own).clip(-3 * limit, 3 * limit) ** 2, weights)
+    growth, variance = np.zeros((2, len(panel.regions), own.shape[1]))
+    rows = panel.regions.get_indexer(revising)
+    # Where most regions revise, the others may yet.
+    variance[:] = _still_to_come(spread, stride).min(axis=0) * len(rows) / len(variance)
+    growth[rows], variance[rows] = _still_to_come(usual + own, stride), _still_to_come(spread, stride)
+    return Delays(growth, variance)
+
+
+def _revising_regions(panel: Panel, target: str, stride: int) -> pd.Index:
+    """Those that have revised their values in several recent releases. One correction is not a delay."""
+    rows = panel.known.archive.rows
+    rows = rows[(rows["date"] >= shifted(panel.dates[-1], -RELEASES * stride, panel.step)) & (rows["target"] == target)]
+    revisions = rows.loc[rows.duplicated(["region", "date"]), ["region", "as_of"]].drop_duplicates()
+    times = revisions["region"].value_counts()
+    return panel.regions[panel.regions.isin(times.index[times >= FEWEST_REVISIONS])]
 
 
 def _steps_between_releases(panel: Panel) -> int:
@@ -73,14 +92,15 @@ def _steps_between_releases(panel: Panel) -> int:
     return max(round(min(np.median(gaps), 3 * MONTHLY) / panel.step), week)
 
 
-def _release_pairs(panel: Panel, target: str, stride: int) -> list[Array]:
+def _release_pairs(panel: Panel, target: str, regions: pd.Index, stride: int) -> list[Array]:
     """From the newest back: a release's last new counts, and the same dates' in the next. Two by regions by dates."""
     series, archive, step = panel.series[target], panel.known.archive, panel.step
     ages = min(LONGEST_DELAY[step], len(panel.dates))
     since = shifted(panel.dates[-1], -ages - 1 - RELEASES * stride, step)
+    rows = archive.rows
     known = replace(
         panel.known,
-        archive=archive.where((archive.rows["target"] == target) & (archive.rows["date"] >= since)),
+        archive=archive.where((rows["target"] == target) & (rows["date"] >= since) & rows["region"].isin(regions)),
         kinds={target: "total" if series.cumulative else "new"},
         covariates=Covariates(),
         history=(),
@@ -93,7 +113,7 @@ def _release_pairs(panel: Panel, target: str, stride: int) -> list[Array]:
     def counts(release: Panel, dates: pd.DatetimeIndex) -> Array:
         seen = release.series[target]
         values = pd.DataFrame(seen.repaired.new * seen.unit / series.unit, release.regions, release.dates)
-        return values.reindex(index=panel.regions, columns=dates).to_numpy()
+        return values.reindex(index=regions, columns=dates).to_numpy()
 
     pairs = []
     for later, earlier in pairwise(releases):

@@ -7,7 +7,7 @@ lower one has a long tail where counts are noisy. Where the newest data is in do
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from features import Signals
 from features.windows import Array, mean_over_regions, ratio, shift
@@ -27,6 +27,8 @@ OUTBREAK, SEEDING, OUTBREAK_WEEKS, OUTBREAK_TAIL = 0.5, 100, 4, 1.5
 LARGEST_LOG_ERROR = 8
 LARGEST_BRANCH = 0.4
 SMALL_COUNT = 20
+REVISION_DEGREES, REVISION_SCALE = 3, 0.8
+"""Most revisions are small and a few are large, so the nowcast's errors follow Student's t."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,8 @@ def nowcast_quantiles(nowcast: Nowcast, series: Series, week: int, levels: tuple
     unsettled[-week:] = True
     recent = np.s_[:, unsettled.argmax() :]
     new, reported, doubts = nowcast.new[recent], series.repaired.new[recent], nowcast.doubts
-    logs = np.log1p(new)[..., None] + np.sqrt(nowcast.variance[recent])[..., None] * ndtri(levels)
+    scores = REVISION_SCALE * stdtrit(REVISION_DEGREES, levels)
+    logs = np.log1p(new)[..., None] + np.sqrt(nowcast.variance[recent])[..., None] * scores
     if series.cumulative:
         late = np.maximum(np.expm1(logs) - (new - nowcast.unreported[recent])[..., None], -reported[..., None])
         return np.maximum.accumulate(series.repaired.total[recent][..., None] + np.nancumsum(late, axis=1), axis=1)
