@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 PIN := uv pip compile --quiet --no-header --no-annotate --universal --python-version 3.11 pyproject.toml
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint chronos pins
 
 demo: .venv/has-runtime
 	$(BIN)/weekahead demo
@@ -16,6 +16,10 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Adds the model `chronos`. pip resolves PyTorch's own dependencies, which differ from build to build.
+chronos: .venv/has-runtime
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements/dev.txt -r requirements/chronos.txt
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
 pins:

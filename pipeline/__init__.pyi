@@ -1,5 +1,6 @@
 from .api.backtest import backtest as backtest
 from .api.backtest import residuals as residuals
+from .api.blend import blend as blend
 from .api.epidemiology import project_r as project_r
 from .api.epidemiology import surges as surges
 from .api.forecast import forecast as forecast
@@ -16,6 +17,7 @@ from .contests.simulate import write_simulated_contest as write_simulated_contes
 from .contests.simulate import write_simulated_league as write_simulated_league
 from .data.simulate import simulate_outbreak as simulate_outbreak
 from .messages import UserError as UserError
+from .models.blend import Blend as Blend
 from .models.booster import Regressor as Regressor
 from .models.ensemble import Ensemble as Ensemble
 from .report import write_report as write_report

@@ -4,7 +4,7 @@ import logging
 import sys
 
 from pipeline import refuse_shadowed_features
-from pipeline.cli import contests, data, epidemiology, reporting, tuning  # noqa: F401  (importing them adds their commands)
+from pipeline.cli import blending, contests, data, epidemiology, reporting, tuning  # noqa: F401  (importing them adds their commands)
 from pipeline.cli.app import app
 from pipeline.messages import UserError, log
 

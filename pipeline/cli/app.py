@@ -41,7 +41,7 @@ MODELLING: Options = {
     "model": (
         list[str],
         "NAME",
-        "ensemble (default), baseline, lightgbm, catboost, adaboost, diem, rt-mixed, seir or arima.",
+        "ensemble (default), baseline, lightgbm, catboost, adaboost, diem, rt-mixed, seir, arima, chronos or blend.",
     ),
     "covariates": (list[Path], "FILE", "Static or dated covariates. Repeatable."),
     "known_ahead": (list[str], "NAME", "A dated covariate whose future values are known."),

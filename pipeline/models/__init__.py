@@ -11,13 +11,15 @@ __all__ = ["MODELS", "Model", "Prediction", "Task", "make_model"]
 MODELS = {
     "ensemble": "ensemble.Ensemble",
     "baseline": "baseline.Baseline",
-    "lightgbm": "lightgbm.LightGBM",
-    "catboost": "catboost.CatBoost",
-    "adaboost": "adaboost.AdaBoost",
+    "lightgbm": "booster.LightGBM",
+    "catboost": "booster.CatBoost",
+    "adaboost": "booster.AdaBoost",
     "diem": "diem.model.Diem",
     "rt-mixed": "rt_mixed.model.RtMixed",
     "seir": "seir.Seir",
     "arima": "arima.Arima",
+    "chronos": "chronos.Chronos",
+    "blend": "blend.Blend",
 }
 
 
@@ -26,8 +28,8 @@ def make_model(choice: object, settings: Settings) -> Model:
     if isinstance(choice, Model):
         return choice
     if not isinstance(choice, str):
-        return import_module(f"{__name__}.regressor").Regressor(choice, settings=settings)
+        return import_module(f"{__name__}.booster").Regressor(choice, settings=settings)
     if choice not in MODELS:
         raise UserError(f"No model is named '{choice}'. {suggestion(choice, MODELS)}")
     module, name = MODELS[choice].rsplit(".", 1)
-    return getattr(import_module(f"{__name__}.{module}"), name)(settings)
+    return getattr(import_module(f"{__name__}.{module}"), name)(settings=settings)

@@ -1,0 +1,59 @@
+"""Blends entries to a contest into one checked submission."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack, cast, get_args
+
+import pandas as pd
+
+from pipeline.api.inputs import Inputs
+from pipeline.api.options import Day, FilePath, ReadingOptions, parse_day, with_keywords
+from pipeline.contests.blend import NAME, blend_entries, rounds_to_blend
+from pipeline.contests.leaderboard import files_of_entries, read_entries
+from pipeline.data.reading.table import Source
+from pipeline.messages import UserError
+from pipeline.settings.blend import Method, weights_fault
+from pipeline.storage.writes import refuse_overwriting, write_whole
+
+
+class BlendOptions(ReadingOptions, total=False):
+    team: Mapping[str, Any] | None
+
+
+@with_keywords
+def blend(
+    contest: FilePath,
+    entries: Source | Sequence[Source],
+    out: FilePath | None = None,
+    round: Day = None,
+    *,
+    weights: Sequence[float] | None = None,
+    method: str = "mean",
+    replace: bool = False,
+    **options: Unpack[BlendOptions],
+) -> pd.DataFrame:
+    """The rows to hand in. `out` and `replace` are as for `submit`, and `weights` has one number for each entry.
+
+    An entry is a file in the contest's format, a forecast table (file or frame), a run folder, or a folder of files.
+    """
+    sources = [entries] if isinstance(entries, Source) else list(entries)
+    if not sources:
+        raise UserError("Give the entries to blend: submissions, forecast tables or run folders.")
+    if method not in get_args(Method):
+        raise UserError(f"--method: choose from {', '.join(get_args(Method))}.")
+    if weights is not None and (fault := weights_fault(weights, len(sources), method)):
+        raise UserError(f"--weights: {fault}.")
+    inputs = Inputs.read_contest(blend, contest, options)
+    opened = inputs.contest
+    if out:
+        opened.check_destination(Path(out), inputs.check_table_path)
+    tables, _ = read_entries(opened, sources)
+    rounds = rounds_to_blend(opened, tables, parse_day(round, "--round"))
+    forecasts = opened.as_handed_in(blend_entries(opened, rounds, tables, weights, cast(Method, method)))
+    submission = opened.submission(forecasts, rounds[-1])
+    if out:
+        files = opened.checked_files(submission, NAME, rounds[-1], Path(out), replace)
+        for path in files:
+            refuse_overwriting(path, files_of_entries(sources))
+        write_whole(files)
+    return submission

@@ -1,0 +1,34 @@
+"""The command that blends entries."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import pipeline
+from pipeline.cli.app import READING, ContestFolder, command
+from pipeline.messages import UserError
+
+
+@command(READING)
+def blend(
+    contest: ContestFolder,
+    entries: Annotated[
+        list[Path], typer.Argument(help="Submissions, forecast tables, run folders or folders of files.")
+    ],
+    out: Annotated[Path, typer.Option(help="A file; for a hub, the folder to hold model-output/.")],
+    round: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Default: the newest that all entries have.")
+    ] = None,
+    weights: Annotated[str | None, typer.Option(metavar="N,N,...", help="One for each entry. Default: equal.")] = None,
+    method: Annotated[str, typer.Option(metavar="mean|geometric|median", help="Default: mean.")] = "mean",
+    replace: Annotated[bool, typer.Option("--replace", help="Replace the file of a round that has closed.")] = False,
+    **options: Any,
+) -> None:
+    """Combine entries into one checked submission."""
+    try:
+        numbers = None if weights is None else [float(weight) for weight in weights.split(",")]
+    except ValueError:
+        raise UserError(f"--weights: '{weights}' is not a list of numbers. Write it as 0.7,0.3.") from None
+    rows = pipeline.blend(contest, entries, out, round, weights=numbers, method=method, replace=replace, **options)
+    print(f"{out}: {len(rows):,} rows, checked")

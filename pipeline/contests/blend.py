@@ -1,0 +1,148 @@
+"""Combines entries to a contest, cell by cell and level by level, into one forecast table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from features.windows import Array
+from pipeline.contests.base import Contest
+from pipeline.contests.faults import named_tasks
+from pipeline.contests.table import TableContest
+from pipeline.data.cadence import shifted
+from pipeline.evaluation.scores import CELL
+from pipeline.forecasting.driver import Round, conditional
+from pipeline.forecasting.target import COLUMNS
+from pipeline.messages import UserError, counted, log, some
+from pipeline.models.blend import blended
+from pipeline.models.intervals import interpolated_quantiles
+from pipeline.settings.blend import Method
+
+NAME = "blend"
+DECIMALS = 9
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    weight: float
+    table: pd.DataFrame
+    """Cells by the levels that it gives."""
+
+
+def rounds_to_blend(contest: Contest, entries: Sequence[pd.DataFrame], day: pd.Timestamp | None) -> list[Round]:
+    """That day's round, or else the newest that every entry has. A table contest takes all of them in one file."""
+    if day is not None:
+        return [contest.round_on(day)]
+    origins = [set(entry["origin"].unique()) for entry in entries]
+    shared = [asked for asked in contest.rounds() if all(asked.origin in days for days in origins)]
+    if not shared:
+        newest = some((max(days).date() if days else "none" for days in origins), 10)
+        raise UserError(f"The entries share no round of {contest.name}. Their newest origins, in order: {newest}.")
+    return shared if isinstance(contest, TableContest) else shared[-1:]
+
+
+def blend_entries(
+    contest: Contest,
+    rounds: list[Round],
+    entries: Sequence[pd.DataFrame],
+    weights: Sequence[float] | None,
+    method: Method,
+) -> pd.DataFrame:
+    """Without `weights` every model counts the same. With them, an entry's models share its weight."""
+    members = _members([_within(entry, rounds, contest.dataset.step) for entry in entries], weights)
+    shares = np.array([member.weight for member in members]) / sum(member.weight for member in members)
+    listed = (m.name if method == "median" else f"{m.name} ({s:.0%})" for m, s in zip(members, shares, strict=True))
+    log.info("The %s of %s.", "geometric mean" if method == "geometric" else method, some(listed, 10))
+
+    cells = members[0].table.index.append([member.table.index for member in members[1:]]).unique().sort_values()
+    levels = _levels(contest, rounds, members)
+    values = np.stack([_at_levels(member, cells, levels) for member in members])
+    values = _with_spread_lent(values, shares, levels.index(0.5), method)
+    known = np.isfinite(values).any(axis=0).all(axis=1)
+    if not known.all():
+        raise UserError(
+            f"No entry gives quantiles for {named_tasks(cells[~known].to_frame())}, and {contest.name} needs them."
+        )
+    table = pd.DataFrame(np.sort(blended(values, shares, method)), cells, pd.Index(levels, name="quantile"))
+    return table.round(DECIMALS).stack().rename("value").reset_index().assign(model=NAME)[COLUMNS]
+
+
+def _within(entry: pd.DataFrame, rounds: list[Round], step: int) -> pd.DataFrame:
+    """The rows that these rounds ask for."""
+    keep = pd.Series(False, entry.index)
+    for asked in rounds:
+        inside = entry["date"].between(asked.origin, shifted(asked.origin, asked.horizon, step), inclusive="left")
+        inside &= (entry["origin"] == asked.origin) & entry["target"].isin(asked.targets)
+        inside &= asked.regions is None or entry["region"].isin(asked.regions)
+        keep |= inside & (asked.dates is None or entry["date"].isin(asked.dates))
+    rows = entry[keep & np.isfinite(entry["value"])].astype({"model": str, "region": str, "target": str})
+    return rows.assign(quantile=rows["quantile"].round(6))
+
+
+def _members(entries: list[pd.DataFrame], weights: Sequence[float] | None) -> list[Member]:
+    members = []
+    for number, entry in enumerate(entries, 1):
+        if entry.empty:
+            raise UserError(f"Entry {number} has no forecast for this round. Check --round, its regions and targets.")
+        for name, rows in (models := entry.groupby("model", sort=False)):
+            if conditional([name]):
+                raise UserError(f"'{name}' saw the covariates that came true. It is not a forecast, so leave it out.")
+            if rows.duplicated([*CELL, "quantile"]).any():
+                raise UserError(f"'{name}' forecasts the same cell and level twice. Keep one row of each.")
+            if not rows["quantile"].between(0, 1, inclusive="neither").all():
+                raise UserError(f"'{name}' has quantile levels that are not between 0 and 1. For 95%, write 0.95.")
+            weight = 1 if weights is None else weights[number - 1] / models.ngroups
+            label = f"{name} of entry {number}" if any(member.name == name for member in members) else name
+            members.append(Member(label, weight, rows.pivot(index=CELL, columns="quantile", values="value")))
+    if len(members) < 2:
+        raise UserError(f"A blend needs two forecasts or more, and '{members[0].name}' is the only one given.")
+    return [member for member in members if member.weight]
+
+
+def _levels(contest: Contest, rounds: list[Round], members: list[Member]) -> tuple[float, ...]:
+    """Those that are scored, and any others that are both wanted and given."""
+    if contest.scored_levels == (0.5,):
+        return (0.5,)
+    wanted = {round(level, 6) for asked in rounds for level in asked.levels}
+    given = {level for member in members for level in member.table.columns}
+    return tuple(sorted({0.5, *(round(level, 6) for level in contest.scored_levels), *(wanted & given)}))
+
+
+def _at_levels(member: Member, cells: pd.MultiIndex, levels: tuple[float, ...]) -> Array:
+    """Cells by levels, in order and never negative. A cell with only a median keeps only that."""
+    given, theirs = member.table.reindex(cells).to_numpy(), member.table.columns.to_numpy()
+    values = np.full((len(cells), len(levels)), np.nan)
+    patterns, pattern_of = np.unique(np.isfinite(given), axis=0, return_inverse=True)
+    interpolated: set[float] = set()
+    for number, has in enumerate(patterns):
+        rows = pattern_of == number
+        if has.sum() > 1:
+            values[rows] = interpolated_quantiles(np.sort(given[rows][:, has]), tuple(theirs[has]), levels)
+            interpolated |= set(levels) - set(theirs[has])
+        elif list(theirs[has]) == [0.5]:
+            values[rows, levels.index(0.5)] = given[rows][:, has][:, 0]
+
+    filled = np.isfinite(values).sum(axis=1)
+    if len(absent := cells[filled == 0]):
+        lacks = f"{counted(len(absent), 'cell')}, such as {named_tasks(absent[:1].to_frame())}"
+        log.warning("'%s' lacks %s. There the others share its weight.", member.name, lacks)
+    if interpolated:
+        log.warning(
+            "'%s' lacks the levels %s, so they were read off its others.", member.name, some(sorted(interpolated))
+        )
+    if len(levels) > 1 and (points := (filled == 1).sum()):
+        log.warning("'%s' has only a median in %s. It gets the others' spread.", member.name, counted(points, "cell"))
+    return np.maximum(values, 0)
+
+
+def _with_spread_lent(values: Array, weights: Array, middle: int, method: Method) -> Array:
+    """Around a lone median go the other members' intervals, as ratios to their median."""
+    whole = np.isfinite(values).all(axis=2)
+    lent = whole.any(axis=0) & (np.isfinite(values[..., middle]) & ~whole).any(axis=0)
+    if lent.any():
+        theirs = np.log1p(blended(np.where(whole[..., None], values, np.nan)[:, lent], weights, method))
+        moved = np.expm1(np.log1p(values[:, lent, middle, None]) + theirs - theirs[:, middle, None])
+        values[:, lent] = np.where(whole[:, lent, None], values[:, lent], np.maximum(moved, 0))
+    return values

@@ -1,0 +1,121 @@
+"""Blends of entries, against hand calculations."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline import UserError, blend, check, leaderboard, submit
+from pipeline.cli import app
+
+DAY = "2024-04-10"
+
+
+def team(hub, name, day=DAY):
+    return hub / "model-output" / name / f"{day}-{name}.csv"
+
+
+def quantiles(rows):
+    rows = rows[rows["output_type"] == "quantile"].astype({"output_type_id": float})
+    return rows.pivot(index=["location", "horizon"], columns="output_type_id", values="value")
+
+
+@pytest.fixture
+def pair(hub):
+    """In location 02 their quantiles are 600 and 800 times the level."""
+    return [team(hub, "Pox-baseline"), team(hub, "Uni-model")]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, (2 + 80 + 20) / 3),
+        ({"method": "median"}, 20),
+        ({"weights": [2, 1, 1]}, (4 + 80 + 20) / 4),
+        ({"weights": [0, 1, 0]}, 80),
+    ],
+)
+def test_every_shared_round_of_a_table_is_blended_and_placed(table, tmp_path, options, expected):
+    truth = pd.read_csv(table / "truth.csv")
+    entries = [truth.assign(model="same name", value=truth["value"] + miss) for miss in (2, 80, 20)]
+    blend(table, entries, out := tmp_path / "mix.csv", **options)
+    assert check(table, out).empty
+    assert leaderboard(table, out).set_index("model").loc["blend", "mae"] == pytest.approx(expected)
+
+
+def test_the_models_of_one_entry_share_its_weight(table):
+    truth = pd.read_csv(table / "truth.csv").query("origin == '2021-02-15'")
+    rows = blend(table, [table / "entries.csv", truth.assign(model="exact")], round="2021-02-15", weights=[1, 1])
+    assert rows["value"].mean() - truth["value"].mean() == pytest.approx((2 + 80) / 4)
+
+
+def test_a_run_and_a_file_fill_a_template(template, tmp_path):
+    ours = submit(template, model="baseline", run=tmp_path / "run", jobs=1)
+    oracle, out = template / "entries" / "oracle.csv", tmp_path / "mix.csv"
+    app(
+        ["blend", *map(str, [template, tmp_path / "run", oracle, "--out", out]), "--method", "geometric"],
+        standalone_mode=False,
+    )
+    expected = np.sqrt((ours["cases"] + 1) * (pd.read_csv(oracle)["cases"] + 1)) - 1
+    ahead = pd.read_csv(template / "test.csv")["date"] >= "2021-02-12"
+    np.testing.assert_allclose(pd.read_csv(out)["cases"][ahead], expected[ahead])
+    assert check(template, out).empty
+
+
+def test_a_hub_gets_the_newest_shared_round(hub, tmp_path):
+    rows = blend(hub, [hub / "model-output" / "Pox-baseline", team(hub, "Uni-model")], tmp_path / "out")
+    (file,) = (tmp_path / "out" / "model-output").glob(f"*-blend/{DAY}-*")
+    assert check(hub, file).empty
+    assert quantiles(rows).loc["02", 1].tolist() == [70, 175, 350, 525, 630]
+
+
+def test_the_others_stand_in_for_missing_cells(hub, pair, rewrite, caplog):
+    rewrite(pair[0], lambda rows: rows[rows["location"] != "02"])
+    medians = quantiles(blend(hub, pair, weights=[3, 1]))[0.5]
+    assert (medians["02", 0], medians["US", 0]) == (400, round((3 * 375 + 500) / 4))
+    assert "'Pox-baseline' lacks 3 cells" in caplog.text
+
+
+def test_missing_levels_are_read_off_the_others_in_order(hub, pair, rewrite, caplog):
+    crossed = {0.1: 428.2, 0.5: 300, 0.9: 171.8}  # a normal with a deviation of 100, the wrong way round
+    rewrite(pair[0], lambda rows: rows.assign(value=rows["output_type_id"].map(crossed)).dropna())
+    assert quantiles(blend(hub, pair, weights=[1, 0])).loc["02", 0].tolist() == [172, 233, 300, 367, 428]
+    assert "lacks the levels 0.25, 0.75" in caplog.text
+
+
+def test_a_lone_median_moves_the_whole_distribution(hub, pair, rewrite, caplog):
+    rewrite(pair[0], lambda rows: rows[rows["output_type_id"] == 0.5].assign(value=1200))
+    np.testing.assert_allclose(quantiles(blend(hub, pair)).loc["02", 0], [160, 400, 800, 1200, 1440], atol=1)
+    assert "has only a median" in caplog.text
+    rewrite(pair[1], lambda rows: rows[rows["output_type_id"] == 0.5])
+    with pytest.raises(UserError, match="No entry gives quantiles"):
+        blend(hub, pair)
+
+
+def test_no_entry_is_overwritten(table, tmp_path):
+    (mine := tmp_path / "mine.csv").write_text(text := (table / "entries.csv").read_text())
+    with pytest.raises(UserError, match="would be lost"):
+        blend(table, mine, mine)
+    assert mine.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"weights": [1]}, "give 2 weights"),
+        ({"weights": [1, -1]}, "zero or more"),
+        ({"weights": [1, float("nan")]}, "zero or more"),
+        ({"weights": [1, 1], "method": "median"}, "takes no weights"),
+        ({"method": "mode"}, "choose from"),
+        ({"round": "2024-04-17"}, "Entry 1 has no forecast for this round"),
+    ],
+)
+def test_mistakes_are_named(hub, pair, options, message):
+    with pytest.raises(UserError, match=message):
+        blend(hub, pair, **options)
+
+
+def test_entries_that_cannot_be_blended_are_named(hub, pair):
+    with pytest.raises(UserError, match="share no round"):
+        blend(hub, [pair[0], team(hub, "Uni-model", "2024-04-17")])
+    with pytest.raises(UserError, match="the only one given"):
+        blend(hub, pair[0])
