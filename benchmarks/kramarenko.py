@@ -1,10 +1,10 @@
 """Tests Kramarenko's findings on Sberbank's contest, by changing one thing in his recipe at a time.
 
-python benchmarks/kramarenko.py ../shared/data/sberbank-2020
+python benchmarks/kramarenko.py DATA/sberbank-2020
 """
 
 import argparse
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,11 @@ import pandas as pd
 import features
 from features import Builder, Columns, Signals
 from features.windows import Array, shift
-from pipeline.api.stability import planned_splits
 from pipeline.data.dataset import load_dataset
-from pipeline.evaluation.stability import gain, judged
-from pipeline.evaluation.tuning.objective import Split, with_booster
-from pipeline.evaluation.tuning.space import LEARNERS
+from pipeline.evaluation.backtest import plan_backtest, rolling_origins
+from pipeline.evaluation.diagnostics import gain, judged
+from pipeline.evaluation.splits import Split, splits_of
+from pipeline.forecasting.driver import Round
 from pipeline.models import make_model
 from pipeline.parallel import in_parallel
 from pipeline.settings import load_settings
@@ -27,6 +27,7 @@ FIRST_ORIGIN, HORIZON = "2020-03-09", 7
 # Until the week before this, only two Russian regions had reported a case.
 FIRST_REGIONAL_ORIGIN = "2020-03-30"
 COUNTRY_FACTS = ("2.12_Health_systems.csv", "WorldPopulationByAge2020.csv", "share-of-adults-who-smoke.csv")
+LEARNERS = ("lightgbm", "catboost", "adaboost")
 RECIPE = load_settings("kramarenko")
 GROUPS = RECIPE.booster.features
 
@@ -90,7 +91,9 @@ def weekly_splits(contest: Path, covariates: tuple[str, ...]) -> list[Split]:
     settings = load_settings(target="confirmed", covariates=[contest / "covariates" / name for name in covariates])
     counts = pd.concat(pd.read_csv(contest / name, keep_default_na=False) for name in ("train.csv", "truth.csv"))
     dataset = load_dataset(counts.drop(columns="deaths"), settings, contest / "regions.csv")
-    return planned_splits(dataset, None, settings, HORIZON, FIRST_ORIGIN, None, 0, "male")
+    origins = rolling_origins(dataset, HORIZON, pd.Timestamp(FIRST_ORIGIN))
+    plan = plan_backtest(dataset, Round(origins[-1], HORIZON, ("confirmed",), (0.5,)), origins)
+    return splits_of(replace(plan, metric="male"), settings)
 
 
 def errors(job: tuple[str, str, int, Split]) -> pd.DataFrame:
@@ -98,7 +101,8 @@ def errors(job: tuple[str, str, int, Split]) -> pd.DataFrame:
     name, learner, seed, split = job
     # Here and through the module, so that each worker has them.
     features.TARGETS.update(raw_total=RawTotal(), raw_increase=RawIncrease())
-    model = make_model(learner, with_booster(load_settings(RECIPE, seed=seed), **VARIANTS[name].changes))
+    booster = RECIPE.booster.model_copy(update=VARIANTS[name].changes)
+    model = make_model(learner, RECIPE.model_copy(update={"seed": seed, "booster": booster}))
     model.extra_features = VARIANTS[name].extra_features
     cells = split.scored_cells(model)
     places = cells["region"].str.contains("-").map({True: "regions", False: "countries"}).rename("places")

@@ -1,7 +1,7 @@
 """Times the same work on one Dask worker and on two, each from an empty cache.
 
-python benchmarks/workers.py tune ../shared/data/sberbank-2020 --trials 30
-python benchmarks/workers.py replay ../shared/data/us-deaths-2020
+python benchmarks/workers.py tune DATA/sberbank-2020 --trials 30
+python benchmarks/workers.py replay DATA/us-deaths-2020
 """
 
 import argparse

@@ -1,14 +1,14 @@
 from .api.backtest import backtest as backtest
 from .api.backtest import residuals as residuals
 from .api.blend import blend as blend
+from .api.diagnostics import contributions as contributions
+from .api.diagnostics import stability as stability
 from .api.epidemiology import project_r as project_r
 from .api.epidemiology import surges as surges
 from .api.forecast import forecast as forecast
 from .api.forecast import load_panel as load_panel
 from .api.leaderboard import leaderboard as leaderboard
 from .api.leaderboard import replay as replay
-from .api.stability import contributions as contributions
-from .api.stability import stability as stability
 from .api.submit import check as check
 from .api.submit import init as init
 from .api.submit import submit as submit

@@ -1,9 +1,6 @@
 """Runs pieces of work on a Dask scheduler's workers. Needs the `dask` extra."""
 
 import logging
-import time
-import uuid
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -28,74 +25,57 @@ SAME_INSTALL = "Install the same weekahead, libraries and modules of your own on
 DASK_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100GB"}
 
 
-class _Parcel:
-    """One task. As a plain object, it keeps Dask from looking inside the item for tasks of its own."""
+class _Task:
+    """As a plain object, it keeps Dask from looking inside the item for tasks of its own."""
 
-    def __init__(self, work: Callable[[Any], Any], item: Any, worker: str | None) -> None:
-        self.work, self.item, self.worker, self.code = work, item, worker, code_fingerprint()
+    def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
+        self.work, self.item, self.code = work, item, code_fingerprint()
 
     def __call__(self) -> Any:
         if self.code != code_fingerprint():
             raise UserError(f"A worker runs other code than this machine, so forecasts could differ. {SAME_INSTALL}")
         return self.work(self.item)
 
-    def sent(self, client: Client) -> Future:
-        preference = {"workers": self.worker, "allow_other_workers": True} if self.worker else {}
-        return client.submit(self, key=f"weekahead-{uuid.uuid4().hex}", **preference)
-
 
 def thread_count(address: str) -> int:
     with _connected(address) as client:
-        return len(_threads(client))
+        return _threads(client)
 
 
 def on_cluster(work: Callable[[Any], Any], items: Iterable[Any], address: str) -> Iterator[Any]:
-    """Results as they finish.
+    """Results as they finish. Dask places the tasks, and runs a lost worker's again.
 
-    Items are dealt out in turn, so that a worker meets the weeks that are in its own cache. Each is held back
-    until a worker is free, so one that has run out of its own takes another's.
+    With N threads, every Nth item belongs to one stretch of weeks. A finished task is followed by the next of its
+    stretch, which Dask gives to the thread that has just come free, and so to the cache that holds the weeks before.
     """
-    waiting = enumerate(items)
-    drawn: dict[int, Any] = {}
-    running: dict[Future, _Parcel] = {}
+    waiting, drawn = enumerate(items), dict[int, Any]()
+    running: dict[Future, int] = {}
     with _connected(address) as client:
+        threads = stretches = _threads(client)
         while True:
-            threads = _threads(client) or _after_waiting(client)
-            # Dask would not offer a lost worker's tasks to one that joins later.
-            for future in [future for future, parcel in running.items() if parcel.worker not in (None, *threads)]:
-                future.cancel()
-                parcel = _Parcel(work, running.pop(future).item, None)
-                running[parcel.sent(client)] = parcel
-            drawn.update(islice(waiting, max(DRAWN_PER_THREAD * len(threads) - len(drawn), 0)))
-            free = Counter[str | None](threads) - Counter(parcel.worker for parcel in running.values())
-            for worker in islice(free.elements(), len(drawn)):
-                turn = min(drawn, key=lambda turn: threads[turn % len(threads)] != worker)
-                parcel = _Parcel(work, drawn.pop(turn), worker)
-                running[parcel.sent(client)] = parcel
+            drawn.update(islice(waiting, max(DRAWN_PER_THREAD * max(threads, 1) - len(drawn), 0)))
+            while drawn and len(running) < max(threads, 1):
+                turn = min(drawn, key=lambda turn: turn % stretches in running.values())
+                running[client.submit(_Task(work, drawn.pop(turn)), pure=False)] = turn % stretches
             if not running:
                 return
             with client.as_current(), suppress(TimeoutError):
                 wait(list(running), POLL_SECONDS, "FIRST_COMPLETED")
             for future in [future for future in running if future.done()]:
-                # A result dies with the worker that holds it, and the task is then sent again.
+                # A result dies with the worker that holds it, and Dask then runs the task again.
                 with suppress(TimeoutError):
                     result = future.result(FETCH_SECONDS)
                     del running[future]
                     yield result
+            had, threads = threads, _threads(client)
+            if had and not threads:
+                log.warning("The cluster has lost all its workers. Waiting for one to join.")
 
 
-def _threads(client: Client) -> list[str]:
-    """Each thread's worker."""
+def _threads(client: Client) -> int:
     if client.status != "running":
         raise ConnectionError
-    return [worker for worker, count in sorted(client.nthreads().items()) for _ in range(count)]
-
-
-def _after_waiting(client: Client) -> list[str]:
-    log.warning("The cluster has lost all its workers. Waiting for one to join.")
-    while not (threads := _threads(client)):
-        time.sleep(POLL_SECONDS)
-    return threads
+    return sum(client.nthreads().values())
 
 
 @contextmanager

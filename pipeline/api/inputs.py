@@ -16,7 +16,6 @@ from pipeline.contests.base import Contest
 from pipeline.data.dataset import Data, Dataset, load_dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan, plan_backtest, rolling_origins
-from pipeline.evaluation.tuning.objective import Split, scorable_splits
 from pipeline.forecasting.driver import Models, Round, Tables, observed
 from pipeline.forecasting.joint import Limit, read_limits
 from pipeline.forecasting.notices import tell_about_scenario, tell_about_unused
@@ -100,15 +99,6 @@ class Inputs:
             latest = self.round_at(None, horizon)
             plan = plan_backtest(self.dataset, latest, rolling_origins(self.dataset, latest.horizon, *span, count))
         return replace(plan, metric=metric or plan.metric)
-
-    def plan_splits(self, horizon: int | None, start: Day, end: Day, count: int, metric: str | None) -> list[Split]:
-        """A backtest's splits, to be scored one at a time."""
-        if self.settings.future_covariates == "observed":
-            raise UserError("Settings cannot be judged on the covariates that came true. Drop --future-covariates.")
-        plan = self.plan_backtest(horizon, start, end, count, metric)
-        if not (splits := scorable_splits(plan.dataset, plan.rounds, plan.truth, plan.metric, plan.levels)):
-            raise UserError("No scored region has data both before and after these origins. Check --from and --to.")
-        return splits
 
     def check_table_path(
         self, path: Path, endings: tuple[str, ...] = TABLE_FORMATS, also_read: Iterable[Path] = ()

@@ -1,4 +1,4 @@
-"""Commands that choose settings."""
+"""Commands that choose settings and examine features."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,10 +16,10 @@ Storage = Annotated[
 ]
 
 SEARCHED: Options = MODELLING | {
-    "model": (list[str], "NAME", "Search only lightgbm, catboost or adaboost. Repeatable. Default: all three.")
+    "model": (list[str], "NAME", "ensemble (default) or blend; or any of lightgbm, catboost and adaboost, repeated.")
 }
 EXAMINED: Options = {name: option for name, option in MODELLING.items() if name != "overrides"} | {
-    "model": (str, "NAME", "lightgbm (default), catboost or adaboost.")
+    "model": (str, "NAME", "ensemble (default), lightgbm, catboost or adaboost.")
 }
 
 
@@ -32,16 +32,17 @@ def tune(
     horizon: Horizon = None,
     start: Start = None,
     end: End = None,
-    splits: Annotated[int | None, typer.Option(metavar="N", help="Weekly splits to search on.")] = None,
+    splits: Annotated[int | None, typer.Option(metavar="N", help="Splits to search on.")] = None,
     held_out: Annotated[int | None, typer.Option(metavar="N", help="Last splits to keep out of the search.")] = None,
     metric: Metric = None,
     storage: Storage = None,
     **options: Any,
 ) -> None:
-    """Search the boosters' settings, then test the best on held-out weeks."""
+    """Search a model's settings, then test the best on held-out weeks."""
     weeks: dict[str, Any] = {"horizon": horizon, "start": start, "end": end, "splits": splits, "held_out": held_out}
     table = pipeline.tune(data, trials, out, minutes=minutes, metric=metric, storage=storage, **weeks, **options)
-    print_table(table.assign(chosen=table["chosen"].map({True: "yes", False: ""})))
+    summary = table.iloc[:, :5]  # each split's own column would make it too wide to read
+    print_table(summary.assign(chosen=table["chosen"].map({True: "yes", False: ""})))
     print(table.attrs["verdict"])
 
 
@@ -63,10 +64,10 @@ def stability(
 @command(EXAMINED, READING)
 def contributions(
     data: DataOrContest,
-    region: Annotated[str, typer.Option(metavar="ID", help="The region whose forecast to explain.")],
+    region: Annotated[str | None, typer.Option(metavar="ID", help="Default: the mean over all regions.")] = None,
     horizon: Horizon = None,
     as_of: AsOf = None,
     **options: Any,
 ) -> None:
-    """Show what each feature adds to a booster's forecast for one region."""
+    """Split a forecast into the trend, each corrector and each feature."""
     print_table(pipeline.contributions(data, region, horizon, as_of, **options))

@@ -1,62 +1,128 @@
 """The search's bookkeeping, on splits whose scores are known in advance."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import pytest
 from joblib import parallel_config
+from sklearn.ensemble import HistGradientBoostingRegressor
 
+from pipeline import Blend, Ensemble, Regressor, UserError, load_panel, simulate_outbreak
+from pipeline.evaluation.tuning.files import opened_study
 from pipeline.evaluation.tuning.search import Budget, best_of, search
-from pipeline.evaluation.tuning.space import Space
-from pipeline.evaluation.tuning.studies import opened_study
+from pipeline.evaluation.tuning.space import space_for
+from pipeline.models.baseline import Baseline
 from pipeline.settings import Settings
+
+PANEL = load_panel(simulate_outbreak(regions=2, days=28))
 
 
 @dataclass
-class Bowl:
-    """Lowest at 200 trees."""
+class Known:
+    """A split on which a model's loss is a given function of its settings."""
 
-    scale: float
+    day: int
+    loss: object
+    panel, dataset = PANEL, PANEL.known
+    truth: pd.DataFrame = field(init=False)
+
+    def __post_init__(self):
+        self.truth = pd.DataFrame({"target": ["cases"], "date": self.day})
 
     def score(self, model):
-        return self.scale * height(model.settings.booster.trees)
+        return self.loss(model.settings, self.day)
 
 
-def height(trees):
-    return 1 + abs(math.log(trees / 200))
+def bowl(settings, day):
+    """Lowest at 200 trees."""
+    return (1 + day) * (1 + abs(math.log(settings.booster.trees / 200)))
 
 
-def searched(trials, storage=None, start=None):
-    space = Space(start or Settings(jobs=1), ("lightgbm",), ("lags", "total_ratios"))
-    with opened_study(storage, "bowl") as study:
-        return search(study, space, [Bowl(1), Bowl(10), Bowl(100)], Budget(trials, math.inf))
+def searched(trials, storage=None, loss=bowl, ranges=None, **settings):
+    splits, start = [Known(day, loss) for day in range(9)], Settings(**{"jobs": 1, "model": "lightgbm"} | settings)
+    space = space_for(start, ranges, splits[-1])
+    with opened_study(storage, "known") as study:
+        return search(study, space, splits, Budget(trials), start), space
 
 
-def test_trials_behind_the_median_stop_after_the_two_newest_splits():
-    trials = searched(16)
-    bar = np.median([height(trial.params["trees"]) for trial in trials[:8]])
-    for trial in trials[8:]:
-        here = height(trial.params["trees"])
-        expected = ("PRUNED", here * 1000**0.5) if here > bar else ("COMPLETE", here * 10)
-        assert (trial.state.name, trial.value) == (expected[0], pytest.approx(expected[1]))
-    assert {trial.state.name for trial in trials[8:]} == {"PRUNED", "COMPLETE"}
-    assert best_of(trials).params["trees"] == min((trial.params["trees"] for trial in trials), key=height)
+def test_trials_that_trail_the_untuned_model_stop_after_a_third_of_the_splits():
+    trials, _ = searched(17)
+    for trial in trials[1:]:
+        better = 100 < trial.params["trees"] < 400
+        assert (trial.state.name, len(trial.intermediate_values)) == (("COMPLETE", 9) if better else ("PRUNED", 3))
+    assert {trial.state.name for trial in trials[1:]} == {"PRUNED", "COMPLETE"}
+    nearest = min((trial.params["trees"] for trial in trials), key=lambda trees: abs(math.log(trees / 200)))
+    assert best_of(trials).params["trees"] == nearest
+
+
+def test_the_default_takes_steady_gains_together_and_leaves_one_lucky_week():
+    usual = Settings().ensemble
+    steady, other, lucky, *_ = ranges = usual.search_ranges(1)
+
+    def loss(settings, day):
+        up = {name: getattr(settings.ensemble, name) > getattr(usual, name) for name in ranges}
+        return 10 - 0.1 * up[steady] - 0.1 * up[other] + up[lucky] * (-9 if day == 8 else 0.1)
+
+    trials, space = searched(17, loss=loss, model="ensemble")
+    assert space.changes(best_of(trials).params).keys() == {steady, other}
 
 
 def test_a_search_taken_in_parts_equals_one_taken_whole(tmp_path):
     for trials in (3, 11):
-        parts = searched(trials, tmp_path / "study.db")
-    assert [trial.params for trial in parts] == [trial.params for trial in searched(11)]
+        parts, _ = searched(trials, tmp_path / "study.db")
+    assert [trial.params for trial in parts] == [trial.params for trial in searched(11)[0]]
 
 
 def test_the_number_of_workers_changes_no_trial():
     with parallel_config("threading"):
-        many = searched(12, start=Settings(jobs=6))
-    assert [(trial.params, trial.state) for trial in many] == [(trial.params, trial.state) for trial in searched(12)]
+        many, _ = searched(12, jobs=6)
+    assert [(trial.params, trial.state) for trial in many] == [(trial.params, trial.state) for trial in searched(12)[0]]
 
 
 def test_the_first_trial_is_the_users_own_even_outside_the_usual_ranges():
-    start = Settings(jobs=1, booster={"trees": 5000, "features": ["pooled", "lags"]})
-    space = Space(start, ("lightgbm",), ("lags", "total_ratios"))
-    assert space.settings(searched(1, start=start)[0].params).booster == start.booster
+    trials, space = searched(1, booster={"trees": 5000, "features": ["pooled", "lags"]})
+    booster = space.model(trials[0].params).settings.booster
+    assert (booster.trees, booster.features) == (5000, ("pooled", "lags"))
+
+
+def built(model, ranges, **changes):
+    space = space_for(Settings(model=model), ranges, Known(0, bowl))
+    return space.model(space.untuned(next(iter(space.models))) | changes)
+
+
+def test_a_parameter_reaches_a_regressor_a_setting_a_member_or_an_attribute():
+    mine = Regressor(HistGradientBoostingRegressor())
+    made = built(mine, {"learning_rate": (0.01, 1, "log"), "lags": (1, 9)}, learning_rate=0.5, lags=7)
+    assert (made.learner.learning_rate, made.settings.booster.lags, made.settings.booster.learning_rate) == (
+        0.5,
+        7,
+        0.1,
+    )
+    assert (mine.learner.learning_rate, mine.settings.booster.lags) == (0.1, 4)
+
+    made = built(Ensemble(extra_features=[np.abs]), None, use_lags=True)
+    assert "lags" in made.settings.ensemble.features and made.extra_features == (np.abs,)
+    assert built(Blend(["baseline", "arima"]), None, weight_arima=0.125).shares == {"baseline": 0.8, "arima": 0.2}
+
+    (own := Baseline()).cap = 3
+    assert built(own, {"cap": [1, 3]}, cap=1).cap == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "ranges", "message"),
+    [
+        ("arima", None, "'arima' has no ranges of its own"),
+        (["ensemble", "lightgbm"], None, "one model at a time"),
+        ("lightgbm", {"tree": (1, 5)}, "Did you mean 'trees'"),
+        ("lightgbm", {"trees": (5, 1)}, "cannot be searched"),
+        ("lightgbm", {"trees": 5}, "cannot be searched"),
+        ("lightgbm", {"target": (1, 5)}, "cannot be searched"),
+        ("lightgbm", {}, "at least one parameter"),
+        (lambda size: Baseline(), {"size": (1, 5)}, "a default for each argument"),
+    ],
+)
+def test_mistakes_in_a_space_are_named(model, ranges, message):
+    with pytest.raises(UserError, match=message):
+        built(model, ranges)

@@ -1,9 +1,14 @@
+import shutil
+import sqlite3
 import traceback
+from contextlib import closing
+from pathlib import Path
 
+import optuna
 import pytest
 
-from pipeline import UserError, tune
-from pipeline.evaluation.tuning.studies import STUDY_FORMAT, opened_study
+from pipeline import UserError, load_settings, tune
+from pipeline.evaluation.tuning.files import STUDY_FORMAT, opened_study
 
 PASSWORD = "hunter2"
 
@@ -61,3 +66,21 @@ def test_a_file_that_is_no_study_is_left_alone(tmp_path):
 def test_a_file_name_is_taken_as_written(tmp_path):
     with opened_study(path := tmp_path / "100% {new} ?.db", "key"):
         assert list(tmp_path.iterdir()) == [path]
+
+
+def test_the_first_releases_config_and_study_open_whole_and_tuning_goes_on_beside_them(outbreak, tmp_path):
+    stored, storage = Path(__file__).parent / "format-1", tmp_path / "tuned.study.db"
+    config = shutil.copy(stored / "tuned.toml", tmp_path)
+    with closing(sqlite3.connect(storage)) as database:
+        database.executescript((stored / "study.sql").read_text())
+    settings = load_settings(config)
+    assert (settings.target, settings.booster.trees, str(settings.tuned_on.end)) == (["cases"], 100, "2021-03-27")
+    (old,) = optuna.get_all_study_names(f"sqlite:///{storage}")
+
+    def old_trials():
+        with opened_study(storage, old.removeprefix("weekahead-")) as study:
+            return [(trial.params, trial.value, trial.intermediate_values) for trial in study.trials]
+
+    before = old_trials()
+    tune(outbreak, 1, config, horizon=7, metric="male", splits=2, held_out=1, target="cases", jobs=1)
+    assert len(before) == 2 and old_trials() == before

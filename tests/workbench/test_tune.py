@@ -1,10 +1,15 @@
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
+from features.windows import shift
 from pipeline import (
+    Ensemble,
+    Regressor,
     UserError,
     backtest,
     check,
@@ -26,13 +31,63 @@ def quickly(data, trials, out=None, **options):
 
 def test_the_search_finds_the_feature_group_that_drives_the_counts(steered):
     counts, push = steered
-    options = {"horizon": 1, "target": "admissions", "held_out": 2, "covariates": push}
+    options = {"horizon": 1, "target": "admissions", "held_out": 3, "covariates": push}
     table = quickly(counts, 6, booster={"features": ["lags"]}, **options)
     assert table.attrs["verdict"].startswith("Tuning helped.")
     chosen = table.attrs["settings"]
     assert chosen.model == ["lightgbm"] and "covariates" in chosen.booster.features
     scores = table.set_index("settings")["male"]
     assert scores["tuned"] < 0.7 * scores["untuned"]
+
+
+def test_the_default_is_searched_by_default_and_its_config_gives_the_held_out_score(steered, tmp_path):
+    counts, push = steered
+    start, out = {"features": ["recent"]}, tmp_path / "tuned.toml"
+    options = {"horizon": 1, "metric": "male", "covariates": push, "jobs": 1}
+    table = tune(counts, 4, out, space={"use_covariates": [True, False]}, ensemble=start, splits=2, **options)
+    assert list(table["settings"]) == ["default", "tuned", "baseline"] and table["chosen"].tolist() == [0, 1, 0]
+    assert load_settings(out).ensemble.features == ("recent", "covariates")
+    day = table.columns[-1]
+    again = backtest(counts, start=day, end=day, config=out, **options).set_index("model")
+    assert again.loc["ensemble", "male"] == pytest.approx(table[day][1])
+
+
+def test_a_blends_weight_goes_to_its_better_member(steered, tmp_path):
+    growing = steered[0].assign(admissions=np.tile(100 * 1.2 ** np.arange(30), 16).round())
+    options = {"model": "blend", "blend": {"models": ["baseline", "ensemble"]}, "metric": "male", "jobs": 1}
+    tune(growing, 5, out := tmp_path / "tuned.toml", horizon=1, splits=2, kind="new", **options)
+    stored = load_settings(out)
+    assert stored.model == ["blend"] and stored.blend.weights[1] > 0.6
+
+
+def test_a_function_of_ones_own_is_searched_and_never_resumed(steered, tmp_path):
+    def make(lag=3):
+        def pushed(signals):
+            return {"pushed": shift(signals.covariates["push"], lag)}
+
+        return Regressor(Ridge(), extra_features=[pushed], settings=load_settings(booster={"features": []}))
+
+    options = {"covariates": steered[1], "target": None, "horizon": 1, "held_out": 3, "storage": tmp_path / "study.db"}
+    table = quickly(steered[0], 5, model=make, space={"lag": [0, 3]}, **options)
+    assert "ridge was" in table.attrs["verdict"] and table.set_index("settings")["chosen"]["tuned"]
+    day = table.columns[-1]
+    again = backtest(steered[0], 1, day, day, config=table.attrs["settings"], metric="male").set_index("model")
+    assert again.loc["ridge", "male"] == pytest.approx(table[day][1]) and "tuned on" in again.loc["ridge", "note"]
+    assert len(quickly(steered[0], 1, model=make, space={"lag": [0, 3]}, **options).attrs["trials"]) == 1
+
+
+def test_a_config_says_that_it_lacks_ones_own_features(outbreak, tmp_path, caplog):
+    model = Ensemble(extra_features=[lambda signals: {"mine": signals.level}])
+    table = quickly(outbreak, 1, tmp_path / "tuned.toml", model=model)
+    assert "holds only settings" in caplog.text and table.attrs["model"].extra_features == model.extra_features
+    assert list(table["settings"]) == ["default", "tuned", "untuned", "baseline"]
+
+
+def test_weekly_splits_are_spread_over_the_seasons(steered, caplog):
+    caplog.set_level("INFO", "weekahead")
+    table = quickly(steered[0], 1, horizon=1, target=None, splits=3, held_out=2, metric=None)
+    assert np.diff(pd.to_datetime(table.columns[-2:])) == pd.Timedelta(weeks=4)
+    assert "Searching on male of 3 splits" in caplog.text and "wis_log" in table
 
 
 @pytest.mark.parametrize(("metric", "column"), [("male", "male"), ("wis", "wis_log")])
@@ -120,7 +175,7 @@ def test_only_an_unedited_tuned_config_is_replaced(outbreak, tmp_path):
     [
         ({"trials": 0}, "above zero"),
         ({"minutes": float("nan")}, "above zero"),
-        ({"model": "arima"}, "'arima' cannot be tuned"),
+        ({"model": Regressor(Ridge()), "out": "mine.toml"}, "A config cannot hold 'ridge'"),
         ({"splits": 1}, "--splits 2 or more"),
         ({"metric": "mape"}, "--metric: choose from"),
         ({"horizon": None}, "Give --horizon"),

@@ -1,85 +1,233 @@
-"""What a search may change: the learner, its settings, the target and the feature groups."""
+"""What a search may change in a model, and where it starts."""
 
+import inspect
+import math
 import warnings
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import Any, get_args
+from numbers import Integral, Real
+from typing import Any
 
 from features import TARGETS
-from pipeline.evaluation.tuning.objective import with_booster
-from pipeline.settings import Settings
-from pipeline.settings.models import FeatureGroup
+from pipeline.evaluation.diagnostics import GROUPS, Featured, groups_used, groups_with_features, with_features
+from pipeline.evaluation.splits import Split
+from pipeline.messages import UserError, suggestion
+from pipeline.models import Model, make_model
+from pipeline.models.blend import Blend
+from pipeline.models.booster import Booster, Regressor
+from pipeline.models.ensemble import Ensemble
+from pipeline.settings import MODEL_TABLES, Settings, load_settings
 
 with warnings.catch_warnings():
     # In a notebook, Optuna asks for a progress widget that is never shown here.
     warnings.filterwarnings("ignore", "IProgress not found")
     from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-LEARNERS = ("lightgbm", "catboost", "adaboost")
-GROUPS = get_args(FeatureGroup)
-RANGES: dict[str, IntDistribution | FloatDistribution] = {
-    "trees": IntDistribution(30, 300, log=True),
-    "learning_rate": FloatDistribution(0.02, 0.3, log=True),
-    "depth": IntDistribution(3, 8),
-    "min_leaf_rows": IntDistribution(5, 200, log=True),
-    "lags": IntDistribution(2, 8),
-}
-
-TREE_COSTS = {"lightgbm": 1, "catboost": 2, "adaboost": 6}
-
 Parameters = dict[str, Any]
+Ranges = Mapping[str, Any]
+"""By parameter: `(low, high)`, `(low, high, "log")`, a list of choices, or an Optuna distribution."""
+Numeric = FloatDistribution | IntDistribution
 
-
-def cost_of(parameters: Parameters) -> float:
-    """Roughly how long a trial takes, in no unit."""
-    return TREE_COSTS[parameters["model"]] * parameters["trees"] * parameters["depth"]
+BOOSTER_RANGES: Ranges = {"target": list(TARGETS), "strategy": ["direct", "recursive"], "lags": (2, 8)}
+TREE_RANGES: Ranges = {
+    "trees": (30, 300, "log"),
+    "learning_rate": (0.02, 0.3, "log"),
+    "depth": (3, 8),
+    "min_leaf_rows": (5, 200, "log"),
+}
+USE, WEIGHT = "use_", "weight_"
+"""The prefixes of parameters that switch a feature group, and that weigh a blend's member."""
 
 
 @dataclass(frozen=True)
 class Space:
-    start: Settings
-    learners: tuple[str, ...]
-    groups: tuple[str, ...]
-    """The groups that give any feature on this data. The others stay as they are in `start`."""
+    models: dict[str, Model]
+    """Untuned. The parameter `model` chooses among them."""
+    start: Parameters
+    ranges: dict[str, BaseDistribution]
+    local: bool = False
+    """Whether the start is known to be good, so that the search stays near it."""
+    make: Callable[..., Any] | None = None
+    """A user's function from parameters to a model."""
 
     @property
     def distributions(self) -> dict[str, BaseDistribution]:
-        choices: dict[str, tuple[Any, ...]] = {
-            "model": self.learners,
-            "target": tuple(TARGETS),
-            "strategy": ("direct", "recursive"),
-            **{f"use_{group}": (True, False) for group in self.groups},
-        }
-        ranges = {name: _reaching(span, getattr(self.start.booster, name)) for name, span in RANGES.items()}
-        return {name: CategoricalDistribution(values) for name, values in choices.items()} | ranges
+        return {"model": CategoricalDistribution(list(self.models))} | self.ranges
 
-    def untuned(self, learner: str) -> Parameters:
-        booster = self.start.booster
-        used = {f"use_{group}": group in booster.features for group in self.groups}
-        return {"model": learner, **booster.model_dump(include={"target", "strategy", *RANGES}), **used}
+    def untuned(self, name: str) -> Parameters:
+        return {"model": name} | self.start
 
-    def settings(self, parameters: Parameters) -> Settings:
-        kept = self.start.booster.features
-        in_order = dict.fromkeys([*kept, *GROUPS])  # a booster's random choices follow the order of its columns
-        features = tuple(group for group in in_order if parameters.get(f"use_{group}", group in kept))
-        changes = {name: parameters[name] for name in ("target", "strategy", *RANGES)}
-        return with_booster(self.start, features=features, **changes).model_copy(
-            update={"model": [parameters["model"]]}
-        )
+    def changes(self, parameters: Parameters) -> Parameters:
+        return {name: parameters[name] for name, value in self.start.items() if parameters[name] != value}
+
+    def model(self, parameters: Parameters) -> Model:
+        untuned, changes = self.models[parameters["model"]], self.changes(parameters)
+        if not changes:
+            return untuned
+        return make_model(self.make(**changes), untuned.settings) if self.make else with_parameters(untuned, changes)
 
     def described(self, parameters: Parameters) -> str:
-        """The learner, and what differs from the starting settings."""
-        learner, changes = parameters["model"], []
-        for name, before in self.untuned(learner).items():
-            if (value := parameters[name]) == before:
-                continue
-            if name.startswith("use_"):
-                changes.append(f"{'with' if value else 'without'} {name.removeprefix('use_')}")
+        words = []
+        for name, value in self.changes(parameters).items():
+            if name.removeprefix(USE) in GROUPS and name.startswith(USE):
+                words.append(f"{'with' if value else 'without'} {name.removeprefix(USE)}")
             else:
-                changes.append(f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}")
-        return f"{learner}, {', '.join(changes) or 'untuned'}"
+                words.append(f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}")
+        return f"{parameters['model']}, {', '.join(words) or 'untuned'}"
+
+    def single_changes(self) -> list[Parameters]:
+        """One parameter at a time: a number half way to each end of its range, or another choice."""
+        moves = []
+        for name, span in self.ranges.items():
+            if isinstance(span, Numeric):
+                moves += [{name: _between(span, self.start[name], end, 0.5)} for end in (span.low, span.high)]
+            elif isinstance(span, CategoricalDistribution):
+                moves += [{name: choice} for choice in span.choices if choice != self.start[name]]
+        return moves
+
+    def moved(self, origin: Parameters, towards: Parameters, share: float) -> Parameters:
+        """Numbers go that share of the way, and the choices are those of `towards`."""
+        spans = {name: span for name, span in self.ranges.items() if isinstance(span, Numeric)}
+        return towards | {name: _between(span, origin[name], towards[name], share) for name, span in spans.items()}
 
 
-def _reaching(span: IntDistribution | FloatDistribution, value: Any) -> BaseDistribution:
-    """Widened to hold the user's own value."""
-    bounds: list[Any] = [span.low, span.high, value]
-    return type(span)(min(bounds), max(bounds), log=span.log)
+def space_for(settings: Settings, ranges: Ranges | None, split: Split) -> Space:
+    """The user's `ranges`, or else the usual ones for their model."""
+    first = settings.model[0]
+    if callable(first) and not isinstance(first, Model):
+        return _space_of_function(first, settings, ranges)
+    models = {model.name: model for model in (make_model(choice, settings) for choice in settings.model)}
+    model = next(iter(models.values()))
+    if len(settings.model) > 1 and not (named_boosters(settings) and len(models) > 1):
+        raise UserError("Tune one model at a time. Only lightgbm, catboost and adaboost can be searched together.")
+    local = ranges is None and isinstance(model, Ensemble | Blend)
+    ranges = _usual_ranges(model, split) if ranges is None else ranges
+    return _space(models, parameters_of(model), ranges, local=local)
+
+
+def named_boosters(settings: Settings) -> bool:
+    return all(isinstance(name, str) and isinstance(make_model(name, settings), Booster) for name in settings.model)
+
+
+def _space_of_function(make: Callable[..., Any], settings: Settings, ranges: Ranges | None) -> Space:
+    keywords = inspect.signature(make).parameters
+    if ranges is None or any(keyword.default is keyword.empty for keyword in keywords.values()):
+        raise UserError("A function that makes a model needs a default for each argument, and a `space` to search.")
+    model = make_model(make(), settings)
+    return _space({model.name: model}, {name: one.default for name, one in keywords.items()}, ranges, make=make)
+
+
+def _space(models: dict[str, Model], values: Parameters, ranges: Ranges, **options: Any) -> Space:
+    if not ranges or "model" in ranges:
+        raise UserError("`space` needs at least one parameter to search, and none may be named 'model'.")
+    for name in ranges.keys() - values.keys():
+        raise UserError(f"`space`: {next(iter(models))} has no parameter '{name}'. {suggestion(name, values)}")
+    spans = {name: _distribution(name, given, values[name]) for name, given in ranges.items()}
+    return Space(models, {name: values[name] for name in ranges}, spans, **options)
+
+
+def _usual_ranges(model: Model, split: Split) -> Ranges:
+    if isinstance(model, Blend) and model.settings.blend.method != "median":
+        return {WEIGHT + name: (0.0, 1.0) for name in model.shares}
+    if not isinstance(model, Featured):
+        raise UserError(
+            f"'{model.name}' has no ranges of its own to search. Tune ensemble, a booster, or a blend that has "
+            "weights; or in Python give ranges as `space`."
+        )
+    groups = {USE + group: [True, False] for group in groups_with_features(model, split)}
+    if isinstance(model, Booster):
+        return {**BOOSTER_RANGES, **({} if isinstance(model, Regressor) else TREE_RANGES), **groups}
+    table = model.settings.ensemble
+    numbers = {
+        name: (IntDistribution if type(table).model_fields[name].annotation is int else FloatDistribution)(
+            span.low, span.high, log=span.log
+        )
+        for name, span in table.search_ranges(split.dataset.step).items()
+    }
+    return numbers | groups
+
+
+def _distribution(name: str, given: Any, start: Any) -> BaseDistribution:
+    """Widened, if need be, to hold the model's own value."""
+    try:
+        if isinstance(given, tuple):
+            low, high, *scale = given
+            kind: Any = (
+                IntDistribution if isinstance(low, Integral) and isinstance(high, Integral) else FloatDistribution
+            )
+            kind = kind if isinstance(start, Integral) else FloatDistribution
+            given = kind(low, high, log={(): False, ("log",): True}[tuple(scale)])
+        if isinstance(given, Numeric) and isinstance(start, Real):
+            value: Any = start
+            return type(given)(min(given.low, value), max(given.high, value), log=given.log and value > 0)
+        choices = given.choices if isinstance(given, CategoricalDistribution) else given
+        if isinstance(choices, list | tuple) and all(map(_is_plain, [*choices, start])):
+            return CategoricalDistribution(list(dict.fromkeys([*choices, start])))
+    except (ValueError, TypeError, KeyError):
+        pass
+    raise UserError(
+        f"`space`: {name} cannot be searched over {given!r} from its present value, {start!r}. Give (low, high) or "
+        '(low, high, "log") for a number, or else a list of choices.'
+    )
+
+
+def _between(span: Numeric, one: float, other: float, share: float) -> float:
+    """To three figures, as a person would write it in a config."""
+    if one == other:
+        return one
+    value = one * math.pow(other / one, share) if span.log else one + (other - one) * share
+    return min(max(round(value) if isinstance(span, IntDistribution) else float(f"{value:.3g}"), span.low), span.high)
+
+
+def parameters_of(model: Model) -> Parameters:
+    """All that can be set. Of two with one name, a regressor's hides a setting's, which hides an attribute's."""
+    values = {name: value for name, value in vars(model).items() if _is_plain(value) and name != "name"}
+    for table in _tables(model):
+        values |= getattr(model.settings, table).model_dump()
+    if isinstance(model, Featured):
+        values |= {USE + group: group in groups_used(model) for group in GROUPS}
+    if isinstance(model, Blend):
+        values |= {WEIGHT + name: share for name, share in model.shares.items()}
+    for estimator in _estimators(model).values():
+        values |= estimator.get_params()
+    return values
+
+
+def with_parameters(model: Model, changes: Parameters) -> Model:
+    from sklearn.base import clone
+
+    variant, left = copy(model), dict(changes)
+
+    def taken(names: Sequence[str]) -> Parameters:
+        return {name: left.pop(name) for name in names if name in left}
+
+    for attribute, estimator in _estimators(model).items():
+        setattr(variant, attribute, clone(estimator).set_params(**taken(estimator.get_params())))
+    if isinstance(model, Blend):
+        weights = [left.pop(WEIGHT + name, share) for name, share in model.shares.items()]
+        if weights != list(model.shares.values()) and any(weights):
+            left["weights"] = [round(weight / sum(weights), 3) for weight in weights]
+    if isinstance(variant, Featured):
+        used = groups_used(variant)
+        # In their old order, since a booster's random choices follow the order of its columns.
+        groups = [group for group in dict.fromkeys([*used, *GROUPS]) if left.pop(USE + group, group in used)]
+        variant = with_features(variant, groups, variant.extra_features)
+    for table in _tables(model):
+        stored = getattr(variant.settings, table).model_dump()
+        variant.settings = load_settings(variant.settings, **{table: stored | taken(stored)})
+    vars(variant).update(left)
+    return variant
+
+
+def _tables(model: Model) -> list[str]:
+    """A blend's members have their own settings, so only `[blend]` is its own."""
+    return ["blend"] if isinstance(model, Blend) else [name for name in model.uses if name in MODEL_TABLES]
+
+
+def _estimators(model: Model) -> dict[str, Any]:
+    return {name: value for name, value in vars(model).items() if hasattr(value, "get_params")}
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, str | int | float | None)

@@ -2,70 +2,109 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+from scipy.stats import t as student
 
-from pipeline.data.panel import Panel
-from pipeline.evaluation.tuning.objective import Split
+from pipeline.data.cadence import WEEKLY
+from pipeline.data.dataset import Dataset
+from pipeline.evaluation.splits import Split, as_known_to, standard_error
 from pipeline.messages import UserError, counted
 
 FEWEST_SEARCHED = 2
+SPLITS_OF_ONE_SERIES, USUAL_SEARCHED = 96, (6, 48)
+"""A split of many series costs more and is less noisy, so the first is divided by the root of their number."""
+ONE_ROUND_SEARCHED = 4
+"""A template is forecast once, from a short history: only its last few weeks resemble that day."""
+WEEKS_APART = 4
+SURE_OF_SETTINGS, SURE_OF_MODEL = 0.75, 0.9
+"""The confidence that it takes to change a model's settings, and to put another model in the default's place."""
 
 
-def divided(splits: list[Split], searched: int | None, held_out: int) -> tuple[list[Split], list[Split]]:
-    """Splits to search on and splits to judge by. The search sees only what the first held-out origin saw.
+@dataclass(frozen=True)
+class Division:
+    """How many splits to search on and to hold out, if the history is long enough."""
 
-    A short history holds out fewer than asked: at most half.
-    """
-    held_out = min(held_out, len(splits) // 2, len(splits) - FEWEST_SEARCHED)
-    if held_out > 0:
-        seen = Panel.as_of(splits[0].dataset, splits[-held_out].asked.origin)
-        whole = [split for split in splits if split.truth["date"].max() < seen.origin]
-        # A horizon that is long for the history leaves few whole splits, and the rest are then scored in part.
-        earlier = whole if len(whole) >= FEWEST_SEARCHED else splits[:-held_out]
-        usable = [then for split in earlier if len((then := split.as_scored_by(seen)).truth)]
-        if len(usable) >= FEWEST_SEARCHED:
-            return usable[-searched if searched else 0 :], splits[-held_out:]
-    raise UserError(
-        f"Tuning needs {FEWEST_SEARCHED + 1} weekly splits or more, and the data gives {len(splits)}. "
-        "Widen --from and --to, or lower --horizon."
-    )
+    searched: int
+    held_out: int
+    apart: int
+    """Weekly splits are spread out, so that they cover whole seasons."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, one_round: bool, searched: int | None, held_out: int | None) -> "Division":
+        if (searched is not None and searched < FEWEST_SEARCHED) or (held_out is not None and held_out < 1):
+            raise UserError(f"Give --splits {FEWEST_SEARCHED} or more, and --held-out 1 or more.")
+        usual = int(np.clip(round(SPLITS_OF_ONE_SERIES / len(dataset.archive.regions) ** 0.5), *USUAL_SEARCHED))
+        searched = searched or (ONE_ROUND_SEARCHED if one_round else usual)
+        apart = WEEKS_APART if dataset.step == WEEKLY and not one_round else 1
+        return cls(searched, held_out or max(searched // 2, 2), apart)
+
+    @property
+    def splits(self) -> int:
+        return self.searched + self.held_out
+
+    @property
+    def origins(self) -> int:
+        return (self.splits - 1) * self.apart + 1
+
+    def divided(self, splits: list[Split]) -> tuple[list[Split], list[Split]]:
+        """Splits to search on and splits to judge by. The search sees only what the first held-out origin saw."""
+        held_out = min(-(-len(splits) * self.held_out // self.splits), len(splits) - FEWEST_SEARCHED)
+        if (
+            held_out > 0
+            and len(searched := as_known_to(splits[-held_out].panel, splits[:-held_out])) >= FEWEST_SEARCHED
+        ):
+            return searched, splits[-held_out:]
+        raise UserError(
+            f"Tuning needs {FEWEST_SEARCHED + 1} weekly splits or more, and the data gives {len(splits)}. "
+            "Widen --from and --to, or lower --horizon."
+        )
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Reads a table of held-out losses: `tuned`, `untuned` and `default` by splits."""
+    """Reads held-out losses by splits, of `tuned`, the `default` and, unless that is what was tuned, `untuned`."""
 
     scores: pd.DataFrame
-    learner: str
+    name: str
+    overlap: float = 1
+    default_may_win: bool = False
+    """A search of the boosters asks for the best model. Any other asks for that model's best settings."""
 
-    def beats(self, one: str, other: str) -> bool:
-        """On every split: a win on average can be one lucky week."""
-        return bool((self.scores.loc[one] < self.scores.loc[other]).all())
+    def beats(self, one: str, other: str, confidence: float) -> bool:
+        """By a one-sided t-test on the splits' differences."""
+        gains = self.scores.loc[other] - self.scores.loc[one]
+        bar = (
+            student.ppf(confidence, len(gains) - 1) * standard_error(gains, self.overlap) if len(gains) > 1 else np.inf
+        )
+        return bool(gains.mean() > bar)
+
+    @property
+    def start(self) -> str:
+        return "untuned" if "untuned" in self.scores.index else "default"
+
+    @property
+    def better_settings(self) -> str:
+        return "tuned" if self.beats("tuned", self.start, SURE_OF_SETTINGS) else self.start
 
     @property
     def chosen(self) -> str:
-        holder = "untuned" if self.beats("untuned", "default") else "default"
-        gained = self.scores.loc["tuned"].mean() < self.scores.loc["untuned"].mean()
-        return "tuned" if gained and self.beats("tuned", holder) else holder
-
-    @property
-    def keeps_tuned_table(self) -> bool:
-        """Even beside the default model, `[booster]` serves anyone who asks for the learner by name."""
-        return self.chosen == "tuned" or self.beats("tuned", "untuned")
+        loses = self.default_may_win and not self.beats(self.better_settings, "default", SURE_OF_MODEL)
+        return "default" if loses else self.better_settings
 
     def __str__(self) -> str:
-        against = (
-            f"On the held-out splits, tuned {self.learner} was {self._against('default', 'the default')}, "
-            f"and {self._against('untuned', f'untuned {self.learner}')}."
-        )
+        names = {"default": "the default", "untuned": f"untuned {self.name}"}
+        records = [self._against(role, name) for role, name in names.items() if role in self.scores.index]
+        against = f"On the held-out splits, tuned {self.name} was {', and '.join(records)}."
         if self.chosen == "tuned":
-            return f"Tuning helped. {against} The config uses it."
-        if self.chosen == "untuned":
-            return f"Tuning did not help. {against} The config uses untuned {self.learner}, which beat the default."
-        if self.scores.loc["tuned"].mean() < self.scores.loc["default"].mean():
-            against += " That may be luck: only a win on every split counts."
-        spare = f" Its [booster] table is the tuned one, for --model {self.learner}." if self.keeps_tuned_table else ""
-        return f"Tuning did not help. {against} The config keeps the default.{spare}"
+            doubt = "" if self.beats("tuned", self.start, 0.95) else " The gain is likely, but not certain."
+            return f"Tuning helped. {against}{doubt} The config uses it."
+        if self.scores.loc["tuned"].mean() < self.scores.loc[self.chosen].mean():
+            against += " That is within the reach of luck."
+        kept = f"Tuning did not help. {against} The config keeps {names[self.chosen]}."
+        if self.better_settings == "tuned":
+            return f"{kept} Its [booster] table is the tuned one, for --model {self.name}."
+        return kept
 
     def _against(self, other: str, name: str) -> str:
         ours, theirs = self.scores.loc["tuned"], self.scores.loc[other]

@@ -1,18 +1,27 @@
-"""Keeps a search's finished trials in an Optuna storage: a SQLite file, a database, or memory."""
+"""What a search stores: the config that it chose, and the study that lets it resume."""
 
+import hashlib
+import os
 import re
+import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import optuna
+import tomli_w
 from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 from pipeline.messages import UserError, log
+from pipeline.settings import Settings
+from pipeline.storage.writes import refuse_overwriting, write_whole
 
+FILES = ("covariates", "history", "overrides")
+OF_THIS_MACHINE = ("jobs", "scheduler")
 STUDY_FORMAT = 1
 PREFIX = "weekahead-"
 # Loose on purpose: a mistyped URL that was taken for a path would put its password in a file's name.
@@ -21,7 +30,57 @@ MEANT_AS_URL = re.compile(r"^[\w+]{2,}:|://|password=")
 Storage = str | Path | None
 
 
-def file_of(storage: Storage) -> Path | None:
+def checked_storage(out: Path | None, storage: Storage, inputs: list[Path]) -> Storage:
+    """Where the study is kept, once it is known that neither it nor the config would replace anything."""
+    if out:
+        _refuse_losing(out, inputs)
+        storage = storage or out.absolute().with_suffix(".study.db")
+    if file := _file_of(storage):
+        refuse_overwriting(file, inputs)
+        if out and file.resolve() == out.resolve():
+            raise UserError(f"{out} cannot hold both the config and the study. Choose another --storage.")
+    return storage
+
+
+def write_config(settings: Settings, remarks: list[str], out: Path) -> None:
+    """The user's other settings are carried over."""
+    given = {*settings.model_fields_set, "format", "model"} - {*FILES, *OF_THIS_MACHINE}
+    values = settings.model_dump(include=given, exclude_none=True) | {"model": settings.model[0]}
+    if "ensemble" in values:
+        values["ensemble"] = settings.ensemble.model_dump(exclude_defaults=True)
+    for name in ("covariates", "history"):
+        if files := _named_from(out, getattr(settings, name), name):
+            values[name] = files
+    if settings.overrides is not None:
+        for file in _named_from(out, [settings.overrides], "overrides"):
+            values["overrides"] = file
+    comment = "".join(f"# {line}\n" for remark in remarks for line in textwrap.wrap(remark, 100))
+    body = (comment + tomli_w.dumps(values)).encode()
+    write_whole({out: _signature(body) + b"\n" + body})
+    log.info("Wrote %s", out)
+
+
+def _refuse_losing(out: Path, inputs: list[Path]) -> None:
+    """Only a config that `tune` wrote, and that nobody has edited since, may be replaced."""
+    refuse_overwriting(out, inputs)
+    if out.exists():
+        first_line, _, body = out.read_bytes().partition(b"\n")
+        if first_line != _signature(body):
+            raise UserError(f"{out} was edited, or not written by `tune`, and would be lost. Choose another --out.")
+
+
+def _signature(body: bytes) -> bytes:
+    return f"# Written by `weekahead tune` ({hashlib.sha256(body).hexdigest()[:8]}).".encode()
+
+
+def _named_from(config: Path, sources: list[Any], setting: str) -> list[str]:
+    files = [Path(source) for source in sources if isinstance(source, str | Path)]
+    if len(files) < len(sources):
+        log.warning("A config cannot hold a frame. Pass `%s=` again wherever you use %s.", setting, config)
+    return [Path(os.path.relpath(file.resolve(), config.parent.resolve())).as_posix() for file in files]
+
+
+def _file_of(storage: Storage) -> Path | None:
     return None if storage is None or MEANT_AS_URL.search(str(storage)) else Path(storage)
 
 
@@ -44,12 +103,12 @@ def opened_study(storage: Storage, key: str) -> Iterator[optuna.Study]:
 
 def _spoken(storage: Storage) -> str:
     """No part of a URL is ever repeated, nor a driver's message about one: either may hold the password."""
-    return str(file_of(storage) or "The --storage database")
+    return str(_file_of(storage) or "The --storage database")
 
 
 def _connected(storage: str | Path) -> RDBStorage:
     url, fix = str(storage), "Check that it is up, and the URL: postgresql://USER:PASSWORD@HOST/NAME."
-    if path := file_of(storage):
+    if path := _file_of(storage):
         path.parent.mkdir(parents=True, exist_ok=True)
         url = URL.create("sqlite", database=str(path)).render_as_string()
         fix = "It is damaged, read-only or not a study, or the disk is full. Choose another --storage."

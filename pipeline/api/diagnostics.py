@@ -1,0 +1,65 @@
+"""Asks what a model's features do for it: over many weeks, and in one forecast."""
+
+from typing import Unpack
+
+import pandas as pd
+
+from pipeline.api.inputs import Inputs
+from pipeline.api.options import Day, ModelOptions, check_horizon, parse_day, with_keywords
+from pipeline.data.dataset import Data
+from pipeline.data.panel import Panel
+from pipeline.evaluation.backtest import DEFAULT_SPLITS
+from pipeline.evaluation.diagnostics import contribution_table, featured_model, judged, weekly_gains
+from pipeline.evaluation.ranking import ranked_on
+from pipeline.evaluation.splits import described, on_medians, splits_of
+from pipeline.messages import UserError, log
+
+
+class StabilityOptions(ModelOptions, total=False):
+    scheduler: str | None
+
+
+@with_keywords
+def stability(
+    data: Data,
+    horizon: int | None = None,
+    start: Day = None,
+    end: Day = None,
+    *,
+    splits: int | None = None,
+    metric: str | None = None,
+    **options: Unpack[StabilityOptions],
+) -> pd.DataFrame:
+    """A row for each feature group: a verdict, its mean gain, and its gain at each origin.
+
+    A gain of 0.03 means that the loss was 3% lower with the group than without it.
+    """
+    inputs = Inputs.read(stability, data, options)
+    model = featured_model(inputs.settings)
+    if splits is not None and splits < 2:
+        raise UserError("--splits: give 2 or more. One week says nothing of stability.")
+    weeks = splits_of(inputs.plan_backtest(horizon, start, end, splits or DEFAULT_SPLITS, metric), inputs.settings)
+    weeks = weeks if metric else on_medians(weeks, model)
+    log.info("Gains in %s for %s, over %s.", ranked_on(weeks[0].metric), model.name, described(weeks))
+    return judged(weekly_gains(model, weeks, inputs.settings))
+
+
+@with_keywords
+def contributions(
+    data: Data,
+    region: str | None = None,
+    horizon: int | None = None,
+    as_of: Day = None,
+    **options: Unpack[ModelOptions],
+) -> pd.DataFrame:
+    """`target, part, feature, value, contribution`: where one region's forecast, `horizon` steps ahead, comes from.
+
+    For the default, a target's contributions add up to the log of 1 + its new counts. For a booster they add up to
+    its prediction, on the scale of `booster.target`. Without a region they are means over all regions, and
+    `importance` is their mean size.
+    """
+    inputs = Inputs.read(contributions, data, options)
+    model, dataset = featured_model(inputs.settings), inputs.dataset
+    steps = check_horizon(inputs.contest.rounds()[-1].horizon if inputs.has_contest and horizon is None else horizon)
+    panel = Panel.as_of(dataset, parse_day(as_of, "--as-of"))
+    return contribution_table(model, panel, dataset.targets(inputs.settings.target), steps, region)

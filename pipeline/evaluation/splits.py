@@ -1,0 +1,121 @@
+"""A backtest's rounds as splits. Each gives one loss for a model, which tuning and feature stability compare."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.data.dataset import Dataset
+from pipeline.data.panel import Panel
+from pipeline.evaluation.backtest import Plan
+from pipeline.evaluation.ranking import ranked_on, summarise
+from pipeline.evaluation.scores import QUANTILE_METRICS, score_cells
+from pipeline.forecasting.driver import Models, Round, forecast_round, observed
+from pipeline.messages import UserError, counted
+from pipeline.models import Model
+from pipeline.models.base import PointModel
+from pipeline.models.blend import Blend
+from pipeline.parallel import in_parallel
+from pipeline.settings import Settings
+
+OF_THE_MEDIAN = {"wis": "male", "pinball": "mae"}
+"""For each metric of quantiles, the median's error on the same scale."""
+
+
+@dataclass(frozen=True)
+class Split:
+    dataset: Dataset
+    asked: Round
+    truth: pd.DataFrame
+    metric: str
+    levels: tuple[float, ...]
+    """The levels that are scored."""
+
+    @property
+    def day(self) -> str:
+        return str(self.asked.origin.date())
+
+    @cached_property
+    def panel(self) -> Panel:
+        return Panel.as_of(self.dataset, self.asked.origin)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker cuts its own panel, since the splits that it is sent share one dataset."""
+        return {name: value for name, value in vars(self).items() if name != "panel"}
+
+    def score(self, model: Model) -> float:
+        """The loss that a leaderboard ranks on."""
+        return float(summarise(self.scored_cells(model), ranked_on(self.metric), ["model"]).iloc[0])
+
+    def scored_cells(self, model: Model) -> pd.DataFrame:
+        asked, levels = replace(self.asked, targets=tuple(self.truth["target"].unique())), self.levels
+        if self.metric not in QUANTILE_METRICS:
+            asked, levels = replace(asked, levels=(0.5,)), (0.5,)
+        models = Models({model.name: model}, model.settings, with_baseline=False)
+        return score_cells(forecast_round(self.panel, asked, models)["forecasts"], self.truth, levels)
+
+
+def splits_of(plan: Plan, settings: Settings, most: int | None = None) -> list[Split]:
+    """The rounds that have truth for a series which had begun. Of more than `most`, that many, evenly spaced."""
+    if settings.future_covariates == "observed":
+        raise UserError("Settings cannot be judged on the covariates that came true. Drop --future-covariates.")
+    truths = dict(list(plan.truth.groupby("origin")))
+    rounds = [asked for asked in plan.rounds if asked.origin in truths]
+    if most and len(rounds) > most:
+        rounds = [rounds[at] for at in np.linspace(len(rounds) - 1, 0, most).round().astype(int)[::-1]]
+    splits = []
+    for asked in rounds:
+        begun = plan.dataset.archive.known_on(asked.origin).rows[["region", "target"]].drop_duplicates().astype(str)
+        if len(cells := truths[asked.origin].merge(begun)):
+            splits.append(Split(plan.dataset, asked, cells, plan.metric, plan.levels))
+    if not splits:
+        raise UserError("No scored region has data both before and after these origins. Check --from and --to.")
+    return splits
+
+
+def as_known_to(panel: Panel, splits: Sequence[Split]) -> list[Split]:
+    """Scored against the values that the panel holds: no later date, and no later revision."""
+    known = observed(panel, panel.targets).rename(columns={"value": "truth"})
+    cut = (replace(split, truth=split.truth.drop(columns="truth").merge(known)) for split in splits)
+    return [split for split in cut if len(split.truth)]
+
+
+def on_medians(splits: Sequence[Split], model: Model) -> list[Split]:
+    """Scored by the median's error, if the model's intervals only follow from its medians' past errors.
+
+    Such a model then needs one fit for a split, where its intervals would take seven.
+    """
+    if not all(isinstance(one, PointModel) for one in (model.models if isinstance(model, Blend) else [model])):
+        return list(splits)
+    return [replace(split, metric=OF_THE_MEDIAN.get(split.metric, split.metric)) for split in splits]
+
+
+def overlap(splits: Sequence[Split]) -> float:
+    """How many splits score a date, on average. Splits that share dates are not separate pieces of evidence."""
+    dates = [date for split in splits for date in split.truth["date"].unique()]
+    return len(dates) / len(set(dates))
+
+
+def standard_error(differences: Sequence[float], overlap: float) -> float:
+    """Of the mean difference between two models' losses. One split tells nothing of it."""
+    return float(np.std(differences, ddof=1) * np.sqrt(overlap / len(differences))) if len(differences) > 1 else np.inf
+
+
+def described(splits: Sequence[Split]) -> str:
+    days = dict.fromkeys([splits[0].day, splits[-1].day])
+    return f"{counted(len(splits), 'split')}, {' to '.join(days)}"
+
+
+def score_table(models: Mapping[str, Model], splits: Sequence[Split], settings: Settings, label: str) -> pd.DataFrame:
+    """Models by splits."""
+    jobs = [(name, model, split) for split in splits for name, model in models.items()]
+    scores = dict(in_parallel(_scored, jobs, len(jobs), settings, label))
+    return pd.DataFrame({split.day: {name: scores[name, split.day] for name in models} for split in splits})
+
+
+def _scored(job: tuple[str, Model, Split]) -> tuple[tuple[str, str], float]:
+    name, model, split = job
+    return (name, split.day), split.score(model)

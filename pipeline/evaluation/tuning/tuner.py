@@ -1,0 +1,134 @@
+"""A whole tuning run: the search, the held-out test, and the settings that come of them."""
+
+from copy import copy
+from pathlib import Path
+from uuid import uuid4
+
+import pandas as pd
+
+from features.windows import ratio
+from pipeline.evaluation.ranking import ranked_on
+from pipeline.evaluation.splits import Split, described, on_medians, overlap, score_table
+from pipeline.evaluation.tuning.files import Storage, opened_study, write_config
+from pipeline.evaluation.tuning.search import Budget, best_of, record_of, search
+from pipeline.evaluation.tuning.space import Ranges, Space, named_boosters, space_for
+from pipeline.evaluation.tuning.verdict import Verdict
+from pipeline.messages import UserError, counted, log
+from pipeline.models import MODELS, Model, make_model
+from pipeline.settings import MODEL_TABLES, Settings, TunedOn
+from pipeline.storage.cache import key_of
+
+DEFAULT = Settings().model[0]
+
+
+def run_tuning(
+    settings: Settings,
+    ranges: Ranges | None,
+    splits: tuple[list[Split], list[Split]],
+    budget: Budget,
+    *,
+    quickly: bool,
+    storage: Storage,
+    out: Path | None,
+) -> pd.DataFrame:
+    """`splits` are those to search on and those held out. `quickly` lets the search score medians alone."""
+    searched, held_out = splits
+    space = space_for(settings, ranges, searched[-1])
+    first = next(iter(space.models.values()))
+    if out:
+        _refuse_unwritable(space, first)
+    searched = on_medians(searched, first) if quickly else searched
+    log.info("Searching on %s of %s. Held out: %s.", ranked_on(searched[0].metric), *map(described, splits))
+    with opened_study(storage, _study_key(space, searched, settings.seed)) as study:
+        tried = search(study, space, searched, budget, settings)
+    best = best_of(tried).params
+    log.info("%s", found := f"The best of {counted(len(tried), 'trial')}: {space.described(best)}.")
+
+    models = {"default": make_model(DEFAULT, settings), "tuned": space.model(best)}
+    if (untuned := space.models[best["model"]]).identity() != models["default"].identity():
+        models["untuned"] = untuned
+    models["baseline"] = make_model("baseline", settings)
+    scores = score_table(models, held_out, settings, "Testing on the held-out splits")
+    verdict = Verdict(scores, best["model"], overlap(held_out), space.make is None and named_boosters(settings))
+
+    chosen, tuned_on = models[verdict.chosen], _dates_used([*searched, *held_out], [settings, untuned.settings])
+    stored = _with_tables_of(models[verdict.better_settings], settings).model_copy(update={"tuned_on": tuned_on})
+    named = stored.model_copy(update={"model": [_listed_name(chosen)]})
+    whole = named.model[0] and make_model(named.model[0], named).identity() == chosen.identity()
+    if out:
+        write_config(named, [found, str(verdict)], out)
+        if not whole:
+            log.warning("%s holds only settings. Give it to your own model as `settings=load_settings(...)`.", out)
+    chosen = _stamped(chosen, tuned_on)
+    table = _summary(scores, models, verdict.chosen, ranked_on(held_out[0].metric))
+    usable = named if whole else stored.model_copy(update={"model": [chosen]})
+    table.attrs.update(verdict=str(verdict), settings=usable, model=chosen, trials=[*map(record_of, tried)])
+    return table
+
+
+def _summary(scores: pd.DataFrame, models: dict[str, Model], chosen: str, metric: str) -> pd.DataFrame:
+    means = scores.mean(axis=1)
+    summary = {
+        "model": pd.Series({role: model.name for role, model in models.items()}),
+        "chosen": scores.index == chosen,
+        metric: means,
+        "relative": ratio(means, means["baseline"]),
+    }
+    return pd.DataFrame(summary).join(scores).rename_axis("settings").reset_index()
+
+
+def _listed_name(model: Model) -> str | None:
+    """The name by which a config can ask for a model of this class."""
+    name = getattr(type(model), "name", None)
+    return name if name in MODELS and type(model).__module__.startswith("pipeline.") else None
+
+
+def _with_tables_of(model: Model, settings: Settings) -> Settings:
+    """The run's settings, with the model's own tables in place of any that it reads."""
+    own = ["blend"] if "blend" in model.uses else MODEL_TABLES.intersection(model.uses)
+    return settings.model_copy(update={name: getattr(model.settings, name) for name in own})
+
+
+def _refuse_unwritable(space: Space, model: Model) -> None:
+    """A config that lacked the model, or what was tuned, would quietly stand for something else."""
+    members = model.settings.blend.models if "blend" in model.uses else ()
+    own_parameters = space.make or (not space.local and not _in_tables(space, model))
+    if _listed_name(model) is None or own_parameters or not set(members) <= MODELS.keys():
+        raise UserError(
+            f"A config cannot hold '{model.name}' as tuned. Drop --out, and use the result's attrs['model']."
+        )
+
+
+def _in_tables(space: Space, model: Model) -> bool:
+    keys = {key for name in MODEL_TABLES for key in type(getattr(model.settings, name)).model_fields}
+    return all(name in keys or name.startswith(("use_", "weight_")) for name in space.ranges)
+
+
+def _stamped(model: Model, tuned_on: TunedOn) -> Model:
+    """So that standings say when they overlap the dates that chose it."""
+    stamped = copy(model)
+    stamped.settings = model.settings.model_copy(update={"tuned_on": tuned_on})
+    return stamped
+
+
+def _study_key(space: Space, splits: list[Split], seed: int) -> str:
+    """Covers all that a trial depends on, so that no study mixes scores which cannot be compared."""
+    identities = [model.identity() for model in space.models.values()]
+    if space.make or None in identities:
+        return uuid4().hex  # a user's own code may have been edited
+    scored = [
+        (
+            split.panel.fingerprint,
+            int(pd.util.hash_pandas_object(split.truth, index=False).sum()),
+            (split.asked, split.metric, split.levels),
+        )
+        for split in splits
+    ]
+    return key_of(scored, space.distributions, space.local, identities, seed)
+
+
+def _dates_used(splits: list[Split], starts: list[Settings]) -> TunedOn:
+    """The held-out dates count, since they chose the model. So do those of a tuned config that was the start."""
+    days = [splits[0].asked.origin.date(), max(split.truth["date"].max() for split in splits).date()]
+    days += [day for start in starts if start.tuned_on for day in (start.tuned_on.start, start.tuned_on.end)]
+    return TunedOn(start=min(days), end=max(days))
