@@ -35,14 +35,14 @@ def test_paths_have_the_blends_distribution(steered):
     assert (paths.mean(), paths.std()) == pytest.approx((1250, 40), rel=0.01)
 
 
-def test_a_config_gives_the_weighted_mean_of_its_models(outbreak, tmp_path, caplog):
+def test_a_config_gives_the_weighted_mean_of_its_models(steered, tmp_path, caplog):
     (config := tmp_path / "mix.toml").write_text(
         'model = "blend"\n[blend]\nmodels = ["baseline", "lightgbm"]\nweights = [1, 3]\n[booster]\ntrees = 5'
     )
-    options = {"config": config, "target": "cases", "jobs": 1}
-    mixed = forecast(outbreak, 3, **options)
+    options = {"config": config, "jobs": 1}
+    mixed = forecast(steered[0], 2, **options)
     assert "booster" not in caplog.text
-    flat, trees = (forecast(outbreak, 3, model=name, **options)["value"] for name in ("baseline", "lightgbm"))
+    flat, trees = (forecast(steered[0], 2, model=name, **options)["value"] for name in ("baseline", "lightgbm"))
     np.testing.assert_allclose(mixed["value"], (flat + 3 * trees) / 4, rtol=1e-4)
 
 
