@@ -15,13 +15,14 @@ CUMULATIVE = r"cum|a?c?[ck]umul\w*"
 NEW = r"new|inc|incident|incidence|increase|nuovi|nuevos|novos|neue?|nouveaux|nouvelles|nieuwe"
 PER_PERIOD = r"daily|day|weekly|monthly"
 LEVEL = rf"{SHARE}|{AVERAGE}|beds?|occup\w*|census|current\w*|active|prevalence|inpatients?|belegt\w*|attual\w*"
-SELDOM_SUMMED = r"admissions?|visits?|hospitali[sz]\w+|patients?|icu|ricoverati|w?ili"
+SELDOM_SUMMED = r"admissions?|visits?|hosp|hospitali\w+|patients?|icu|w?ili|ricoverati|ospedal\w+|intensiv\w*|rea|uci"
 
 FEWEST_RISES = 5
 ENOUGH, PLENTY, OVERWHELMING = 10, 40, 100
 """Evidence for totals, in bits: ten is what new counts would give by chance once in a thousand times."""
+RARE_FALLS = 0.03
 BITS_A_FALL = 6
-BITS_A_RISE = {DAILY: (0.0, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
+BITS_A_RISE = {DAILY: (0.3, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
 """For each date with a rise, and for each region's. Daily counts are too noisy to keep rising, but a wave of weekly
 counts rises for months, in all regions at once."""
 TYPICAL_COUNT = 100
@@ -62,11 +63,12 @@ def infer_kind(name: str, values: Array, step: int) -> Verdict:
     guess: Kind = "total" if step == DAILY and not is_doubtful else "new"
     # Over so few steps, either reading gives much the same forecast.
     if len(rises) < FEWEST_RISES:
-        return Verdict(guess)
-    needed = OVERWHELMING if is_doubtful else ENOUGH
-    if evidence < needed:
-        return Verdict(guess, is_settled=False)
-    return Verdict("total", is_certain=evidence >= max(needed, PLENTY))
+        return Verdict(guess, is_settled=guess == "total" or len(rises) < 2 or evidence < ENOUGH)
+    # Patients in hospital can rise for weeks with only a few falls, but a total's corrections are rarer still.
+    falls_rarely = len(falls) <= RARE_FALLS * len(rises)
+    if evidence < (OVERWHELMING if is_doubtful else ENOUGH) or (is_doubtful and not falls_rarely):
+        return Verdict(guess, is_settled=guess == "total" and len(falls) == 0)
+    return Verdict("total", is_certain=evidence >= PLENTY and falls_rarely)
 
 
 def _says_new(name: str) -> bool:

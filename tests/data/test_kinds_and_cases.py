@@ -36,6 +36,7 @@ def kind(data, **options):
         ("cumulative", RISING, 7, "total"),
         ("beds_occupied", NOISE.cumsum(), 1, "new"),
         ("hospitalized", NOISE[:30].cumsum(), 1, "asks"),
+        ("deaths", [1, 2, *[5] * 20], 7, "asks"),
         ("% positive", np.linspace(1, 30, 60), 1, "new"),
         ("y", np.linspace(0.01, 0.3, 60), 1, "new"),
         ("New York", NOISE.cumsum(), 1, "total"),
@@ -59,6 +60,12 @@ def test_a_kind_does_not_flip_between_origins():
     wave, totals = series("cases", RISING + RISING[::-1]), series("cases", NOISE.cumsum())
     for data, expected in ((wave, "new"), (totals, "total")):
         assert {kind(data, as_of=day) for day in data["date"][1:24:3]} == {expected}
+
+
+def test_patients_that_rose_for_weeks_are_not_a_total_at_any_origin(shared):
+    path = shared / "files" / "dpc-covid19-ita-regioni.csv"
+    for day in ("2020-03-03", "2020-03-17", "2020-03-31"):
+        assert kind(path, as_of=day, value_column="totale_positivi") == "new"
 
 
 def test_later_data_cannot_overturn_a_kind_that_an_origin_is_sure_of():
