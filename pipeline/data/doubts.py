@@ -20,6 +20,8 @@ HISTORY = {7: 84, 1: 52}
 TYPICAL_CHANGE, SMALLEST_NOISE, PRIOR_STEPS = 0.15, 0.06, 2
 RECENT_SHARE = 0.8
 """Noise is at least this share of what the last quarter of those steps show."""
+UNSURE_WEEKDAYS = 1.2
+"""Daily noise is larger than it looks, since the weekday pattern was fitted to the same days."""
 EVEN_ODDS, SHARPNESS = 4.0, 0.6
 """A departure of this many standard deviations is as likely to be noise as not."""
 IN_TAIL = 1.5
@@ -84,7 +86,7 @@ def doubt_newest(new: Array, week: int) -> tuple[Array, Doubts]:
 
 
 def without_lone_faults(new: Array, week: int) -> Array:
-    """Recent zeros and spikes that the series has come straight back from, bridged. They would read as growth."""
+    """Recent dips and spikes that the series has come straight back from, bridged. They would read as growth."""
     counts = new[:, -HISTORY[week] :]
     pattern = weekday_factors(counts, week)
     logs = np.log1p(np.where(pattern > QUIET_DAY, ratio(counts, pattern), np.nan))
@@ -93,22 +95,23 @@ def without_lone_faults(new: Array, week: int) -> Array:
     between = (before + after) / 2
     size = _size(np.expm1(between) * pattern, 1)
     noise = size * _spread((logs - shift(logs, 1)) / size)[:, None]
-    # Where the next value makes up for a zero, nothing was lost.
-    steady = np.abs(after - before) < np.log(1.5)
-    lone = (counts == 0) | (logs - between > np.log(WILD_MULTIPLE))
-    lone &= steady & (np.abs(logs - between) > 1.5 * EVEN_ODDS * noise) & (np.expm1(between) >= SMALLEST_LEVEL)
+    beyond_both = np.maximum(logs - np.maximum(before, after), np.minimum(before, after) - logs)
+    lone = (beyond_both > np.log(WILD_MULTIPLE)) & (beyond_both > EVEN_ODDS * noise)
+    lone &= np.expm1(np.minimum(before, after)) >= SMALLEST_LEVEL
+    # Where the next day makes up for a quiet one, the week has lost nothing.
+    lone &= (week == 1) | (np.abs(after - before) < np.log(1.5))
     lone[:, : -2 * LONGEST_WEEKS * week] = False
     return np.hstack([new[:, : -counts.shape[1]], np.where(lone, np.expm1(between) * pattern, counts)])
 
 
 def weekday_factors(counts: Array, week: int) -> Array:
-    """Each date's usual multiple of its week's mean: a median over the weeks, so that faults don't move it."""
+    """Each date's usual multiple of the mean of the week around it: a median, so that faults don't move it."""
     if week == 1 or counts.shape[1] < 3 * week:
         return np.ones(counts.shape)
     weeks = min(counts.shape[1] // week, 8)
-    recent = counts[:, -weeks * week :].reshape(len(counts), weeks, week)
-    means = rolling_mean(recent, week)[..., -1:]
-    factors = np.nan_to_num(_quantile(ratio(recent, means).swapaxes(1, 2), 0.5), nan=1)
+    recent = counts[:, -(weeks + 1) * week :]
+    multiples = ratio(recent, shift(rolling_mean(recent, week), -(week // 2)))[:, -weeks * week :]
+    factors = np.nan_to_num(_quantile(multiples.reshape(-1, weeks, week).swapaxes(1, 2), 0.5), nan=1)
     factors = np.nan_to_num(ratio(factors, factors.mean(axis=1, keepdims=True)), nan=1)
     return factors[:, np.arange(-counts.shape[1], 0) % week]
 
@@ -149,6 +152,7 @@ def _departures(counts: Array, level: Array, pattern: Array, back: int, week: in
     past = _change(counts[:, :-back], usual) / _size(usual, back / week)
     spread = np.maximum(_spread(past), _spread(past[:, -HISTORY[week] // 4 :]) * RECENT_SHARE)
     noise = np.fmax(_size(flat, back / week) * spread[:, None], np.hypot(SMALLEST_NOISE, (flat + 1) ** -0.5))
+    noise = noise * (UNSURE_WEEKDAYS if week > 1 else 1)
     established = np.isfinite(past).sum(axis=1, keepdims=True) >= 2 * week
     return np.nan_to_num(_change(tail, tail.clip(low, high)) / noise) * established
 

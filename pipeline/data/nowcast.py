@@ -30,7 +30,7 @@ class Nowcast:
     unreported: Array
     """The part of `new` that has yet to be reported."""
     bridged: NDArray[np.bool_]
-    """Zeros and spikes that the series came straight back from."""
+    """Dips and spikes that the series came straight back from."""
     doubted: NDArray[np.bool_]
     doubts: Doubts
     incomplete: int

@@ -31,7 +31,7 @@ REMEDIES = {
     "total dropped to zero": "read as missing",
     "negative count": "counted as zero",
     "backlog": "kept in the total, left out of the trend",
-    "lone zero or spike": "bridged from the values on either side",
+    "lone dip or spike": "bridged from the values on either side",
     "doubtful value": "replaced by what was expected; the intervals allow that it is real",
     "incomplete value": "raised to what it is likely to become",
     "missing value": "none; a gap is never read as zero",
@@ -102,7 +102,7 @@ def _faults(panel: Panel, target: str) -> dict[str, NDArray[np.bool_]]:
     present = np.isfinite(series.reported) | closed
     ever, closures = present.cumsum(axis=1), closed.cumsum(axis=1)
     return series.repaired.changes | {
-        "lone zero or spike": nowcast.bridged,
+        "lone dip or spike": nowcast.bridged,
         "doubtful value": nowcast.doubted & nowcast.doubts.set_aside[:, None],
         "incomplete value": nowcast.unreported > (REVISED - 1) * (series.repaired.new + CUSHION),
         "missing value": ~present & (shift(present.astype(float), 1) == 1) & (ever < ever[:, -1:]),
