@@ -21,6 +21,7 @@ FEWEST_RISES = 5
 ENOUGH, PLENTY, OVERWHELMING = 10, 40, 100
 """Evidence for totals, in bits: ten is what new counts would give by chance once in a thousand times."""
 RARE_FALLS = 0.03
+LONG_RISE, LONG_UNBROKEN_RISE = 60, 21
 BITS_A_FALL = 6
 BITS_A_RISE = {DAILY: (0.3, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
 """For each date with a rise, and for each region's. Daily counts are too noisy to keep rising, but a wave of weekly
@@ -68,7 +69,9 @@ def infer_kind(name: str, values: Array, step: int) -> Verdict:
     falls_rarely = len(falls) <= RARE_FALLS * len(rises)
     if evidence < (OVERWHELMING if is_doubtful else ENOUGH) or (is_doubtful and not falls_rarely):
         return Verdict(guess, is_settled=guess == "total" and len(falls) == 0)
-    return Verdict("total", is_certain=evidence >= PLENTY and falls_rarely)
+    # Active cases look just like a total until the first patients recover.
+    has_lasted = (moves > 0).any(axis=0).sum() >= (LONG_RISE if len(falls) else LONG_UNBROKEN_RISE)
+    return Verdict("total", is_certain=bool(evidence >= PLENTY and falls_rarely and has_lasted))
 
 
 def _says_new(name: str) -> bool:
