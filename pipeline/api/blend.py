@@ -8,8 +8,8 @@ import pandas as pd
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, ReadingOptions, parse_day, with_keywords
-from pipeline.contests.blend import NAME, blend_entries, rounds_to_blend
-from pipeline.contests.leaderboard import files_of_entries, read_entries
+from pipeline.contests.blend import NAME, blend_entries, read_to_blend, rounds_to_blend
+from pipeline.contests.leaderboard import files_of_entries
 from pipeline.data.reading.table import Source
 from pipeline.messages import UserError
 from pipeline.settings.blend import Method, weights_fault
@@ -44,11 +44,11 @@ def blend(
     if weights is not None and (fault := weights_fault(weights, len(sources), method)):
         raise UserError(f"--weights: {fault}.")
     inputs = Inputs.read_contest(blend, contest, options)
-    opened = inputs.contest
+    opened, day = inputs.contest, parse_day(round, "--round")
     if out:
         opened.check_destination(Path(out), inputs.check_table_path)
-    tables, _ = read_entries(opened, sources)
-    rounds = rounds_to_blend(opened, tables, parse_day(round, "--round"))
+    tables = [read_to_blend(opened, source, day) for source in sources]
+    rounds = rounds_to_blend(opened, tables, day)
     forecasts = opened.as_handed_in(blend_entries(opened, rounds, tables, weights, cast(Method, method)))
     submission = opened.submission(forecasts, rounds[-1])
     if out:

@@ -35,7 +35,7 @@ def stability(
     A gain of 0.03 means that the loss was 3% lower with the group than without it.
     """
     inputs = Inputs.read(stability, data, options)
-    model = featured_model(inputs.settings)
+    model = featured_model(inputs.models)
     if splits is not None and splits < 2:
         raise UserError("--splits: give 2 or more. One week says nothing of stability.")
     weeks = splits_of(inputs.plan_backtest(horizon, start, end, splits or DEFAULT_SPLITS, metric), inputs.settings)
@@ -59,7 +59,7 @@ def contributions(
     `importance` is their mean size.
     """
     inputs = Inputs.read(contributions, data, options)
-    model, dataset = featured_model(inputs.settings), inputs.dataset
+    model, dataset = featured_model(inputs.models), inputs.dataset
     steps = check_horizon(inputs.contest.rounds()[-1].horizon if inputs.has_contest and horizon is None else horizon)
     panel = Panel.as_of(dataset, parse_day(as_of, "--as-of"))
     return contribution_table(model, panel, dataset.targets(inputs.settings.target), steps, region)

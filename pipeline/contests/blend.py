@@ -9,8 +9,10 @@ import pandas as pd
 from features.windows import Array
 from pipeline.contests.base import Contest
 from pipeline.contests.faults import named_tasks
+from pipeline.contests.leaderboard import files_of_entries, read_entries
 from pipeline.contests.table import TableContest
 from pipeline.data.cadence import shifted
+from pipeline.data.reading.table import Source
 from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.driver import Round, conditional
 from pipeline.forecasting.target import COLUMNS
@@ -21,6 +23,7 @@ from pipeline.settings.blend import Method
 
 NAME = "blend"
 DECIMALS = 9
+GAPS_TOLD = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,12 @@ class Member:
     weight: float
     table: pd.DataFrame
     """Cells by the levels that it gives."""
+
+
+def read_to_blend(contest: Contest, source: Source, day: pd.Timestamp | None) -> pd.DataFrame:
+    """An entry as a forecast table. A hub's folder holds years of files, named by round, so only `day`'s are read."""
+    dated = [file for file in files_of_entries([source]) if day and file.name.startswith(f"{day.date()}-")]
+    return pd.concat(read_entries(contest, dated or [source])[0], ignore_index=True)
 
 
 def rounds_to_blend(contest: Contest, entries: Sequence[pd.DataFrame], day: pd.Timestamp | None) -> list[Round]:
@@ -58,9 +67,10 @@ def blend_entries(
 
     cells = members[0].table.index.append([member.table.index for member in members[1:]]).unique().sort_values()
     levels = _levels(contest, rounds, members)
-    values = np.stack([_at_levels(member, cells, levels) for member in members])
-    values = _with_spread_lent(values, shares, levels.index(0.5), method)
-    known = np.isfinite(values).any(axis=0).all(axis=1)
+    grids, gaps = zip(*(_at_levels(member, cells, levels) for member in members), strict=True)
+    _tell_of_gaps([gap for own in gaps for gap in own])
+    values = _with_spread_lent(np.stack(grids), shares, levels.index(0.5), method)
+    known = np.isfinite(values.sum(axis=2)).any(axis=0)
     if not known.all():
         raise UserError(
             f"No entry gives quantiles for {named_tasks(cells[~known].to_frame())}, and {contest.name} needs them."
@@ -82,7 +92,7 @@ def _within(entry: pd.DataFrame, rounds: list[Round], step: int) -> pd.DataFrame
 
 
 def _members(entries: list[pd.DataFrame], weights: Sequence[float] | None) -> list[Member]:
-    members = []
+    members: list[Member] = []
     for number, entry in enumerate(entries, 1):
         if entry.empty:
             raise UserError(f"Entry {number} has no forecast for this round. Check --round, its regions and targets.")
@@ -110,8 +120,8 @@ def _levels(contest: Contest, rounds: list[Round], members: list[Member]) -> tup
     return tuple(sorted({0.5, *(round(level, 6) for level in contest.scored_levels), *(wanted & given)}))
 
 
-def _at_levels(member: Member, cells: pd.MultiIndex, levels: tuple[float, ...]) -> Array:
-    """Cells by levels, in order and never negative. A cell with only a median keeps only that."""
+def _at_levels(member: Member, cells: pd.MultiIndex, levels: tuple[float, ...]) -> tuple[Array, list[str]]:
+    """Cells by levels, in order and never negative, and what the member lacked. A lone median stays alone."""
     given, theirs = member.table.reindex(cells).to_numpy(), member.table.columns.to_numpy()
     values = np.full((len(cells), len(levels)), np.nan)
     patterns, pattern_of = np.unique(np.isfinite(given), axis=0, return_inverse=True)
@@ -124,22 +134,27 @@ def _at_levels(member: Member, cells: pd.MultiIndex, levels: tuple[float, ...]) 
         elif list(theirs[has]) == [0.5]:
             values[rows, levels.index(0.5)] = given[rows][:, has][:, 0]
 
-    filled = np.isfinite(values).sum(axis=1)
+    filled, gaps = np.isfinite(values).sum(axis=1), []
     if len(absent := cells[filled == 0]):
-        lacks = f"{counted(len(absent), 'cell')}, such as {named_tasks(absent[:1].to_frame())}"
-        log.warning("'%s' lacks %s. There the others share its weight.", member.name, lacks)
+        example = named_tasks(absent[:1].to_frame())
+        gaps.append(f"lacks {counted(len(absent), 'cell')}, such as {example}. There the others share its weight.")
     if interpolated:
-        log.warning(
-            "'%s' lacks the levels %s, so they were read off its others.", member.name, some(sorted(interpolated))
-        )
+        gaps.append(f"lacks the levels {some(sorted(interpolated))}, so they were read off its others.")
     if len(levels) > 1 and (points := (filled == 1).sum()):
-        log.warning("'%s' has only a median in %s. It gets the others' spread.", member.name, counted(points, "cell"))
-    return np.maximum(values, 0)
+        gaps.append(f"has only a median in {counted(points, 'cell')}. It gets the others' spread.")
+    return np.maximum(values, 0), [f"'{member.name}' {gap}" for gap in gaps]
+
+
+def _tell_of_gaps(gaps: list[str]) -> None:
+    for gap in gaps[:GAPS_TOLD]:
+        log.warning("%s", gap)
+    if len(gaps) > GAPS_TOLD:
+        log.warning("%s in other entries got the same treatment.", counted(len(gaps) - GAPS_TOLD, "more gap"))
 
 
 def _with_spread_lent(values: Array, weights: Array, middle: int, method: Method) -> Array:
     """Around a lone median go the other members' intervals, as ratios to their median."""
-    whole = np.isfinite(values).all(axis=2)
+    whole = np.isfinite(values.sum(axis=2))
     lent = whole.any(axis=0) & (np.isfinite(values[..., middle]) & ~whole).any(axis=0)
     if lent.any():
         theirs = np.log1p(blended(np.where(whole[..., None], values, np.nan)[:, lent], weights, method))

@@ -9,11 +9,12 @@ import pandas as pd
 from scipy.stats import t as student
 
 from features import Builder
-from features.windows import Array
+from features.windows import Array, ratio
 from pipeline.data.panel import Panel
 from pipeline.evaluation.splits import Split, score_table
+from pipeline.forecasting.driver import Models
 from pipeline.messages import UserError, log, suggestion
-from pipeline.models import Model, Task, make_model
+from pipeline.models import Model, Task
 from pipeline.models.booster import Booster, too_little_to_learn
 from pipeline.models.ensemble import Ensemble
 from pipeline.models.learners import Learner
@@ -36,8 +37,9 @@ Featured = Ensemble | Booster
 AnyFeatured = TypeVar("AnyFeatured", bound=Featured)
 
 
-def featured_model(settings: Settings) -> Featured:
-    if len(settings.model) > 1 or not isinstance(model := make_model(settings.model[0], settings), Featured):
+def featured_model(models: Models) -> Featured:
+    model, *others = models.by_name.values()
+    if others or not isinstance(model, Featured):
         raise UserError("--model: give one model that learns from features: ensemble, lightgbm, catboost or adaboost.")
     return model
 
@@ -161,17 +163,20 @@ def _ensemble_parts(model: Ensemble, panel: Panel, task: Task, wanted: Any) -> t
         (name, f"({name})"): part[:, -1] for name, part in made.parts.items()
     }
     parts["trend", "(trend)"] = parts["trend", "(trend)"] - parts["level", LEVEL]
-    regions = made.rows.index.get_level_values("region")
+    values = pd.DataFrame(index=panel.regions)
     if made.learner is None:
         log.info("The booster of %s is off, or has too little history, so no feature counts.", task.target)
     else:
-        explained, shares = regions.isin(panel.regions[wanted]), np.zeros(made.rows.shape)
+        explained, shares = made.rows.index.isin(panel.regions[wanted], "region"), np.zeros(made.rows.shape)
         training = model.training_matrix(panel, task)[made.rows.columns]
         shares[explained] = shapley_values(made.learner, made.rows[explained], training, model.settings.seed)
         for name, column in zip(made.rows, shares.T, strict=True):
             parts["booster", name] = made.effect(column)[:, -1]
         parts["booster", "(booster)"] = parts["booster", "(booster)"] - made.effect(shares.sum(axis=1))[:, -1]
-    values = made.rows[~regions.duplicated(keep="last")].set_axis(panel.regions)
+        # A step may draw on several rows, and then so does a feature's value.
+        weight = made.effect(np.ones(len(made.rows)))[:, -1]
+        by_feature = {name: ratio(made.effect(column.to_numpy())[:, -1], weight) for name, column in made.rows.items()}
+        values = pd.DataFrame(by_feature, panel.regions)
     return pd.DataFrame(parts, panel.regions), values
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from features.windows import Array
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan
@@ -99,7 +100,7 @@ def overlap(splits: Sequence[Split]) -> float:
     return len(dates) / len(set(dates))
 
 
-def standard_error(differences: Sequence[float], overlap: float) -> float:
+def standard_error(differences: Array, overlap: float) -> float:
     """Of the mean difference between two models' losses. One split tells nothing of it."""
     return float(np.std(differences, ddof=1) * np.sqrt(overlap / len(differences))) if len(differences) > 1 else np.inf
 

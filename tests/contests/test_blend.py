@@ -68,6 +68,11 @@ def test_a_hub_gets_the_newest_shared_round(hub, tmp_path):
     assert quantiles(rows).loc["02", 1].tolist() == [70, 175, 350, 525, 630]
 
 
+def test_only_the_rounds_files_are_read_from_a_whole_hub(hub):
+    team(hub, "Uni-model", "2024-04-17").write_text("not a forecast")
+    assert quantiles(blend(hub, hub / "model-output", round=DAY, method="median")).loc[("02", 0), 0.5] == 350
+
+
 def test_the_others_stand_in_for_missing_cells(hub, pair, rewrite, caplog):
     rewrite(pair[0], lambda rows: rows[rows["location"] != "02"])
     medians = quantiles(blend(hub, pair, weights=[3, 1]))[0.5]

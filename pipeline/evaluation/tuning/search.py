@@ -127,7 +127,7 @@ def _try(
             return None
         losses.append(split.score(model))
         if mark is None:
-            score = np.mean(losses)
+            score = float(np.mean(losses))
             continue
         behind = np.subtract(losses, mark[:done])
         error = standard_error(behind, shared)

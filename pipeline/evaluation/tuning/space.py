@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 from features import TARGETS
@@ -78,7 +78,7 @@ class Space:
 
     def single_changes(self) -> list[Parameters]:
         """One parameter at a time: a number half way to each end of its range, or another choice."""
-        moves = []
+        moves: list[Parameters] = []
         for name, span in self.ranges.items():
             if isinstance(span, Numeric):
                 moves += [{name: _between(span, self.start[name], end, 0.5)} for end in (span.low, span.high)]
@@ -139,12 +139,10 @@ def _usual_ranges(model: Model, split: Split) -> Ranges:
     if isinstance(model, Booster):
         return {**BOOSTER_RANGES, **({} if isinstance(model, Regressor) else TREE_RANGES), **groups}
     table = model.settings.ensemble
-    numbers = {
-        name: (IntDistribution if type(table).model_fields[name].annotation is int else FloatDistribution)(
-            span.low, span.high, log=span.log
-        )
-        for name, span in table.search_ranges(split.dataset.step).items()
-    }
+    numbers = {}
+    for name, span in table.search_ranges(split.dataset.step).items():
+        kind: Any = IntDistribution if type(table).model_fields[name].annotation is int else FloatDistribution
+        numbers[name] = kind(span.low, span.high, log=span.log)
     return numbers | groups
 
 
@@ -153,14 +151,12 @@ def _distribution(name: str, given: Any, start: Any) -> BaseDistribution:
     try:
         if isinstance(given, tuple):
             low, high, *scale = given
-            kind: Any = (
-                IntDistribution if isinstance(low, Integral) and isinstance(high, Integral) else FloatDistribution
-            )
-            kind = kind if isinstance(start, Integral) else FloatDistribution
+            whole = all(isinstance(number, Integral) for number in (low, high, start))
+            kind: Any = IntDistribution if whole else FloatDistribution
             given = kind(low, high, log={(): False, ("log",): True}[tuple(scale)])
-        if isinstance(given, Numeric) and isinstance(start, Real):
-            value: Any = start
-            return type(given)(min(given.low, value), max(given.high, value), log=given.log and value > 0)
+        if isinstance(given, Numeric):
+            kind, low, high = type(given), min(given.low, start), max(given.high, start)
+            return given if given.low <= start <= given.high else kind(low, high, log=given.log and start > 0)
         choices = given.choices if isinstance(given, CategoricalDistribution) else given
         if isinstance(choices, list | tuple) and all(map(_is_plain, [*choices, start])):
             return CategoricalDistribution(list(dict.fromkeys([*choices, start])))
