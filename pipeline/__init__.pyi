@@ -5,6 +5,7 @@ from .api.diagnostics import contributions as contributions
 from .api.diagnostics import stability as stability
 from .api.epidemiology import project_r as project_r
 from .api.epidemiology import surges as surges
+from .api.fetch import fetch as fetch
 from .api.forecast import forecast as forecast
 from .api.forecast import load_panel as load_panel
 from .api.leaderboard import leaderboard as leaderboard
@@ -20,6 +21,7 @@ from .messages import UserError as UserError
 from .models.blend import Blend as Blend
 from .models.booster import Regressor as Regressor
 from .models.ensemble import Ensemble as Ensemble
+from .report import chart as chart
 from .report import write_report as write_report
 from .settings import load_settings as load_settings
 from .simulated_demo import demo as demo

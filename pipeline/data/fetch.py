@@ -1,0 +1,110 @@
+"""Gets CDC's weekly surveillance series from Delphi's Epidata service. Nothing else in weekahead uses the network."""
+
+import time
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import requests
+from epidatpy import EpiDataContext
+
+from pipeline.messages import UserError, log
+
+SERVICE = "https://delphi.cmu.edu/epidata/v5/"
+RATE_LIMITED = 429
+MOST_WAITS, USUAL_WAIT, LONGEST_WAIT = 3, 60, 120
+"""In seconds. The service counts anonymous requests by the minute."""
+COLUMNS = ["signal", "report_time", "geo_value", "reference_time", "value"]
+DISEASES = ("flu", "covid", "rsv")
+RSV_COUNTED_FROM = "2024-11-01"
+"""Until hospitals had to report RSV, its admissions were undercounted about a hundredfold."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    targets: dict[str, str]
+    """By Delphi's signal, the name that CDC's hubs give it."""
+
+
+SOURCES = {
+    "ilinet": Source("fluview_ilinet", {"ili": "ili percent"}),
+    "nhsn": Source("nhsn", {f"confirmed_admissions_{name}_ew": f"wk inc {name} hosp" for name in DISEASES}),
+    "nssp": Source(
+        "nssp",
+        {f"pct_ed_visits_{name.replace('flu', 'influenza')}": f"wk inc {name} prop ed visits" for name in DISEASES},
+    ),
+}
+
+
+class _PatientSession(requests.Session):
+    """Delphi's client sets no timeout, and does not wait when it is told to."""
+
+    def __init__(self, timeout: float) -> None:
+        super().__init__()
+        self.timeout = timeout
+
+    def request(self, *arguments: Any, **keywords: Any) -> requests.Response:  # type: ignore[override]
+        for waits_left in range(MOST_WAITS, -1, -1):
+            reply = super().request(*arguments, **keywords | {"timeout": self.timeout})
+            asked = reply.headers.get("Retry-After", "")
+            wait = int(asked) if asked.isdigit() else USUAL_WAIT
+            if reply.status_code != RATE_LIMITED or wait > LONGEST_WAIT or not waits_left:
+                break
+            log.info("The service is limiting requests. Waiting %d seconds.", wait)
+            time.sleep(wait)
+        return reply
+
+
+def fetch_series(source: str, targets: dict[str, str], url: str, timeout: float) -> pd.DataFrame:
+    """`as_of, date, region, target, value` for the states and the nation. One release alone has no `as_of`."""
+    rows = _reply(SOURCES[source].name, list(targets), url, timeout)
+    rows = rows[rows["signal"].isin(targets) & rows["value"].notna() & ~rows["geo_value"].isin(["nyc", "ny_minus_nyc"])]
+    if "age_group" in rows:
+        rows = rows[rows["age_group"].fillna("all") == "all"]
+    if "fill_method" in rows:
+        rows = rows[~rows["fill_method"].isin(["fill_ave", "fill_zero"])]
+    rows = rows.sort_values("report_time", kind="stable")
+    series = pd.DataFrame(
+        {
+            "as_of": pd.to_datetime(rows["report_time"].str[:10]),
+            "date": pd.to_datetime(rows["reference_time"].str[:10]),
+            "region": rows["geo_value"].str.upper().astype(str),
+            "target": rows["signal"].map(targets).astype(str),
+            "value": rows["value"].astype(float),
+        }
+    ).drop_duplicates(["as_of", "date", "region", "target"], keep="last")
+    if source == "nhsn":
+        series = series[(series["target"] != "wk inc rsv hosp") | (series["date"] >= RSV_COUNTED_FROM)]
+    if source == "nssp":
+        # The service gives percentages where hubs use proportions, and zeros where Wyoming did not report.
+        series = series.assign(value=(series["value"] / 100).round(8))
+        series = series[(series["region"] != "WY") | (series["value"] > 0)]
+    if series.empty:
+        raise UserError(f"The service's reply for {source} was empty, so nothing was written. Try again later.")
+    if absent := [name for name in targets.values() if name not in set(series["target"])]:
+        log.warning("The service's reply had nothing for %s.", ", ".join(absent))
+    series = series.sort_values(["target", "region", "date", "as_of"], ignore_index=True)
+    return series if series["as_of"].nunique() > 1 else series.drop(columns="as_of")
+
+
+def _reply(source: str, signals: list[str], url: str, timeout: float) -> pd.DataFrame:
+    with _PatientSession(timeout) as session, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "DELPHI_EPIDATA_KEY")
+        client = EpiDataContext(url, session, use_cache=False, cast_base_url=url)
+        try:
+            call = client.epidata_archive(source, signals, ["state", "nation"], return_empty=True)
+            rows = call.df(disable_date_parsing=True)
+            pd.to_datetime(pd.concat([rows["report_time"], rows["reference_time"]]).drop_duplicates().str[:10])
+            return rows[[*COLUMNS, *rows.columns.intersection(["age_group", "fill_method"])]]
+        except requests.HTTPError as error:
+            is_limited = error.response is not None and error.response.status_code == RATE_LIMITED
+            advice = " Try again later, or set DELPHI_EPIDATA_KEY to a free key from Delphi." if is_limited else ""
+            raise UserError(f"The service refused the request: {error}.{advice}") from None
+        except requests.RequestException as error:
+            if "timed out" in str(error):
+                raise UserError(f"{url} was silent for {timeout:g} seconds. Try again, or raise --timeout.") from None
+            raise UserError(f"Could not get a whole reply from {url}. Is this machine offline?") from None
+        except (KeyError, ValueError):
+            raise UserError(f"The reply from {url} is not the table that Delphi documents.") from None
