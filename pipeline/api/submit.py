@@ -10,6 +10,7 @@ import pandas as pd
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, ForecastOptions, ReadingOptions, parse_day, with_keywords
 from pipeline.contests import open_contest
+from pipeline.contests.base import run_tables
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.messages import UserError
 from pipeline.settings import SHIPPED_CONFIGS
@@ -42,12 +43,17 @@ def submit(
     *,
     run: FilePath | None = None,
     replace: bool = False,
+    live: bool = False,
     **options: Unpack[SubmitOptions],
 ) -> pd.DataFrame:
     """The rows to hand in. `out` is a file or, for a hub, the folder that is to hold `model-output/`.
 
-    The file for a round that has closed is the team's record, and is changed only with `replace`.
+    The file for a round that has closed is the team's record, and is changed only with `replace`. With `live`, only
+    a hub's round that is open today is entered, and only once its data is out.
     """
+    day, cutoff = parse_day(round, "--round"), options.get("cutoff")
+    if cutoff and not isinstance(cutoff, Mapping) and (moved := parse_day(cutoff, "--cutoff")):
+        options["cutoff"] = {day.date(): moved.date()} if day else moved.date()
     inputs = Inputs.read_contest(submit, contest, options)
     if len(inputs.settings.model) > 1:
         raise UserError("A submission comes from one model. Compare several with `backtest` or `replay`.")
@@ -56,13 +62,14 @@ def submit(
     opened, (model,) = inputs.contest, inputs.models.by_name
     if out:
         opened.check_destination(Path(out), inputs.check_table_path)
-    asked = opened.round_on(parse_day(round, "--round"))
+    asked = opened.live_round(day) if live else opened.round_on(day)
+    opened.tell_about_round(asked)
+    rounds = [opened.for_submission(one) for one in opened.submitted_rounds(asked)]
     with inputs.run_folder(run) as folder:
-        tables = forecast_rounds(opened.dataset, [asked], inputs.models)
-        forecasts = opened.as_handed_in(tables["forecasts"])
-        submission = opened.submission(forecasts, asked)
+        tables = forecast_rounds(opened.dataset, rounds, inputs.models)
+        submission = opened.submission(entry := opened.entry_of(tables), asked)
         files = opened.checked_files(submission, model, asked, Path(out), replace) if out else {}
-        save_run(folder, inputs.build_run([asked], tables | {"forecasts": forecasts}), files)
+        save_run(folder, inputs.build_run(rounds, tables | run_tables(entry)), files)
     return submission
 
 

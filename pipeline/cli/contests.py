@@ -1,5 +1,7 @@
 """Commands that work on a contest."""
 
+import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,7 +23,11 @@ from pipeline.cli.app import (
 from pipeline.cli.printing import print_standings, print_table
 from pipeline.messages import counted, some
 
-SAMPLES: Options = {"samples": (bool, "", "Also write sample paths, for a hub that takes them.")}
+HUB: Options = {
+    "samples": (bool, "", "Also write sample paths, for a hub that takes them."),
+    "cutoff": (str, "DATE", "The last day of releases that the round sees, if the hub has moved its deadline."),
+}
+LIVE_HELP = "Enter the hub's round that is open today. Exit 3 if its data is not out yet, and 4 if none is open."
 
 
 @command()
@@ -34,25 +40,30 @@ def init(
     print(out)
 
 
-@command(SAMPLES, MODELLING, READING)
+@command(HUB, MODELLING, READING)
 def submit(
     contest: ContestFolder,
     out: Annotated[Path, typer.Option(help="A file; for a hub, the folder to hold model-output/.")],
     round: Annotated[str | None, typer.Option(metavar="DATE", help="Default: the round after the newest data.")] = None,
     run: RunFolder = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the file of a round that has closed.")] = False,
+    live: Annotated[bool, typer.Option("--live", help=LIVE_HELP)] = False,
     **options: Any,
 ) -> None:
     """Write a checked submission."""
-    from pipeline.storage.runs import new_run_folder
+    from pipeline.storage.runs import RECORD, new_run_folder
 
-    rows = pipeline.submit(contest, out, round, run=run or new_run_folder("submit"), replace=replace, **options)
-    print(f"{out}: {len(rows):,} rows, checked")
+    run = run or new_run_folder("submit")
+    rows = pipeline.submit(contest, out, round, run=run, replace=replace, live=live, **options)
+    written = json.loads((run / RECORD).read_bytes())["outputs"][0]
+    print(f"{os.path.relpath(run.resolve() / written) if out.is_dir() else out}: {len(rows):,} rows, checked")
 
 
 @command(READING)
 def check(
-    contest: ContestFolder, file: Annotated[Path, typer.Argument(help="Anyone's submission.")], **options: Any
+    contest: ContestFolder,
+    file: Annotated[Path, typer.Argument(help="Anyone's submission, or a hub model's metadata.")],
+    **options: Any,
 ) -> None:
     """Exit 0 only if the contest would accept the file."""
     faults = pipeline.check(contest, file, **options)
@@ -81,3 +92,16 @@ def leaderboard(
     """Rank the real teams, and any entries given."""
     table = pipeline.leaderboard(contest, entries or [], start, end, by=by, out=out, **options)
     (print_table if by else print_standings)(table)
+
+
+@command()
+def fetch(
+    source: Annotated[str, typer.Argument(metavar="ilinet|nhsn|nssp", help="Flu-like illness, admissions or visits.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .csv or .parquet file to write.")],
+    target: Annotated[list[str] | None, typer.Option(metavar="flu|covid|rsv", help="Only this. Repeatable.")] = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="A mirror of Delphi's Epidata V5.")] = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long the service may be silent.")] = 120,
+) -> None:
+    """Download CDC's weekly series, with their releases."""
+    rows = pipeline.fetch(source, out, target=target, url=url, timeout=timeout)
+    print(f"{out}: {len(rows):,} rows, {rows['date'].min().date()} to {rows['date'].max().date()}")

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,18 +14,18 @@ import pandas as pd
 from pipeline.contests.faults import Fault
 from pipeline.data.cadence import steps_between
 from pipeline.data.dataset import Dataset
+from pipeline.data.reading.files import TABLE_ENDINGS
 from pipeline.data.reading.regions import respelt
 from pipeline.data.reading.table import Source, Table
 from pipeline.evaluation.backtest import Plan, latest_origins, plan_backtest, rolling_origins
 from pipeline.evaluation.scores import CELL, QUANTILE_METRICS, score_cells
-from pipeline.forecasting.driver import Round
+from pipeline.forecasting.driver import Round, Tables
 from pipeline.forecasting.target import COLUMNS
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError, some
 from pipeline.settings import Metric, Section, Settings, read_toml, validated
 from pipeline.storage.writes import table_bytes, table_format, write_whole
 
-TABLE_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".tsv")
 LATEST_SPLITS = 3
 TEMPLATE_NAMES = ("sample_submission", "submission", "submission_format")
 
@@ -37,6 +37,7 @@ def find_table(folder: Path, *stems: str) -> Path | None:
 
 def read_cell_values(table: Table, keys: list[str]) -> pd.DataFrame:
     texts = {name: table.text(table.require(name)) for name in ("region", "target")}
+    texts |= {"group": table.text(group)} if (group := table.find("group")) else {}
     dates = {name: table.dates(table.require(name)) for name in ("origin", "date") if name in keys}
     return pd.DataFrame(texts | dates | {"value": table.numbers(table.require("value"))}, table.cells.index)
 
@@ -48,10 +49,11 @@ def is_forecast_table(table: Table) -> bool:
 def read_forecast_table(table: Table) -> pd.DataFrame:
     """Without a `model` column the file's name is the model's, and without `quantile` all are medians."""
     model, level = table.find("model"), table.find("quantile")
-    return read_cell_values(table, CELL).assign(
+    rows = read_cell_values(table, CELL).assign(
         model=table.text(model) if model else entry_name(Path(table.name)),
         quantile=np.nan_to_num(table.numbers(level), nan=0.5) if level else 0.5,
-    )[COLUMNS]
+    )
+    return rows[[*COLUMNS, *rows.columns.difference(COLUMNS)]]
 
 
 def entry_name(path: Path) -> str:
@@ -61,6 +63,18 @@ def entry_name(path: Path) -> str:
 def entry_files(folder: Path) -> list[Path]:
     files = sorted((folder / "entries").glob("[!.~]*"))
     return [path for path in files if path.name.lower().endswith(TABLE_ENDINGS)]
+
+
+def run_tables(entry: pd.DataFrame) -> Tables:
+    """The inverse of `Contest.entry_of`."""
+    if "output_type" not in entry:
+        return {"forecasts": entry}
+    is_derived = entry["output_type"].notna()
+    return {"forecasts": entry.loc[~is_derived, COLUMNS].reset_index(drop=True), "derived": entry[is_derived]}
+
+
+class RoundClosed(UserError):
+    exit_code = 4
 
 
 class Rules(Section):
@@ -78,9 +92,7 @@ class Contest(ABC):
     """If so, only the weeks just before that round resemble it."""
     ranks_each_target = False
     """Scores in different units cannot be averaged, and then each target has its own leaderboard."""
-    unused_settings: tuple[str, ...] = ("samples", "team")
-    first_horizon = 1
-    """The number that the contest gives to one step ahead."""
+    unused_settings: tuple[str, ...] = ("samples", "team", "target_columns", "cutoff")
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder, self.settings = folder, settings
@@ -90,6 +102,15 @@ class Contest(ABC):
     @property
     def name(self) -> str:
         return self.folder.resolve().name
+
+    @property
+    def first_horizon(self) -> int:
+        """The number that the contest gives to one step ahead."""
+        return 1
+
+    def date_of_round(self, origin: pd.Timestamp) -> pd.Timestamp:
+        """The date that the contest knows a round by."""
+        return origin
 
     @cached_property
     @abstractmethod
@@ -139,9 +160,9 @@ class Contest(ABC):
         files = self.files(submission, model, asked, out)
         path, content = next(iter(files.items()))
         if path.is_file() and path.read_bytes() != content and self.has_closed(asked) and not replacing:
-            raise UserError(
-                f"Round {asked.origin.date()} has closed, and {path} is your record of it. The new forecast differs, "
-                "so nothing was written. Choose another --out, or give --replace."
+            raise RoundClosed(
+                f"Round {self.date_of_round(asked.origin).date()} has closed, and {path} is your record of it. The new "
+                "forecast differs, so nothing was written. Choose another --out, or give --replace."
             )
         with TemporaryDirectory() as scratch:
             write_whole({Path(scratch) / path.name: content})
@@ -161,10 +182,16 @@ class Contest(ABC):
     @abstractmethod
     def check(self, path: Path) -> list[Fault]: ...
 
-    @property
-    def baseline(self) -> str | None:
-        """The entry that scores are relative to, if it is not our own baseline."""
-        return self.rules.baseline
+    def metric_of(self, target: str | None) -> str:
+        return self.metric
+
+    def references(self, target: str, teams: Collection[str]) -> list[str]:
+        """The entries that a target's scores may be relative to, best first. Failing those, our own baseline is."""
+        return [self.rules.baseline] if self.rules.baseline else []
+
+    def own_entry(self, model: str) -> Path | None:
+        """Where the contest holds what the team has already handed in for that model."""
+        return None
 
     def read_entry(self, source: Source) -> pd.DataFrame:
         """A forecast table, or a file in the contest's own format."""
@@ -172,9 +199,25 @@ class Contest(ABC):
         return self.in_our_spelling(read_forecast_table(table) if is_forecast_table(table) else self.entry_in(table))
 
     def in_our_spelling(self, cells: pd.DataFrame) -> pd.DataFrame:
-        archive = self.dataset.archive
+        archive, cells = self.dataset.archive, self.dataset.join_groups(cells)
         targets = respelt(cells["target"], pd.Index(archive.targets))
         return cells.assign(region=respelt(cells["region"], archive.regions), target=targets)
+
+    def submitted_rounds(self, asked: Round) -> list[Round]:
+        """The rounds whose forecasts go into that round's file."""
+        return [asked]
+
+    def for_submission(self, asked: Round, peaks: bool = True) -> Round:
+        """The round, set to work out whatever a submission holds besides quantiles."""
+        return asked
+
+    def for_ranking(self, rounds: list[Round]) -> list[Round]:
+        """The rounds, set to work out whatever is scored besides quantiles."""
+        return rounds
+
+    def entry_of(self, tables: Tables) -> pd.DataFrame:
+        """All that the driver made for this contest, as it would be handed in."""
+        return self.as_handed_in(pd.concat([tables["forecasts"], tables.get("derived")], ignore_index=True))
 
     def as_handed_in(self, forecasts: pd.DataFrame) -> pd.DataFrame:
         """A forecast table with the values that its submissions would hold."""
@@ -200,20 +243,27 @@ class Contest(ABC):
         tables = [find_table(self.folder, *TEMPLATE_NAMES), *(find_table(self.folder, stem) for stem in stems)]
         return [*filter(None, tables), self.folder / "contest.toml", *entry_files(self.folder)]
 
-    def round_on(self, origin: pd.Timestamp | None) -> Round:
+    def round_on(self, day: pd.Timestamp | None) -> Round:
         """That day's round, or else the newest."""
         rounds = self.rounds()
-        matching = [asked for asked in rounds if origin in (None, asked.origin)]
+        matching = [asked for asked in rounds if day in (None, asked.origin)]
         if not matching:
             days = some((asked.origin.date() for asked in reversed(rounds)), 4)
             raise UserError(f"{self.name} has no round on that date. Its rounds: {days}.")
         return matching[-1]
 
+    def live_round(self, day: pd.Timestamp | None) -> Round:
+        """The round that takes submissions today, once its data is out."""
+        raise UserError(f"--live is for hubs, and {self.name} states no deadlines.")
+
+    def tell_about_round(self, asked: Round) -> None:  # noqa: B027
+        """Says what someone who is about to submit must know of the round's timing."""
+
     def rounds_between(self, start: pd.Timestamp | None, end: pd.Timestamp | None) -> list[Round]:
-        rounds = self.rounds()
-        chosen = [asked for asked in rounds if (start or asked.origin) <= asked.origin <= (end or asked.origin)]
+        rounds = {self.date_of_round(asked.origin): asked for asked in self.rounds()}
+        chosen = [asked for day, asked in rounds.items() if (start or day) <= day <= (end or day)]
         if not chosen:
-            span = f"{rounds[0].origin.date()} to {rounds[-1].origin.date()}"
+            span = f"{min(rounds).date()} to {max(rounds).date()}"
             raise UserError(f"{self.name} has no round in those dates. Its rounds with data run from {span}.")
         return chosen if start or end else self.contested(chosen)
 

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.contests.base import TABLE_ENDINGS, Contest
+from pipeline.contests.base import Contest
 from pipeline.contests.faults import named_tasks
+from pipeline.data.reading.files import TABLE_ENDINGS
 from pipeline.data.reading.table import Source
-from pipeline.evaluation.ranking import gap_to_rival, standings
+from pipeline.evaluation.ranking import breakdown, gap_to_rival, standings
 from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.driver import Models, Round, Tables, conditional, forecast_rounds
+from pipeline.forecasting.target import COLUMNS
 from pipeline.messages import UserError, counted, log, some, suggestion
 from pipeline.models import make_model
 from pipeline.storage.runs import RECORD, open_run
@@ -21,6 +23,7 @@ PUBLISHED = "published entry"
 OURS = " (ours)"
 DEFAULT_MODEL, DEFAULT_ON_A_HUB = "ensemble", "weekahead"
 """On a hub's board, "ensemble" means the hub's own."""
+HINDSIGHT = "A replay has hindsight that the real teams lacked: the method was built after the outcome was known."
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,30 @@ class Board:
     standings: pd.DataFrame
     scores: pd.DataFrame
     truth: pd.DataFrame
-    baseline: str
+    references: dict[str | None, tuple[str, str]]
+    """By target, or under None where all are ranked together: the metric, and the entry that scores are relative to."""
     rivals: pd.DataFrame
     """The forecasts of the baseline and of the best rival."""
 
     @property
+    def baseline(self) -> str:
+        return next(iter(self.references.values()))[1]
+
+    @property
     def tables(self) -> Tables:
         return {"scores": self.scores, "standings": self.standings, "truth": self.truth, "rivals": self.rivals}
+
+    def broken_down(self, by: str) -> pd.DataFrame:
+        parts = {
+            target: breakdown(_of_target(self.scores, target), metric, baseline, by)
+            for target, (metric, baseline) in self.references.items()
+        }
+        table = pd.concat(parts, names=["target"]).reset_index("target").reset_index(drop=True)
+        return table if len(parts) > 1 else table.drop(columns="target")
+
+
+def _of_target(rows: pd.DataFrame, target: str | None) -> pd.DataFrame:
+    return rows if target is None else rows[rows["target"] == target]
 
 
 def name_in_run(shown: str) -> str:
@@ -59,8 +79,11 @@ def read_entries(contest: Contest, sources: Iterable[Source]) -> tuple[list[pd.D
             entries.append(contest.read_entry(source))
         elif (Path(source) / RECORD).is_file():
             run = open_run(source)
-            entries.append(contest.dataset.join_groups(run.tables["forecasts"]))
+            rows = pd.concat([run.tables["forecasts"], run.tables.get("derived")], ignore_index=True)
+            entries.append(contest.dataset.join_groups(rows))
             caveats |= run.record["caveats"]
+            if run.record["command"] == "replay":
+                log.info(HINDSIGHT)
         elif files := files_of_entries([source]):
             entries.append(pd.concat([contest.read_entry(file) for file in files], ignore_index=True))
         else:
@@ -75,6 +98,19 @@ def scored_truth(contest: Contest, rounds: list[Round]) -> pd.DataFrame:
     return truth
 
 
+def tell_of_truth_so_far(contest: Contest, rounds: list[Round], truth: pd.DataFrame) -> None:
+    """The newest rounds are scored on their first horizons alone, which are the easiest."""
+    weekly = truth[truth["target"].isin({target for asked in rounds for target in asked.targets})]
+    known = weekly.groupby("origin")["date"].nunique()
+    short = [
+        f"{contest.date_of_round(asked.origin).date()} has {known.get(asked.origin, 0)} of {asked.horizon}"
+        for asked in rounds
+        if known.get(asked.origin, 0) < asked.horizon
+    ]
+    if len(weekly):
+        log.info("Horizons with truth so far: %s.", some(short, 8) or f"all, in {counted(len(rounds), 'round')}")
+
+
 def rank(
     contest: Contest,
     rounds: list[Round],
@@ -83,53 +119,117 @@ def rank(
     truth: pd.DataFrame | None = None,
 ) -> Board:
     """`notes` are what the standings must say beside our entries."""
-    truth, baseline = scored_truth(contest, rounds) if truth is None else truth, contest.baseline or "baseline"
+    truth = scored_truth(contest, rounds) if truth is None else truth
     rivals = [entry for entry in contest.entries(rounds) if len(entry)]
+    ours = [contest.dataset.join_groups(entry) for entry in ours]
+    if contest.kind == "hub":
+        ours = [entry.replace({"model": {DEFAULT_MODEL: DEFAULT_ON_A_HUB}}) for entry in ours]
+        rivals = _without_our_own(contest, rivals, ours)
     taken = {name for entry in rivals for name in entry["model"].unique()}
     ours = [_renamed_apart(entry, taken) for entry in ours]
     our_names = [name for entry in ours for name in entry["model"].unique()]
+    if (stated := contest.rules.baseline) and taken and stated not in {*taken, *our_names}:
+        raise UserError(f"contest.toml: no entry is named '{stated}'. {suggestion(stated, taken)}")
+    scores = [contest.score(entry, truth) for entry in (*rivals, *ours)]
+    references = _references(contest, rounds, truth, scores, taken)
     unplaced = conditional([*our_names, *taken])
-    if baseline not in {*taken, *our_names}:
-        if contest.rules.baseline and taken:
-            raise UserError(f"contest.toml: no entry is named '{baseline}'. {suggestion(baseline, taken)}")
-        baseline = "baseline"
-    if baseline not in {*taken, *our_names}:
-        models = Models({baseline: make_model(baseline, contest.settings)}, contest.settings, with_baseline=False)
-        rivals.append(contest.as_handed_in(forecast_rounds(contest.dataset, rounds, models, quiet=True)["forecasts"]))
-        unplaced.append(baseline)
-    scores = pd.concat([contest.score(entry, truth) for entry in (*rivals, *ours)], ignore_index=True)
-    scores = scores.astype({"model": "category", "region": "category", "target": "category"})
-    _tell_of_gaps(contest, scores[scores[contest.metric].notna()], our_names, baseline)
+    if "baseline" in {name for _, name in references.values()} - {*taken, *our_names}:
+        models = Models({"baseline": make_model("baseline", contest.settings)}, contest.settings, with_baseline=False)
+        rivals.append(contest.entry_of(forecast_rounds(contest.dataset, rounds, models, quiet=True)))
+        scores.append(_on_boards(contest.score(rivals[-1], truth), references, "baseline"))
+        unplaced.append("baseline")
+    scored = pd.concat(scores, ignore_index=True).astype(dict.fromkeys(("model", "region", "target"), "category"))
+    _tell_of_gaps(contest, scored, our_names, references)
 
-    contested = scores.loc[scores["model"] == baseline, "target"].unique()
-    parts = [scores[scores["target"] == name] for name in sorted(contested)] if contest.ranks_each_target else []
-    boards = [_board(contest, part, baseline, our_names, unplaced) for part in parts or [scores]]
+    boards = [
+        _board(contest, scored, target, *reference, our_names, unplaced) for target, reference in references.items()
+    ]
     table = pd.concat(boards, ignore_index=True)
-    caveats = [notes.get(row.model.removesuffix(OURS), "") if row.ours else "" for row in table.itertuples()]
+    if "rps" in table:
+        table.insert(table.columns.get_loc("relative"), "rps", table.pop("rps"))
+    caveats = [notes.get(name_in_run(row.model), "") if row.ours else "" for row in table.itertuples()]
     table["note"] = (table["note"] + "; " + pd.Series(caveats)).str.strip("; ")
+    baseline = next(iter(references.values()))[1]
     best = table.loc[table["place"].notna() & table["model"].isin(taken - {baseline}), "model"][:1]
+    weekly = {target for asked in rounds for target in asked.targets}
     shown = pd.concat(
-        [
-            entry[entry["model"].isin([baseline, *best])].astype({"model": str, "region": str, "target": str})
-            for entry in (*rivals, *ours)
-        ]
+        entry.loc[entry["model"].isin([baseline, *best]) & entry["target"].isin(weekly), COLUMNS]
+        .dropna(subset="quantile")
+        .astype({"model": str, "region": str, "target": str})
+        for entry in (*rivals, *ours)
     )
-    if ours:
-        log.info("A replay has hindsight that the real teams lacked: the method was built after the outcome was known.")
-    return Board(table, scores, truth, baseline, shown)
+    return Board(table, scored, truth, references, shown)
 
 
-def _tell_of_gaps(contest: Contest, scores: pd.DataFrame, ours: list[str], baseline: str) -> None:
+def _without_our_own(contest: Contest, rivals: list[pd.DataFrame], ours: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """A hub's clone holds the team's own files too: under the entry's name, the team's id, or with the same values."""
+    names = {name for entry in ours for name in entry["model"].unique()}
+    names |= {folder.name for name in names if (folder := contest.own_entry(name_in_run(name)))}
+
+    def medians(entry: pd.DataFrame) -> pd.DataFrame:
+        return entry.loc[entry["quantile"] == 0.5, ["model", *CELL, "value"]].astype({"region": str, "target": str})
+
+    def is_ours(rival: pd.DataFrame, own: pd.DataFrame) -> bool:
+        # Two flat baselines have the same medians, and differ in their other levels.
+        shared = own.merge(medians(rival), on=CELL)
+        if not shared["value_x"].eq(shared["value_y"]).groupby(shared["model_x"], observed=True).all().any():
+            return False
+        shared = pd.concat(ours).dropna(subset="quantile").merge(rival, on=[*CELL, "quantile"])
+        return bool(shared["value_x"].eq(shared["value_y"]).groupby(shared["model_x"], observed=True).all().any())
+
+    if not ours:
+        return rivals
+    own = medians(pd.concat(ours))
+    return [rival for rival in rivals if rival["model"].iloc[0] not in names and not is_ours(rival, own)]
+
+
+def _references(
+    contest: Contest, rounds: list[Round], truth: pd.DataFrame, scores: list[pd.DataFrame], rivals: set[str]
+) -> dict[str | None, tuple[str, str]]:
+    """The boards. Where each target has its own, those that real teams entered, with the weekly targets first."""
+    entered = pd.concat(
+        [pd.DataFrame(columns=["model", "target"]), *(part[["model", "target"]].drop_duplicates() for part in scores)]
+    )
+
+    def reference(target: str | None) -> tuple[str, str]:
+        teams = set(_of_target(entered, target)["model"])
+        baseline = next((name for name in contest.references(target or "", teams) if name in teams), "baseline")
+        return contest.metric_of(target), baseline
+
+    if not contest.ranks_each_target:
+        return {None: reference(None)}
+    known = set(truth["target"].unique())
+    weekly = known & {target for asked in rounds for target in asked.targets}
+    contested = set(entered.loc[entered["model"].isin(rivals), "target"])
+    if contest.settings.target:
+        contested = known
+    elif not contested & weekly:
+        contested |= weekly & (set(entered["target"]) or weekly)
+    return {target: reference(target) for target in sorted(contested, key=lambda name: (name not in weekly, name))}
+
+
+def _on_boards(scores: pd.DataFrame, references: dict[str | None, tuple[str, str]], baseline: str) -> pd.DataFrame:
+    """The rows of the boards that are relative to this baseline."""
+    return pd.concat(_of_target(scores, target) for target, (_, name) in references.items() if name == baseline)
+
+
+def _tell_of_gaps(
+    contest: Contest, scores: pd.DataFrame, ours: list[str], references: dict[str | None, tuple[str, str]]
+) -> None:
     """A misspelt region or a missing level would otherwise just shrink an entry's share of the cells."""
-    wanted = scores.loc[scores["model"] == baseline, CELL]
+    boards = [(_of_target(scores, target).dropna(subset=metric), name) for target, (metric, name) in references.items()]
     for name in ours:
-        if (given := scores.loc[scores["model"] == name, CELL]).empty:
+        gaps = []
+        for rows, baseline in boards:
+            wanted, given = (rows.loc[rows["model"] == model, CELL] for model in (baseline, name))
+            if len(given):
+                gaps.append(wanted[~pd.MultiIndex.from_frame(wanted).isin(pd.MultiIndex.from_frame(given))])
+        if not gaps:
             raise UserError(
                 f"'{name}' forecasts none of the cells that {contest.name} scores in these rounds. "
                 f"Check its origins, regions and targets, and that it has the levels {some(contest.scored_levels, 30)}."
             )
-        lacking = wanted[~pd.MultiIndex.from_frame(wanted).isin(pd.MultiIndex.from_frame(given))]
-        if len(lacking):
+        if len(lacking := pd.concat(gaps)):
             log.warning(
                 "'%s' lacks %s, such as %s.", name, counted(len(lacking), "scored cell"), named_tasks(lacking[:1])
             )
@@ -140,17 +240,29 @@ def _renamed_apart(entry: pd.DataFrame, taken: set[str]) -> pd.DataFrame:
     return entry.assign(model=entry["model"].map(names))
 
 
-def _board(contest: Contest, scores: pd.DataFrame, baseline: str, ours: list[str], unplaced: list[str]) -> pd.DataFrame:
-    board = standings(scores, contest.metric, baseline, unplaced)
+def _board(
+    contest: Contest,
+    scores: pd.DataFrame,
+    target: str | None,
+    metric: str,
+    baseline: str,
+    ours: list[str],
+    unplaced: list[str],
+) -> pd.DataFrame:
+    scores = _of_target(scores, target)
+    if metric == "wis" and 0 < scores["truth"].max() < 1:
+        # For a proportion, log(1 + x) is all but x, and a second ranking would only repeat the first.
+        scores = scores.assign(wis_log=scores["wis"])
+    board = standings(scores, metric, baseline, unplaced)
     board["ours"] = board["model"].isin(ours)
     board["note"] = np.where(board["relative"].isna(), "too few cells to rank", "")
     placed = board[board["place"].notna()]
     for rival in placed.loc[~placed["ours"], "model"][:1]:
         for row in placed.index[placed["ours"]]:
-            for name, value in gap_to_rival(scores, contest.metric, board.loc[row, "model"], rival).items():
+            for name, value in gap_to_rival(scores, metric, board.loc[row, "model"], rival).items():
                 board.loc[row, name] = value
-    if contest.ranks_each_target:
-        board.insert(0, "target", scores["target"].iloc[0])
+    if target is not None:
+        board.insert(0, "target", target)
     return among_published(board, contest) if contest.published_scores() else board
 
 

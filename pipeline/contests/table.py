@@ -28,7 +28,7 @@ class TableContest(Contest):
 
     @cached_property
     def dataset(self) -> Dataset:
-        return load_dataset(self._file("observations"), self.settings, find_table(self.folder, "regions"))
+        return load_dataset(self._file("observations"), self.settings, find_table(self.folder, "regions"), quiet=True)
 
     def _asked_cells(self) -> pd.DataFrame:
         """Where the truth has no origins, or has yet to come, the entries say what was asked."""
@@ -104,7 +104,7 @@ class TableContest(Contest):
         return read_forecast_table(table)
 
     def submission(self, forecasts: pd.DataFrame, asked: Round) -> pd.DataFrame:
-        return forecasts
+        return self.dataset.split_groups(forecasts)
 
     def check(self, path: Path) -> list[Fault]:
         return list(self._faults(self.read_entry(path)))

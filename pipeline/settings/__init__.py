@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from pipeline.messages import UserError, suggestion
+from pipeline.settings.hub import HubSettings
 from pipeline.settings.models import ModelSettings
 from pipeline.settings.reading import ReadingSettings
 from pipeline.settings.section import AsList, Section
@@ -29,7 +30,7 @@ class TunedOn(Section):
     end: date
 
 
-class Settings(ReadingSettings, ModelSettings):
+class Settings(ReadingSettings, ModelSettings, HubSettings):
     format: int = CONFIG_FORMAT
     source: Path | None = Field(default=None, exclude=True)
     """The config file that these came from."""
@@ -50,8 +51,6 @@ class Settings(ReadingSettings, ModelSettings):
     """A number, or a table of limits."""
     nowcast: bool = False
 
-    samples: bool = False
-    team: dict[str, Any] = {}
     tuned_on: TunedOn | None = None
 
     @property

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -20,10 +21,21 @@ SCHEMA = {
     "properties": {
         "team_abbr": {"type": "string"},
         "model_abbr": {"type": "string"},
+        "version": {"type": "string"},
         "license": {"type": "string", "enum": ["CC0-1.0"], "description": "Terms of use."},
     },
     "required": ["team_abbr", "model_abbr", "license"],
 }
+
+VALIDATIONS = """
+default:
+  validate_model_data:
+    dates: {fn: opt_check_tbl_horizon_timediff, args: {t0_colname: origin_date, t1_colname: target_date}}
+    sizes:
+      fn: opt_check_tbl_counts_lt_popn
+      args:
+        targets: !expr list(target = 'pox beds')
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -102,6 +114,7 @@ def hub_files():
         "hub-config/tasks.json": json.dumps(hub_tasks()),
         "hub-config/admin.json": json.dumps({"file_format": ["csv", "parquet"]}),
         "hub-config/model-metadata-schema.json": json.dumps(SCHEMA),
+        "hub-config/validations.yml": VALIDATIONS,
         "auxiliary-data/locations.csv": pd.Series(POPULATIONS, name="population").rename_axis("location").to_csv(),
         "target-data/time-series.csv": hub_releases().to_csv(index=False),
     }
@@ -158,6 +171,19 @@ def written(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     return folder
+
+
+@pytest.fixture
+def model_tasks(hub):
+    """The hub's model tasks, to be changed in a `with` block."""
+
+    @contextmanager
+    def editing():
+        config = json.loads((path := hub / "hub-config" / "tasks.json").read_text())
+        yield config["rounds"][0]["model_tasks"]
+        path.write_text(json.dumps(config))
+
+    return editing
 
 
 @pytest.fixture

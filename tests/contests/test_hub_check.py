@@ -1,7 +1,5 @@
 """Each of a hub's rules, broken in turn."""
 
-import json
-
 import pandas as pd
 import pytest
 
@@ -98,39 +96,113 @@ def test_a_wrong_shape_is_the_only_fault(change, rule, message, hub, valid):
     assert message in fault.message
 
 
-def test_a_required_location_must_be_there(hub, valid):
-    tasks = json.loads((path := hub / "hub-config" / "tasks.json").read_text())
-    tasks["rounds"][0]["model_tasks"][0]["task_ids"]["location"] = {"required": ["US"], "optional": ["01", "02"]}
-    path.write_text(json.dumps(tasks))
+def test_required_values_come_with_every_optional_one(hub, valid, model_tasks):
+    with model_tasks() as (beds, *_):
+        beds["task_ids"]["location"] = {"required": ["US"], "optional": ["01", "02"]}
+        beds["task_ids"]["horizon"] = {"required": [0], "optional": [1, 2]}
+    assert faults_of(hub, valid.query("location != '01' and horizon != '2'")).empty
+    assert "location 'US' is required" in faults_of(hub, valid.query("location != 'US'"))["message"].item()
+    quantiles = valid.query("output_type == 'quantile'")
+    assert "horizon '0' is" in faults_of(hub, quantiles.query("location != '01' or horizon != '0'"))["message"].item()
+
+
+def test_dates_and_populations_are_checked_only_where_the_hub_asks(hub, valid):
+    valid.loc[valid.eval("target == 'pox peak' and output_type_id == '0.9'"), "value"] = "9000000"
     assert faults_of(hub, valid).empty
-    assert "required tasks are missing" in faults_of(hub, valid.query("location != 'US'"))["message"].item()
+    valid.loc[valid.eval(TOP), "value"] = "9000000"
+    valid.loc[valid.eval("horizon == '1'"), "target_date"] = "2024-04-24"
+    assert list(faults_of(hub, valid)["rule"]) == ["target date", "population"]
+    (hub / "hub-config" / "validations.yml").unlink()
+    assert faults_of(hub, valid).empty
+
+
+def test_samples_may_be_joint_over_more_than_the_hub_asks_but_not_across_its_model_tasks(hub, valid, model_tasks):
+    def ids_by(columns):
+        samples = valid.query("output_type == 'sample'")
+        ids = samples.groupby(["location", "horizon"]).cumcount().astype(str) + samples[columns].sum(axis=1).astype(str)
+        return valid.assign(output_type_id=ids.reindex(valid.index).fillna(valid["output_type_id"]))
+
+    assert faults_of(hub, ids_by([])).empty
+    assert "same horizons" in faults_of(hub, ids_by(["location", "horizon"]))["message"].item()
+    with model_tasks() as (beds, share, *_):
+        share["output_type"]["sample"] = beds["output_type"]["sample"]
+    twins = valid.query("output_type == 'sample' and horizon != '2'").assign(target="pox share")
+    assert "one model task" in faults_of(hub, pd.concat([valid, twins]))["message"].item()
+
+
+def test_comments_in_the_config(hub, valid):
+    path = hub / "hub-config" / "tasks.json"
+    path.write_text(path.read_text().replace("[{", '[{ // "flu"\n /* a */').replace("hubverse/", "https://x/"))
+    assert faults_of(hub, valid).empty
 
 
 @pytest.mark.parametrize(
-    ("place", "metadata", "rules"),
+    ("place", "described", "rules"),
     [
-        (f"Lab-one/{NAME}", "{team_abbr: Lab, model_abbr: one, license: CC0-1.0}", []),
-        (f"Lab-two/{NAME}", "{team_abbr: Lab, model_abbr: one, license: CC0-1.0}", ["folder"]),
-        (f"Lab-one/{NAME}", "{team_abbr: Lab, model_abbr: two, license: CC0-1.0}", ["metadata"]),
-        (f"Lab-one/{NAME}", "{team_abbr: Lab, model_abbr: one}", ["metadata"]),
-        (f"Lab-one/{NAME}", None, ["metadata"]),
-        ("Lab-one/2024-04-10-Lab-one-b.csv", None, ["file name"]),
-        ("../../2024-04-11-Lab-one.csv", None, ["round", "round"]),
+        (f"Lab-one/{NAME}", True, []),
+        (f"Lab-two/{NAME}", True, ["folder"]),
+        (f"Lab-one/{NAME}", False, ["metadata"]),
+        ("Lab-one/2024-04-10-Lab-one-b.csv", False, ["file name"]),
+        ("../../2024-04-11-Lab-one.csv", False, ["round", "round"]),
     ],
 )
-def test_name_folder_and_metadata(place, metadata, rules, hub, valid):
-    if metadata:
+def test_name_folder_and_that_metadata_exists(place, described, rules, hub, valid):
+    if described:
         (hub / "model-metadata").mkdir()
-        (hub / "model-metadata" / "Lab-one.yml").write_text(metadata)
+        (hub / "model-metadata" / "Lab-one.yml").write_text("judged only when it is itself submitted")
     assert list(faults_of(hub, valid, hub / "model-output" / place)["rule"]) == rules
 
 
-@pytest.mark.parametrize("wrong", [{}, {"horizon": float}, {"value": "float32"}, {"origin_date": str}])
-def test_parquet_types(wrong, hub, valid):
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{team_abbr: Lab, model_abbr: one, license: CC0-1.0, version: 2025-12-08}", ""),
+        ("{team_abbr: Lab, model_abbr: two, license: CC0-1.0}", "team_abbr and model_abbr must spell Lab-one"),
+        ("{team_abbr: Lab, model_abbr: one}", "metadata: 'license' is a required property"),
+    ],
+)
+def test_metadata_is_checked_when_it_is_the_file_given(text, message, hub, tmp_path):
+    (tmp_path / "Lab-one.yml").write_text(text)
+    assert "".join(check(hub, tmp_path / "Lab-one.yml")["message"]) == message
+
+
+@pytest.mark.parametrize(
+    ("types", "wrong"),
+    [({"value": "float32"}, []), ({"horizon": float}, ["horizon"]), ({"origin_date": str}, ["origin_date"])],
+)
+def test_parquet_types(types, wrong, hub, valid):
+    faults = faults_of(hub, typed(valid).astype(types), (hub.parent / NAME).with_suffix(".snappy.parquet"))
+    assert [message.split()[0] for message in faults["message"]] == wrong
+
+
+def typed(valid):
     rows = valid.query("target == 'pox beds'").astype({"horizon": int, "value": float}).reset_index(drop=True)
-    rows = rows.assign(**{name: pd.to_datetime(rows[name]).dt.date for name in ("origin_date", "target_date")})
-    faults = faults_of(hub, rows.astype(wrong), (hub.parent / NAME).with_suffix(".parquet"))
-    assert [message.split()[0] for message in faults["message"]] == list(wrong)
+    return rows.assign(**{name: pd.to_datetime(rows[name]).dt.date for name in ("origin_date", "target_date")})
+
+
+def test_ids_are_doubles_in_parquet_where_all_are_numbers(hub, valid, model_tasks):
+    with model_tasks() as tasks:
+        del tasks[1:], tasks[0]["output_type"]["sample"]
+    rows, path = typed(valid).query("output_type == 'quantile'"), (hub.parent / NAME).with_suffix(".parquet")
+    assert faults_of(hub, rows.astype({"output_type_id": float}).reset_index(drop=True), path).empty
+    assert "output_type_id must be a float" in faults_of(hub, rows.reset_index(drop=True), path)["message"].item()
+
+
+@pytest.mark.parametrize(
+    ("name", "broken"),
+    [
+        ("china", {"GZNL-SimpleTrend": {"quantile order"}}),
+        ("ontario", {"AI4Casting_Hub-Ensemble_v1": {"value"}}),  # fractions, where the hub states whole numbers
+        ("respicast", {"respicast-quantileBaseline": {"not allowed"}}),  # 0.010 for 0.01
+        ("hopkins-rsv", {"hub-ensemble": {"metadata", "columns"}}),
+        ("sismid", {}),
+    ],
+)
+def test_what_real_hubs_merged_is_accepted_unless_it_breaks_a_rule(name, broken, shared):
+    hub = shared / "hubs" / name
+    files = [*hub.glob("model-output/*/*.csv"), *hub.glob("model-output/*/*.parquet" if "rsv" in name else "none")]
+    found = {path.parent.name: set(check(hub, path)["rule"]) for path in files}
+    assert {model: rules for model, rules in found.items() if rules} == broken
 
 
 def test_the_only_fault_in_two_real_submissions_is_an_old_seasons_peak_weeks(shared):

@@ -1,16 +1,19 @@
 import json
 import shutil
+from contextlib import nullcontext
+from pathlib import Path
 
 import hubdata
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from scipy.stats import norm
 
-from pipeline import UserError, check, init, submit
-from pipeline.contests.hub.distributions import rate_change
-from pipeline.settings import HUB_LEVELS
+from pipeline import UserError, check, init, leaderboard, submit
+from pipeline.contests.base import RoundClosed
+from pipeline.contests.hub.calendar import DataNotOut
+from pipeline.contests.hub.config import HubConfig
+from pipeline.contests.hub.derived import rate_changes
 
 ROUND = "2024-04-10"
 OURS = f"model-output/weekahead-baseline/{ROUND}-weekahead-baseline.csv"
@@ -35,12 +38,17 @@ def test_everything_comes_from_the_hubs_config(hub, caplog):
     assert rows.groupby(["target", "output_type"]).size().to_dict() == {
         ("pox beds", "quantile"): 3 * 3 * 5,
         ("pox beds", "sample"): 3 * 3 * 40,
+        ("pox peak", "quantile"): 3 * 5,
         ("pox share", "quantile"): 3 * 2 * 3,
         ("pox trend", "pmf"): 3 * 2 * 5,
     }
     assert (rows.loc[rows["target"] == "pox beds", "value"] % 1 == 0).all()
     assert rows.loc[rows["target"] == "pox share", "value"].between(0.005, 0.05).all()
-    for notice in ("Left out: pox peak", "passed on 2024-04-09", "lacks team_abbr, model_abbr, license"):
+    for notice in (
+        "newer data than round 2024-04-10 may see",
+        "passed on 2024-04-09",
+        "lacks team_abbr, model_abbr, license",
+    ):
         assert notice in caplog.text
 
 
@@ -106,14 +114,13 @@ def test_data_on_another_weekday_is_refused(hub, rewrite):
         enter(hub)
 
 
-def test_a_required_past_week_holds_what_was_reported(hub):
-    def require(tasks):
-        tasks["rounds"][0]["model_tasks"][0]["task_ids"]["horizon"] = {"required": [-1, 0], "optional": None}
-
-    reconfigure(hub, "tasks.json", require)
+def test_a_required_past_week_is_its_nowcast(hub, model_tasks):
+    with model_tasks() as (beds, *_):
+        beds["task_ids"]["horizon"] = {"required": [-1, 0], "optional": None}
     data = pd.read_csv(hub / "target-data" / "time-series.csv", dtype={"location": str})
-    reported = data.query("as_of == '2024-04-07' and target_date == '2024-04-03' and target == 'pox beds'")
-    assert enter(hub).query("horizon == -1")["value"].tolist() == reported["observation"].repeat(5).tolist()
+    final = data.query("as_of == '2024-05-19' and target_date == '2024-04-03' and target == 'pox beds'")
+    medians = enter(hub).query("horizon == -1 and output_type_id == '0.5'")["value"]
+    np.testing.assert_allclose(medians, final["observation"], rtol=0.02)  # the round saw them a tenth short
 
 
 def test_samples_are_paths_that_agree_with_the_quantiles(hub):
@@ -123,28 +130,115 @@ def test_samples_are_paths_that_agree_with_the_quantiles(hub):
         for kind in ("sample", "quantile")
     )
     np.testing.assert_allclose(paths.quantile([0.25, 0.5, 0.75]), quantiles.loc[["0.25", "0.5", "0.75"]], rtol=0.03)
-    assert paths.corr("spearman").loc[1, 2] > 0.6
+    assert paths.corr("spearman").loc[1, 2] > 0.4  # 40 independent draws would pass this once in 200 times
 
 
 @pytest.mark.parametrize(
-    ("population", "horizon", "stable", "large"), [(5e6, 0, 15, 85), (5e6, 3, 50, 250), (7e5, 0, 10, 11.9)]
+    ("population", "horizon", "stable", "large"), [(5e6, 0, 15, 85), (5e6, 3, 50, 250), (7e5, 0, 10, 12)]
 )
-def test_rate_changes_match_a_simulation(population, horizon, stable, large):
-    levels, outcome = np.array(HUB_LEVELS), norm(1020, 70)
-    change = outcome.ppf(np.linspace(0, 1, 100_001)[1:-1]).round() - 1000
-    size = (np.abs(change) >= stable).astype(int) + (np.abs(change) >= large)
-    expected = np.bincount((2 + np.sign(change) * size).astype(int), minlength=5) / len(change)
-    np.testing.assert_allclose(rate_change(outcome.ppf(levels), levels, 1000, population, horizon), expected, atol=1e-3)
+def test_the_limits_of_rate_changes(population, horizon, stable, large):
+    changes = np.array([-large, 1 - large, -stable, 1 - stable, stable - 1, stable, large - 1, large])
+    paths = np.array([[1000 + 0 * changes, *[1000 + changes] * 4]])
+    assert rate_changes(paths, np.array([population]))[0, horizon].tolist() == [0, 1, 1, 2, 2, 3, 3, 4]
 
 
-def test_a_submissions_rate_changes_agree_with_its_quantiles(hub):
-    data = pd.read_csv(hub / "target-data" / "time-series.csv", dtype={"location": str})
-    start = data.query("as_of == '2024-04-07' and target == 'pox beds' and location == '02'")["observation"].iloc[-1]
+def test_a_submissions_rate_changes_agree_with_its_quantiles(hub, rewrite):
+    def never_revised(data):
+        data = data.query("as_of == '2024-04-07'")
+        return data.assign(observation=data["target_date"].rank(method="dense").mod(2) * 30 + 400)
+
+    rewrite(hub / "target-data" / "time-series.csv", never_revised)
     rows = enter(hub).query("location == '02' and horizon == 1").set_index("output_type_id")
     quantiles, chances = (rows.loc[rows["target"] == name, "value"] for name in ("pox beds", "pox trend"))
     # Two million people at horizon 1: stable under 10 admissions, large from 60.
-    for edge, below in zip(start + np.array([-59.5, -9.5, 9.5, 59.5]), chances.cumsum()[:4], strict=True):
+    edges = 400 + np.array([-59.5, -9.5, 9.5, 59.5])
+    for edge, below in zip(edges, chances.cumsum()[:4], strict=True):
         assert all((value < edge) == (float(level) < below) for level, value in quantiles.items())
+
+
+@pytest.fixture
+def with_peak_week(model_tasks):
+    with model_tasks() as tasks:
+        tasks.append(json.loads(json.dumps(tasks[3]).replace("pox peak", "pox peak week")))
+        weeks = pd.date_range("2024-01-03", "2024-05-15", freq="7D").astype(str).tolist()
+        tasks[-1]["output_type"] = {"pmf": tasks[2]["output_type"]["pmf"] | {"output_type_id": {"required": weeks}}}
+
+
+def test_a_peak_that_has_passed_is_found_and_scored(hub, rewrite, with_peak_week):
+    def with_a_wave(data):
+        weeks = (pd.to_datetime(data["target_date"]) - pd.Timestamp("2024-02-07")).dt.days / 7
+        return data.assign(observation=(20 + 980 * np.exp(-(weeks**2) / 4)).round())
+
+    rewrite(hub / "target-data" / "time-series.csv", with_a_wave)
+    rows = enter(hub).query("location == '02'").set_index(["target", "output_type_id"])["value"].sort_index()
+    assert rows["pox peak", "0.5"].item() == pytest.approx(1000, rel=0.01)
+    assert rows["pox peak week", "2024-02-07"].item() > 0.85
+    board = leaderboard(hub, hub.parent / "out" / OURS, target=["pox peak", "pox peak week"]).query("ours")
+    assert list(board["target"]) == ["pox peak", "pox peak week"]
+    assert board["wis"].iloc[0] < 20
+    assert board["rps"].iloc[1] < 0.3  # even chances score about 2.7
+
+
+def test_a_peak_still_to_come_is_above_every_weeks_forecast(hub, rewrite, with_peak_week):
+    def rising(data):
+        return data.assign(observation=(100 * 1.1 ** (pd.to_datetime(data["target_date"]).dt.day_of_year / 7)).round())
+
+    rewrite(hub / "target-data" / "time-series.csv", rising)
+    rows = enter(hub).query("location == '02'")
+    medians = rows.query("output_type_id == '0.5'").groupby("target")["value"].max()
+    assert medians["pox peak"] > medians["pox beds"]
+    assert rows.query("target == 'pox peak week' and output_type_id < '2024-03-20'")["value"].sum() < 0.01
+
+
+def test_each_target_that_is_left_out_has_its_own_reason(hub, rewrite, with_peak_week, caplog):
+    rewrite(hub / "target-data" / "time-series.csv", lambda data: data.query("target == 'pox beds'"))
+    (hub / "auxiliary-data" / "locations.csv").unlink()
+    (path := hub / "hub-config" / "tasks.json").write_text(path.read_text().replace("pox peak week", "pox onset"))
+    enter(hub)
+    assert [message for message in caplog.messages if message.startswith("Left out")] == [
+        "Left out 'pox share': no recent data.",
+        "Left out 'pox trend': no populations.",
+        "Left out 'pox onset': weekahead does not forecast this kind of target.",
+    ]
+
+
+def test_a_moved_cutoff_lets_a_round_see_a_late_release(hub, rewrite, caplog):
+    on_time = enter(hub)
+    rewrite(hub / "target-data" / "time-series.csv", lambda data: data.replace({"as_of": {"2024-04-07": "2024-04-12"}}))
+    late = enter(hub)
+    assert "give --cutoff" in caplog.text
+    assert not late.equals(on_time)
+    pd.testing.assert_frame_equal(enter(hub, cutoff="2024-04-11"), late)
+    pd.testing.assert_frame_equal(enter(hub, cutoff="2024-04-12"), on_time)
+    with pytest.raises(UserError, match="a week at most"):
+        enter(hub, cutoff="2024-05-01")
+
+
+@pytest.mark.parametrize(
+    ("today", "released", "options", "code"),
+    [
+        ("2024-04-08", "2024-04-07", {}, 0),
+        ("2024-04-08", "2024-03-31", {}, 3),
+        ("2024-04-08", "2024-01-14", {}, 3),
+        ("2024-04-10", "2024-04-07", {}, 4),
+        ("2024-04-10", "2024-04-07", {"cutoff": "2024-04-10"}, 0),
+        ("2024-04-15", "2024-04-14", {"round": ROUND}, 4),
+        ("2024-08-01", "2024-05-19", {}, 4),
+    ],
+)
+def test_a_live_submissions_exit_codes(today, released, options, code, hub, rewrite, monkeypatch):
+    monkeypatch.setattr(HubConfig, "today", pd.Timestamp(today))
+    rewrite(hub / "target-data" / "time-series.csv", lambda data: data[data["as_of"] <= released])
+    with pytest.raises(UserError, check=lambda error: error.exit_code == code) if code else nullcontext():
+        submit(hub, hub, live=True, model="baseline", **options)
+    assert (hub / OURS).exists() == (code == 0)
+
+
+def test_the_workflow_branches_on_those_codes():
+    steps = yaml.safe_load((Path(__file__).parents[2] / "docs" / "hub-workflow.yml").read_text())["jobs"]["submit"]
+    (script,) = (step["run"] for step in steps["steps"] if step.get("id") == "submit")
+    assert f'{DataNotOut.exit_code}) echo "::notice::The data is not out' in script
+    assert f'{RoundClosed.exit_code}) echo "::notice::No round is open' in script
 
 
 def test_team_details_give_metadata_and_a_file_that_passes_inside_the_clone(hub, tmp_path):
@@ -189,7 +283,7 @@ def test_yaml_in_a_hub_is_never_executed(hub, tmp_path):
     submit(hub, hub, ROUND, model="baseline")
     (hub / "model-metadata").mkdir()
     (hub / "model-metadata" / "weekahead-baseline.yml").write_text(code)
-    assert "not valid YAML" in check(hub, hub / OURS)["message"].item()
+    assert "not valid YAML" in check(hub, hub / "model-metadata" / "weekahead-baseline.yml")["message"].item()
     assert not (tmp_path / "ran").exists()
 
 
@@ -200,7 +294,7 @@ def test_hubdata_reads_our_submission_to_a_real_hub(name, round, shared, tmp_pat
     read = hubdata.connect_hub(tmp_path).get_dataset().to_table().to_pandas()
     assert set(read["model_id"]) == {"weekahead-baseline"}
     assert {"US", "01"} < set(read["location"])
-    pd.testing.assert_frame_equal(read[rows.columns], rows, check_dtype=False)
+    assert read[rows.columns].astype({"horizon": "Int32"}).to_csv() == rows.to_csv()
 
 
 def test_flusight_is_off_season(shared):

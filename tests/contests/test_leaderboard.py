@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scoringrules
 
-from pipeline import UserError, leaderboard, submit
+from pipeline import UserError, leaderboard, replay, submit
 from pipeline.evaluation import scores as metrics
 from pipeline.evaluation.ranking import gap_to_rival, relative_skill, standings
 from pipeline.settings import HUB_LEVELS
@@ -61,8 +61,91 @@ def test_a_hub_is_scored_on_the_newest_release_without_the_nation(hub):
 def test_a_hub_has_a_board_for_each_target_on_its_own_levels(hub, tmp_path):
     shutil.rmtree(hub / "model-output")
     submit(hub, hub, "2024-04-10", model="baseline")
-    assert list(leaderboard(hub)["target"].unique()) == ["pox beds", "pox share"]
+    assert list(leaderboard(hub)["target"].unique()) == ["pox beds", "pox share", "pox trend"]
     assert list(leaderboard(hub, target="pox share")["target"].unique()) == ["pox share"]
+
+
+def test_a_proportion_is_ranked_on_its_plain_score(hub):
+    submit(hub, hub, "2024-04-10", model="baseline", seed=1)
+    board = leaderboard(hub, target="pox share")
+    assert board["relative_log"].equals(board["relative"])
+
+
+def test_rate_changes_are_scored_by_hand(hub):
+    """Both regions rise by exactly 15: large for 500,000 people, and a plain increase for two million."""
+    data = pd.read_csv(path := hub / "target-data" / "time-series.csv", dtype={"location": str})
+    data.assign(observation=np.where(data["target_date"] < "2024-04-10", 100, 115)).to_csv(path, index=False)
+    chances = {"large_increase": 0.5, "large_decrease": 0, "decrease": 0, "stable": 0.2, "increase": 0.3}
+    keys = {"origin_date": "2024-04-10", "target_date": "2024-04-10", "target": "pox trend", "horizon": 0}
+    rows = [
+        keys | {"location": place, "output_type": "pmf", "output_type_id": name, "value": chance}
+        for place in ("01", "02")
+        for name, chance in chances.items()
+    ]
+    (folder := hub / "model-output" / "Pox-ensemble").mkdir()
+    pd.DataFrame(rows).to_csv(folder / "2024-04-10-Pox-ensemble.csv", index=False)
+    board = leaderboard(hub, (), "2024-04-10", "2024-04-10").query("target == 'pox trend'").squeeze()
+    assert board[["rps", "relative"]].tolist() == [pytest.approx(0.2**2 + 0.5**2), 1]
+
+
+def test_a_teams_own_files_are_never_its_rival(hub, tmp_path, caplog):
+    team = {"team_abbr": "Lab", "model_abbr": "one"}
+    submit(hub, hub, "2024-04-24", model="baseline", team=team, target="pox beds", run=tmp_path / "run")
+    (path,) = hub.glob("model-output/Lab-one/*")
+    copy = shutil.copy(path, tmp_path / "draft.csv")
+    for entry, name in ((path, "Lab-one"), ((), "Lab-one"), (copy, "draft"), (tmp_path / "run", "baseline")):
+        board = leaderboard(hub, entry, team=team if entry == () else None).set_index("model")
+        assert board["ours"].to_dict() == {name: True, "Pox-baseline": False, "Uni-model": False}
+        assert board.loc[name, "cells"] == 1
+    assert "hindsight" not in caplog.text
+
+
+def test_the_horizons_that_have_truth_are_told(hub, rewrite, caplog):
+    rewrite(hub / "target-data" / "time-series.csv", lambda data: data.query("as_of < '2024-04-29'"))
+    leaderboard(hub, hub / "model-output" / "Uni-model")
+    assert "Horizons with truth so far: 2024-04-17 has 2 of 3, 2024-04-24 has 1 of 3." in caplog.text
+
+
+def test_our_default_is_weekahead_on_a_hubs_board(hub, caplog):
+    board = replay(hub, "2024-04-10", "2024-04-10", target="pox beds", jobs=1)
+    assert board.query("ours")["model"].item() == "weekahead"
+    assert caplog.text.count("hindsight") == 1
+
+
+def test_a_table_contest_with_groups(table, rewrite, tmp_path):
+    before = leaderboard(table)["mae"].tolist()
+    for name in ("observations", "truth", "entries"):
+        rewrite(table / f"{name}.csv", lambda rows: pd.concat([rows.assign(group="old"), rows.assign(group="young")]))
+    rows = submit(table, tmp_path / "entry.csv", model="baseline", group_column="group")
+    assert set(rows["group"]) == {"old", "young"}
+    assert leaderboard(table, group_column="group")["mae"].tolist() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "dates", "figures"),
+    [
+        ("metrocast", ("2025-11-22", "2026-01-24"), {"Flu ED visits pct": (6, "UT-GBQR", 0.529)}),
+        (
+            "respicast",
+            ("2024-10-23", "2025-04-16"),
+            {
+                "ILI incidence": (9, "respicast-hubEnsemble", 0.675),
+                "ARI incidence": (5, "respicast-hubEnsemble", 0.965),
+            },
+        ),
+        (
+            "flusight-peaks",
+            ("2024-11-23", "2025-05-31"),
+            {"peak inc flu hosp": (5, "PSI-PROF_beta", 0.865), "peak week inc flu hosp": (4, "PSI-PROF_beta", 0.752)},
+        ),
+    ],
+)
+def test_other_real_hubs_leaderboards(name, dates, figures, shared):
+    boards = leaderboard(shared / "hubs" / name, (), *dates, target=list(figures))
+    for target, expected in figures.items():
+        board = boards[boards["target"] == target]
+        best = board["relative_log"].fillna(board["relative"]).iloc[0]
+        assert (board["place"].count(), board["model"].iloc[0], round(best, 3)) == expected
 
 
 @pytest.mark.parametrize(

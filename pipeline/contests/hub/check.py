@@ -1,9 +1,9 @@
-"""Applies a hub's submission rules to anyone's file."""
+"""Applies a hub's submission rules to anyone's file, as the hubs' own validator, hubValidations, does."""
 
 import re
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -18,15 +18,29 @@ from pipeline.contests.faults import (
     read_as_judged,
     strict_numbers,
 )
-from pipeline.contests.hub.config import OUTPUT_COLUMNS, Choices, HubConfig, HubRound, ModelTask, Output
-from pipeline.contests.hub.metadata import NAME, metadata_path, stored_faults
-from pipeline.messages import some
+from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubConfig, HubRound, ModelTask, Output
+from pipeline.contests.hub.metadata import NAME, metadata_faults, metadata_path
+from pipeline.messages import UserError, log, some
 
-FILE_NAME = re.compile(rf"(?P<round>\d{{4}}-\d\d-\d\d)-(?P<model>{NAME}-{NAME})\.(?P<format>csv|parquet)")
-PMF_TOLERANCE = 1e-8
+COMPRESSION = r"(?:\.(?:snappy|gzip|gz|brotli|zstd|lz4|lzo|bz2))?"
+FILE_NAME = re.compile(rf"(?P<round>{ISO_DATE})-(?P<model>{NAME}-{NAME}){COMPRESSION}\.(?P<format>csv|parquet)")
+PMF_TOLERANCE = 1.5e-8
+PARQUET_TYPES = {
+    "character": (lambda kind: pa.types.is_string(kind) or pa.types.is_large_string(kind), "text"),
+    "double": (pa.types.is_floating, "a float"),
+    "integer": (pa.types.is_integer, "an integer"),
+    "Date": (pa.types.is_date, "a date"),
+    "logical": (pa.types.is_boolean, "true or false"),
+}
 
 
 def hub_faults(path: Path, config: HubConfig) -> Iterator[Fault]:
+    """Of a forecast, or of a model's metadata."""
+    if path.suffix in (".yml", ".yaml"):
+        if not path.is_file():
+            raise UserError(f"{path}: no such file.")
+        yield from (Fault("metadata", fault) for fault in metadata_faults(path, config.metadata_schema))
+        return
     rows = read_as_judged(path).replace("NA", "")
     name = FILE_NAME.fullmatch(path.name)
     yield from _placement_faults(path, name, config)
@@ -42,10 +56,14 @@ def hub_faults(path: Path, config: HubConfig) -> Iterator[Fault]:
         return
     if rows.empty:
         yield Fault("rows", "the file has no rows")
-    if path.suffix == ".parquet":
-        yield from _type_faults(pq.read_schema(path), hub_round)
+    for column in pq.read_schema(path) if path.suffix == ".parquet" else ():
+        fits, description = PARQUET_TYPES[config.column_types[column.name]]
+        if not fits(column.type):
+            yield Fault("column type", f"{column.name} must be {description}, not {column.type}")
     yield from fault_in(rows[rows[hub_round.id_column] != day], "round", f"{hub_round.id_column} must be {day}")
-    yield from _row_faults(rows, hub_round, config, day)
+    yield from _row_faults(rows, hub_round)
+    for function, arguments in config.extra_checks(day):
+        yield from _extra_faults(rows, function, arguments, config, day)
 
 
 def _placement_faults(path: Path, name: re.Match[str] | None, config: HubConfig) -> Iterator[Fault]:
@@ -53,32 +71,22 @@ def _placement_faults(path: Path, name: re.Match[str] | None, config: HubConfig)
         endings = " or .".join(config.file_formats)
         yield Fault("file name", f"must be <round>-<team>-<model>.{endings}, in letters, digits and underscores")
     elif path.resolve().is_relative_to(hub := config.folder.resolve()):
-        if path.resolve().parent != hub / "model-output" / name["model"]:
-            yield Fault("folder", f"the file belongs in model-output/{name['model']}/")
-        for fault in stored_faults(metadata_path(hub, name["model"]), name["model"], config.metadata_schema):
-            yield Fault("metadata", fault)
+        if path.resolve().parent != hub / config.output_folder / name["model"]:
+            yield Fault("folder", f"the file belongs in {config.output_folder}/{name['model']}/")
+        elif others := set(path.parent.glob(f"{name['round']}-{name['model']}.*")) - {path}:
+            yield Fault("folder", f"a model has one file a round, and {min(others).name} is there too")
+        if not (described := metadata_path(hub, name["model"])).is_file():
+            yield Fault("metadata", f"model-metadata/{described.name} is missing")
 
 
-def _type_faults(schema: pa.Schema, hub_round: HubRound) -> Iterator[Fault]:
-    def is_text(kind: pa.DataType) -> bool:
-        return pa.types.is_string(kind) or pa.types.is_large_string(kind)
-
-    wanted = dict.fromkeys((hub_round.id_column, hub_round.date_column), (pa.types.is_date, "a date"))
-    wanted |= {"horizon": (pa.types.is_integer, "an integer"), "value": (pa.types.is_float64, "a double")}
-    for column in schema:
-        fits, description = wanted.get(column.name, (is_text, "text"))
-        if not fits(column.type):
-            yield Fault("column type", f"{column.name} must be {description}, not {column.type}")
-
-
-def _row_faults(rows: pd.DataFrame, hub_round: HubRound, config: HubConfig, day: str) -> Iterator[Fault]:
+def _row_faults(rows: pd.DataFrame, hub_round: HubRound) -> Iterator[Fault]:
     columns = hub_round.task_columns
     repeats = rows[rows.duplicated([*columns, "output_type", "output_type_id"])]
     yield from fault_in(repeats, "repeat", f"the same key again, for {named_tasks(repeats[columns])}")
     # Each row is judged by the block of the config that it fits best, so that a fault names the wrong column.
-    misfits = [_misfits(rows, task, columns) for task in hub_round.tasks]
+    misfits = [_misfits(rows, task, hub_round) for task in hub_round.tasks]
     cost = pd.concat([misfit.sum(axis=1) + 10 * misfit.get(hub_round.target_column, 0) for misfit in misfits], axis=1)
-    nearest = cost.to_numpy().argmin(axis=1)
+    nearest = pd.Series(cost.to_numpy().argmin(axis=1), rows.index)
     for number, (task, misfit) in enumerate(zip(hub_round.tasks, misfits, strict=True)):
         own = rows[nearest == number]
         for column in misfit.columns.drop(hub_round.id_column):
@@ -86,27 +94,18 @@ def _row_faults(rows: pd.DataFrame, hub_round: HubRound, config: HubConfig, day:
             yield from fault_in(wrong, "not allowed", f"{column} cannot be {some(map(repr, wrong[column].unique()))}")
         for kind, output in task.outputs.items():
             yield from _output_faults(own[own["output_type"] == kind], kind, output, hub_round)
-        yield from _required_task_faults(own, task, hub_round, day)
-        counted = [name for name in task.targets if task.counts(name)]
-        counts = own[own[task.target_column].isin(counted)] if task.target_column else own[: None if counted else 0]
-        if "location" in counts:
-            too_many = counts[
-                strict_numbers(counts["value"]) >= counts["location"].map(config.populations).astype(float)
-            ]
-            yield from fault_in(too_many, "population", "counts must stay below the location's population")
-    if hub_round.date_column and "horizon" in rows:
-        origin, date = (
-            pd.to_datetime(rows[c], format="%Y-%m-%d", errors="coerce")
-            for c in (hub_round.id_column, hub_round.date_column)
-        )
-        days = (date - origin).dt.days - hub_round.step * strict_numbers(rows["horizon"])
-        message = f"{hub_round.date_column} must be {hub_round.id_column} + {hub_round.step} x horizon days"
-        yield from fault_in(rows[days.fillna(0) != 0], "target date", message)
+        yield from _required_task_faults(own, task, hub_round)
+    samples = rows.loc[rows["output_type"] == "sample", "output_type_id"]
+    shared = samples[nearest[samples.index].groupby(samples).transform("nunique") > 1]
+    yield from fault_in(shared, "samples", f"a sample's id belongs to one model task, unlike {some(shared.unique())}")
 
 
-def _misfits(rows: pd.DataFrame, task: ModelTask, columns: list[str]) -> pd.DataFrame:
+def _misfits(rows: pd.DataFrame, task: ModelTask, hub_round: HubRound) -> pd.DataFrame:
     """For each row and column, whether the value is one that this block does not list, compared as text."""
-    misfit = {c: ~rows[c].isin(task.ids[c].allowed if c in task.ids else [""]) for c in columns}
+    misfit = {}
+    for column in hub_round.task_columns:
+        tasks = hub_round.tasks if column in hub_round.derived_columns else [task]
+        misfit[column] = ~rows[column].isin({value for one in tasks for value in one.choices(column).allowed})
     misfit["output_type"] = ~rows["output_type"].isin(list(task.outputs))
     misfit["output_type_id"] = pd.Series(False, rows.index)
     for kind, output in task.outputs.items():
@@ -134,7 +133,9 @@ def _output_faults(rows: pd.DataFrame, kind: str, output: Output, hub_round: Hub
     short = tasks[given + misnamed < len(required)]
     yield from fault_in(short, "incomplete", f"not all {len(required)} {kind} ids are given for {named_tasks(short)}")
     if kind in ("quantile", "cdf"):
-        yield from crossing_faults(tasks, strict_numbers(rows["output_type_id"]), values)
+        order = {name: place for place, name in enumerate(output.ids.allowed)}
+        levels = strict_numbers(rows["output_type_id"]).fillna(rows["output_type_id"].map(order))
+        yield from crossing_faults(tasks, levels, values)
     if kind == "pmf":
         off = tasks[(values.groupby(by_task).transform("sum") - 1).abs() > PMF_TOLERANCE]
         yield from fault_in(off, "pmf sum", f"probabilities must sum to 1, for {named_tasks(off)}")
@@ -142,38 +143,70 @@ def _output_faults(rows: pd.DataFrame, kind: str, output: Output, hub_round: Hub
         yield from _sample_faults(rows, output, hub_round)
 
 
+def _free_columns(hub_round: HubRound) -> list[str]:
+    """The task ids that are neither the same throughout a file nor implied by the others."""
+    implied = [*hub_round.derived_columns, hub_round.date_column if "horizon" in hub_round.task_columns else None]
+    return [column for column in hub_round.task_columns if column not in (hub_round.id_column, *implied)]
+
+
 def _sample_faults(rows: pd.DataFrame, output: Output, hub_round: HubRound) -> Iterator[Fault]:
-    rules, ids, columns = output.sampling, rows["output_type_id"], hub_round.task_columns
+    rules, ids, columns = output.sampling, rows["output_type_id"], _free_columns(hub_round)
     if rules.get("type") == "integer":
         yield from fault_in(rows[~ids.str.fullmatch(r"\d+")], "samples", "sample ids must be whole numbers")
     elif longest := rules.get("max_length"):
         misnamed = rows[~ids.str.len().between(1, longest)]
         yield from fault_in(misnamed, "samples", f"sample ids must have 1 to {longest} characters")
     least, most = rules["min_samples_per_task"], rules["max_samples_per_task"]
-    miscounted = rows[~rows.groupby(columns)["output_type_id"].transform("nunique").between(least, most)]
+    counts = rows.groupby(columns)["output_type_id"].transform("nunique")
+    miscounted = rows[~counts.between(least, most)]
     wanted = str(least) if least == most else f"{least} to {most}"
     yield from fault_in(miscounted, "samples", f"{wanted} samples are needed for {named_tasks(miscounted[columns])}")
-    if compound := rules.get("compound_taskid_set"):
-        # A sample may span several compound tasks, but must cover all that its own task covers.
-        cell = rows.groupby(columns).ngroup()
-        in_task = cell.groupby([rows[column] for column in compound]).transform("nunique")
-        in_sample = cell.groupby([ids, *(rows[column] for column in compound)]).transform("nunique")
-        message = f"each sample must cover the same horizons within a ({', '.join(compound)})"
-        yield from fault_in(rows[in_sample < in_task], "samples", message)
+    if miscounted.empty:
+        yield from fault_in(rows[counts != counts.mode()[0]], "samples", "every task needs the same number of samples")
+    # Samples may be told apart by the hub's compound task ids, or by fewer. Each covers every value of the rest.
+    compound = rules.get("compound_taskid_set")
+    single = rows.groupby("output_type_id")[columns].nunique().eq(1).all()
+    spanned = [column for column in columns if not (single[column] and (compound is None or column in compound))]
+    if spanned:
+        cell = rows.groupby(spanned).ngroup()
+        partial = rows[cell.groupby(ids).transform("nunique") < cell.nunique()]
+        yield from fault_in(partial, "samples", f"every sample must cover the same {' and '.join(spanned)}s")
 
 
-def _required_task_faults(rows: pd.DataFrame, task: ModelTask, hub_round: HubRound, day: str) -> Iterator[Fault]:
-    """Required values must appear with every optional combination given, and required types for every task."""
-    columns = [column for column in task.ids if column not in (hub_round.id_column, hub_round.date_column)]
-    required = [column for column in columns if task.ids[column].required]
-    free = [column for column in columns if column not in required]
-    given = set(rows[[*free, *required]].drop_duplicates().itertuples(index=False, name=None))
-    stems = {key[: len(free)] for key in given} if free else {()}
-    demands = [Choices(task.ids[c].required, []).allowed for c in required]
-    wanted = {stem + rest for stem in stems for rest in product(*demands)}
-    if absent := sorted(wanted - given):
-        yield Fault("incomplete", f"required tasks are missing for {day}: {some(absent, 3)}")
-    for kind in (kind for kind, output in task.outputs.items() if output.is_required and len(rows)):
-        has_kind = rows["output_type"].eq(kind).groupby([rows[column] for column in columns]).transform("any")
-        lacking = rows[~has_kind]
-        yield from fault_in(lacking, "incomplete", f"{kind} rows are required for {named_tasks(lacking[columns])}")
+def _required_task_faults(rows: pd.DataFrame, task: ModelTask, hub_round: HubRound) -> Iterator[Fault]:
+    """A column's required values must all come with each combination of the other columns that is given."""
+    columns = [column for column in _free_columns(hub_round) if column in task.ids]
+    required = {column: task.ids[column].allowed[: len(task.ids[column].required)] for column in columns}
+    required["output_type"] = tuple(kind for kind, output in task.outputs.items() if output.is_required)
+    if rows.empty and all(required.values()):
+        yield Fault("incomplete", f"required tasks are missing: all of {some(task.targets)}")
+    for column, values in required.items() if len(rows) else ():
+        others = [other for other in required if other != column]
+        for value in values if others else ():
+            lacking = rows[
+                ~rows[column].eq(value).groupby([rows[other] for other in others]).transform("any").astype(bool)
+            ]
+            what = f"{value} rows are required" if column == "output_type" else f"{column} '{value}' is required"
+            yield from fault_in(lacking, "incomplete", f"{what} for {named_tasks(lacking[others])}")
+
+
+def _extra_faults(
+    rows: pd.DataFrame, function: str, arguments: dict[str, Any], config: HubConfig, day: str
+) -> Iterator[Fault]:
+    """One of the checks that a hub opts into in `validations.yml`."""
+    start, end = arguments.get("t0_colname"), arguments.get("t1_colname")
+    horizon = arguments.get("horizon_colname", "horizon") if function == "opt_check_tbl_horizon_timediff" else None
+    period = re.search(r"(day|week)s\((\d*)L?\)", arguments.get("timediff", "weeks()" if horizon else "weeks(2)"))
+    if function.endswith("_timediff") and period and {start, end, horizon or start} <= set(rows):
+        step = int(period[2] or 1) * (7 if period[1] == "week" else 1)
+        first, last = (pd.to_datetime(rows[column], format="%Y-%m-%d", errors="coerce") for column in (start, end))
+        off = (last - first).dt.days - step * (strict_numbers(rows[horizon]) if horizon else 1)
+        message = f"{end} must be {start} + {step}{' x horizon' if horizon else ''} days"
+        yield from fault_in(rows[off.fillna(0) != 0], "target date", message)
+    elif function == "opt_check_tbl_counts_lt_popn" and "location" in rows:
+        targets = rows.get(config.newest_round.target_column or "", pd.Series("", rows.index))
+        counts = rows[targets.isin([name for name in targets.unique() if config.below_population(day, name)])]
+        too_many = counts[strict_numbers(counts["value"]) >= counts["location"].map(config.populations).astype(float)]
+        yield from fault_in(too_many, "population", "counts must stay below the location's population")
+    else:
+        log.info("Not applied: the hub's own check %s, which only its R code can run.", function)

@@ -1,46 +1,73 @@
 """A hub's rules, read from its own `hub-config/`."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import yaml
 
-from pipeline.data.reading.regions import respelt
+from pipeline.data.cadence import DAILY, DAY, WEEKLY
+from pipeline.data.reading.regions import respelt, series_ids
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError
 
 OUTPUT_COLUMNS = ["output_type", "output_type_id", "value"]
-NATIONAL = "US"
+ISO_DATE = r"\d{4}-\d\d-\d\d"
+STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 def read_json(path: Path) -> Any:
+    """The hubs' own reader allows comments."""
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(STRING_OR_COMMENT.sub(lambda found: found[1] or "", path.read_text(encoding="utf-8-sig")))
     except ValueError as error:
         raise UserError(f"{path}: not valid JSON: {error}.") from None
 
 
-def _as_text(values: list[Any] | None) -> list[str]:
-    return [f"{value:.15g}" if isinstance(value, float) else str(value) for value in values or []]
+def group_ids(keys: pd.DataFrame) -> pd.Series:
+    """A row's values of the further task ids, such as age and sex, as one label."""
+    first, *rest = [keys[column].astype(str) for column in keys] or [pd.Series("", keys.index)]
+    return first.str.cat(rest, sep="/") if rest else first
 
 
 @dataclass(frozen=True)
 class Choices:
     """The values that a column may take, as text. A column that does not apply is blank."""
 
-    required: list[str]
-    optional: list[str]
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    types: frozenset[str] = frozenset()
+    """What the config wrote them as: `character`, `double`, `integer` or `Date`."""
 
     @classmethod
     def of(cls, spec: dict[str, Any]) -> "Choices":
-        return cls(_as_text(spec.get("required")), _as_text(spec.get("optional")))
+        required, optional = (spec.get(key) or [] for key in ("required", "optional"))
+        types = frozenset(_type_of(value) for value in (*required, *optional) if value != "NA")
+        return cls(tuple(map(_as_text, required)), tuple(map(_as_text, optional)), types)
 
     @property
-    def allowed(self) -> list[str]:
-        return ["" if value == "NA" else value for value in self.required + self.optional] or [""]
+    def listed(self) -> tuple[str, ...]:
+        """With `NA` left as it is, since among locations it is Namibia."""
+        return self.required + self.optional
+
+    @cached_property
+    def allowed(self) -> tuple[str, ...]:
+        return tuple("" if value == "NA" else value for value in self.listed) or ("",)
+
+
+def _as_text(value: Any) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def _type_of(value: Any) -> str:
+    if isinstance(value, str):
+        return "Date" if re.fullmatch(ISO_DATE, value) else "character"
+    return "integer" if isinstance(value, int) else "double"
 
 
 @dataclass(frozen=True)
@@ -52,7 +79,7 @@ class Output:
 
     @classmethod
     def of(cls, spec: dict[str, Any]) -> "Output":
-        ids, sampling = Choices.of(spec.get("output_type_id", {})), spec.get("output_type_id_params", {})
+        ids, sampling = Choices.of(spec.get("output_type_id") or {}), spec.get("output_type_id_params", {})
         # Before schema 4, an output type was required if any of its ids was.
         is_required = spec.get("is_required", sampling.get("is_required", bool(ids.required)))
         return cls(ids, is_required, spec["value"], sampling)
@@ -71,20 +98,21 @@ class ModelTask:
 
     @classmethod
     def of(cls, spec: dict[str, Any]) -> "ModelTask":
-        ids = {name: Choices.of(choices) for name, choices in spec["task_ids"].items()}
-        metadata = {next(iter((t["target_keys"] or {"": t["target_id"]}).values())): t for t in spec["target_metadata"]}
-        outputs = {name: Output.of(output) for name, output in spec["output_type"].items()}
-        return cls(ids, outputs, metadata, next(iter(spec["target_metadata"][0]["target_keys"] or {}), None))
+        def name(about: dict[str, Any]) -> str:
+            key = next(iter((about["target_keys"] or {"": about["target_id"]}).values()))
+            return key[0] if isinstance(key, list) else key
+
+        ids = {column: Choices.of(choices) for column, choices in spec["task_ids"].items()}
+        outputs = {kind: Output.of(output) for kind, output in spec["output_type"].items()}
+        targets = {name(about): about for about in spec["target_metadata"]}
+        return cls(ids, outputs, targets, next(iter(spec["target_metadata"][0]["target_keys"] or {}), None))
+
+    def choices(self, column: str | None) -> Choices:
+        return self.ids.get(column or "", Choices())
 
     @property
     def horizons(self) -> list[int]:
-        return sorted(int(value) for value in self.ids.get("horizon", Choices([], [])).allowed if value)
-
-    @property
-    def locations(self) -> list[str]:
-        """Here `NA` is Namibia, and not a blank."""
-        ids = self.ids.get("location", Choices([], []))
-        return ids.required + ids.optional
+        return sorted(int(value) for value in self.choices("horizon").allowed if value)
 
     @property
     def levels(self) -> tuple[float, ...]:
@@ -92,6 +120,14 @@ class ModelTask:
         if (output := self.outputs.get("quantile")) is None:
             return ()
         return tuple(sorted(map(float, output.ids.required or output.ids.allowed)))
+
+    def series(self, group_columns: list[str]) -> dict[str, tuple[str, ...]]:
+        """By the id of its series, each combination of a location and a group."""
+        keys = list(product(*(self.choices(column).listed for column in ("location", *group_columns))))
+        ids = [key[0] for key in keys]
+        if keys and group_columns:
+            ids = list(series_ids(ids, group_ids(pd.DataFrame(keys).iloc[:, 1:])))
+        return dict(zip(ids, keys, strict=True))
 
     def counts(self, target: str) -> bool:
         return self.targets[target].get("target_units") == "count"
@@ -102,14 +138,20 @@ class HubRound:
     id_column: str
     tasks: list[ModelTask]
     due: dict[str, Any]
+    derived_columns: list[str]
+    """Task ids that follow from the others, as a target date does."""
 
     @property
     def task_columns(self) -> list[str]:
         return list(dict.fromkeys(name for task in self.tasks for name in task.ids))
 
+    def listed(self, column: str | None) -> list[str]:
+        """The values that any task gives a column."""
+        return list(dict.fromkeys(value for task in self.tasks for value in task.choices(column).listed))
+
     @property
     def locations(self) -> pd.Index:
-        return pd.Index(sorted({location for task in self.tasks for location in task.locations}), dtype=str)
+        return pd.Index(sorted(self.listed("location")), dtype=str)
 
     @property
     def date_column(self) -> str | None:
@@ -135,28 +177,24 @@ class HubRound:
                 fixed[column] = values.pop()
         return fixed
 
-    def fixed_rows(self, table: Table) -> Table:
-        for name, value in self.fixed_ids.items():
-            if column := table.find(name):
-                if len(fits := table.text(column) == value) and not fits.any():
-                    table.fail(~fits, column, f"is not '{value}', which the hub asks for, and nor is any other row.")
-                table = table.where(fits)
-        return table
-
     @property
     def step(self) -> int:
         """Days in one horizon."""
         units = {about.get("time_unit") for task in self.tasks for about in task.targets.values()}
         if "month" in units:
-            raise UserError("This hub's horizons are months, and weekahead forecasts days or weeks.")
-        return 1 if "day" in units else 7
+            raise UserError("This hub's horizons are months, and weekahead enters hubs of days or weeks.")
+        return DAILY if "day" in units else WEEKLY
 
     def quantile_task(self, target: str) -> ModelTask | None:
         return next((task for task in self.tasks if target in task.targets and task.levels), None)
 
-    def deadline(self, origin: pd.Timestamp) -> pd.Timestamp:
-        end = self.due["end"]
-        return origin + pd.Timedelta(days=end) if "relative_to" in self.due else pd.Timestamp(end)
+    def window(self, day: pd.Timestamp) -> tuple[pd.Timestamp, pd.Timestamp]:
+        """The first and last days on which that day's round takes submissions."""
+        opens, closes = (
+            day + self.due[edge] * DAY if "relative_to" in self.due else pd.Timestamp(self.due[edge])
+            for edge in ("start", "end")
+        )
+        return opens, closes
 
 
 class HubConfig:
@@ -164,16 +202,22 @@ class HubConfig:
         self.folder = folder
 
     @cached_property
+    def _tasks(self) -> dict[str, Any]:
+        return self._optional("tasks.json")
+
+    @cached_property
     def rounds(self) -> dict[pd.Timestamp, HubRound]:
+        """By the date that names each."""
         path, rounds = self.folder / "hub-config" / "tasks.json", {}
         try:
-            for spec in read_json(path)["rounds"]:
+            for spec in self._tasks["rounds"]:
                 tasks, column = [ModelTask.of(task) for task in spec["model_tasks"]], spec["round_id"]
                 if not spec["round_id_from_variable"]:
                     raise UserError(f"{path}: only hubs whose rounds are named by a date column are supported.")
+                derived = spec.get("derived_task_ids") or self._tasks.get("derived_task_ids") or []
                 for day in {day for task in tasks for day in task.ids[column].allowed}:
                     open_tasks = [task for task in tasks if day in task.ids[column].allowed]
-                    rounds[pd.Timestamp(day)] = HubRound(column, open_tasks, spec["submissions_due"])
+                    rounds[pd.Timestamp(day)] = HubRound(column, open_tasks, spec["submissions_due"], derived)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UserError(f"{path}: not a hubverse task list ({type(error).__name__}: {error}).") from None
         if not rounds:
@@ -183,6 +227,28 @@ class HubConfig:
     @property
     def newest_round(self) -> HubRound:
         return next(reversed(self.rounds.values()))
+
+    @cached_property
+    def tasks(self) -> list[ModelTask]:
+        """Of every round."""
+        return list({id(task): task for hub_round in self.rounds.values() for task in hub_round.tasks}.values())
+
+    @cached_property
+    def column_types(self) -> dict[str, str]:
+        """By column of a submission, the simplest type that holds its values in every round."""
+        found: dict[str, set[str]] = {"output_type": set(), "output_type_id": set(), "value": set()}
+        for task in self.tasks:
+            for column, choices in task.ids.items():
+                found.setdefault(column, set()).update(choices.types)
+            for output in task.outputs.values():
+                found["output_type_id"].update([output.sampling["type"]] if output.sampling else output.ids.types)
+                found["value"].add(output.value["type"])
+        if (stated := self._tasks.get("output_type_id_datatype", "auto")) != "auto":
+            found["output_type_id"] = {stated}
+        return {
+            column: "double" if types == {"integer", "double"} else types.pop() if len(types) == 1 else "character"
+            for column, types in found.items()
+        }
 
     def _optional(self, name: str) -> dict[str, Any]:
         path = self.folder / "hub-config" / name
@@ -196,19 +262,66 @@ class HubConfig:
     def file_formats(self) -> list[str]:
         return self.admin.get("file_format", ["csv", "parquet"])
 
+    @property
+    def output_folder(self) -> str:
+        return self.admin.get("model_output_dir", "model-output")
+
+    @property
+    def today(self) -> pd.Timestamp:
+        return pd.Timestamp(pd.Timestamp.now(self.admin.get("timezone")).date())
+
     @cached_property
     def metadata_schema(self) -> dict[str, Any]:
         return self._optional("model-metadata-schema.json")
 
-    @property
-    def locations_file(self) -> Path | None:
-        path = self.folder / "auxiliary-data" / "locations.csv"
-        return path if path.is_file() else None
+    @cached_property
+    def _validations(self) -> dict[str, Any]:
+        path = self.folder / "hub-config" / "validations.yml"
+        try:
+            # This loader leaves everything as text, the R expressions included.
+            stated = yaml.load(path.read_bytes(), yaml.BaseLoader) if path.is_file() else {}
+        except yaml.YAMLError as error:
+            raise UserError(f"{path}: not valid YAML: {error}") from None
+        return stated if isinstance(stated, dict) else {}
+
+    def extra_checks(self, day: str) -> list[tuple[str, dict[str, Any]]]:
+        """The function and arguments of each check that `validations.yml` adds for a round's files."""
+        checks: dict[str, Any] = {}
+        for section in ("default", day):
+            checks |= (self._validations.get(section) or {}).get("validate_model_data") or {}
+        return [(check.get("fn", ""), check.get("args") or {}) for check in checks.values() if check]
+
+    def below_population(self, day: str, target: str) -> bool:
+        """Whether the hub asks that a target's values stay below each location's population."""
+        for function, arguments in self.extra_checks(day):
+            if function == "opt_check_tbl_counts_lt_popn":
+                named = arguments.get("targets")
+                if named is None or target in re.split(r"""['"]""", str(named)):
+                    return True
+        return False
 
     @cached_property
-    def populations(self) -> pd.Series:
-        if self.locations_file is None or not (table := Table.read(self.locations_file)).find("population"):
-            return pd.Series(dtype=float)
-        ids = pd.Series(table.text(table.require("location", "location_code", "location_id")))
-        sizes = pd.Series(table.numbers(table.require("population")), respelt(ids, self.newest_round.locations))
-        return sizes.set_axis(sizes.index.astype(str)).groupby(level=0).max()
+    def locations_file(self) -> Path | None:
+        folders = [self.folder / name for name in ("auxiliary-data", "supporting-files")]
+        return next((path for folder in folders for path in sorted(folder.rglob("locations.csv"), key=_depth)), None)
+
+    @cached_property
+    def location_facts(self) -> pd.DataFrame:
+        """By location: any `population`, and its names. Codes and other numbers are of no use to a forecast."""
+        if self.locations_file is None:
+            return pd.DataFrame()
+        table = Table.read(self.locations_file)
+        key = table.require("location", "location_code", "location_id")
+        facts = {name: table.text(name) for name in table.columns if name != key and not table.holds_numbers(name)}
+        if size := table.find("population"):
+            facts["population"] = table.numbers(size)
+        ids = respelt(pd.Series(table.text(key), name="location"), self.newest_round.locations).astype(str)
+        return pd.DataFrame(facts, ids)[~ids.duplicated().to_numpy()]
+
+    @cached_property
+    def populations(self) -> dict[str, float]:
+        return dict(self.location_facts.get("population", {}))
+
+
+def _depth(path: Path) -> int:
+    return len(path.parts)

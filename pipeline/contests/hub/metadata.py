@@ -13,8 +13,8 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from pipeline.contests.hub.config import HubConfig
+from pipeline.contests.hub.model_output import model_output_bytes
 from pipeline.messages import UserError, log, some, suggestion
-from pipeline.storage.writes import table_bytes
 
 NAME = r"[A-Za-z0-9_]+"
 OUR_MARK = "# Written by weekahead from the [team] table of its config.\n"
@@ -55,6 +55,7 @@ def metadata_path(root: Path, model: str) -> Path:
 
 
 def metadata_bytes(team: dict[str, Any], schema: dict[str, Any]) -> bytes:
+    team = json.loads(json.dumps(team, default=str))  # TOML's dates are text to a hub
     if faults := schema_faults(team, schema):
         raise UserError(f"[team] does not fit the hub's schema. {'; '.join(faults)}.")
     return (OUR_MARK + yaml.safe_dump(team, sort_keys=False, allow_unicode=True)).encode()
@@ -64,26 +65,31 @@ def is_ours(path: Path) -> bool:
     return path.is_file() and path.read_bytes().startswith(OUR_MARK.encode())
 
 
-def stored_faults(path: Path, model: str, schema: dict[str, Any]) -> list[str]:
-    if not path.is_file():
-        return [f"model-metadata/{path.name} is missing"]
+class _DatesAsText(yaml.SafeLoader):
+    """As the hubs' reader has them."""
+
+
+_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+
+
+def metadata_faults(path: Path, schema: dict[str, Any]) -> list[str]:
     try:
-        metadata = yaml.safe_load(path.read_bytes())
+        metadata = yaml.load(path.read_bytes(), _DatesAsText)
     except yaml.YAMLError as error:
         return [f"{path.name} is not valid YAML: {error}"]
-    faults = [f"{path.name}: {fault}" for fault in schema_faults(metadata, schema)]
-    if not faults and "team_abbr" in (metadata or {}) and model_id(metadata, "") != model:
-        faults.append(f"{path.name}: team_abbr and model_abbr must spell {model}")
+    faults = schema_faults(metadata, schema)
+    if not faults and "team_abbr" in (metadata or {}) and model_id(metadata, "") != path.stem:
+        faults.append(f"team_abbr and model_abbr must spell {path.stem}")
     return faults
 
 
 def submission_files(
-    submission: pd.DataFrame, model: str, origin: pd.Timestamp, root: Path, config: HubConfig, team: dict[str, Any]
+    submission: pd.DataFrame, model: str, day: pd.Timestamp, root: Path, config: HubConfig, team: dict[str, Any]
 ) -> dict[Path, bytes]:
     refuse_unknown_keys(team, config.metadata_schema)
     name = model_id(team, model)
     ending = ".csv" if "csv" in config.file_formats else ".parquet"
-    path = root / "model-output" / name / f"{origin.date()}-{name}{ending}"
+    path = root / config.output_folder / name / f"{day.date()}-{name}{ending}"
     described = metadata_path(root, name)
     ours = name.startswith("weekahead-") or is_ours(described)
     for existing in path.parent.glob(f"{path.stem}.*"):
@@ -92,14 +98,12 @@ def submission_files(
     for destination in (path, described):
         if not destination.resolve().is_relative_to(root.resolve()):
             raise UserError(f"{destination} is a link that leads outside {root}. Remove the link.")
-    if ending == ".csv":
-        submission = submission.assign(value=[f"{value:.12g}" for value in submission["value"]])
-    return {path: table_bytes(submission, ending)} | _metadata_file(described, team, config.metadata_schema)
+    content = model_output_bytes(submission, ending, config)
+    return {path: content} | _metadata_file(described, team, config.metadata_schema)
 
 
 def _metadata_file(path: Path, team: dict[str, Any], schema: dict[str, Any]) -> dict[Path, bytes]:
     if path.exists() and not is_ours(path):
-        log.info("Kept the existing %s.", path)
         return {}
     if missing := missing_details(team, schema):
         log.warning(

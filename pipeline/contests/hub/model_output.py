@@ -1,103 +1,203 @@
-"""Reads teams' quantile forecasts from `model-output/`."""
+"""Between a hub's model output and forecast tables, in both directions.
 
+Here a forecast table has `output_type_id` too, for what is not a quantile, and a peak's date is its season's last.
+"""
+
+import io
 import re
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from features.windows import Array
 from pipeline.contests.base import entry_name
-from pipeline.contests.hub.config import HubRound
-from pipeline.data.reading.regions import comparable
+from pipeline.contests.hub.calendar import Calendar
+from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubConfig, HubRound, ModelTask, group_ids
+from pipeline.contests.hub.derived import Request, season_of
+from pipeline.data.cadence import DAY
+from pipeline.data.reading.regions import comparable, series_ids
 from pipeline.data.reading.table import Table
-from pipeline.forecasting.driver import Round
 from pipeline.forecasting.target import COLUMNS
+from pipeline.messages import UserError, counted, log, some
+from pipeline.storage.writes import table_bytes
 
 OUTPUT_TYPES = ("quantile", "sample", "pmf", "cdf", "mean", "median")
-SCHEMA = pa.schema(
-    {
-        "origin": pa.date32(),
-        "region": pa.string(),
-        "target": pa.string(),
-        "date": pa.date32(),
-        "quantile": pa.float64(),
-        "value": pa.float64(),
-    }
-)
+SCORED_TYPES = ("quantile", "pmf")
+ARROW_TYPES = {"character": pa.string(), "double": pa.float64(), "integer": pa.int32(), "Date": pa.date32()}
+DECIMALS = 6
 
 
-def output_files(root: Path, rounds: list[Round]) -> list[Path]:
-    """Chosen by name, so that no other season's files are opened."""
-    days = {str(asked.origin.date()) for asked in rounds}
-    files = sorted((root / "model-output").glob("*/*"))
-    return [path for path in files if path.name[:10] in days and path.suffix in (".csv", ".parquet")]
+@dataclass(frozen=True)
+class ModelOutput:
+    config: HubConfig
+    calendar: Calendar
+    group_columns: list[str]
 
+    def read(self, paths: Iterable[Path], hub_round: HubRound) -> list[pd.DataFrame]:
+        """A forecast table for each model."""
+        by_model = defaultdict(list)
+        for path in paths:
+            by_model[model_of(path)].append(self._scored_rows_of_file(path, hub_round))
+        return [self._forecast_table(pa.concat_tables(parts), name, hub_round) for name, parts in by_model.items()]
 
-def read_model_output(paths: list[Path], hub_round: HubRound) -> list[pd.DataFrame]:
-    """A forecast table for each model."""
-    by_model = defaultdict(list)
-    for path in paths:
-        by_model[_model_of(path)].append(_quantiles_in_file(path, hub_round))
-    return [_forecast_table(parts, model) for model, parts in by_model.items()]
+    def entry_in(self, table: Table) -> pd.DataFrame:
+        hub_round = self.config.newest_round
+        return self._forecast_table(self._scored_rows(table, hub_round), model_of(Path(table.name)), hub_round)
 
+    def _schema(self, hub_round: HubRound) -> pa.Schema:
+        """The columns that scoring needs, under the hub's names."""
+        when = (hub_round.date_column, pa.date32()) if hub_round.date_column else ("horizon", pa.float64())
+        texts = ["location", hub_round.target_column, *hub_round.other_columns, "output_type", "output_type_id"]
+        fields = [(name, pa.string()) for name in texts if name]
+        return pa.schema([(hub_round.id_column, pa.date32()), when, *fields, ("value", pa.float64())])
 
-def entry_in(table: Table, hub_round: HubRound) -> pd.DataFrame:
-    return _forecast_table([_quantiles_in_table(table, hub_round)], _model_of(Path(table.name)))
+    def _scored_rows_of_file(self, path: Path, hub_round: HubRound) -> pa.Table:
+        """A season is thousands of files that the hub has validated, which Arrow reads far quicker than `Table`."""
+        schema = self._schema(hub_round)
+        try:
+            if path.suffix == ".parquet":
+                with pyarrow.parquet.ParquetFile(path) as file:
+                    rows = file.read(schema.names, use_threads=False)
+            else:
+                rows = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=schema))
+            return rows.select(schema.names).cast(schema).filter(pc.field("output_type").isin(SCORED_TYPES))
+        except (pa.ArrowException, KeyError, UnicodeDecodeError, OSError):
+            return self._scored_rows(Table.read(path), hub_round)
 
+    def _scored_rows(self, table: Table, hub_round: HubRound) -> pa.Table:
+        kinds = comparable(table.text(column := table.require("output_type")))
+        if not (known := kinds.isin(OUTPUT_TYPES)).all():
+            table.fail(~known, column, f"is not one of {', '.join(OUTPUT_TYPES)}.")
+        table.where(kinds == "quantile").numbers(table.require("output_type_id"))  # names any that is not a level
+        table, schema = table.with_column(column, kinds).where(kinds.isin(SCORED_TYPES)), self._schema(hub_round)
+        columns = []
+        for field in schema:
+            name = table.require(field.name)
+            if field.type == pa.date32():
+                columns.append(pa.array(pd.Series(table.dates(name, blank_ok=field.name != hub_round.id_column))))
+            else:
+                columns.append(pa.array(pd.Series((table.text if field.type == pa.string() else table.numbers)(name))))
+        return pa.table(columns, schema.names).cast(schema)
 
-def _model_of(path: Path) -> str:
-    return re.sub(r"^\d{4}-\d\d-\d\d-", "", entry_name(path))
-
-
-def _forecast_table(parts: list[pa.Table], model: str) -> pd.DataFrame:
-    rows = pa.concat_tables(parts).to_pandas(date_as_object=False, strings_to_categorical=True)
-    rows = rows.astype(dict.fromkeys(("origin", "date"), "datetime64[us]")).dropna(subset="date")
-    return rows.assign(model=model)[COLUMNS]
-
-
-def _columns(hub_round: HubRound) -> list[str]:
-    """The hub's names for the columns of `SCHEMA`."""
-    target, date = hub_round.target_column or "target", hub_round.date_column or "date"
-    return [hub_round.id_column, "location", target, date, "output_type_id", "value"]
-
-
-def _quantiles_in_file(path: Path, hub_round: HubRound) -> pa.Table:
-    """A season is thousands of files that the hub has validated, which Arrow reads far quicker than `Table`."""
-    names, wanted = _columns(hub_round), {"output_type": "quantile"} | hub_round.fixed_ids
-    try:
-        if path.suffix == ".parquet":
-            with pyarrow.parquet.ParquetFile(path) as file:
-                rows = file.read([*names, *wanted], use_threads=False)
+    def _forecast_table(self, arrow: pa.Table, model: str, hub_round: HubRound) -> pd.DataFrame:
+        for column, value in hub_round.fixed_ids.items():
+            if column not in self.group_columns:
+                arrow = arrow.filter(pc.field(column) == value)
+        rows, calendar = arrow.to_pandas(date_as_object=False, strings_to_categorical=True), self.calendar
+        days = rows[hub_round.id_column].astype("datetime64[us]")
+        if hub_round.date_column:
+            dates = rows[hub_round.date_column].astype("datetime64[us]")
         else:
-            as_text = dict.fromkeys(("location", "output_type_id"), pa.string())
-            rows = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=as_text))
-        for column, value in wanted.items():
-            rows = rows.filter(pc.field(column) == value)
-        return rows.select(names).rename_columns(SCHEMA.names).cast(SCHEMA)
-    except (pa.ArrowException, KeyError, UnicodeDecodeError, OSError):
-        return _quantiles_in_table(Table.read(path), hub_round)
+            dates = days + pd.to_timedelta(calendar.horizon_zero + calendar.step * rows["horizon"], unit="D")
+        for day in self.config.rounds.keys() & set(days[dates.isna()].unique()):
+            dates = dates.mask(dates.isna() & (days == day), max(season_of(self.config, calendar, day), default=pd.NaT))
+        ids, regions = rows["output_type_id"], rows["location"]
+        levels = pd.to_numeric(ids.cat.categories.str.replace(",", "."), errors="coerce").to_numpy(float)
+        forecasts = {
+            "model": model,
+            "origin": days + calendar.origin * DAY,
+            "region": series_ids(regions, group_ids(rows[self.group_columns])) if self.group_columns else regions,
+            "target": rows.get(hub_round.target_column, next(iter(hub_round.tasks[0].targets))),
+            "date": dates,
+            "quantile": np.where(rows["output_type"] == "quantile", np.append(levels, np.nan)[ids.cat.codes], np.nan),
+            "value": rows["value"],
+        }
+        return pd.DataFrame(forecasts)[COLUMNS].assign(output_type_id=ids).dropna(subset="date")
+
+    def bounded(self, rows: pd.DataFrame, day: pd.Timestamp, request: Request) -> Array:
+        """The rows' values within the hub's stated bounds, and whole if they are counts."""
+        task, values = self.config.rounds[day].tasks[request.task], rows["value"].to_numpy()
+        rules = task.outputs[request.output_type].value
+        if request.output_type in ("pmf", "cdf"):
+            return values
+        held = np.clip(values, rules.get("minimum", 0), rules.get("maximum"))
+        if self.config.below_population(str(day.date()), request.target):
+            sizes = {name: self.config.populations.get(key[0]) for name, key in task.series(self.group_columns).items()}
+            held = np.fmin(held, rows["region"].map(sizes).to_numpy(float) - 1)
+        if len(moved := rows[(held != values) & (rows.get("quantile", 0) == 0.5)]):
+            medians, places = counted(len(moved), "median"), some(moved["region"].unique())
+            log.warning(
+                "The hub's stated bounds moved %s of '%s' on %s: %s.", medians, request.target, day.date(), places
+            )
+        return held.round(0 if task.counts(request.target) or rules["type"] == "integer" else DECIMALS)
+
+    def as_handed_in(self, forecasts: pd.DataFrame, day: pd.Timestamp, requests: list[Request]) -> pd.DataFrame:
+        """One round's forecasts without the series that are not handed in, and with the values that are."""
+        values, is_asked = forecasts["value"].copy(), ~forecasts["target"].isin([r.target for r in requests])
+        for request in requests:
+            own = forecasts["target"].eq(request.target) & forecasts["region"].isin(request.regions)
+            is_asked |= own
+            if request.output_type == "quantile":
+                own &= forecasts["quantile"].notna()
+                values[own] = self.bounded(forecasts[own], day, request)
+        return forecasts.assign(value=values)[is_asked]
+
+    def submission(self, forecasts: pd.DataFrame, day: pd.Timestamp, requests: list[Request]) -> pd.DataFrame:
+        hub_round = self.config.rounds[day]
+        if unknown := set(hub_round.other_columns) - {*hub_round.fixed_ids, *self.group_columns}:
+            raise UserError(f"The data lacks task ids that weekahead cannot fill in: {some(sorted(unknown))}.")
+        rows = pd.concat([self._rows(forecasts, day, request) for request in requests], ignore_index=True)
+        samples = rows["output_type"] == "sample"
+        rows.loc[samples, "output_type_id"] = (pd.factorize(rows.loc[samples, "output_type_id"])[0] + 1).astype(str)
+        rows = rows.reindex(columns=[*hub_round.task_columns, *OUTPUT_COLUMNS])
+        return rows.astype({"horizon": "Int32" if rows["horizon"].isna().any() else "int32"})
+
+    def _rows(self, forecasts: pd.DataFrame, day: pd.Timestamp, request: Request) -> pd.DataFrame:
+        hub_round = self.config.rounds[day]
+        task, kind = hub_round.tasks[request.task], request.output_type
+        own = forecasts[forecasts["target"] == request.target]
+        if kind in ("quantile", "median"):
+            named = dict(zip(np.round(request.levels, 9), request.ids, strict=True))
+            ids = own["quantile"].round(9).map(named)
+            own = own.assign(output_type_id=ids).dropna(subset="output_type_id")
+        else:
+            own = own[own["output_type"] == kind] if "output_type" in own else own[:0].assign(output_type_id="")
+        keys = ["region", "date", "output_type_id"]
+        cells = pd.MultiIndex.from_product([request.regions, request.cell_dates, request.ids], names=keys)
+        own = own.drop_duplicates(keys).set_index(keys)["value"].reindex(cells).dropna().reset_index()
+        series = task.series(self.group_columns)
+        rows = pd.DataFrame([series[name] for name in own["region"]], columns=["location", *self.group_columns])
+        named_ids = {hub_round.id_column: day.date(), hub_round.target_column: request.target}
+        fixed = {column: value for column, value in hub_round.fixed_ids.items() if column not in rows}
+        for column, value in (named_ids | fixed).items():
+            if task.choices(column).listed:
+                rows[column] = value
+        if task.horizons:
+            rows["horizon"], rows[hub_round.date_column] = self.calendar.horizons(day, own["date"]), own["date"].dt.date
+        rows["output_type_id"] = own["output_type_id"].astype(str)
+        if kind == "sample":
+            rows["output_type_id"] = _draws(rows, task, request)
+        return rows.assign(output_type=kind, value=self.bounded(own, day, request))
 
 
-def _quantiles_in_table(table: Table, hub_round: HubRound) -> pa.Table:
-    kinds = comparable(table.text(column := table.require("output_type")))
-    if not (known := kinds.isin(OUTPUT_TYPES)).all():
-        table.fail(~known, column, f"is not one of {', '.join(OUTPUT_TYPES)}.")
-    table = _with_implied_columns(hub_round.fixed_rows(table.where(kinds == "quantile")), hub_round)
-    origin, region, target, date, level, value = map(table.require, _columns(hub_round))
-    keys = [table.dates(origin), table.text(region), table.text(target), table.dates(date, blank_ok=True)]
-    columns = [pa.array(pd.Series(column)) for column in (*keys, table.numbers(level), table.numbers(value))]
-    return pa.table(columns, SCHEMA.names).cast(SCHEMA)
+def _draws(rows: pd.DataFrame, task: ModelTask, request: Request) -> pd.Series:
+    """Names each joint draw. Draws differ across the hub's compound task ids, and across its model tasks."""
+    compound = task.outputs["sample"].sampling.get("compound_taskid_set")
+    apart = (
+        [column for column in rows if column != "horizon" and not column.endswith("date")]
+        if compound is None
+        else compound
+    )
+    parts = [rows[column].astype(str) for column in dict.fromkeys(["output_type_id", *apart]) if column in rows]
+    return pd.Series(str(request.task), rows.index).str.cat(parts, sep="/")
 
 
-def _with_implied_columns(table: Table, hub_round: HubRound) -> Table:
-    """A hub may leave out its only target, and the date that follows from the horizon."""
-    if hub_round.target_column is None:
-        table = table.with_column("target", next(iter(hub_round.tasks[0].targets)))
-    if hub_round.date_column is None:
-        ahead = pd.to_timedelta(table.numbers(table.require("horizon")) * hub_round.step, unit="D")
-        table = table.with_column("date", table.dates(table.require(hub_round.id_column)) + ahead)
-    return table
+def model_output_bytes(submission: pd.DataFrame, ending: str, config: HubConfig) -> bytes:
+    if ending == ".csv":
+        return table_bytes(submission.assign(value=[f"{value:.12g}" for value in submission["value"]]), ending)
+    table = pa.Table.from_pandas(submission.replace({"output_type_id": {"": None}}), preserve_index=False)
+    schema = pa.schema((name, ARROW_TYPES[config.column_types[name]]) for name in table.column_names)
+    pyarrow.parquet.write_table(table.cast(schema), buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def model_of(path: Path) -> str:
+    return re.sub(rf"^{ISO_DATE}-(.*?)(\.\w+)?$", r"\1", entry_name(path))

@@ -1,0 +1,68 @@
+"""Enters the other hubs' boards with the default model, and prints its place among the real teams.
+
+python benchmarks/hubs.py DATA
+python benchmarks/hubs.py DATA --board metrocast --board peaks --out runs/hubs
+"""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline import replay
+
+ILINET = "flusight/auxiliary-data/ilinet-2010-2023.csv"
+PEAK_TARGETS = ("peak inc flu hosp", "peak week inc flu hosp", "wk flu hosp rate change")
+
+
+@dataclass(frozen=True)
+class Board:
+    folder: str
+    start: str
+    end: str
+    targets: tuple[str, ...] | None = None
+    history: str | None = None
+
+
+BOARDS = {
+    "metrocast": Board("hubs/metrocast", "2025-11-22", "2026-01-24"),
+    "respicast": Board("hubs/respicast", "2024-10-23", "2025-04-16"),
+    "peaks": Board("hubs/flusight-peaks", "2024-11-23", "2025-05-31", PEAK_TARGETS, ILINET),
+    "covid-hub": Board("covid-hub", "2024-11-30", "2025-08-30", ("wk inc covid hosp",), "files/nhsn_2024-11-22.csv"),
+}
+
+
+def placing(board: pd.DataFrame, measure: str) -> str:
+    ranked = board[board["place"].notna()].set_index("model")
+    ours, rivals = ranked.loc[ranked["ours"], measure].item(), ranked.loc[~ranked["ours"], measure]
+    place = f"place {(rivals < ours).sum() + 1} of {len(ranked)}"
+    return f"{measure} {ours:.3f}, {place} (best team {rivals.idxmin()} {rivals.min():.3f})"
+
+
+def summary(board: pd.DataFrame) -> str:
+    ours = board[board["ours"]].iloc[0]
+    parts = [placing(board, measure) for measure in ("relative_log", "relative") if pd.notna(ours.get(measure))]
+    covers = [f"covers {ours['cover_50']:.0%} and {ours['cover_95']:.0%}"] if pd.notna(ours.get("cover_50")) else []
+    return "; ".join([*parts, *covers])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--board", action="append", choices=BOARDS)
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--out", type=Path, help="keep the runs here, for their reports and to resume")
+    given = parser.parse_args()
+    for name in given.board or BOARDS:
+        board = BOARDS[name]
+        options = {"target": board.targets, "history": board.history and given.data / board.history, "jobs": given.jobs}
+        standings = replay(
+            given.data / board.folder, board.start, board.end, out=given.out and given.out / name, **options
+        )
+        for target, rows in standings.groupby("target"):
+            print(f"{name}, {target}: {summary(rows)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

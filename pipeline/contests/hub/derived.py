@@ -1,0 +1,342 @@
+"""What a round asks for, and what of it is read off a forecast's paths: samples, rate changes and peaks."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from features.windows import Array, carry_forward, steps_since
+from pipeline.contests.hub.calendar import Calendar
+from pipeline.contests.hub.config import HubConfig, HubRound, ModelTask
+from pipeline.contests.hub.target_data import shared_words
+from pipeline.data.cadence import DAY, steps_between
+from pipeline.data.reading.table import words_of
+from pipeline.evaluation.scores import CELL
+from pipeline.forecasting.driver import Forecaster, Round
+from pipeline.forecasting.target import COLUMNS, FINE_LEVELS, TargetForecast
+from pipeline.models.intervals import interpolated_quantiles
+
+WRITTEN = ("quantile", "median", "mean", "sample", "cdf")
+"""The first of these that a target takes is written, and so is any that it requires."""
+PATHS = 2000
+CATEGORIES = ("large_decrease", "decrease", "stable", "increase", "large_increase")
+STABLE_RATES = (0.3, 0.5, 0.7, 1.0)
+LARGE_RATES = (1.7, 3.0, 4.0, 5.0)
+"""FluSight's limits for horizons 0 to 3, in admissions per 100,000."""
+ALWAYS_STABLE_BELOW = 10
+SEASON_MARGIN = pd.Timedelta(weeks=10)
+"""Rounds further apart than this belong to different seasons."""
+REVISION_CORRELATION = 0.5
+"""Between the revision of the newest weeks and the error of the next week's forecast."""
+LATE_REVISION = 0.02
+"""The typical share by which a settled week still moves before the season is scored."""
+LEAST_CHANCE = 1e-4
+"""No category is ruled out, as one miss would then cost a team any log score."""
+
+Quantity = Literal["value", "rate change", "peak size", "peak week"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One output type of one target, as one of a round's model tasks asks for it."""
+
+    task: int
+    target: str
+    source: str
+    """The observed target that it is read off, which may be itself."""
+    quantity: Quantity
+    output_type: str
+    ids: tuple[str, ...]
+    regions: tuple[str, ...]
+    dates: tuple[pd.Timestamp, ...]
+    """The source's dates that settle it. For a rate change, the first is the week that it is measured from."""
+    populations: tuple[float, ...] = ()
+
+    @property
+    def cell_dates(self) -> tuple[pd.Timestamp, ...]:
+        """The dates of its rows in a forecast table. A peak goes by its season's last week."""
+        return {"value": self.dates, "rate change": self.dates[1:]}.get(self.quantity, self.dates[-1:])
+
+    def outcomes(self, paths: Array) -> Array:
+        """From the source's regions by dates by paths, regions by cells by paths. A category is its position."""
+        if self.quantity == "value":
+            return paths
+        if self.quantity == "rate change":
+            return rate_changes(paths.round(), np.array(self.populations))
+        known = np.nan_to_num(paths, nan=-1)
+        highest = known.max(axis=1, keepdims=True)
+        if self.quantity == "peak size":
+            return np.where(highest >= 0, highest, np.nan)
+        is_alone = (known == highest).sum(axis=1, keepdims=True) == 1
+        return np.where(is_alone, known.argmax(axis=1, keepdims=True), np.nan)
+
+    def summary(self, outcomes: Array) -> Array:
+        """Regions by cells by ids."""
+        if self.output_type == "sample":
+            return outcomes
+        if self.output_type == "mean":
+            return outcomes.mean(axis=2, keepdims=True)
+        if self.output_type == "cdf":
+            return (outcomes[..., None] <= np.array(self.ids, float)).mean(axis=2)
+        if self.output_type == "pmf":
+            chances = (outcomes[..., None] == np.arange(len(self.ids))).mean(axis=2) + LEAST_CHANCE
+            chances = (chances / chances.sum(axis=2, keepdims=True)).round(6)
+            likeliest = np.arange(len(self.ids)) == chances.argmax(axis=2, keepdims=True)
+            return (chances + likeliest * (1 - chances.sum(axis=2, keepdims=True))).round(6)
+        return np.moveaxis(np.quantile(outcomes, self.levels, axis=2), 0, 2)
+
+    @property
+    def levels(self) -> list[float]:
+        """Of quantiles or a median."""
+        return [float(level or 0.5) for level in self.ids]
+
+    def truth(self, final: pd.DataFrame) -> pd.DataFrame:
+        """`region, target, date, truth`, from the source's final values by region and date."""
+        values = final.reindex(index=list(self.regions), columns=list(self.dates)).to_numpy(float)
+        is_over = final.columns.max() >= self.dates[-1] or not self.quantity.startswith("peak")
+        cells = pd.MultiIndex.from_product([self.regions, self.cell_dates], names=["region", "date"])
+        truth = cells.to_frame(index=False).assign(target=self.target, truth=self.outcomes(values[..., None]).ravel())
+        return truth[truth["truth"].notna() & is_over]
+
+
+def requests_of(
+    config: HubConfig,
+    calendar: Calendar,
+    day: pd.Timestamp,
+    series: Mapping[str, Collection[str]],
+    group_columns: list[str],
+    samples: bool = False,
+) -> tuple[list[Request], dict[str, str]]:
+    """What can be handed in, given each observed target's `series`, and why each other target cannot."""
+    hub_round, requests, reasons = config.rounds[day], list[Request](), {}
+    populations = config.populations
+    for number, task in enumerate(hub_round.tasks):
+        for target in task.targets:
+            quantity = _quantity_of(task, target)
+            source = target if quantity in ("value", None) else _source_of(target, hub_round)
+            regions = [name for name in task.series(group_columns) if name in series.get(source, ())]
+            if quantity == "rate change":
+                regions = [name for name in regions if populations.get(name, 0) > 0]
+            dates = _dates_of(quantity, task, config, calendar, day)
+            if quantity is None:
+                reasons[target] = "weekahead does not forecast this kind of target"
+            elif not series.get(source):
+                reasons[target] = "no recent data" if source == target else f"no recent data of '{source}'"
+            elif not regions:
+                reasons[target] = "no populations" if quantity == "rate change" else "no data for its locations"
+            elif not dates:
+                reasons[target] = "the dates that tasks.json lists for it are not this round's"
+            else:
+                sizes = tuple(map(populations.__getitem__, regions)) if quantity == "rate change" else ()
+                is_served = any(earlier.target == target for earlier in requests)
+                for kind in _output_types(task, quantity, samples, is_served):
+                    output = task.outputs[kind]
+                    count = output.sampling.get("min_samples_per_task", 0)
+                    ids = tuple(map(str, range(count))) if kind == "sample" else output.ids.allowed
+                    ids = CATEGORIES if quantity == "rate change" else ids
+                    ids = tuple(sorted(ids)) if quantity == "peak week" else ids
+                    requests.append(Request(number, target, source, quantity, kind, ids, tuple(regions), dates, sizes))
+    served = {request.target for request in requests}
+    return requests, {target: why for target, why in reasons.items() if target not in served}
+
+
+def _quantity_of(task: ModelTask, target: str) -> Quantity | None:
+    pmf, has_values = task.outputs.get("pmf"), bool(task.outputs.keys() & WRITTEN)
+    if task.horizons:
+        is_change = pmf and sorted(pmf.ids.allowed) == sorted(CATEGORIES)
+        return "value" if has_values else "rate change" if is_change else None
+    if "peak" not in words_of(target):
+        return None
+    if pmf and pmf.ids.types == {"Date"}:
+        return "peak week"
+    return "peak size" if has_values and not {"week", "time", "date"} & set(words_of(target)[1:2]) else None
+
+
+def _source_of(target: str, hub_round: HubRound) -> str:
+    """The weekly target whose name is most like this one's, and of two such, a count."""
+    sources = {name: task for task in hub_round.tasks for name in task.targets if _quantity_of(task, name) == "value"}
+    return max(sources, key=lambda name: (shared_words(name, target), sources[name].counts(name)), default=target)
+
+
+def _output_types(task: ModelTask, quantity: Quantity, samples: bool, is_served: bool) -> list[str]:
+    """A second model task for a target that `is_served` is entered only if it must be, or for its samples."""
+    if quantity in ("rate change", "peak week"):
+        return ["pmf"]
+    offered = [kind for kind in WRITTEN if kind in task.outputs]
+    if is_served and offered == ["sample"] and not task.choices(task.target_column).required:
+        return offered if samples else []
+    wanted = [*offered[:1], *(["sample"] if samples else [])]
+    return [kind for kind in offered if kind in wanted or task.outputs[kind].is_required]
+
+
+def _dates_of(
+    quantity: Quantity | None, task: ModelTask, config: HubConfig, calendar: Calendar, day: pd.Timestamp
+) -> tuple[pd.Timestamp, ...]:
+    if quantity in ("peak size", "peak week"):
+        listed = sorted(task.outputs["pmf"].ids.allowed) if quantity == "peak week" else []
+        season = season_of(config, calendar, day)
+        return season if not listed or listed == [str(week.date()) for week in season] else ()
+    # Horizons past the required ones are extras, and weeks already reported go only where they are required.
+    required = [int(horizon) for horizon in task.choices("horizon").required]
+    last = max(required) if max(required, default=-1) > calendar.first_horizon else max(task.horizons, default=0)
+    horizons = [h for h in task.horizons if calendar.first_horizon <= h <= last or h in required]
+    if quantity == "rate change":
+        horizons = [h for h in range(len(STABLE_RATES)) if h in task.horizons]
+        horizons = horizons if horizons == list(range(len(horizons))) else []
+    allowed = task.ids.get(config.rounds[day].date_column or "")
+    dates = [calendar.date(day, horizon) for horizon in horizons]
+    dates = [date for date in dates if allowed is None or str(date.date()) in allowed.allowed]
+    return (calendar.date(day, -1), *dates) if quantity == "rate change" and dates else tuple(dates)
+
+
+def season_of(config: HubConfig, calendar: Calendar, day: pd.Timestamp) -> tuple[pd.Timestamp, ...]:
+    """The weeks in which a round's peak may fall: those that the hub lists, or else those of its run of rounds."""
+    tasks = [
+        task for task in config.rounds[day].tasks for name in task.targets if _quantity_of(task, name) == "peak week"
+    ]
+    for task in tasks:
+        weeks = pd.DatetimeIndex(sorted(task.outputs["pmf"].ids.allowed))
+        if weeks[0] - SEASON_MARGIN <= day <= weeks[-1] + SEASON_MARGIN:
+            return tuple(weeks)
+    days = pd.Series(list(config.rounds))
+    runs = (days.diff() > SEASON_MARGIN).cumsum()
+    run = days[runs == runs[days == day].item()]
+    weeks = pd.date_range(calendar.date(run.min(), 0), calendar.date(run.max(), 0), freq=calendar.step * DAY)
+    return tuple(weeks) if weeks[-1] - weeks[0] < 365 * DAY else ()
+
+
+def rate_changes(counts: Array, populations: Array) -> Array:
+    """Each later week's category of change from the first.
+
+    >>> rate_changes(np.array([[[100], [109], [40]]]), np.array([2e6])).ravel()
+    array([2., 0.])
+    """
+    change = counts[:, 1:] - counts[:, :1]
+    size = np.abs(change)
+    stable, large = (
+        np.outer(populations / 1e5, rates[: change.shape[1]])[..., None] for rates in (STABLE_RATES, LARGE_RATES)
+    )
+    return 2 + np.sign(change) * (size >= np.maximum(stable, ALWAYS_STABLE_BELOW)) * (1.0 + (size >= large))
+
+
+@dataclass(frozen=True)
+class DerivingRound(Round):
+    requests: tuple[Request, ...] = ()
+
+    def extra_tables(self, forecaster: Forecaster, model: str) -> Iterator[tuple[str, pd.DataFrame]]:
+        """`derived`: the forecast table's columns, with `output_type` and `output_type_id`."""
+        seed, seasons = forecaster.models.settings.seed, {}
+        for request in self.requests:
+            if request.source not in forecaster.targets:
+                continue
+            if request.quantity.startswith("peak"):
+                if (key := (request.source, request.regions, request.dates)) not in seasons:
+                    seasons[key] = season_paths(forecaster, model, *key)
+                paths = seasons[key]
+            else:
+                forecast = forecaster.forecast(model, request.source)
+                count = len(request.ids) if request.output_type == "sample" else PATHS
+                ahead = _paths_ahead(forecast, request.regions, count, seed)
+                paths = _on_dates(forecast, request.regions, request.dates, ahead, seed)
+            keys = {"region": request.regions, "date": request.cell_dates, "output_type_id": request.ids}
+            rows = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
+            level = rows["output_type_id"].astype(float) if request.output_type == "quantile" else np.nan
+            rows = rows.assign(model=model, origin=self.origin, target=request.target, output_type=request.output_type)
+            rows = rows.assign(quantile=level, value=request.summary(request.outcomes(paths)).ravel())
+            yield "derived", rows[[*COLUMNS, "output_type", "output_type_id"]].dropna(subset="value")
+
+
+def deriving(asked: Round, requests: list[Request]) -> Round:
+    """The round, set to work out what the forecast table does not already hold."""
+    derived = []
+    for request in requests:
+        if request.quantity == "value" and request.output_type in ("quantile", "median"):
+            request = replace(request, dates=tuple(date for date in request.dates if date < asked.origin))
+        derived += [request] if request.dates else []
+    return DerivingRound(**vars(asked), requests=tuple(derived)) if derived else asked
+
+
+def season_paths(
+    forecaster: Forecaster, model: str, target: str, regions: tuple[str, ...], weeks: tuple[pd.Timestamp, ...]
+) -> Array:
+    """These regions by the season's weeks by paths, which agree with the weekly forecast as far as it goes."""
+    weekly, seed = forecaster.forecast(model, target), forecaster.models.settings.seed
+    ahead = _paths_ahead(weekly, regions, PATHS, seed)
+    remaining = steps_between(weekly.dates[0], weeks[-1], weekly.panel.step) + 1
+    if remaining > ahead.shape[1]:
+        # One horizon for all of a season's rounds lets each reuse the past forecasts of the round before.
+        whole = forecaster.forecast(model, target, max(remaining, len(weeks)))
+        far, near = _paths_ahead(whole, regions, PATHS, seed)[:, :remaining], ahead.shape[1]
+        ranks = far[:, :near].argsort(axis=2).argsort(axis=2)
+        ahead = np.take_along_axis(np.sort(ahead, axis=2), ranks, axis=2)
+        ahead = np.hstack([ahead, far[:, near:]])
+    paths = _on_dates(weekly, regions, weeks, ahead, seed)
+    # Late revisions also break ties, which are not scored.
+    return (paths + 1e-6) * np.exp(np.random.default_rng([seed, 5]).laplace(0, LATE_REVISION, paths.shape))
+
+
+def _paths_ahead(forecast: TargetForecast, regions: tuple[str, ...], count: int, seed: int) -> Array:
+    known = forecast.panel.regions
+    return forecast.paths(count, seed, regions)[known[known.isin(regions)].get_indexer(regions)]
+
+
+def _on_dates(
+    forecast: TargetForecast, regions: tuple[str, ...], dates: tuple[pd.Timestamp, ...], ahead: Array, seed: int
+) -> Array:
+    """The paths on these dates: as reported, then as they may yet be revised, then as they run `ahead`."""
+    days = pd.DatetimeIndex(dates)
+    steps = steps_between(forecast.dates[0], days, forecast.panel.step).to_numpy()
+    past = [_past_paths(forecast, regions, days[steps < 0], ahead[:, 0], seed)] if steps[0] < 0 else []
+    return np.hstack([*past, ahead[:, steps[steps >= 0]]])
+
+
+def _past_paths(
+    forecast: TargetForecast, regions: tuple[str, ...], dates: pd.DatetimeIndex, first_step: Array, seed: int
+) -> Array:
+    panel, count = forecast.panel, first_step.shape[1]
+    reported = panel.series[forecast.task.target].reported[panel.regions.get_indexer(regions)]
+    values = pd.DataFrame(reported, columns=panel.dates).reindex(columns=dates).to_numpy()[..., None]
+    # Where a region has stopped reporting, a straight line joins its last value to each path.
+    silent = steps_since(np.isfinite(reported))[:, -1:] + panel.steps_missed + 1
+    along = (1 + steps_between(forecast.dates[0], dates, panel.step).to_numpy() / silent)[..., None]
+    last = carry_forward(reported)[:, -1:, None]
+    paths = np.where(along > 0, last + along * (first_step[:, None] - last), values)
+
+    levels = tuple(sorted({0.5, *FINE_LEVELS}))
+    nowcast = forecast.at(levels).nowcast("", regions).set_index(["region", "date", "quantile"])["value"]
+    recent = np.flatnonzero(dates.isin(nowcast.index.unique("date")))
+    quantiles = nowcast.reindex(pd.MultiIndex.from_product([regions, dates[recent], levels])).to_numpy()
+    evenly = (np.arange(count) + 0.5) / count
+    drawn = interpolated_quantiles(quantiles.reshape(len(regions), len(recent), len(levels)), levels, tuple(evenly))
+    random = np.random.default_rng([seed, 4])
+    errors = ndtri(evenly)[np.lexsort([random.random(first_step.shape), first_step]).argsort(axis=1)]
+    errors = REVISION_CORRELATION * errors + (1 - REVISION_CORRELATION**2) ** 0.5 * random.standard_normal(errors.shape)
+    drawn = np.take_along_axis(drawn, errors.argsort(axis=1).argsort(axis=1)[:, None], axis=2)
+    paths[:, recent] = np.where(np.isnan(drawn), paths[:, recent], drawn)
+    return paths
+
+
+def ranked_probability_scores(chances: Array, truth: Array) -> Array:
+    """For cells by ordered categories, and each cell's true position: the squared errors of the running sums.
+
+    >>> ranked_probability_scores(np.array([[0.2, 0.5, 0.3]]), np.array([1])).round(3)
+    array([0.13])
+    """
+    came = np.arange(chances.shape[1]) >= truth[:, None]
+    return ((chances.cumsum(axis=1) - came) ** 2).sum(axis=1)
+
+
+def score_pmfs(entry: pd.DataFrame, truth: pd.DataFrame, categories: tuple[str, ...]) -> pd.DataFrame:
+    """A row for each model and each cell of `truth` to which it gave a chance for every category."""
+    parts = [truth[:0].assign(model="", rps=np.nan)]
+    rows = entry[entry["output_type_id"].isin(categories)] if "output_type_id" in entry else entry[:0]
+    for model, own in rows.groupby("model", observed=True):
+        cell = pd.MultiIndex.from_frame(truth[CELL]).get_indexer(pd.MultiIndex.from_frame(own[CELL]))
+        own, chances = own[cell >= 0], np.full((len(truth), len(categories)), np.nan)
+        chances[cell[cell >= 0], pd.Index(categories).get_indexer(own["output_type_id"])] = own["value"]
+        scores = ranked_probability_scores(chances, truth["truth"].to_numpy())
+        parts.append(truth.assign(model=model, rps=scores).dropna(subset="rps"))
+    return pd.concat(parts).assign(cover_50=np.nan, cover_95=np.nan)
