@@ -267,11 +267,15 @@ class Contest(ABC):
             raise UserError(f"{self.name} has no round in those dates. Its rounds with data run from {span}.")
         return chosen if start or end else self.contested(chosen)
 
+    def typical_round(self) -> Round:
+        """The round that a backtest asks again from earlier origins."""
+        return self.rounds()[-1]
+
     def plan_backtest(
         self, horizon: int | None, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
     ) -> Plan:
         """Rounds like this contest's, on the data in hand, scored as it would score them."""
-        latest = self.rounds()[-1]
+        latest = self.typical_round()
         latest = replace(latest, horizon=horizon or latest.horizon)
         plan = plan_backtest(self.dataset, latest, self.past_origins(latest, start, end, count), self.first_horizon)
         levels = self.scored_levels if self.metric in QUANTILE_METRICS else plan.levels

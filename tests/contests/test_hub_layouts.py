@@ -240,6 +240,9 @@ def test_each_age_group_is_forecast_and_the_required_one_is_scored(hub, rewrite,
         del tasks[1:]
         tasks[0]["task_ids"]["age"] = {"required": ["all"], "optional": ["0-4", "65+"]}
         tasks[0]["target_metadata"][0]["target_keys"] = {"target": ["pox beds"]}
+        del tasks[0]["task_ids"]["target_date"]
+        del tasks[0]["output_type"]["sample"]["output_type_id_params"]["compound_taskid_set"]
+    (hub / "hub-config" / "validations.yml").unlink()
     medians = enter(hub, samples=True).query("output_type_id == '0.5'").groupby("age")["value"].sum()
     assert list(medians.index) == ["0-4", "all"]
     assert medians["0-4"] / medians["all"] == pytest.approx(0.1, abs=0.01)

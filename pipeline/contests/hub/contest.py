@@ -1,5 +1,6 @@
 """A hub clone as a contest."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -30,7 +31,7 @@ from pipeline.settings import HUB_LEVELS, Metric, Settings
 from pipeline.storage.writes import TABLE_FORMATS
 
 STALEST_DATA = 6 * 7 * DAY
-NATIONAL = ("US", "US National")
+NATIONAL = re.compile(r"^US$|\b[Nn]ational\b")
 SHARE_THAT_IS_OUT = 0.5
 """A week's data is out once this share of the series that had the week before have it too."""
 
@@ -150,6 +151,13 @@ class HubContest(Contest):
         past = [asked for asked in rounds if asked.origin <= newest]
         return [asked for asked in past if str(self.date_of_round(asked.origin).date()) in entered] or past or rounds
 
+    def typical_round(self) -> Round:
+        """The last rounds may be cut short by the season's end, or lack series that have gone quiet."""
+        rounds = self.rounds()
+        regions = {region for asked in rounds for region in asked.regions or ()}
+        alike = [asked.horizon for asked in rounds if asked.targets == rounds[-1].targets]
+        return replace(rounds[-1], horizon=max(alike), regions=tuple(sorted(regions)))
+
     def past_origins(
         self, latest: Round, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
     ) -> list[pd.Timestamp]:
@@ -222,8 +230,9 @@ class HubContest(Contest):
             log.warning("Left out '%s': %s.", target, why)
         tasks = self.config.rounds[self.date_of_round(asked.origin)].tasks
         for target, request in {request.target: request for request in requests if request.quantity == "value"}.items():
-            served = {name for other in requests if other.target == target for name in other.regions}
-            if lacking := sorted(tasks[request.task].series(self._data.group_columns).keys() - served):
+            places = self.dataset.places
+            served = {places[name] for other in requests if other.target == target for name in other.regions}
+            if lacking := sorted(set(tasks[request.task].choices("location").listed) - served):
                 log.warning("No recent '%s' data, and so no forecast, for %s.", target, some(lacking))
         return deriving(asked, [request for request in requests if request.target not in reasons])
 
@@ -344,7 +353,7 @@ class HubContest(Contest):
         has_required = self.dataset.groups is not None and hub_round.fixed_ids.keys() >= set(groups)
         if has_required and region != series_ids([place], [required])[0]:
             return False
-        return place not in NATIONAL or len(hub_round.locations) == 1
+        return not NATIONAL.search(place) or len(hub_round.locations) == 1
 
     def score(self, entry: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
         """Each target is scored on the levels or the categories that its round asked for."""

@@ -20,7 +20,7 @@ import pyarrow.parquet
 from features.windows import Array
 from pipeline.contests.base import entry_name
 from pipeline.contests.hub.calendar import Calendar
-from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubConfig, HubRound, ModelTask, group_ids
+from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubConfig, HubRound, group_ids
 from pipeline.contests.hub.derived import Request, season_of
 from pipeline.data.cadence import DAY
 from pipeline.data.reading.regions import comparable, series_ids
@@ -171,23 +171,17 @@ class ModelOutput:
             if task.choices(column).listed:
                 rows[column] = value
         if task.horizons:
-            rows["horizon"], rows[hub_round.date_column] = self.calendar.horizons(day, own["date"]), own["date"].dt.date
+            rows["horizon"] = self.calendar.horizons(day, own["date"])
+        if task.horizons and hub_round.date_column:
+            rows[hub_round.date_column] = own["date"].dt.date
         rows["output_type_id"] = own["output_type_id"].astype(str)
         if kind == "sample":
-            rows["output_type_id"] = _draws(rows, task, request)
+            # A sample's id names one joint draw, which differs across compound task ids and across model tasks.
+            compound = task.outputs[kind].sampling.get("compound_taskid_set")
+            apart = ["location", hub_round.target_column, *self.group_columns] if compound is None else compound
+            names = [rows[column].astype(str) for column in ("output_type_id", *apart) if column in rows]
+            rows["output_type_id"] = pd.Series(str(request.task), rows.index).str.cat(names, sep="/")
         return rows.assign(output_type=kind, value=self.bounded(own, day, request))
-
-
-def _draws(rows: pd.DataFrame, task: ModelTask, request: Request) -> pd.Series:
-    """Names each joint draw. Draws differ across the hub's compound task ids, and across its model tasks."""
-    compound = task.outputs["sample"].sampling.get("compound_taskid_set")
-    apart = (
-        [column for column in rows if column != "horizon" and not column.endswith("date")]
-        if compound is None
-        else compound
-    )
-    parts = [rows[column].astype(str) for column in dict.fromkeys(["output_type_id", *apart]) if column in rows]
-    return pd.Series(str(request.task), rows.index).str.cat(parts, sep="/")
 
 
 def model_output_bytes(submission: pd.DataFrame, ending: str, config: HubConfig) -> bytes:
