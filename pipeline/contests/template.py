@@ -38,15 +38,15 @@ from pipeline.messages import UserError, counted, some
 from pipeline.settings import Metric, Settings
 
 LEVEL_SUFFIX = r"_0?\.\d+$"
+FEATURES, LABELS, PARTS = "features?|values", "labels?", "train(ing)?|test"
+"""Words in the names of files such as `dengue_features_train.csv`."""
 STRICT_FORMAT = "submission_format"
 """DrivenData's name for a template. It wants the columns in this file's order, and whole numbers where it has them."""
 
 
 def training_file(folder: Path) -> Path | None:
     """`train.csv` or, where features and labels are separate files, the labels."""
-    labels = (
-        _files_named(folder, "labels?", "train(ing)?") if find_table(folder, STRICT_FORMAT, *TEMPLATE_NAMES) else []
-    )
+    labels = _files_named(folder, LABELS, "train(ing)?") if find_table(folder, *TEMPLATE_NAMES) else []
     return find_table(folder, "train") or next(iter(labels), None)
 
 
@@ -196,25 +196,21 @@ class TemplateContest(Contest):
 
     @cached_property
     def dataset(self) -> Dataset:
-        if self.settings.weekly or self.settings.target:
-            raise UserError(f"{self.name}'s template fixes its dates and targets. Drop --weekly and --target.")
+        if self.settings.weekly:
+            raise UserError(f"{self.name}'s template fixes its dates. Drop --weekly.")
         settings, train = self.settings, training_file(self.folder) or self.folder / "train.csv"
         # Features that are handed out for the dates to forecast are known ahead.
-        features = (
-            []
-            if find_table(self.folder, "train")
-            else _files_named(self.folder, "features?|values", "train(ing)?|test")
-        )
+        features = [] if find_table(self.folder, "train") else _files_named(self.folder, FEATURES, PARTS)
         own = [path.resolve() for path in features]
         others = [c for c in settings.covariates if not isinstance(c, str | Path) or Path(c).resolve() not in own]
-        settings = settings.model_copy(update={"covariates": [*features, *others]})
+        settings = settings.model_copy(update={"covariates": [*features, *others], "target": []})
         dataset = load_dataset(train, settings, find_table(self.folder, "regions"), quiet=True)
         given = {column for path in features if says(path.name, "test") for column in Table.read(path).columns}
         return replace(dataset, covariates=dataset.covariates.known_ahead(given & set(dataset.covariates.dated)))
 
     @cached_property
     def _template(self) -> Path:
-        if (template := find_table(self.folder, STRICT_FORMAT, *TEMPLATE_NAMES)) is None:
+        if (template := find_table(self.folder, *TEMPLATE_NAMES)) is None:
             raise UserError(f"{self.folder} has no submission.csv or sample_submission.csv to fill in.")
         return template
 
@@ -231,8 +227,8 @@ class TemplateContest(Contest):
         return self._is_strict and bool(self.form.rows[self.form.blanks].stack().str.fullmatch(r"\d+").all())
 
     def own_files(self) -> list[Path]:
-        parts = _files_named(self.folder, "features?|values|labels?", "train(ing)?|test")
-        return [*super().own_files(), *parts, *filter(None, [find_table(self.folder, STRICT_FORMAT)])]
+        parts = _files_named(self.folder, f"{FEATURES}|{LABELS}", PARTS)
+        return [*super().own_files(), *parts]
 
     @property
     def metric(self) -> Metric:
@@ -256,11 +252,18 @@ class TemplateContest(Contest):
         origins = self._origins.reindex(cells["region"]).fillna(self.dataset.archive.next_origin)
         return cells.assign(origin=origins.to_numpy())
 
+    def _wanted(self, cells: pd.DataFrame) -> pd.DataFrame:
+        if not self.settings.target:
+            return cells
+        if (wanted := cells[cells["target"].isin(self.dataset.targets(self.settings.target))]).empty:
+            raise UserError(f"{self.name} does not ask for {some(self.settings.target)}. Drop --target.")
+        return wanted
+
     def rounds(self) -> list[Round]:
         """One, unless the regions' data ends on different dates."""
         levels = self.settings.quantiles if self.scored_levels == (0.5,) else sorted({*self.scored_levels, 0.5})
         rounds = []
-        for origin, cells in self._with_origins(self.form.cells).groupby("origin"):
+        for origin, cells in self._with_origins(self._wanted(self.form.cells)).groupby("origin"):
             if (horizon := self.horizon_to(cells["date"].max(), origin)) >= 1:
                 targets, regions = (tuple(sorted(cells[key].unique())) for key in ("target", "region"))
                 rounds.append(Round(origin, horizon, targets, tuple(levels), regions))
@@ -269,6 +272,8 @@ class TemplateContest(Contest):
         return rounds
 
     def submitted_rounds(self, asked: Round) -> list[Round]:
+        if len(self._wanted(self.form.cells)) < len(self.form.cells):
+            raise UserError(f"{self.name}'s template needs every target. Drop --target.")
         return self.rounds()
 
     def plan_backtest(
@@ -287,7 +292,7 @@ class TemplateContest(Contest):
             raise UserError(f"{self.folder} has no truth.csv to score against. Use `backtest` for an estimate.")
         rows = read_observations([Table.read(path, self.settings)], self.settings, quiet=True)[0].rows
         truth = self._with_origins(self.in_our_spelling(rows.astype({"region": str, "target": str})))
-        truth = truth[truth["date"] >= truth["origin"]]
+        truth = self._wanted(truth[truth["date"] >= truth["origin"]])
         return with_horizon(truth.drop(columns="as_of").rename(columns={"value": "truth"}), self.dataset.step)
 
     def with_weights(self, truth: pd.DataFrame) -> pd.DataFrame:
@@ -298,7 +303,9 @@ class TemplateContest(Contest):
         return [self.read_entry(path) for path in entry_files(self.folder)]
 
     def published_scores(self) -> list[float]:
-        if (path := find_table(self.folder, "private_leaderboard")) is None:
+        """They are over all targets, and so are no yardstick for some."""
+        path = find_table(self.folder, "private_leaderboard")
+        if path is None or len(self._wanted(self.form.cells)) < len(self.form.cells):
             return []
         table = Table.read(path, self.settings)
         return sorted(table.numbers(table.require("score")).tolist())

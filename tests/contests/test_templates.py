@@ -4,6 +4,7 @@ import pytest
 
 from pipeline import UserError, backtest, check, forecast, leaderboard, submit
 from pipeline.contests import open_contest
+from pipeline.settings import Settings
 
 
 def test_a_submission_is_the_template_with_known_days_and_forecasts(template, tmp_path):
@@ -36,6 +37,12 @@ def test_a_submission_is_the_template_with_known_days_and_forecasts(template, tm
 def test_check_names_each_fault(change, rule, rows, template, tmp_path):
     change(pd.read_csv(template / "entries" / "oracle.csv")).to_csv(tmp_path / "s.csv", index=False)
     assert check(template, tmp_path / "s.csv")[["rule", "rows"]].to_numpy().tolist() == [[rule, rows]]
+
+
+def test_one_target_can_be_backtested_but_not_submitted(template):
+    assert open_contest(template, Settings(target="deaths")).rounds()[0].targets == ("deaths",)
+    with pytest.raises(UserError, match="needs every target"):
+        submit(template, model="baseline", target="deaths")
 
 
 def test_the_order_of_a_templates_columns_does_not_matter(template, rewrite):
