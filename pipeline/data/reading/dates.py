@@ -41,8 +41,8 @@ def with_dates(table: Table, named: str | None = None) -> tuple[Table, str | Non
         if _holds_periods(table.spellings(column), column):
             return table.with_column(column, period_ends(table, column), [*filter(None, [year])]), column
         if year and column in (week, month) and column != year:
-            text = pd.Series(table.text(year)).astype(str) + "-" + pd.Series(table.text(column)).astype(str)
-            table = table.with_column(column, text.array, [year])
+            years, periods = (pd.Series(table.text(c)).astype(str).str.removesuffix(".0") for c in (year, column))
+            table = table.with_column(column, (years + "-" + periods).array, [year])
             return table.with_column(column, period_ends(table, column)), column
     return table, date
 
@@ -56,7 +56,7 @@ def _part(table: Table, pattern: str) -> str | None:
 
 
 def _holds_periods(text: pd.Series, header: str) -> bool:
-    text = text[~is_missing(text)][:200]
+    text = text[~is_missing(text)][:200].str.removesuffix(".0")
     # Six digits could be a count, and `2020.1` a measurement, unless the header says otherwise.
     is_named = says(header, f"{headers.WEEK}|{headers.MONTH}|{headers.DATE}|period\\w*|time")
     is_named |= not says(header, headers.MEASURE) and len(text) > 8 and text.str.fullmatch(r"20\d\d[0-5]\d").all()
@@ -72,7 +72,7 @@ def looks_like_period(text: pd.Series, digits_ok: bool = False) -> np.ndarray:
 def period_ends(table: Table, column: str) -> pd.DatetimeIndex:
     """The last day of each row's week or month. `2020-03` is a month unless the header or another cell rules it out."""
     text = table.text(column)
-    spellings = pd.Series(text.categories)
+    spellings = pd.Series(text.categories).str.removesuffix(".0")
     months, blank = read_months(spellings), is_missing(spellings).to_numpy()
     are_weeks = says(column, headers.WEEK) or spellings.str.fullmatch(MARKED_WEEK).any()
     if not says(column, headers.MONTH) and (are_weeks or np.sum(months.isna() & ~blank) > 0.1 * len(months)):
@@ -106,7 +106,7 @@ def _calendar_days(table: Table, year: str, month: str | None, day: str | None) 
 def _week_ends(table: Table, column: str) -> pd.DatetimeIndex:
     """Weeks are CDC's under a plain English header, and else ISO's, unless only the other has all these weeks."""
     text = table.text(column)
-    spellings = pd.Series(text.categories)
+    spellings = pd.Series(text.categories).str.removesuffix(".0")
     numbers = spellings.str.extract(YEAR_AND_WEEK).astype(float).to_numpy()[text.codes]
     years, weeks = _week_years(*np.nan_to_num(numbers).T), np.nan_to_num(numbers[:, 1])
     codes, pairs = pd.factorize((100 * years + weeks).astype(int))
@@ -131,7 +131,7 @@ def _week_years(years: Array, weeks: Array) -> Array:
     >>> _week_years(np.array([1992, 1993, 1993]), np.array([52, 53, 1])).tolist()
     [1992, 1992, 1993]
     """
-    starts = np.diff(100 * years + weeks, prepend=0) != 0
+    starts = np.diff(100 * years + weeks, prepend=-1) != 0
     year, week = years[starts], weeks[starts]
     turns = (np.roll(year, -1) == np.roll(year, 1) + 1) & (np.roll(week, 1) >= 51) & (np.roll(week, -1) <= 2)
     turns[[0, -1]] = False

@@ -11,13 +11,15 @@ from pipeline.data import headers
 from pipeline.data.headers import says, static_name
 from pipeline.data.reading.columns import Roles, region_columns, region_ids
 from pipeline.data.reading.dates import looks_like_period, period_ends
+from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.table import Table, looks_like_date, simplified
 from pipeline.settings import Settings
 
 DATE_IN_NAME = r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)(?!\d)"
 AGE_BAND = r"(?i)(age[d_ ]*)?([<>≥]=? ?\d+|\d+ ?(\+|(-|–|_|to) ?\d+))\D*"
+NOTES = r"(foot)?notes?|comments?|remarks?|source"
 PLACE_CODE = "[A-Z]{2,3}"
-FEWEST_LOWER_CASE_REGIONS = 6
+FEWEST_LOWER_CASE_REGIONS = 4
 
 
 def name_of_values(table: Table) -> str:
@@ -90,8 +92,8 @@ def region_headers(table: Table, roles: Roles, settings: Settings) -> list[str]:
     chosen = [*settings.target, *(settings.kind if isinstance(settings.kind, dict) else [])]
     if len(names) < 2 or settings.value_column or {*map(simplified, chosen)} & {*map(simplified, names)}:
         return []
-    are_many = len(names) >= FEWEST_LOWER_CASE_REGIONS
-    is_name = [not name[0].islower() or (are_many and not re.search(r"\d", name)) for name in names]
+    are_several = len(names) >= FEWEST_LOWER_CASE_REGIONS
+    is_name = [not name[0].islower() or (are_several and bool(re.fullmatch(r"\D{2,}", name))) for name in names]
     measures = [says(re.sub(r"(?i)\bnew\b", "", name), f"{headers.MEASURE}|{headers.SHARE}") for name in names]
     if np.mean(is_name) < 0.8 or np.mean(measures) > (0.3 if are_codes else 0.1):
         return []
@@ -99,7 +101,12 @@ def region_headers(table: Table, roles: Roles, settings: Settings) -> list[str]:
     order = np.argsort(table.dates(roles.date), kind="stable")
     moves = np.diff([table.glimpse(name)[order] for name in names])
     rises, falls = (moves > 0).sum(axis=1), (moves < 0).sum(axis=1)
-    return [] if ((rises >= 20) & (falls == 0)).any() and (falls >= 10 + rises / 4).any() else names
+    return [] if ((rises >= 20) & (falls == 0)).any() and (falls >= 10 + rises / 4).any() else names + _blank(table)
+
+
+def _blank(table: Table) -> list[str]:
+    """Regions without a value yet are kept, so that they are reported."""
+    return [c for c in table.columns if is_missing(table.spellings(c)).all() and not says(c, NOTES)]
 
 
 def regions_as_rows(table: Table, roles: Roles) -> tuple[Table, Roles]:

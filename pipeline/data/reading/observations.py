@@ -75,6 +75,8 @@ def read_observations(
             regions = pd.Categorical(respelt(pd.Series(regions), written.index)).remove_unused_categories()
             written = written.add(pd.Series(regions).value_counts().rename(str), fill_value=0)
             groups = unified(region_ids(table, roles.groups), dates, table.name) if roles.groups else None
+            if groups is not None and not quiet:
+                _tell_about_twins(pd.Series(groups).value_counts().rename(str), "groups")
             ids = regions if groups is None else series_ids(regions, groups)
             columns += _counts(table, roles, ids, settings)
             facts = facts.combine_first(_facts(table, roles, ids, regions, groups))
@@ -85,7 +87,10 @@ def read_observations(
         columns = [filled for own in files for filled in with_zeros(own, step, settings, ask=not history_of)]
     archive = Archive(first_releases(columns), step, frozenset(c.target for c in columns if c.is_tally))
     if not quiet:
-        _tell_about_names(written, facts.reindex(archive.regions).get("region", archive.regions))
+        _tell_about_twins(written, "regions")
+        places = facts.reindex(archive.regions).get("region", archive.regions)
+        if len(blank := written.index.difference(list(places))):
+            log.warning("No values at all for %s, so no forecast either.", some(blank))
     return archive, facts
 
 
@@ -183,15 +188,13 @@ def _dated_by_name(columns: list[Column], are_snapshots: bool) -> list[Column]:
     ]
 
 
-def _tell_about_names(rows: pd.Series, with_values: Iterable[str]) -> None:
-    """`rows` counts each region's rows. A name with one or two, beside a near twin with many, is likely a slip."""
-    names = pd.Index(rows.index, dtype=str).sort_values()
-    if len(blank := names.difference(list(with_values))):
-        log.warning("No values at all for %s, so no forecast either.", some(blank))
-    alike, common = list(names[comparable(names).duplicated(keep=False)]), rows.index[rows >= 5]
-    for name in rows.index[rows <= 2][:20]:
+def _tell_about_twins(rows: pd.Series, what: str) -> None:
+    """`rows` counts each name's rows. One with a row or two, beside a near twin with many, is likely a slip."""
+    names = pd.Index(rows.index[rows > 0], dtype=str).sort_values()
+    alike, common = list(names[comparable(names).duplicated(keep=False)]), rows.index[rows > 2]
+    for name in names.difference(common)[:20]:
         twins = get_close_matches(name, common, 1, 0.8)
         alike += [*twins, name] if twins and re.findall(r"\d+", name) == re.findall(r"\d+", twins[0]) else []
     if alike:
         spellings = some(dict.fromkeys(alike), 6)
-        log.warning("These are forecast as separate regions, though only their spelling differs: %s.", spellings)
+        log.warning("These are forecast as separate %s, though only their spelling differs: %s.", what, spellings)

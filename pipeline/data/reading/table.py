@@ -31,7 +31,7 @@ from pipeline.messages import UserError, counted, log, some, suggestion
 from pipeline.settings import Settings
 
 Source: TypeAlias = str | Path | pd.DataFrame
-MARKED_NUMBER = r"[(\[~≈>≥=$€£ ]*[+-]?\d[\d., ]*[)\]*†$€£ ]*"
+MARKS_ON_NUMBERS = "()[]~≈>≥=*†$€£ "
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Table:
             return not is_bool_dtype(self.cells[column])
         codes, values = self._distinct(column)
         numeric = np.isfinite(read_numbers(values, ".")) | np.isfinite(read_numbers(values, ","))
-        numeric |= values.str.fullmatch(MARKED_NUMBER).to_numpy()
+        numeric |= np.isfinite(read_numbers(values.str.strip(MARKS_ON_NUMBERS), "."))
         if len(filled := values[~is_missing(values)]) == 1 and re.fullmatch(r"< ?\d+", filled.item()):
             return not says(column, GROUP)
         rows = np.bincount(codes, minlength=len(values))
