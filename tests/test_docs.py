@@ -12,10 +12,11 @@ from pipeline import limits, simulate_outbreak, write_simulated_contest
 from pipeline.cli import app
 from pipeline.contests.base import Rules
 from pipeline.settings import Settings
+from pipeline.settings.blend import BlendSettings
 from pipeline.settings.models import BoosterSettings, RtSettings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("submissions/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("submissions/*.md"))]
 BLOCK = re.compile(r"(?:<!-- (tested|not run|file: \S+) -->\n+)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 COMMANDS = typer.main.get_command(app).commands
 
@@ -81,7 +82,9 @@ def test_the_reference_names_every_command_option_setting_and_limit():
     text = prose(ROOT / "docs" / "reference.md")
     named = set(re.findall(r"`\[?([\w-]+)", text))
     options = {name for command in COMMANDS.values() for p in command.params for name in p.opts if name[0] == "-"}
-    keys = {key for section in (Settings, BoosterSettings, RtSettings) for key in section.model_fields} - {"source"}
+    keys = {
+        key for section in (Settings, BlendSettings, BoosterSettings, RtSettings) for key in section.model_fields
+    } - {"source"}
     assert not {*COMMANDS, *options, *keys} - named
     assert not {name for name in named if name.startswith("--")} - options
     stated = re.findall(r"\| ([\d,]+) \|", text.split("## Limits")[1])
