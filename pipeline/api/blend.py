@@ -8,7 +8,7 @@ import pandas as pd
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, ReadingOptions, parse_day, with_keywords
-from pipeline.contests.blend import NAME, blend_entries, read_to_blend, rounds_to_blend
+from pipeline.contests.blend import NAME, blend_entries, entry_to_hand_in, read_to_blend, rounds_to_blend
 from pipeline.contests.leaderboard import files_of_entries
 from pipeline.data.reading.table import Source
 from pipeline.messages import UserError
@@ -17,6 +17,7 @@ from pipeline.storage.writes import refuse_overwriting, write_whole
 
 
 class BlendOptions(ReadingOptions, total=False):
+    samples: bool | None
     team: Mapping[str, Any] | None
 
 
@@ -49,10 +50,11 @@ def blend(
         opened.check_destination(Path(out), inputs.check_table_path)
     tables = [read_to_blend(opened, source, day) for source in sources]
     rounds = rounds_to_blend(opened, tables, day)
-    forecasts = opened.as_handed_in(blend_entries(opened, rounds, tables, weights, cast(Method, method)))
-    submission = opened.submission(forecasts, rounds[-1])
+    opened.tell_about_round(asked := rounds[-1])
+    forecasts = blend_entries(opened, rounds, tables, weights, cast(Method, method))
+    submission = opened.submission(entry_to_hand_in(opened, asked, forecasts), asked)
     if out:
-        files = opened.checked_files(submission, NAME, rounds[-1], Path(out), replace)
+        files = opened.checked_files(submission, NAME, asked, Path(out), replace)
         for path in files:
             refuse_overwriting(path, files_of_entries(sources))
         write_whole(files)

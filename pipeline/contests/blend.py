@@ -1,7 +1,7 @@
 """Combines entries to a contest, cell by cell and level by level, into one forecast table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,13 @@ from pipeline.contests.faults import named_tasks
 from pipeline.contests.leaderboard import files_of_entries, read_entries
 from pipeline.contests.table import TableContest
 from pipeline.data.cadence import shifted
+from pipeline.data.panel import Panel
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.scores import CELL
-from pipeline.forecasting.driver import Round, conditional
+from pipeline.forecasting.driver import Models, Round, conditional, forecast_round
 from pipeline.forecasting.target import COLUMNS
 from pipeline.messages import UserError, counted, log, some
+from pipeline.models import Model, Prediction, Task
 from pipeline.models.blend import blended
 from pipeline.models.intervals import interpolated_quantiles
 from pipeline.settings.blend import Method
@@ -43,13 +45,13 @@ def read_to_blend(contest: Contest, source: Source, day: pd.Timestamp | None) ->
 def rounds_to_blend(contest: Contest, entries: Sequence[pd.DataFrame], day: pd.Timestamp | None) -> list[Round]:
     """That day's round, or else the newest that every entry has. A table contest takes all of them in one file."""
     if day is not None:
-        return [contest.round_on(day)]
+        return contest.submitted_rounds(contest.round_on(day))
     origins = [set(entry["origin"].unique()) for entry in entries]
     shared = [asked for asked in contest.rounds() if all(asked.origin in days for days in origins)]
     if not shared:
         newest = some((max(days).date() if days else "none" for days in origins), 10)
         raise UserError(f"The entries share no round of {contest.name}. Their newest origins, in order: {newest}.")
-    return shared if isinstance(contest, TableContest) else shared[-1:]
+    return shared if isinstance(contest, TableContest) else contest.submitted_rounds(shared[-1])
 
 
 def blend_entries(
@@ -79,6 +81,40 @@ def blend_entries(
     return table.round(DECIMALS).stack().rename("value").reset_index().assign(model=NAME)[COLUMNS]
 
 
+def entry_to_hand_in(contest: Contest, asked: Round, blend: pd.DataFrame) -> pd.DataFrame:
+    """The blend, with what else a hub takes, such as samples or rate changes, read off paths through its quantiles."""
+    deriving, derived = contest.for_submission(asked, peaks=False), []
+    if deriving != asked:
+        panel = Panel.as_of(contest.dataset, asked.origin)
+        for target, rows in blend.groupby("target"):
+            models = Models({NAME: _Entered(rows)}, contest.settings, with_baseline=False)
+            made = forecast_round(panel, replace(deriving, targets=(target,)), models).get("derived")
+            if made is not None:
+                last_dates = rows.groupby("region")["date"].max().reindex(made["region"]).to_numpy()
+                derived.append(made[made["date"] <= last_dates])
+    return contest.as_handed_in(pd.concat([blend, *derived], ignore_index=True))
+
+
+class _Entered(Model):
+    """One target's finished quantiles as a model. Dates that it lacks take the nearest, and regions get zeros."""
+
+    name = NAME
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        super().__init__()
+        self.table = rows.pivot(index=["region", "date"], columns="quantile", values="value")
+
+    def predict(self, panel: Panel, task: Task) -> Prediction:
+        series = panel.series[task.target]
+        table = self.table.reindex(pd.MultiIndex.from_product([panel.regions, panel.dates_ahead(task.horizon)]))
+        table = table.groupby(level=0).bfill().groupby(level=0).ffill().fillna(0)
+        values = table.to_numpy().reshape(len(panel.regions), task.horizon, -1) / series.unit
+        if series.cumulative:
+            steps = np.arange(1, task.horizon + 1) + panel.staleness(task.target)[:, None]
+            values = (values - series.repaired.total[:, -1, None, None]) / steps[..., None]
+        return Prediction(interpolated_quantiles(values, tuple(table.columns), task.levels))
+
+
 def _within(entry: pd.DataFrame, rounds: list[Round], step: int) -> pd.DataFrame:
     """The rows that these rounds ask for."""
     keep = pd.Series(False, entry.index)
@@ -87,7 +123,8 @@ def _within(entry: pd.DataFrame, rounds: list[Round], step: int) -> pd.DataFrame
         inside &= (entry["origin"] == asked.origin) & entry["target"].isin(asked.targets)
         inside &= asked.regions is None or entry["region"].isin(asked.regions)
         keep |= inside & (asked.dates is None or entry["date"].isin(asked.dates))
-    rows = entry[keep & np.isfinite(entry["value"])].astype({"model": str, "region": str, "target": str})
+    keep &= np.isfinite(entry["value"]) & entry["quantile"].notna()
+    rows = entry[keep].astype({"model": str, "region": str, "target": str})
     return rows.assign(quantile=rows["quantile"].round(6))
 
 

@@ -15,7 +15,7 @@ def team(hub, name, day=DAY):
 
 
 def quantiles(rows):
-    rows = rows[rows["output_type"] == "quantile"].astype({"output_type_id": float})
+    rows = rows.query("output_type == 'quantile' and horizon >= 0").astype({"output_type_id": float})
     return rows.pivot(index=["location", "horizon"], columns="output_type_id", values="value")
 
 
@@ -66,6 +66,15 @@ def test_a_hub_gets_the_newest_shared_round(hub, tmp_path):
     (file,) = (tmp_path / "out" / "model-output").glob(f"*-blend/{DAY}-*")
     assert check(hub, file).empty
     assert quantiles(rows).loc["02", 1].tolist() == [70, 175, 350, 525, 630]
+
+
+def test_samples_and_rate_changes_follow_the_blend_and_only_where_it_has_cells(hub, pair, rewrite, tmp_path):
+    for file in pair:
+        rewrite(file, lambda rows: rows[rows["location"] != "01"])
+    rows = blend(hub, pair, tmp_path / "out", samples=True).query("horizon >= 0")
+    samples = rows.query("output_type == 'sample' and location == '02' and horizon == 1")["value"]
+    np.testing.assert_allclose(np.quantile(samples, [0.25, 0.5, 0.75]), [175, 350, 525], rtol=0.05)
+    assert set(rows["location"]) == {"02", "US"} and set(rows["output_type"]) == {"quantile", "sample", "pmf"}
 
 
 def test_only_the_rounds_files_are_read_from_a_whole_hub(hub):

@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 
 from features.windows import shift
 from pipeline import (
+    Blend,
     Ensemble,
     Regressor,
     UserError,
@@ -58,6 +59,12 @@ def test_a_blends_weight_goes_to_its_better_member(steered, tmp_path):
     tune(growing, 5, out := tmp_path / "tuned.toml", horizon=1, splits=2, kind="new", **options)
     stored = load_settings(out)
     assert stored.model == ["blend"] and stored.blend.weights[1] > 0.6
+
+
+def test_a_blend_of_model_objects_comes_back_as_a_model(steered):
+    mixed = Blend(["baseline", Regressor(Ridge())])
+    table = quickly(steered[0], 1, model=mixed, horizon=1, target=None)
+    assert table.attrs["settings"].model[0].shares == {"baseline": 0.5, "ridge": 0.5}
 
 
 def test_a_function_of_ones_own_is_searched_and_never_resumed(steered, tmp_path):

@@ -11,7 +11,7 @@ from pipeline.evaluation.ranking import ranked_on
 from pipeline.evaluation.splits import Split, described, on_medians, overlap, score_table
 from pipeline.evaluation.tuning.files import Storage, opened_study, write_config
 from pipeline.evaluation.tuning.search import Budget, best_of, record_of, search
-from pipeline.evaluation.tuning.space import Ranges, Space, named_boosters, space_for
+from pipeline.evaluation.tuning.space import USE, WEIGHT, Ranges, Space, named_boosters, space_for
 from pipeline.evaluation.tuning.verdict import Verdict
 from pipeline.messages import UserError, counted, log
 from pipeline.models import MODELS, Model, make_model
@@ -35,8 +35,10 @@ def run_tuning(
     searched, held_out = splits
     space = space_for(settings, ranges, searched[-1])
     first = next(iter(space.models.values()))
-    if out:
-        _refuse_unwritable(space, first)
+    if out and not _fits_a_config(space, first):
+        raise UserError(
+            f"A config cannot hold '{first.name}' as tuned. Drop --out, and use the result's attrs['model']."
+        )
     searched = on_medians(searched, first) if quickly else searched
     log.info("Searching on %s of %s. Held out: %s.", ranked_on(searched[0].metric), *map(described, splits))
     with opened_study(storage, _study_key(space, searched, settings.seed)) as study:
@@ -53,8 +55,8 @@ def run_tuning(
 
     chosen, tuned_on = models[verdict.chosen], _dates_used([*searched, *held_out], [settings, untuned.settings])
     stored = _with_tables_of(models[verdict.better_settings], settings).model_copy(update={"tuned_on": tuned_on})
-    named = stored.model_copy(update={"model": [_listed_name(chosen)]})
-    whole = named.model[0] and make_model(named.model[0], named).identity() == chosen.identity()
+    named = stored.model_copy(update={"model": [getattr(type(chosen), "name", None)]})
+    whole = _fits_a_config(space, chosen) and make_model(named.model[0], named).identity() == chosen.identity()
     if out:
         write_config(named, [found, str(verdict)], out)
         if not whole:
@@ -77,31 +79,19 @@ def _summary(scores: pd.DataFrame, models: dict[str, Model], chosen: str, metric
     return pd.DataFrame(summary).join(scores).rename_axis("settings").reset_index()
 
 
-def _listed_name(model: Model) -> str | None:
-    """The name by which a config can ask for a model of this class."""
-    name = getattr(type(model), "name", None)
-    return name if name in MODELS and type(model).__module__.startswith("pipeline.") else None
-
-
 def _with_tables_of(model: Model, settings: Settings) -> Settings:
     """The run's settings, with the model's own tables in place of any that it reads."""
     own = ["blend"] if "blend" in model.uses else MODEL_TABLES.intersection(model.uses)
     return settings.model_copy(update={name: getattr(model.settings, name) for name in own})
 
 
-def _refuse_unwritable(space: Space, model: Model) -> None:
-    """A config that lacked the model, or what was tuned, would quietly stand for something else."""
-    members = model.settings.blend.models if "blend" in model.uses else ()
-    own_parameters = space.make or (not space.local and not _in_tables(space, model))
-    if _listed_name(model) is None or own_parameters or not set(members) <= MODELS.keys():
-        raise UserError(
-            f"A config cannot hold '{model.name}' as tuned. Drop --out, and use the result's attrs['model']."
-        )
-
-
-def _in_tables(space: Space, model: Model) -> bool:
+def _fits_a_config(space: Space, model: Model) -> bool:
+    """Whether a config can name the model, and hold all that is tuned. If not, it would stand for something else."""
+    names = [getattr(type(model), "name", None), *(model.settings.blend.models if "blend" in model.uses else ())]
     keys = {key for name in MODEL_TABLES for key in type(getattr(model.settings, name)).model_fields}
-    return all(name in keys or name.startswith(("use_", "weight_")) for name in space.ranges)
+    in_tables = all(name in keys or name.startswith((USE, WEIGHT)) for name in space.ranges)
+    is_ours = type(model).__module__.startswith("pipeline.") and MODELS.keys() >= set(names)
+    return is_ours and in_tables and not space.make
 
 
 def _stamped(model: Model, tuned_on: TunedOn) -> Model:
