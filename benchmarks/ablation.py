@@ -1,6 +1,6 @@
-"""Scores the default on each board with one of its parts switched off, as a Markdown table.
+"""The error of the default's median with each of its parts switched off, against the whole's, as a Markdown table.
 
-python benchmarks/ablation.py ../shared/data weekly
+python benchmarks/ablation.py DATA weekly
 """
 
 import argparse
@@ -8,23 +8,23 @@ from pathlib import Path
 
 from boards import BOARDS, boards_of
 
-PARTS = {
-    "weekly": ["revisions", "smoothing", "leader", "analogue", "booster", "borrowing", "season"],
-    "daily": ["parents", "leader", "booster"],
-}
+from pipeline.settings.models import EnsembleSettings
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("cadence", choices=PARTS)
+    parser.add_argument("cadence", choices=["weekly", "daily"])
+    parser.add_argument("--rounds", type=int, default=8, help="how many of each board's rounds to forecast")
     given = parser.parse_args()
-    boards = boards_of(given.cadence)
-    print(f"| Without | {' | '.join(boards)} |\n{'|---' * (len(boards) + 1)}|")
-    for part in ["nothing", *PARTS[given.cadence]]:
-        off = {"nothing": {}, "booster": {f"{given.cadence}_booster_share": 0}}.get(part, {part: False})
-        scores = (f"{BOARDS[board].score(given.data, ensemble=off):#.3g}" for board in boards)
-        print(f"| {part} | {' | '.join(scores)} |", flush=True)
+    # The daily boards have under a year of data and no `--history`.
+    parts = EnsembleSettings.switches(7) if given.cadence == "weekly" else ("revisions", "leader", "parents")
+    variants = {"whole": {}, **{part: {part: False} for part in parts}}
+    variants["booster"] = {f"{given.cadence}_booster_share": 0}
+    print(f"| Board | Error | {' | '.join(list(variants)[1:])} |\n{'|---' * (len(variants) + 1)}|")
+    for name in boards_of(given.cadence):
+        whole, *without = BOARDS[name].median_errors(given.data, variants, given.rounds)
+        print(f"| {name} | {whole:#.3g} | {' | '.join(f'{error / whole - 1:+.1%}' for error in without)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,26 @@
 """Enters every board with one model, and prints its place among the real teams.
 
-python benchmarks/boards.py ../shared/data
-python benchmarks/boards.py ../shared/data --board kaggle-4 --board sberbank --model lightgbm
+python benchmarks/boards.py DATA
+python benchmarks/boards.py DATA --board kaggle-4 --board sberbank --model lightgbm
 """
 
 import argparse
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from pipeline import replay
+from pipeline import Ensemble, load_settings, replay
+from pipeline.contests import open_contest
+from pipeline.data.panel import Panel
+from pipeline.evaluation.ranking import summarise
+from pipeline.evaluation.scores import score_cells
+from pipeline.forecasting.target import forecast_target
 
 ILINET = "flusight/auxiliary-data/ilinet-2010-2023.csv"
+NHSN = "files/nhsn_2024-11-22.csv"
 
 
 @dataclass(frozen=True)
@@ -28,14 +36,30 @@ class Board:
         history = self.history and data / self.history
         return replay(data / self.folder, self.start, self.end, target=self.target, history=history, **options)
 
-    def score(self, data: Path, **options: object) -> float:
-        return float(self.standings(data, **options).query("ours")[self.measure].iloc[0])
+    def median_errors(self, data: Path, variants: dict[str, dict[str, object]], rounds: int) -> pd.Series:
+        """The error of the default's median under each variant of `[ensemble]`, on evenly spaced rounds.
+
+        It is the board's own metric or, where that needs quantiles, the mean absolute log error.
+        """
+        settings = load_settings(target=self.target, history=self.history and data / self.history)
+        contest = open_contest(data / self.folder, settings)
+        every = contest.rounds_between(*(day and pd.Timestamp(day) for day in (self.start, self.end)))
+        chosen = [every[at] for at in np.unique(((np.arange(rounds) + 0.5) / rounds * len(every)).astype(int))]
+        truth, tables = contest.scored(contest.truth(chosen)), []
+        for asked in chosen:
+            panel = Panel.as_of(contest.dataset, asked.origin)
+            for target, (name, changes) in product(truth["target"].unique(), variants.items()):
+                made = forecast_target(Ensemble(ensemble=changes), panel, target, asked.horizon, (0.5,), 1)
+                tables.append(made.table(name))
+        scores = score_cells(pd.concat(tables), truth, (0.5,))
+        return summarise(scores, "male" if contest.metric == "wis" else contest.metric, ["model"])[list(variants)]
 
 
 BOARDS = {
     "flusight-23": Board("flusight", "relative_log", "2023-10-14", "2024-05-04", "wk inc flu hosp", ILINET),
     "flusight-24": Board("flusight", "relative_log", "2024-11-23", "2025-05-31", "wk inc flu hosp", ILINET),
     "covid-hub": Board("covid-hub", "relative_log", "2024-11-30", "2025-08-30", "wk inc covid hosp"),
+    "covid-hub-nhsn": Board("covid-hub", "relative_log", "2024-11-30", "2025-08-30", "wk inc covid hosp", NHSN),
     "us-deaths": Board("us-deaths-2020", "relative"),
     "world-deaths": Board("world-deaths-2020", "relative"),
     "counties": Board("county-cases-2020", "relative"),
@@ -44,6 +68,17 @@ BOARDS = {
     "kaggle-4": Board("kaggle-week-4", "rmsle"),
     "sberbank": Board("sberbank-2020", "male"),
 }
+ARCHIVES = [
+    "chickenpox-hungary",
+    "polio-us",
+    "dengue-san-juan",
+    "dengue-iquitos",
+    "ebola-sierra-leone",
+    "mpox-new-york",
+    "influenza-germany",
+]
+"""Other diseases. No team entered them: the rivals are Chronos-2 and AutoETS."""
+BOARDS |= {name: Board(f"archives/{name}", "relative_log") for name in ARCHIVES}
 
 
 def boards_of(cadence: str) -> list[str]:

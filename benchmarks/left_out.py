@@ -1,6 +1,6 @@
-"""Chooses each of the default's main constants again with one board left out, and scores the choice on that board.
+"""Chooses each of the default's main settings again with one board left out, and scores the choice on that board.
 
-python benchmarks/left_out.py ../shared/data weekly
+python benchmarks/left_out.py DATA weekly
 """
 
 import argparse
@@ -9,8 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from boards import BOARDS, boards_of
-
-from pipeline.settings.models import EnsembleSettings
 
 RIVAL_VALUES = {
     "weekly": {"weekly_damping": (0.7, 0.9), "weekly_booster_share": (0.3, 0.9)},
@@ -22,18 +20,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("cadence", choices=RIVAL_VALUES)
+    parser.add_argument("--rounds", type=int, default=8, help="how many of each board's rounds to forecast")
     given = parser.parse_args()
-    shipped = {constant: getattr(EnsembleSettings(), constant) for constant in RIVAL_VALUES[given.cadence]}
-
-    def scores(constants: dict[str, float]) -> dict[str, float]:
-        return {name: BOARDS[name].score(given.data, ensemble=constants) for name in boards_of(given.cadence)}
-
-    as_shipped = scores(shipped)
-    for constant, values in RIVAL_VALUES[given.cadence].items():
-        table = pd.DataFrame({shipped[constant]: as_shipped} | {v: scores(shipped | {constant: v}) for v in values})
+    rivals = RIVAL_VALUES[given.cadence]
+    variants = {"shipped": {}} | {f"{name}={value}": {name: value} for name in rivals for value in rivals[name]}
+    errors = pd.DataFrame(
+        {board: BOARDS[board].median_errors(given.data, variants, given.rounds) for board in boards_of(given.cadence)}
+    ).T
+    for name, values in rivals.items():
+        table = errors[["shipped", *(f"{name}={value}" for value in values)]]
         chosen = pd.Series({board: np.log(table.drop(board)).mean().idxmin() for board in table.index})
-        left_out = [table.loc[board, value] for board, value in chosen.items()]
-        print(constant, table.assign(chosen_without_it=chosen, then_scores=left_out).round(4), sep="\n", flush=True)
+        loss = [f"{table.loc[board, value] / table.loc[board, 'shipped'] - 1:+.1%}" for board, value in chosen.items()]
+        print(table.round(4).assign(chosen_without_it=chosen, against_shipped=loss).to_string(), end="\n\n")
 
 
 if __name__ == "__main__":

@@ -11,9 +11,10 @@ from features.windows import Array, interpolated, mean_over_regions, ratio, roll
 YEAR = 365.25
 BANDWIDTHS = (5, 10, 20, 40, np.inf)
 """How many days either side of a date may count as the same time of year. The other years' errors choose one."""
-YEARLY_MEMORY = 0.9
+YEARLY_MEMORY = 0.7
+"""A year's weight against the next nearer one's."""
 FEWEST_YEARS = 1.5
-SWINGS_A_YEAR = 4
+SWINGS_A_YEAR = 6
 """Counts move slowly, so a year is worth only about this many independent observations of the pattern."""
 
 

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from features.season import YEAR
 from features.signals import Columns, Signals
-from features.windows import Array, ewma, interpolated, lagged, mean_over_regions
+from features.windows import Array, Positions, ewma, interpolated, lagged, mean_over_regions, shift
 
-YEAR = 365.25
 FULL_WEIGHT_COUNT = 200
 """A region with this many counts a week has half the largest possible say in the shared curve."""
 OUTLYING_GROWTH = 0.3
@@ -155,3 +155,41 @@ BUILDERS: dict[str, Callable[[Decomposition], Columns]] = {
     "season": season,
     "shared": shared,
 }
+
+
+def recent_means(parts: Decomposition, usual: Array | None) -> Columns:
+    """For the autoregression: means over ever more weeks, less the level, net of the `usual` seasonal pattern.
+
+    Means of the counts come beside means of their logs, since late reports move counts between weeks.
+    """
+    pattern = np.zeros_like(parts.logs) if usual is None else usual[:, : len(parts.dates)]
+    seen, anomaly = parts.seen + 1e-6, parts.level - pattern
+    columns = {"noise": parts.logs - parts.level, "anomaly": anomaly * (usual is not None)}
+    for memory in (0.5, 0.75, 0.9, 0.97):
+        columns[f"mean_log_{memory}"] = ewma((parts.logs - pattern) * seen, memory) / ewma(seen, memory) - anomaly
+    counts, expected = np.exp(parts.logs) * seen, np.exp(pattern) * seen
+    for memory in (0.5, 0.75, 0.9):
+        columns[f"log_mean_{memory}"] = np.log(ewma(counts, memory) / ewma(expected, memory)) - anomaly
+    return columns
+
+
+def seasonal_change(parts: Decomposition, usual: Array | None, steps: Positions) -> Array:
+    """How the seasonal pattern moves from each week to each step ahead: regions by weeks by steps."""
+    if usual is None:
+        return np.zeros((*parts.logs.shape, len(steps)))
+    weeks = np.arange(len(parts.dates))[:, None]
+    return usual[:, weeks + steps] - usual[:, weeks]
+
+
+def roughness(parts: Decomposition) -> Array:
+    """The logs' recent noise, as a standard deviation. Second differences have six times its variance."""
+    change = np.clip(parts.logs - lagged(parts.logs, 1), -2, 2)
+    return np.sqrt(ewma((change - lagged(change, 1)) ** 2, 0.9) / 6)
+
+
+def noisiness(parts: Decomposition) -> float:
+    """A week's mean change against four weeks': 1/4 on a smooth curve, 1/2 on a random walk, 1 for noise."""
+    logs = np.where(parts.seen, parts.logs, np.nan)
+    one, four = (np.abs(logs - shift(logs, weeks)) for weeks in (1, 4))
+    weights = np.isfinite(one + four) * ewma(parts.reliability, 0.7) * 0.995 ** np.arange(len(parts.dates))[::-1]
+    return float(np.nansum(one * weights) / (np.nansum(four * weights) + 1e-9))

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import lfilter
 
 Array = NDArray[np.floating]
 Positions = NDArray[np.intp]
@@ -35,7 +34,11 @@ def ewma(values: Array, memory: float) -> Array:
     >>> ewma(np.array([3.0, 6.0]), 0.5)
     array([3., 5.])
     """
-    return lfilter([1], [1, -memory], values) / lfilter([1], [1, -memory], np.ones(values.shape[-1]))
+    sums, reach = np.array(values, dtype=float), 1
+    while reach < sums.shape[-1]:
+        sums[..., reach:] += memory**reach * sums[..., :-reach]
+        reach *= 2
+    return sums / np.cumsum(memory ** np.arange(sums.shape[-1]))
 
 
 def ratio(top: Array, bottom: Array) -> Array:
@@ -86,7 +89,8 @@ def carry_forward(values: Array) -> Array:
 
 def interpolated(values: Array, ends: bool = False) -> Array:
     """Gaps bridged by straight lines. With `ends`, the first and last values also extend outward."""
-    known = np.isfinite(values)
+    if (known := np.isfinite(values)).all():
+        return values
     before, after = carry_forward(values), carry_forward(values[:, ::-1])[:, ::-1]
     since, until = steps_since(known), steps_since(known[:, ::-1])[:, ::-1]
     bridged = np.where(known, values, before + (after - before) * ratio(since, since + until))

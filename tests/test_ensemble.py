@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
+from features.season import seasonal_pattern
 from pipeline import forecast, load_panel, replay, simulate_outbreak
 from pipeline.data.nowcast import revised_signals
 from pipeline.models import Task
@@ -95,6 +96,45 @@ def test_a_forecast_is_the_same_with_last_weeks_cache(tmp_path, monkeypatch):
     assert len(list(tmp_path.rglob("*.arrays"))) == kept + 2  # one more week, for the default and the baseline
 
 
+def test_noise_around_a_steady_level_is_not_taken_for_growth():
+    counts, level = 200 * np.random.default_rng(0).lognormal(0, 0.5, (1, 300)), np.full((1, 4), 200)
+
+    def error(on):
+        return sum(log_error(weekly(n=counts[:, :end]), "n", level, {"autoregression": on}) for end in range(292, 300))
+
+    assert error(True) < 0.7 * error(False)
+
+
+def test_weekly_deaths_turn_when_cases_turned_two_weeks_before():
+    cases = 1e4 * np.exp(np.cumsum(np.random.default_rng(0).normal(0, 0.25, (20, 46)), axis=1))
+    deaths = 0.01 * (cases[:, :-4] + 2 * cases[:, 1:-3] + 2 * cases[:, 2:-2] + cases[:, 3:-1]) / 6
+    data, truth = weekly(cases=cases[:, 4:-2], deaths=deaths[:, :-2]), deaths[:, -2:]
+    assert log_error(data, "deaths", truth) < 0.7 * log_error(data, "deaths", truth, {"leader": False})
+
+
+@pytest.mark.parametrize(("freq", "horizon"), [("D", 120), ("7D", 260), ("ME", 24)])
+def test_far_ahead_the_forecast_settles_on_the_season(freq, horizon):
+    dates = pd.date_range("2016-01-02", "2026-01-01", freq=freq)
+    wave = 20 + 1000 * np.exp(-(((dates.day_of_year.to_numpy() - 190) / 40) ** 2))
+    seen = np.count_nonzero(dates < "2020-04-01")
+    data = pd.DataFrame({"date": dates, "n": np.random.default_rng(0).poisson(wave)})[:seen]
+    assert log_error(data, "n", wave[None, seen : seen + horizon]) < 0.12
+
+
+def test_a_season_is_trusted_only_where_it_repeats():
+    walks = random_walks(40, 209, 0.15)
+    walks[:20] *= np.exp(2 * np.cos(np.arange(209) * 2 * np.pi / 52.18))
+    trust = seasonal_pattern(load_panel(weekly(n=walks), kind="new").signals("n")).trust
+    assert trust[:20].min() > 0.9
+    assert np.median(trust[20:]) < 0.2
+
+
+def test_a_quiet_off_season_is_no_plateau():
+    counts = np.maximum(500 * np.sin(np.arange(235)[None] * 2 * np.pi / 52.18), 0).round()
+    table = forecast(weekly(n=counts[:, :200]), 22, kind="new", quantiles=[0.5])
+    assert table["value"].iloc[-1] == pytest.approx(counts[0, 221], rel=0.25)
+
+
 @pytest.fixture(scope="module", params=["daily", "weekly"])
 def with_history(request):
     """Deaths beside cases, with populations, and a history that has neither cases nor populations."""
@@ -138,6 +178,7 @@ def test_every_number_and_feature_group_of_the_cadence_moves_the_forecast(with_h
     quick = {"daily_trees": 5, "weekly_trees": 5, "daily_leaves": 40, "weekly_leaves": 40}
     usual = Ensemble(ensemble=quick).point_forecast(panel, task).median
     changes = [{name: span.low} for name, span in EnsembleSettings.search_ranges(panel.step).items()]
+    changes.remove({"settling_weeks": 10})  # it needs years of data
     for change in [*changes, {"features": ["level"]}, {"features": ["recent"]}]:
         assert (Ensemble(ensemble=quick | change).point_forecast(panel, task).median != usual).any(), change
 
@@ -161,3 +202,17 @@ def test_the_default_beats_the_baseline_and_makes_the_top_ten(shared, contest):
     ours = replay(shared / contest).query("ours").iloc[0]
     assert ours["relative"] < 1
     assert ours["place"] <= (3 if contest == "sberbank-2020" else 10)
+
+
+@pytest.mark.parametrize(
+    ("contest", "start", "end", "rival", "most"),
+    [
+        ("archives/chickenpox-hungary", "2014-03-01", "2014-04-10", "Chronos-2", 1.02),
+        ("us-deaths-2020", "2020-07-06", "2020-07-20", "COVIDhub-ensemble", 1.09),
+    ],
+)
+def test_the_default_keeps_its_accuracy(shared, contest, start, end, rival, most):
+    """`most` is a few percent above the default's score, as a multiple of the best rival's, on these rounds."""
+    skill = replay(shared / contest, start, end, jobs=1).set_index("model")
+    skill = skill["relative_log" if "relative_log" in skill else "relative"]
+    assert skill["ensemble"] / skill[rival] < most

@@ -70,12 +70,13 @@ class EnsembleSettings(Section):
     """The share of the distance to the recent mean that is closed each week."""
     weekly_analogue_noise: Annotated[float, Field(ge=0.01), Search(0.5, 16, log=True)] = 2
     """The larger it is, the more similar weeks the analogue needs before it corrects the trend."""
-    weekly_season_days: Annotated[float, Field(ge=1), Search(20, 150, log=True)] = 60
-    """How far apart in the year two weeks can be and still count as the same season."""
     weekly_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 1)] = 0.6
     """The booster's weight in the blend, given a long history. Zero switches it off."""
-    weekly_trees: Annotated[int, Field(ge=1), Search(40, 250, log=True)] = 120
+    weekly_trees: Annotated[int, Field(ge=1), Search(40, 250, log=True)] = 75
     weekly_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 31
+
+    settling_weeks: Annotated[float, Field(ge=0), Search(10, 60, log=True)] = 18
+    """How far ahead the seasonal pattern has half the weight where it is weak. A strong one takes over sooner."""
 
     booster: LearnerName = "lightgbm"
     features: tuple[Literal[DailyGroup, WeeklyGroup, FeatureGroup], ...] = (
@@ -95,14 +96,15 @@ class EnsembleSettings(Section):
     season: bool = True
     parents: bool = True
     smoothing: bool = True
+    autoregression: bool = True
     analogue: bool = True
 
     @classmethod
     def search_ranges(cls, step: int) -> dict[str, Search]:
         """The numbers that apply to data with `step` days between its dates."""
-        cadence = "daily_" if step == 1 else "weekly_"
+        other = "weekly_" if step == 1 else "daily_"
         notes = ((name, note) for name, field in cls.model_fields.items() for note in field.metadata)
-        return {name: note for name, note in notes if isinstance(note, Search) and name.startswith(cadence)}
+        return {name: note for name, note in notes if isinstance(note, Search) and not name.startswith(other)}
 
     @staticmethod
     def feature_groups(step: int) -> tuple[str, ...]:
@@ -117,7 +119,7 @@ class EnsembleSettings(Section):
             "leader",
             "borrowing",
             "season",
-            *(["parents"] if step == 1 else ["smoothing", "analogue"]),
+            *(["parents"] if step == 1 else ["smoothing", "autoregression", "analogue"]),
         )
 
 

@@ -1,62 +1,25 @@
 """What the weekly trend missed in weeks like this one. With no such weeks it corrects nothing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 
-from features import Signals, weekly
-from features.weekly import YEAR, Decomposition
-from features.windows import Array, mean_over_regions, shift
+from features import weekly
+from features.season import YEAR
+from features.windows import Array, mean_over_regions
+from pipeline.models.ensemble.regressions import Hindcast, ridge_slopes
 from pipeline.settings.models import EnsembleSettings
 
 STATE_SCALES = {"shared_growth": 0.25, "shared_growth_4w": 0.25, "shared_height": 1.5, "shared_burden": 1.5}
 """How far apart two weeks can be on each feature and still be alike."""
+SEASON_DAYS = 60
+"""How far apart in the year two weeks can be and still count as the same season."""
 HOLIDAY_DAYS = 20
 """The reach of an effect that belongs to a date, whatever the epidemic's state."""
-TYPICAL_ERROR, WILD_ERROR = 0.15, 0.4
+WILD_ERROR = 0.4
 MOST_WEEKS = 1600
 REGIONAL_FEATURES = ("noise", "slope", "excess", "recent_excess")
 REGIONAL_RIDGE, BORROWED_WEIGHT = 10, 0.1
-
-
-@dataclass(frozen=True)
-class Hindcast:
-    """The trend's forecast from every week of a set of series, beside what followed."""
-
-    signals: Signals
-    parts: Decomposition
-    change: Array
-    """The change in level that the trend forecasts: regions by weeks by steps."""
-
-    @cached_property
-    def outcome(self) -> Array:
-        """The change that followed, where it is known."""
-        seen = self.parts.seen
-        logs = np.where(seen, self.parts.logs, np.nan)
-        start = np.where(seen & (seen.cumsum(axis=1) > 1), self.parts.level, np.nan)
-        return np.stack([shift(logs, -step) - start for step in range(1, self.change.shape[2] + 1)], axis=2)
-
-    @cached_property
-    def error(self) -> Array:
-        return self.outcome - self.change
-
-    @cached_property
-    def shared_error(self) -> Array:
-        """Weeks by steps."""
-        return mean_over_regions(self.error, self.weight[..., None])[0]
-
-    @property
-    def weight(self) -> Array:
-        return self.parts.reliability
-
-    @property
-    def step_scale(self) -> Array:
-        """How errors grow with the step."""
-        return np.arange(1, self.change.shape[2] + 1) ** 0.7
 
 
 def analogue(now: Hindcast, training: list[Hindcast], settings: EnsembleSettings) -> Array:
@@ -96,7 +59,7 @@ def _kernel(these: Array, those: Array, settings: EnsembleSettings) -> Array:
     """Weeks are alike by their state, the more so in the same season, and by their date alone."""
     days_apart = cdist(these[:, :2], those[:, :2]) * settings.season
     alike = np.exp(-cdist(these[:, 2:], those[:, 2:], "sqeuclidean") / 2)
-    same_season = np.exp(-((days_apart / settings.weekly_season_days) ** 2) / 2)
+    same_season = np.exp(-((days_apart / SEASON_DAYS) ** 2) / 2)
     return alike * (1 + same_season) + 2 * np.exp(-days_apart / HOLIDAY_DAYS)
 
 
@@ -113,19 +76,3 @@ def _differences(past: Hindcast) -> Array:
     columns = weekly.recent(past.parts) | weekly.level(past.parts)
     features = np.stack([columns[name] for name in REGIONAL_FEATURES], axis=2)
     return features - mean_over_regions(features, past.weight[..., None])
-
-
-def ridge_slopes(evidence: Sequence[tuple[Array, Array, Array]], step_scale: Array, penalty: float) -> Array:
-    """A ridge regression for each step ahead, in which wild errors count for less: features by steps.
-
-    Each piece of evidence is features, errors at each step, and weights, all by regions and weeks.
-    """
-    steps, width = len(step_scale), evidence[0][0].shape[2]
-    gram, moment = np.tile(penalty * np.eye(width), (steps, 1, 1)), np.zeros((steps, width))
-    for features, error, weight in evidence:
-        weight = np.nan_to_num(weight[..., None] / np.maximum(1, np.abs(error) / (TYPICAL_ERROR * step_scale)))
-        weight = weight.reshape(-1, steps)
-        rows = features.reshape(len(weight), width)
-        gram += np.array([(rows.T * column) @ rows for column in weight.T])
-        moment += (weight * np.nan_to_num(error).reshape(-1, steps)).T @ rows
-    return np.linalg.solve(gram, moment[..., None])[..., 0].T

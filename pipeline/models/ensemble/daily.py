@@ -46,15 +46,20 @@ class DailyTrend(Trend):
     def training_matrix(self) -> pd.DataFrame:
         parts = [self._past_errors(self.signals.training, self._leader, borrowed=False)]
         parts += [self._past_errors(other.training, self._leader_of(other), borrowed=True) for other in self.borrowed]
-        rows = pd.concat(parts).reindex(columns=[*self.latest_rows(), "label", "weight"]).astype(float)
+        rows = pd.concat(parts).reindex(columns=[*self.latest_rows, "label", "weight"]).astype(float)
         # Drawing rows in proportion to their weight keeps the fit small and loses little.
         weights = rows["weight"].to_numpy()
         chance = np.minimum(ROWS * weights / weights.sum(), 1)
         rows = rows.assign(weight=weights / chance)[np.random.default_rng(self.seed).random(len(rows)) < chance]
         return rows.assign(weight=rows["weight"] / rows["weight"].mean())
 
+    @cached_property
     def latest_rows(self) -> pd.DataFrame:
-        return self._latest_rows
+        regions, knots = np.indices((len(self.signals.new), len(KNOTS))).reshape(2, -1)
+        own = {name: values[regions] for name, values in self._now.features.items()}
+        last = np.full_like(regions, len(self.signals.dates) - 1)
+        rows = feature_frame(own, self.built(self.signals), self.signals, regions, last)
+        return rows.assign(horizon=KNOTS[knots]).astype(np.float32)
 
     def correction(self, predictions: Array) -> Array:
         # Where next to nothing is expected, there is nothing to correct.
@@ -71,6 +76,10 @@ class DailyTrend(Trend):
     def trees(self) -> Trees:
         count, leaves = self.settings.daily_trees, self.settings.daily_leaves
         return Trees.correcting(count, leaves, learning_rate=0.2, huber=0.1)
+
+    @property
+    def weekday(self) -> Array:
+        return self._now.weekday[:, : self.horizon]
 
     @cached_property
     def _leader(self) -> str | None:
@@ -90,18 +99,10 @@ class DailyTrend(Trend):
     def _increase(self) -> Array:
         return self._now.path[:, : self.horizon].cumsum(axis=1)
 
-    @cached_property
-    def _latest_rows(self) -> pd.DataFrame:
-        regions, knots = np.indices((len(self.signals.new), len(KNOTS))).reshape(2, -1)
-        own = {name: values[regions] for name, values in self._now.features.items()}
-        last = np.full_like(regions, len(self.signals.dates) - 1)
-        rows = feature_frame(own, self.built(self.signals), self.signals, regions, last)
-        return rows.assign(horizon=KNOTS[knots]).astype(np.float32)
-
     def _past_errors(self, signals: Signals, leader: str | None, borrowed: bool) -> pd.DataFrame:
         outbreak = Outbreak.of(signals, leader, self.settings)
         if not (parts := list(outbreak.past_errors(len(signals.dates) if borrowed else TRAINING_DAYS))):
-            return self.latest_rows()[:0]
+            return self.latest_rows[:0]
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         regions, dates = columns.pop("region").astype(int), columns.pop("date").astype(int)
         outcome = {name: columns.pop(name) for name in ("horizon", "label", "weight")}
@@ -117,6 +118,7 @@ class Projection:
     """From the target's own counts alone."""
     path: Array
     """With the leader's say."""
+    weekday: Array
     features: Columns
 
 
@@ -153,7 +155,7 @@ class Outbreak:
         features: Columns = {}
         for group, build in daily.BUILDERS.items():
             features |= build(recent, week_ahead) if group in self.settings.features else {}
-        return Projection(own, path, features | daily.of_leader(leader, week_ahead, pull))
+        return Projection(own, path, weekday, features | daily.of_leader(leader, week_ahead, pull))
 
     def past_errors(self, span: int) -> Iterator[Columns]:
         """Forecasts again from days among the last `span`. The label is the error in the log running increase."""

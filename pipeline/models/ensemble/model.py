@@ -1,6 +1,6 @@
 """The default's one skeleton, for every cadence.
 
-signals -> known effects removed -> trend -> correctors -> blend -> plateaus held, known effects restored
+signals -> known effects removed -> trend -> correctors -> blend -> plateaus held -> season -> effects restored
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +19,7 @@ from pipeline.data.panel import Panel
 from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.models.booster import builders_by_group, too_little_to_learn
 from pipeline.models.ensemble.daily import DailyTrend
+from pipeline.models.ensemble.season import seasonal_forecast
 from pipeline.models.ensemble.trend import Trend
 from pipeline.models.ensemble.weekly import WeeklyTrend
 from pipeline.models.learners import Learner, checked, fit
@@ -98,20 +99,29 @@ class Ensemble(PointModel):
 
     def explain(self, panel: Panel, task: Task) -> Explanation:
         trend, effects = self._trend(panel, task)
-        forecasts, share, rows = trend.forecasts(), trend.booster_share, trend.latest_rows()
+        forecasts, share, rows = trend.forecasts(), trend.booster_share, trend.latest_rows
         learner = self._fitted(trend) if share else None
         boosted = trend.corrected(trend.correction(learner(rows) if learner else np.zeros(len(rows))))
         blend = share * boosted + (1 - share) * list(forecasts.values())[-1]
 
-        def finished(logs: Array) -> Array:
-            return with_plateaus_held(trend.counts(logs), trend.signals) * effects
+        members = {name: trend.counts(logs) for name, logs in (forecasts | {"booster": boosted}).items()}
+        stages = forecasts | {"booster": blend}
+        parts = dict(zip(stages, np.diff(list(stages.values()), axis=0, prepend=0), strict=True))
 
-        path, outcomes_of = finished(blend), trend.signals.outcomes_of
-        members = {name: outcomes_of(finished(logs)) for name, logs in (forecasts | {"booster": boosted}).items()}
-        stages = forecasts | {"booster": blend, "rest": trend.logs(path)}
+        path = with_plateaus_held(trend.counts(blend), trend.signals)
+        if trend.season:
+            usual, weight = seasonal_forecast(trend.signals, trend.season, self.settings.ensemble.settling_weeks)
+            members["season"] = np.expm1(usual) * trend.weekday
+            settled = np.expm1(weight * np.log1p(members["season"]) + (1 - weight) * np.log1p(path))
+            parts["season"], path = trend.logs(settled) - trend.logs(path), settled
+        parts["rest"] = trend.logs(path * effects) - sum(parts.values())
+
+        def outcomes(counts: Array) -> Array:
+            return trend.signals.outcomes_of(counts * effects)
+
         return Explanation(
-            forecast=PointForecast(outcomes_of(path), members),
-            parts=dict(zip(stages, np.diff(list(stages.values()), axis=0, prepend=0), strict=True)),
+            forecast=PointForecast(outcomes(path), {name: outcomes(counts) for name, counts in members.items()}),
+            parts=parts,
             accumulates=trend.accumulates,
             rows=rows,
             learner=learner,

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from features import Builder, Columns, Design, Signals
+from features.season import Season, seasonal_pattern
 from features.windows import Array, Positions
 from pipeline.models.learners import Trees
 from pipeline.settings.models import EnsembleSettings
@@ -40,6 +42,7 @@ class Trend(ABC):
     def training_matrix(self) -> pd.DataFrame:
         """Features at past dates, with the error that followed as `label`, and a `weight`."""
 
+    @property
     @abstractmethod
     def latest_rows(self) -> pd.DataFrame:
         """Today's features, for each region and each horizon that the booster learns."""
@@ -59,6 +62,15 @@ class Trend(ABC):
     @property
     @abstractmethod
     def trees(self) -> Trees: ...
+
+    @cached_property
+    def season(self) -> Season | None:
+        return seasonal_pattern(self.signals, self.horizon) if self.settings.season else None
+
+    @property
+    def weekday(self) -> Array:
+        """Each step ahead's usual multiple of its week's mean."""
+        return np.ones((len(self.signals.new), self.horizon))
 
     def logs(self, counts: Array) -> Array:
         return np.log1p(counts.cumsum(axis=1) if self.accumulates else counts)

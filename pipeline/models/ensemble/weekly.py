@@ -1,30 +1,40 @@
 """The weekly trend: shared and regional growth, both damped, and a drift toward the recent mean.
 
-It is bent toward what other targets have just done, and then corrected by what it missed in similar weeks.
+Two regressions and the analogue correct it in turn. Monthly data takes the same path, with months for weeks.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from features import Columns, Signals, weekly
+from features.season import YEAR, Season, seasonal_pattern
 from features.weekly import Decomposition
 from features.windows import Array, Positions, ewma, mean_over_regions
-from pipeline.models.ensemble.analogue import Hindcast, analogue, ridge_slopes
-from pipeline.models.ensemble.trend import Trend, feature_frame
+from pipeline.models.ensemble.analogue import analogue
+from pipeline.models.ensemble.regressions import (
+    Corrector,
+    Hindcast,
+    autoregression_share,
+    fit_autoregression,
+    fit_leader,
+)
+from pipeline.models.ensemble.trend import Trend, feature_frame, interpolation
 from pipeline.models.learners import Trees
 
 LONGEST_WEEKS = 800
-LEAD_MEMORIES = (0.3, 0.7)
-"""A target's lead is measured against its last week or two, and against its last month."""
-LARGEST_LEAD, LEAD_RIDGE = 1.0, 1
+KNOTS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 21, 26])
+"""The steps that are forecast. Those between are interpolated, and those beyond are left to the season."""
 
+SEASONAL_YEARS = 4
+"""With fewer, the seasonal pattern would tell the booster which year a row is from, and little else."""
 TREND_SHARE = 0.7
 """The booster starts from this share of the trend's change, so that with nothing learnt it is the more cautious."""
 WEEKS_TO_HALF_SHARE = 50
-ROWS, OWN_ROWS_SHARE = 30_000, 0.4
+ROWS, OWN_ROWS_SHARE = 16_000, 0.4
 FEATURE_NOISE = {
     "shared_height": 0.3,
     "shared_burden": 0.3,
@@ -40,37 +50,36 @@ class WeeklyTrend(Trend):
     accumulates = False
 
     def forecasts(self) -> dict[str, Array]:
-        changes = {"trend": self._unled.change[:, -1]}
-        if self.settings.leader and self.signals.others:
-            changes["leader"] = self._now.change[:, -1]
+        changes = {name: stage.change[:, -1] for name, stage in self._stages[0].items()}
         if self.settings.analogue:
             changes["analogue"] = self._now.change[:, -1] + analogue(self._now, self._training, self.settings)
         return {name: self._from_last_level(change) for name, change in changes.items()}
 
     def training_matrix(self) -> pd.DataFrame:
-        random = np.random.default_rng(self.seed)
-        parts: list[pd.DataFrame] = []
-        others = len(self._training) - 1
+        random, others = np.random.default_rng(self.seed), len(self._training) - 1
         shares = [OWN_ROWS_SHARE, *[(1 - OWN_ROWS_SHARE) / others] * others] if others else [1]
-        for past, share in zip(self._training, shares, strict=True):
+        parts = []
+        for number, (past, share) in enumerate(zip(self._training, shares, strict=True)):
             known = np.flatnonzero(np.isfinite(past.outcome))
             drawn = random.choice(known, min(len(known), int(ROWS * share)), replace=False)
-            regions, weeks, steps = np.unravel_index(drawn, past.outcome.shape)
-            rows = self._rows(past, regions, weeks, steps, borrowed=bool(parts))
+            cells = regions, weeks, steps = np.unravel_index(drawn, past.outcome.shape)
+            rows = self._rows(past, regions, weeks, steps, borrowed=number > 0)
             noisy = {name: random.normal(rows[name], size) for name, size in FEATURE_NOISE.items() if name in rows}
-            error = (past.outcome - TREND_SHARE * past.change)[regions, weeks, steps] / past.step_scale[steps]
+            start = (TREND_SHARE if number else self._trend_share) * past.change[cells]
+            error = (past.outcome[cells] - start) / past.step_scale[steps]
             parts.append(rows.assign(**noisy, label=error, weight=past.weight[regions, weeks]))
-        return pd.concat(parts).reindex(columns=[*self.latest_rows(), "label", "weight"])
+        return pd.concat(parts).reindex(columns=[*self.latest_rows, "label", "weight"])
 
+    @cached_property
     def latest_rows(self) -> pd.DataFrame:
-        regions, steps = np.indices((len(self.signals.new), self.horizon)).reshape(2, -1)
+        regions, steps = np.indices((len(self.signals.new), len(self._steps))).reshape(2, -1)
         return self._rows(self._now, regions, np.full_like(steps, len(self._now.signals.dates) - 1), steps)
 
     def correction(self, predictions: Array) -> Array:
-        return self._now.step_scale * predictions.reshape(-1, self.horizon)
+        return self._at_every_step(self._now.step_scale * predictions.reshape(-1, len(self._steps)))
 
     def corrected(self, correction: Array) -> Array:
-        return self._from_last_level(TREND_SHARE * self._now.change[:, -1] + correction)
+        return self._from_last_level(self._trend_share * self._now.change[:, -1], correction)
 
     @property
     def booster_share(self) -> float:
@@ -81,85 +90,94 @@ class WeeklyTrend(Trend):
     @property
     def trees(self) -> Trees:
         count, leaves = self.settings.weekly_trees, self.settings.weekly_leaves
-        return Trees.correcting(count, leaves, learning_rate=0.1, huber=0.15, feature_share=0.5, l2_penalty=10)
-
-    def _from_last_level(self, change: Array) -> Array:
-        return np.maximum(self._now.parts.level[:, -1:] + change, 0)
-
-    def _rows(
-        self, past: Hindcast, regions: Positions, weeks: Positions, steps: Positions, borrowed: bool = False
-    ) -> pd.DataFrame:
-        own: Columns = {}
-        for group, build in weekly.BUILDERS.items():
-            if group in self.settings.features and (self.settings.season or group != "season"):
-                own |= build(past.parts)
-        own = {name: np.broadcast_to(values, past.parts.logs.shape)[regions, weeks] for name, values in own.items()}
-        rows = feature_frame(own, self.built(past.signals, borrowed), past.signals, regions, weeks)
-        return rows.assign(horizon=steps + 1.0, borrowed=float(borrowed))
+        return Trees.correcting(count, leaves, learning_rate=0.16, huber=0.15, feature_share=0.5, l2_penalty=10)
 
     @cached_property
-    def _unled(self) -> Hindcast:
-        return self._hindcast(self.signals)
+    def _steps(self) -> Positions:
+        return np.unique(np.minimum(KNOTS, self.horizon))
+
+    def _at_every_step(self, values: Array) -> Array:
+        return values @ interpolation(self._steps, self.horizon)
+
+    def _from_last_level(self, change: Array, correction: Array | float = 0) -> Array:
+        return np.maximum(self._now.parts.level[:, -1:] + self._at_every_step(change) + correction, 0)
 
     @cached_property
+    def _plain(self) -> tuple[Hindcast, Hindcast]:
+        """The uncorrected trend of the target, and of its training data."""
+        now, training = self._hindcast(self.signals, self.season), self.signals.training
+        if training is self.signals:
+            return now, now
+        return now, self._hindcast(training, self.season and seasonal_pattern(training, self.horizon))
+
+    @cached_property
+    def _autoregression_share(self) -> float:
+        return autoregression_share(self._plain[1]) if self.settings.autoregression else 0
+
+    @property
+    def _trend_share(self) -> float:
+        """A change that the autoregression has fitted needs no more caution."""
+        return TREND_SHARE + (1 - TREND_SHARE) * self._autoregression_share
+
+    @cached_property
+    def _stages(self) -> tuple[dict[str, Hindcast], Hindcast]:
+        """The target before and after each regression, and its training data after the last."""
+        fits: dict[str, Callable[[Hindcast], Corrector]] = {}
+        if self.settings.leader and self.signals.others:
+            fits["leader"] = partial(fit_leader, hindcast=self._hindcast)
+        if self._autoregression_share:
+            fits["autoregression"] = partial(fit_autoregression, share=self._autoregression_share)
+        now, training = self._plain
+        stages = {"trend": now}
+        for name, fit in fits.items():
+            correct, unsplit = fit(training), training is now
+            now = stages[name] = replace(now, change=now.change + correct(now))
+            training = now if unsplit else replace(training, change=training.change + correct(training))
+        return stages, training
+
+    @property
     def _now(self) -> Hindcast:
-        """The target with all its regions and weeks, to forecast from."""
-        if self.signals.training is self.signals:
-            return self._own_training
-        return self._led(self._unled, self._leads(self._unled))
+        return list(self._stages[0].values())[-1]
 
     @cached_property
     def _training(self) -> list[Hindcast]:
         """What may be learnt from: the target's own past, then the borrowed series."""
-        own = self._own_training
+        own = self._stages[1]
         rescaled = (_rescaled(other.training, own.parts.curve.std()) for other in self.borrowed)
         return [own, *(self._hindcast(other) for other in rescaled if len(other.new))]
 
-    @cached_property
-    def _own_training(self) -> Hindcast:
-        past, leads, _ = self._lead_regression
-        return self._led(past, leads)
+    def _hindcast(self, signals: Signals, season: Season | None = None) -> Hindcast:
+        kept = slice(max(len(signals.dates) - LONGEST_WEEKS, 0), None)
+        signals = signals.subset(dates=kept)
+        chosen, steps = self.settings, self._steps
+        parts = Decomposition.of(signals, chosen.weekly_regional_damping, chosen.smoothing)
 
-    @cached_property
-    def _lead_regression(self) -> tuple[Hindcast, Array, Array]:
-        """The training data's hindcast, its leads, and the slopes of its errors on them."""
-        training = self.signals.training
-        past = self._unled if training is self.signals else self._hindcast(training)
-        leads = self._leads(past)
-        slopes = ridge_slopes([(leads, past.error, past.weight)], past.step_scale, LEAD_RIDGE)
-        # A target that seems to push this one the other way is following it, not leading it.
-        leading = slopes.reshape(-1, len(LEAD_MEMORIES), self.horizon).sum(axis=1) > 0
-        return past, leads, slopes * np.repeat(leading, len(LEAD_MEMORIES), axis=0)
+        def summed_powers(damping: Array | float) -> Array:
+            return np.cumsum(damping ** np.arange(1, steps[-1] + 1), axis=-1)[..., steps - 1]
 
-    def _led(self, own: Hindcast, leads: Array) -> Hindcast:
-        return replace(own, change=own.change + leads @ self._lead_regression[2])
-
-    def _leads(self, own: Hindcast) -> Array:
-        """Regions by weeks by leads: how far each other target has just moved beyond this one."""
-        leads = np.zeros((*own.parts.logs.shape, 0))
-        for name in own.signals.others if self.settings.leader else ():
-            other = self._decomposed(own.signals.of_other(name))
-            both, gap = (own.parts.seen & other.seen).astype(float), other.level - own.parts.level
-            for memory in LEAD_MEMORIES:
-                usual = ewma(gap * both, memory) / (ewma(both, memory) + 1e-9)
-                leads = np.dstack([leads, np.clip(gap - usual, -LARGEST_LEAD, LARGEST_LEAD) * both * other.reliability])
-        return leads
-
-    def _decomposed(self, signals: Signals) -> Decomposition:
-        return Decomposition.of(signals, self.settings.weekly_regional_damping, self.settings.smoothing)
-
-    def _hindcast(self, signals: Signals) -> Hindcast:
-        signals = signals.subset(dates=slice(max(len(signals.dates) - LONGEST_WEEKS, 0), None))
-        parts, chosen, steps = self._decomposed(signals), self.settings, np.arange(1, self.horizon + 1)
         pace = ewma(parts.growth, 0.4)[:, None]
-        # The faster a rise, the sooner it burns out.
-        damping = chosen.weekly_damping / (1 + np.maximum(pace, 0))
         change = (
-            pace * np.cumsum(damping**steps, axis=1)
-            + parts.slope[..., None] * np.cumsum(chosen.weekly_regional_damping**steps)
+            # The faster a rise, the sooner it burns out.
+            pace * summed_powers(chosen.weekly_damping / (1 + np.maximum(pace, 0)))
+            + parts.slope[..., None] * summed_powers(chosen.weekly_regional_damping)
             - np.minimum(chosen.weekly_reversion * steps, 1) * (parts.level - ewma(parts.level, 0.9))[..., None]
         )
-        return Hindcast(signals, parts, change)
+        return Hindcast(signals, parts, steps, change, season.centre[:, kept] if season else None)
+
+    def _rows(
+        self, past: Hindcast, regions: Positions, weeks: Positions, steps: Positions, borrowed: bool = False
+    ) -> pd.DataFrame:
+        groups = set(self.settings.features) - (set() if self.settings.season else {"season"})
+        own: Columns = {}
+        for group, build in weekly.BUILDERS.items():
+            own |= build(past.parts) if group in groups else {}
+        own = {name: np.broadcast_to(values, past.parts.logs.shape)[regions, weeks] for name, values in own.items()}
+        years = len(self._training[0].parts.dates) * self.signals.step / YEAR
+        if "season" in groups and past.usual is not None and years >= SEASONAL_YEARS:
+            own["anomaly"] = past.parts.level[regions, weeks] - past.usual[regions, weeks]
+            own["seasonal_change"] = weekly.seasonal_change(past.parts, past.usual, past.steps)[regions, weeks, steps]
+        rows = feature_frame(own, self.built(past.signals, borrowed), past.signals, regions, weeks)
+        return rows.assign(horizon=past.steps[steps].astype(float), borrowed=float(borrowed))
 
 
 def _rescaled(other: Signals, wave_size: float) -> Signals:

@@ -1,5 +1,0 @@
-"""Another name under which to import `CatBoost`."""
-
-from pipeline.models.booster import CatBoost
-
-__all__ = ["CatBoost"]
