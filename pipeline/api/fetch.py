@@ -27,7 +27,7 @@ def fetch(
         raise UserError(f"There is no source '{source}'. {suggestion(source, SOURCES)}")
     if not timeout > 0:
         raise UserError("--timeout is a number of seconds above zero.")
-    offered, chosen = SOURCES[source].targets, {}
+    offered, chosen = SOURCES[source].targets, dict[str, str]()
     for name in [target] if isinstance(target, str) else target or ():
         found = {signal: full for signal, full in offered.items() if f" {name.lower()} " in f" {full} "}
         if not found:

@@ -45,9 +45,10 @@ class _PatientSession(requests.Session):
         super().__init__()
         self.timeout = timeout
 
-    def request(self, *arguments: Any, **keywords: Any) -> requests.Response:  # type: ignore[override]
+    def request(self, *arguments: Any, **keywords: Any) -> requests.Response:
+        keywords["timeout"] = self.timeout
         for waits_left in range(MOST_WAITS, -1, -1):
-            reply = super().request(*arguments, **keywords | {"timeout": self.timeout})
+            reply = super().request(*arguments, **keywords)
             asked = reply.headers.get("Retry-After", "")
             wait = int(asked) if asked.isdigit() else USUAL_WAIT
             if reply.status_code != RATE_LIMITED or wait > LONGEST_WAIT or not waits_left:

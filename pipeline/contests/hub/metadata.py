@@ -69,7 +69,7 @@ class _DatesAsText(yaml.SafeLoader):
     """As the hubs' reader has them."""
 
 
-_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def metadata_faults(path: Path, schema: dict[str, Any]) -> list[str]:
