@@ -127,10 +127,10 @@ class TargetForecast:
 
     def _table(self, model: str, regions: Sequence[str] | None, dates: pd.DatetimeIndex, values: Array) -> pd.DataFrame:
         rows = self._rows(regions)
-        keys = {"region": self.panel.regions[rows], "date": dates, "quantile": self.task.levels}
-        table = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
-        known = {"model": model, "origin": self.panel.origin, "target": self.task.target}
-        return table.assign(**known, value=values[rows].ravel())[COLUMNS]
+        region, date, level = np.indices((len(rows), len(dates), len(self.task.levels))).reshape(3, -1)
+        keys = [model, self.panel.origin, self.panel.regions[rows[region]], self.task.target, dates[date]]
+        columns = [*keys, np.array(self.task.levels)[level], values[rows].ravel()]
+        return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
 
     def _rows(self, regions: Sequence[str] | None) -> NDArray[np.intp]:
         return np.arange(len(self.values)) if regions is None else np.flatnonzero(self.panel.regions.isin(regions))
