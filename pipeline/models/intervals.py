@@ -15,12 +15,13 @@ from pipeline.data.nowcast import Nowcast
 from pipeline.data.panel import Series
 from pipeline.models.errors import LARGEST_PRIOR, ErrorSizes, PastForecast
 
-LOWER, UPPER = 0.76, 0.96
-"""Each half's size near the median, as a multiple of the errors'."""
-LOWER_TAIL, NOISY_LOWER_TAIL = 0.07, 0.2
+LOWER, UPPER, NOISY_UPPER = 0.79, 0.85, 0.28
+"""Each half's size near the median, as a multiple of the errors', and the upper's extra where counting noise rules."""
+LOWER_TAIL, NOISY_LOWER_TAIL = 0.03, 0.28
 """The lower half stretches by this share of the squared normal score, and by more where counting noise rules."""
-SHARE_OF_RISE = 0.4
-NEAR_DISAGREEMENT, FAR_DISAGREEMENT = 0.15, 0.7
+SHARE_OF_RISE, SHARE_OF_FALL = 0.43, 0.2
+"""A change that is forecast may go this much further."""
+NEAR_DISAGREEMENT, FAR_DISAGREEMENT = 0.1, 0.7
 """The share of its distance from the best simple forecast by which a median may be off, at short and long horizons."""
 OUTBREAK, SEEDING, OUTBREAK_WEEKS, OUTBREAK_TAIL = 0.5, 100, 4, 1.5
 """The size of a young outbreak's further growth, the count that could come from nothing, how long, and how rarely."""
@@ -76,7 +77,7 @@ class Distribution:
         variance = expected**2 + (distrust * (centre - sizes.simple_forecast)) ** 2
         if signals.cumulative:
             variance += np.nansum(nowcast.variance * nowcast.new**2, axis=1, keepdims=True) / (counts + 1) ** 2
-        rise = np.maximum(centre - np.log1p(np.nan_to_num(signals.level[:, -1:]) * sizes.pattern), 0)
+        change = sizes.recency * (centre - np.log1p(np.nan_to_num(signals.level[:, -1:]) * sizes.pattern))
         noisy = sizes.noise(counts) / sizes.prior(counts, sizes.weeks) ** 2
 
         def branch(chance: Array, level: Array) -> Branch:
@@ -88,9 +89,9 @@ class Distribution:
 
         return cls(
             centre,
-            LOWER * np.sqrt(variance),
+            np.hypot(LOWER * np.sqrt(variance), SHARE_OF_FALL * np.minimum(change, 0)),
             LOWER_TAIL + NOISY_LOWER_TAIL * noisy,
-            np.sqrt(UPPER**2 * variance + (SHARE_OF_RISE * sizes.recency * rise) ** 2),
+            np.hypot((UPPER + NOISY_UPPER * noisy) * np.sqrt(variance), SHARE_OF_RISE * np.maximum(change, 0)),
             _young_growth(signals) * np.sqrt(np.minimum(sizes.weeks, OUTBREAK_WEEKS) * (1 + SEEDING / (counts + 10))),
             [branch(doubts.chance, doubts.expected), branch(doubts.real, doubts.reported)],
             sizes.spans,
