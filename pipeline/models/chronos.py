@@ -106,7 +106,7 @@ def _loaded(checkpoint: str) -> Any:
     logging.disable_progress_bar()
     try:
         return Chronos2Pipeline.from_pretrained(checkpoint, device_map="cpu")
-    except OSError:
+    except (OSError, ValueError):
         raise UserError(
             f"Chronos-2 could not be loaded from '{checkpoint}'. Its first use downloads about 480 MB from the "
             "Hugging Face Hub: check the connection, or give the folder of a copy as `Chronos(checkpoint=...)`."
