@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from pipeline import Blend, UserError, forecast, open_run, submit
-from pipeline.contests import open_contest
 from pipeline.models.chronos import Chronos
 
 LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
@@ -67,9 +66,8 @@ class TestWithTheExtra:
     def test_it_matches_the_entry_on_a_real_board_and_blends(self, shared):
         board = shared / "archives" / "dengue-iquitos"
         ours = submit(board, round="2008-01-13", model="chronos", jobs=1)
-        theirs = open_contest(board).read_entry(board / "entries.parquet")
-        theirs = theirs.query("model == 'Chronos-2' and origin == '2008-01-13'").round({"quantile": 3})
-        inner = ours.merge(theirs, on=["date", "quantile"]).query("0.05 <= quantile <= 0.95")
+        theirs = pd.read_parquet(board / "entries.parquet").query("model == 'Chronos-2' and 0.04 < quantile < 0.96")
+        inner = ours.merge(theirs.round({"quantile": 3}), on=["origin", "date", "quantile"])
         assert len(inner) == 4 * 19
         np.testing.assert_allclose(inner["value_x"], inner["value_y"], rtol=0.02, atol=0.05)
         mixed = submit(board, round="2008-01-13", model=Blend(["baseline", "chronos"]), jobs=1)
