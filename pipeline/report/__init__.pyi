@@ -1,4 +1,3 @@
-from .forecast_charts import chart as chart
 from .forecast_charts import fan_chart as fan_chart
 from .page import write_report as write_report
 from .score_charts import calibration as calibration
@@ -7,3 +6,4 @@ from .score_charts import error_by_region as error_by_region
 from .score_charts import error_by_round as error_by_round
 from .score_charts import residuals as residuals
 from .score_charts import worst_regions as worst_regions
+from .slides import chart as chart

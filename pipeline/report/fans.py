@@ -121,8 +121,12 @@ class Fans:
         return values
 
     @cached_property
+    def is_count(self) -> bool:
+        return self.view.is_count(self.target)
+
+    @cached_property
     def unit(self) -> float:
-        return 1.0 if self.view.is_count(self.target) else unit_of(self.history)
+        return 1.0 if self.is_count else unit_of(self.history)
 
     @cached_property
     def known(self) -> Array | None:

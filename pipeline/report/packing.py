@@ -97,6 +97,7 @@ def _target(fans: Fans, stride: int) -> dict[str, Any]:
         "quantity": fans.view.quantity(fans.target),
         "cumulative": fans.cumulative,
         "unit": fans.unit,
+        "isCount": fans.is_count,
         "step": fans.step,
         "days": (fans.dates - pd.Timestamp(0)).days.to_list(),
         "recent": fans.recent,

@@ -119,9 +119,9 @@ def _statistics(board: Scoreboard, row: pd.Series) -> Iterator[Statistic]:
 
 def _unscored(view: RunView) -> Verdict:
     model, tables = view.models(view.targets[0])[0], view.tables
-    regions, last = counted(view.series["region"].nunique(), "region"), day(tables["forecasts"]["date"].max())
+    regions, last = counted(view.region_count, "region"), day(tables["forecasts"]["date"].max())
     sentence = f"forecasts {regions} up to {last}, and has not been scored."
-    nouns = {"overrides": "manual edit{}", "repairs": "fault{} found in the data"}
+    nouns = {"overrides": "manual edit{}", "repairs": "repair{} to the data"}
     counts = {noun: len(tables.get(name, ())) for name, noun in nouns.items()}
     statistics = [Statistic(f"{count:,}", noun.format("s" * (count > 1))) for noun, count in counts.items() if count]
     if "exceedance" in tables:

@@ -105,6 +105,10 @@ class RunView:
         series.loc[series["region"] == "US", "aliases"] = "United States"  # hubs give it no other name
         return series
 
+    @property
+    def region_count(self) -> int:
+        return len(set(self.series["region"]) - {TOTAL}) or 1
+
     def quantity(self, target: str) -> str:
         """What a value of the target is, such as `cases, weekly`."""
         record = self.run.record

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
-from pipeline.evaluation.contributions import AVERAGE
+from pipeline.evaluation.diagnostics import STARTS
 from pipeline.report import style
 from pipeline.report.style import canvas, label_dates, number
 
@@ -53,13 +53,18 @@ def search_chart(tuning: pd.DataFrame) -> Figure:
 
 
 def contributions_chart(contributions: pd.DataFrame, target: str | None = None) -> Figure:
-    """The features that move one forecast most. By default, the first target's."""
+    """The features that move one region's forecast most, or all regions' on average. By default, the first target's."""
     target = target or contributions["target"].iloc[0]
-    rows = contributions[(contributions["target"] == target) & (contributions["feature"] != AVERAGE)].head(MOST_BARS)
+    rows = contributions[(contributions["target"] == target) & ~contributions["feature"].isin(STARTS)].head(MOST_BARS)
+    if "importance" in rows:
+        title, scale = f"What moves the forecasts of {target} most", "Mean size of the contribution, over all regions"
+        return _bars(rows["feature"], rows["importance"], [style.BLUE] * len(rows), title, scale)
     values = ["missing" if np.isnan(value) else number(value, 2) for value in rows["value"]]
+    is_part = rows["feature"].str.startswith("(")  # such as the trend, which has no value of its own
+    names = rows["feature"].where(is_part, rows["feature"] + " = " + values)
     colours = np.where(rows["contribution"] > 0, style.ORANGE, style.BLUE)
     title, scale = f"What moves this forecast of {target}", "Lowers it ← → raises it"
-    return _bars(rows["feature"] + " = " + values, rows["contribution"], list(colours), title, scale)
+    return _bars(names, rows["contribution"], list(colours), title, scale)
 
 
 def standings_chart(standings: pd.DataFrame, target: str | None = None) -> Figure:

@@ -402,3 +402,14 @@ def test_log_scale_straightens_a_doubling(open_page, doubling):
     page.check("[value=log]")
     expect(page.locator("#fan > svg")).to_contain_text("log scale")
     assert rises()[1:] / rises()[:-1] == pytest.approx(1, abs=0.001)
+
+
+def test_months_are_charted_as_months(open_page, tmp_path):
+    months = pd.DataFrame({"date": pd.date_range("2021-01-01", periods=37, freq="MS"), "new": range(100, 137)})
+    pipeline.forecast(months, 2, model="baseline", run=tmp_path, jobs=1)
+    page = open_page(pipeline.write_report(tmp_path).parent)
+    expect(page.locator("#fan > svg")).to_contain_text("new, monthly")
+    for date, line in (("29 February 2024", "Median (baseline)"), ("31 January 2024", "History")):
+        page.press("#fan > svg", "ArrowLeft")
+        expect(page.locator("#fan-date")).to_have_text(date)
+        assert legend(page)[line] == "136"

@@ -9,6 +9,8 @@ from PIL import Image
 import pipeline
 from pipeline import UserError, report
 from pipeline.cli import app
+from pipeline.evaluation.diagnostics import STARTS
+from pipeline.report.workbench import contributions_chart
 
 
 def drawn(figure):
@@ -155,3 +157,17 @@ def test_from_a_workbook_of_counts_to_a_sheet_and_a_slide_in_two_commands(tmp_pa
     assert [axes.get_title("left").strip() for axes in report.chart("f.xlsx").axes] == ["Total", "Elm", "Ash"]
     with pytest.raises(UserError, match=r"No run under runs/ wrote counts\.xlsx"):
         report.chart("counts.xlsx")
+
+
+def test_contributions_chart_labels_parts_and_features_or_ranks_them_by_importance():
+    rows = pd.DataFrame({"feature": ["(trend)", "lag", "gap", STARTS[0]], "value": [np.nan, 2.5, np.nan, np.nan]})
+    rows = rows.assign(target="cases", contribution=[0.3, -0.2, 0.1, 9])
+
+    def bars(table):
+        axes = contributions_chart(table).axes[0]
+        return {
+            name.get_text(): bar.get_width() for name, bar in zip(axes.get_yticklabels(), axes.patches, strict=True)
+        }
+
+    assert bars(rows) == {"(trend)": 0.3, "lag = 2.5": -0.2, "gap = missing": 0.1}
+    assert bars(rows.assign(importance=[4, 3, 2, 9])) == {"(trend)": 4, "lag": 3, "gap": 2}

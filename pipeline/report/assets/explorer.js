@@ -163,7 +163,7 @@ async function followAddress() {
   readAddress();
   const fromOutside = history.state === null && location.hash.includes("region=");
   await show({}, fromOutside && "replaceState");
-  if (fromOutside) goToChart();
+  if (fromOutside) byId("fan").scrollIntoView();
 }
 onpopstate = followAddress;
 followAddress();

@@ -39,11 +39,11 @@ const KEYS = {
 
 /** In the legend's order. `values` holds one list of points, or two for an interval. */
 function marksOf(target, forecast, days, radius, { wholeHistory, members }) {
-  const { latest, nowcast, threshold } = forecast;
+  const { latest, reported, nowcast, threshold } = forecast;
   const lines = (...roles) =>
     forecast.lines.filter(({ role }) => roles.includes(role)).map(({ label, role, points, colour, dashes, width }) => ({
-      label, role, values: [points], outline: [...latest, ...points], key: KEYS.line, layer: width > 2 ? 3 : 2,
-      draw: asLine(colour, 1.3 * width, dashes),
+      label, role, values: [points], outline: [...(role === "other" ? reported : latest), ...points],
+      key: KEYS.line, layer: width > 2 ? 3 : 2, draw: asLine(colour, 1.3 * width, dashes),
     }));
   const bands = forecast.bands.map(({ label, low, high }, at) => ({
     label, role: at ? "band" : "widest", values: [low, high], outline: [...latest, ...high, ...low.toReversed()],
@@ -126,7 +126,8 @@ function drawPlot(svg, width, height, target, forecast, options) {
   });
   add(add(svg, "clipPath", { id: "plot" }), "rect", { x: left - 4, y: MARGIN.top, width, height: bottom - MARGIN.top });
   drawMarks(add(svg, "g", { "clip-path": "url(#plot)" }), marks, x, y);
-  return { x, bottom, end, days, marks };
+  const valued = new Set(marks.filter(({ role }) => role !== "threshold").flatMap(({ values }) => values[0].map(([day]) => day)));
+  return { x, bottom, end, marks, days: days.filter((day) => valued.has(day) || day === end) };
 }
 
 /** Returns the function that redraws the page's chart. The date that a reader chose outlasts every redrawing. */

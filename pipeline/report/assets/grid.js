@@ -12,7 +12,7 @@ function sortedBy(items, key) {
 function growth(target, { past, latest, median }) {
   const steps = target.step === 1 && !target.cumulative ? 7 : 1;
   const level = (points) => points.slice(-steps).reduce((sum, [, value]) => sum + value / steps, CUSHION * target.unit);
-  const before = [...past.filter(([day]) => day < latest[0][0]), ...latest];
+  const before = [...past.slice(-2 * steps).filter(([day]) => day < latest[0][0]), ...latest];
   return level([...before, ...median]) / level(before);
 }
 
@@ -34,8 +34,8 @@ async function inOrder(order, regions, target, round, names) {
     fall: (forecast) => growth(target, forecast),
     chance: (forecast) => -(chanceOf(forecast) ?? -1),
   }[order];
-  const keys = new Map();
-  for (const region of regions) keys.set(region, key(await unpackForecast(target, region, round)));
+  const keyed = async (region) => [region, key(await unpackForecast(target, region, round))];
+  const keys = new Map(await Promise.all(regions.map(keyed)));
   return sortedBy(regions, (region) => keys.get(region));
 }
 
@@ -48,7 +48,8 @@ function drawTile(tile, target, forecast, log) {
   const svg = tile.querySelector("svg");
   const x = (day) => 1 + ((day - first) / (last - first)) * (TILE.width - 5);
   drawMarks(svg, marks, x, (value) => TILE.height - 2 - scale.share(value) * (TILE.height - 5));
-  const ends = [...forecast.latest, ...forecast.median.slice(-1)].map(([, value]) => writeNumber(value)).join(" → ");
+  const write = target.isCount ? WHOLE.format : writeNumber;
+  const ends = [...forecast.latest, ...forecast.median.slice(-1)].map(([, value]) => write(value)).join(" → ");
   const chance = chanceOf(forecast) === undefined ? "" : ` · ${writeChance(chanceOf(forecast))}`;
   tile.querySelector("small").textContent = forecast.median.length ? ends + chance : "not forecast";
 }
@@ -73,7 +74,7 @@ function regionGrid(grid, { names, ids }) {
       const tile = add(grid, "a", { "data-region": ids[region], title: names[region] });
       add(tile, "b", {}, names[region]);
       add(tile, "small");
-      add(tile, "svg", { viewBox: `0 0 ${TILE.width} ${TILE.height}`, "aria-hidden": true });
+      add(tile, "svg", { viewBox: `0 0 ${TILE.width} ${TILE.height}`, preserveAspectRatio: "none", "aria-hidden": true });
       if (tags.has(region)) add(tile, "i", { class: `tag ${tags.get(region)}` }, tags.get(region));
       regionOf.set(tile, region);
       watcher.observe(tile);

@@ -8,7 +8,7 @@ const [WHOLE, THREE_DIGITS, ALL_DIGITS] = [
 ].map((digits) => new Intl.NumberFormat("en", digits));
 const writeNumber = (value) => (Math.abs(value) >= 100 ? WHOLE : THREE_DIGITS).format(value);
 const writeTick = ALL_DIGITS.format;
-const writeChance = (share) => (share < 0.01 ? "under 1%" : share > 0.99 ? "over 99%" : `${Math.round(100 * share)}%`);
+const writeChance = (share) => (share < 0.01 ? "<1%" : share > 0.99 ? ">99%" : `${Math.round(100 * share)}%`);
 const dayOf = (text) => Date.parse(text) / DAY;
 function writeDate(day) {
   const date = new Date(day * DAY);

@@ -28,8 +28,11 @@ async function unpackForecast(target, region, round) {
   const values = await (target.unpacked[chunk] ??= unpackChunk(target, chunk));
   const row = values.subarray((position % target.rowsPerChunk) * target.rowLength);
   const { start } = target.rounds[round];
-  const present = (some, first) =>
-    Array.from(some, (value, at) => [target.days[first + at], value]).filter(([day, value]) => !isNaN(day + value));
+  function present(some, first) {
+    const points = [];
+    some.forEach((value, at) => isNaN(value + target.days[first + at]) || points.push([target.days[first + at], value]));
+    return points;
+  }
   const read = ({ offset, steps }, first = start) =>
     present(row.subarray(offset + round * steps, offset + (round + 1) * steps), first);
   const before = (place) => (place ? read(place, start - place.steps) : []);
@@ -43,6 +46,7 @@ async function unpackForecast(target, region, round) {
   return {
     start, past, known, nowcast, lines,
     latest: ([nowcast.median, known, past].find((points) => points.length) ?? []).slice(-1),
+    reported: (known.length ? known : past).slice(-1),
     median: lines.find(({ role }) => role === "median")?.points ?? [],
     later: present(row.subarray(Math.max(start - 1, 0), target.days.length), Math.max(start - 1, 0)),
     truth: read(target.truth),
