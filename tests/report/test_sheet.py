@@ -57,7 +57,8 @@ def test_users_text_stays_text(grouped, name):
 
 def test_a_rate_keeps_its_decimals_and_a_range_is_named_for_its_width(tmp_path):
     weeks = pd.DataFrame({"date": pd.date_range("2024-01-06", periods=9, freq="7D"), "share": 0.01234, "cases": 7})
-    pipeline.forecast(weeks, 1, model="baseline", kind="new", quantiles=[0.1, 0.5, 0.9], run=tmp_path)
+    options = {"kind": "new", "value_column": ["cases", "share"], "quantiles": [0.1, 0.5, 0.9]}
+    pipeline.forecast(weeks, 1, model="baseline", run=tmp_path, jobs=1, **options)
     book = opened(pipeline.open_run(tmp_path))
     assert [cell.value for cell in book["Forecast"][1]] == ["Region", "Target", "Date", "Median", "80% low", "80% high"]
     medians = [(cell.value, cell.number_format) for cell in book["Forecast"]["D"][1:]]
