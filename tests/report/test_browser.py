@@ -123,7 +123,8 @@ def doubling(tmp_path_factory):
         "note": ["<u>Why</u>", ""],
     }
     folder = tmp_path_factory.mktemp("doubling")
-    pipeline.forecast(table, 2, model="baseline", kind="new", overrides=pd.DataFrame(edits), run=folder, jobs=1)
+    options = {"kind": "new", "value_column": ["cases", "share"], "overrides": pd.DataFrame(edits)}
+    pipeline.forecast(table, 2, model="baseline", run=folder, jobs=1, **options)
     return pipeline.write_report(folder).parent
 
 
