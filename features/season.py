@@ -6,7 +6,7 @@ import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
 from features.signals import Signals
-from features.windows import Array, interpolated, mean_over_regions, ratio, rolling_mean
+from features.windows import Array, interpolated, mean_over_regions, ratio, rolling_mean, shift
 
 YEAR = 365.25
 BANDWIDTHS = (5, 10, 20, 40, np.inf)
@@ -14,6 +14,8 @@ BANDWIDTHS = (5, 10, 20, 40, np.inf)
 YEARLY_MEMORY = 0.7
 """A year's weight against the next nearer one's."""
 FEWEST_YEARS = 1.5
+DRIFT_YEARS = 2
+"""A steady drift is carried on for at most this many years' worth."""
 SWINGS_A_YEAR = 6
 """Counts move slowly, so a year is worth only about this many independent observations of the pattern."""
 
@@ -53,8 +55,9 @@ def seasonal_pattern(signals: Signals, horizon: int = 0) -> Season | None:
 
 
 def _pattern(logs: Array, days: float, ahead: int) -> Season:
-    """A shape that all regions share, plus each region's own departure from it."""
-    dates = logs.shape[1]
+    """A shape that all regions share, plus each region's own departure from it and any steady drift."""
+    dates, drift = logs.shape[1], _drift(logs, days, ahead)
+    logs = logs - drift[:, :dates]
 
     def best_fit(values: Array) -> Array:
         fits = [_in_other_years(values, days, ahead, bandwidth) for bandwidth in BANDWIDTHS]
@@ -65,9 +68,8 @@ def _pattern(logs: Array, days: float, ahead: int) -> Season:
     flat = _in_other_years(logs, days, ahead, np.inf)
 
     # Each year's own level is set aside, since the question is whether the shape repeats.
-    shape, seen = (
-        values - _annual_mean(values, days) for values in (np.where(np.isnan(logs), np.nan, usual[:, :dates]), logs)
-    )
+    shape = _within_year(np.where(np.isnan(logs), np.nan, usual[:, :dates]), days)
+    seen = _within_year(logs, days)
     agreement = np.nan_to_num(ratio(_mean(shape * seen), np.sqrt(_mean(shape**2) * _mean(seen**2)) - 1e-9))[:, 0]
     explained = np.clip(agreement, 1e-6, 1) ** 2
     observations = SWINGS_A_YEAR * np.maximum(np.isfinite(logs).sum(axis=1) * days / YEAR - 1, 1e-6)
@@ -76,7 +78,18 @@ def _pattern(logs: Array, days: float, ahead: int) -> Season:
 
     centre = flat + trust[:, None] * (usual - flat)
     variance = _in_other_years((logs - centre[:, :dates]) ** 2, days, ahead, BANDWIDTHS[-2])
-    return Season(np.maximum(centre, 0), np.sqrt(np.maximum(variance, 0)), trust)
+    return Season(np.maximum(centre + drift, 0), np.sqrt(np.maximum(variance, 0)), trust)
+
+
+def _drift(logs: Array, days: float, ahead: int) -> Array:
+    """Growth or decline that has gone on steadily from year to year, and that fades after the last date."""
+    years = (np.arange(logs.shape[1] + ahead) - logs.shape[1]) * days / YEAR
+    yearly = logs - shift(logs, round(YEAR / days))
+    mean = _mean(yearly)
+    steadiness = np.fmax(1 - ratio(_mean((yearly - mean) ** 2), 2 * mean**2), 0)
+    enough = np.isfinite(yearly).sum(axis=1, keepdims=True) * days >= FEWEST_YEARS * YEAR
+    damped = np.where(years < 0, years, DRIFT_YEARS * np.tanh(years / DRIFT_YEARS))
+    return np.nan_to_num(mean * steadiness * enough) * damped
 
 
 def _in_other_years(values: Array, days: float, ahead: int, bandwidth: float) -> Array:
@@ -86,17 +99,16 @@ def _in_other_years(values: Array, days: float, ahead: int, bandwidth: float) ->
     kernel = np.exp(-(((years - years.round()) * YEAR / bandwidth) ** 2) / 2) * YEARLY_MEMORY ** years.round()
     length = next_fast_len(len(years), real=True)
     present = np.array([np.nan_to_num(values), np.isfinite(values)])
-    sums, weights = irfft(rfft(present, length) * rfft(kernel * (years > 0.5), length), length)[
-        ..., dates - 1 : len(years)
-    ]
+    convolved = irfft(rfft(present, length) * rfft(kernel * (years > 0.5), length), length)
+    sums, weights = convolved[..., dates - 1 : len(years)]
     means = interpolated(sums / np.where(weights > 1e-3, weights, np.nan), ends=True)
     return np.where(np.isnan(means), np.nan_to_num(_mean(values)), means)
 
 
-def _annual_mean(values: Array, days: float) -> Array:
-    """Over the year around each date, or the first or last whole year."""
+def _within_year(values: Array, days: float) -> Array:
+    """Less the mean of the year around each date, or of the first or last whole year."""
     year, dates = round(YEAR / days), values.shape[1]
-    return rolling_mean(values, year)[:, np.clip(np.arange(dates) + year // 2, year - 1, dates - 1)]
+    return values - rolling_mean(values, year)[:, np.clip(np.arange(dates) + year // 2, year - 1, dates - 1)]
 
 
 def _mean(values: Array) -> Array:

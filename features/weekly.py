@@ -164,7 +164,7 @@ def recent_means(parts: Decomposition, usual: Array | None) -> Columns:
     """
     pattern = np.zeros_like(parts.logs) if usual is None else usual[:, : len(parts.dates)]
     seen, anomaly = parts.seen + 1e-6, parts.level - pattern
-    columns = {"noise": parts.logs - parts.level, "anomaly": anomaly * (usual is not None)}
+    columns: Columns = {"noise": parts.logs - parts.level, "anomaly": anomaly * (usual is not None)}
     for memory in (0.5, 0.75, 0.9, 0.97):
         columns[f"mean_log_{memory}"] = ewma((parts.logs - pattern) * seen, memory) / ewma(seen, memory) - anomaly
     counts, expected = np.exp(parts.logs) * seen, np.exp(pattern) * seen

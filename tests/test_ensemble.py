@@ -121,6 +121,19 @@ def test_far_ahead_the_forecast_settles_on_the_season(freq, horizon):
     assert log_error(data, "n", wave[None, seen : seen + horizon]) < 0.12
 
 
+def test_a_surge_out_of_season_is_not_pulled_back_to_the_usual():
+    counts = np.random.default_rng(0).poisson(500 * np.exp(np.sin(np.arange(208)[None] * 2 * np.pi / 52.18)))
+    counts[0, -4:] = [430, 750, 1250, 2050]
+    assert (forecast(weekly(n=counts), 3, kind="new", quantiles=[0.5])["value"] > 2050).all()
+
+
+def test_growth_that_has_gone_on_for_years_is_carried_on():
+    months = np.arange(84)
+    expected = 300 * 1.01**months * np.exp(0.6 * np.sin(months * np.pi / 6))
+    data = pd.DataFrame({"date": pd.date_range("2015-01-31", periods=72, freq="ME"), "n": expected[:72].round()})
+    assert log_error(data, "n", expected[None, 72:]) < 0.05
+
+
 def test_a_season_is_trusted_only_where_it_repeats():
     walks = random_walks(40, 209, 0.15)
     walks[:20] *= np.exp(2 * np.cos(np.arange(209) * 2 * np.pi / 52.18))

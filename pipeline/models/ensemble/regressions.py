@@ -110,10 +110,11 @@ def _pull(own: Hindcast, leader: Hindcast) -> Array:
 
     def delayed(step: int) -> Array:
         """Weeks that are still to come take the leader's own trend."""
-        return sum(
-            weight * (lagged(counts, lag - step) if lag >= step else forecast[..., own.steps.searchsorted(step - lag)])
-            for lag, weight in enumerate(DELAY_WEIGHTS)
-        )
+        weeks = [
+            lagged(counts, lag - step) if lag >= step else forecast[..., own.steps.searchsorted(step - lag)]
+            for lag in range(len(DELAY_WEIGHTS))
+        ]
+        return np.tensordot(DELAY_WEIGHTS, weeks, 1)
 
     came, due = (ewma(values * both, RATIO_MEMORY) + 1e-9 for values in (np.exp(own.parts.logs), delayed(0)))
     ahead = np.log(np.stack([delayed(step) * came / due for step in own.steps], axis=2))

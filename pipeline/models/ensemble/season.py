@@ -25,7 +25,9 @@ def seasonal_forecast(signals: Signals, season: Season, settling_weeks: float) -
     fast, slow = _fast_and_slow(anomaly, signals.step)
     weekly, yearly = _persistence(signals, season)
     departure = fast[:, -1:] * weekly**weeks + slow[:, -1:] * yearly ** (weeks * 7 / YEAR)
-    unexplained = np.fmin(ratio(_variance(anomaly - slow), _variance(logs - slow)), 1)
+    # A series that has just left its pattern is no longer described by it, however regular its past.
+    residual = np.maximum(_variance(anomaly - slow), fast[:, -1:] ** 2)
+    unexplained = np.fmin(ratio(residual, _variance(logs - slow)), 1)
     halfway = np.maximum(settling_weeks * unexplained, 1)
     return np.maximum(season.centre[:, -horizon:] + departure, 0), 1 / (1 + (halfway / weeks) ** 4)
 

@@ -25,7 +25,8 @@ from pipeline.models.ensemble.regressions import (
 from pipeline.models.ensemble.trend import Trend, feature_frame, interpolation
 from pipeline.models.learners import Trees
 
-LONGEST_WEEKS = 800
+LONGEST_WEEKS, MOST_CELLS = 800, 400_000
+"""How much history the correctors get: less where there are thousands of regions, but two years at least."""
 KNOTS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 21, 26])
 """The steps that are forecast. Those between are interpolated, and those beyond are left to the season."""
 
@@ -147,7 +148,8 @@ class WeeklyTrend(Trend):
         return [own, *(self._hindcast(other) for other in rescaled if len(other.new))]
 
     def _hindcast(self, signals: Signals, season: Season | None = None) -> Hindcast:
-        kept = slice(max(len(signals.dates) - LONGEST_WEEKS, 0), None)
+        weeks = int(np.clip(MOST_CELLS // len(signals.new), 105, LONGEST_WEEKS))
+        kept = slice(max(len(signals.dates) - weeks, 0), None)
         signals = signals.subset(dates=kept)
         chosen, steps = self.settings, self._steps
         parts = Decomposition.of(signals, chosen.weekly_regional_damping, chosen.smoothing)
