@@ -1,5 +1,0 @@
-"""Moved to `diagnostics`."""
-
-from pipeline.evaluation.diagnostics import AVERAGE
-
-__all__ = ["AVERAGE"]
