@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -107,17 +107,10 @@ class Dataset:
     def targets(self, wanted: Sequence[str] = ()) -> list[str]:
         """The targets with these names, or all of them. One whose kind is in doubt cannot be forecast."""
         targets = [target_named(name, self.archive.targets) for name in wanted] or self.archive.targets
-        doubtful = [
-            t for t in targets if t not in self.kinds and t in self.verdicts and not self.verdicts[t].is_settled
-        ]
-        if doubtful:
-            fix = (
-                "total or --kind new"
-                if len(targets) == 1
-                else " or --kind ".join(
-                    ",".join(f"{name}={kind}" for name in doubtful[:3]) for kind in ("total", "new")
-                )
-            )
+        unsettled = {name for name, verdict in self.verdicts.items() if not verdict.is_settled} - set(self.kinds)
+        if doubtful := [target for target in targets if target in unsettled]:
+            each = (",".join(f"{name}={kind}" for name in doubtful[:3]) for kind in get_args(Kind))
+            fix = " or --kind ".join(get_args(Kind) if len(targets) == 1 else each)
             names = some(map(repr, doubtful))
             raise UserError(f"{names} could be running totals, or new counts that keep rising. Give --kind {fix}.")
         return targets

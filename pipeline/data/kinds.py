@@ -57,8 +57,11 @@ def infer_kind(name: str, values: Array, step: int) -> Verdict:
         return Verdict("new", is_settled=evidence < OVERWHELMING, is_certain=evidence < OVERWHELMING)
     # A total soon makes good a large fall, unless it is a blank written as zero. A wave past its peak does not.
     soon = rolling_max(held[:, ::-1], steps_a_week(step) + 1)[:, ::-1][:, 1:]
-    if np.maximum(held[:, :-1] - soon, 0)[(moves < 0) & (soon > 0)].sum() >= 0.2 * rises.sum():
-        return Verdict("new", is_settled=evidence < PLENTY)
+    lasting = np.where((moves < 0) & (soon > 0), np.maximum(held[:, :-1] - soon, 0), 0)
+    if lasting.sum() >= 0.2 * rises.sum():
+        # A wave ebbs. A long rise that ends in one step is a total that starts again, as with each season.
+        was_reset = evidence >= PLENTY and lasting[soon < 0.2 * held[:, :-1]].sum() > 0.8 * lasting.sum()
+        return Verdict("total") if was_reset else Verdict("new", is_settled=evidence < PLENTY)
     could_be_percent = np.any(held % 1 > 0) and np.nanmax(held) <= 100
     is_doubtful = bool(says(name, SELDOM_SUMMED) or could_be_percent)
     guess: Kind = "total" if step == DAILY and not is_doubtful else "new"

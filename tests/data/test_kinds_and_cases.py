@@ -37,6 +37,7 @@ def kind(data, **options):
         ("beds_occupied", NOISE.cumsum(), 1, "new"),
         ("hospitalized", NOISE[:30].cumsum(), 1, "asks"),
         ("deaths", [1, 2, *[5] * 20], 7, "asks"),
+        ("cases", np.tile(NOISE.cumsum(), 2), 1, "total"),
         ("% positive", np.linspace(1, 30, 60), 1, "new"),
         ("y", np.linspace(0.01, 0.3, 60), 1, "new"),
         ("New York", NOISE.cumsum(), 1, "total"),
