@@ -191,7 +191,8 @@ def _dated_by_name(columns: list[Column], are_snapshots: bool) -> list[Column]:
 def _tell_about_twins(rows: pd.Series, what: str) -> None:
     """`rows` counts each name's rows. One with a row or two, beside a near twin with many, is likely a slip."""
     names = pd.Index(rows.index[rows > 0], dtype=str).sort_values()
-    alike, common = list(names[comparable(names).duplicated(keep=False)]), rows.index[rows > 2]
+    letters = comparable(names).str.rstrip(".,;")
+    alike, common = list(names[letters.duplicated(keep=False)]), rows.index[rows > 2]
     for name in names.difference(common)[:20]:
         twins = get_close_matches(name, common, 1, 0.8)
         alike += [*twins, name] if twins and re.findall(r"\d+", name) == re.findall(r"\d+", twins[0]) else []
