@@ -83,7 +83,11 @@ class Inputs:
 
     def round_at(self, origin: pd.Timestamp | None, horizon: int | None) -> Round:
         """All that the data holds, from that day or else from the day after its last."""
-        targets, origin = self.dataset.targets(self.settings.target), origin or self.dataset.archive.next_origin
+        # Later rows must not put a kind in doubt that was clear on that day.
+        judged = (
+            replace(self.dataset, verdicts=Panel.as_of(self.dataset, origin).known.verdicts) if origin else self.dataset
+        )
+        targets, origin = judged.targets(self.settings.target), origin or self.dataset.archive.next_origin
         return Round(origin, check_horizon(horizon), tuple(targets), self.settings.quantiles)
 
     def plan_backtest(

@@ -84,8 +84,8 @@ class Dataset:
         A kind is a fact about the file's format. Guessed from the first weeks alone, it would flip between origins.
         """
         own = {target: self.verdict(target) for target in self.archive.targets if target not in self.kinds}
-        verdicts = {name: v if v.is_certain else self.verdicts.get(name, v) for name, v in own.items()}
-        return replace(self, verdicts=verdicts)
+        whole = {name: verdict for name, verdict in self.verdicts.items() if verdict.is_settled}
+        return replace(self, verdicts={name: v if v.is_certain else whole.get(name, v) for name, v in own.items()})
 
     def known_on(self, origin: pd.Timestamp) -> "Dataset":
         dated = {name: covariate.known_on(origin) for name, covariate in self.covariates.dated.items()}

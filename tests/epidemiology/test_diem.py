@@ -110,7 +110,7 @@ def test_deaths_follow_lagged_cases_through_a_drifting_ratio(long_table, medians
 def test_writes_the_table_and_charts_with_names_as_text(long_table, tmp_path):
     table = long_table(**{"../$a$": reported([waves(-0.02, [(7, 20, 5)], DAYS[:60]), np.zeros(60)])})
     surges(table.replace({"R00": "=1+1 $\\x$"}), out=tmp_path / "out", **ONE_CORE)
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == [
         "a-fits.png",
         "a-seismogram.png",
         "surges.csv",
