@@ -11,7 +11,7 @@ import pandas as pd
 from features.windows import Array
 from pipeline.data.dataset import Dataset, target_named
 from pipeline.data.reading.parsing import is_missing
-from pipeline.data.reading.regions import comparable
+from pipeline.data.reading.regions import GROUP_MARK, comparable
 from pipeline.data.reading.table import Table, simplified
 from pipeline.forecasting.target import TargetForecast, decimals_for
 from pipeline.messages import UserError, suggestion
@@ -147,7 +147,7 @@ def _region_named(name: str, dataset: Dataset, place: str) -> str:
     if name in ids:
         return name
     names = dataset.covariates.static.get("name", pd.Series()).reindex(dataset.places.index).set_axis(dataset.places)
-    names = names.dropna().astype(str)
+    names = names.dropna().astype(str).map(lambda name: name.partition(GROUP_MARK)[0])
     for spellings in (pd.concat([ids.to_series(), names]), ids.to_series().str.replace(r".*/", "", regex=True)):
         matches = sorted(set(spellings.index[comparable(spellings) == comparable([name])[0]]))
         if len(matches) > 1:

@@ -20,7 +20,8 @@ PRIOR_COMMON, PRIOR_PARENT, PRIOR_PASSING = 0.65, 0.15, 0.05
 PRIOR_FORECASTS = 3
 FADING, SMOOTHNESS = 0.45, 1.5
 """Errors at two horizons correlate as exp(-(FADING * log of their ratio) ** SMOOTHNESS)."""
-MEMORY_DAYS = 365
+MEMORY_DAYS = 80
+"""Errors also fade with the days between them, as one wave gives way to the next."""
 LARGEST_ERROR = 3
 
 
@@ -95,7 +96,7 @@ def _persistence(horizon: int, step: int) -> Array:
     """The correlation between horizons. They are counted from the middle of the last week seen."""
     days = step * np.arange(1, horizon + 1) + max(7 - step, 0) / 2
     near, far = np.minimum.outer(days, days), np.maximum.outer(days, days)
-    return np.exp(-((FADING * np.log(far / near)) ** SMOOTHNESS) - (far - near) / MEMORY_DAYS)
+    return np.exp(-((FADING * np.log(far / near)) ** SMOOTHNESS) - ((far - near) / MEMORY_DAYS) ** SMOOTHNESS)
 
 
 def _correlation_within(groups: NDArray[np.intp], errors: Array, loadings: Array) -> float:
