@@ -6,7 +6,7 @@ python benchmarks/ablation.py DATA weekly
 import argparse
 from pathlib import Path
 
-from boards import BOARDS, boards_of
+from boards import median_errors
 
 from pipeline.settings.models import EnsembleSettings
 
@@ -15,16 +15,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("cadence", choices=["weekly", "daily"])
-    parser.add_argument("--rounds", type=int, default=8, help="how many of each board's rounds to forecast")
+    parser.add_argument("--rounds", type=int, default=6, help="how many of each board's rounds to forecast")
     given = parser.parse_args()
     # The daily boards have under a year of data and no `--history`.
     parts = EnsembleSettings.switches(7) if given.cadence == "weekly" else ("revisions", "leader", "parents")
     variants = {"whole": {}, **{part: {part: False} for part in parts}}
     variants["booster"] = {f"{given.cadence}_booster_share": 0}
     print(f"| Board | Error | {' | '.join(list(variants)[1:])} |\n{'|---' * (len(variants) + 1)}|")
-    for name in boards_of(given.cadence):
-        whole, *without = BOARDS[name].median_errors(given.data, variants, given.rounds)
-        print(f"| {name} | {whole:#.3g} | {' | '.join(f'{error / whole - 1:+.1%}' for error in without)} |", flush=True)
+    for name, (whole, *without) in median_errors(given.data, given.cadence, variants, given.rounds).iterrows():
+        print(f"| {name} | {whole:#.3g} | {' | '.join(f'{error / whole - 1:+.1%}' for error in without)} |")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 from pipeline import Ensemble, load_settings, replay
 from pipeline.contests import open_contest
@@ -81,8 +82,10 @@ ARCHIVES = [
 BOARDS |= {name: Board(f"archives/{name}", "relative_log") for name in ARCHIVES}
 
 
-def boards_of(cadence: str) -> list[str]:
-    return [name for name, board in BOARDS.items() if (board.measure == "relative_log") == (cadence == "weekly")]
+def median_errors(data: Path, cadence: str, variants: dict[str, dict[str, object]], rounds: int) -> pd.DataFrame:
+    """The boards of one cadence by the variants."""
+    names = [name for name, board in BOARDS.items() if (board.measure == "relative_log") == (cadence == "weekly")]
+    return pd.DataFrame(Parallel(-1)(delayed(BOARDS[n].median_errors)(data, variants, rounds) for n in names), names)
 
 
 def placing(standings: pd.DataFrame, measure: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from boards import BOARDS, boards_of
+from boards import median_errors
 
 RIVAL_VALUES = {
     "weekly": {"weekly_damping": (0.7, 0.9), "weekly_booster_share": (0.3, 0.9)},
@@ -20,13 +20,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("cadence", choices=RIVAL_VALUES)
-    parser.add_argument("--rounds", type=int, default=8, help="how many of each board's rounds to forecast")
+    parser.add_argument("--rounds", type=int, default=6, help="how many of each board's rounds to forecast")
     given = parser.parse_args()
     rivals = RIVAL_VALUES[given.cadence]
     variants = {"shipped": {}} | {f"{name}={value}": {name: value} for name in rivals for value in rivals[name]}
-    errors = pd.DataFrame(
-        {board: BOARDS[board].median_errors(given.data, variants, given.rounds) for board in boards_of(given.cadence)}
-    ).T
+    errors = median_errors(given.data, given.cadence, variants, given.rounds)
     for name, values in rivals.items():
         table = errors[["shipped", *(f"{name}={value}" for value in values)]]
         chosen = pd.Series({board: np.log(table.drop(board)).mean().idxmin() for board in table.index})
