@@ -10,13 +10,13 @@ from features.windows import Array, interpolated, mean_over_regions, ratio, roll
 
 YEAR = 365.25
 BANDWIDTHS = (5, 10, 20, 40, np.inf)
-"""How many days either side of a date may count as the same time of year. The other years' errors choose one."""
+"""How many days either side of a date may count as the same time of year. The other years' errors weigh them."""
 YEARLY_MEMORY = 0.7
 """A year's weight against the next nearer one's."""
 FEWEST_YEARS = 1.5
 DRIFT_YEARS = 2
 """A steady drift is carried on for at most this many years' worth."""
-SWINGS_A_YEAR = 6
+SWINGS_A_YEAR = 16
 """Counts move slowly, so a year is worth only about this many independent observations of the pattern."""
 
 
@@ -61,7 +61,9 @@ def _pattern(logs: Array, days: float, ahead: int) -> Season:
 
     def best_fit(values: Array) -> Array:
         fits = [_in_other_years(values, days, ahead, bandwidth) for bandwidth in BANDWIDTHS]
-        return min(fits, key=lambda fit: np.nansum(np.abs(values - fit[:, :dates])))
+        errors = np.array([np.nansum(np.abs(values - fit[:, :dates])) for fit in fits]) + 1e-9
+        # Near ties are averaged: a fit with 2% more error has half the weight.
+        return np.average(fits, axis=0, weights=(errors.min() / errors) ** 35)
 
     shared = best_fit(mean_over_regions(logs - _mean(logs))) if len(logs) > 1 else np.zeros((1, dates + ahead))
     usual = shared + best_fit(logs - shared[:, :dates])
