@@ -112,8 +112,8 @@ def _release_pairs(panel: Panel, target: str, regions: pd.Index, stride: int) ->
 
     def counts(release: Panel, dates: pd.DatetimeIndex) -> Array:
         seen = release.series[target]
-        values = pd.DataFrame(seen.repaired.new * seen.unit / series.unit, release.regions, release.dates)
-        return values.reindex(index=regions, columns=dates).to_numpy()
+        values = np.pad(seen.repaired.new * seen.unit / series.unit, (0, 1), constant_values=np.nan)
+        return values[np.ix_(release.regions.get_indexer(regions), release.dates.get_indexer(dates))]
 
     pairs = []
     for later, earlier in pairwise(releases):

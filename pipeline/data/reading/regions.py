@@ -42,6 +42,8 @@ def comparable(ids: Iterable[str]) -> pd.Index:
 def respelt(ids: pd.Series, known: pd.Index) -> pd.Series:
     """Ids in the spelling that `known` has, where only their spelling differs."""
     exact, names = set(known.tolist()), list(ids.unique())
+    if exact.issuperset(names):
+        return ids
     spelling = dict(zip(comparable(known).tolist(), known.tolist(), strict=True))
     pairs = zip(names, comparable(names).tolist(), strict=True)
     return ids.map({name: name if name in exact else spelling.get(plain, name) for name, plain in pairs})
