@@ -29,6 +29,11 @@ LARGE_RATES = (1.7, 3.0, 4.0, 5.0)
 ALWAYS_STABLE_BELOW = 10
 SEASON_MARGIN = pd.Timedelta(weeks=10)
 """Rounds further apart than this belong to different seasons."""
+SEASON_PERSISTENCE = 0.88
+"""The correlation of a season-long forecast's errors from one week to the next.
+
+Over months they fade faster than over the weekly horizons, since a wave that comes early also ends early.
+"""
 REVISION_CORRELATION = 0.5
 """Between the revision of the newest weeks and the error of the next week's forecast."""
 LATE_REVISION = 0.02
@@ -269,13 +274,21 @@ def season_paths(
     if remaining > ahead.shape[1]:
         # One horizon for all of a season's rounds lets each reuse the past forecasts of the round before.
         whole = forecaster.forecast(model, target, max(remaining, len(weeks)))
-        far, near = _paths_ahead(whole, regions, PATHS, seed)[:, :remaining], ahead.shape[1]
-        ranks = far[:, :near].argsort(axis=2).argsort(axis=2)
-        ahead = np.take_along_axis(np.sort(ahead, axis=2), ranks, axis=2)
-        ahead = np.hstack([ahead, far[:, near:]])
+        ahead = np.hstack([ahead, _paths_ahead(whole, regions, PATHS, seed)[:, ahead.shape[1] : remaining]])
+        # Each week keeps its distribution, and its draws are joined into paths by a first-order autoregression.
+        kept = SEASON_PERSISTENCE ** (weekly.panel.step / 7)
+        errors = np.random.default_rng([seed, 6]).standard_normal(ahead.shape)
+        for step in range(1, remaining):
+            errors[:, step] = kept * errors[:, step - 1] + (1 - kept**2) ** 0.5 * errors[:, step]
+        ahead = _in_order_of(errors, np.sort(ahead, axis=2))
     paths = _on_dates(weekly, regions, weeks, ahead, seed)
     # Late revisions also break ties, which are not scored.
     return (paths + 1e-6) * np.exp(np.random.default_rng([seed, 5]).laplace(0, LATE_REVISION, paths.shape))
+
+
+def _in_order_of(errors: Array, ascending: Array) -> Array:
+    """The path with the k-th smallest error gets the k-th smallest value."""
+    return np.take_along_axis(ascending, errors.argsort(axis=2).argsort(axis=2), axis=2)
 
 
 def _paths_ahead(forecast: TargetForecast, regions: tuple[str, ...], count: int, seed: int) -> Array:
@@ -314,7 +327,7 @@ def _past_paths(
     random = np.random.default_rng([seed, 4])
     errors = ndtri(evenly)[np.lexsort([random.random(first_step.shape), first_step]).argsort(axis=1)]
     errors = REVISION_CORRELATION * errors + (1 - REVISION_CORRELATION**2) ** 0.5 * random.standard_normal(errors.shape)
-    drawn = np.take_along_axis(drawn, errors.argsort(axis=1).argsort(axis=1)[:, None], axis=2)
+    drawn = _in_order_of(errors[:, None], drawn)
     paths[:, recent] = np.where(np.isnan(drawn), paths[:, recent], drawn)
     return paths
 
