@@ -29,7 +29,6 @@ BOARDS = {
     "metrocast": Board("hubs/metrocast", "2025-11-22", "2026-01-24"),
     "respicast": Board("hubs/respicast", "2024-10-23", "2025-04-16"),
     "peaks": Board("hubs/flusight-peaks", "2024-11-23", "2025-05-31", PEAK_TARGETS, ILINET),
-    "covid-hub": Board("covid-hub", "2024-11-30", "2025-08-30", ("wk inc covid hosp",), "files/nhsn_2024-11-22.csv"),
 }
 
 
