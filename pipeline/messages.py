@@ -1,8 +1,12 @@
 """How the pipeline speaks to its user: errors that they can fix, and notices."""
 
 import logging
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+OPTION = re.compile(r"(?<![\w'/-])--([a-z][a-z-]*)(?: (total|new|zero|missing|regions|targets)\b)?")
+KEYWORDS = {"from": "start", "to": "end"}
 
 log = logging.getLogger("weekahead")
 
@@ -11,6 +15,36 @@ class UserError(Exception):
     """A mistake in the input. The message names the place and the fix."""
 
     exit_code = 1
+
+    @property
+    def message(self) -> str:
+        """As written, with the command line's options. As text, the error names Python's keywords."""
+        return self.args[0]
+
+    def __str__(self) -> str:
+        return in_python_terms(self.message)
+
+
+def in_python_terms(message: str) -> str:
+    """
+    >>> in_python_terms("Give --kind new, or check --from and --date-order.")
+    'Give `kind="new"`, or check `start` and `date_order`.'
+    """
+
+    def keyword(option: re.Match[str]) -> str:
+        name = KEYWORDS.get(option[1], option[1].replace("-", "_"))
+        return f'`{name}="{option[2]}"`' if option[2] else f"`{name}`"
+
+    return OPTION.sub(keyword, message)
+
+
+def name_keywords(notice: logging.LogRecord) -> bool:
+    """The command line takes this filter off the log."""
+    notice.msg = in_python_terms(str(notice.msg))
+    return True
+
+
+log.addFilter(name_keywords)
 
 
 def some(items: Iterable[object], most: int = 5) -> str:

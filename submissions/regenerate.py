@@ -36,8 +36,8 @@ def main() -> None:
         standings.append(standing(name, board, "rmsle" if name.startswith("kaggle") else "male"))
 
     hub = data / "flusight"
-    submit(hub, HERE / "flusight", FLUSIGHT_ROUND, history=hub / "auxiliary-data/ilinet-2010-2023.csv")
-    board = leaderboard(hub, HERE / "flusight", FLUSIGHT_ROUND, FLUSIGHT_ROUND)
+    submit(hub, HERE / "flusight", FLUSIGHT_ROUND, history=hub / "auxiliary-data/ilinet-2010-2023.csv", replace=True)
+    board = leaderboard(hub, HERE / "flusight", FLUSIGHT_ROUND, FLUSIGHT_ROUND, target="wk inc flu hosp")
     standings.append(standing(f"flusight {FLUSIGHT_ROUND}", board, "relative_log"))
     pd.DataFrame(standings).to_csv(HERE / "standings.csv", index=False)
 

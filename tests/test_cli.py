@@ -44,6 +44,7 @@ def test_check_exits_zero_only_for_an_acceptable_file(cli, tmp_path):
     ("arguments", "message"),
     [
         ("forecast absent.csv --horizon 7 --out f.csv", "absent.csv: no such file."),
+        ("forecast a.csv --horizon 7 --out f.csv --paths 0", "--paths: give 1 or more."),
         ("submit . --out s.csv --config .", ".: Is a directory."),
     ],
 )

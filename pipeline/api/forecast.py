@@ -49,9 +49,9 @@ def forecast(
     >>> forecast(simulate_outbreak(regions=2, days=30), 7, model="baseline").shape
     (644, 7)
     """
-    inputs = Inputs.read(forecast, data, options)
     if paths is not None and paths < 1:
         raise UserError("--paths: give 1 or more.")
+    inputs = Inputs.read(forecast, data, options)
     asked = inputs.round_at(parse_day(as_of, "--as-of"), horizon)
     asked = replace(asked, totals=inputs.settings.totals, limits=inputs.limits, paths=paths or 0)
     if out:

@@ -93,7 +93,7 @@ def leaderboard(
         ours = [pd.concat(ours, ignore_index=True)] if ours else []
         rounds = opened.for_ranking(_rounds_to_rank(opened, ours, *parse_span(start, end)))
         board = rank(opened, rounds, ours, caveats)
-        if opened.kind == "hub":
+        if opened.is_ongoing:
             tell_of_truth_so_far(opened, rounds, board.truth)
         table = board.broken_down(BREAKDOWNS[by]) if by else board.standings
         table = opened.dataset.split_groups(table)
@@ -108,6 +108,6 @@ def _rounds_to_rank(
     contest: Contest, ours: list[pd.DataFrame], start: pd.Timestamp | None, end: pd.Timestamp | None
 ) -> list[Round]:
     """A hub runs for years, so without dates a team is ranked over the span of its own entries."""
-    if contest.kind == "hub" and ours and len(ours[0]) and not (start or end):
+    if contest.is_ongoing and ours and len(ours[0]) and not (start or end):
         start, end = (contest.date_of_round(origin) for origin in ours[0]["origin"].agg(["min", "max"]))
     return contest.rounds_between(start, end)

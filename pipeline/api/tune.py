@@ -46,8 +46,11 @@ def tune(
     The study is kept in `storage`, a file or a database URL: by default beside `out`, or else in memory.
     """
     budget, inputs, config = Budget.of(trials, minutes), Inputs.read(tune, data, options), Path(out) if out else None
-    division = Division.of(inputs.dataset, inputs.has_contest and inputs.contest.has_one_round, splits, held_out)
+    one_round = inputs.has_contest and inputs.contest.has_one_round
+    division = Division.of(inputs.dataset, one_round, splits, held_out)
     storage = checked_storage(config, storage, inputs.files)
     plan = inputs.plan_backtest(horizon, start, end, division.origins, metric)
     divided = division.divided(splits_of(plan, inputs.settings, division.splits))
-    return run_tuning(inputs.settings, space, divided, budget, quickly=metric is None, storage=storage, out=config)
+    # A template is handed in whole, so its config cannot keep the target that narrowed the search.
+    settings = inputs.settings.model_copy(update={"target": []}) if one_round else inputs.settings
+    return run_tuning(settings, space, divided, budget, quickly=metric is None, storage=storage, out=config)

@@ -90,6 +90,10 @@ class Contest(ABC):
     kind: str
     has_one_round = False
     """If so, only the weeks just before that round resemble it."""
+    is_ongoing = False
+    """If so, its truth is still coming in, and the user's own earlier entries are among the teams'."""
+    takes_rounds_together = False
+    """Whether one file may hold several rounds."""
     ranks_each_target = False
     """Scores in different units cannot be averaged, and then each target has its own leaderboard."""
     unused_settings: tuple[str, ...] = ("samples", "team", "target_columns", "cutoff")

@@ -10,7 +10,6 @@ from features.windows import Array
 from pipeline.contests.base import Contest
 from pipeline.contests.faults import named_tasks
 from pipeline.contests.leaderboard import files_of_entries, read_entries
-from pipeline.contests.table import TableContest
 from pipeline.data.cadence import shifted
 from pipeline.data.panel import Panel
 from pipeline.data.reading.table import Source
@@ -51,7 +50,7 @@ def rounds_to_blend(contest: Contest, entries: Sequence[pd.DataFrame], day: pd.T
     if not shared:
         newest = some((max(days).date() if days else "none" for days in origins), 10)
         raise UserError(f"The entries share no round of {contest.name}. Their newest origins, in order: {newest}.")
-    return shared if isinstance(contest, TableContest) else contest.submitted_rounds(shared[-1])
+    return shared if contest.takes_rounds_together else contest.submitted_rounds(shared[-1])
 
 
 def blend_entries(

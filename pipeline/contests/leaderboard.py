@@ -122,7 +122,7 @@ def rank(
     truth = scored_truth(contest, rounds) if truth is None else truth
     rivals = [entry for entry in contest.entries(rounds) if len(entry)]
     ours = [contest.dataset.join_groups(entry) for entry in ours]
-    if contest.kind == "hub":
+    if contest.is_ongoing:
         ours = [entry.replace({"model": {DEFAULT_MODEL: DEFAULT_ON_A_HUB}}) for entry in ours]
         rivals = _without_our_own(contest, rivals, ours)
     taken = {name for entry in rivals for name in entry["model"].unique()}

@@ -20,6 +20,7 @@ from pipeline.settings import Metric
 
 class TableContest(Contest):
     kind = "table"
+    takes_rounds_together = True
 
     def _file(self, stem: str) -> Path:
         if (path := find_table(self.folder, stem)) is None:

@@ -100,7 +100,7 @@ def _overrides_in(row: dict, dataset: Dataset, settings: Settings) -> list[Overr
     try:
         target = target_named(row["target"], targets) if row["target"] else None
     except UserError as error:
-        raise UserError(f"{place}: {error}") from None
+        raise UserError(f"{place}: {error.message}") from None
     if action in ("set", "cap") and not target and len(dataset.targets(settings.target)) > 1:
         raise UserError(f"{place}: say which target to {action}, in a 'target' column. {suggestion('', targets)}")
     date = None if pd.isna(row["date"]) else row["date"]

@@ -58,7 +58,7 @@ def _with_outcome(run: Run) -> Run:
             raise UserError(f"{contest.name} no longer has its round.")
         board = rank(contest, rounds, [contest.dataset.join_groups(forecasts)], record["caveats"])
     except UserError as error:
-        log.info("The submission is not scored: %s", error)
+        log.info(f"The submission is not scored: {error.message}")
         return run
     return Run(record | {"metric": contest.metric, "baseline": board.baseline}, run.tables | board.tables)
 

@@ -206,7 +206,7 @@ def test_a_moved_cutoff_lets_a_round_see_a_late_release(hub, rewrite, caplog):
     on_time = enter(hub)
     rewrite(hub / "target-data" / "time-series.csv", lambda data: data.replace({"as_of": {"2024-04-07": "2024-04-12"}}))
     late = enter(hub)
-    assert "give --cutoff" in caplog.text
+    assert "give `cutoff`" in caplog.text
     assert not late.equals(on_time)
     pd.testing.assert_frame_equal(enter(hub, cutoff="2024-04-11"), late)
     pd.testing.assert_frame_equal(enter(hub, cutoff="2024-04-12"), on_time)

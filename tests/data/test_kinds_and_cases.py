@@ -22,7 +22,7 @@ def kind(data, **options):
     try:
         name = panel.known.targets()[0]
     except UserError as error:
-        assert "--kind" in str(error)
+        assert "`kind" in str(error)
         return "asks"
     return "total" if panel.series[name].cumulative else "new"
 
@@ -52,7 +52,7 @@ def test_the_kind_is_settled_or_asked_for(name, values, step, expected):
 
 
 def test_a_forecast_stops_until_the_kind_is_given():
-    with pytest.raises(UserError, match="--kind total or --kind new"):
+    with pytest.raises(UserError, match='`kind="total"` or `kind="new"`'):
         forecast(series("cases", RISING), 1, model="baseline")
     assert forecast(series("cases", RISING), 1, model="baseline", kind="cases=new")["value"].min() < RISING[-1]
 
@@ -101,7 +101,7 @@ def test_days_left_out_of_small_counts_had_no_cases(grid, caplog):
 
 def test_days_left_out_of_large_counts_are_asked_about(grid):
     full = sparse(80)
-    with pytest.raises(UserError, match="--absent zero"):
+    with pytest.raises(UserError, match='absent="zero"'):
         grid(full[full > 0].reset_index())
     pd.testing.assert_frame_equal(grid(full[full > 0].reset_index(), absent="zero"), grid(full.reset_index()))
 
@@ -156,7 +156,7 @@ def test_a_count_of_one_in_every_row_is_summed(grid):
 
 
 def test_counts_with_a_unit_are_not_taken_for_a_line_list():
-    with pytest.raises(UserError, match="--value-column"):
+    with pytest.raises(UserError, match="`value_column`"):
         load_panel(series("cases", [f"{count} cases" for count in NOISE], 1))
 
 

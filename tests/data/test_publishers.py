@@ -131,7 +131,7 @@ def test_columns_that_describe_the_counts_are_no_targets_unless_named():
 
 def test_many_columns_need_a_choice():
     rows = weekly(region="AB").assign(**{f"cases_{n}": WAVY[n : n + 24] for n in range(22)})
-    with pytest.raises(UserError, match=r"23 columns.*--value-column"):
+    with pytest.raises(UserError, match=r"23 columns.*`value_column`"):
         load_panel(rows)
     assert load_panel(rows, target="cases_3").targets == ["cases_3"]
 
@@ -158,7 +158,7 @@ def test_series_pool_with_those_that_move_like_them(shared_by, parents):
 def test_indicators_of_different_kinds_cannot_share_a_target():
     days = pd.date_range("2021-01-01", periods=48)
     rows = pd.DataFrame({"date": days, "in ward": WAVY, "ever ill": WAVY.cumsum()}).melt("date", var_name="indicator")
-    with pytest.raises(UserError, match=r"totals for 'ever ill'.*--target-column"):
+    with pytest.raises(UserError, match=r"totals for 'ever ill'.*`target_column`"):
         load_panel(rows)
     series = load_panel(rows, target_column="indicator").series
     assert {name: one.cumulative for name, one in series.items()} == {"ever ill": True, "in ward": False}

@@ -105,7 +105,7 @@ def test_names_come_from_a_table_whose_ids_lost_their_zeros(copied):
 def test_numbered_regions_bring_a_hint_about_names(copied, caplog):
     caplog.set_level("INFO")
     pipeline.write_report(copied, names=pd.DataFrame({"id": [1, 2, 3, 4], "name": [11, 12, 13, 14]}))
-    assert "--names takes a table" in caplog.text
+    assert "`names` takes a table" in caplog.text
 
 
 def test_a_folder_of_runs_names_them(copied):

@@ -38,7 +38,7 @@ SHARE_THAT_IS_OUT = 0.5
 
 class HubContest(Contest):
     kind = "hub"
-    ranks_each_target = True
+    is_ongoing = ranks_each_target = True
     unused_settings = ("quantiles",)
 
     def __init__(self, folder: Path, settings: Settings) -> None:
