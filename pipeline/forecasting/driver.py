@@ -5,7 +5,7 @@ validated is what gets submitted.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
@@ -153,7 +153,7 @@ class Forecaster:
                 yield "rivals", self.unedited("baseline", target).table("baseline", asked.regions, asked.dates)
             if review:
                 subject = min(names, key=lambda name: name == "baseline")
-                yield "review", regions_to_review(self.unedited(subject, target), asked.regions)
+                yield "review", regions_to_review(self.unedited(subject, target), self._regions(hierarchy))
                 if versioned or self.panel.known.incomplete or self.models.settings.nowcast:
                     nowcast = self.unedited(subject, target).nowcast(subject, asked.regions)
                     yield "nowcast", hierarchy.with_sums(nowcast) if hierarchy else nowcast
@@ -163,9 +163,13 @@ class Forecaster:
             since = asked.origin - pd.Timedelta(weeks=KNOWN_WEEKS)
             yield "known", observed(self.panel, self.targets, asked.regions, since).assign(origin=asked.origin)
 
+    def _regions(self, hierarchy: Hierarchy | None) -> Sequence[str] | None:
+        """Those whose own forecasts are kept. The data's totals give way to the sums of their parts."""
+        return list(hierarchy.series.difference(hierarchy.sums.index)) if hierarchy else self.asked.regions
+
     def _tables_of(self, model: str, target: str, hierarchy: Hierarchy | None) -> Iterator[tuple[str, pd.DataFrame]]:
         asked, unedited, forecast = self.asked, self.unedited(model, target), self.forecast(model, target)
-        regions = list(forecast.panel.regions.difference(hierarchy.sums.index)) if hierarchy else asked.regions
+        regions = self._regions(hierarchy)
         yield "forecasts", forecast.table(model, regions, asked.dates)
         touched = [edit.region for edit in self.models.overrides if edit.target in (None, target)]
         if hierarchy and len(sums := hierarchy.sums.index.intersection(touched)):

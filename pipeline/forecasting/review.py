@@ -193,7 +193,8 @@ def _unusual_forecast(forecast: TargetForecast, signals: Signals) -> Iterator[Fl
         lambda row: f"growth beyond any in its history: {_against(ours[row], now[row])} last week's level",
     )
 
-    if members := {name: weekly(outcomes) for name, outcomes in forecast.prediction.members.items()}:
+    # The usual season is a guide to far horizons only. That this year is unlike it is no disagreement.
+    if members := {name: weekly(own) for name, own in forecast.prediction.members.items() if name != "season"}:
         names, counts = list(members), np.array(list(members.values()))
 
         def disagreement(row: int) -> str:

@@ -2,12 +2,13 @@
 
 import inspect
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from features import TARGETS
 from pipeline.evaluation.diagnostics import GROUPS, Featured, groups_used, groups_with_features, with_features
@@ -18,11 +19,6 @@ from pipeline.models.blend import Blend
 from pipeline.models.booster import Booster, Regressor
 from pipeline.models.ensemble import Ensemble
 from pipeline.settings import MODEL_TABLES, Settings, load_settings
-
-with warnings.catch_warnings():
-    # In a notebook, Optuna asks for a progress widget that is never shown here.
-    warnings.filterwarnings("ignore", "IProgress not found")
-    from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 Parameters = dict[str, Any]
 Ranges = Mapping[str, Any]
