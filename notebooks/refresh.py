@@ -1,6 +1,6 @@
-"""Runs the notebooks from top to bottom in a scratch folder, and stores their outputs.
+"""Runs the notebooks from top to bottom on real data, in a scratch folder, and stores their outputs.
 
-python notebooks/refresh.py [NOTEBOOK...]
+python notebooks/refresh.py DATA [NOTEBOOK...]
 """
 
 import sys
@@ -10,8 +10,10 @@ from tempfile import TemporaryDirectory
 import nbclient
 import nbformat
 
-for path in sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb")):
+data, *chosen = sys.argv[1:]
+for path in chosen or sorted(Path(__file__).parent.glob("*.ipynb")):
     notebook = nbformat.read(path, as_version=4)
     with TemporaryDirectory() as scratch:
-        nbformat.write(nbclient.execute(notebook, cwd=scratch, record_timing=False), path)
+        (Path(scratch) / "data").symlink_to(Path(data).resolve())
+        nbformat.write(nbclient.execute(notebook, cwd=scratch, record_timing=False, timeout=None), path)
     print(path)
