@@ -46,15 +46,15 @@ def timed(label: str, scratch: Path, *arguments: object, cache: str | None = Non
 
 def season(data: Path, scratch: Path) -> None:
     print(timed("FluSight 2024-25, peer", scratch, HERE / "peer.py", data))
-    for model in ("ensemble", "lightgbm"):
-        board = [HERE / "boards.py", data, "--board", "flusight-24", "--model", model]
-        print(timed(f"FluSight 2024-25, {model}", scratch, *board))
+    print(timed("FluSight 2024-25, the default", scratch, HERE / "boards.py", data, "--board", "flusight-24"))
 
 
 def submit(data: Path, scratch: Path) -> None:
     hub = [*WEEKAHEAD, "submit", data / "flusight", "--history", data / ILINET, "--out", "hub", "--round"]
     timed("FluSight round, cold", scratch, *hub, "2025-01-04", cache="hub")
     timed("FluSight round, with last week's cache", scratch, *hub, "2025-01-11", cache="hub")
+    whole = [*WEEKAHEAD, "submit", data / "hubs/flusight-peaks", "--history", data / ILINET, "--out", "whole"]
+    timed("FluSight round with every target and samples, cold", scratch, *whole, "--round", "2025-01-11", "--samples")
     timed("Kaggle week 4", scratch, *WEEKAHEAD, "submit", data / "kaggle-week-4", "--out", "entry.csv")
     counties = ["forecast", data / "county-cases-2020", "--as-of", "2020-10-12", "--horizon", 27]
     timed("All counties", scratch, *WEEKAHEAD, *counties, "--out", "counties.parquet")
@@ -67,7 +67,15 @@ def scaling(_: Path, scratch: Path) -> None:
         timed(f"{regions} simulated regions, {days} days", scratch, *WEEKAHEAD, *command)
 
 
-PARTS: dict[str, Callable[[Path, Path], None]] = {"season": season, "submit": submit, "scaling": scaling}
+def targets(data: Path, scratch: Path) -> None:
+    nhsn = data / "files/nhsn_2025-01-15.csv"
+    columns = [column for column in nhsn.read_text().partition("\n")[0].split(",") if "newadm" in column]
+    for count in (1, 12):
+        chosen = [f"--value-column={column}" for column in columns[:count]]
+        timed(f"NHSN, {count} columns", scratch, *WEEKAHEAD, "forecast", nhsn, *chosen, "--horizon=4", "--out=nhsn.csv")
+
+
+PARTS: dict[str, Callable[[Path, Path], None]] = {part.__name__: part for part in (season, submit, scaling, targets)}
 
 
 def main() -> None:

@@ -61,13 +61,16 @@ def counties(data: Path) -> pd.DataFrame:
 
 
 def thresholds(data: Path) -> pd.DataFrame:
-    """Each state's chance of a busy week, in FluSight's 2024-25 season."""
+    """Each state's chance of a busy week, in each of FluSight's two seasons."""
     hub = data / "flusight"
     people = open_contest(hub).dataset.covariates.static["population"]
     limits = (BUSY_WEEK * people / 100_000).round().rename_axis("region").reset_index(name="limit")
-    with TemporaryDirectory() as folder:
-        backtest(hub, None, *SEASONS[1], target=ADMISSIONS, history=data / ILINET, exceeds=limits, out=folder)
-        return open_run(folder).tables["reliability"]
+    tables = {}
+    for start, end in SEASONS:
+        with TemporaryDirectory() as folder:
+            backtest(hub, None, start, end, target=ADMISSIONS, history=data / ILINET, exceeds=limits, out=folder)
+            tables[start] = open_run(folder).tables["reliability"]
+    return pd.concat(tables)
 
 
 def main() -> None:
