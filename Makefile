@@ -3,13 +3,17 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 PIN := uv pip compile --quiet --no-header --no-annotate --universal --python-version 3.11 pyproject.toml
 
-.PHONY: demo test lint chronos pins
+.PHONY: demo test test-real lint chronos pins
 
 demo: .venv/has-runtime
 	$(BIN)/weekahead demo
 
 test: .venv/has-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m "not real"
+
+# The tests on the real contests, which skip without them.
+test-real: .venv/has-dev
+	$(BIN)/pytest -n 2 -m real
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

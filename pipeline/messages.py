@@ -40,7 +40,7 @@ def in_python_terms(message: str) -> str:
 
 def name_keywords(notice: logging.LogRecord) -> bool:
     """The command line takes this filter off the log."""
-    notice.msg = in_python_terms(str(notice.msg))
+    notice.msg, notice.args = in_python_terms(notice.getMessage()), None
     return True
 
 

@@ -12,7 +12,7 @@ nbformat = pytest.importorskip("nbformat")
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 SMALL_BUDGETS = {
     "1-entering-a-contest": "CONTEST, SPLITS, TRIALS = Path('template'), 2, 2",
-    "2-a-hubs-week": "HUB = 'league/contest'",
+    "2-a-hubs-week": "HUB, OPTIONS = 'league/contest', {'model': 'seir'}",
     "3-an-analysts-spreadsheet": "COUNTS, LIMIT = simulate_outbreak(regions=2, days=63), 50_000",
     "4-surges-and-scenarios": "COUNTS, FOLDER = 'league/contest', Path('league')",
 }
@@ -37,7 +37,6 @@ def test_every_notebook_has_a_small_budget():
 
 @each_notebook
 def test_a_notebook_runs_on_a_simulation_and_draws_its_charts(path, tmp_path, monkeypatch):
-    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # workers would take longer to start than to do this work
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     write_simulated_contest(tmp_path / "template", regions=2, days=56)
     write_simulated_league(tmp_path / "league", counties=4, rounds=2)
