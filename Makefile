@@ -9,7 +9,7 @@ demo: .venv/has-runtime
 	$(BIN)/weekahead demo
 
 test: .venv/has-dev
-	$(BIN)/pytest -n 2 -m "not real"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not real"
 
 # The tests on the real contests, which skip without them.
 test-real: .venv/has-dev

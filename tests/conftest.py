@@ -11,8 +11,8 @@ from pipeline import simulate_outbreak
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
 
-# pytest already has a process on each core, so more would only add their start-up. `jobs=2` still gets two.
-os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+# pytest already has a process on each core, so more processes or threads only add cost. `jobs=2` still gets two.
+os.environ.update(LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
