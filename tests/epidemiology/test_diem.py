@@ -4,9 +4,11 @@ import pytest
 from scipy.special import expit
 
 from pipeline import UserError, forecast, load_panel, surges
+from pipeline.data.cadence import MONTHLY
 from pipeline.data.simulate import simulate_counties
 from pipeline.models.diem.curve import fit_curve, traces_of
 from pipeline.models.diem.model import find_lead
+from pipeline.models.diem.monitor import watch_rows
 
 DAYS = np.arange(200)
 ONE_CORE = {"jobs": 1, "kind": "new"}
@@ -130,3 +132,11 @@ def test_a_surge_is_not_called_over_while_counts_climb(shared):
     rows = pd.read_parquet(shared / "us-deaths-2020" / "observations.parquet")
     table = surges(rows[rows["region"] == "Utah"], target="cases", jobs=1)
     assert table["under_way"].all()
+
+
+def test_monthly_counts_are_refused_with_the_cause():
+    counts = np.full((2, 36), 200.0)
+    with pytest.raises(UserError, match="daily or weekly data"):
+        traces_of(counts, MONTHLY)
+    with pytest.raises(UserError, match="daily or weekly data"):
+        watch_rows(counts, False, MONTHLY, pd.Timestamp("2020-01-31"), 1.0)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
+from pipeline.data.cadence import steps_a_week
 from pipeline.data.repairs import repair_counts, repair_totals
 from pipeline.models.diem.curve import Curve, Trace, fit_curve, traces_of
 from pipeline.models.smooth import HALF_WEEK, NoFit
@@ -89,7 +90,7 @@ def watch_rows(reported: Array, cumulative: bool, step: int, start: pd.Timestamp
     """A watch for each row of reported values. Repairs look ahead, so they too are made afresh each day."""
     repair, monitors = repair_totals if cumulative else repair_counts, [Monitor() for _ in reported]
     for end in range(1, reported.shape[1] + 1):
-        traces = traces_of(repair(reported[:, :end] / unit, 7 // step).new, step)
+        traces = traces_of(repair(reported[:, :end] / unit, steps_a_week(step)).new, step)
         for monitor, trace in zip(monitors, traces, strict=True):
             monitor.see(trace)
     watches = []
