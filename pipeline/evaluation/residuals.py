@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.kinds import unit_of
-from pipeline.data.reading.regions import series_ids
+from pipeline.data.reading.regions import by_series
 from pipeline.evaluation.scores import CELL
 from pipeline.messages import UserError
 from pipeline.storage.runs import Run
@@ -21,7 +21,7 @@ def residual_table(run: Run) -> pd.DataFrame:
     if "truth" not in run.tables:
         raise UserError("That run was not scored, so it has no residuals. Give the folder of a backtest or a replay.")
     if "group" in run.tables["forecasts"]:
-        run = Run(run.record, {name: _by_series(table) for name, table in run.tables.items()})
+        run = Run(run.record, {name: by_series(table) for name, table in run.tables.items()})
     sums = _new_counts(run)
     units = run.tables["observations"].groupby("target")["value"].agg(lambda values: unit_of(values.to_numpy()))
     unit = sums["target"].map(units)
@@ -43,12 +43,6 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     long = long.assign(miss=long["residual"].abs(), near=long["residual"].abs() <= np.log(OUTLYING_FACTOR))
     figures = {"bias": ("residual", "median"), "miss": ("miss", "median"), "within_2x": ("near", "mean")}
     return long.groupby(["target", "model"], sort=False).agg(**figures).reset_index()
-
-
-def _by_series(table: pd.DataFrame) -> pd.DataFrame:
-    if "group" not in table:
-        return table
-    return table.drop(columns="group").assign(region=series_ids(table["region"], table["group"]).astype(str))
 
 
 def _new_counts(run: Run) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from pipeline.contests.leaderboard import name_in_run
 from pipeline.data.cadence import CADENCE
 from pipeline.data.dataset import target_named
 from pipeline.data.hierarchy import TOTAL, are_counts
-from pipeline.data.reading.regions import comparable, series_ids
+from pipeline.data.reading.regions import by_series, comparable
 from pipeline.evaluation.ranking import ranked_on
 from pipeline.evaluation.scores import CELL
 from pipeline.messages import UserError, some, suggestion
@@ -90,7 +90,7 @@ class RunView:
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {name: _by_series(table) for name, table in self.run.tables.items()}
+        return {name: by_series(table) for name, table in self.run.tables.items()}
 
     @cached_property
     def series(self) -> pd.DataFrame:
@@ -99,7 +99,7 @@ class RunView:
         regions = self.run.tables["regions"].drop_duplicates("region").filter(["region", "name", "aliases"])
         names = regions["name"].astype(str)
         regions["name"] = names.mask(names.duplicated(keep=False), names + " (" + regions["region"] + ")")
-        series = keys.merge(regions, how="left").set_axis(pd.Index(_by_series(keys)["region"].array))
+        series = keys.merge(regions, how="left").set_axis(pd.Index(by_series(keys)["region"].array))
         series = series.reindex(columns=["region", "name", "aliases", "group"]).astype(str)
         series = series.fillna({"name": series["region"], "aliases": "", "group": ""})
         series.loc[series["region"] == "US", "aliases"] = "United States"  # hubs give it no other name
@@ -206,13 +206,6 @@ class RunView:
     def rivals(self, model: str) -> pd.DataFrame:
         rows = self.tables.get("rivals", self.tables["forecasts"][:0])
         return rows[rows["model"] == model]
-
-
-def _by_series(table: pd.DataFrame) -> pd.DataFrame:
-    if "group" not in table or "region" not in table:
-        return table
-    ids = series_ids(table["region"].astype(str), table["group"].astype(str).fillna(""))
-    return table.drop(columns="group").assign(region=pd.Series(ids, table.index).astype(str))
 
 
 def central_widths(levels: Array) -> list[float]:

@@ -25,6 +25,14 @@ def series_ids(regions: Iterable[str], groups: Iterable[str]) -> pd.Categorical:
     return pd.Categorical([GROUP_MARK.join(filter(None, pair)) for pair in pairs]).take(codes)
 
 
+def by_series(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with any groups folded into `region`, as series ids."""
+    if "group" not in table or "region" not in table:
+        return table
+    ids = series_ids(table["region"].astype(str), table["group"].astype(str).fillna(""))
+    return table.drop(columns="group").assign(region=pd.Series(ids, table.index).astype(str))
+
+
 def comparable(ids: Iterable[str]) -> pd.Index:
     """Ids without what spreadsheets and word processors do to them.
 
