@@ -1,0 +1,197 @@
+"""Finds newest values that are far outside what a series' own noise allows, and weighs fault against real change.
+
+The last value is set against what each earlier date would have led one to expect. Its departure is measured in the
+series' own departures over as many steps, so a noisy, lumpy or fast-moving series is allowed more than a steady one.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from features.windows import Array, carry_forward, mean_over_regions, ratio, rolling_mean, rolling_sum, shift
+from pipeline.data.cadence import steps_a_week
+
+LONGEST_WEEKS = 4
+"""A change that has lasted longer is believed."""
+HISTORY = {7: 84, 1: 52}
+"""The steps over which noise is measured, by the steps in a week."""
+TYPICAL_CHANGE, SMALLEST_NOISE, PRIOR_STEPS = 0.15, 0.06, 2
+RECENT_SHARE = 0.8
+"""Noise is at least this share of what the last quarter of those steps show."""
+UNSURE_WEEKDAYS = 1.2
+"""Daily noise is larger than it looks, since the weekday pattern was fitted to the same days."""
+EVEN_ODDS, SHARPNESS = 4.0, 0.6
+"""A departure of this many standard deviations is as likely to be noise as not."""
+IN_TAIL = 1.5
+"""Each value of a doubtful tail departs by at least this many."""
+FAULT_IF_LOW, FAULT_IF_HIGH = 0.85, 0.8
+"""The chance that a lone departure which is not noise is a fault of reporting."""
+LASTING = 0.6
+"""That chance is multiplied by this for each step that the change has held, or each week if it is to zero."""
+WILD_MULTIPLE, SMALLEST_LEVEL = 5, 10
+"""Outbreaks do jump, above all from small counts, so a rise must pass both to be taken for a fault."""
+SMALLEST_CHANCE = 0.05
+QUIET_DAY = 0.2
+"""A weekday with under this share of the usual count says nothing about the level."""
+
+
+@dataclass(frozen=True)
+class ReportingAnomalies:
+    """For each region. Counts are a step's mean, without the weekday pattern."""
+
+    steps: NDArray[np.intp]
+    """How many of the newest values are in doubt."""
+    chance: Array
+    """That they are a fault of reporting."""
+    real: Array
+    """The chance that they are a real change. What the two chances leave is that they are noise."""
+    expected: Array
+    """The count if they are a fault."""
+    reported: Array
+    """The count if they are real."""
+
+    @property
+    def set_aside(self) -> NDArray[np.bool_]:
+        return self.chance > 0.5
+
+
+def flag_recent_anomalies(new: Array, step: int) -> tuple[Array, ReportingAnomalies]:
+    """The counts with likely faults replaced by what was expected, and every anomaly. `step` is in days."""
+    week = steps_a_week(step)
+    counts = new[:, -HISTORY[week] - LONGEST_WEEKS * week :]
+    pattern = weekday_factors(counts, week)
+    # Counts that come in batches have no pattern to hold them to.
+    pattern[(pattern > QUIET_DAY).mean(axis=1) < 0.5] = 1
+    level = carry_forward(ratio(rolling_sum(counts, week), rolling_sum(pattern * np.isfinite(counts), week)))
+    # One week is a rough guide to a steady series' level, and a month a poor one to a moving series'.
+    levels = [level] if week > 1 else [level, carry_forward(rolling_mean(counts, LONGEST_WEEKS))]
+    steps, surprise, expected = _surprising_tails(counts, levels, pattern, week)
+
+    tail = np.arange(counts.shape[1]) >= counts.shape[1] - steps[:, None]
+    adjusted = np.where(pattern > QUIET_DAY, ratio(counts, pattern), np.nan)
+    reported = np.nan_to_num(carry_forward(adjusted)[:, -1])
+    not_noise = expit((surprise - EVEN_ODDS) / SHARPNESS)
+    chance = not_noise * _fault_chance(adjusted, tail, expected, reported, week)
+    chance, real = np.where(chance > SMALLEST_CHANCE, [chance, not_noise - chance], 0)
+
+    # Meanwhile the region is taken to have moved as the undoubted ones did.
+    logs = np.log1p(level * week)
+    weights = (level / (level + SMALLEST_LEVEL))[:, -1:] * (chance == 0)[:, None]
+    growth = np.nan_to_num(mean_over_regions(logs - shift(logs, 1), weights)) * weights.sum() / (weights.sum() + 1)
+    filled = expected[:, None] * np.exp(np.nan_to_num(growth * tail).cumsum(axis=1))
+    anomalies = ReportingAnomalies(steps * (chance > 0), chance, real, filled[:, -1], reported)
+    cleaned = np.where(tail & anomalies.set_aside[:, None], filled * pattern, counts)
+    return np.hstack([new[:, : -counts.shape[1]], cleaned]), anomalies
+
+
+def bridge_isolated_outliers(new: Array, step: int) -> Array:
+    """Recent dips and spikes that the series has come straight back from, bridged. They would read as growth."""
+    week = steps_a_week(step)
+    counts = new[:, -HISTORY[week] :]
+    pattern = weekday_factors(counts, week)
+    logs = np.log1p(np.where(pattern > QUIET_DAY, ratio(counts, pattern), np.nan))
+    positive = np.where(counts > 0, logs, np.nan)
+    before, after = shift(carry_forward(positive), 1), shift(carry_forward(positive[:, ::-1]), 1)[:, ::-1]
+    between = (before + after) / 2
+    size = _size(np.expm1(between) * pattern, 1)
+    noise = size * _spread((logs - shift(logs, 1)) / size)[:, None]
+    beyond_both = np.maximum(logs - np.maximum(before, after), np.minimum(before, after) - logs)
+    lone = (beyond_both > np.log(WILD_MULTIPLE)) & (beyond_both > EVEN_ODDS * noise)
+    lone &= np.expm1(np.minimum(before, after)) >= SMALLEST_LEVEL
+    # Where the next day makes up for a quiet one, the week has lost nothing.
+    lone &= (week == 1) | (np.abs(after - before) < np.log(1.5))
+    lone[:, : -2 * LONGEST_WEEKS * week] = False
+    return np.hstack([new[:, : -counts.shape[1]], np.where(lone, np.expm1(between) * pattern, counts)])
+
+
+def weekday_factors(counts: Array, week: int) -> Array:
+    """Each date's usual multiple of the mean of the week around it: a median, so that faults don't move it."""
+    if week == 1 or counts.shape[1] < 3 * week:
+        return np.ones(counts.shape)
+    weeks = min(counts.shape[1] // week, 8)
+    recent = counts[:, -(weeks + 1) * week :]
+    multiples = ratio(recent, shift(rolling_mean(recent, week), -(week // 2)))[:, -weeks * week :]
+    factors = np.nan_to_num(_quantile(multiples.reshape(-1, weeks, week).swapaxes(1, 2), 0.5), nan=1)
+    factors = np.nan_to_num(ratio(factors, factors.mean(axis=1, keepdims=True)), nan=1)
+    return factors[:, np.arange(-counts.shape[1], 0) % week]
+
+
+def _surprising_tails(
+    counts: Array, levels: list[Array], pattern: Array, week: int
+) -> tuple[NDArray[np.intp], Array, Array]:
+    """For each region: how many last values all depart one way, the last one's departure, and the level before."""
+    rows = np.arange(len(counts))
+    steps, surprise, expected = np.zeros(len(rows), np.intp), np.zeros(len(rows)), np.zeros(len(rows))
+    for back, level in product(range(1, min(LONGEST_WEEKS * week, counts.shape[1] - 2 * week) + 1), levels):
+        departures, before = _departures(counts, level, pattern, back, week), level[:, -back - 1]
+        due = (pattern[:, -back:] > QUIET_DAY) | (counts[:, -back:] > before[:, None] / 2)
+        last = departures[rows, back - 1 - due[:, ::-1].argmax(axis=1)]
+        along = departures * np.sign(last)[:, None] > IN_TAIL
+        # A longer tail is preferred unless it is much less surprising.
+        better = np.abs(last) > np.where(back > steps, 0.8 * np.fmin(surprise, 2 * EVEN_ODDS), surprise)
+        found = along[:, 0] & (along | ~due).all(axis=1) & better
+        steps[found], surprise[found], expected[found] = back, np.abs(last[found]), before[found]
+    return steps, surprise, expected
+
+
+def _departures(counts: Array, level: Array, pattern: Array, back: int, week: int) -> Array:
+    """Of the last `back` values from the level before them, in standard deviations.
+
+    It is no departure for the last two weeks' growth to go on, or to be undone.
+    """
+    before, earlier = level[:, -back - 1, None], shift(level, 2 * week)[:, -back - 1, None]
+    pace = np.nan_to_num(np.log1p(before) - np.log1p(earlier)) / (2 * week)
+    trending = before * np.exp(pace * (np.arange(1, back + 1) + week // 2))
+    undone = np.sqrt(before * earlier)
+    low, high = (extreme(extreme(before, undone), trending) * pattern[:, -back:] for extreme in (np.fmin, np.fmax))
+    tail, flat = counts[:, -back:], before * pattern[:, -back:]
+
+    usual = shift(level, back)[:, :-back] * pattern[:, :-back]
+    # Times when next to nothing was expected say nothing about the noise now.
+    usual = np.where(usual > np.minimum(before / 10, SMALLEST_LEVEL), usual, np.nan)
+    past = _change(counts[:, :-back], usual) / _size(usual, back / week)
+    spread = np.maximum(_spread(past), _spread(past[:, -HISTORY[week] // 4 :]) * RECENT_SHARE)
+    noise = np.fmax(_size(flat, back / week) * spread[:, None], np.hypot(SMALLEST_NOISE, (flat + 1) ** -0.5))
+    noise = noise * (UNSURE_WEEKDAYS if week > 1 else 1)
+    established = np.isfinite(past).sum(axis=1, keepdims=True) >= 2 * week
+    return np.nan_to_num(_change(tail, tail.clip(low, high)) / noise) * established
+
+
+def _change(count: Array, usual: Array) -> Array:
+    """A log ratio, but for falls one of cube roots, since logs make too much of small counts."""
+    times = (count + 0.5) / (usual + 0.5)
+    return np.where(times > 1, np.log(times), 3 * (np.cbrt(times) - 1))
+
+
+def _fault_chance(adjusted: Array, tail: NDArray[np.bool_], expected: Array, reported: Array, week: int) -> Array:
+    """Given that the tail is not noise. Late reports fall away towards the end, while a real change holds."""
+    change = np.log1p(reported) - np.log1p(expected)
+    # A fall counts from where it reached its depth, and a rise from where it began.
+    reached = ratio(
+        np.sign(change)[:, None] * (np.log1p(adjusted) - np.log1p(expected)[:, None]), np.abs(change)[:, None]
+    )
+    held = (tail & (reached > np.where(change > 0, 0.25, 0.75)[:, None])).sum(axis=1)
+    lasting = LASTING ** np.maximum(np.where(reported == 0, held / week, held) - 1, 0)
+    wild = (change > np.log(WILD_MULTIPLE)) & (expected >= SMALLEST_LEVEL)
+    return lasting * np.where(change < 0, FAULT_IF_LOW, np.where(wild, FAULT_IF_HIGH, FAULT_IF_HIGH / 3))
+
+
+def _size(count: Array, weeks: float) -> Array:
+    """How a log change over this time typically varies with the count."""
+    return np.sqrt(TYPICAL_CHANGE**2 * max(weeks, 1) + 2 / (count + 1))
+
+
+def _spread(departures: Array) -> Array:
+    """Each row's standard deviation, from its 90th percentile, and drawn towards 1 where it has few values."""
+    seen = np.isfinite(departures).sum(axis=1)
+    found = np.nan_to_num(_quantile(np.abs(departures), 0.9)) / 1.645
+    return np.sqrt((seen * found**2 + PRIOR_STEPS) / (seen + PRIOR_STEPS))
+
+
+def _quantile(values: Array, level: float) -> Array:
+    """Along the last axis, of what is present. Far quicker than `nanquantile`, and silent if nothing is."""
+    at = (level * (np.isfinite(values).sum(axis=-1, keepdims=True) - 1)).round().astype(int)
+    return np.take_along_axis(np.sort(values), at.clip(0), axis=-1)[..., 0]
