@@ -68,6 +68,7 @@ BOARDS = {
     "kaggle-3": Board("kaggle-week-3", "rmsle"),
     "kaggle-4": Board("kaggle-week-4", "rmsle"),
     "sberbank": Board("sberbank-2020", "male"),
+    "dengue-sprint": Board("dengue-sprint", "relative_log"),
 }
 ARCHIVES = [
     "chickenpox-hungary",
@@ -77,13 +78,15 @@ ARCHIVES = [
     "ebola-sierra-leone",
     "mpox-new-york",
     "influenza-germany",
+    "dengue-vietnam",
+    "hand-foot-mouth-japan",
 ]
 """Other diseases. No team entered them: the rivals are Chronos-2 and AutoETS."""
 BOARDS |= {name: Board(f"archives/{name}", "relative_log") for name in ARCHIVES}
 
 
 def median_errors(data: Path, cadence: str, variants: dict[str, dict[str, object]], rounds: int) -> pd.DataFrame:
-    """The boards of one cadence by the variants."""
+    """The boards of one cadence by the variants. The monthly board counts as weekly."""
     names = [name for name, board in BOARDS.items() if (board.measure == "relative_log") == (cadence == "weekly")]
     return pd.DataFrame(Parallel(-1)(delayed(BOARDS[n].median_errors)(data, variants, rounds) for n in names), names)
 
