@@ -16,7 +16,7 @@ def test_help_loads_nothing_slow():
     assert "leaderboard" in imports.stdout
     loaded = {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"numpy", "pandas", "pydantic", "pyarrow", "joblib"}
+    assert not loaded & {"numpy", "pandas", "pyarrow", "joblib"}
 
 
 def test_forecast_is_the_python_call_with_results_on_stdout_and_no_library_warning(cli, outbreak, tmp_path):

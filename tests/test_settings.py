@@ -100,3 +100,11 @@ def test_every_setting_is_a_keyword_that_an_editor_can_offer():
 
 def test_a_computed_level_is_written_as_people_write_it():
     assert load_settings(quantiles=[3 * 0.05]).quantiles == (0.15, 0.5)
+
+
+def test_a_second_config_is_laid_over_the_first(tmp_path):
+    (team := tmp_path / "team.toml").write_text('seed = 3\n[team]\nteam_abbr = "us"\n[booster]\ntrees = 7\nlags = 2')
+    (tuned := tmp_path / "tuned.toml").write_text("[booster]\ntrees = 9")
+    settings = load_settings([team, tuned])
+    assert (settings.seed, settings.team, settings.source) == (3, {"team_abbr": "us"}, (team, tuned))
+    assert (settings.booster.trees, settings.booster.lags) == (9, 2)

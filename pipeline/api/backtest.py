@@ -2,32 +2,27 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import METRICS, Day, FilePath, ForecastOptions, parse_day, with_keywords
+from pipeline.api.options import METRICS, Day, FilePath, parse_day, takes
 from pipeline.contests import contest_files_near
 from pipeline.data.archive import DAY
 from pipeline.data.cadence import PERIOD
 from pipeline.data.dataset import Data
-from pipeline.data.reading.table import Source
 from pipeline.evaluation.backtest import check_training_cut, reliability
 from pipeline.evaluation.ranking import standings, summarise
 from pipeline.evaluation.residuals import residual_table
 from pipeline.forecasting.driver import conditional, forecast_rounds
 from pipeline.messages import counted, log
+from pipeline.settings import FORECASTING, READING
 from pipeline.storage.runs import FILES, Run, open_run, save_run
 from pipeline.storage.writes import refuse_overwriting, spreadsheet_bytes, table_format, write_whole
 
 
-class BacktestOptions(ForecastOptions, total=False):
-    exceeds: float | Source | None
-    scheduler: str | None
-
-
-@with_keywords
+@takes(FORECASTING, READING, "exceeds", "scheduler")
 def backtest(
     data: Data,
     horizon: int | None = None,
@@ -38,7 +33,7 @@ def backtest(
     metric: str | None = None,
     hold_out: float | None = None,
     train_until: Day = None,
-    **options: Unpack[BacktestOptions],
+    **options: Any,
 ) -> pd.DataFrame:
     """A row of scores for each model, and for the baseline. `data` may be a contest's folder.
 

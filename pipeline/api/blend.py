@@ -1,27 +1,23 @@
 """Blends entries to a contest into one checked submission."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack, cast, get_args
+from typing import Any, cast, get_args
 
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import Day, FilePath, ReadingOptions, parse_day, with_keywords
+from pipeline.api.options import Day, FilePath, parse_day, takes
 from pipeline.contests.blend import NAME, blend_entries, entry_to_hand_in, read_to_blend, rounds_to_blend
 from pipeline.contests.leaderboard import files_of_entries
 from pipeline.data.reading.table import Source
 from pipeline.messages import UserError
+from pipeline.settings import READING
 from pipeline.settings.blend import Method, weights_fault
 from pipeline.storage.writes import refuse_overwriting, write_whole
 
 
-class BlendOptions(ReadingOptions, total=False):
-    samples: bool | None
-    team: Mapping[str, Any] | None
-
-
-@with_keywords
+@takes(READING, "samples", "team")
 def blend(
     contest: FilePath,
     entries: Source | Sequence[Source],
@@ -31,7 +27,7 @@ def blend(
     weights: Sequence[float] | None = None,
     method: str = "mean",
     replace: bool = False,
-    **options: Unpack[BlendOptions],
+    **options: Any,
 ) -> pd.DataFrame:
     """The rows to hand in. `out` and `replace` are as for `submit`, and `weights` has one number for each entry.
 

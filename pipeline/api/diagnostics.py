@@ -1,11 +1,11 @@
 """Asks what a model's features do for it: over many weeks, and in one forecast."""
 
-from typing import Unpack
+from typing import Any
 
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import Day, ModelOptions, check_horizon, parse_day, with_keywords
+from pipeline.api.options import Day, check_horizon, parse_day, takes
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import DEFAULT_SPLITS
@@ -13,13 +13,10 @@ from pipeline.evaluation.diagnostics import contribution_table, featured_model, 
 from pipeline.evaluation.ranking import ranked_on
 from pipeline.evaluation.splits import described, on_medians, splits_of
 from pipeline.messages import UserError, log
+from pipeline.settings import MODELLING, READING
 
 
-class StabilityOptions(ModelOptions, total=False):
-    scheduler: str | None
-
-
-@with_keywords
+@takes(MODELLING, READING, "scheduler")
 def stability(
     data: Data,
     horizon: int | None = None,
@@ -28,7 +25,7 @@ def stability(
     *,
     splits: int | None = None,
     metric: str | None = None,
-    **options: Unpack[StabilityOptions],
+    **options: Any,
 ) -> pd.DataFrame:
     """A row for each feature group: a verdict, its mean gain, and its gain at each origin.
 
@@ -44,13 +41,13 @@ def stability(
     return judged(weekly_gains(model, weeks, inputs.settings))
 
 
-@with_keywords
+@takes(MODELLING, READING)
 def contributions(
     data: Data,
     region: str | None = None,
     horizon: int | None = None,
     as_of: Day = None,
-    **options: Unpack[ModelOptions],
+    **options: Any,
 ) -> pd.DataFrame:
     """`target, part, feature, value, contribution`: where one region's forecast, `horizon` steps ahead, comes from.
 

@@ -1,22 +1,20 @@
 """Looks into an outbreak: its surges, and its reproduction number."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import (
-    CovariateOptions,
     Day,
     FilePath,
-    ReadingOptions,
     check_horizon,
     parse_day,
-    with_keywords,
+    takes,
 )
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
@@ -24,23 +22,14 @@ from pipeline.forecasting.notices import region_names, tell_about_data, tell_abo
 from pipeline.forecasting.reproduction import ProjectedR, projected_r, with_scenario
 from pipeline.forecasting.surges import surge_table, watch
 from pipeline.messages import log
+from pipeline.settings import COVARIATES, READING
 from pipeline.storage.writes import OutputFolder, spreadsheet_bytes
 
 PROJECTION_FILES = ("coefficients.csv", "projection.csv")
 
 
-class SurgeOptions(ReadingOptions, total=False):
-    scheduler: str | None
-
-
-class ProjectionOptions(CovariateOptions, total=False):
-    rt: Mapping[str, Any] | None
-
-
-@with_keywords
-def surges(
-    data: Data, as_of: Day = None, *, out: FilePath | None = None, **options: Unpack[SurgeOptions]
-) -> pd.DataFrame:
+@takes(READING, "scheduler")
+def surges(data: Data, as_of: Day = None, *, out: FilePath | None = None, **options: Any) -> pd.DataFrame:
     """A row for each shock, for each alarm that no shock bore out, and for each region that has neither.
 
     `rate` is the change in the log count a day, `width` is in days, and `size` is the shock's whole change in
@@ -64,7 +53,7 @@ def surges(
     return table
 
 
-@with_keywords
+@takes(COVARIATES, READING, "rt")
 def project_r(
     data: Data,
     days: int = 28,
@@ -72,7 +61,7 @@ def project_r(
     *,
     scenario: Sequence[str] = (),
     out: FilePath | None = None,
-    **options: Unpack[ProjectionOptions],
+    **options: Any,
 ) -> ProjectedR:
     """The last four weeks and the next `days`. A `scenario` holds changes such as `mobility=-20%`."""
     inputs = Inputs.read(project_r, data, options)

@@ -2,33 +2,22 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import CovariateOptions, Day, FilePath, ForecastOptions, Names, parse_day, with_keywords
+from pipeline.api.options import Day, FilePath, parse_day, takes
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
-from pipeline.data.reading.table import Source
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.messages import UserError
+from pipeline.settings import COVARIATES, FORECASTING, OUTLOOK, READING
 from pipeline.storage.runs import Run, save_run
 from pipeline.storage.writes import TABLE_FORMATS, spreadsheet_bytes, table_format
 
 
-class TableOptions(ForecastOptions, total=False):
-    totals: bool | None
-    exceeds: float | Source | None
-    nowcast: bool | None
-
-
-class PanelOptions(CovariateOptions, total=False):
-    history: Data | None
-    history_column: Names | None
-
-
-@with_keywords
+@takes(OUTLOOK, FORECASTING, READING)
 def forecast(
     data: Data,
     horizon: int,
@@ -37,7 +26,7 @@ def forecast(
     out: FilePath | None = None,
     run: FilePath | None = None,
     paths: int | None = None,
-    **options: Unpack[TableOptions],
+    **options: Any,
 ) -> pd.DataFrame:
     """The forecast table for the next `horizon` steps. Nothing is written unless `out` or `run` is given.
 
@@ -63,8 +52,8 @@ def forecast(
     return table
 
 
-@with_keywords
-def load_panel(data: Data, as_of: Day = None, **options: Unpack[PanelOptions]) -> Panel:
+@takes(COVARIATES, READING, "history")
+def load_panel(data: Data, as_of: Day = None, **options: Any) -> Panel:
     """What a model would be handed on that day, from files, frames or a contest."""
     return Panel.as_of(Inputs.read(load_panel, data, options).dataset, parse_day(as_of, "--as-of"))
 

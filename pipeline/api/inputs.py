@@ -66,7 +66,7 @@ class Inputs:
     def files(self) -> list[Path]:
         """Every file that an output must not replace."""
         of_contest = self.contest.own_files() if self.has_contest else []
-        others = [Path(file) for file in (self.settings.source, self.settings.exceeds) if isinstance(file, str | Path)]
+        others = [Path(file) for file in (*self.settings.source, self.settings.exceeds) if isinstance(file, str | Path)]
         return [*self.dataset.files, *of_contest, *others]
 
     @cached_property

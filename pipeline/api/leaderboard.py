@@ -1,14 +1,14 @@
 """Ranks a contest's real teams, with entries that a user gives or with our own replayed forecasts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import Day, FilePath, ForecastOptions, ReadingOptions, parse_span, with_keywords
+from pipeline.api.options import Day, FilePath, parse_span, takes
 from pipeline.contests.base import Contest, find_table, run_tables
 from pipeline.contests.leaderboard import (
     DEFAULT_MODEL,
@@ -23,29 +23,21 @@ from pipeline.contests.leaderboard import (
 from pipeline.data.reading.table import Source
 from pipeline.forecasting.driver import Round, forecast_rounds
 from pipeline.messages import UserError, log
+from pipeline.settings import FORECASTING, READING
 from pipeline.storage.runs import save_run
 from pipeline.storage.writes import spreadsheet_bytes, write_whole
 
 BREAKDOWNS = {"horizon": "horizon", "region": "region", "round": "origin"}
 
 
-class LeaderboardOptions(ReadingOptions, total=False):
-    team: Mapping[str, Any] | None
-
-
-class ReplayOptions(ForecastOptions, total=False):
-    team: Mapping[str, Any] | None
-    scheduler: str | None
-
-
-@with_keywords
+@takes(FORECASTING, READING, "team", "scheduler")
 def replay(
     contest: FilePath,
     start: Day = None,
     end: Day = None,
     *,
     out: FilePath | None = None,
-    **options: Unpack[ReplayOptions],
+    **options: Any,
 ) -> pd.DataFrame:
     """The leaderboard, with our models in it. With `out`, a stopped replay resumes where it was."""
     inputs = Inputs.read_contest(replay, contest, options)
@@ -62,7 +54,7 @@ def replay(
     return board.standings
 
 
-@with_keywords
+@takes(READING, "team")
 def leaderboard(
     contest: FilePath,
     entries: Source | Sequence[Source] = (),
@@ -71,7 +63,7 @@ def leaderboard(
     *,
     by: str | None = None,
     out: FilePath | None = None,
-    **options: Unpack[LeaderboardOptions],
+    **options: Any,
 ) -> pd.DataFrame:
     """The standings, or each model's score `by` horizon, region or round.
 

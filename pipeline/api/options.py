@@ -1,19 +1,17 @@
 """The keywords that the public functions share, and the checks on their arguments."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, TypeVar, get_args
+from typing import Any, TypeAlias, TypeVar, get_args
 
 import pandas as pd
 
-from pipeline.data.dataset import Data
 from pipeline.data.reading.parsing import read_dates
-from pipeline.data.reading.table import Source
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError
-from pipeline.settings import Config, Metric
+from pipeline.settings import Config, Metric, Settings, settings_in
 
 METRICS = get_args(Metric)
 
@@ -23,63 +21,25 @@ Names: TypeAlias = str | Sequence[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class ReadingOptions(TypedDict, total=False):
-    """Each is the setting of the same name, and wins over the config's. None leaves it as it is."""
+def takes(*groups: str | Sequence[str]) -> Callable[[Function], Function]:
+    """Names the settings that a function's `**options` are for, so that `help` and a notebook's completion show them.
 
-    config: Config
-    target: Names | None
-    weekly: bool | None
-    date_column: str | None
-    region_column: Names | None
-    group_column: Names | None
-    report_column: str | None
-    target_column: str | None
-    value_column: Names | None
-    columns: str | None
-    count_rows: bool | None
-    absent: str | None
-    kind: str | Mapping[str, str] | None
-    date_order: str | None
-    decimal: str | None
-    incomplete: int | None
-    target_columns: Mapping[str, str] | None
-    cutoff: Day | Mapping[Any, Any]
-    jobs: int | None
+    Each wins over the `config`'s setting of the same name. None leaves that as it is.
+    """
+    fields = Settings.model_fields
+    keywords = {"config": Config} | {name: fields[name].annotation for name in settings_in(groups)}
 
+    def spell_out(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *named, _ = signature.parameters.values()
+        named += [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in keywords.items()
+        ]
+        function.__signature__ = signature.replace(parameters=named)  # type: ignore[attr-defined]
+        return function
 
-class CovariateOptions(ReadingOptions, total=False):
-    covariates: Data | None
-    known_ahead: Names | None
-    future_covariates: str | None
-
-
-class ModelOptions(CovariateOptions, total=False):
-    model: Any
-    history: Data | None
-    history_column: Names | None
-    quantiles: Sequence[float] | None
-    seed: int | None
-    ensemble: Mapping[str, Any] | None
-    booster: Mapping[str, Any] | None
-    blend: Mapping[str, Any] | None
-    rt: Mapping[str, Any] | None
-
-
-class ForecastOptions(ModelOptions, total=False):
-    overrides: Source | None
-
-
-def with_keywords(function: Function) -> Function:
-    """Spells out `**options: Unpack[...]` in the signature, so that `help` and a notebook's completion show them."""
-    signature = inspect.signature(function)
-    *named, options = signature.parameters.values()
-    (keywords,) = get_args(options.annotation)
-    named += [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in keywords.__annotations__.items()
-    ]
-    function.__signature__ = signature.replace(parameters=named)  # type: ignore[attr-defined]
-    return function
+    return spell_out
 
 
 def parse_day(day: Day, option: str) -> pd.Timestamp | None:

@@ -3,24 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import Day, FilePath, ForecastOptions, ReadingOptions, parse_day, with_keywords
+from pipeline.api.options import Day, FilePath, parse_day, takes
 from pipeline.contests import open_contest
 from pipeline.contests.base import run_tables
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.messages import UserError
-from pipeline.settings import SHIPPED_CONFIGS
+from pipeline.settings import FORECASTING, READING, SHIPPED_CONFIGS
 from pipeline.storage.runs import save_run
 from pipeline.storage.writes import write_whole
-
-
-class SubmitOptions(ForecastOptions, total=False):
-    samples: bool | None
-    team: Mapping[str, Any] | None
 
 
 def init(contest: FilePath | None = None, out: FilePath | None = None) -> str:
@@ -35,7 +30,7 @@ def init(contest: FilePath | None = None, out: FilePath | None = None) -> str:
     return text
 
 
-@with_keywords
+@takes(FORECASTING, READING, "samples", "team")
 def submit(
     contest: FilePath,
     out: FilePath | None = None,
@@ -44,7 +39,7 @@ def submit(
     run: FilePath | None = None,
     replace: bool = False,
     live: bool = False,
-    **options: Unpack[SubmitOptions],
+    **options: Any,
 ) -> pd.DataFrame:
     """The rows to hand in. `out` is a file or, for a hub, the folder that is to hold `model-output/`.
 
@@ -73,8 +68,8 @@ def submit(
     return submission
 
 
-@with_keywords
-def check(contest: FilePath, file: FilePath, **options: Unpack[ReadingOptions]) -> pd.DataFrame:
+@takes(READING)
+def check(contest: FilePath, file: FilePath, **options: Any) -> pd.DataFrame:
     """`rule, message, rows` for every fault. No rows means that the contest would accept the file."""
     faults = Inputs.read_contest(check, contest, options).contest.check(Path(file))
     return pd.DataFrame([asdict(fault) for fault in faults], columns=["rule", "message", "rows"])

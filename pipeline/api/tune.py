@@ -1,12 +1,12 @@
 """Searches a model's settings, and tests the best on splits that the search never saw."""
 
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import Day, FilePath, ForecastOptions, with_keywords
+from pipeline.api.options import Day, FilePath, takes
 from pipeline.data.dataset import Data
 from pipeline.evaluation.splits import splits_of
 from pipeline.evaluation.tuning.files import Storage, checked_storage
@@ -14,13 +14,10 @@ from pipeline.evaluation.tuning.search import Budget
 from pipeline.evaluation.tuning.space import Ranges
 from pipeline.evaluation.tuning.tuner import run_tuning
 from pipeline.evaluation.tuning.verdict import Division
+from pipeline.settings import FORECASTING, READING
 
 
-class TuneOptions(ForecastOptions, total=False):
-    scheduler: str | None
-
-
-@with_keywords
+@takes(FORECASTING, READING, "scheduler")
 def tune(
     data: Data,
     trials: int | None = None,
@@ -35,7 +32,7 @@ def tune(
     held_out: int | None = None,
     metric: str | None = None,
     storage: Storage = None,
-    **options: Unpack[TuneOptions],
+    **options: Any,
 ) -> pd.DataFrame:
     """Held-out scores of the tuned model, the untuned one, the default and the baseline.
 

@@ -2,11 +2,15 @@
 
 import logging
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 
 from pipeline import refuse_shadowed_features
-from pipeline.cli import blending, contests, data, epidemiology, reporting, tuning  # noqa: F401  (importing them adds their commands)
 from pipeline.cli.app import app
 from pipeline.messages import UserError, log, name_keywords
+
+for module in iter_modules(__path__):  # importing each adds its commands
+    import_module(f"{__name__}.{module.name}")
 
 
 def main() -> None:

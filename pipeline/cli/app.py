@@ -1,13 +1,16 @@
 """The Typer app, and the options that its commands share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import typer
+from pydantic.fields import FieldInfo
 
-from pipeline.cli.reading import COLUMNS
+from pipeline.settings import Settings, settings_in
+from pipeline.settings.section import Metavar, Section
 
 app = typer.Typer(
     help="Epidemic forecasts for contests and forecast hubs, ranked against the real teams.",
@@ -28,47 +31,41 @@ End = Annotated[str | None, typer.Option("--to", metavar="DATE", help="The last 
 OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 RunFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a new one in runs/.")]
 
-Options = dict[str, tuple[Any, str, str]]
-"""By setting: its type, what stands for its value in the help, and the help."""
-
-READING: Options = {
-    "config": (Path, "FILE", "A TOML file of settings, or the name of a shipped one (kramarenko)."),
-    "target": (list[str], "NAME", "Only this target. Repeatable."),
-    **COLUMNS,
-    "jobs": (int, "N", "Cores to use. Default: all."),
-}
-MODELLING: Options = {
-    "model": (
-        list[str],
-        "NAME",
-        "ensemble (default), baseline, lightgbm, catboost, adaboost, diem, rt-mixed, seir, arima, chronos or blend.",
-    ),
-    "covariates": (list[Path], "FILE", "Static or dated covariates. Repeatable."),
-    "known_ahead": (list[str], "NAME", "A dated covariate whose future values are known."),
-    "future_covariates": (str, "held|normals|observed", "What covariates do past the origin."),
-    "history": (list[Path], "FILE", "Other series, as extra training rows. Repeatable."),
-    "overrides": (Path, "FILE", "Manual edits to the forecast."),
-    "seed": (int, "N", "The random seed."),
-}
-CLUSTER: Options = {"scheduler": (str, "ADDRESS", "Run on this Dask scheduler's workers.")}
+CONFIG_HELP = "A TOML file of settings, or the name of a shipped one (kramarenko). A later one is laid over an earlier."
+Configs = Annotated[list[Path] | None, typer.Option(metavar="FILE", help=CONFIG_HELP)]
 
 Command = Callable[..., None]
 
 
-def command(*groups: Options) -> Callable[[Command], Command]:
-    """Adds a command whose `**options` are these groups of settings. Those not given are None."""
+def command(*groups: str | Sequence[str], **helps: str) -> Callable[[Command], Command]:
+    """Adds a command whose `**options` are these settings, with any help of its own. Those not given are None."""
+    fields = {name: Settings.model_fields[name] for name in settings_in(groups)}
+    options = {name: _option(name, field, helps.get(name)) for name, field in fields.items()}
 
     def add(function: Command) -> Command:
         signature = inspect.signature(function)
         parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        for name, (kind, metavar, text) in (option for group in groups for option in group.items()):
-            option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar or None, help=text)
-            annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
-            parameters.append(
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-            )
+        parameters += [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in ({"config": Configs} | options if groups else {}).items()
+            if annotation
+        ]
         function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return app.command()(function)
 
     return add
+
+
+def _option(name: str, field: FieldInfo, text: str | None) -> Any:
+    """A setting as Typer takes it. None for one that only a config can hold, such as a table."""
+    annotation: Any = field.annotation
+    declared = get_args(annotation)[0] if get_origin(annotation) in (Union, UnionType) else annotation
+    origin: Any = get_origin(declared) or declared
+    metavar = next((note.text for note in field.metadata if isinstance(note, Metavar)), None)
+    if not metavar and (origin in (dict, tuple) or isinstance(field.default, Section)):
+        return None
+    kind = list[str] if origin in (list, dict) else origin if origin in (bool, int, float) else str
+    usual = "|".join(get_args(declared)) if origin is Literal else {bool: None, int: "N", float: "N"}.get(kind, "NAME")
+    text = text or (field.description or "").partition("\n")[0] + " Repeatable." * (origin in (list, dict))
+    return Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar or usual, help=text)]

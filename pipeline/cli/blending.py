@@ -6,11 +6,12 @@ from typing import Annotated, Any
 import typer
 
 import pipeline
-from pipeline.cli.app import READING, ContestFolder, command
+from pipeline.cli.app import ContestFolder, command
 from pipeline.messages import UserError
+from pipeline.settings import READING
 
 
-@command(READING)
+@command("samples", READING)
 def blend(
     contest: ContestFolder,
     entries: Annotated[
@@ -22,7 +23,6 @@ def blend(
     ] = None,
     weights: Annotated[str | None, typer.Option(metavar="N,N,...", help="One for each entry. Default: equal.")] = None,
     method: Annotated[str, typer.Option(metavar="mean|geometric|median", help="Default: mean.")] = "mean",
-    samples: Annotated[bool, typer.Option("--samples", help="Also write sample paths, for a hub.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the file of a round that has closed.")] = False,
     **options: Any,
 ) -> None:
@@ -31,6 +31,5 @@ def blend(
         numbers = None if weights is None else [float(weight) for weight in weights.split(",")]
     except ValueError:
         raise UserError(f"--weights: '{weights}' is not a list of numbers. Write it as 0.7,0.3.") from None
-    options["samples"] = samples or None
     rows = pipeline.blend(contest, entries, out, round, weights=numbers, method=method, replace=replace, **options)
     print(f"{out}: {len(rows):,} rows, checked")

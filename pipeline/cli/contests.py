@@ -9,12 +9,8 @@ import typer
 
 import pipeline
 from pipeline.cli.app import (
-    CLUSTER,
-    MODELLING,
-    READING,
     ContestFolder,
     End,
-    Options,
     OutFolder,
     RunFolder,
     Start,
@@ -22,11 +18,8 @@ from pipeline.cli.app import (
 )
 from pipeline.cli.printing import print_standings, print_table
 from pipeline.messages import counted, some
+from pipeline.settings import FORECASTING, READING
 
-HUB: Options = {
-    "samples": (bool, "", "Also write sample paths, for a hub that takes them."),
-    "cutoff": (str, "DATE", "The last day of releases that the round sees, if the hub has moved its deadline."),
-}
 LIVE_HELP = "Enter the hub's round that is open today. Exit 3 if its data is not out yet, and 4 if none is open."
 
 
@@ -40,7 +33,7 @@ def init(
     print(out)
 
 
-@command(HUB, MODELLING, READING)
+@command("samples", FORECASTING, READING)
 def submit(
     contest: ContestFolder,
     out: Annotated[Path, typer.Option(help="A file; for a hub, the folder to hold model-output/.")],
@@ -73,7 +66,7 @@ def check(
     raise typer.Exit(1 if len(faults) else 0)
 
 
-@command(MODELLING, READING, CLUSTER)
+@command(FORECASTING, READING, "scheduler")
 def replay(contest: ContestFolder, out: OutFolder, start: Start = None, end: End = None, **options: Any) -> None:
     """Enter every past round with the data of its day, then rank."""
     print_standings(pipeline.replay(contest, start, end, out=out, **options))
@@ -92,16 +85,3 @@ def leaderboard(
     """Rank the real teams, and any entries given."""
     table = pipeline.leaderboard(contest, entries or [], start, end, by=by, out=out, **options)
     (print_table if by else print_standings)(table)
-
-
-@command()
-def fetch(
-    source: Annotated[str, typer.Argument(metavar="ilinet|nhsn|nssp", help="Flu-like illness, admissions or visits.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The .csv or .parquet file to write.")],
-    target: Annotated[list[str] | None, typer.Option(metavar="flu|covid|rsv", help="Only this. Repeatable.")] = None,
-    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="A mirror of Delphi's Epidata V5.")] = None,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long the service may be silent.")] = 120,
-) -> None:
-    """Download CDC's weekly series, with their releases."""
-    rows = pipeline.fetch(source, out, target=target, url=url, timeout=timeout)
-    print(f"{out}: {len(rows):,} rows, {rows['date'].min().date()} to {rows['date'].max().date()}")

@@ -7,47 +7,38 @@ import typer
 
 import pipeline
 from pipeline.cli.app import (
-    CLUSTER,
     HORIZON_HELP,
-    MODELLING,
-    READING,
     AsOf,
     Data,
     DataOrContest,
     End,
     Horizon,
-    Options,
     OutFolder,
     RunFolder,
     Start,
     command,
 )
 from pipeline.cli.printing import print_standings, print_table
+from pipeline.settings import FORECASTING, OUTLOOK, READING
 
-EXCEEDS: Options = {
-    "exceeds": (str, "N|FILE", "Give the chance of passing this value, or each region's limit in a table.")
-}
-EXTRAS: Options = {
-    "totals": (bool, "", "Also forecast the sums over regions, their parents and groups."),
-    "nowcast": (bool, "", "Also give the latest dates, as they will stand once fully reported."),
-    "paths": (int, "N", "Write N joint sample paths instead of quantiles."),
-}
 LIKELIEST_SHOWN = 10
 
 
-@command(EXTRAS, EXCEEDS, MODELLING, READING)
+@command(OUTLOOK, FORECASTING, READING)
 def forecast(
     data: Data,
     horizon: Annotated[int, typer.Option(help=HORIZON_HELP)],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The forecast table: .csv or .parquet, or .xlsx to read.")],
     as_of: AsOf = None,
     run: RunFolder = None,
+    paths: Annotated[int | None, typer.Option(metavar="N", help="Write N joint paths instead of quantiles.")] = None,
     **options: Any,
 ) -> None:
     """Forecast every region in files of counts."""
     from pipeline.storage.runs import new_run_folder
 
-    table = pipeline.forecast(data, horizon, as_of, out=out, run=run or new_run_folder("forecast"), **options)
+    run = run or new_run_folder("forecast")
+    table = pipeline.forecast(data, horizon, as_of, out=out, run=run, paths=paths, **options)
     print(f"{out}: {len(table):,} rows, {table['date'].min().date()} to {table['date'].max().date()}")
     if "chance_by" in table:
         keys = [key for key in ("model", "region", "group", "target") if key in table]
@@ -57,7 +48,7 @@ def forecast(
         print_table(likeliest[[*keys, "limit"]].assign(chance=likeliest["chance_by"]))
 
 
-@command(EXCEEDS, MODELLING, READING, CLUSTER)
+@command("exceeds", FORECASTING, READING, "scheduler")
 def backtest(
     data: DataOrContest,
     out: OutFolder,

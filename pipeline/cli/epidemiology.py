@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import typer
 
 import pipeline
-from pipeline.cli.app import MODELLING, READING, AsOf, DataOrContest, Options, OutFolder, command
+from pipeline.cli.app import AsOf, DataOrContest, OutFolder, command
 from pipeline.cli.printing import print_table
 from pipeline.messages import counted
+from pipeline.settings import COVARIATES, READING
 
-COVARIATES: Options = {name: MODELLING[name] for name in ("covariates", "known_ahead", "future_covariates")}
 OUTLIERS_SHOWN = 20
 
 

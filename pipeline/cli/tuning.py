@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 import pipeline
-from pipeline.cli.app import CLUSTER, MODELLING, READING, AsOf, DataOrContest, End, Horizon, Options, Start, command
+from pipeline.cli.app import AsOf, DataOrContest, End, Horizon, Start, command
 from pipeline.cli.printing import print_table
+from pipeline.settings import FORECASTING, MODELLING, READING
 
 Metric = Annotated[str | None, typer.Option(help="male, rmsle, mae, pinball or wis. Default: the contest's, or wis.")]
 Storage = Annotated[
@@ -15,15 +16,11 @@ Storage = Annotated[
     typer.Option(metavar="FILE|URL", envvar="WEEKAHEAD_STORAGE", help="The study's place. Default: CONFIG.study.db."),
 ]
 
-SEARCHED: Options = MODELLING | {
-    "model": (list[str], "NAME", "ensemble (default) or blend; or any of lightgbm, catboost and adaboost, repeated.")
-}
-EXAMINED: Options = {name: option for name, option in MODELLING.items() if name != "overrides"} | {
-    "model": (str, "NAME", "ensemble (default), lightgbm, catboost or adaboost.")
-}
+SEARCHED = "ensemble (default) or blend; or any of lightgbm, catboost and adaboost, repeated."
+EXAMINED = "ensemble (default), lightgbm, catboost or adaboost."
 
 
-@command(SEARCHED, READING, CLUSTER)
+@command(FORECASTING, READING, "scheduler", model=SEARCHED)
 def tune(
     data: DataOrContest,
     out: Annotated[Path, typer.Option(metavar="CONFIG.toml", help="The config to write.")],
@@ -46,7 +43,7 @@ def tune(
     print(table.attrs["verdict"])
 
 
-@command(EXAMINED, READING, CLUSTER)
+@command(MODELLING, READING, "scheduler", model=EXAMINED)
 def stability(
     data: DataOrContest,
     horizon: Horizon = None,
@@ -61,7 +58,7 @@ def stability(
     print_table(table.assign(**{name: table[name].map("{:+6.1%}".format) for name in table.select_dtypes(float)}))
 
 
-@command(EXAMINED, READING)
+@command(MODELLING, READING, model=EXAMINED)
 def contributions(
     data: DataOrContest,
     region: Annotated[str | None, typer.Option(metavar="ID", help="Default: the mean over all regions.")] = None,

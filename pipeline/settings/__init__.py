@@ -1,9 +1,7 @@
 """Every setting, with its default. A config file holds the same names as the command-line options."""
 
-import math
-import re
 import tomllib
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -13,8 +11,9 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from pipeline.messages import UserError, suggestion
 from pipeline.settings.hub import HubSettings
 from pipeline.settings.models import ModelSettings
+from pipeline.settings.outlook import OutlookSettings
 from pipeline.settings.reading import ReadingSettings
-from pipeline.settings.section import AsList, Section
+from pipeline.settings.section import AsList, Files, Metavar, Names, Section
 
 CONFIG_FORMAT = 1
 SHIPPED_CONFIGS = Path(__file__).parents[1] / "configs"
@@ -30,26 +29,31 @@ class TunedOn(Section):
     end: date
 
 
-class Settings(ReadingSettings, ModelSettings, HubSettings):
+class Settings(ReadingSettings, ModelSettings, OutlookSettings, HubSettings):
     format: int = CONFIG_FORMAT
-    source: Path | None = Field(default=None, exclude=True)
-    """The config file that these came from."""
+    source: tuple[Path, ...] = Field(default=(), exclude=True)
+    """The config files that these came from."""
     model: Annotated[list[Any], AsList] = Field(default=["ensemble"], min_length=1)
-    """Names, or `Model` objects."""
-    target: Annotated[list[str], AsList] = []
+    """ensemble (default), baseline, lightgbm, catboost, adaboost, diem, rt-mixed, seir, arima, chronos or blend.
+
+    In Python also a `Model`, or a scikit-learn regressor.
+    """
+    target: Names = []
+    """Only this target."""
     quantiles: tuple[float, ...] = HUB_LEVELS
     jobs: int | None = Field(default=None, ge=1)
-    scheduler: str | None = None
+    """Cores to use. Default: all."""
+    scheduler: Annotated[str | None, Metavar("ADDRESS")] = None
+    """Run on this Dask scheduler's workers."""
 
-    covariates: Annotated[list[Any], AsList] = []
-    """Paths or frames, as is `history`."""
-    known_ahead: Annotated[list[str], AsList] = []
-    history: Annotated[list[Any], AsList] = []
-    overrides: Any = None
-    totals: bool = False
-    exceeds: Any = None
-    """A number, or a table of limits."""
-    nowcast: bool = False
+    covariates: Files = []
+    """Static or dated covariates."""
+    known_ahead: Names = []
+    """A dated covariate whose future values are known."""
+    history: Files = []
+    """Other series, as extra training rows."""
+    overrides: Annotated[Any, Metavar("FILE")] = None
+    """Manual edits to the forecast."""
 
     tuned_on: TunedOn | None = None
 
@@ -68,15 +72,6 @@ class Settings(ReadingSettings, ModelSettings, HubSettings):
             raise ValueError(f"this release reads format {CONFIG_FORMAT}; upgrade weekahead")
         return version
 
-    @field_validator("exceeds")
-    @classmethod
-    def _number_or_table(cls, limit: Any) -> Any:
-        with suppress(TypeError, ValueError):
-            limit = float(limit.replace(",", "") if re.fullmatch(r"\d{1,3}(,\d{3})+", str(limit)) else limit)
-        if isinstance(limit, float) and not 0 <= limit < math.inf:
-            raise ValueError("a limit is a number of zero or more, or a table of them")
-        return limit
-
     @field_validator("quantiles")
     @classmethod
     def _ordered_with_median(cls, levels: tuple[float, ...]) -> tuple[float, ...]:
@@ -89,18 +84,50 @@ MODEL_TABLES = {name for name, field in ModelSettings.model_fields.items() if is
 MODEL_DATA = {"history": "history"} | dict.fromkeys(("covariates", "known_ahead", "future_covariates"), "covariates")
 """By setting, the data that a model must use for the setting to matter."""
 
-Config = Settings | str | Path | None
+# The settings that commands take, as keywords and as options.
+READING = ("target", *ReadingSettings.model_fields, "target_columns", "cutoff", "jobs")
+COVARIATES = ("covariates", "known_ahead", "future_covariates")
+MODELLING = ("model", *COVARIATES, "history", "quantiles", "seed", *sorted(MODEL_TABLES))
+FORECASTING = (*MODELLING, "overrides")
+OUTLOOK = tuple(OutlookSettings.model_fields)
+
+Config = Settings | str | Path | Sequence[Settings | str | Path] | None
 AnySection = TypeVar("AnySection", bound=BaseModel)
 
 
+def settings_in(groups: Sequence[str | Sequence[str]]) -> list[str]:
+    return list(dict.fromkeys(name for group in groups for name in ([group] if isinstance(group, str) else group)))
+
+
 def load_settings(config: Config = None, **options: Any) -> Settings:
-    """A config file (or a shipped config's name), overridden by the options that are not None."""
-    if isinstance(config, Settings):
-        stored = {name: getattr(config, name) for name in config.model_fields_set}
-    else:
-        stored = {} if config is None else _read_config(Path(config))
+    """Config files or shipped configs' names, each laid over those before, and then the options that are not None."""
+    stored: dict[str, Any] = {}
+    for one in config if isinstance(config, list | tuple) else [] if config is None else [config]:
+        if isinstance(one, Settings):
+            layer = {name: getattr(one, name) for name in one.model_fields_set}
+        else:
+            layer = _read_config(Path(one))
+        stored = _laid_over(stored, layer) | {"source": (*stored.get("source", ()), *layer.get("source", ()))}
     given = {name: value for name, value in options.items() if value is not None}
     return validated(Settings, stored | given, "options")
+
+
+def _laid_over(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Tables are merged key by key. Any other value, a list included, is replaced.
+
+    >>> _laid_over({"seed": 1, "booster": {"trees": 9, "lags": 2}}, {"booster": {"trees": 5}})
+    {'seed': 1, 'booster': {'trees': 5, 'lags': 2}}
+    """
+    merged = under | over
+    for name in under.keys() & over.keys():
+        old, new = _as_table(under[name]), _as_table(over[name])
+        if isinstance(old, dict) and isinstance(new, dict):
+            merged[name] = _laid_over(old, new)
+    return merged
+
+
+def _as_table(value: Any) -> Any:
+    return value.model_dump(exclude_unset=True) if isinstance(value, Section) else value
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -116,7 +143,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     for name in ("overrides", "exceeds"):
         if isinstance(file := getattr(settings, name), str):
             stored[name] = path.parent / file
-    return stored | {"source": path}
+    return stored | {"source": (path,)}
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,21 +1,15 @@
-"""The tables that set up the models: `[ensemble]`, `[booster]` and `[rt]`."""
+"""The settings that models read, and the `[rt]` table."""
 
 import re
-from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+from typing import Literal
 
 from pydantic import Field, field_validator
 
 from pipeline.settings.blend import BlendSettings
+from pipeline.settings.booster import BoosterSettings
+from pipeline.settings.booster import FeatureGroup as FeatureGroup
+from pipeline.settings.ensemble import EnsembleSettings
 from pipeline.settings.section import Section
-
-FeatureGroup = Literal[
-    "lags", "total_ratios", "growth", "milestones", "calendar", "pooled", "leading", "static", "covariates"
-]
-DailyGroup = Literal["level", "recent", "per_head"]
-WeeklyGroup = Literal["recent", "level", "season", "shared"]
-"""The default's own feature groups, from `features.daily` and `features.weekly`."""
-LearnerName = Literal["lightgbm", "catboost", "adaboost"]
 
 Role = Literal[
     "distancing",
@@ -35,117 +29,6 @@ Role = Literal[
 ]
 Term = Literal["incidence", "distancing", "weather", "density", "positivity", "other"]
 Grouping = Literal["region", "climate", "metro", "week"]
-
-
-@dataclass(frozen=True)
-class Search:
-    """The range in which `tune` looks for a setting's value."""
-
-    low: float
-    high: float
-    log: bool = False
-
-
-class EnsembleSettings(Section):
-    """For the default. Numbers named `daily_` apply to daily data, and `weekly_` to weekly and monthly data."""
-
-    daily_damping: Annotated[float, Field(ge=0, le=1), Search(0.8, 0.97)] = 0.9
-    """The share of growth that is left after each day."""
-    daily_persistence: Annotated[float, Field(ge=0, le=2), Search(0.2, 1.2)] = 0.7
-    """How much of a region's growth beyond the other regions' carries on."""
-    daily_decline: Annotated[float, Field(ge=-0.1, le=0.1), Search(-0.005, 0.015)] = 0.003
-    """The daily fall that growth fades to."""
-    daily_delay: Annotated[float, Field(ge=1), Search(5, 30, log=True)] = 12
-    """Days in which a leading target's influence falls by a factor of e."""
-    daily_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 0.9)] = 0.4
-    """The booster's weight in the blend. Zero switches it off."""
-    daily_trees: Annotated[int, Field(ge=1), Search(40, 250, log=True)] = 100
-    daily_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 15
-
-    weekly_damping: Annotated[float, Field(ge=0, le=1), Search(0.5, 0.95)] = 0.8
-    """The share of the growth common to all regions that is left after each week."""
-    weekly_regional_damping: Annotated[float, Field(ge=0, le=1), Search(0.3, 0.9)] = 0.7
-    """The same for a region's growth beyond the others'."""
-    weekly_reversion: Annotated[float, Field(ge=0, le=1), Search(0, 0.12)] = 0.03
-    """The share of the distance to the recent mean that is closed each week."""
-    weekly_analogue_noise: Annotated[float, Field(ge=0.01), Search(0.5, 16, log=True)] = 2
-    """The larger it is, the more similar weeks the analogue needs before it corrects the trend."""
-    weekly_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 1)] = 0.6
-    """The booster's weight in the blend, given a long history. Zero switches it off."""
-    weekly_trees: Annotated[int, Field(ge=1), Search(40, 250, log=True)] = 75
-    weekly_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 31
-
-    settling_weeks: Annotated[float, Field(ge=0), Search(10, 60, log=True)] = 18
-    """How far ahead the seasonal pattern has half the weight where it is weak. A strong one takes over sooner."""
-
-    booster: LearnerName = "lightgbm"
-    features: tuple[Literal[DailyGroup, WeeklyGroup, FeatureGroup], ...] = (
-        "level",
-        "recent",
-        "per_head",
-        "season",
-        "shared",
-        "covariates",
-        "static",
-    )
-    """The booster's feature groups. One that is not for the data's cadence is passed over."""
-
-    revisions: bool = True
-    leader: bool = True
-    borrowing: bool = True
-    season: bool = True
-    parents: bool = True
-    smoothing: bool = True
-    autoregression: bool = True
-    analogue: bool = True
-
-    @classmethod
-    def search_ranges(cls, step: int) -> dict[str, Search]:
-        """The numbers that apply to data with `step` days between its dates."""
-        other = "weekly_" if step == 1 else "daily_"
-        notes = ((name, note) for name, field in cls.model_fields.items() for note in field.metadata)
-        return {name: note for name, note in notes if isinstance(note, Search) and not name.startswith(other)}
-
-    @staticmethod
-    def feature_groups(step: int) -> tuple[str, ...]:
-        """The groups that can be switched on for such data."""
-        return (*get_args(DailyGroup if step == 1 else WeeklyGroup), *get_args(FeatureGroup))
-
-    @staticmethod
-    def switches(step: int) -> tuple[str, ...]:
-        """The parts that can be switched off for such data."""
-        return (
-            "revisions",
-            "leader",
-            "borrowing",
-            "season",
-            *(["parents"] if step == 1 else ["smoothing", "autoregression", "analogue"]),
-        )
-
-
-class BoosterSettings(Section):
-    """For `lightgbm`, `catboost` and `adaboost`."""
-
-    target: Literal["total_ratio", "increase_ratio", "mean_ratio", "fourth_root"] = "mean_ratio"
-    strategy: Literal["direct", "recursive"] = "direct"
-    features: tuple[FeatureGroup, ...] = (
-        "lags",
-        "growth",
-        "milestones",
-        "calendar",
-        "pooled",
-        "leading",
-        "static",
-        "covariates",
-    )
-    lags: int = Field(default=4, ge=1, le=60)
-    milestones: tuple[int, ...] = (1, 10, 100, 1000)
-    covariate_lag_days: int = Field(default=14, ge=0)
-    trees: int = Field(default=100, ge=1)
-    learning_rate: float = Field(default=0.1, gt=0)
-    depth: int = Field(default=6, ge=1, le=16)
-    min_leaf_rows: int = Field(default=40, ge=1)
-    max_rows: int = Field(default=20_000, ge=1000)
 
 
 class RtSettings(Section):
@@ -180,7 +63,9 @@ class ModelSettings(Section):
     """All that a model may read, and so all that its cached forecasts depend on besides the data."""
 
     seed: int = Field(default=0, ge=0, lt=2**31)
+    """The random seed."""
     future_covariates: Literal["held", "normals", "observed"] = "normals"
+    """What covariates do past the origin."""
     ensemble: EnsembleSettings = EnsembleSettings()
     booster: BoosterSettings = BoosterSettings()
     rt: RtSettings = RtSettings()

@@ -4,27 +4,42 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from pipeline.settings.section import AsList, Section
+from pipeline.settings.section import Metavar, Names, Section
 
 Kind = Literal["total", "new"]
 
 
 class ReadingSettings(Section):
     date_column: str | None = None
+    """The column of dates."""
     report_column: str | None = None
-    region_column: Annotated[list[str], AsList] = []
-    group_column: Annotated[list[str], AsList] = []
+    """The column that says when each row's cases were reported."""
+    region_column: Names = []
+    """A column that names the region. Give the widest first."""
+    group_column: Names = []
+    """A further key that is not a place, such as the age group."""
     target_column: str | None = None
-    value_column: Annotated[list[str], AsList] = []
-    history_column: Annotated[list[str], AsList] = []
+    """A column that names each row's target."""
+    value_column: Names = []
+    """A column of counts."""
+    history_column: Names = []
+    """A column of --history to learn from."""
     columns: Literal["regions", "targets"] | None = None
+    """What the columns of numbers are, in a file with no region column."""
     count_rows: bool = False
+    """Each row is one case."""
     absent: Literal["zero", "missing"] | None = None
-    kind: Kind | dict[str, Kind] | None = None
+    """What a date with no row means."""
+    kind: Annotated[Kind | dict[str, Kind] | None, Metavar("total|new")] = None
+    """Running totals or new counts. For each target: cases=total,beds=new."""
     date_order: Literal["dmy", "mdy"] | None = None
+    """How to read dates such as 03/04/2020."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
     weekly: bool = False
+    """Whole Sunday-Saturday weeks, dated by their Saturday."""
     incomplete: int = Field(default=0, ge=0, le=60)
+    """How many of the newest periods are still being reported."""
 
     @field_validator("kind", mode="before")
     @classmethod

@@ -1,1 +1,0 @@
-"""An import path that the first release's notebooks show."""

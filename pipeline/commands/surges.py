@@ -1,3 +1,0 @@
-from pipeline.forecasting.surges import watch
-
-__all__ = ["watch"]
