@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias, get_args
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,12 @@ import pandas as pd
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import CADENCE, DAILY, MONTHLY, WEEKLY
 from pipeline.data.covariates import Covariates
-from pipeline.data.kinds import Verdict, infer_kind
+from pipeline.data.kinds import Verdict, infer_kind, spec_of
 from pipeline.data.reading.covariates import stacked, with_covariates
 from pipeline.data.reading.observations import read_observations, snapshots_in
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Source, Table, simplified
+from pipeline.data.spec import TargetSpec
 from pipeline.messages import UserError, some, suggestion
 from pipeline.settings import Settings
 from pipeline.settings.reading import Kind
@@ -31,6 +32,8 @@ class Dataset:
     history: tuple[Archive, ...] = ()
     kinds: dict[str, Kind] = field(default_factory=dict)
     """Declared kinds."""
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Declared bounds."""
     weekly: bool = False
     held_out: frozenset[str] = frozenset()
     """Regions that models forecast but do not learn from."""
@@ -78,6 +81,15 @@ class Dataset:
     def kind_of(self, target: str) -> Kind:
         return self.kinds.get(target) or (self.verdicts.get(target) or self.verdict(target)).kind
 
+    def spec(self, target: str) -> TargetSpec:
+        spec = spec_of(target, self.archive.whole_grid(target), self.kind_of(target), target in self.kinds)
+        lower, upper = self.bounds.get(target, (spec.lower, spec.upper))
+        return replace(spec, lower=lower, upper=min(upper, spec.upper))
+
+    def declaring(self, target: str, kind: Kind, lower: float = 0.0, upper: float = np.inf) -> "Dataset":
+        """With what a contest's own files say of a target. The user's `--kind` still stands."""
+        return replace(self, kinds={target: kind} | self.kinds, bounds=self.bounds | {target: (lower, upper)})
+
     def with_kinds_judged_again(self) -> "Dataset":
         """After a cut at an origin: the kinds that its own data makes certain, and else the whole file's.
 
@@ -109,8 +121,8 @@ class Dataset:
         targets = [target_named(name, self.archive.targets) for name in wanted] or self.archive.targets
         unsettled = {name for name, verdict in self.verdicts.items() if not verdict.is_settled} - set(self.kinds)
         if doubtful := [target for target in targets if target in unsettled]:
-            each = (",".join(f"{name}={kind}" for name in doubtful[:3]) for kind in get_args(Kind))
-            fix = " or --kind ".join(get_args(Kind) if len(targets) == 1 else each)
+            each = (",".join(f"{name}={kind}" for name in doubtful[:3]) for kind in ("total", "new"))
+            fix = " or --kind ".join(("total", "new") if len(targets) == 1 else each)
             names = some(map(repr, doubtful))
             raise UserError(f"{names} could be running totals, or new counts that keep rising. Give --kind {fix}.")
         return targets
@@ -148,7 +160,7 @@ def load_dataset(
         covariates,
         tuple(borrowed for borrowed, *_ in history),
         _declared_kinds(archive, settings),
-        settings.weekly,
+        weekly=settings.weekly,
         files=tuple(files),
         incomplete=settings.incomplete,
         groups=groups,

@@ -9,6 +9,8 @@ from scipy.special import log_ndtr
 from features.windows import Array, carry_forward, rolling_max
 from pipeline.data.cadence import DAILY, MONTHLY, WEEKLY, steps_a_week
 from pipeline.data.headers import AVERAGE, MEASURE, SHARE, says, words_of
+from pipeline.data.spec import TargetSpec
+from pipeline.data.spec import unit_of as unit_of
 from pipeline.settings.reading import Kind
 
 CUMULATIVE = r"cum|a?c?[ck]umul\w*"
@@ -26,7 +28,6 @@ BITS_A_FALL = 6
 BITS_A_RISE = {DAILY: (0.3, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
 """For each date with a rise, and for each region's. Daily counts are too noisy to keep rising, but a wave of weekly
 counts rises for months, in all regions at once."""
-TYPICAL_COUNT = 100
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,24 @@ def _evidence_for_totals(values: Array, held: Array, step: int) -> float:
     return float(bits - log_ndtr((moves[kept] + 0.5) / np.sqrt(2 * before[kept])).sum() / np.log(2))
 
 
-def unit_of(values: Array) -> float:
-    """What stands for one count. Rates and proportions are rescaled, so that models see count-like sizes."""
-    positive = values[values > 0]
-    if np.array_equal(positive, positive.round()):
-        return 1.0
-    return min(1.0, float(np.median(positive)) / TYPICAL_COUNT)
+def spec_of(name: str, values: Array, kind: Kind, is_declared: bool) -> TargetSpec:
+    seen = values[np.isfinite(values)]
+    is_whole = np.sum(seen % 1 != 0) <= 0.1 * np.sum(seen != 0)
+    upper = ceiling(name, seen, kind == "share")
+    is_ratio = upper < np.inf or says(name, f"{SHARE}|rates?")
+    if kind == "new" and not is_declared:
+        kind = "share" if upper < np.inf else "rate" if is_ratio else "level" if says(name, LEVEL) else kind
+        kind = "rate" if kind == "new" and not is_whole else kind
+    return TargetSpec(kind, bool(is_whole and not is_ratio and kind not in ("rate", "share")), upper=upper)
+
+
+def ceiling(name: str, seen: Array, is_share: bool) -> float:
+    largest, fractional = seen.max(initial=0), bool(np.any(seen % 1))
+    if largest > 100 or (says(name, "change|growth|increase|baseline|index|per") and not says(name, "cent")):
+        return np.inf
+    if says(name, "%|pct|perc|percent|percentage|prozent|pourcentage|porcentaje|cent"):
+        return 100.0
+    is_proportion = is_share or (fractional and says(name, "prop|proportion|share|fraction|frac|occupancy|anteil"))
+    if is_proportion:
+        return 1.0 if largest <= 1 else 100.0
+    return 100.0 if fractional and (says(name, "positivity|coverage|uptake") or (seen == 100).sum() > 1) else np.inf

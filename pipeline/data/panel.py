@@ -10,11 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from features import Signals
-from features.windows import Array, carry_forward, rolling_sum, steps_since
+from features.windows import Array, carry_forward, steps_since
 from pipeline.data.cadence import DAY, date_grid, dates_after, steps_a_week, steps_between
 from pipeline.data.dataset import Dataset
-from pipeline.data.kinds import unit_of
 from pipeline.data.repairs import Repaired, repair_counts, repair_totals
+from pipeline.data.spec import TargetSpec
 from pipeline.messages import UserError
 
 SATURDAY = 5
@@ -29,10 +29,17 @@ class Series:
     """One target, regions by dates."""
 
     reported: Array
-    cumulative: bool
-    unit: float
-    """`repaired` is in multiples of this, which is 1 for counts."""
+    spec: TargetSpec
     repaired: Repaired
+    """In the models' terms: see `TargetSpec.transform`."""
+
+    @property
+    def cumulative(self) -> bool:
+        return self.spec.cumulative
+
+    @property
+    def unit(self) -> float:
+        return self.spec.unit
 
 
 def _shared(method: Callable[["Panel"], Made]) -> Made:
@@ -162,13 +169,12 @@ class Panel:
     def _series(self, target: str) -> Series:
         archive = self.known.archive
         values = archive.grid(target, self.regions, self._reported_dates)
-        cumulative = self.once((target, "kind"), lambda: self.known.kind_of(target)) == "total"
+        spec = self.once((self.origin, target, "spec"), lambda: self.known.spec(target))
         if self.step != archive.step:
-            whole_week = rolling_sum(np.isfinite(values).astype(float), 7) == 7
-            weekly = values if cumulative else np.where(whole_week, rolling_sum(values, 7), np.nan)
-            values = weekly[:, self._reported_dates.get_indexer(self.dates)]
-        unit, repair = unit_of(values), repair_totals if cumulative else repair_counts
-        return Series(values, cumulative, unit, repair(values / unit, steps_a_week(self.step)))
+            values = spec.by_week(values)[:, self._reported_dates.get_indexer(self.dates)]
+            spec = replace(spec, is_count=spec.is_count and (spec.kind != "level" or spec.is_rolling))
+        spec, repair = spec.scaled_to(values), repair_totals if spec.cumulative else repair_counts
+        return Series(values, spec, repair(spec.transform(values), steps_a_week(self.step)))
 
     @_shared
     def static(self) -> pd.DataFrame:
@@ -266,6 +272,7 @@ class Panel:
             known.weekly,
             known.incomplete,
             [known.kind_of(target) for target in self.targets],
+            known.bounds,
             covariates.given_static,
         )
         return joblib.hash(repr((archives, dated, normals, self.static.to_json(double_precision=15), split, view)))

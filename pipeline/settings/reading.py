@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from pipeline.settings.section import Metavar, Names, Section
 
-Kind = Literal["total", "new"]
+Kind = Literal["total", "new", "level", "rate", "share"]
 
 
 class ReadingSettings(Section):
