@@ -1,9 +1,6 @@
 """Sizes past which input is refused, before anything is allocated for it."""
 
-import os
-import sys
-from contextlib import suppress
-from pathlib import Path
+import psutil
 
 from pipeline.messages import UserError
 
@@ -27,35 +24,11 @@ def refuse_past(limit: int, amount: int, what: str, fix: str) -> None:
 
 def refuse_past_memory(needed: float, what: str, fix: str) -> None:
     if needed > (free := memory_left()):
-        raise UserError(
-            f"{what} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is to be had. {fix}"
-        )
+        raise UserError(f"{what} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. {fix}")
 
 
 def memory_left() -> float:
-    """Bytes that this process may yet take: the machine's, or fewer under `ulimit` or in a container."""
-    if sys.platform == "win32":
-        return float("inf")
-    import resource
-
-    page, statm = os.sysconf("SC_PAGE_SIZE"), Path("/proc/self/statm")
-    mapped, resident, *_, data, _ = (page * int(n) for n in statm.read_text().split()) if statm.exists() else [0] * 7
-    left = [cap - resident for cap in (page * os.sysconf("SC_PHYS_PAGES"), *_container_caps())]
-    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
-        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            left.append(cap - used)
-    return max(min(left), 0)
-
-
-def _container_caps(groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
-    """The limits of this process's control group and of those above it, in either version's layout."""
-    caps = []
-    for line in groups.read_text().splitlines() if groups.exists() else []:
-        _, controllers, name = line.split(":", 2)
-        if controllers in ("", "memory"):
-            group = Path(name.lstrip("/"))
-            for folder in (group, *group.parents):
-                with suppress(OSError, ValueError):
-                    file = "memory.limit_in_bytes" if controllers else "memory.max"
-                    caps.append(int((root / controllers / folder / file).read_text()))
-    return caps
+    """Bytes that this process may yet take: those that are free, or fewer under `ulimit -v`."""
+    free, process = psutil.virtual_memory().available, psutil.Process()
+    cap = process.rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else 0
+    return min(free, max(cap - process.memory_info().vms, 0)) if cap > 0 else free

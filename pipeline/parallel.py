@@ -1,5 +1,8 @@
 """Spreads independent pieces of work over cores or a cluster, with a progress bar."""
 
+import os
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -7,6 +10,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import TypeVar
 
+import psutil
 from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
 from rich.progress import track
@@ -43,9 +47,26 @@ def in_parallel(
         results = _cluster().on_cluster(work, items, settings.scheduler)
     else:
         warnings.filterwarnings("ignore", JOBLIB_NOTICES, UserWarning)
-        pool = Parallel(max(1, min(worker_count(settings), total)), return_as="generator_unordered", batch_size=1)
+        pool = Parallel(
+            max(1, min(worker_count(settings), total)),
+            return_as="generator_unordered",
+            batch_size=1,
+            initializer=_end_with_parent,
+            initargs=(os.getpid(),),
+        )
         results = pool(delayed(work)(item) for item in items)
     yield from with_progress(results, total, label)
+
+
+def _end_with_parent(parent: int) -> None:
+    """Runs in each worker, since a parent that is terminated or killed has no chance to end them."""
+
+    def watch() -> None:
+        while (current := psutil.Process().parent()) and current.pid == parent:
+            time.sleep(0.25)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _cluster() -> ModuleType:

@@ -1,7 +1,6 @@
 """Pictures for slides: one series' forecast with its figures in words, a few side by side, or a grid of many."""
 
 import io
-import json
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,8 +37,9 @@ from pipeline.report.style import (
     number,
 )
 from pipeline.report.view import RunOrFolder, RunView
-from pipeline.storage.runs import RECORD, Run
-from pipeline.storage.writes import table_format, write_whole
+from pipeline.storage.outputs import write_outputs
+from pipeline.storage.runs import Run, run_that_wrote, runs_newest_first
+from pipeline.storage.writes import table_format
 
 SLIDE, SLIDE_DPI = np.array([9.6, 5.4]), 200
 """In inches, which makes 1920 by 1080 pixels."""
@@ -60,7 +60,7 @@ def chart(
 ) -> Figure:
     """A picture for a slide: one series' forecast, or a grid of several. `out` is a .png or .svg file to write.
 
-    `run` is a run folder, a file that a run under `runs/` wrote, or by default the newest run there.
+    `run` is a run folder, a file that a run wrote, or by default the newest run under `runs/`.
     """
     ending = out and table_format(Path(out), (".png", ".svg"))
     view = RunView.of(run if isinstance(run, Run) else _run_folder(run))
@@ -77,26 +77,20 @@ def chart(
     draw = _slide if len(fans.regions) == 1 else _panels if len(fans.regions) <= PANELS_WITH_AXES else _grid
     figure = draw(fans, at, log)
     if out and ending:
-        write_whole({Path(out): _image(figure, ending[1:])})
+        write_outputs({Path(out): _image(figure, ending[1:])})
     return figure
 
 
 def _run_folder(named: str | Path | None) -> Path:
     if named is not None and not Path(named).is_file():
         return Path(named)
-    records = sorted(Path("runs").glob(f"*/{RECORD}"), key=lambda path: (path.stat().st_mtime, path), reverse=True)
-    for record in records:
-        if named is None or Path(named).resolve() in _outputs(record):
-            messages.log.info("Run folder: %s", record.parent)
-            return record.parent
-    raise UserError(f"No run under runs/ {f'wrote {named}' if named else 'was found'}. Name the run's folder.")
-
-
-def _outputs(record: Path) -> list[Path]:
-    try:
-        return [(record.parent / path).resolve() for path in json.loads(record.read_bytes())["outputs"]]
-    except (ValueError, KeyError, TypeError):  # a damaged record, an older one, or another program's
-        return []
+    folder = next(iter(runs_newest_first()), None) if named is None else run_that_wrote(Path(named))
+    if folder is None and named is None:
+        raise UserError("No run under runs/ was found. Name the run's folder.")
+    if folder is None:
+        raise UserError(f"No run under runs/ wrote {named} as it now stands. Name the run's folder.")
+    messages.log.info("Run folder: %s", folder)
+    return folder
 
 
 def _image(figure: Figure, kind: str) -> bytes:

@@ -18,7 +18,8 @@ from filelock import FileLock, Timeout
 from pipeline.messages import UserError, log, some
 from pipeline.settings import Settings
 from pipeline.storage.cache import read_sealed, sealed
-from pipeline.storage.writes import OutputFolder, file_hash, hash_of, spreadsheet_bytes, table_bytes, write_whole
+from pipeline.storage.outputs import last_written, write_outputs
+from pipeline.storage.writes import check_folder, file_hash, hash_of, spreadsheet_bytes, table_bytes, write_whole
 
 RUN_FORMAT = 1
 RECORD = "run.json"
@@ -46,7 +47,6 @@ TABLES = (
 )
 ALSO_AS_CSV = ("exceedance", "reliability", "standings", "review", "repairs", "fallbacks", "overrides")
 FILES = (RECORD, *(f"{name}.parquet" for name in TABLES), *(f"{name}.csv" for name in ALSO_AS_CSV), REPORT)
-REPORT_TITLE_ENDING = " · weekahead</title>".encode()
 
 
 class Record(TypedDict):
@@ -75,6 +75,8 @@ class Record(TypedDict):
     """By name, the SHA-256 of each table that was saved."""
     outputs: NotRequired[list[str]]
     """The files written beside the run, such as a submission, relative to its folder."""
+    output_hashes: NotRequired[list[str]]
+    """Their SHA-256."""
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,8 @@ def new_run_folder(command: str) -> Path:
 
 @contextmanager
 def locked_folder(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """Holds the folder against other runs, having made sure that writing there loses nothing."""
-    _RunFolder(folder).refuse_losing(FILES, inputs)
+    """Holds the folder against other runs, having made sure that writing there replaces no input."""
+    check_folder(folder, FILES, inputs)
     try:
         lock = FileLock(folder / ".lock", timeout=0).acquire()
     except Timeout:
@@ -112,25 +114,50 @@ def locked_folder(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
         yield folder
 
 
-def save_run(folder: Path | None, run: Run, beside: Mapping[Path, bytes] | None = None) -> None:
+def save_run(
+    folder: Path | None, run: Run, beside: Mapping[Path, bytes] | None = None, keep_in: Path | None = None
+) -> None:
     """Replaces the folder's run, if there is a folder. Files `beside` it are written in the same move."""
+    beside = dict(beside or {})
     if folder is None:
-        return write_whole(beside or {})
+        return write_outputs(beside, keep_in=keep_in)
     tables = {name: run.tables[name] for name in TABLES if len(run.tables.get(name, ()))}
     files = {f"{name}.parquet": table_bytes(table, ".parquet") for name, table in tables.items()}
-    hashes = {name: hash_of(files[f"{name}.parquet"]) for name in tables}
     files |= {f"{name}.csv": spreadsheet_bytes(tables[name]) for name in ALSO_AS_CSV if name in tables}
-    outputs = [os.path.relpath(path.resolve(), folder.resolve()) for path in beside or {}]
-    files[RECORD] = json.dumps(
-        run.record | {"tables": hashes, "outputs": outputs}, indent=2, ensure_ascii=False
-    ).encode()
-    _RunFolder(folder).write(files, remove=FILES, beside=beside)
+    contents = {
+        "tables": {name: hash_of(files[f"{name}.parquet"]) for name in tables},
+        "outputs": [os.path.relpath(path.resolve(), folder.resolve()) for path in beside],
+        "output_hashes": [hash_of(content) for content in beside.values()],
+    }
+    files[RECORD] = json.dumps(run.record | contents, indent=2, ensure_ascii=False).encode()
+    write_outputs(
+        {folder / name: content for name, content in files.items()} | beside,
+        remove=[folder / name for name in FILES],
+        run=folder,
+        keep_in=keep_in,
+        vouched=_vouched_by_record(folder),
+    )
     log.info("Run folder: %s", folder)
 
 
 def save_report(folder: str | Path, page: bytes) -> Path:
-    _RunFolder(Path(folder)).write({REPORT: page})
+    write_outputs({Path(folder) / REPORT: page})
     return Path(folder) / REPORT
+
+
+def runs_newest_first() -> list[Path]:
+    records = Path("runs").glob(f"*/{RECORD}")
+    return [record.parent for record in sorted(records, key=lambda path: (path.stat().st_mtime, path), reverse=True)]
+
+
+def run_that_wrote(file: Path) -> Path | None:
+    """The folder of a run whose output had exactly this file's contents, under whatever name."""
+    digest, written = file_hash(file), last_written(file)
+    for folder in [*([Path(written.run)] if written and written.run else []), *runs_newest_first()]:
+        with suppress(OSError, ValueError, KeyError, TypeError):  # a deleted run, or another program's record
+            if digest in json.loads((folder / RECORD).read_bytes())["output_hashes"]:
+                return folder
+    return None
 
 
 def open_run(folder: str | Path) -> Run:
@@ -156,22 +183,21 @@ def open_run(folder: str | Path) -> Run:
     return Run(record, tables)
 
 
-class _RunFolder(OutputFolder):
-    def recorded(self) -> dict[str, list[str]]:
-        """A run from the first release, or one copied without its hidden files, has only its record to vouch for it."""
-        if recorded := super().recorded():
-            return recorded
-        with suppress(UserError, OSError, ValueError):
-            run = open_run(self.path)
-            if run.tables:
-                hashes = {f"{name}.parquet": run.record["tables"][name] for name in run.tables}
-                for name in run.tables.keys() & ALSO_AS_CSV:
-                    hashes[f"{name}.csv"] = hash_of(spreadsheet_bytes(run.tables[name]))
-                hashes[RECORD] = file_hash(self.path / RECORD)
-                if (report := self.path / REPORT).is_file() and REPORT_TITLE_ENDING in report.read_bytes():
-                    hashes[REPORT] = file_hash(report)
-                return {name: [digest] for name, digest in hashes.items()}
+def _vouched_by_record(folder: Path) -> dict[Path, str]:
+    """The hashes of a run's files, for a folder that was moved, or written on another machine."""
+    written = last_written(record := folder / RECORD)
+    if not record.is_file() or (written and written.sha256 == file_hash(record)):
         return {}
+    try:
+        run = open_run(folder)
+    except UserError:
+        return {}
+    hashes = {f"{name}.parquet": run.record["tables"][name] for name in run.tables}
+    hashes |= {f"{name}.csv": hash_of(spreadsheet_bytes(run.tables[name])) for name in run.tables.keys() & ALSO_AS_CSV}
+    if run.tables and not written:
+        hashes[RECORD] = file_hash(record)
+        hashes[REPORT] = ""  # it is the old run's, and nothing tells whether it was edited
+    return {folder / name: digest for name, digest in hashes.items()}
 
 
 def round_path(folder: Path, origin: pd.Timestamp, key: str) -> Path:

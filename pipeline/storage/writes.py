@@ -1,13 +1,14 @@
-"""Writes files whole or not at all, and never over an input or over what someone else put in a folder."""
+"""Writes files whole or not at all, and turns tables into their bytes."""
 
 import errno
 import hashlib
 import io
 import json
 import os
+import re
 import uuid
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from gzip import compress
@@ -19,11 +20,15 @@ from pipeline.messages import UserError
 
 TABLE_FORMATS = (".csv", ".csv.gz", ".parquet")
 MANIFEST = ".weekahead-files.json"
-FORMULA_START = r"^([=+\-@\t\r])"
+FORMULA_START = re.compile(r"^(?![+-]\d+(\.\d+)?\Z)(?=[=+\-@\t\r])")
+"""A signed number, such as the id -99, is no formula."""
 
 
-def write_whole(files: Mapping[Path, bytes]) -> None:
-    """Every file is written in full beside its place before any is moved into it."""
+def write_whole(files: Mapping[Path, bytes], make_room: Callable[[Path], None] = lambda path: None) -> None:
+    """Every file is written in full beside its place before any is moved into it.
+
+    This replaces whatever is there. For a file that a user may touch, call `write_outputs`.
+    """
     drafts = {path: path.with_name(f"{_draft_prefix(path)}{uuid.uuid4().hex}.part") for path in files}
     try:
         for path, content in files.items():
@@ -35,6 +40,7 @@ def write_whole(files: Mapping[Path, bytes]) -> None:
                 file.flush()
                 os.fsync(file.fileno())
         for path, draft in drafts.items():
+            make_room(path)
             draft.replace(path)
         for path in files:
             for left_by_a_kill in path.parent.glob(f"{_draft_prefix(path)}*.part"):
@@ -56,6 +62,15 @@ def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
         raise UserError(f"{path} is a folder. Name a file to write.")
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
         raise UserError(f"{path} is an input, or someone's entry, and would be lost. Choose another --out.")
+
+
+def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()) -> None:
+    """Refuses, before any long work, a folder in which these files cannot be written, or would replace an input."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file. Name a folder to write in.")
+    inputs = list(inputs)
+    for name in names:
+        refuse_overwriting(folder / name, inputs)
 
 
 def hash_of(content: bytes) -> str:
@@ -131,5 +146,9 @@ def table_bytes(frame: pd.DataFrame, ending: str) -> bytes:
 def spreadsheet_bytes(frame: pd.DataFrame, ending: str = ".csv") -> bytes:
     """For people to open: in a CSV, text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = frame.select_dtypes(["object", "str", "category"]) if ending != ".parquet" else {}
-    safe = {name: frame[name].astype(str).str.replace(FORMULA_START, r"'\1", regex=True) for name in text}
+    safe = {name: frame[name].astype("category").map(_as_text, na_action="ignore") for name in text}
     return table_bytes(frame.assign(**safe), ending)
+
+
+def _as_text(value: object) -> str:
+    return FORMULA_START.sub("'", str(value))

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from pipeline import (
     tune,
     write_simulated_contest,
 )
+from pipeline.evaluation.tuning.files import write_config
 
 QUICK = {"model": "lightgbm", "metric": "male", "splits": 2, "held_out": 1, "target": "cases", "jobs": 1}
 
@@ -167,14 +169,14 @@ def test_a_spent_time_budget_still_gives_a_result(outbreak):
     assert len(quickly(outbreak, None, minutes=1e-9).attrs["trials"]) == 1
 
 
-def test_only_an_unedited_tuned_config_is_replaced(outbreak, tmp_path):
-    out = tmp_path / "tuned.toml"
-    quickly(outbreak, 1, out)
-    quickly(outbreak, 1, out)
-    out.write_text(edited := out.read_text() + "# mine\n")
-    with pytest.raises(UserError, match="would be lost"):
-        quickly(outbreak, 1, out)
-    assert out.read_text() == edited
+def test_a_config_keeps_its_paths_and_cutoffs_from_any_folder(tmp_path):
+    (tmp_path / "beds.csv").write_text("region,limit\nRegion 01,5")
+    (team := tmp_path / "team.toml").write_text('exceeds = "beds.csv"\n[cutoff]\n2025-01-11 = 2025-01-09')
+    write_config(load_settings(team), [], out := tmp_path / "configs" / "tuned.toml")
+    stored = load_settings(out)
+    assert stored.exceeds.samefile(tmp_path / "beds.csv") and stored.cutoff == {date(2025, 1, 11): date(2025, 1, 9)}
+    write_config(load_settings(exceeds=150), [], out)
+    assert load_settings(out).exceeds == 150
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """What a search stores: the config that it chose, and the study that lets it resume."""
 
-import hashlib
 import os
 import re
 import textwrap
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import optuna
+import pandas as pd
 import tomli_w
 from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage
@@ -18,9 +18,10 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from pipeline.messages import UserError, log
 from pipeline.settings import Settings
-from pipeline.storage.writes import refuse_overwriting, write_whole
+from pipeline.storage.outputs import write_outputs
+from pipeline.storage.writes import refuse_overwriting
 
-FILES = ("covariates", "history", "overrides")
+FILES = ("covariates", "history", "overrides", "exceeds")
 OF_THIS_MACHINE = ("jobs", "scheduler")
 STUDY_FORMAT = 1
 PREFIX = "weekahead-"
@@ -31,9 +32,9 @@ Storage = str | Path | None
 
 
 def checked_storage(out: Path | None, storage: Storage, inputs: list[Path]) -> Storage:
-    """Where the study is kept, once it is known that neither it nor the config would replace anything."""
+    """Where the study is kept, once it is known that neither it nor the config would replace an input."""
     if out:
-        _refuse_losing(out, inputs)
+        refuse_overwriting(out, inputs)
         storage = storage or out.absolute().with_suffix(".study.db")
     if file := _file_of(storage):
         refuse_overwriting(file, inputs)
@@ -44,40 +45,35 @@ def checked_storage(out: Path | None, storage: Storage, inputs: list[Path]) -> S
 
 def write_config(settings: Settings, remarks: list[str], out: Path) -> None:
     """The user's other settings are carried over."""
-    given = {*settings.model_fields_set, "format", "model"} - {*FILES, *OF_THIS_MACHINE}
-    values = settings.model_dump(include=given, exclude_none=True) | {"model": settings.model[0]}
+    given = {*settings.model_fields_set, "format"} - {*OF_THIS_MACHINE, *FILES, "model"}
+    values = settings.model_dump(include=given, exclude_none=True)
+    values |= {"model": settings.model[0]} | _files_named_from(out, settings)
+    if isinstance(settings.cutoff, dict):
+        values["cutoff"] = {str(round): day for round, day in settings.cutoff.items()}
     if "ensemble" in values:
         values["ensemble"] = settings.ensemble.model_dump(exclude_defaults=True)
-    for name in ("covariates", "history"):
-        if files := _named_from(out, getattr(settings, name), name):
-            values[name] = files
-    if settings.overrides is not None:
-        for file in _named_from(out, [settings.overrides], "overrides"):
-            values["overrides"] = file
-    comment = "".join(f"# {line}\n" for remark in remarks for line in textwrap.wrap(remark, 100))
-    body = (comment + tomli_w.dumps(values)).encode()
-    write_whole({out: _signature(body) + b"\n" + body})
+    lines = [line for remark in ["Written by `weekahead tune`.", *remarks] for line in textwrap.wrap(remark, 100)]
+    write_outputs({out: ("".join(f"# {line}\n" for line in lines) + tomli_w.dumps(values)).encode()})
     log.info("Wrote %s", out)
 
 
-def _refuse_losing(out: Path, inputs: list[Path]) -> None:
-    """Only a config that `tune` wrote, and that nobody has edited since, may be replaced."""
-    refuse_overwriting(out, inputs)
-    if out.exists():
-        first_line, _, body = out.read_bytes().partition(b"\n")
-        if first_line != _signature(body):
-            raise UserError(f"{out} was edited, or not written by `tune`, and would be lost. Choose another --out.")
+def _files_named_from(config: Path, settings: Settings) -> dict[str, Any]:
+    """The settings that may name files. A config names those relative to itself."""
 
+    def named(source: Any) -> Any:
+        if isinstance(source, Path) or (isinstance(source, str) and Path(source).exists()):
+            return Path(os.path.relpath(Path(source).resolve(), config.parent.resolve())).as_posix()
+        return source  # such as a limit's number
 
-def _signature(body: bytes) -> bytes:
-    return f"# Written by `weekahead tune` ({hashlib.sha256(body).hexdigest()[:8]}).".encode()
-
-
-def _named_from(config: Path, sources: list[Any], setting: str) -> list[str]:
-    files = [Path(source) for source in sources if isinstance(source, str | Path)]
-    if len(files) < len(sources):
-        log.warning("A config cannot hold a frame. Pass `%s=` again wherever you use %s.", setting, config)
-    return [Path(os.path.relpath(file.resolve(), config.parent.resolve())).as_posix() for file in files]
+    values = {}
+    for name in FILES:
+        given = getattr(settings, name)
+        sources = given if isinstance(given, list) else [given]
+        if any(isinstance(source, pd.DataFrame) for source in sources):
+            log.warning("A config cannot hold a frame. Pass `%s=` again wherever you use %s.", name, config)
+        if kept := [named(source) for source in sources if not isinstance(source, pd.DataFrame | None)]:
+            values[name] = kept if isinstance(given, list) else kept[0]
+    return values
 
 
 def _file_of(storage: Storage) -> Path | None:

@@ -1,0 +1,96 @@
+"""An output replaces our own unchanged file, and nobody else's."""
+
+import shutil
+from functools import partial
+
+import pandas as pd
+import pytest
+
+from pipeline import UserError, forecast, open_run, report, simulate_outbreak
+from pipeline.storage.outputs import write_outputs
+from pipeline.storage.runs import save_report
+from pipeline.storage.writes import spreadsheet_bytes
+
+COUNTS = simulate_outbreak(regions=2, days=28)
+run_forecast = partial(forecast, horizon=2, model="baseline", target="cases", jobs=1)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
+
+
+def test_our_own_unchanged_output_is_replaced_without_a_word(tmp_path, caplog):
+    for content in (b"first", b"second"):
+        write_outputs({tmp_path / "f.csv": content})
+    assert contents(tmp_path) == {"f.csv": b"second"} and not caplog.text
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_users_file_and_their_edits_are_set_aside_and_named(tmp_path, caplog):
+    (out := tmp_path / "f.csv.gz").write_bytes(b"mine")
+    write_outputs({out: b"first"})
+    out.write_bytes(b"first, edited")
+    write_outputs({out: b"second"})
+    write_outputs({out: b"third"})
+    assert contents(tmp_path) == {"f.csv.gz": b"third", "f.kept-1.csv.gz": b"mine", "f.kept-2.csv.gz": b"first, edited"}
+    assert "f.kept-1.csv.gz" in caplog.text and "f.kept-2.csv.gz" in caplog.text
+
+
+def test_an_unrecorded_file_with_the_same_contents_needs_no_copy(tmp_path):
+    (tmp_path / "f.csv").write_bytes(b"same")
+    write_outputs({tmp_path / "f.csv": b"same"})
+    assert contents(tmp_path) == {"f.csv": b"same"}
+
+
+def test_a_copy_can_be_kept_outside_a_hubs_folder(tmp_path):
+    (hub := tmp_path / "hub").mkdir()
+    (hub / "f.csv").write_bytes(b"merged")
+    write_outputs({hub / "f.csv": b"new"}, keep_in=tmp_path / "kept")
+    assert (contents(hub), contents(tmp_path / "kept")) == ({"f.csv": b"new"}, {"f.kept-1.csv": b"merged"})
+
+
+def test_a_failed_write_leaves_the_users_file_in_its_place(tmp_path):
+    (tmp_path / "f.csv").write_bytes(b"mine")
+    with pytest.raises(UserError, match="could not be written"):
+        write_outputs({tmp_path / "f.csv": b"new", tmp_path / "f.csv" / "inside": b"new"})
+    assert contents(tmp_path) == {"f.csv": b"mine"}
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_rerun_clears_its_folder_of_the_old_run_but_keeps_edits_and_other_files(moved, tmp_path):
+    run_forecast(COUNTS, run=(run := tmp_path / "run"), exceeds=5)
+    save_report(run, b"a page")
+    run = shutil.move(run, tmp_path / "moved") if moved else run
+    (run / "exceedance.csv").write_bytes(b"edited")
+    (run / "standings.csv").write_bytes(b"mine")
+    run_forecast(COUNTS.assign(cases=COUNTS["cases"] * 2), run=run)
+
+    left = {name: content for name, content in contents(run).items() if name.split(".")[0] not in open_run(run).tables}
+    del left["run.json"]
+    unproven = {"report.kept-1.html": b"a page"} if moved else {}
+    assert left == {"exceedance.kept-1.csv": b"edited", "standings.csv": b"mine"} | unproven
+    assert len(list(run.glob("*.kept-*"))) == 1 + moved
+
+
+@pytest.mark.parametrize("name", ["forecast.xlsx", "forecast.csv"])
+def test_a_chart_is_of_the_run_that_wrote_the_file_as_it_stands(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    weeks = pd.DataFrame({"date": pd.date_range("2024-01-06", periods=12, freq="7D")})
+    run_forecast(weeks.assign(cases=1000), kind="new", out=name, run="runs/older")
+    shutil.copy(name, f"sent-{name}")
+    run_forecast(weeks.assign(cases=10_000), kind="new", out=name, run="elsewhere")
+    for file, median in ((name, "10,000"), (f"sent-{name}", "1,000")):
+        assert f"a median of {median} " in report.chart(file).texts[1].get_text()
+
+
+def test_a_signed_number_keeps_its_spelling_in_csv_and_a_formula_does_not():
+    ids = pd.DataFrame({"region": ["-99", "+1.5", "-99+A1", "=1", "@x", "-", None], "value": 1})
+    assert spreadsheet_bytes(ids).decode().split()[1:] == [
+        "-99,1",
+        "+1.5,1",
+        "'-99+A1,1",
+        "'=1,1",
+        "'@x,1",
+        "'-,1",
+        ",1",
+    ]
