@@ -2,13 +2,15 @@
 
 import io
 import json
+import math
 import os
 import uuid
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from numbers import Number
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -16,7 +18,8 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from pipeline.messages import UserError, log, some
-from pipeline.settings import Settings
+from pipeline.settings import MODEL_TABLES, Settings
+from pipeline.settings.models import ModelSettings
 from pipeline.storage.cache import read_sealed, sealed
 from pipeline.storage.outputs import last_written, write_outputs
 from pipeline.storage.writes import check_folder, file_hash, hash_of, spreadsheet_bytes, table_bytes, write_whole
@@ -65,6 +68,8 @@ class Record(TypedDict):
     caveats: dict[str, str]
     """By model, what standings must say beside it."""
     settings: dict[str, Any]
+    model_settings: NotRequired[dict[str, dict[str, Any]]]
+    """By model, all that it ran with."""
     versions: dict[str, str]
     inputs: dict[str, str]
     """By path, each input's SHA-256."""
@@ -86,12 +91,45 @@ class Run:
     """By the names in `TABLES`. One with no rows is not saved."""
 
 
-def stored_settings(settings: Settings) -> dict[str, Any]:
-    def named(value: object) -> str:
-        return str(value) if isinstance(value, Path) else getattr(value, "name", type(value).__name__)
-
+def stored_settings(settings: Settings, models: Collection[Any] = ()) -> dict[str, Any]:
+    """The run's settings. A model object brings its own, which stand here if the models agree on them."""
     # A scheduler's address and a team's contact details say nothing of the forecast.
-    return settings.model_dump(mode="json", exclude={"scheduler", "team"}, fallback=named)
+    stored = settings.model_dump(mode="json", exclude={"scheduler", "team"}, fallback=_named)
+    for name in ModelSettings.model_fields:
+        used = [own[name] for own in map(model_settings, models) if name in own]
+        if any(value != used[0] for value in used):
+            del stored[name]
+        elif used:
+            stored[name] = used[0]
+    return stored
+
+
+def model_settings(model: Any) -> dict[str, Any]:
+    """All that a model ran with: its class, the settings that it reads, and any members, regressor or features."""
+    unread = MODEL_TABLES - ({"blend"} if "blend" in model.uses else set(model.uses))
+    own = model.settings.model_dump(mode="json", include=ModelSettings.model_fields.keys() - unread)
+    held = {name: _described(value) for name, value in vars(model).items() if name not in ("settings", "uses", "name")}
+    arguments = {name: value for name, value in held.items() if value not in (None, []) and not name.startswith("_")}
+    return {"class": type(model).__name__} | own | ({"arguments": arguments} if arguments else {})
+
+
+def _described(value: Any) -> Any:
+    if isinstance(getattr(value, "settings", None), Settings):
+        return model_settings(value)
+    if hasattr(value, "get_params"):
+        return {"class": type(value).__name__} | {
+            name: _described(one) for name, one in value.get_params(False).items()
+        }
+    if isinstance(value, list | tuple):
+        return [_described(one) for one in value]
+    is_plain = isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_plain else _named(value)
+
+
+def _named(value: object) -> str:
+    if isinstance(value, Path | Number):
+        return str(value)
+    return str(getattr(value, "__name__", None) or getattr(value, "name", type(value).__name__))
 
 
 def file_hashes(paths: Iterable[Path]) -> dict[str, str]:
