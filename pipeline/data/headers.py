@@ -10,7 +10,7 @@ DATE_NAMES = ("date", "target_end_date", "week_ending", "week_ending_date", "wee
 RELEASE_NAMES = ("as_of", "release_date", "issue", "release")
 TARGET_NAMES = ("target", "signal", "variable")
 VALUE_NAMES = ("observation", "value", "target_value")
-REGION_IDS = ("region", "location", "fips", "geo_value", "unique_id")
+REGION_IDS = ("region", "location", "fips", "cfips", "geo_value", "unique_id")
 STATIC_NAMES = {
     "population": r"population|pop(ulation|data)?\d*|bevölkerung|einwohner|popolazione|poblaci[oó]n|popula[cç][aã]o",
     "lat": "lat|latitude",

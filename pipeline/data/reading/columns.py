@@ -70,7 +70,7 @@ def infer_roles(table: Table, settings: Settings) -> Roles:
         return replace(roles, report=report)
 
     roles = replace(roles, values=[table.require(name) for name in settings.value_column] or _values(table, roles))
-    keyed = _with_further_keys(table, roles, report)
+    keyed = _with_numbered_keys(table, _with_further_keys(table, roles, report))
     may_be_cases = not settings.value_column or (len(roles.values) == 1 and (table.glimpse(*roles.values) == 1).all())
     if may_be_cases and _is_line_list(table, roles, keyed):
         return replace(roles, values=[], report=report)
@@ -120,7 +120,7 @@ def _report_column(table: Table, roles: Roles) -> str | None:
 
 def region_columns(table: Table, among: list[str], keys: Sequence[str] = ()) -> list[str]:
     """The columns that name a region. `keys`, such as the date, tell one region's rows apart."""
-    return _named_regions(table, among, keys) or _telling_labels(table, among, keys)[:1]
+    return _named_regions(table, among, keys) or _key_columns(table, among, keys)[:1]
 
 
 def place_columns(table: Table, among: list[str]) -> dict[str, int]:
@@ -137,6 +137,9 @@ def place_columns(table: Table, among: list[str]) -> dict[str, int]:
 
 def _named_regions(table: Table, among: list[str], keys: Sequence[str]) -> list[str]:
     among = [column for column in among if not _is_unfilled(table, column)]
+    if keys and table.distinct(*keys) > 2:
+        # A row's id, such as `Italy X 4/8/20`, may well be named after a place.
+        among = [c for c in among if c not in place_columns(table, [c]) or table.distinct(c) < len(table.cells)]
     # With a row a date, numbers under `Region 1` and `Region 2` are those regions' counts.
     numbered = [c for c in place_columns(table, among) if re.search(r"\d", c) and table.holds_numbers(c)]
     if numbered and table.distinct(*keys) == len(table.cells):
@@ -205,7 +208,7 @@ def _with_further_keys(table: Table, roles: Roles, report: str | None) -> Roles:
     """Where rows repeat a date and region: the report date and labels that tell them apart, if any do."""
     if report and table.distinct(*roles.keys, report) > table.distinct(*roles.keys):
         roles = replace(roles, report=report)
-    labels = _telling_labels(table, _unused(table, roles), roles.keys)
+    labels = _key_columns(table, _unused(table, roles), roles.keys)
     if not roles.regions and (places := [label for label in labels if not says(label, headers.GROUP)][:1]):
         roles, labels = replace(roles, regions=places), [label for label in labels if label not in places]
     grouped = replace(roles, groups=[*roles.groups, *sorted(labels, key=table.columns.index)])
@@ -214,7 +217,34 @@ def _with_further_keys(table: Table, roles: Roles, report: str | None) -> Roles:
     return grouped if settles else roles
 
 
-def _telling_labels(table: Table, among: list[str], keys: Sequence[str]) -> list[str]:
+def _with_numbered_keys(table: Table, roles: Roles) -> Roles:
+    """Where no label tells the rows apart, columns of whole numbers may, as `store` and `item` do."""
+    if table.distinct(*roles.keys) > (1 - WIDESPREAD) * len(table.cells):
+        return roles
+    known = [roles.date, *filter(None, [roles.target])]
+    among = [c for c in table.columns if c not in roles.keys and not says(c, headers.MEASURE) and not static_name(c)]
+    numbered = [c for c in among if table.holds_numbers(c) and _recurs_evenly(table, c, known)]
+    values = [column for column in roles.values if column not in numbered]
+    if not values or table.distinct(*roles.keys, *numbered) < 0.98 * len(table.cells):
+        return roles
+    if roles.regions:
+        return replace(roles, groups=[*roles.groups, *numbered], values=values)
+    return replace(roles, regions=numbered, values=values)
+
+
+def _recurs_evenly(table: Table, column: str, keys: Sequence[str]) -> bool:
+    """Whether each value has rows on most dates, and as many on one as on another."""
+    if table.distinct(*keys, column) < 0.5 * table.distinct(*keys) * table.distinct(column):
+        return False
+    cells = table.combinations(*keys, column)
+    sizes = pd.Series(np.bincount(cells)[cells])
+    return (
+        table.distinct(column) > 1
+        and sizes.eq(sizes.groupby(table.combinations(column)).transform("median")).mean() > 0.7
+    )
+
+
+def _key_columns(table: Table, among: list[str], keys: Sequence[str]) -> list[str]:
     """The fewest columns of labels that explain why keys repeat, the most telling first."""
     labels = [c for c in among if not _is_amount(table, c) and not static_name(c) and not table.holds_dates(c)]
     if not labels or (told := table.distinct(*keys)) == (rows := len(table.cells)):
