@@ -1,5 +1,6 @@
 """The command that gets public data."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -11,12 +12,15 @@ from pipeline.cli.app import command
 
 @command()
 def fetch(
-    source: Annotated[str, typer.Argument(metavar="ilinet|nhsn|nssp", help="Flu-like illness, admissions or visits.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The .csv or .parquet file to write.")],
+    source: Annotated[str, typer.Argument(metavar="BOARD|ilinet|nhsn|nssp", help="A past contest, or a CDC series.")],
+    out: Annotated[Path, typer.Option(metavar="PATH", help="A new folder for a board, or a .csv or .parquet file.")],
     target: Annotated[list[str] | None, typer.Option(metavar="flu|covid|rsv", help="Only this. Repeatable.")] = None,
     url: Annotated[str | None, typer.Option("--url", metavar="URL", help="A mirror of Delphi's Epidata V5.")] = None,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long the service may be silent.")] = 120,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait for each request.")] = 120,
 ) -> None:
-    """Download CDC's weekly series, with their releases."""
+    """Build a past contest, such as kaggle-week-4, or download CDC's weekly series with their releases."""
     rows = pipeline.fetch(source, out, target=target, url=url, timeout=timeout)
-    print(f"{out}: {len(rows):,} rows, {rows['date'].min().date()} to {rows['date'].max().date()}")
+    if isinstance(rows, Path):
+        print(f"{out}: the board {source}. Enter it with: weekahead replay {shlex.quote(str(out))} --out runs/replay")
+    else:
+        print(f"{out}: {len(rows):,} rows, {rows['date'].min().date()} to {rows['date'].max().date()}")

@@ -1,0 +1,47 @@
+"""Builds past contests, with their real entries, from public repositories. Nothing here forecasts."""
+
+import glob
+import shutil
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from pipeline.boards import templates
+from pipeline.boards.git import HOST, Files, Git
+from pipeline.messages import UserError
+from pipeline.storage.writes import table_bytes, table_format
+
+Recipe = Callable[[Git], Files]
+RECIPES: dict[str, Recipe] = {**templates.RECIPES}
+"""By the board's path in a folder of boards."""
+NAMES = {name: path for path in RECIPES for name in (PurePosixPath(path).name, path)}
+
+
+def build_board(recipe: Recipe, out: Path, timeout: float) -> None:
+    """The board is built in a hidden folder beside `out`, and moved into place once it is whole."""
+    place = out.resolve()
+    try:
+        if place == Path.cwd() or (place.exists() and (place.is_file() or any(place.iterdir()))):
+            raise UserError(f"{out} is already in use, and is left as it is. Name a new folder as --out.")
+        place.parent.mkdir(parents=True, exist_ok=True)
+        prefix = f".{place.name}.weekahead-fetch-"
+        with TemporaryDirectory(prefix=prefix, dir=place.parent, ignore_cleanup_errors=True) as scratch:
+            git, draft = Git(Path(scratch, "clones"), timeout), Path(scratch, "board")
+            for name, content in recipe(git):
+                (path := draft / name).parent.mkdir(parents=True, exist_ok=True)
+                if not isinstance(content, bytes):
+                    content = content.encode() if isinstance(content, str) else table_bytes(content, table_format(path))
+                path.write_bytes(content)
+            (draft / "SOURCES.md").write_text(_credits(git), encoding="utf-8")
+            if place.exists():
+                place.rmdir()
+            draft.rename(place)
+    except OSError as error:
+        raise UserError(f"{out}: could not be written: {error.strerror}.") from None
+    for left_by_a_kill in place.parent.glob(f"{glob.escape(prefix)}*"):
+        shutil.rmtree(left_by_a_kill, ignore_errors=True)
+
+
+def _credits(git: Git) -> str:
+    lines = [f"- {source.credit}: {HOST}{source.repository}/tree/{source.commit}\n" for source in git.sources]
+    return "Built by `weekahead fetch` from these sources, whose own terms apply.\n\n" + "".join(sorted(set(lines)))
