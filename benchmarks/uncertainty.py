@@ -15,13 +15,13 @@ from boards import BOARDS
 from pipeline import forecast
 from pipeline.contests import open_contest
 from pipeline.contests.base import Contest
-from pipeline.data.nowcast import nowcast_of
 from pipeline.data.panel import Panel
 from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.driver import Models, Round, forecast_rounds, observed
 from pipeline.forecasting.target import forecast_target
 from pipeline.models.baseline import Baseline
 from pipeline.settings import load_settings
+from pipeline.uncertainty.nowcast import nowcast_of
 
 HUBS = ["flusight-23", "flusight-24", "covid-hub"]
 EARLY_2020 = [

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import poisson
 
 from pipeline import load_panel
-from pipeline.forecasting.target import ceiling_of, forecast_target
+from pipeline.forecasting.target import forecast_target
 from pipeline.models.base import PointForecast, PointModel
 from pipeline.models.baseline import Baseline
 from pipeline.models.ensemble import Ensemble
@@ -81,21 +81,3 @@ def test_a_percentage_stays_under_100_and_a_rate_need_not():
     values = np.minimum(np.random.default_rng(0).normal(97, 2, (1, 40)), 99.9).round(1)
     assert quantiles(values, Baseline(), 8, name="pct_occupied").max() == 100
     assert quantiles(values, Baseline(), 8, name="rate").max() > 100
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "ceiling"),
-    [
-        ("% positive", [0.4, 0.9], 100),
-        ("Per cent occupied", [90, 97], 100),
-        ("proportion", [0.9, 0.97], 1),
-        ("positivity", [0.4, 0.9], 100),
-        ("value", [100, 98.5, 100], 100),
-        ("occupancy", [90, 97], np.inf),
-        ("pct_of_capacity", [90, 104], np.inf),
-        ("percent_change", [20, 60], np.inf),
-        ("cases", [100, 98, 100], np.inf),
-    ],
-)
-def test_only_shares_have_a_ceiling(name, values, ceiling):
-    assert ceiling_of(name, np.array([values], dtype=float)) == ceiling

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from pipeline import load_panel
-from pipeline.data.nowcast import nowcast_of
 from pipeline.forecasting.target import forecast_target
 from pipeline.models.baseline import Baseline
 from pipeline.models.ensemble import Ensemble
+from pipeline.uncertainty.nowcast import nowcast_of
 
 LEVELS = (0.025, 0.5, 0.975)
 

@@ -1,39 +1,27 @@
-"""One model's forecast of one target, in the input's own terms."""
+"""One model's forecast of one target, in the input's own terms: its quantiles, mean, nowcast and paths."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
-from features.windows import Array, steps_since
+from features.windows import Array, Positions, carry_forward, steps_since
 from pipeline import limits
-from pipeline.data.cadence import steps_a_week
-from pipeline.data.nowcast import nowcast_of
-from pipeline.data.panel import Panel
-from pipeline.data.reading.table import words_of
+from pipeline.data.cadence import date_grid, shifted, steps_a_week
+from pipeline.data.panel import Panel, Series
 from pipeline.messages import UserError
 from pipeline.models import Model, Prediction, Task
-from pipeline.models.intervals import interpolated_quantiles, nowcast_quantiles, small_counts_rounded
-from pipeline.models.paths import ErrorProcess
+from pipeline.uncertainty.marginals import nowcast_quantiles
+from pipeline.uncertainty.nowcast import nowcast_of
+from pipeline.uncertainty.paths import ErrorProcess
+from pipeline.uncertainty.quantiles import FINE_LEVELS, capped_mean, ranked_draws
 
 COLUMNS = ["model", "origin", "region", "target", "date", "quantile", "value"]
-DECIMALS = 3
-FINE_LEVELS = tuple(ndtr(np.linspace(-4, 4, 41)).round(6))
-"""Paths take their values from the quantiles at these levels."""
 VALUES_AT_ONCE = 4_000_000
 BYTES_A_ROW = 150
-PERCENT = {"pct", "percent", "percentage", "perc", "prozent", "pourcentage", "porcentaje"}
-PROPORTION = {"prop", "proportion", "share", "fraction", "frac", "occupancy", "anteil"}
-SHARE = {"positivity", "coverage", "uptake"}
-"""Percentages or proportions, and often small enough that the values cannot show which."""
-UNBOUNDED = {"change", "growth", "increase", "baseline", "index", "per"}
-"""Words that make a percentage a comparison or a rate, which may pass 100."""
 
 
 @dataclass(frozen=True)
@@ -47,19 +35,31 @@ class TargetForecast:
     """The manual edits that `values` have had, so that other levels and the paths get them too."""
 
     @property
+    def series(self) -> Series:
+        return self.panel.series[self.task.target]
+
+    @property
     def dates(self) -> pd.DatetimeIndex:
         return self.panel.dates_ahead(self.task.horizon)[self.panel.steps_missed :]
 
     @property
+    def nowcast_dates(self) -> pd.DatetimeIndex:
+        """The dates before the origin that are unsettled or have no data yet, and at least the last week."""
+        past = nowcast_of(self.panel, self.task.target).steps + self.panel.steps_missed
+        return self.dates_from(past)[:past]
+
+    def dates_from(self, past: int) -> pd.DatetimeIndex:
+        """The last `past` dates before the origin, and then `dates`."""
+        return date_grid(shifted(self.dates[0], -past, self.panel.step), self.dates[-1], self.panel.step)
+
+    @property
     def cumulative(self) -> bool:
-        return self.panel.series[self.task.target].cumulative
+        return self.series.cumulative
 
     @property
     def floor(self) -> Array:
-        """The least that each region can come to: its last total, or zero."""
-        series = self.panel.series[self.task.target]
-        last = series.repaired.total[:, -1] * series.unit
-        return last if series.cumulative else np.zeros_like(last)
+        """The least that each region can come to: its last total, or else the lowest value that models can give."""
+        return self.series.spec.inverse(self.series.repaired.total[:, -1] * self.cumulative)
 
     @property
     def members(self) -> dict[str, Array]:
@@ -67,44 +67,44 @@ class TargetForecast:
         members = self.prediction.members.items()
         return {name: self._in_input_terms(median[..., None])[..., 0] for name, median in members}
 
+    @cached_property
+    def mean(self) -> Array:
+        """Regions by dates: the point forecast for a squared error."""
+        mean = capped_mean(self._fine.values, self._fine.task.levels, self.series.unit)
+        return self.series.spec.round(np.maximum.accumulate(mean, axis=1) if self.cumulative else mean)
+
     def at(self, levels: Sequence[float]) -> "TargetForecast":
         """The same forecast at other levels, which must be in order and include 0.5."""
-        task, prediction = replace(self.task, levels=tuple(levels)), self.prediction
-        if prediction.quantiles_at:
-            quantiles = prediction.quantiles_at(task.levels)
-        else:
-            quantiles = interpolated_quantiles(np.sort(prediction.quantiles), self.task.levels, task.levels)
-        values = self._in_input_terms(quantiles)
-        unedited = TargetForecast(self.panel, task, replace(prediction, quantiles=quantiles), values)
+        task = replace(self.task, levels=tuple(levels))
+        quantiles = self.prediction.at(self.task.levels, task.levels)
+        prediction = replace(self.prediction, quantiles=quantiles)
+        unedited = TargetForecast(self.panel, task, prediction, self._in_input_terms(quantiles))
         return self.edit(unedited) if self.edit else unedited
 
-    def paths(self, count: int, seed: int = 0, regions: Sequence[str] | None = None) -> Array:
-        """Regions by dates by paths, in the panel's order. A region's paths are the same whichever are asked for."""
-        rows = self._rows(regions)
-        paths, done = np.empty((len(rows), len(self.dates), count)), 0
-        for _, block in self.path_blocks(count, seed, regions):
-            paths[done : done + len(block)] = block
-            done += len(block)
-        return paths
+    def paths(self, count: int, seed: int = 0, regions: Sequence[str] | None = None, past: int = 0) -> Array:
+        """Regions by `dates_from(past)` by paths, in the panel's order.
+
+        Before the origin a path holds what was reported, or a draw from the nowcast where that may yet change.
+        A region's paths are the same whichever regions and past dates are asked for.
+        """
+        empty = np.empty((0, past + len(self.dates), count))
+        return np.concatenate([empty, *(block for _, block in self.path_blocks(count, seed, regions, past))])
 
     def path_blocks(
-        self, count: int, seed: int = 0, regions: Sequence[str] | None = None
+        self, count: int, seed: int = 0, regions: Sequence[str] | None = None, past: int = 0
     ) -> Iterator[tuple[pd.Index, Array]]:
         """`paths` for a few regions at a time, with their ids, so that thousands can be summed in little memory."""
-        rows, fine = self._rows(regions), self._fine
-        size = max(VALUES_AT_ONCE // (self.task.horizon * count), 1)
-        levels = tuple((np.arange(count) + 0.5) / count)
-        decimals = decimals_for(self.panel.series[self.task.target].unit)
-        whole = np.array_equal(fine.values, small_counts_rounded(fine.values)) and decimals == DECIMALS
+        rows, fine, missed = self._rows(regions), self._fine, self.panel.steps_missed
+        size = max(VALUES_AT_ONCE // ((self.task.horizon + past) * count), 1)
         for block in (rows[start : start + size] for start in range(0, len(rows), size)):
-            errors = self._error_process.simulate(block, count, seed)[:, self.panel.steps_missed :]
-            # The k-th smallest error gets the k-th of evenly spaced quantiles, so that even a few paths match them.
-            values = interpolated_quantiles(fine.values[block], fine.task.levels, levels).round(decimals)
-            values = small_counts_rounded(values) if whole else values
-            paths = np.empty(values.shape)
-            np.put_along_axis(paths, errors.argsort(axis=2), values, axis=2)
-            paths = np.maximum(paths, self.floor[block, None, None])
-            yield self.panel.regions[block], np.maximum.accumulate(paths, axis=1) if self.cumulative else paths
+            revision, errors = np.split(self._error_process.simulate(block, count, seed), [1], axis=1)
+            paths = np.maximum(fine._drawn(fine.values[block], errors[:, missed:]), self.floor[block, None, None])
+            paths = np.maximum.accumulate(paths, axis=1) if self.cumulative else paths
+            if past:
+                nowcast = fine._nowcast_values[block]
+                errors = np.hstack([revision.repeat(nowcast.shape[1] - missed, axis=1), errors[:, :missed]])
+                paths = np.hstack([self._past_paths(block, fine._drawn(nowcast, errors), paths[:, :1], past), paths])
+            yield self.panel.regions[block], paths
 
     def table(
         self, model: str, regions: Sequence[str] | None = None, dates: Sequence[pd.Timestamp] | None = None
@@ -114,16 +114,11 @@ class TargetForecast:
         return self._table(model, regions, self.dates[wanted], self.values[:, wanted])
 
     def nowcast(self, model: str, regions: Sequence[str] | None = None) -> pd.DataFrame:
-        """Rows of the forecast table for the dates just before the origin, as they will stand once fully reported.
+        """Rows of the forecast table for `nowcast_dates`, as they will stand once fully reported.
 
         Dates whose data has not arrived at all have the model's forecast.
         """
-        panel, task, series = self.panel, self.task, self.panel.series[self.task.target]
-        counts = nowcast_quantiles(nowcast_of(panel, task.target), series, steps_a_week(panel.step), task.levels)
-        values = _bounded((counts * series.unit).round(decimals_for(series.unit)), panel, task.target)
-        missed = _in_input_terms(self.prediction.quantiles, panel, task)[:, : panel.steps_missed]
-        dates = panel.dates[-values.shape[1] :].append(panel.dates_ahead(panel.steps_missed))
-        return self._table(model, regions, dates, np.hstack([values, missed])).dropna(ignore_index=True)
+        return self._table(model, regions, self.nowcast_dates, self._nowcast_values).dropna(ignore_index=True)
 
     def _table(self, model: str, regions: Sequence[str] | None, dates: pd.DatetimeIndex, values: Array) -> pd.DataFrame:
         rows = self._rows(regions)
@@ -132,11 +127,37 @@ class TargetForecast:
         columns = [*keys, np.array(self.task.levels)[level], values[rows].ravel()]
         return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
 
-    def _rows(self, regions: Sequence[str] | None) -> NDArray[np.intp]:
+    def _rows(self, regions: Sequence[str] | None) -> Positions:
         return np.arange(len(self.values)) if regions is None else np.flatnonzero(self.panel.regions.isin(regions))
 
     def _in_input_terms(self, quantiles: Array) -> Array:
         return _in_input_terms(quantiles, self.panel, self.task)[:, self.panel.steps_missed :]
+
+    def _drawn(self, quantiles: Array, errors: Array) -> Array:
+        return ranked_draws(quantiles, self.task.levels, errors, self._as_outcomes)
+
+    def _as_outcomes(self, values: Array) -> Array:
+        spec = self.series.spec
+        return spec.clip(values.round() if spec.is_count else spec.round(values))
+
+    def _past_paths(self, rows: Positions, nowcast: Array, first: Array, past: int) -> Array:
+        """The last `past` dates before the origin, from the draws of the `nowcast` and of the `first` date ahead."""
+        reported, missed = self.series.reported[rows], self.panel.steps_missed
+        settled = reported[:, : reported.shape[1] + missed - nowcast.shape[1]]
+        settled = np.pad(settled, [(0, 0), (past, 0)], constant_values=np.nan)[:, -past:, None]
+        paths = np.hstack([settled.repeat(first.shape[2], axis=2), nowcast])[:, -past:]
+        # Where a region has stopped reporting, a straight line joins its last value to each path.
+        silent = steps_since(np.isfinite(reported))[:, -1:] + missed + 1
+        along, last = (1 + np.arange(-past, 0) / silent)[..., None], carry_forward(reported)[:, -1:, None]
+        paths = np.where(np.isnan(paths) & (along > 0), self._as_outcomes(last + along * (first - last)), paths)
+        return np.minimum(paths, first) if self.cumulative else paths
+
+    @cached_property
+    def _nowcast_values(self) -> Array:
+        """Regions by `nowcast_dates` by levels."""
+        counts = nowcast_quantiles(nowcast_of(self.panel, self.task.target), self.series, self.task.levels)
+        missed = _in_input_terms(self.prediction.quantiles, self.panel, self.task)[:, : self.panel.steps_missed]
+        return np.hstack([self.series.spec.restore(counts), missed])
 
     @cached_property
     def _fine(self) -> "TargetForecast":
@@ -171,41 +192,19 @@ def forecast_target(
 
 
 def decimals_for(unit: float) -> int:
-    return DECIMALS - int(np.floor(np.log10(unit)))
-
-
-def ceiling_of(name: str, values: Array) -> float:
-    """100 for a percentage and 1 for a proportion, if the name or the values show it to be one. Otherwise infinite.
-
-    >>> [ceiling_of(name, np.array([[0.9, 0.95]])) for name in ("pct_occupied", "prop ed visits", "rate")]
-    [100.0, 1.0, inf]
-    """
-    words = set(words_of(re.sub("%|per.cent", " pct ", name, flags=re.IGNORECASE)))
-    largest, fractional = np.nanmax(values, initial=0), bool(np.nansum(values % 1))
-    if words & UNBOUNDED or largest > 100:
-        return np.inf
-    if words & PERCENT:
-        return 100.0
-    if fractional and words & PROPORTION and largest <= 1:
-        return 1.0
-    return 100.0 if fractional and (words & (PROPORTION | SHARE) or (values == 100).sum() > 1) else np.inf
-
-
-def _bounded(values: Array, panel: Panel, target: str) -> Array:
-    return np.clip(values, 0, ceiling_of(target, panel.series[target].reported))
+    """Moved to `TargetSpec.decimals`."""
+    return 3 - int(np.floor(np.log10(unit)))
 
 
 def _in_input_terms(quantiles: Array, panel: Panel, task: Task) -> Array:
-    series, week = panel.series[task.target], steps_a_week(panel.step)
-    rates = np.sort(np.maximum(quantiles, 0), axis=2)
-    decimals, steps = decimals_for(series.unit), np.arange(1, task.horizon + 1)
+    series, spec = panel.series[task.target], panel.series[task.target].spec
+    rates, steps = np.sort(np.maximum(quantiles, 0), axis=2), np.arange(1, task.horizon + 1)
     # A rate goes on over a day without a report, but nothing is counted on one.
-    last_week = series.repaired.closed[:, -week:] & (series.unit == 1)
+    last_week = series.repaired.closed[:, -steps_a_week(panel.step) :] & spec.is_count
     rates[last_week[:, (steps - 1) % last_week.shape[1]]] = 0
     if not series.cumulative:
-        return _bounded((rates * series.unit).round(decimals), panel, task.target)
+        return spec.restore(rates)
     # A region that has stopped reporting has also been adding to its total since.
     behind = np.fmax(steps_since(np.isfinite(series.repaired.new))[:, -1:], panel.staleness(task.target)[:, None])
     added = np.maximum.accumulate(rates * (steps + behind)[..., None], axis=1)
-    totals = (series.repaired.total[:, -1] * series.unit)[:, None, None] + (added * series.unit).round(decimals)
-    return _bounded(totals, panel, task.target)
+    return spec.clip(spec.inverse(series.repaired.total[:, -1:, None]) + spec.round(added * spec.unit))

@@ -9,13 +9,14 @@ from joblib import Parallel, delayed
 
 from features.windows import Array
 from pipeline.data.cadence import steps_a_week
-from pipeline.data.nowcast import nowcast_of
 from pipeline.data.panel import Panel
-from pipeline.models.errors import ErrorSizes, PastForecast
-from pipeline.models.intervals import Distribution
 from pipeline.settings import Settings
 from pipeline.settings.models import ModelSettings
 from pipeline.storage.cache import Arrays, cached, key_of
+from pipeline.uncertainty.errors import ErrorSizes, PastForecast
+from pipeline.uncertainty.marginals import Distribution
+from pipeline.uncertainty.nowcast import nowcast_of
+from pipeline.uncertainty.quantiles import interpolated_quantiles
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,14 @@ class Prediction:
     """
     quantiles_at: Callable[[tuple[float, ...]], Array] | None = None
     """The quantiles at any other levels. Without it, they are interpolated."""
+
+    def at(self, given: tuple[float, ...], wanted: tuple[float, ...]) -> Array:
+        """The quantiles at the `wanted` levels, where `quantiles` holds those at the `given` ones."""
+        if wanted == given:
+            return self.quantiles
+        if self.quantiles_at:
+            return self.quantiles_at(wanted)
+        return interpolated_quantiles(np.sort(self.quantiles), given, wanted)
 
 
 class Model(ABC):
@@ -106,7 +115,7 @@ class PointModel(Model):
         sizes = ErrorSizes(replace(panel.signals(task.target), new=nowcast.new), task.horizon, nowcast.incomplete)
         # Reports still to come will add to a total, on top of what is forecast.
         late = nowcast.unreported.sum(axis=1, keepdims=True) / sizes.spans * (series.cumulative and not self.plain)
-        whole = series.unit == 1 and not (series.cumulative or self.plain or np.nansum(series.reported % 1))
+        whole = series.spec.is_count and not (series.cumulative or self.plain)
         distribution = Distribution.around(now.median + late, past, sizes, nowcast, whole)
         members = {name: median + late for name, median in now.members.items()}
         quantiles = distribution.quantiles(task.levels)

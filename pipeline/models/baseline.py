@@ -22,6 +22,6 @@ def last_week_carried_forward(panel: Panel, task: Task) -> Array:
     if series.cumulative:
         level = carry_forward((series.reported - shift(series.reported, week)) / week)[:, -1] / series.unit
     else:
-        level = carry_forward(rolling_mean(series.reported, week))[:, -1] / series.unit
+        level = series.spec.transform(carry_forward(rolling_mean(series.reported, week))[:, -1])
     level = np.where(np.isnan(level), panel.signals(task.target).level[:, -1], level)
     return np.tile(np.maximum(np.nan_to_num(level), 0)[:, None], task.horizon)

@@ -10,7 +10,6 @@ from features.windows import Array
 from pipeline.data.panel import Panel
 from pipeline.messages import UserError
 from pipeline.models.base import Model, Prediction, Task
-from pipeline.models.intervals import interpolated_quantiles
 from pipeline.settings import Settings, load_settings
 from pipeline.settings.blend import BlendSettings, Method
 
@@ -89,14 +88,7 @@ class Blend(Model):
         )
 
     def _quantiles(self, made: dict[str, Prediction], given: tuple[float, ...], wanted: tuple[float, ...]) -> Array:
-        def of(one: Prediction) -> Array:
-            if wanted == given:
-                return one.quantiles
-            if one.quantiles_at:
-                return one.quantiles_at(wanted)
-            return interpolated_quantiles(np.sort(one.quantiles), given, wanted)
-
-        values = np.sort(np.maximum([of(one) for one in made.values()], 0))
+        values = np.sort(np.maximum([one.at(given, wanted) for one in made.values()], 0))
         if not np.isfinite(values).all():
             raise ValueError(f"a member of {self.name} returned missing or infinite values")
         return blended(values, np.array([self.shares[name] for name in made]), self.settings.blend.method)

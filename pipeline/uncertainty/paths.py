@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from features import Signals
 from features.windows import Array
-from pipeline.models.errors import growth_variance, weeks_ahead
+from pipeline.uncertainty.errors import growth_variance, weeks_ahead
 
 PRIOR_COMMON, PRIOR_PARENT, PRIOR_PASSING = 0.65, 0.15, 0.05
 """The shares that are taken where there are no past errors."""
@@ -23,6 +23,7 @@ FADING, SMOOTHNESS = 0.45, 1.5
 MEMORY_DAYS = 80
 """Errors also fade with the days between them, as one wave gives way to the next."""
 LARGEST_ERROR = 3
+REVISION_CORRELATION = 0.5
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,8 @@ class ErrorProcess:
         return cls(signal, parents, signals.step, signals.cumulative, common, max(siblings - common, 0), passing)
 
     def simulate(self, rows: NDArray[np.intp], count: int, seed: int) -> Array:
-        """These regions by horizons by draws, standard normal. A region's draws are the same whatever the others."""
-        horizon = self.signal.shape[1]
+        """These regions by steps by draws, standard normal. Step 0 is the revision of the newest data."""
+        horizon = self.signal.shape[1] + 1
 
         def draws(*stream: int) -> Array:
             return np.random.default_rng([seed, *stream]).standard_normal((horizon, count), np.float32)
@@ -78,7 +79,7 @@ class ErrorProcess:
         for at, row in enumerate(rows):
             own = 1 - self.common - self.parent * (self.parents[row] > 0)
             shocks = common + of_parent.get(self.parents[row], 0) + float(own) ** 0.5 * draws(2, row)
-            signal = self.signal[row, :, None]
+            signal = np.r_[1, self.signal[row]][:, None]
             errors[at] = np.sqrt(signal) * (walk @ shocks) + np.sqrt(1 - signal) * (noise @ draws(3, row))
         return errors
 
@@ -89,6 +90,8 @@ class ErrorProcess:
         walk = np.linalg.cholesky((1 - self.passing) * _persistence(len(noise), self.step) + self.passing * noise)
         parts = (part.cumsum(axis=0) if self.cumulative else part for part in (walk, noise))
         walk, noise = ((part / np.linalg.norm(part, axis=1, keepdims=True)).astype(np.float32) for part in parts)
+        walk, noise = (np.pad(part, (1, 0)) for part in (walk, noise))
+        walk[0, :2] = (1 - REVISION_CORRELATION**2) ** 0.5, REVISION_CORRELATION
         return walk, noise
 
 

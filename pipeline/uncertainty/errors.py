@@ -12,7 +12,7 @@ import numpy as np
 from features import Signals
 from features.season import YEAR, seasonal_pattern
 from features.windows import Array, Positions, ewma, interpolated, mean_over_regions, rolling_mean, shift, steps_since
-from pipeline.data.doubts import weekday_factors
+from pipeline.data.anomalies import weekday_factors
 
 WEEK_AHEAD_ERROR, HORIZON_POWER, LARGEST_PRIOR = 0.13, 0.65, 2.0
 NOISE_WEEKS = 4

@@ -1,0 +1,117 @@
+"""The recent past as it will stand once it is fully and rightly reported. Models start from this."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features import Signals
+from features.windows import Array, carry_forward, ratio, rolling_sum, shift
+from pipeline.data.anomalies import ReportingAnomalies, bridge_isolated_outliers, flag_recent_anomalies, weekday_factors
+from pipeline.data.cadence import steps_a_week
+from pipeline.data.panel import Panel
+from pipeline.uncertainty.delays import Delays, reporting_delays
+
+WEEKLY_CHANGE, CHANGE_WEEKS = 0.3, 8
+"""How far a week's log count typically is from that of the week before, and the weeks that correct this."""
+SMALLEST_SHARE = 0.02
+"""A count of which less than this has come in says nothing about the rest."""
+DAMPING = 0.7
+"""The share of growth that is left after each week."""
+
+
+@dataclass(frozen=True)
+class Nowcast:
+    """Regions by dates, in the series' unit."""
+
+    new: Array
+    variance: Array
+    """Of log(1 + count). Zero where reporting is complete."""
+    unreported: Array
+    """The part of `new` that has yet to be reported."""
+    bridged: NDArray[np.bool_]
+    """Dips and spikes that the series came straight back from."""
+    doubted: NDArray[np.bool_]
+    doubts: ReportingAnomalies
+    incomplete: int
+    """How many of the newest dates the user has called incomplete."""
+    week: int
+
+    @property
+    def steps(self) -> int:
+        """How many of the newest dates are unsettled in any region, and at least a week."""
+        unsettled = ((self.variance > 0) | self.doubted).sum(axis=0) > 0
+        unsettled[-self.week :] = True
+        return len(unsettled) - int(unsettled.argmax())
+
+
+def revised_signals(panel: Panel, target: str, horizon: int = 0) -> Signals:
+    """The target's signals, with its own counts and the other targets' nowcast."""
+    signals = panel.signals(target, horizon)
+    others = {name: nowcast_of(panel, name).new for name in signals.others}
+    return replace(signals, new=nowcast_of(panel, target).new, others=others)
+
+
+def nowcast_of(panel: Panel, target: str) -> Nowcast:
+    return panel.once(("nowcast", panel.origin, panel.focus, target), lambda: _nowcast(panel, target))
+
+
+def _nowcast(panel: Panel, target: str) -> Nowcast:
+    series, week = panel.series[target], steps_a_week(panel.step)
+    reported = series.repaired.new
+    new, variance = reported.copy(), np.zeros(reported.shape)
+    if delays := reporting_delays(panel, target):
+        _add_late_reports(new, variance, delays, week)
+    unreported = np.nan_to_num(new - reported)
+    late, new = new, new if series.cumulative else bridge_isolated_outliers(new, panel.step)
+    bridged = np.abs(new - late) > 0
+
+    dates = np.arange(len(panel.dates))
+    complete = max(len(dates) - panel.known.incomplete, 1)
+    new[:, :complete], doubts = flag_recent_anomalies(new[:, :complete], panel.step)
+    doubted = (dates < complete) & (dates >= complete - doubts.steps[:, None])
+    replaced = doubted & doubts.set_aside[:, None]
+    variance[replaced] = np.nan_to_num(WEEKLY_CHANGE**2 / 4 + 1 / (new[replaced] + 1))
+    if complete < len(dates):
+        _project(new, variance, reported, complete, week)
+        unreported[:, complete:] = np.nan_to_num(new - reported)[:, complete:]
+    return Nowcast(new, variance, unreported, bridged & ~doubted, doubted, doubts, len(dates) - complete, week)
+
+
+def _add_late_reports(new: Array, variance: Array, delays: Delays, week: int) -> None:
+    """Scales each count up. The less of it has come in, the more its missing part follows the week before."""
+    ages = min(delays.growth.shape[1], new.shape[1])
+    change = _weekly_change(new[:, : new.shape[1] - ages], week)[:, 0]
+    for age in range(ages, 0, -1):
+        so_far, share, doubt = new[:, -age], np.exp(-delays.growth[:, -age]), delays.variance[:, -age]
+        scaled = so_far / share
+        before = shift(new[:, : new.shape[1] - age + 1][:, -week - 1 :], week)[:, -1]
+        before = np.where(np.isnan(before), scaled, before)
+        noise = np.maximum(doubt, (1 - share) / (share * (before + 1)))
+        prior = np.maximum(change, 2 / (before + 1))
+        lean = np.where(share < SMALLEST_SHARE, 1, noise / (noise + prior))
+        expected = lean * before + (1 - lean) * scaled
+        new[:, -age] = np.maximum(so_far + (1 - share) * expected, 0)
+        variance[:, -age] = np.nan_to_num(prior * lean)
+
+
+def _project(new: Array, variance: Array, reported: Array, complete: int, week: int) -> None:
+    """Periods that the user calls incomplete follow the damped trend before them, unless they already exceed it."""
+    past, ahead = new[:, :complete], np.arange(1, new.shape[1] - complete + 1)
+    factors = weekday_factors(past, week)[:, -week:]
+    pattern = factors[:, (ahead - 1) % factors.shape[1]]
+    level = carry_forward(ratio(rolling_sum(past, week), rolling_sum(np.isfinite(past).astype(float), week)))
+    logs = np.log(level + 1 / week)
+    growth = np.nan_to_num(logs - shift(logs, 2 * week))[:, -1:].clip(-1, 1) / (2 * week)
+    expected = level[:, -1:] * np.exp(growth * (week // 2 + np.cumsum(DAMPING ** (ahead / week)))) * pattern
+    new[:, complete:] = np.fmax(expected, reported[:, complete:])
+    variance[:, complete:] = np.nan_to_num(
+        _weekly_change(past, week) * np.maximum(ahead / week, 1) + 1 / (expected + 1)
+    )
+
+
+def _weekly_change(new: Array, week: int) -> Array:
+    """Each region's recent mean square of the change in log count from a week before."""
+    logs = np.log1p(new[:, -(CHANGE_WEEKS + 1) * week :])
+    squares = (logs - shift(logs, week)) ** 2
+    return ((np.nansum(squares, axis=1) + week * WEEKLY_CHANGE**2) / (np.isfinite(squares).sum(axis=1) + week))[:, None]

@@ -1,0 +1,45 @@
+"""What can be had from quantiles alone, whichever model or edit they came from: other levels, a mean and draws."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from features.windows import Array
+
+FINE_LEVELS = tuple(ndtr(np.linspace(-3.6, 3.6, 97)).round(6))
+"""Means and paths take their values from the quantiles at these levels."""
+TAIL_SPREADS, TAIL_COUNTS = 3, 5
+
+
+def interpolated_quantiles(quantiles: Array, levels: tuple[float, ...], wanted: tuple[float, ...]) -> Array:
+    """Straight lines between the levels given, and beyond them, with levels as normal scores."""
+    if len(levels) == 1:
+        return np.repeat(quantiles, len(wanted), axis=-1)
+    given, scores = ndtri(levels), ndtri(wanted)
+    above = np.searchsorted(given, scores).clip(1, len(given) - 1)
+    low, high = quantiles[..., above - 1], quantiles[..., above]
+    return low + (high - low) * (scores - given[above - 1]) / (given[above] - given[above - 1])
+
+
+def capped_mean(quantiles: Array, levels: tuple[float, ...], unit: float) -> Array:
+    """The mean, with the far upper tail capped, since its size is little known and would otherwise rule the result.
+
+    The cap lies three times as far past the 90% quantile as that lies past the median. That keeps the mean under the
+    90% quantile. It lies a few counts further still, so that a rare disease keeps its mean above zero.
+    """
+    median, high = np.split(interpolated_quantiles(quantiles, levels, (0.5, 0.9)), 2, axis=-1)
+    cap = high + TAIL_SPREADS * (high - median) + TAIL_COUNTS * unit
+    edges = np.r_[0, (np.array(levels[1:]) + levels[:-1]) / 2, 1]
+    return np.minimum(quantiles, cap) @ np.diff(edges)
+
+
+def ranked_draws(
+    quantiles: Array, levels: tuple[float, ...], errors: Array, rounded: Callable[[Array], Array]
+) -> Array:
+    """The k-th smallest error gets the k-th of evenly spaced quantiles, so that even a few draws match them."""
+    count = errors.shape[-1]
+    ascending = rounded(interpolated_quantiles(quantiles, levels, tuple((np.arange(count) + 0.5) / count)))
+    draws = np.empty(errors.shape)
+    np.put_along_axis(draws, errors.argsort(axis=-1), ascending, axis=-1)
+    return draws
