@@ -137,8 +137,8 @@ class PointModel(Model):
 def _aligned(then: Panel, forecast: PointForecast, panel: Panel, target: str) -> PastForecast:
     """An earlier forecast on today's regions, and in today's unit."""
     old, new = then.series[target], panel.series[target]
-    rescale = old.unit / new.unit if old.cumulative == new.cumulative else np.nan
-    padded = np.vstack([forecast.median * rescale, np.full(forecast.median.shape[1], np.nan)])
+    median = new.spec.transform(old.spec.inverse(forecast.median)) * (1 if old.cumulative == new.cumulative else np.nan)
+    padded = np.vstack([median, np.full(median.shape[1], np.nan)])
     return PastForecast(padded[then.regions.get_indexer(panel.regions)], panel.dates.get_loc(then.dates[-1]))
 
 
