@@ -20,6 +20,7 @@ from filelock import FileLock, Timeout
 from pipeline.messages import UserError, log, some
 from pipeline.settings import MODEL_TABLES, Settings
 from pipeline.settings.models import ModelSettings
+from pipeline.settings.reading import ReadingSettings
 from pipeline.storage.cache import read_sealed, sealed
 from pipeline.storage.outputs import last_written, write_outputs
 from pipeline.storage.writes import check_folder, file_hash, hash_of, spreadsheet_bytes, table_bytes, write_whole
@@ -130,6 +131,12 @@ def _named(value: object) -> str:
     if isinstance(value, Path | Number):
         return str(value)
     return str(getattr(value, "__name__", None) or getattr(value, "name", type(value).__name__))
+
+
+def reading_options(record: Record) -> dict[str, Any]:
+    """The options with which a run read its data."""
+    usual = ReadingSettings().model_dump(mode="json")
+    return {name: value for name, value in record["settings"].items() if value != usual.get(name, value)}
 
 
 def file_hashes(paths: Iterable[Path]) -> dict[str, str]:
