@@ -9,7 +9,8 @@ from pipeline.boards import NAMES, RECIPES, build_board
 from pipeline.contests import contest_files_near
 from pipeline.data.fetch import SERVICE, SOURCES, fetch_series
 from pipeline.messages import UserError, suggestion
-from pipeline.storage.writes import refuse_overwriting, table_bytes, table_format, write_whole
+from pipeline.storage.outputs import write_outputs
+from pipeline.storage.writes import refuse_overwriting, table_bytes, table_format
 
 LONGEST_TIMEOUT = 86_400
 
@@ -53,5 +54,5 @@ def _series(source: str, out: FilePath | None, target: Names | None, url: str | 
         refuse_overwriting(Path(out), contest_files_near(Path(out)))
     series = fetch_series(source, chosen or offered, url or SERVICE, timeout)
     if out:
-        write_whole({Path(out): table_bytes(series, table_format(Path(out)))})
+        write_outputs({Path(out): table_bytes(series, table_format(Path(out)))})
     return series

@@ -1,20 +1,30 @@
-"""Gets CDC's weekly surveillance series from Delphi's Epidata service. Nothing else in weekahead uses the network."""
+"""Gets CDC's weekly surveillance series from Delphi's Epidata service."""
 
-import time
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import pandas as pd
 import requests
 from epidatpy import EpiDataContext
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
 from pipeline.messages import UserError, log
 
 SERVICE = "https://delphi.cmu.edu/epidata/v5/"
 RATE_LIMITED = 429
-MOST_WAITS, USUAL_WAIT, LONGEST_WAIT = 3, 60, 120
-"""In seconds. The service counts anonymous requests by the minute."""
+RETRY = Retry(
+    3,
+    connect=0,
+    read=False,
+    status_forcelist=[RATE_LIMITED],
+    backoff_factor=15,
+    retry_after_max=60,
+    raise_on_status=False,
+)
+"""Waits out the service's limit on anonymous requests, which it counts by the minute."""
+SECONDS_TO_CONNECT = 10
 COLUMNS = ["signal", "report_time", "geo_value", "reference_time", "value"]
 DISEASES = ("flu", "covid", "rsv")
 RSV_COUNTED_FROM = "2024-11-01"
@@ -36,26 +46,6 @@ SOURCES = {
         {f"pct_ed_visits_{name.replace('flu', 'influenza')}": f"wk inc {name} prop ed visits" for name in DISEASES},
     ),
 }
-
-
-class _PatientSession(requests.Session):
-    """Delphi's client sets no timeout, and does not wait when it is told to."""
-
-    def __init__(self, timeout: float) -> None:
-        super().__init__()
-        self.timeout = timeout
-
-    def request(self, *arguments: Any, **keywords: Any) -> requests.Response:
-        keywords["timeout"] = self.timeout
-        for waits_left in range(MOST_WAITS, -1, -1):
-            reply = super().request(*arguments, **keywords)
-            asked = reply.headers.get("Retry-After", "")
-            wait = int(asked) if asked.isdigit() else USUAL_WAIT
-            if reply.status_code != RATE_LIMITED or wait > LONGEST_WAIT or not waits_left:
-                break
-            log.info("The service is limiting requests. Waiting %d seconds.", wait)
-            time.sleep(wait)
-        return reply
 
 
 def fetch_series(source: str, targets: dict[str, str], url: str, timeout: float) -> pd.DataFrame:
@@ -91,7 +81,12 @@ def fetch_series(source: str, targets: dict[str, str], url: str, timeout: float)
 
 
 def _reply(source: str, signals: list[str], url: str, timeout: float) -> pd.DataFrame:
-    with _PatientSession(timeout) as session, warnings.catch_warnings():
+    log.info("Asking %s for %s.", url, source)
+    with requests.Session() as session, warnings.catch_warnings():
+        session.mount(url, HTTPAdapter(max_retries=RETRY))
+        # Delphi's client sets no timeout.
+        limits = (min(SECONDS_TO_CONNECT, timeout), timeout)
+        session.request = partial(session.request, timeout=limits)  # type: ignore[method-assign]
         warnings.filterwarnings("ignore", "DELPHI_EPIDATA_KEY")
         client = EpiDataContext(url, session, use_cache=False, cast_base_url=url)
         try:
@@ -104,8 +99,10 @@ def _reply(source: str, signals: list[str], url: str, timeout: float) -> pd.Data
             advice = " Try again later, or set DELPHI_EPIDATA_KEY to a free key from Delphi." if is_limited else ""
             raise UserError(f"The service refused the request: {error}.{advice}") from None
         except requests.RequestException as error:
-            if "timed out" in str(error):
+            if "Read timed out" in str(error):
                 raise UserError(f"{url} was silent for {timeout:g} seconds. Try again, or raise --timeout.") from None
-            raise UserError(f"Could not get a whole reply from {url}. Is this machine offline?") from None
+            if isinstance(error, requests.ConnectionError):
+                raise UserError(f"Could not reach {url}. Is this machine offline, or behind a proxy?") from None
+            raise UserError(f"Could not get a whole reply from {url}. Check the address, or try again.") from None
         except (KeyError, ValueError):
             raise UserError(f"The reply from {url} is not the table that Delphi documents.") from None

@@ -79,11 +79,17 @@ def test_a_single_release_is_a_plain_table(service):
     assert list(fetch("ilinet", url=service.url)) == ["date", "region", "target", "value"]
 
 
-def test_it_waits_as_long_as_it_is_told_to(service, monkeypatch):
-    monkeypatch.setattr("pipeline.data.fetch.time.sleep", (waits := []).append)
-    service.reply = lambda query: archive(query) if waits else (429, {"Retry-After": "17"}, "")
+@pytest.fixture
+def waits(monkeypatch):
+    monkeypatch.setattr("time.sleep", (seconds := []).append)
+    return seconds
+
+
+@pytest.mark.parametrize(("told", "waited"), [("17", 17), ("3600", 60)])
+def test_it_waits_as_it_is_told_to_for_up_to_a_minute(told, waited, service, waits):
+    service.reply = lambda query: archive(query) if waits else (429, {"Retry-After": told}, "")
     assert len(fetch("ilinet", url=service.url))
-    assert waits == [17]
+    assert waits == [waited]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +104,7 @@ def test_it_waits_as_long_as_it_is_told_to(service, monkeypatch):
         (None, "silent for 0.2 seconds"),
     ],
 )
-def test_a_failure_is_named_and_keeps_the_old_file(reply, message, service, tmp_path):
+def test_a_failure_is_named_and_keeps_the_old_file(reply, message, service, waits, tmp_path):
     (out := tmp_path / "nhsn.csv").write_text("last week's")
     service.reply = lambda query: reply
     with pytest.raises(UserError, match=message):
@@ -109,5 +115,5 @@ def test_a_failure_is_named_and_keeps_the_old_file(reply, message, service, tmp_
 def test_offline(service):
     service.shutdown()
     service.server_close()
-    with pytest.raises(UserError, match="offline"):
+    with pytest.raises(UserError, match="Could not reach"):
         fetch("nhsn", url=service.url)
