@@ -18,7 +18,7 @@ from features.windows import interpolated
 from pipeline import leaderboard, load_settings
 from pipeline.contests import open_contest
 from pipeline.data.panel import Panel
-from pipeline.forecasting.driver import Round
+from pipeline.forecasting.question import Question
 
 SEASON = BOARDS["flusight-24"]
 
@@ -27,7 +27,7 @@ def week_of_year(dates: pd.DatetimeIndex) -> pd.Series:
     return dates.isocalendar().week.astype(int)
 
 
-def forecast(panel: Panel, asked: Round, target: str) -> pd.DataFrame:
+def forecast(panel: Panel, asked: Question, target: str) -> pd.DataFrame:
     logs = np.log1p(interpolated(panel.series[target].reported, ends=True))
     wide = pd.DataFrame(logs, panel.regions.rename("unique_id"), panel.dates.rename("ds"))
     peer = MLForecast(

@@ -15,7 +15,8 @@ from pipeline.data.dataset import Data
 from pipeline.evaluation.backtest import check_training_cut, reliability
 from pipeline.evaluation.ranking import standings, summarise
 from pipeline.evaluation.residuals import residual_table
-from pipeline.forecasting.driver import conditional, forecast_rounds
+from pipeline.forecasting.driver import forecast_rounds
+from pipeline.forecasting.tables import conditional
 from pipeline.messages import counted, log
 from pipeline.settings import FORECASTING, READING
 from pipeline.storage.runs import FILES, Run, open_run, save_run

@@ -8,7 +8,8 @@ import pandas as pd
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_day, takes
-from pipeline.contests.blend import NAME, blend_entries, entry_to_hand_in, read_to_blend, rounds_to_blend
+from pipeline.contests.base import checked
+from pipeline.contests.blend import NAME, as_forecast, blend_entries, read_to_blend, rounds_to_blend
 from pipeline.contests.leaderboard import files_of_entries
 from pipeline.data.reading.table import Source
 from pipeline.messages import UserError
@@ -46,11 +47,11 @@ def blend(
         opened.check_destination(Path(out), inputs.check_table_path)
     tables = [read_to_blend(opened, source, day) for source in sources]
     rounds = rounds_to_blend(opened, tables, day)
-    opened.tell_about_round(asked := rounds[-1])
     forecasts = blend_entries(opened, rounds, tables, weights, cast(Method, method))
-    submission = opened.submission(entry_to_hand_in(opened, asked, forecasts), asked)
+    entry = pd.concat([opened.format(as_forecast(forecasts, asked, opened)) for asked in rounds], ignore_index=True)
+    submission = opened.submission(entry, rounds[-1])
     if out:
-        files = opened.checked_files(submission, NAME, asked, Path(out), replace)
+        files = checked(opened.files(submission, NAME, rounds[-1], Path(out), replace), opened)
         for path in files:
             refuse_overwriting(path, files_of_entries(sources))
         write_whole(files)

@@ -16,10 +16,12 @@ from pipeline.contests.base import Contest
 from pipeline.data.dataset import Data, Dataset, load_dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan, plan_backtest, rolling_origins
-from pipeline.forecasting.driver import Models, Round, Tables, observed
+from pipeline.forecasting.driver import Models
 from pipeline.forecasting.joint import Limit, read_limits
 from pipeline.forecasting.notices import tell_about_scenario, tell_about_unused
 from pipeline.forecasting.overrides import overrides_table
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.tables import Tables, observed
 from pipeline.messages import UserError
 from pipeline.settings import Settings, load_settings
 from pipeline.storage.cache import versions
@@ -81,14 +83,14 @@ class Inputs:
     def limits(self) -> tuple[Limit, ...]:
         return read_limits(self.settings.exceeds, self.dataset, self.settings)
 
-    def round_at(self, origin: pd.Timestamp | None, horizon: int | None) -> Round:
+    def round_at(self, origin: pd.Timestamp | None, horizon: int | None) -> Question:
         """All that the data holds, from that day or else from the day after its last."""
         # Later rows must not put a kind in doubt that was clear on that day.
         judged = (
             replace(self.dataset, verdicts=Panel.as_of(self.dataset, origin).known.verdicts) if origin else self.dataset
         )
         targets, origin = judged.targets(self.settings.target), origin or self.dataset.archive.next_origin
-        return Round(origin, check_horizon(horizon), tuple(targets), self.settings.quantiles)
+        return Question(origin, check_horizon(horizon), tuple(targets), self.settings.quantiles)
 
     def plan_backtest(
         self, horizon: int | None, start: Day, end: Day, count: int | None = None, metric: str | None = None
@@ -114,7 +116,7 @@ class Inputs:
     def run_folder(self, folder: FilePath | None) -> AbstractContextManager[Path | None]:
         return nullcontext() if folder is None else locked_folder(Path(folder), self.files)
 
-    def build_run(self, rounds: list[Round], tables: Tables, **results: Any) -> Run:
+    def build_run(self, rounds: list[Question], tables: Tables, **results: Any) -> Run:
         """The driver's tables, the data around them, and a record of what made them, with these `results` in it."""
         newest, forecasts = Panel.as_of(self.dataset), tables["forecasts"]
         targets, regions = list(forecasts["target"].unique()), forecasts["region"].unique()

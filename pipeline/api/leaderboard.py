@@ -9,19 +9,22 @@ import pandas as pd
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_span, takes
-from pipeline.contests.base import Contest, find_table, run_tables
+from pipeline.contests.base import Contest, find_table
 from pipeline.contests.leaderboard import (
     DEFAULT_MODEL,
     HINDSIGHT,
+    Board,
+    Entrants,
     among_published,
     files_of_entries,
-    rank,
     read_entries,
     scored_truth,
     tell_of_truth_so_far,
 )
 from pipeline.data.reading.table import Source
-from pipeline.forecasting.driver import Round, forecast_rounds
+from pipeline.forecasting.driver import baseline_table, forecast_rounds
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.tables import entry_of
 from pipeline.messages import UserError, log
 from pipeline.settings import FORECASTING, READING
 from pipeline.storage.runs import save_run
@@ -42,15 +45,17 @@ def replay(
     """The leaderboard, with our models in it. With `out`, a stopped replay resumes where it was."""
     inputs = Inputs.read_contest(replay, contest, options)
     opened, models = inputs.contest, replace(inputs.models, with_baseline=False)
-    rounds = opened.for_ranking(opened.rounds_between(*parse_span(start, end)))
+    rounds = opened.scoring.questions(opened.rounds_between(*parse_span(start, end)))
     truth = scored_truth(opened, rounds)  # fails before the long part if there is nothing to score against
     with inputs.run_folder(out) as folder:
-        tables = forecast_rounds(opened.dataset, rounds, models, folder)
-        entry = opened.entry_of(tables)
-        board = rank(opened, rounds, [entry], models.caveats(rounds, opened.dataset.step), truth)
+        tables = forecast_rounds(opened.dataset, rounds, models, folder, format=opened.format)
+        board = _ranked(
+            Entrants(opened, rounds, [entry_of(tables)], truth), models.caveats(rounds, opened.dataset.step)
+        )
         log.info(HINDSIGHT)
-        tables |= run_tables(entry) | board.tables
-        save_run(folder, inputs.build_run(rounds, tables, metric=opened.metric, baseline=board.baseline))
+        results = {"metric": opened.scoring.metric(), "baseline": board.baseline}
+        if folder:
+            save_run(folder, inputs.build_run(rounds, tables | board.tables, **results))
     return board.standings
 
 
@@ -75,16 +80,16 @@ def leaderboard(
     inputs = Inputs.read_contest(leaderboard, contest, options)
     opened, sources = inputs.contest, [entries] if isinstance(entries, Source) else list(entries)
     if not sources and inputs.settings.team:
-        sources = list(filter(None, [opened.own_entry(DEFAULT_MODEL)]))
+        sources = list(filter(None, [opened.scoring.own_entry(DEFAULT_MODEL)]))
     if out:
         inputs.check_table_path(Path(out), (".csv",), files_of_entries(sources))
-    if not sources and opened.published_scores() and not find_table(opened.folder, "truth"):
+    if not sources and opened.scoring.published_scores() and not find_table(opened.folder, "truth"):
         table = among_published(pd.DataFrame(), opened)
     else:
         ours, caveats = read_entries(opened, sources)
         ours = [pd.concat(ours, ignore_index=True)] if ours else []
-        rounds = opened.for_ranking(_rounds_to_rank(opened, ours, *parse_span(start, end)))
-        board = rank(opened, rounds, ours, caveats)
+        rounds = opened.scoring.questions(_rounds_to_rank(opened, ours, *parse_span(start, end)))
+        board = _ranked(Entrants(opened, rounds, ours), caveats)
         if opened.is_ongoing:
             tell_of_truth_so_far(opened, rounds, board.truth)
         table = board.broken_down(BREAKDOWNS[by]) if by else board.standings
@@ -96,9 +101,16 @@ def leaderboard(
     return table
 
 
+def _ranked(entrants: Entrants, notes: dict[str, str]) -> Board:
+    contest, baseline = entrants.contest, None
+    if entrants.lack_baseline:
+        baseline = baseline_table(contest.dataset, entrants.rounds, contest.settings, contest.format)
+    return entrants.ranked(notes, baseline)
+
+
 def _rounds_to_rank(
     contest: Contest, ours: list[pd.DataFrame], start: pd.Timestamp | None, end: pd.Timestamp | None
-) -> list[Round]:
+) -> list[Question]:
     """A hub runs for years, so without dates a team is ranked over the span of its own entries."""
     if contest.is_ongoing and ours and len(ours[0]) and not (start or end):
         start, end = (contest.date_of_round(origin) for origin in ours[0]["origin"].agg(["min", "max"]))

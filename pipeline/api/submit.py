@@ -10,8 +10,9 @@ import pandas as pd
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_day, takes
 from pipeline.contests import open_contest
-from pipeline.contests.base import run_tables
+from pipeline.contests.base import checked
 from pipeline.forecasting.driver import forecast_rounds
+from pipeline.forecasting.tables import entry_of
 from pipeline.messages import UserError
 from pipeline.settings import FORECASTING, READING, SHIPPED_CONFIGS
 from pipeline.storage.runs import save_run
@@ -57,14 +58,12 @@ def submit(
     opened, (model,) = inputs.contest, inputs.models.by_name
     if out:
         opened.check_destination(Path(out), inputs.check_table_path)
-    asked = opened.live_round(day) if live else opened.round_on(day)
-    opened.tell_about_round(asked)
-    rounds = [opened.for_submission(one) for one in opened.submitted_rounds(asked)]
+    *_, asked = rounds = opened.questions(day, live)
     with inputs.run_folder(run) as folder:
-        tables = forecast_rounds(opened.dataset, rounds, inputs.models)
-        submission = opened.submission(entry := opened.entry_of(tables), asked)
-        files = opened.checked_files(submission, model, asked, Path(out), replace) if out else {}
-        save_run(folder, inputs.build_run(rounds, tables | run_tables(entry)), files)
+        tables = forecast_rounds(opened.dataset, rounds, inputs.models, format=opened.format)
+        submission = opened.submission(entry_of(tables), asked)
+        files = checked(opened.files(submission, model, asked, Path(out), replace), opened) if out else {}
+        save_run(folder, inputs.build_run(rounds, tables), files)
     return submission
 
 

@@ -1,7 +1,7 @@
 """Combines entries to a contest, cell by cell and level by level, into one forecast table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,10 @@ from pipeline.data.cadence import shifted
 from pipeline.data.panel import Panel
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.scores import CELL
-from pipeline.forecasting.driver import Models, Round, conditional, forecast_round
-from pipeline.forecasting.target import COLUMNS
+from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.tables import conditional
+from pipeline.forecasting.target import COLUMNS, forecast_target
 from pipeline.messages import UserError, counted, log, some
 from pipeline.models import Model, Prediction, Task
 from pipeline.models.blend import blended
@@ -41,21 +43,21 @@ def read_to_blend(contest: Contest, source: Source, day: pd.Timestamp | None) ->
     return pd.concat(read_entries(contest, dated or [source])[0], ignore_index=True)
 
 
-def rounds_to_blend(contest: Contest, entries: Sequence[pd.DataFrame], day: pd.Timestamp | None) -> list[Round]:
+def rounds_to_blend(contest: Contest, entries: Sequence[pd.DataFrame], day: pd.Timestamp | None) -> list[Question]:
     """That day's round, or else the newest that every entry has. A table contest takes all of them in one file."""
     if day is not None:
-        return contest.submitted_rounds(contest.round_on(day))
+        return contest.questions(day)
     origins = [set(entry["origin"].unique()) for entry in entries]
     shared = [asked for asked in contest.rounds() if all(asked.origin in days for days in origins)]
     if not shared:
         newest = some((max(days).date() if days else "none" for days in origins), 10)
         raise UserError(f"The entries share no round of {contest.name}. Their newest origins, in order: {newest}.")
-    return shared if contest.takes_rounds_together else contest.submitted_rounds(shared[-1])
+    return shared if contest.takes_rounds_together else contest.questions(contest.date_of_round(shared[-1].origin))
 
 
 def blend_entries(
     contest: Contest,
-    rounds: list[Round],
+    rounds: list[Question],
     entries: Sequence[pd.DataFrame],
     weights: Sequence[float] | None,
     method: Method,
@@ -70,7 +72,7 @@ def blend_entries(
     levels = _levels(contest, rounds, members)
     grids, gaps = zip(*(_at_levels(member, cells, levels) for member in members), strict=True)
     _tell_of_gaps([gap for own in gaps for gap in own])
-    values = _with_spread_lent(np.stack(grids), shares, levels.index(0.5), method)
+    values = _impute_missing_quantiles(np.stack(grids), shares, levels.index(0.5), method)
     known = np.isfinite(values.sum(axis=2)).any(axis=0)
     if not known.all():
         raise UserError(
@@ -80,18 +82,14 @@ def blend_entries(
     return table.round(DECIMALS).stack().rename("value").reset_index().assign(model=NAME)[COLUMNS]
 
 
-def entry_to_hand_in(contest: Contest, asked: Round, blend: pd.DataFrame) -> pd.DataFrame:
-    """The blend, with what else a hub takes, such as samples or rate changes, read off paths through its quantiles."""
-    deriving, derived = contest.for_submission(asked, peaks=False), []
-    if deriving != asked:
-        panel = Panel.as_of(contest.dataset, asked.origin)
-        for target, rows in blend.groupby("target"):
-            models = Models({NAME: _Entered(rows)}, contest.settings, with_baseline=False)
-            made = forecast_round(panel, replace(deriving, targets=(target,)), models).get("derived")
-            if made is not None:
-                last_dates = rows.groupby("region")["date"].max().reindex(made["region"]).to_numpy()
-                derived.append(made[made["date"] <= last_dates])
-    return contest.as_handed_in(pd.concat([blend, *derived], ignore_index=True))
+def as_forecast(blend: pd.DataFrame, asked: Question, contest: Contest) -> Forecast:
+    """One round of a blend, with paths through its quantiles for whatever is read off those, such as samples."""
+    rows, targets = blend[blend["origin"] == asked.origin], {}
+    for target, _ in asked.path_horizons:
+        if len(own := rows[rows["target"] == target]):
+            panel = Panel.as_of(contest.dataset, asked.origin)
+            targets[target] = forecast_target(_Entered(own), panel, target, asked.horizon, asked.levels, 1)
+    return Forecast(NAME, asked, rows, targets, seed=contest.settings.seed)
 
 
 class _Entered(Model):
@@ -114,7 +112,7 @@ class _Entered(Model):
         return Prediction(interpolated_quantiles(values, tuple(table.columns), task.levels))
 
 
-def _within(entry: pd.DataFrame, rounds: list[Round], step: int) -> pd.DataFrame:
+def _within(entry: pd.DataFrame, rounds: list[Question], step: int) -> pd.DataFrame:
     """The rows that these rounds ask for."""
     keep = pd.Series(False, entry.index)
     for asked in rounds:
@@ -147,13 +145,13 @@ def _members(entries: list[pd.DataFrame], weights: Sequence[float] | None) -> li
     return [member for member in members if member.weight]
 
 
-def _levels(contest: Contest, rounds: list[Round], members: list[Member]) -> tuple[float, ...]:
+def _levels(contest: Contest, rounds: list[Question], members: list[Member]) -> tuple[float, ...]:
     """Those that are scored, and any others that are both wanted and given."""
-    if contest.scored_levels == (0.5,):
+    if contest.scoring.levels == (0.5,):
         return (0.5,)
     wanted = {round(level, 6) for asked in rounds for level in asked.levels}
     given = {level for member in members for level in member.table.columns}
-    return tuple(sorted({0.5, *(round(level, 6) for level in contest.scored_levels), *(wanted & given)}))
+    return tuple(sorted({0.5, *(round(level, 6) for level in contest.scoring.levels), *(wanted & given)}))
 
 
 def _at_levels(member: Member, cells: pd.MultiIndex, levels: tuple[float, ...]) -> tuple[Array, list[str]]:
@@ -188,7 +186,7 @@ def _tell_of_gaps(gaps: list[str]) -> None:
         log.warning("%s in other entries got the same treatment.", counted(len(gaps) - GAPS_TOLD, "more gap"))
 
 
-def _with_spread_lent(values: Array, weights: Array, middle: int, method: Method) -> Array:
+def _impute_missing_quantiles(values: Array, weights: Array, middle: int, method: Method) -> Array:
     """Around a lone median go the other members' intervals, as ratios to their median."""
     whole = np.isfinite(values.sum(axis=2))
     lent = whole.any(axis=0) & (np.isfinite(values[..., middle]) & ~whole).any(axis=0)

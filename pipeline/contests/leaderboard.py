@@ -13,10 +13,10 @@ from pipeline.data.reading.files import TABLE_ENDINGS
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.ranking import breakdown, gap_to_rival, standings
 from pipeline.evaluation.scores import CELL
-from pipeline.forecasting.driver import Models, Round, Tables, conditional, forecast_rounds
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.tables import Tables, conditional, entry_of
 from pipeline.forecasting.target import COLUMNS
 from pipeline.messages import UserError, counted, log, some, suggestion
-from pipeline.models import make_model
 from pipeline.storage.runs import RECORD, open_run
 
 PUBLISHED = "published entry"
@@ -79,8 +79,7 @@ def read_entries(contest: Contest, sources: Iterable[Source]) -> tuple[list[pd.D
             entries.append(contest.read_entry(source))
         elif (Path(source) / RECORD).is_file():
             run = open_run(source)
-            rows = pd.concat([run.tables["forecasts"], run.tables.get("derived")], ignore_index=True)
-            entries.append(contest.dataset.join_groups(rows))
+            entries.append(contest.dataset.join_groups(entry_of(run.tables)))
             caveats |= run.record["caveats"]
             if run.record["command"] == "replay":
                 log.info(HINDSIGHT)
@@ -91,14 +90,14 @@ def read_entries(contest: Contest, sources: Iterable[Source]) -> tuple[list[pd.D
     return entries, caveats
 
 
-def scored_truth(contest: Contest, rounds: list[Round]) -> pd.DataFrame:
-    truth = contest.scored(contest.truth(rounds))
+def scored_truth(contest: Contest, rounds: list[Question]) -> pd.DataFrame:
+    truth = contest.scoring.truth(rounds)
     if truth.empty:
         raise UserError(f"{contest.name} has no truth yet for these rounds, so nothing can be ranked.")
     return truth
 
 
-def tell_of_truth_so_far(contest: Contest, rounds: list[Round], truth: pd.DataFrame) -> None:
+def tell_of_truth_so_far(contest: Contest, rounds: list[Question], truth: pd.DataFrame) -> None:
     """The newest rounds are scored on their first horizons alone, which are the easiest."""
     weekly = truth[truth["target"].isin({target for asked in rounds for target in asked.targets})]
     known = weekly.groupby("origin")["date"].nunique()
@@ -111,60 +110,68 @@ def tell_of_truth_so_far(contest: Contest, rounds: list[Round], truth: pd.DataFr
         log.info("Horizons with truth so far: %s.", some(short, 8) or f"all, in {counted(len(rounds), 'round')}")
 
 
-def rank(
-    contest: Contest,
-    rounds: list[Round],
-    ours: list[pd.DataFrame],
-    notes: dict[str, str],
-    truth: pd.DataFrame | None = None,
-) -> Board:
-    """`notes` are what the standings must say beside our entries."""
-    truth = scored_truth(contest, rounds) if truth is None else truth
-    rivals = [entry for entry in contest.entries(rounds) if len(entry)]
-    ours = [contest.dataset.join_groups(entry) for entry in ours]
-    if contest.is_ongoing:
-        ours = [entry.replace({"model": {DEFAULT_MODEL: DEFAULT_ON_A_HUB}}) for entry in ours]
-        rivals = _without_our_own(contest, rivals, ours)
-    taken = {name for entry in rivals for name in entry["model"].unique()}
-    ours = [_renamed_apart(entry, taken) for entry in ours]
-    our_names = [name for entry in ours for name in entry["model"].unique()]
-    if (stated := contest.rules.baseline) and taken and stated not in {*taken, *our_names}:
-        raise UserError(f"contest.toml: no entry is named '{stated}'. {suggestion(stated, taken)}")
-    scores = [contest.score(entry, truth) for entry in (*rivals, *ours)]
-    references = _references(contest, rounds, truth, scores, taken)
-    unplaced = conditional([*our_names, *taken])
-    if "baseline" in {name for _, name in references.values()} - {*taken, *our_names}:
-        models = Models({"baseline": make_model("baseline", contest.settings)}, contest.settings, with_baseline=False)
-        rivals.append(contest.entry_of(forecast_rounds(contest.dataset, rounds, models, quiet=True)))
-        scores.append(_on_boards(contest.score(rivals[-1], truth), references, "baseline"))
-        unplaced.append("baseline")
-    scored = pd.concat(scores, ignore_index=True).astype(dict.fromkeys(("model", "region", "target"), "category"))
-    _tell_of_gaps(contest, scored, our_names, references)
+class Entrants:
+    """Our entries and the real teams', each scored on these rounds."""
 
-    boards = [
-        _board(contest, scored, target, *reference, our_names, unplaced) for target, reference in references.items()
-    ]
-    table = pd.concat(boards, ignore_index=True)
-    if "rps" in table:
-        table.insert(table.columns.get_loc("relative"), "rps", table.pop("rps"))
-    caveats = [notes.get(name_in_run(row.model), "") if row.ours else "" for row in table.itertuples()]
-    table["note"] = (table["note"] + "; " + pd.Series(caveats)).str.strip("; ")
-    baseline = next(iter(references.values()))[1]
-    best = table.loc[table["place"].notna() & table["model"].isin(taken - {baseline}), "model"][:1]
-    weekly = {target for asked in rounds for target in asked.targets}
-    shown = pd.concat(
-        entry.loc[entry["model"].isin([baseline, *best]) & entry["target"].isin(weekly), COLUMNS]
-        .dropna(subset="quantile")
-        .astype({"model": str, "region": str, "target": str})
-        for entry in (*rivals, *ours)
-    )
-    return Board(table, scored, truth, references, shown)
+    def __init__(
+        self, contest: Contest, rounds: list[Question], ours: list[pd.DataFrame], truth: pd.DataFrame | None = None
+    ) -> None:
+        self.contest, self.rounds = contest, rounds
+        self.truth = scored_truth(contest, rounds) if truth is None else truth
+        rivals = [entry for entry in contest.scoring.rivals(rounds) if len(entry)]
+        ours = [contest.dataset.join_groups(entry) for entry in ours]
+        if contest.is_ongoing:
+            ours = [entry.replace({"model": {DEFAULT_MODEL: DEFAULT_ON_A_HUB}}) for entry in ours]
+            rivals = _without_our_own(contest, rivals, ours)
+        self.teams = {name for entry in rivals for name in entry["model"].unique()}
+        ours = [_renamed_apart(entry, self.teams) for entry in ours]
+        self.ours = [name for entry in ours for name in entry["model"].unique()]
+        if (stated := contest.rules.baseline) and self.teams and stated not in {*self.teams, *self.ours}:
+            raise UserError(f"contest.toml: no entry is named '{stated}'. {suggestion(stated, self.teams)}")
+        self.entries = [*rivals, *ours]
+        self.scores = [contest.scoring.score(entry, self.truth) for entry in self.entries]
+        self.references = _references(contest, rounds, self.truth, self.scores, self.teams)
+
+    @property
+    def lack_baseline(self) -> bool:
+        """Whether a board is relative to our own baseline, which `ranked` must then be given."""
+        return "baseline" in {name for _, name in self.references.values()} - {*self.teams, *self.ours}
+
+    def ranked(self, notes: dict[str, str], our_baseline: pd.DataFrame | None = None) -> Board:
+        """`notes` are what the standings must say beside our entries."""
+        contest, references, entries, scores = self.contest, self.references, [*self.entries], [*self.scores]
+        unplaced = conditional([*self.ours, *self.teams])
+        if our_baseline is not None:
+            entries.append(our_baseline)
+            scores.append(_on_boards(contest.scoring.score(our_baseline, self.truth), references, "baseline"))
+            unplaced.append("baseline")
+        scored = pd.concat(scores, ignore_index=True).astype(dict.fromkeys(("model", "region", "target"), "category"))
+        _tell_of_gaps(contest, scored, self.ours, references)
+
+        boards = [
+            _board(contest, scored, target, *reference, self.ours, unplaced) for target, reference in references.items()
+        ]
+        table = pd.concat(boards, ignore_index=True)
+        if "rps" in table:
+            table.insert(table.columns.get_loc("relative"), "rps", table.pop("rps"))
+        caveats = [notes.get(name_in_run(row.model), "") if row.ours else "" for row in table.itertuples()]
+        table["note"] = (table["note"] + "; " + pd.Series(caveats)).str.strip("; ")
+        baseline = next(iter(references.values()))[1]
+        best = table.loc[table["place"].notna() & table["model"].isin(self.teams - {baseline}), "model"][:1]
+        weekly = {target for asked in self.rounds for target in asked.targets}
+        shown = pd.concat(
+            entry.loc[entry["model"].isin([baseline, *best]) & entry["target"].isin(weekly), COLUMNS]
+            .dropna(subset="quantile")
+            .astype({"model": str, "region": str, "target": str})
+            for entry in entries
+        )
+        return Board(table, scored, self.truth, references, shown)
 
 
 def _without_our_own(contest: Contest, rivals: list[pd.DataFrame], ours: list[pd.DataFrame]) -> list[pd.DataFrame]:
     """A hub's clone holds the team's own files too: under the entry's name, the team's id, or with the same values."""
     names = {name for entry in ours for name in entry["model"].unique()}
-    names |= {folder.name for name in names if (folder := contest.own_entry(name_in_run(name)))}
+    names |= {folder.name for name in names if (folder := contest.scoring.own_entry(name_in_run(name)))}
 
     def medians(entry: pd.DataFrame) -> pd.DataFrame:
         return entry.loc[entry["quantile"] == 0.5, ["model", *CELL, "value"]].astype({"region": str, "target": str})
@@ -184,7 +191,7 @@ def _without_our_own(contest: Contest, rivals: list[pd.DataFrame], ours: list[pd
 
 
 def _references(
-    contest: Contest, rounds: list[Round], truth: pd.DataFrame, scores: list[pd.DataFrame], rivals: set[str]
+    contest: Contest, rounds: list[Question], truth: pd.DataFrame, scores: list[pd.DataFrame], rivals: set[str]
 ) -> dict[str | None, tuple[str, str]]:
     """The boards. Where each target has its own, those that real teams entered, with the weekly targets first."""
     entered = pd.concat(
@@ -193,19 +200,19 @@ def _references(
 
     def reference(target: str | None) -> tuple[str, str]:
         teams = set(_of_target(entered, target)["model"])
-        baseline = next((name for name in contest.references(target or "", teams) if name in teams), "baseline")
-        return contest.metric_of(target), baseline
+        baseline = next((name for name in contest.scoring.references(target or "", teams) if name in teams), "baseline")
+        return contest.scoring.metric(target), baseline
 
-    if not contest.ranks_each_target:
+    if not contest.scoring.by_target:
         return {None: reference(None)}
     known = set(truth["target"].unique())
     weekly = known & {target for asked in rounds for target in asked.targets}
-    contested = set(entered.loc[entered["model"].isin(rivals), "target"])
+    with_teams = set(entered.loc[entered["model"].isin(rivals), "target"])
     if contest.settings.target:
-        contested = known
-    elif not contested & weekly:
-        contested |= weekly & (set(entered["target"]) or weekly)
-    return {target: reference(target) for target in sorted(contested, key=lambda name: (name not in weekly, name))}
+        with_teams = known
+    elif not with_teams & weekly:
+        with_teams |= weekly & (set(entered["target"]) or weekly)
+    return {target: reference(target) for target in sorted(with_teams, key=lambda name: (name not in weekly, name))}
 
 
 def _on_boards(scores: pd.DataFrame, references: dict[str | None, tuple[str, str]], baseline: str) -> pd.DataFrame:
@@ -225,9 +232,10 @@ def _tell_of_gaps(
             if len(given):
                 gaps.append(wanted[~pd.MultiIndex.from_frame(wanted).isin(pd.MultiIndex.from_frame(given))])
         if not gaps:
+            levels = some(contest.scoring.levels, 30)
             raise UserError(
                 f"'{name}' forecasts none of the cells that {contest.name} scores in these rounds. "
-                f"Check its origins, regions and targets, and that it has the levels {some(contest.scored_levels, 30)}."
+                f"Check its origins, regions and targets, and that it has the levels {levels}."
             )
         if len(lacking := pd.concat(gaps)):
             log.warning(
@@ -263,12 +271,12 @@ def _board(
                 board.loc[row, name] = value
     if target is not None:
         board.insert(0, "target", target)
-    return among_published(board, contest) if contest.published_scores() else board
+    return among_published(board, contest) if contest.scoring.published_scores() else board
 
 
 def among_published(board: pd.DataFrame, contest: Contest) -> pd.DataFrame:
     """Adds the real teams' final scores to a board, and gives out places by score."""
-    metric, published = contest.metric, contest.published_scores()
+    metric, published = contest.scoring.metric(), contest.scoring.published_scores()
     names = [f"{PUBLISHED} {place}" for place in range(1, len(published) + 1)]
     teams = pd.DataFrame({"model": names, "place": 0, metric: published, "ours": False, "note": ""})
     if len(board):

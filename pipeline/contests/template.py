@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.contests.base import TEMPLATE_NAMES, Contest, entry_files, entry_name, find_table
+from pipeline.contests.base import TEMPLATE_NAMES, Contest, entry_files, entry_name, find_table, in_our_spelling
 from pipeline.contests.faults import (
     Fault,
     column_faults,
@@ -19,6 +19,7 @@ from pipeline.contests.faults import (
     read_as_judged,
     strict_numbers,
 )
+from pipeline.contests.scoring import Scoring
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAY, MONTHLY, month_ends
 from pipeline.data.dataset import Dataset, load_dataset
@@ -30,13 +31,15 @@ from pipeline.data.reading.files import tables_in
 from pipeline.data.reading.observations import read_observations
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table, simplified
-from pipeline.evaluation.backtest import Plan, plan_backtest
+from pipeline.evaluation.backtest import latest_origins, rolling_origins
 from pipeline.evaluation.scores import with_horizon
-from pipeline.forecasting.driver import Round
+from pipeline.forecasting.forecast import Forecast, Format, quantiles_of
+from pipeline.forecasting.question import Question
 from pipeline.forecasting.target import COLUMNS
 from pipeline.messages import UserError, counted, some
 from pipeline.settings import Metric, Settings
 
+LATEST_SPLITS = 3
 LEVEL_SUFFIX = r"_0?\.\d+$"
 FEATURES, LABELS, PARTS = "features?|values", "labels?", "train(ing)?|test"
 """Words in the names of files such as `dengue_features_train.csv`."""
@@ -195,6 +198,10 @@ class TemplateContest(Contest):
     has_one_round = True
 
     @cached_property
+    def scoring(self) -> "TemplateScoring":
+        return TemplateScoring(self)
+
+    @cached_property
     def dataset(self) -> Dataset:
         if self.settings.weekly:
             raise UserError(f"{self.name}'s template fixes its dates. Drop --weekly.")
@@ -219,25 +226,16 @@ class TemplateContest(Contest):
         return read_form(self._template, find_table(self.folder, "test"), self.dataset, self.settings)
 
     @property
-    def _is_strict(self) -> bool:
+    def is_strict(self) -> bool:
         return self._template.name.lower().startswith(STRICT_FORMAT)
 
     @property
     def _wants_whole_numbers(self) -> bool:
-        return self._is_strict and bool(self.form.rows[self.form.blanks].stack().str.fullmatch(r"\d+").all())
+        return self.is_strict and bool(self.form.rows[self.form.blanks].stack().str.fullmatch(r"\d+").all())
 
     def own_files(self) -> list[Path]:
         parts = _files_named(self.folder, f"{FEATURES}|{LABELS}", PARTS)
         return [*super().own_files(), *parts]
-
-    @property
-    def metric(self) -> Metric:
-        point_metric: Metric = "mae" if self._is_strict else "rmsle"
-        return self.rules.metric or (point_metric if self.scored_levels == (0.5,) else "pinball")
-
-    @property
-    def scored_levels(self) -> tuple[float, ...]:
-        return tuple(sorted(self.form.cells["quantile"].unique().tolist()))
 
     @cached_property
     def _origins(self) -> pd.Series:
@@ -248,77 +246,55 @@ class TemplateContest(Contest):
         ends_early = (own <= first_asked) & (first_asked < archive.next_origin) & (own > archive.rows["as_of"].max())
         return own.where(ends_early, archive.next_origin)
 
-    def _with_origins(self, cells: pd.DataFrame) -> pd.DataFrame:
+    def with_origins(self, cells: pd.DataFrame) -> pd.DataFrame:
         origins = self._origins.reindex(cells["region"]).fillna(self.dataset.archive.next_origin)
         return cells.assign(origin=origins.to_numpy())
 
-    def _wanted(self, cells: pd.DataFrame) -> pd.DataFrame:
+    def wanted(self, cells: pd.DataFrame) -> pd.DataFrame:
         if not self.settings.target:
             return cells
         if (wanted := cells[cells["target"].isin(self.dataset.targets(self.settings.target))]).empty:
             raise UserError(f"{self.name} does not ask for {some(self.settings.target)}. Drop --target.")
         return wanted
 
-    def rounds(self) -> list[Round]:
+    def rounds(self) -> list[Question]:
         """One, unless the regions' data ends on different dates."""
-        levels = self.settings.quantiles if self.scored_levels == (0.5,) else sorted({*self.scored_levels, 0.5})
+        levels = self.settings.quantiles if self.scoring.levels == (0.5,) else sorted({*self.scoring.levels, 0.5})
         rounds = []
-        for origin, cells in self._with_origins(self._wanted(self.form.cells)).groupby("origin"):
-            if (horizon := self.horizon_to(cells["date"].max(), origin)) >= 1:
+        for origin, cells in self.with_origins(self.wanted(self.form.cells)).groupby("origin"):
+            if (horizon := self._horizon_to(cells["date"].max(), origin)) >= 1:
                 targets, regions = (tuple(sorted(cells[key].unique())) for key in ("target", "region"))
-                rounds.append(Round(origin, horizon, targets, tuple(levels), regions))
+                rounds.append(Question(origin, horizon, targets, tuple(levels), regions))
         if not rounds:
             raise UserError(f"{self.name}: the training file already covers every date that the template asks for.")
         return rounds
 
-    def submitted_rounds(self, asked: Round) -> list[Round]:
-        if len(self._wanted(self.form.cells)) < len(self.form.cells):
+    def questions(self, day: pd.Timestamp | None = None, live: bool = False) -> list[Question]:
+        super().questions(day, live)
+        if len(self.wanted(self.form.cells)) < len(self.form.cells):
             raise UserError(f"{self.name}'s template needs every target. Drop --target.")
         return self.rounds()
 
-    def plan_backtest(
+    def _asked_again(
         self, horizon: int | None, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
-    ) -> Plan:
+    ) -> tuple[Question, list[pd.Timestamp]]:
         """Of several rounds, the earliest is asked again for every region, since all have data before it."""
-        plan, rounds = super().plan_backtest(horizon, start, end, count), self.rounds()
-        if len(rounds) == 1:
-            return plan
-        first = replace(rounds[0], horizon=horizon or rounds[0].horizon, regions=tuple(self._origins.index))
-        everywhere = plan_backtest(self.dataset, first, self.past_origins(first, start, end, count))
-        return replace(plan, rounds=everywhere.rounds, truth=self.scored(everywhere.truth))
+        first = self.rounds()[0]
+        first = replace(first, horizon=horizon or first.horizon, regions=tuple(self._origins.index))
+        if start or end:
+            return first, rolling_origins(self.dataset, first.horizon, start, end, count)
+        return first, latest_origins(self.dataset, first, count or LATEST_SPLITS)
 
-    def truth(self, rounds: list[Round]) -> pd.DataFrame:
-        if (path := find_table(self.folder, "truth")) is None:
-            raise UserError(f"{self.folder} has no truth.csv to score against. Use `backtest` for an estimate.")
-        rows = read_observations([Table.read(path, self.settings)], self.settings, quiet=True)[0].rows
-        truth = self._with_origins(self.in_our_spelling(rows.astype({"region": str, "target": str})))
-        truth = self._wanted(truth[truth["date"] >= truth["origin"]])
-        return with_horizon(truth.drop(columns="as_of").rename(columns={"value": "truth"}), self.dataset.step)
-
-    def with_weights(self, truth: pd.DataFrame) -> pd.DataFrame:
-        weights = self.form.cells.groupby(["region", "target"], observed=True)["weight"].mean()
-        return truth.assign(weight=weights.reindex(pd.MultiIndex.from_frame(truth[["region", "target"]])).to_numpy())
-
-    def entries(self, rounds: list[Round]) -> list[pd.DataFrame]:
-        return [self.read_entry(path) for path in entry_files(self.folder)]
-
-    def published_scores(self) -> list[float]:
-        """They are over all targets, and so are no yardstick for some."""
-        path = find_table(self.folder, "private_leaderboard")
-        if path is None or len(self._wanted(self.form.cells)) < len(self.form.cells):
-            return []
-        table = Table.read(path, self.settings)
-        return sorted(table.numbers(table.require("score")).tolist())
-
-    def entry_in(self, table: Table) -> pd.DataFrame:
+    def _entry_in(self, table: Table) -> pd.DataFrame:
         values, model = self.form.values_in(table), entry_name(Path(table.name))
-        return self._with_origins(self.form.cells).assign(model=model, value=values)[COLUMNS].dropna()
+        return self.with_origins(self.form.cells).assign(model=model, value=values)[COLUMNS].dropna()
 
-    def as_handed_in(self, forecasts: pd.DataFrame) -> pd.DataFrame:
-        return forecasts.assign(value=forecasts["value"].round()) if self._wants_whole_numbers else forecasts
+    @property
+    def format(self) -> Format:
+        return _whole_numbers if self._wants_whole_numbers else quantiles_of
 
-    def submission(self, forecasts: pd.DataFrame, asked: Round) -> pd.DataFrame:
-        key, cells = ["region", "target", "date", "quantile"], self._with_origins(self.form.cells)
+    def submission(self, forecasts: pd.DataFrame, asked: Question) -> pd.DataFrame:
+        key, cells = ["region", "target", "date", "quantile"], self.with_origins(self.form.cells)
         values = forecasts.set_index(key)["value"].reindex(pd.MultiIndex.from_frame(cells[key])).to_numpy(copy=True)
         # Days that the training file covers are known, and are handed in as they were reported.
         panel = Panel.as_of(self.dataset)
@@ -335,7 +311,7 @@ class TemplateContest(Contest):
 
     def check(self, path: Path) -> list[Fault]:
         rows = read_as_judged(path)
-        layout = list(column_faults(rows.columns, list(self.form.rows.columns), ordered=self._is_strict))
+        layout = list(column_faults(rows.columns, list(self.form.rows.columns), ordered=self.is_strict))
         layout = layout or list(self._row_faults(rows))
         return layout or list(self._value_faults(rows))
 
@@ -357,6 +333,48 @@ class TemplateContest(Contest):
             if self._wants_whole_numbers:
                 is_whole = values.isna() | rows[column].str.fullmatch(r"-?\d+")
                 yield from fault_in(rows[~is_whole], "value", f"{column} must be a whole number")
-            if self.metric in ("rmsle", "male") or self._wants_whole_numbers:
+            if self.scoring.metric() in ("rmsle", "male") or self._wants_whole_numbers:
                 yield from fault_in(rows[values < 0], "value", f"{column} cannot be negative")
             yield from crossing_faults(cells[["region", "target", "date"]], cells["quantile"], values)
+
+
+def _whole_numbers(forecast: Forecast) -> pd.DataFrame:
+    return forecast.quantiles.round({"value": 0})
+
+
+class TemplateScoring(Scoring[TemplateContest]):
+    def metric(self, target: str | None = None) -> str:
+        point_metric: Metric = "mae" if self.contest.is_strict else "rmsle"
+        return self.rules.metric or (point_metric if self.levels == (0.5,) else "pinball")
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return tuple(sorted(self.contest.form.cells["quantile"].unique().tolist()))
+
+    def truth(self, rounds: list[Question]) -> pd.DataFrame:
+        if (path := find_table(self.contest.folder, "truth")) is None:
+            raise UserError(f"{self.contest.folder} has no truth.csv to score against. Use `backtest` for an estimate.")
+        rows = read_observations([Table.read(path, self.contest.settings)], self.contest.settings, quiet=True)[0].rows
+        truth = self.contest.with_origins(
+            in_our_spelling(rows.astype({"region": str, "target": str}), self.contest.dataset)
+        )
+        truth = self.contest.wanted(truth[truth["date"] >= truth["origin"]])
+        return self.scored(
+            with_horizon(truth.drop(columns="as_of").rename(columns={"value": "truth"}), self.contest.dataset.step)
+        )
+
+    def scored(self, cells: pd.DataFrame) -> pd.DataFrame:
+        truth = super().scored(cells)
+        weights = self.contest.form.cells.groupby(["region", "target"], observed=True)["weight"].mean()
+        return truth.assign(weight=weights.reindex(pd.MultiIndex.from_frame(truth[["region", "target"]])).to_numpy())
+
+    def rivals(self, rounds: list[Question]) -> list[pd.DataFrame]:
+        return [self.contest.read_entry(path) for path in entry_files(self.contest.folder)]
+
+    def published_scores(self) -> list[float]:
+        """They are over all targets, and so are no yardstick for some."""
+        path = find_table(self.contest.folder, "private_leaderboard")
+        if path is None or len(self.contest.wanted(self.contest.form.cells)) < len(self.contest.form.cells):
+            return []
+        table = Table.read(path, self.contest.settings)
+        return sorted(table.numbers(table.require("score")).tolist())

@@ -12,7 +12,8 @@ from pipeline.data.cadence import MONTHLY, WEEKLY, shifted
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.scores import CELL, score_cells, with_horizon
-from pipeline.forecasting.driver import Round, Tables, observed
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.tables import Tables, observed
 from pipeline.messages import UserError, counted, log
 
 WEEK = 7 * DAY
@@ -28,7 +29,7 @@ class Plan:
     """The rounds to forecast, and how they are scored."""
 
     dataset: Dataset
-    rounds: list[Round]
+    rounds: list[Question]
     truth: pd.DataFrame
     metric: str
     levels: tuple[float, ...]
@@ -66,7 +67,7 @@ def reliability(outcomes: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(parts, names=["passed"]).reset_index()
 
 
-def plan_backtest(dataset: Dataset, latest: Round, origins: list[pd.Timestamp], first_horizon: int = 1) -> Plan:
+def plan_backtest(dataset: Dataset, latest: Question, origins: list[pd.Timestamp], first_horizon: int = 1) -> Plan:
     """The `latest` round, asked again from each of these origins."""
     rounds = [replace(latest, origin=origin, dates=None) for origin in origins]
     return Plan(dataset, rounds, truth_from_data(dataset, rounds, first_horizon), "wis", latest.levels)
@@ -111,7 +112,7 @@ def rolling_origins(
     return origins
 
 
-def latest_origins(dataset: Dataset, latest: Round, count: int) -> list[pd.Timestamp]:
+def latest_origins(dataset: Dataset, latest: Question, count: int) -> list[pd.Timestamp]:
     """The origins nearest to a round, though the data in hand covers only the start of their horizons.
 
     Waiting for whole horizons would test a month-long forecast on an outbreak's first weeks, which tell little.
@@ -143,7 +144,7 @@ def _drawn_regions(places: pd.Series, share: float, seed: int) -> frozenset[str]
     return frozenset(places.index[places.isin(np.random.default_rng(seed).choice(regions, count, replace=False))])
 
 
-def truth_from_data(dataset: Dataset, rounds: list[Round], first_horizon: int = 1) -> pd.DataFrame:
+def truth_from_data(dataset: Dataset, rounds: list[Question], first_horizon: int = 1) -> pd.DataFrame:
     """The newest release's value for every cell of these rounds."""
     targets = sorted({target for asked in rounds for target in asked.targets} & set(dataset.archive.targets))
     newest = observed(Panel.as_of(dataset), targets).rename(columns={"value": "truth"})

@@ -14,7 +14,9 @@ from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan
 from pipeline.evaluation.ranking import ranked_on, summarise
 from pipeline.evaluation.scores import QUANTILE_METRICS, score_cells
-from pipeline.forecasting.driver import Models, Round, forecast_round, observed
+from pipeline.forecasting.driver import Models, forecast_round
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.tables import observed
 from pipeline.messages import UserError, counted
 from pipeline.models import Model
 from pipeline.models.base import PointModel
@@ -29,7 +31,7 @@ OF_THE_MEDIAN = {"wis": "male", "pinball": "mae"}
 @dataclass(frozen=True)
 class Split:
     dataset: Dataset
-    asked: Round
+    asked: Question
     truth: pd.DataFrame
     metric: str
     levels: tuple[float, ...]

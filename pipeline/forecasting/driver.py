@@ -5,10 +5,10 @@ validated is what gets submitted.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import zip_longest
+from functools import cached_property, partial
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,13 @@ from pipeline.data.cadence import shifted
 from pipeline.data.dataset import Dataset
 from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.panel import Panel
-from pipeline.forecasting.joint import JointForecast, Limit, hierarchy_for
+from pipeline.forecasting.forecast import Forecast, Format, quantiles_of
+from pipeline.forecasting.joint import JointForecast, hierarchy_for
 from pipeline.forecasting.notices import tell_about_data, tell_about_forecasts
 from pipeline.forecasting.overrides import Override, edited, read_overrides, refuse_unused
+from pipeline.forecasting.question import Question
 from pipeline.forecasting.review import regions_to_review
+from pipeline.forecasting.tables import CONDITIONAL, Tables, conditional, entry_of, observed, run_tables
 from pipeline.forecasting.target import COLUMNS, TargetForecast, forecast_target
 from pipeline.messages import UserError, counted, log
 from pipeline.models import Model, make_model
@@ -31,34 +34,8 @@ from pipeline.settings import MODEL_DATA, MODEL_TABLES, Settings
 from pipeline.storage.cache import key_of
 from pipeline.storage.runs import read_round, round_path, save_round
 
-CONDITIONAL = " (conditional)"
 KNOWN_WEEKS = 6
 """How much of what each origin knew is kept, to be drawn against the later releases."""
-
-Tables = dict[str, pd.DataFrame]
-"""By the names that they have in a run."""
-
-
-@dataclass(frozen=True)
-class Round:
-    """What to forecast from one origin."""
-
-    origin: pd.Timestamp
-    horizon: int
-    targets: tuple[str, ...]
-    levels: tuple[float, ...]
-    regions: tuple[str, ...] | None = None
-    dates: tuple[pd.Timestamp, ...] | None = None
-    """With `regions`, the part of the forecast to keep. None keeps all."""
-
-    totals: bool = False
-    limits: tuple[Limit, ...] = ()
-    paths: int = 0
-    """How many sample paths to keep, as the table `paths`."""
-
-    def extra_tables(self, forecaster: "Forecaster", model: str) -> Iterator[tuple[str, pd.DataFrame]]:
-        """What a subclass wants of each model besides its quantiles, such as figures read off its paths."""
-        yield from ()
 
 
 @dataclass(frozen=True)
@@ -98,7 +75,7 @@ class Models:
             unused -= set(model.uses) if model.settings is self.settings else set()
         return unused
 
-    def caveats(self, rounds: list[Round], step: int) -> dict[str, str]:
+    def caveats(self, rounds: list[Question], step: int) -> dict[str, str]:
         """What standings must say beside each model."""
         first, last = rounds[0].origin, shifted(rounds[-1].origin, rounds[-1].horizon, step) - DAY
 
@@ -114,15 +91,10 @@ class Models:
         return {name: "; ".join(caveats_of(name)) for name in self.by_name}
 
 
-def conditional(models: Iterable[str]) -> list[str]:
-    """The models that saw the covariates that came true. They are never ranked as forecasts."""
-    return [name for name in models if name.endswith(CONDITIONAL)]
-
-
 class Forecaster:
     """The forecasts from one origin. Each is made when it is first asked for, and only once."""
 
-    def __init__(self, panel: Panel, asked: Round, models: Models, threads: int) -> None:
+    def __init__(self, panel: Panel, asked: Question, models: Models, threads: int) -> None:
         self.panel, self.asked, self.models, self.threads = panel, asked, models, threads
         self.targets = panel.published(asked.targets)
         self._made: dict[tuple[str, str, int], TargetForecast] = {}
@@ -141,10 +113,19 @@ class Forecaster:
         by_model = partial(self.unedited, target=target, horizon=horizon)
         return edited(by_model(model), self.models.edits_of(model), by_model)
 
+    def answer(self, model: str) -> Forecast:
+        asked, targets = self.asked, {target: self.forecast(model, target) for target in self.targets}
+        tables = [one.table(model, self._regions(self._hierarchies[t]), asked.dates) for t, one in targets.items()]
+        further = {
+            target: steps for target, steps in asked.path_horizons if steps > asked.horizon and target in targets
+        }
+        seasons = {target: self.forecast(model, target, steps) for target, steps in further.items()}
+        return Forecast(model, asked, pd.concat(tables, ignore_index=True), targets, seasons, self.models.settings.seed)
+
     def tables(self, versioned: bool, review: bool) -> Iterator[tuple[str, pd.DataFrame]]:
+        """What a run keeps beside the answers."""
         asked, names = self.asked, list(self.models.by_name)
-        for target in self.targets:
-            hierarchy = hierarchy_for(self.panel.on(target), target) if asked.totals else None
+        for target, hierarchy in self._hierarchies.items():
             for name in names:
                 yield from self._tables_of(name, target, hierarchy)
             if hierarchy:
@@ -157,11 +138,13 @@ class Forecaster:
                 if versioned or self.panel.known.incomplete or self.models.settings.nowcast:
                     nowcast = self.unedited(subject, target).nowcast(subject, asked.regions)
                     yield "nowcast", hierarchy.with_sums(nowcast) if hierarchy else nowcast
-        for name in names:
-            yield from asked.extra_tables(self, name)
         if versioned:
             since = asked.origin - pd.Timedelta(weeks=KNOWN_WEEKS)
             yield "known", observed(self.panel, self.targets, asked.regions, since).assign(origin=asked.origin)
+
+    @cached_property
+    def _hierarchies(self) -> dict[str, Hierarchy | None]:
+        return {name: hierarchy_for(self.panel.on(name), name) if self.asked.totals else None for name in self.targets}
 
     def _regions(self, hierarchy: Hierarchy | None) -> Sequence[str] | None:
         """Those whose own forecasts are kept. The data's totals give way to the sums of their parts."""
@@ -170,7 +153,6 @@ class Forecaster:
     def _tables_of(self, model: str, target: str, hierarchy: Hierarchy | None) -> Iterator[tuple[str, pd.DataFrame]]:
         asked, unedited, forecast = self.asked, self.unedited(model, target), self.forecast(model, target)
         regions = self._regions(hierarchy)
-        yield "forecasts", forecast.table(model, regions, asked.dates)
         touched = [edit.region for edit in self.models.overrides if edit.target in (None, target)]
         if hierarchy and len(sums := hierarchy.sums.index.intersection(touched)):
             raise UserError(f"With --totals, {sums[0]} is the sum of its parts and cannot be edited. Edit the parts.")
@@ -188,18 +170,34 @@ class Forecaster:
 
 
 def forecast_round(
-    panel: Panel, asked: Round, models: Models, threads: int = 1, *, versioned: bool = False, review: bool = False
+    panel: Panel,
+    asked: Question,
+    models: Models,
+    threads: int = 1,
+    *,
+    format: Format = quantiles_of,
+    versioned: bool = False,
+    review: bool = False,
 ) -> Tables:
     """If the data is `versioned`, the table `known` holds its last weeks as this origin saw them."""
-    return _joined(Forecaster(panel, asked, models, threads).tables(versioned, review))
+    forecaster = Forecaster(panel, asked, models, threads)
+    entries = [run_tables(format(forecaster.answer(model))).items() for model in models.by_name]
+    return _joined(chain(*entries, forecaster.tables(versioned, review)))
 
 
 def forecast_rounds(
-    dataset: Dataset, rounds: list[Round], models: Models, folder: Path | None = None, *, quiet: bool = False
+    dataset: Dataset,
+    rounds: list[Question],
+    models: Models,
+    folder: Path | None = None,
+    *,
+    format: Format = quantiles_of,
+    quiet: bool = False,
 ) -> Tables:
     """Forecasts in parallel, and reviews the last round. Unless `quiet`, it tells the user what they must know.
 
     Each round is kept in the run's `folder` as it finishes, and is reused if its data, settings and code are the same.
+    Paths are too large to keep or to send between workers, so each forecast is put in its `format` where it is made.
     """
     last = Panel.as_of(dataset, rounds[-1].origin)
     repairs = {} if quiet else {"repairs": tell_about_data(last, rounds[-1].targets, not rounds[-1].regions)}
@@ -209,14 +207,14 @@ def forecast_rounds(
     versioned = not quiet and dataset.archive.rows["as_of"].nunique() > 1
     reviewed, settings = None if quiet else rounds[-1], models.settings
     threads = worker_count(settings) if len(rounds) == 1 else 1
-    work = partial(_forecast_job, models=models, threads=threads, versioned=versioned, reviewed=reviewed)
-    paths: dict[Round, Path | None] = {}
-    done: dict[Round, Tables] = {}
+    work = partial(_forecast_job, models=models, format=format, threads=threads, versioned=versioned, reviewed=reviewed)
+    paths: dict[Question, Path | None] = {}
+    done: dict[Question, Tables] = {}
 
-    def unfinished() -> Iterator[tuple[Panel, Round]]:
+    def unfinished() -> Iterator[tuple[Panel, Question]]:
         for asked in _spaced_out(rounds, tasks_at_once(settings)):
             panel = last if asked is rounds[-1] else Panel.as_of(dataset, asked.origin)
-            key = folder and _round_key(panel, asked, models, versioned, asked == reviewed)
+            key = folder and _round_key(panel, asked, models, versioned, asked == reviewed, format is quantiles_of)
             paths[asked] = path = round_path(folder, asked.origin, key) if folder and key else None
             if path and (kept := read_round(path)):
                 done[asked] = kept
@@ -238,27 +236,23 @@ def forecast_rounds(
     return tables
 
 
-def observed(
-    panel: Panel, targets: Iterable[str], regions: Collection[str] | None = None, since: pd.Timestamp | None = None
-) -> pd.DataFrame:
-    """`region, target, date, value`: the values that the panel holds, as reported."""
-    wanted = np.outer(
-        panel.regions.isin(panel.regions if regions is None else regions), panel.dates >= (since or panel.dates[0])
-    )
-    parts = []
-    for target in targets:
-        values = panel.series[target].reported
-        rows, dates = np.nonzero(np.isfinite(values) & wanted)
-        cells = {"region": panel.regions[rows], "target": target, "date": panel.dates[dates]}
-        parts.append(pd.DataFrame(cells | {"value": values[rows, dates]}))
-    return pd.concat(parts, ignore_index=True)
+def baseline_table(dataset: Dataset, rounds: list[Question], settings: Settings, format: Format) -> pd.DataFrame:
+    models = Models({"baseline": make_model("baseline", settings)}, settings, with_baseline=False)
+    return entry_of(forecast_rounds(dataset, rounds, models, format=format, quiet=True))
 
 
 def _forecast_job(
-    job: tuple[Panel, Round], models: Models, threads: int, versioned: bool, reviewed: Round | None
-) -> tuple[Round, Tables]:
+    job: tuple[Panel, Question],
+    models: Models,
+    format: Format,
+    threads: int,
+    versioned: bool,
+    reviewed: Question | None,
+) -> tuple[Question, Tables]:
     panel, asked = job
-    return asked, forecast_round(panel, asked, models, threads, versioned=versioned, review=asked == reviewed)
+    return asked, forecast_round(
+        panel, asked, models, threads, format=format, versioned=versioned, review=asked == reviewed
+    )
 
 
 def _observed_sums(panel: Panel, target: str, hierarchy: Hierarchy) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -270,7 +264,7 @@ def _observed_sums(panel: Panel, target: str, hierarchy: Hierarchy) -> Iterator[
     yield "observations", past.assign(target=target)
 
 
-def _round_key(panel: Panel, asked: Round, models: Models, *flags: bool) -> str | None:
+def _round_key(panel: Panel, asked: Question, models: Models, *flags: bool) -> str | None:
     """None if a model holds a user's own code, whose edits we cannot see."""
     identities = {name: model.identity() for name, model in models.by_name.items()}
     if all(identities.values()):
@@ -285,7 +279,7 @@ def _joined(parts: Iterable[tuple[str, pd.DataFrame]]) -> Tables:
     return {name: pd.concat(same, ignore_index=True) for name, same in by_name.items()}
 
 
-def _spaced_out(rounds: list[Round], workers: int) -> list[Round]:
+def _spaced_out(rounds: list[Question], workers: int) -> list[Question]:
     """Each worker follows its own stretch of weeks, and so finds the weeks before in the cache."""
     stretches = np.array_split(np.arange(len(rounds)), workers)
     return [rounds[at] for row in zip_longest(*stretches) for at in row if at is not None]

@@ -2,22 +2,23 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from features.windows import Array, carry_forward, steps_since
+from features.windows import Array
 from pipeline.contests.hub.calendar import Calendar
 from pipeline.contests.hub.config import HubConfig, HubRound, ModelTask
 from pipeline.contests.hub.target_data import shared_words
 from pipeline.data.cadence import DAY, steps_between
 from pipeline.data.reading.table import words_of
 from pipeline.evaluation.scores import CELL
-from pipeline.forecasting.driver import Forecaster, Round
-from pipeline.forecasting.target import COLUMNS, FINE_LEVELS, TargetForecast
-from pipeline.models.intervals import interpolated_quantiles
+from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.target import COLUMNS
+from pipeline.messages import log
 
 WRITTEN = ("quantile", "median", "mean", "sample", "cdf")
 """The first of these that a target takes is written, and so is any that it requires."""
@@ -29,13 +30,6 @@ LARGE_RATES = (1.7, 3.0, 4.0, 5.0)
 ALWAYS_STABLE_BELOW = 10
 SEASON_MARGIN = pd.Timedelta(weeks=10)
 """Rounds further apart than this belong to different seasons."""
-SEASON_PERSISTENCE = 0.88
-"""The correlation of a season-long forecast's errors from one week to the next.
-
-Over months they fade faster than over the weekly horizons, since a wave that comes early also ends early.
-"""
-REVISION_CORRELATION = 0.5
-"""Between the revision of the newest weeks and the error of the next week's forecast."""
 LATE_REVISION = 0.02
 """The typical share by which a settled week still moves before the season is scored."""
 LEAST_CHANCE = 1e-4
@@ -228,108 +222,54 @@ def rate_changes(counts: Array, populations: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class DerivingRound(Round):
+class HubQuestion(Question):
     requests: tuple[Request, ...] = ()
+    derived: tuple[Request, ...] = ()
+    """The requests, or their dates, that are to be read off paths."""
 
-    def extra_tables(self, forecaster: Forecaster, model: str) -> Iterator[tuple[str, pd.DataFrame]]:
-        """`derived`: the forecast table's columns, with `output_type` and `output_type_id`."""
-        seed, seasons = forecaster.models.settings.seed, {}
-        for request in self.requests:
-            if request.source not in forecaster.targets:
-                continue
-            if request.quantity.startswith("peak"):
-                if (key := (request.source, request.regions, request.dates)) not in seasons:
-                    seasons[key] = season_paths(forecaster, model, *key)
-                paths = seasons[key]
-            else:
-                forecast = forecaster.forecast(model, request.source)
-                count = len(request.ids) if request.output_type == "sample" else PATHS
-                ahead = _paths_ahead(forecast, request.regions, count, seed)
-                paths = _on_dates(forecast, request.regions, request.dates, ahead, seed)
-            keys = {"region": request.regions, "date": request.cell_dates, "output_type_id": request.ids}
-            rows = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
-            level = rows["output_type_id"].astype(float) if request.output_type == "quantile" else np.nan
-            rows = rows.assign(model=model, origin=self.origin, target=request.target, output_type=request.output_type)
-            rows = rows.assign(quantile=level, value=request.summary(request.outcomes(paths)).ravel())
-            yield "derived", rows[[*COLUMNS, "output_type", "output_type_id"]].dropna(subset="value")
+    def with_derived_outputs(self, requests: Collection[Request], step: int) -> "HubQuestion":
+        """Set to work out whatever of these the quantiles ahead do not already hold."""
+        derived, horizons = [], dict[str, int]()
+        for request in requests:
+            if request.quantity == "value" and request.output_type in ("quantile", "median"):
+                request = replace(request, dates=tuple(date for date in request.dates if date < self.origin))
+            if request.dates:
+                derived.append(request)
+                remaining = steps_between(self.origin, request.dates[-1], step) + 1
+                # One horizon for all of a season's rounds lets each reuse the past forecasts of the round before.
+                needed = max(remaining, len(request.dates)) if remaining > self.horizon else self.horizon
+                horizons[request.source] = max(horizons.get(request.source, 0), needed)
+        return replace(self, derived=tuple(derived), path_horizons=tuple(horizons.items()))
 
 
-def deriving(asked: Round, requests: list[Request]) -> Round:
-    """The round, set to work out what the forecast table does not already hold."""
-    derived = []
-    for request in requests:
-        if request.quantity == "value" and request.output_type in ("quantile", "median"):
-            request = replace(request, dates=tuple(date for date in request.dates if date < asked.origin))
-        derived += [request] if request.dates else []
-    return DerivingRound(**vars(asked), requests=tuple(derived)) if derived else asked
-
-
-def season_paths(
-    forecaster: Forecaster, model: str, target: str, regions: tuple[str, ...], weeks: tuple[pd.Timestamp, ...]
-) -> Array:
-    """These regions by the season's weeks by paths, which agree with the weekly forecast as far as it goes."""
-    weekly, seed = forecaster.forecast(model, target), forecaster.models.settings.seed
-    ahead = _paths_ahead(weekly, regions, PATHS, seed)
-    remaining = steps_between(weekly.dates[0], weeks[-1], weekly.panel.step) + 1
-    if remaining > ahead.shape[1]:
-        # One horizon for all of a season's rounds lets each reuse the past forecasts of the round before.
-        whole = forecaster.forecast(model, target, max(remaining, len(weeks)))
-        ahead = np.hstack([ahead, _paths_ahead(whole, regions, PATHS, seed)[:, ahead.shape[1] : remaining]])
-        # Each week keeps its distribution, and its draws are joined into paths by a first-order autoregression.
-        kept = SEASON_PERSISTENCE ** (weekly.panel.step / 7)
-        errors = np.random.default_rng([seed, 6]).standard_normal(ahead.shape)
-        for step in range(1, remaining):
-            errors[:, step] = kept * errors[:, step - 1] + (1 - kept**2) ** 0.5 * errors[:, step]
-        ahead = _in_order_of(errors, np.sort(ahead, axis=2))
-    paths = _on_dates(weekly, regions, weeks, ahead, seed)
-    # Late revisions also break ties, which are not scored.
-    return (paths + 1e-6) * np.exp(np.random.default_rng([seed, 5]).laplace(0, LATE_REVISION, paths.shape))
-
-
-def _in_order_of(errors: Array, ascending: Array) -> Array:
-    """The path with the k-th smallest error gets the k-th smallest value."""
-    return np.take_along_axis(ascending, errors.argsort(axis=2).argsort(axis=2), axis=2)
-
-
-def _paths_ahead(forecast: TargetForecast, regions: tuple[str, ...], count: int, seed: int) -> Array:
-    known = forecast.panel.regions
-    return forecast.paths(count, seed, regions)[known[known.isin(regions)].get_indexer(regions)]
-
-
-def _on_dates(
-    forecast: TargetForecast, regions: tuple[str, ...], dates: tuple[pd.Timestamp, ...], ahead: Array, seed: int
-) -> Array:
-    """The paths on these dates: as reported, then as they may yet be revised, then as they run `ahead`."""
-    days = pd.DatetimeIndex(dates)
-    steps = steps_between(forecast.dates[0], days, forecast.panel.step).to_numpy()
-    past = [_past_paths(forecast, regions, days[steps < 0], ahead[:, 0], seed)] if steps[0] < 0 else []
-    return np.hstack([*past, ahead[:, steps[steps >= 0]]])
-
-
-def _past_paths(
-    forecast: TargetForecast, regions: tuple[str, ...], dates: pd.DatetimeIndex, first_step: Array, seed: int
-) -> Array:
-    panel, count = forecast.panel, first_step.shape[1]
-    reported = panel.series[forecast.task.target].reported[panel.regions.get_indexer(regions)]
-    values = pd.DataFrame(reported, columns=panel.dates).reindex(columns=dates).to_numpy()[..., None]
-    # Where a region has stopped reporting, a straight line joins its last value to each path.
-    silent = steps_since(np.isfinite(reported))[:, -1:] + panel.steps_missed + 1
-    along = (1 + steps_between(forecast.dates[0], dates, panel.step).to_numpy() / silent)[..., None]
-    last = carry_forward(reported)[:, -1:, None]
-    paths = np.where(along > 0, last + along * (first_step[:, None] - last), values)
-
-    levels = tuple(sorted({0.5, *FINE_LEVELS}))
-    nowcast = forecast.at(levels).nowcast("", regions).set_index(["region", "date", "quantile"])["value"]
-    recent = np.flatnonzero(dates.isin(nowcast.index.unique("date")))
-    quantiles = nowcast.reindex(pd.MultiIndex.from_product([regions, dates[recent], levels])).to_numpy()
-    evenly = (np.arange(count) + 0.5) / count
-    drawn = interpolated_quantiles(quantiles.reshape(len(regions), len(recent), len(levels)), levels, tuple(evenly))
-    random = np.random.default_rng([seed, 4])
-    errors = ndtri(evenly)[np.lexsort([random.random(first_step.shape), first_step]).argsort(axis=1)]
-    errors = REVISION_CORRELATION * errors + (1 - REVISION_CORRELATION**2) ** 0.5 * random.standard_normal(errors.shape)
-    drawn = _in_order_of(errors[:, None], drawn)
-    paths[:, recent] = np.where(np.isnan(drawn), paths[:, recent], drawn)
-    return paths
+def derived_rows(forecast: Forecast, requests: Collection[Request]) -> Iterator[pd.DataFrame]:
+    """The forecast table's columns, with `output_type` and `output_type_id`."""
+    paths_of = cache(forecast.paths)
+    for request in (request for request in requests if request.source in forecast.targets):
+        if not forecast.reaches(request.source, request.dates[-1]):
+            log.warning("Left out '%s': it needs a forecast of the whole season.", request.target)
+            continue
+        count = len(request.ids) if request.output_type == "sample" else PATHS
+        paths = paths_of(request.source, request.regions, request.dates, count)
+        if is_peak := request.quantity.startswith("peak"):
+            # Late revisions also break ties, which are not scored.
+            revisions = np.random.default_rng([forecast.seed, 5]).laplace(0, LATE_REVISION, paths.shape)
+            paths = (paths + 1e-6) * np.exp(revisions)
+        keys = {"region": request.regions, "date": request.cell_dates, "output_type_id": request.ids}
+        rows = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
+        rows = rows.assign(
+            model=forecast.model,
+            origin=forecast.question.origin,
+            target=request.target,
+            output_type=request.output_type,
+            quantile=rows["output_type_id"].astype(float) if request.output_type == "quantile" else np.nan,
+            value=request.summary(request.outcomes(paths)).ravel(),
+        )
+        # A blend's entries may leave a region out, or stop short of the last horizon.
+        given = forecast.quantiles[forecast.quantiles["target"] == request.source]
+        last_given = given.groupby("region")["date"].max().reindex(rows["region"]).to_numpy()
+        is_covered = pd.notna(last_given) if is_peak else rows["date"] <= last_given
+        yield rows.loc[is_covered, [*COLUMNS, "output_type", "output_type_id"]].dropna(subset="value")
 
 
 def ranked_probability_scores(chances: Array, truth: Array) -> Array:

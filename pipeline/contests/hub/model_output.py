@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -21,10 +22,11 @@ from features.windows import Array
 from pipeline.contests.base import entry_name
 from pipeline.contests.hub.calendar import Calendar
 from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubConfig, HubRound, group_ids
-from pipeline.contests.hub.derived import Request, season_of
+from pipeline.contests.hub.derived import HubQuestion, Request, derived_rows, season_of
 from pipeline.data.cadence import DAY
 from pipeline.data.reading.regions import comparable, series_ids
 from pipeline.data.reading.table import Table
+from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.target import COLUMNS
 from pipeline.messages import UserError, counted, log, some
 from pipeline.storage.writes import table_bytes
@@ -129,8 +131,11 @@ class ModelOutput:
             )
         return held.round(0 if task.counts(request.target) or rules["type"] == "integer" else DECIMALS)
 
-    def as_handed_in(self, forecasts: pd.DataFrame, day: pd.Timestamp, requests: list[Request]) -> pd.DataFrame:
-        """One round's forecasts without the series that are not handed in, and with the values that are."""
+    def entry(self, forecast: Forecast) -> pd.DataFrame:
+        """All that the hub takes of a forecast, within its bounds, and without the series that are not handed in."""
+        asked = cast(HubQuestion, forecast.question)
+        day, requests = self.calendar.day_of(asked.origin), asked.requests
+        forecasts = pd.concat([forecast.quantiles, *derived_rows(forecast, asked.derived)], ignore_index=True)
         values, is_asked = forecasts["value"].copy(), ~forecasts["target"].isin([r.target for r in requests])
         for request in requests:
             own = forecasts["target"].eq(request.target) & forecasts["region"].isin(request.regions)

@@ -1,0 +1,25 @@
+"""What is asked of one origin. A contest asks it, and the driver answers it."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from pipeline.forecasting.joint import Limit
+
+
+@dataclass(frozen=True)
+class Question:
+    origin: pd.Timestamp
+    horizon: int
+    targets: tuple[str, ...]
+    levels: tuple[float, ...]
+    regions: tuple[str, ...] | None = None
+    dates: tuple[pd.Timestamp, ...] | None = None
+    """With `regions`, the part of the forecast to keep. None keeps all."""
+    path_horizons: tuple[tuple[str, int], ...] = ()
+    """The targets whose paths are wanted, and how far. That may be past `horizon`, as for a season's peak."""
+
+    totals: bool = False
+    limits: tuple[Limit, ...] = ()
+    paths: int = 0
+    """How many sample paths to keep, as the table `paths`."""

@@ -1,0 +1,48 @@
+"""The tables that pass between the driver, contests and runs."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import pandas as pd
+
+from pipeline.data.panel import Panel
+from pipeline.forecasting.target import COLUMNS
+
+CONDITIONAL = " (conditional)"
+
+Tables = dict[str, pd.DataFrame]
+"""By the names that they have in a run."""
+
+
+def conditional(models: Iterable[str]) -> list[str]:
+    """The models that saw the covariates that came true. They are never ranked as forecasts."""
+    return [name for name in models if name.endswith(CONDITIONAL)]
+
+
+def observed(
+    panel: Panel, targets: Iterable[str], regions: Collection[str] | None = None, since: pd.Timestamp | None = None
+) -> pd.DataFrame:
+    """`region, target, date, value`: the values that the panel holds, as reported."""
+    wanted = np.outer(
+        panel.regions.isin(panel.regions if regions is None else regions), panel.dates >= (since or panel.dates[0])
+    )
+    parts = []
+    for target in targets:
+        values = panel.series[target].reported
+        rows, dates = np.nonzero(np.isfinite(values) & wanted)
+        cells = {"region": panel.regions[rows], "target": target, "date": panel.dates[dates]}
+        parts.append(pd.DataFrame(cells | {"value": values[rows, dates]}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def run_tables(entry: pd.DataFrame) -> Tables:
+    """An entry as a run keeps it. Its rows that have an `output_type` were read off paths."""
+    if "output_type" not in entry:
+        return {"forecasts": entry}
+    is_derived = entry["output_type"].notna()
+    return {"forecasts": entry.loc[~is_derived, COLUMNS].reset_index(drop=True), "derived": entry[is_derived]}
+
+
+def entry_of(tables: Tables) -> pd.DataFrame:
+    """The inverse of `run_tables`."""
+    return pd.concat([tables["forecasts"], tables.get("derived")], ignore_index=True)
