@@ -48,9 +48,11 @@ def ratio(top: Array, bottom: Array) -> Array:
 
 def rolling_sum(values: Array, window: int) -> Array:
     """The sum of what is present in the `window` steps ending at each date."""
-    running = np.nancumsum(values, axis=-1, dtype=float)
-    running[..., window:] -= running[..., :-window].copy()
-    return running
+    return _window_sums(np.nancumsum(values, axis=-1, dtype=float), window)
+
+
+def _window_sums(running: Array, window: int) -> Array:
+    return np.concatenate([running[..., :window], running[..., window:] - running[..., :-window]], axis=-1)
 
 
 def rolling_mean(values: Array, window: int) -> Array:
@@ -61,7 +63,9 @@ def rolling_mean(values: Array, window: int) -> Array:
     """
     if window == 1:
         return values
-    return ratio(rolling_sum(values, window), rolling_sum(np.isfinite(values).astype(float), window))
+    return ratio(
+        rolling_sum(values, window), _window_sums(np.isfinite(values).cumsum(axis=-1, dtype=np.float32), window)
+    )
 
 
 def rolling_max(values: Array, window: int) -> Array:
@@ -83,18 +87,38 @@ def steps_since(happened: NDArray[np.bool_]) -> Array:
 
 def carry_forward(values: Array) -> Array:
     """Gaps filled with the latest earlier value."""
-    positions = np.where(np.isnan(values), 0, np.arange(values.shape[-1]))
-    return np.take_along_axis(values, np.maximum.accumulate(positions, axis=-1), axis=-1)
+    filled = np.array(values, order="C")
+    cells = filled.reshape(-1)
+    gaps = np.flatnonzero(np.isnan(cells))
+    cells[gaps] = cells[_before_gaps(gaps, values.shape[-1])]
+    return filled
 
 
 def interpolated(values: Array, ends: bool = False) -> Array:
-    """Gaps bridged by straight lines. With `ends`, the first and last values also extend outward."""
-    if (known := np.isfinite(values)).all():
-        return values
-    before, after = carry_forward(values), carry_forward(values[:, ::-1])[:, ::-1]
-    since, until = steps_since(known), steps_since(known[:, ::-1])[:, ::-1]
-    bridged = np.where(known, values, before + (after - before) * ratio(since, since + until))
-    return np.where(np.isnan(bridged), np.fmax(before, after), bridged) if ends else bridged
+    """Gaps bridged by straight lines. With `ends`, the first and last values also extend outward.
+
+    >>> interpolated(np.array([[np.nan, 1, np.nan, np.nan, 4], [2, np.nan, 6, 7, np.nan]]))
+    array([[nan,  1.,  2.,  3.,  4.],
+           [ 2.,  4.,  6.,  7., nan]])
+    """
+    filled = np.array(values, order="C")
+    cells, dates = filled.reshape(-1), values.shape[-1]
+    gaps, last = np.flatnonzero(np.isnan(cells)), len(cells) - 1
+    left, right = _before_gaps(gaps, dates), last - _before_gaps(last - gaps[::-1], dates)[::-1]
+    before, after = cells[left], cells[right]
+    bridged = before + (after - before) * (gaps - left) / np.maximum(right - left, 1)
+    cells[gaps] = np.where(np.isnan(bridged), np.fmax(before, after), bridged) if ends else bridged
+    return filled
+
+
+def _before_gaps(gaps: Positions, dates: int) -> Positions:
+    """For each missing cell of the flattened rows, the last present one in its row, or else the row's first cell.
+
+    Gaps are few, so this is much quicker than a pass over every cell.
+    """
+    starts_row = gaps % max(dates, 1) == 0
+    starts_gap = starts_row | (np.diff(gaps, prepend=-2) > 1)
+    return np.maximum.accumulate(np.where(starts_gap, gaps - ~starts_row, 0))
 
 
 def mean_over_regions(values: Array, weights: Array | float = 1.0) -> Array:

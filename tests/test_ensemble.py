@@ -9,12 +9,12 @@ from sklearn.linear_model import Ridge
 
 from features.season import seasonal_pattern
 from pipeline import forecast, load_panel, replay, simulate_outbreak
-from pipeline.data.nowcast import revised_signals
 from pipeline.models import Task
 from pipeline.models.ensemble import Ensemble
 from pipeline.models.ensemble.daily import find_leader
 from pipeline.settings import SHIPPED_CONFIGS
 from pipeline.settings.models import EnsembleSettings
+from pipeline.uncertainty.nowcast import revised_signals
 
 WEEK = pd.Timedelta(weeks=1)
 

@@ -123,41 +123,52 @@ def _surprising_tails(
     counts: Array, levels: list[Array], pattern: Array, week: int
 ) -> tuple[NDArray[np.intp], Array, Array]:
     """For each region: how many last values all depart one way, the last one's departure, and the level before."""
-    rows = np.arange(len(counts))
-    steps, surprise, expected = np.zeros(len(rows), np.intp), np.zeros(len(rows)), np.zeros(len(rows))
+    steps, (surprise, expected) = np.zeros(len(counts), np.intp), np.zeros((2, len(counts)))
     for back, level in product(range(1, min(LONGEST_WEEKS * week, counts.shape[1] - 2 * week) + 1), levels):
-        departures, before = _departures(counts, level, pattern, back, week), level[:, -back - 1]
-        due = (pattern[:, -back:] > QUIET_DAY) | (counts[:, -back:] > before[:, None] / 2)
-        last = departures[rows, back - 1 - due[:, ::-1].argmax(axis=1)]
-        along = departures * np.sign(last)[:, None] > IN_TAIL
+        before, change = level[:, -back - 1], _unexpected_change(counts[:, -back:], level, pattern[:, -back:], week)
+        informative = (pattern[:, -back:] > QUIET_DAY) | (counts[:, -back:] > before[:, None] / 2)
+        counting_noise = np.hypot(SMALLEST_NOISE, (before[:, None] * pattern[:, -back:] + 1) ** -0.5)
+        # Measuring a region's noise is the slow part, and few regions depart by even the least that it can be.
+        rows = np.flatnonzero(_common_departure(change / counting_noise, informative))
+        if not len(rows):
+            continue
+        noise = np.maximum(_noise(counts[rows], level[rows], pattern[rows], back, week), counting_noise[rows])
+        size = _common_departure(change[rows] / noise / (UNSURE_WEEKDAYS if week > 1 else 1), informative[rows])
         # A longer tail is preferred unless it is much less surprising.
-        better = np.abs(last) > np.where(back > steps, 0.8 * np.fmin(surprise, 2 * EVEN_ODDS), surprise)
-        found = along[:, 0] & (along | ~due).all(axis=1) & better
-        steps[found], surprise[found], expected[found] = back, np.abs(last[found]), before[found]
+        better = size > np.where(back > steps, 0.8 * np.fmin(surprise, 2 * EVEN_ODDS), surprise)[rows]
+        found = rows[better]
+        steps[found], surprise[found], expected[found] = back, size[better], before[found]
     return steps, surprise, expected
 
 
-def _departures(counts: Array, level: Array, pattern: Array, back: int, week: int) -> Array:
-    """Of the last `back` values from the level before them, in standard deviations.
+def _common_departure(departures: Array, informative: NDArray[np.bool_]) -> Array:
+    """The size of each row's last informative departure, if the first and all informative ones go its way. Else 0."""
+    departures = np.nan_to_num(departures)
+    last = departures[np.arange(len(departures)), -1 - informative[:, ::-1].argmax(axis=1)]
+    along = departures * np.sign(last)[:, None] > IN_TAIL
+    return np.abs(last) * (along[:, 0] & (along | ~informative).all(axis=1))
 
-    It is no departure for the last two weeks' growth to go on, or to be undone.
-    """
-    before, earlier = level[:, -back - 1, None], shift(level, 2 * week)[:, -back - 1, None]
+
+def _unexpected_change(tail: Array, level: Array, pattern: Array, week: int) -> Array:
+    """From the level before the tail. It is no surprise for the last two weeks' growth to go on, or to be undone."""
+    back = tail.shape[1]
+    before, earlier = level[:, -back - 1, None], level[:, max(level.shape[1] - back - 1 - 2 * week, 0), None]
     pace = np.nan_to_num(np.log1p(before) - np.log1p(earlier)) / (2 * week)
     trending = before * np.exp(pace * (np.arange(1, back + 1) + week // 2))
     undone = np.sqrt(before * earlier)
-    low, high = (extreme(extreme(before, undone), trending) * pattern[:, -back:] for extreme in (np.fmin, np.fmax))
-    tail, flat = counts[:, -back:], before * pattern[:, -back:]
+    low, high = (extreme(extreme(before, undone), trending) * pattern for extreme in (np.fmin, np.fmax))
+    return _change(tail, tail.clip(low, high))
 
-    usual = shift(level, back)[:, :-back] * pattern[:, :-back]
+
+def _noise(counts: Array, level: Array, pattern: Array, back: int, week: int) -> Array:
+    """The standard deviation of a change over `back` steps, for the last `back` values. Missing if too few show it."""
+    before, usual = level[:, -back - 1, None], shift(level, back)[:, :-back] * pattern[:, :-back]
     # Times when next to nothing was expected say nothing about the noise now.
     usual = np.where(usual > np.minimum(before / 10, SMALLEST_LEVEL), usual, np.nan)
     past = _change(counts[:, :-back], usual) / _size(usual, back / week)
     spread = np.maximum(_spread(past), _spread(past[:, -HISTORY[week] // 4 :]) * RECENT_SHARE)
-    noise = np.fmax(_size(flat, back / week) * spread[:, None], np.hypot(SMALLEST_NOISE, (flat + 1) ** -0.5))
-    noise = noise * (UNSURE_WEEKDAYS if week > 1 else 1)
-    established = np.isfinite(past).sum(axis=1, keepdims=True) >= 2 * week
-    return np.nan_to_num(_change(tail, tail.clip(low, high)) / noise) * established
+    spread[np.isfinite(past).sum(axis=1) < 2 * week] = np.nan
+    return _size(before * pattern[:, -back:], back / week) * spread[:, None]
 
 
 def _change(count: Array, usual: Array) -> Array:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from features.windows import Array, carry_forward, interpolated, rolling_max, rolling_mean, shift, steps_since
+from features.windows import Array, carry_forward, interpolated, rolling_mean, shift, steps_since
 
 BACKLOG_MULTIPLE = 3
 SMALLEST_BACKLOG = 20
@@ -34,10 +35,13 @@ def repair_totals(reported: Array, week: int) -> Repaired:
     totals = np.where(blanked, np.nan, reported)
     totals = interpolated(np.where(closed & np.isfinite(interpolated(totals)), carry_forward(totals), totals))
     fell = totals < shift(totals, 1)
-    ahead = rolling_max(totals[:, ::-1], week + 1)[:, ::-1]
-    for date in range(1, totals.shape[1]):
-        dip = (totals[:, date] < totals[:, date - 1]) & (ahead[:, date] >= totals[:, date - 1])
-        totals[dip, date] = totals[dip, date - 1]
+    rows, dates = np.nonzero(fell)
+    while len(rows):
+        ahead = totals[rows[:, None], np.minimum(dates[:, None] + np.arange(week + 1), totals.shape[1] - 1)]
+        dip = (ahead[:, 0] < totals[rows, dates - 1]) & (np.fmax.reduce(ahead, axis=1) >= totals[rows, dates - 1])
+        rows, dates = rows[dip], dates[dip]
+        totals[rows, dates] = totals[rows, dates - 1]
+        rows, dates = rows[dates + 1 < totals.shape[1]], dates[dates + 1 < totals.shape[1]] + 1
     new, backlog = _without_backlogs(np.maximum(totals - shift(totals, 1), 0), week)
     capped = np.where(np.isnan(totals), np.nan, np.fmin.accumulate(totals[:, ::-1], axis=1)[:, ::-1])
     changes = {"total fell": fell, "total dropped to zero": blanked, "backlog": backlog}
@@ -71,8 +75,8 @@ def _blank_totals(reported: Array, week: int) -> NDArray[np.bool_]:
     """Zeros that follow a sizable total, unless they have gone on for over a month."""
     zero = reported == 0
     dropped = zero & (carry_forward(np.where(zero, np.nan, reported)) >= SMALLEST_BACKLOG)
-    since, until = steps_since(reported > 0), steps_since(reported[:, ::-1] > 0)[:, ::-1]
-    return dropped & (np.isfinite(until) | (since[:, -1:] <= BLANK_WEEKS * week))
+    since = (reported[:, ::-1] > 0).argmax(axis=1, keepdims=True)
+    return dropped & ((np.arange(reported.shape[1])[::-1] > since) | (since <= BLANK_WEEKS * week))
 
 
 def _never_reported(reported: Array, week: int) -> NDArray[np.bool_]:
@@ -82,7 +86,8 @@ def _never_reported(reported: Array, week: int) -> NDArray[np.bool_]:
         return np.zeros(reported.shape, dtype=bool)
     present = np.isfinite(reported[:, -weeks * week :]).reshape(-1, weeks, week).mean(axis=1)
     closed = (present == 0) & ((present >= 0.7).sum(axis=1, keepdims=True) >= 4)
-    return closed[:, np.arange(-dates, 0) % week] & np.isnan(reported) & np.isfinite(carry_forward(reported))
+    started = np.arange(dates) > np.isfinite(reported).argmax(axis=1, keepdims=True)
+    return closed[:, np.arange(-dates, 0) % week] & np.isnan(reported) & started
 
 
 def _without_backlogs(new: Array, week: int) -> tuple[Array, NDArray[np.bool_]]:
@@ -92,8 +97,13 @@ def _without_backlogs(new: Array, week: int) -> tuple[Array, NDArray[np.bool_]]:
     """
     if week == 1:
         return new, np.zeros(new.shape, dtype=bool)
-    nearby = np.fmax(shift(rolling_max(new, 2 * week), 1), shift(rolling_max(new[:, ::-1], week), 1)[:, ::-1])
-    days_covered = np.fmin(shift(steps_since(new > 0), 1), 2 * week) + 1
-    usual = np.fmax(nearby, days_covered * shift(rolling_mean(new, 2 * week), 1))
-    backlog = new > BACKLOG_MULTIPLE * usual + SMALLEST_BACKLOG
-    return np.where(backlog, np.maximum(usual, SMALLEST_BACKLOG), new), backlog
+    rows, dates = np.nonzero(new > BACKLOG_MULTIPLE * np.fmax(shift(new, 1), 0) + SMALLEST_BACKLOG)
+    padded = np.pad(new, [(0, 0), (2 * week, week)], constant_values=np.nan)
+    around = sliding_window_view(padded, 3 * week + 1, axis=1)[rows, dates]
+    before, nearby = around[:, : 2 * week], np.fmax.reduce(np.delete(around, 2 * week, axis=1), axis=1)
+    days_covered = np.fmin(steps_since(before > 0)[:, -1], 2 * week) + 1
+    usual = np.fmax(nearby, days_covered * rolling_mean(before, 2 * week)[:, -1])
+    large = new[rows, dates] > BACKLOG_MULTIPLE * usual + SMALLEST_BACKLOG
+    cut = new.copy()
+    cut[rows[large], dates[large]] = np.maximum(usual[large], SMALLEST_BACKLOG)
+    return cut, cut < new

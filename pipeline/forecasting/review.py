@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from features import Signals
 from features.windows import Array, carry_forward, shift, steps_since
 from pipeline.data.cadence import PERIOD, steps_a_week
-from pipeline.data.nowcast import nowcast_of
 from pipeline.data.panel import Panel
 from pipeline.forecasting.target import TargetForecast
 from pipeline.messages import counted
 from pipeline.models.baseline import last_week_carried_forward
+from pipeline.uncertainty.nowcast import nowcast_of
 
 CUSHION = 30
 """Added to counts before taking ratios, so that small numbers raise no flag."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from features import Signals
 from features.windows import Array, rolling_mean, shift
-from pipeline.data.nowcast import revised_signals
 from pipeline.data.panel import Panel
 from pipeline.models.base import PointForecast, PointModel, Task
+from pipeline.uncertainty.nowcast import revised_signals
 
 HALF_WEEK = 3
 """Days from the middle of a week to its end."""

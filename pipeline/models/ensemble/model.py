@@ -14,7 +14,6 @@ from features import Builder, Signals
 from features.covariates import given_static
 from features.pooled import with_closest_targets
 from features.windows import Array, shift
-from pipeline.data.nowcast import revised_signals
 from pipeline.data.panel import Panel
 from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.models.booster import builders_by_group, too_little_to_learn
@@ -25,6 +24,7 @@ from pipeline.models.ensemble.weekly import WeeklyTrend
 from pipeline.models.learners import Learner, checked, fit
 from pipeline.settings import Settings, load_settings
 from pipeline.settings.models import BoosterSettings
+from pipeline.uncertainty.nowcast import revised_signals
 
 FEWEST_ROWS = 200
 """With fewer to learn from, the booster corrects nothing."""
@@ -128,16 +128,20 @@ class Ensemble(PointModel):
             effect=lambda values: share * trend.correction(values),
         )
 
-    def _trend(self, panel: Panel, task: Task) -> tuple[Trend, Array]:
-        """The trend of the counts without their known effects, and those effects at each step ahead."""
+    def _inputs(self, panel: Panel, task: Task) -> tuple[Signals, list[Signals]]:
+        """The target's signals, and the borrowed series."""
         chosen = self.settings.ensemble
         see = revised_signals if chosen.revisions else Panel.signals
         signals = with_closest_targets(see(panel, task.target, task.horizon))
+        return signals, _borrowed(panel, signals) if chosen.borrowing else []
+
+    def _trend(self, panel: Panel, task: Task) -> tuple[Trend, Array]:
+        """The trend of the counts without their known effects, and those effects at each step ahead."""
+        signals, borrowed = self._inputs(panel, task)
         past, ahead = np.split(known_effects(signals, task.horizon), [len(signals.dates)], axis=1)
-        borrowed = _borrowed(panel, signals) if chosen.borrowing else []
         kind = DailyTrend if signals.step == 1 else WeeklyTrend
         signals = replace(signals, new=signals.new / past)
-        return kind(signals, borrowed, task.horizon, chosen, self.builders, self.settings.seed), ahead
+        return kind(signals, borrowed, task.horizon, self.settings.ensemble, self.builders, self.settings.seed), ahead
 
     def _fitted(self, trend: Trend) -> Learner | None:
         rows = trend.training_matrix()
