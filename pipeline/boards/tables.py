@@ -11,6 +11,7 @@ from pipeline.boards.git import Files, Git, Source
 from pipeline.boards.jhu import jhu, totals
 
 WEEK = pd.Timedelta(days=7)
+YEAR = 365.25
 TO_SATURDAY = pd.Timedelta(days=6)
 CELL = ["origin", "region", "target", "date"]
 ENTRY = ["model", *CELL, "quantile", "value"]
@@ -153,10 +154,11 @@ class DengueSprint:
 
 
 def seasonal_baseline(cells: pd.DataFrame, counts: pd.Series) -> pd.DataFrame:
-    """For each cell, the quantiles of the same five weeks in the last eight years, as known at its origin."""
-    lags = pd.Series([(52 * years + shift) * WEEK for years in range(1, 9) for shift in range(-2, 3)], name="lag")
-    past = cells.merge(lags, how="cross").assign(week=lambda rows: rows["date"] - rows["lag"])
-    past = past[past["week"] < past["origin"]].join(counts.rename("value"), on=["region", "week"])
+    """For each cell, the quantiles of the weeks within a fortnight of its day of the year, in the last eight years."""
+    past = cells.merge(counts.rename_axis(["region", "week"]).reset_index(name="value"))
+    days = (past["date"] - past["week"]).dt.days % YEAR
+    is_recent = (past["origin"] - past["week"]).dt.days.between(1, 8 * 52 * 7)
+    past = past[is_recent & ((days <= 14) | (days >= YEAR - 14))]
     quantiles = past.groupby(CELL)["value"].quantile(sorted(LEVELS.values()))
     return quantiles.rename_axis([*CELL, "quantile"]).reset_index().assign(model="seasonal-baseline")
 
