@@ -9,7 +9,6 @@ from pipeline.api.submit import submit
 from pipeline.contests.simulate import write_simulated_contest
 from pipeline.messages import log
 from pipeline.report import write_report
-from pipeline.storage.writes import OutputFolder, table_bytes
 
 
 def demo(out: str | Path = "demo") -> pd.DataFrame:
@@ -19,10 +18,8 @@ def demo(out: str | Path = "demo") -> pd.DataFrame:
     """
     out = Path(out)
     log.info("This outbreak is simulated, so the scores say nothing about real data.")
-    OutputFolder(out).refuse_losing(["submission.csv"])
     contest = write_simulated_contest(out / "contest")
     scores = backtest(contest, start="2021-05-23", end="2021-07-04", out=out / "backtest")
-    submission = submit(contest, run=out / "submission-run")
-    OutputFolder(out).write({"submission.csv": table_bytes(submission, ".csv")})
+    submit(contest, out / "submission.csv", run=out / "submission-run")
     write_report(out / "backtest", subject="a simulated outbreak")
     return scores

@@ -29,6 +29,7 @@ def pytest_collection_modifyitems(items):
 def private_cache(tmp_path_factory, monkeypatch):
     """No test can pass on another's cached forecasts."""
     monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import METRICS, Day, FilePath, parse_day, takes
+from pipeline.api.options import Day, FilePath, Metric, parse_day, takes
 from pipeline.contests import contest_files_near
 from pipeline.data.archive import DAY
 from pipeline.data.cadence import PERIOD
@@ -19,11 +19,14 @@ from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.tables import conditional
 from pipeline.messages import counted, log
 from pipeline.settings import FORECASTING, READING
+from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import FILES, Run, open_run, save_run
-from pipeline.storage.writes import refuse_overwriting, spreadsheet_bytes, table_format, write_whole
+from pipeline.storage.writes import refuse_overwriting, spreadsheet_bytes, table_format
+
+ALWAYS_SHOWN = ("male", "rmsle", "mae", "pinball", "wis")
 
 
-@takes(FORECASTING, READING, "exceeds", "scheduler")
+@takes(FORECASTING, READING, "round", "exceeds", "scheduler")
 def backtest(
     data: Data,
     horizon: int | None = None,
@@ -31,7 +34,7 @@ def backtest(
     end: Day = None,
     *,
     out: FilePath | None = None,
-    metric: str | None = None,
+    metric: Metric = None,
     hold_out: float | None = None,
     train_until: Day = None,
     **options: Any,
@@ -56,7 +59,7 @@ def backtest(
         tables = forecast_rounds(plan.dataset, rounds, models, folder)
         scores = plan.score(tables)
         board = standings(scores, plan.metric, "baseline", conditional(models.by_name))
-        for name in METRICS:
+        for name in ALWAYS_SHOWN:
             board[name] = board["model"].map(summarise(scores, name, ["model"]))
         board["note"] = board["model"].map(models.caveats(plan.rounds, plan.dataset.step)).fillna("")
         tables |= {"scores": scores, "standings": board, "truth": plan.truth}
@@ -80,5 +83,5 @@ def residuals(run: FilePath | Run, *, out: FilePath | None = None) -> pd.DataFra
     if out:
         own = [] if isinstance(run, Run) else [Path(run) / name for name in FILES]
         refuse_overwriting(Path(out), [*own, *map(Path, opened.record["inputs"]), *contest_files_near(Path(out))])
-        write_whole({Path(out): spreadsheet_bytes(table, table_format(Path(out), (".csv",)))})
+        write_outputs({Path(out): spreadsheet_bytes(table, table_format(Path(out), (".csv",)))})
     return table

@@ -13,12 +13,13 @@ from pipeline.contests.blend import NAME, as_forecast, blend_entries, read_to_bl
 from pipeline.contests.leaderboard import files_of_entries
 from pipeline.data.reading.table import Source
 from pipeline.messages import UserError
-from pipeline.settings import READING
+from pipeline.settings import CONTEST, READING
 from pipeline.settings.blend import Method, weights_fault
-from pipeline.storage.writes import refuse_overwriting, write_whole
+from pipeline.storage.outputs import write_outputs
+from pipeline.storage.writes import refuse_overwriting
 
 
-@takes(READING, "samples", "team")
+@takes(READING, CONTEST, "samples", "team")
 def blend(
     contest: FilePath,
     entries: Source | Sequence[Source],
@@ -41,7 +42,7 @@ def blend(
         raise UserError(f"--method: choose from {', '.join(get_args(Method))}.")
     if weights is not None and (fault := weights_fault(weights, len(sources), method)):
         raise UserError(f"--weights: {fault}.")
-    inputs = Inputs.read_contest(blend, contest, options)
+    inputs = Inputs.read_contest(blend, contest, options | {"round": round})
     opened, day = inputs.contest, parse_day(round, "--round")
     if out:
         opened.check_destination(Path(out), inputs.check_table_path)
@@ -54,5 +55,5 @@ def blend(
         files = checked(opened.files(submission, NAME, rounds[-1], Path(out), replace), opened)
         for path in files:
             refuse_overwriting(path, files_of_entries(sources))
-        write_whole(files)
+        write_outputs(files, keep_in=opened.keep_in)
     return submission

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import Day, check_horizon, parse_day, takes
+from pipeline.api.options import Day, Metric, check_horizon, parse_day, takes
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import DEFAULT_SPLITS
@@ -16,7 +16,7 @@ from pipeline.messages import UserError, log
 from pipeline.settings import MODELLING, READING
 
 
-@takes(MODELLING, READING, "scheduler")
+@takes(MODELLING, READING, "round", "scheduler")
 def stability(
     data: Data,
     horizon: int | None = None,
@@ -24,7 +24,7 @@ def stability(
     end: Day = None,
     *,
     splits: int | None = None,
-    metric: str | None = None,
+    metric: Metric = None,
     **options: Any,
 ) -> pd.DataFrame:
     """A row for each feature group: a verdict, its mean gain, and its gain at each origin.

@@ -23,7 +23,8 @@ from pipeline.forecasting.reproduction import ProjectedR, projected_r, with_scen
 from pipeline.forecasting.surges import surge_table, watch
 from pipeline.messages import log
 from pipeline.settings import COVARIATES, READING
-from pipeline.storage.writes import OutputFolder, spreadsheet_bytes
+from pipeline.storage.outputs import write_outputs
+from pipeline.storage.writes import check_folder, spreadsheet_bytes
 
 PROJECTION_FILES = ("coefficients.csv", "projection.csv")
 
@@ -40,15 +41,15 @@ def surges(data: Data, as_of: Day = None, *, out: FilePath | None = None, **opti
     stems, names = _file_stems(targets), region_names(inputs.dataset)
     charts = {f"{stems[target]}-{kind}.png": (target, kind) for target in targets for kind in ("fits", "seismogram")}
     if out:
-        OutputFolder(Path(out)).refuse_losing(["surges.csv", *charts], inputs.files)
+        check_folder(Path(out), ["surges.csv", *charts], inputs.files)
     watches = {target: watch(panel, target, inputs.settings) for target in targets}
     table = inputs.dataset.split_groups(surge_table(watches, names))
     if out:
         from pipeline.report.surges import fit_charts, png, seismogram  # slow to load
 
         draw = {"fits": fit_charts, "seismogram": seismogram}
-        files = {file: png(draw[kind](watches[target], target, names)) for file, (target, kind) in charts.items()}
-        OutputFolder(Path(out)).write({"surges.csv": spreadsheet_bytes(table)} | files)
+        files = {Path(out, file): png(draw[kind](watches[of], of, names)) for file, (of, kind) in charts.items()}
+        write_outputs({Path(out, "surges.csv"): spreadsheet_bytes(table)} | files)
         log.info("Wrote surges.csv and the charts to %s", out)
     return table
 
@@ -67,13 +68,13 @@ def project_r(
     inputs = Inputs.read(project_r, data, options)
     settings = with_scenario(inputs.settings, scenario)
     if out:
-        OutputFolder(Path(out)).refuse_losing(PROJECTION_FILES, inputs.files)
+        check_folder(Path(out), PROJECTION_FILES, inputs.files)
     tell_about_scenario(settings)
     result = projected_r(*_panel_and_targets(inputs, as_of), settings, check_horizon(days))
     result = replace(result, projection=inputs.dataset.split_groups(result.projection))
     if out:
         contents = map(spreadsheet_bytes, (result.coefficients, result.projection))
-        OutputFolder(Path(out)).write(dict(zip(PROJECTION_FILES, contents, strict=True)))
+        write_outputs({Path(out, name): content for name, content in zip(PROJECTION_FILES, contents, strict=True)})
         log.info("Wrote %s to %s", " and ".join(PROJECTION_FILES), out)
     return result
 

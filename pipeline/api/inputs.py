@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.api.options import METRICS, Day, FilePath, check_horizon, parse_span
+from pipeline.api.options import Day, FilePath, Metric, check_horizon, parse_day, parse_span
 from pipeline.contests import contest_files_near, is_contest, open_contest
 from pipeline.contests.base import Contest
 from pipeline.data.dataset import Data, Dataset, load_dataset
@@ -22,10 +22,9 @@ from pipeline.forecasting.notices import tell_about_scenario, tell_about_unused
 from pipeline.forecasting.overrides import overrides_table
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import Tables, observed
-from pipeline.messages import UserError
 from pipeline.settings import Settings, load_settings
 from pipeline.storage.cache import versions
-from pipeline.storage.runs import RUN_FORMAT, Record, Run, file_hashes, locked_folder, stored_settings
+from pipeline.storage.runs import RUN_FORMAT, Record, Run, file_hashes, locked_folder, model_settings, stored_settings
 from pipeline.storage.writes import TABLE_FORMATS, refuse_overwriting, table_format
 
 
@@ -42,6 +41,7 @@ class Inputs:
         if isinstance(only, str | Path) and is_contest(Path(only)):
             return cls.read_contest(command, only, options)
         settings = _settings_for(command, options)
+        tell_about_unused(settings.changed & {"round"}, "files of counts")
         return cls(command.__name__, settings, load_dataset(data, settings))
 
     @classmethod
@@ -93,18 +93,17 @@ class Inputs:
         return Question(origin, check_horizon(horizon), tuple(targets), self.settings.quantiles)
 
     def plan_backtest(
-        self, horizon: int | None, start: Day, end: Day, count: int | None = None, metric: str | None = None
+        self, horizon: int | None, start: Day, end: Day, count: int | None = None, metric: Metric = None
     ) -> Plan:
         """A contest supplies its own horizon, targets, metric and weekday."""
-        if metric not in (None, *METRICS):
-            raise UserError(f"--metric: choose from {', '.join(METRICS)}.")
+        chosen = load_settings(metric=metric).metric or self.settings.metric
         span = parse_span(start, end)
         if self.has_contest:
             plan = self.contest.plan_backtest(None if horizon is None else check_horizon(horizon), *span, count)
         else:
             latest = self.round_at(None, horizon)
             plan = plan_backtest(self.dataset, latest, rolling_origins(self.dataset, latest.horizon, *span, count))
-        return replace(plan, metric=metric or plan.metric)
+        return plan.scored_by(chosen or plan.metric)
 
     def check_table_path(
         self, path: Path, endings: tuple[str, ...] = TABLE_FORMATS, also_read: Iterable[Path] = ()
@@ -132,7 +131,8 @@ class Inputs:
             step=self.dataset.step,
             cumulative={target: newest.series[target].cumulative for target in targets},
             caveats=self.models.caveats(rounds, self.dataset.step),
-            settings=stored_settings(self.settings),
+            settings=stored_settings(self.settings, self.models.by_name.values()),
+            model_settings={name: model_settings(model) for name, model in self.models.by_name.items()},
             versions=versions(),
             inputs=file_hashes(self.dataset.files),
         )
@@ -152,7 +152,8 @@ class Inputs:
 
 def _settings_for(command: Callable[..., Any], options: Mapping[str, Any]) -> Settings:
     """A command uses the settings that it takes as keywords."""
-    settings = load_settings(**options)
+    day = parse_day(options.get("round"), "--round")
+    settings = load_settings(**{**options, "round": day and day.date()})
     tell_about_unused(settings.changed - inspect.signature(command).parameters.keys(), command.__name__)
     return settings
 

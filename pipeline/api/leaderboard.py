@@ -26,14 +26,15 @@ from pipeline.forecasting.driver import baseline_table, forecast_rounds
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import entry_of
 from pipeline.messages import UserError, log
-from pipeline.settings import FORECASTING, READING
+from pipeline.settings import CONTEST, FORECASTING, READING
+from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import save_run
-from pipeline.storage.writes import spreadsheet_bytes, write_whole
+from pipeline.storage.writes import spreadsheet_bytes
 
 BREAKDOWNS = {"horizon": "horizon", "region": "region", "round": "origin"}
 
 
-@takes(FORECASTING, READING, "team", "scheduler")
+@takes(FORECASTING, READING, CONTEST, "team", "scheduler")
 def replay(
     contest: FilePath,
     start: Day = None,
@@ -45,7 +46,7 @@ def replay(
     """The leaderboard, with our models in it. With `out`, a stopped replay resumes where it was."""
     inputs = Inputs.read_contest(replay, contest, options)
     opened, models = inputs.contest, replace(inputs.models, with_baseline=False)
-    rounds = opened.scoring.questions(opened.rounds_between(*parse_span(start, end)))
+    rounds = opened.scoring.questions(opened.rounds_between(*_span(inputs, start, end)))
     truth = scored_truth(opened, rounds)  # fails before the long part if there is nothing to score against
     with inputs.run_folder(out) as folder:
         tables = forecast_rounds(opened.dataset, rounds, models, folder, format=opened.format)
@@ -59,7 +60,7 @@ def replay(
     return board.standings
 
 
-@takes(READING, "team")
+@takes(READING, CONTEST, "team")
 def leaderboard(
     contest: FilePath,
     entries: Source | Sequence[Source] = (),
@@ -88,7 +89,7 @@ def leaderboard(
     else:
         ours, caveats = read_entries(opened, sources)
         ours = [pd.concat(ours, ignore_index=True)] if ours else []
-        rounds = opened.scoring.questions(_rounds_to_rank(opened, ours, *parse_span(start, end)))
+        rounds = opened.scoring.questions(_rounds_to_rank(opened, ours, *_span(inputs, start, end)))
         board = _ranked(Entrants(opened, rounds, ours), caveats)
         if opened.is_ongoing:
             tell_of_truth_so_far(opened, rounds, board.truth)
@@ -97,8 +98,14 @@ def leaderboard(
         if "origin" in table:
             table["origin"] = table["origin"].map(opened.date_of_round)
     if out:
-        write_whole({Path(out): spreadsheet_bytes(table)})
+        write_outputs({Path(out): spreadsheet_bytes(table)})
     return table
+
+
+def _span(inputs: Inputs, start: Day, end: Day) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
+    """Where a contest has many rounds, `round` picks one."""
+    only = None if inputs.contest.has_one_round else inputs.settings.round
+    return parse_span(start or only, end or only)
 
 
 def _ranked(entrants: Entrants, notes: dict[str, str]) -> Board:

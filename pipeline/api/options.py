@@ -4,19 +4,18 @@ import inspect
 from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, get_args
+from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 
 from pipeline.data.reading.parsing import read_dates
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError
-from pipeline.settings import Config, Metric, Settings, settings_in
-
-METRICS = get_args(Metric)
+from pipeline.settings import Config, Settings, settings_in
 
 Day: TypeAlias = str | date | pd.Timestamp | None
 FilePath: TypeAlias = str | Path
+Metric: TypeAlias = str | Callable[..., Any] | None
 Names: TypeAlias = str | Sequence[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,6 +34,7 @@ def takes(*groups: str | Sequence[str]) -> Callable[[Function], Function]:
         named += [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
             for name, annotation in keywords.items()
+            if name not in signature.parameters
         ]
         function.__signature__ = signature.replace(parameters=named)  # type: ignore[attr-defined]
         return function

@@ -14,9 +14,9 @@ from pipeline.contests.base import checked
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.tables import entry_of
 from pipeline.messages import UserError
-from pipeline.settings import FORECASTING, READING, SHIPPED_CONFIGS
+from pipeline.settings import CONTEST, FORECASTING, READING, SHIPPED_CONFIGS
+from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import save_run
-from pipeline.storage.writes import write_whole
 
 
 def init(contest: FilePath | None = None, out: FilePath | None = None) -> str:
@@ -27,11 +27,11 @@ def init(contest: FilePath | None = None, out: FilePath | None = None) -> str:
     if out is not None:
         if Path(out).exists():
             raise UserError(f"{out} already exists. Remove it, or choose another --out.")
-        write_whole({Path(out): text.encode()})
+        write_outputs({Path(out): text.encode()})
     return text
 
 
-@takes(FORECASTING, READING, "samples", "team")
+@takes(FORECASTING, READING, CONTEST, "samples", "team")
 def submit(
     contest: FilePath,
     out: FilePath | None = None,
@@ -50,7 +50,7 @@ def submit(
     day, cutoff = parse_day(round, "--round"), options.get("cutoff")
     if cutoff and not isinstance(cutoff, Mapping) and (moved := parse_day(cutoff, "--cutoff")):
         options["cutoff"] = {day.date(): moved.date()} if day else moved.date()
-    inputs = Inputs.read_contest(submit, contest, options)
+    inputs = Inputs.read_contest(submit, contest, options | {"round": day})
     if len(inputs.settings.model) > 1:
         raise UserError("A submission comes from one model. Compare several with `backtest` or `replay`.")
     if inputs.settings.future_covariates == "observed":
@@ -58,16 +58,16 @@ def submit(
     opened, (model,) = inputs.contest, inputs.models.by_name
     if out:
         opened.check_destination(Path(out), inputs.check_table_path)
-    *_, asked = rounds = opened.questions(day, live)
+    *_, asked = rounds = opened.questions(parse_day(inputs.settings.round, "--round"), live)
     with inputs.run_folder(run) as folder:
         tables = forecast_rounds(opened.dataset, rounds, inputs.models, format=opened.format)
         submission = opened.submission(entry_of(tables), asked)
         files = checked(opened.files(submission, model, asked, Path(out), replace), opened) if out else {}
-        save_run(folder, inputs.build_run(rounds, tables), files)
+        save_run(folder, inputs.build_run(rounds, tables), files, opened.keep_in)
     return submission
 
 
-@takes(READING)
+@takes(READING, "metric")
 def check(contest: FilePath, file: FilePath, **options: Any) -> pd.DataFrame:
     """`rule, message, rows` for every fault. No rows means that the contest would accept the file."""
     faults = Inputs.read_contest(check, contest, options).contest.check(Path(file))

@@ -48,7 +48,7 @@ def command(*groups: str | Sequence[str], **helps: str) -> Callable[[Command], C
         parameters += [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
             for name, annotation in ({"config": Configs} | options if groups else {}).items()
-            if annotation
+            if annotation and name not in signature.parameters
         ]
         function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -18,8 +18,9 @@ from pipeline.cli.app import (
 )
 from pipeline.cli.printing import print_standings, print_table
 from pipeline.messages import counted, some
-from pipeline.settings import FORECASTING, READING
+from pipeline.settings import CONTEST, FORECASTING, READING
 
+ROUND_HELP = "A hub's round, or a template contest's origin. Default: the one after the newest data."
 LIVE_HELP = "Enter the hub's round that is open today. Exit 3 if its data is not out yet, and 4 if none is open."
 
 
@@ -33,11 +34,11 @@ def init(
     print(out)
 
 
-@command("samples", FORECASTING, READING)
+@command("samples", CONTEST, FORECASTING, READING)
 def submit(
     contest: ContestFolder,
     out: Annotated[Path, typer.Option(help="A file; for a hub, the folder to hold model-output/.")],
-    round: Annotated[str | None, typer.Option(metavar="DATE", help="Default: the round after the newest data.")] = None,
+    round: Annotated[str | None, typer.Option(metavar="DATE", help=ROUND_HELP)] = None,
     run: RunFolder = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the file of a round that has closed.")] = False,
     live: Annotated[bool, typer.Option("--live", help=LIVE_HELP)] = False,
@@ -52,7 +53,7 @@ def submit(
     print(f"{os.path.relpath(run.resolve() / written) if out.is_dir() else out}: {len(rows):,} rows, checked")
 
 
-@command(READING)
+@command("metric", READING)
 def check(
     contest: ContestFolder,
     file: Annotated[Path, typer.Argument(help="Anyone's submission, or a hub model's metadata.")],
@@ -66,13 +67,13 @@ def check(
     raise typer.Exit(1 if len(faults) else 0)
 
 
-@command(FORECASTING, READING, "scheduler")
+@command(CONTEST, FORECASTING, READING, "scheduler")
 def replay(contest: ContestFolder, out: OutFolder, start: Start = None, end: End = None, **options: Any) -> None:
     """Enter every past round with the data of its day, then rank."""
     print_standings(pipeline.replay(contest, start, end, out=out, **options))
 
 
-@command(READING)
+@command(CONTEST, READING)
 def leaderboard(
     contest: ContestFolder,
     entries: Annotated[list[Path] | None, typer.Argument(help="Submissions, forecast tables or run folders.")] = None,

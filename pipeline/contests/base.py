@@ -25,7 +25,9 @@ from pipeline.forecasting.question import Question
 from pipeline.forecasting.target import COLUMNS
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError, some
-from pipeline.settings import Metric, Section, Settings, read_toml, validated
+from pipeline.settings import Settings, read_toml, validated
+from pipeline.settings.contest import ContestSettings
+from pipeline.settings.reading import ReadingSettings
 from pipeline.storage.writes import table_bytes, table_format, write_whole
 
 TEMPLATE_NAMES = ("sample_submission", "submission", "submission_format")
@@ -54,6 +56,8 @@ def read_forecast_table(table: Table) -> pd.DataFrame:
         model=table.text(model) if model else entry_name(Path(table.name)),
         quantile=np.nan_to_num(table.numbers(level), nan=0.5) if level else 0.5,
     )
+    if point := table.find("point"):
+        rows["point"] = table.numbers(point)
     return rows[[*COLUMNS, *rows.columns.difference(COLUMNS)]]
 
 
@@ -76,10 +80,10 @@ class RoundClosed(UserError):
     exit_code = 4
 
 
-class Rules(Section):
+class Rules(ContestSettings, ReadingSettings):
     """`contest.toml`."""
 
-    metric: Metric | None = None
+    target_columns: dict[str, str] = {}  # noqa: RUF012  (pydantic copies it)
     scored_targets: list[str] | None = None
     scored_regions: re.Pattern[str] | None = None
     baseline: str | None = None
@@ -93,12 +97,15 @@ class Contest(ABC):
     """If so, its truth is still coming in, and the user's own earlier entries are among the teams'."""
     takes_rounds_together = False
     """Whether one file may hold several rounds."""
+    keep_in: Path | None = None
+    """Where a file that a submission displaces is kept, if not beside it."""
     unused_settings: tuple[str, ...] = ("samples", "team", "target_columns", "cutoff")
 
     def __init__(self, folder: Path, settings: Settings) -> None:
-        self.folder, self.settings = folder, settings
-        path = folder / "contest.toml"
+        self.folder, path = folder, folder / "contest.toml"
         self.rules = validated(Rules, read_toml(path), str(path)) if path.is_file() else Rules()
+        stated = self.rules.model_fields_set.intersection(Settings.model_fields) - settings.model_fields_set
+        self.settings = settings.model_copy(update={name: getattr(self.rules, name) for name in stated})
 
     @property
     def name(self) -> str:
@@ -145,7 +152,7 @@ class Contest(ABC):
         scoring, (latest, origins) = self.scoring, self._asked_again(horizon, start, end, count)
         plan = plan_backtest(self.dataset, latest, origins, scoring.first_horizon)
         levels = scoring.levels if scoring.metric() in QUANTILE_METRICS else plan.levels
-        return replace(plan, truth=scoring.scored(plan.truth), metric=scoring.metric(), levels=levels)
+        return replace(plan, truth=scoring.scored(plan.truth), levels=levels).scored_by(scoring.metric())
 
     def _asked_again(
         self, horizon: int | None, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None

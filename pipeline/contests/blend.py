@@ -21,8 +21,8 @@ from pipeline.forecasting.target import COLUMNS, forecast_target
 from pipeline.messages import UserError, counted, log, some
 from pipeline.models import Model, Prediction, Task
 from pipeline.models.blend import blended
-from pipeline.models.intervals import interpolated_quantiles
 from pipeline.settings.blend import Method
+from pipeline.uncertainty.quantiles import interpolated_quantiles
 
 NAME = "blend"
 DECIMALS = 9

@@ -54,7 +54,7 @@ class Scoring(ABC, Generic[Judged]):
         return self.rules.scored_regions is None or bool(self.rules.scored_regions.search(region))
 
     def score(self, entry: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
-        return score_cells(entry, truth, self.levels)
+        return score_cells(entry, truth, self.levels, self.metric())
 
     @abstractmethod
     def rivals(self, rounds: list[Question]) -> list[pd.DataFrame]:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.simulate import simulate_counties, simulate_outbreak
-from pipeline.messages import UserError
-from pipeline.storage.writes import table_bytes, write_whole
+from pipeline.storage.outputs import write_outputs
+from pipeline.storage.writes import table_bytes
 
 TEMPLATE_DAYS_AHEAD = 14
 WEEKS_AHEAD = 3
@@ -62,9 +62,4 @@ def write_simulated_league(folder: str | Path, counties: int = 30, rounds: int =
 
 
 def write_simulated_tables(folder: Path, tables: Mapping[str, pd.DataFrame]) -> None:
-    """Writing the same tables again is harmless. Replacing other data is refused."""
-    files = {folder / f"{name}.csv": table_bytes(table, ".csv") for name, table in tables.items()}
-    for path, content in files.items():
-        if path.exists() and path.read_bytes() != content:
-            raise UserError(f"{path} holds other data, which would be lost. Choose another folder.")
-    write_whole(files)
+    write_outputs({folder / f"{name}.csv": table_bytes(table, ".csv") for name, table in tables.items()})

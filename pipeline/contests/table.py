@@ -85,7 +85,7 @@ class TableContest(Contest):
         for origin, cells in self.cells.groupby("origin"):
             horizon = self._horizon_to(cells["date"].max(), origin)
             targets, regions, dates = (tuple(sorted(cells[key].unique())) for key in ("target", "region", "date"))
-            rounds.append(Question(origin, horizon, targets, levels, regions, dates))
+            rounds.append(Question(origin, horizon, targets, levels, regions, dates).scored_by(self.scoring.metric()))
         return rounds
 
     def submission(self, entry: pd.DataFrame, asked: Question) -> pd.DataFrame:
@@ -121,7 +121,7 @@ class TableScoring(Scoring[TableContest]):
         return tuple(sorted({0.5, *counts.index[counts > given["model"].nunique() / 2]}))
 
     def metric(self, target: str | None = None) -> str:
-        return self.rules.metric or ("wis" if len(self._entered_levels) > 1 else "mae")
+        return self.contest.settings.metric or ("wis" if len(self._entered_levels) > 1 else "mae")
 
     @property
     def levels(self) -> tuple[float, ...]:

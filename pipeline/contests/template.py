@@ -37,7 +37,7 @@ from pipeline.forecasting.forecast import Forecast, Format, quantiles_of
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.target import COLUMNS
 from pipeline.messages import UserError, counted, some
-from pipeline.settings import Metric, Settings
+from pipeline.settings import Settings
 
 LATEST_SPLITS = 3
 LEVEL_SUFFIX = r"_0?\.\d+$"
@@ -344,8 +344,8 @@ def _whole_numbers(forecast: Forecast) -> pd.DataFrame:
 
 class TemplateScoring(Scoring[TemplateContest]):
     def metric(self, target: str | None = None) -> str:
-        point_metric: Metric = "mae" if self.contest.is_strict else "rmsle"
-        return self.rules.metric or (point_metric if self.levels == (0.5,) else "pinball")
+        point_metric = "mae" if self.contest.is_strict else "rmsle"
+        return self.contest.settings.metric or (point_metric if self.levels == (0.5,) else "pinball")
 
     @property
     def levels(self) -> tuple[float, ...]:

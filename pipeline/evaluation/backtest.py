@@ -34,6 +34,9 @@ class Plan:
     metric: str
     levels: tuple[float, ...]
 
+    def scored_by(self, metric: str) -> "Plan":
+        return replace(self, metric=metric, rounds=[asked.scored_by(metric) for asked in self.rounds])
+
     def holding_out(self, share: float | None, after: pd.Timestamp | None, seed: int) -> "Plan":
         """Models then learn nothing from that share of the regions, which alone are scored, or from after that day."""
         dataset, truth = replace(self.dataset, train_until=after), self.truth
@@ -47,7 +50,7 @@ class Plan:
         """Scored cells for the models and the baseline."""
         forecasts = tables["forecasts"]
         baseline = [] if (forecasts["model"] == "baseline").any() else [tables["rivals"]]
-        return score_cells(pd.concat([forecasts, *baseline]), self.truth, self.levels)
+        return score_cells(pd.concat([forecasts, *baseline]), self.truth, self.levels, self.metric)
 
     def with_outcomes(self, exceedance: pd.DataFrame) -> pd.DataFrame:
         """Beside each chance, whether the limit was `passed` on that date, and `passed_by` it."""

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array, ratio
-from pipeline.evaluation.scores import CELL
+from pipeline.evaluation.scores import CELL, ROOT_METRICS
 from pipeline.messages import UserError
+from pipeline.settings.contest import FunctionMetric
 
 SHARE_TO_BE_RANKED = 0.75
 RESAMPLES = 2000
@@ -20,7 +21,10 @@ def ranked_on(metric: str) -> str:
 
 def summarise(scores: pd.DataFrame, metric: str, by: list[str]) -> pd.Series:
     """The metric for each group."""
-    if metric != "rmsle":
+    if isinstance(metric, FunctionMetric):
+        groups = scores.dropna(subset="point").groupby(by, observed=True)[["truth", "point"]]
+        return groups.apply(lambda rows: np.mean(metric.function(*rows.to_numpy().T))).rename(str(metric))
+    if metric not in ROOT_METRICS:
         return scores.groupby(by, observed=True)[metric].mean()
     roots = scores.groupby(list(dict.fromkeys([*by, "target"])), observed=True)[metric].mean() ** 0.5
     return roots.groupby(by, observed=True).mean()
@@ -67,9 +71,9 @@ def standings(scores: pd.DataFrame, metric: str, baseline: str, unplaced: Collec
     field = board.index[(board["cells"] >= SHARE_TO_BE_RANKED) & ~board.index.isin(unplaced)]
 
     def relative(table: pd.DataFrame) -> pd.Series:
-        skill = relative_skill(table[field.union([baseline])], baseline, metric == "rmsle")
+        skill = relative_skill(table[field.union([baseline])], baseline, metric in ROOT_METRICS)
         for model in table.columns.intersection(list(unplaced)).difference([baseline]):
-            skill[model] = relative_skill(table[[model, baseline]], baseline, metric == "rmsle")[model]
+            skill[model] = relative_skill(table[[model, baseline]], baseline, metric in ROOT_METRICS)[model]
         return skill
 
     board[metric] = summarise(scores, metric, ["model"])
@@ -95,7 +99,7 @@ def gap_to_rival(scores: pd.DataFrame, metric: str, ours: str, rival: str) -> di
     if len(rounds) < 2:
         return {}
     drawn = rounds[np.random.default_rng(0).integers(len(rounds), size=(RESAMPLES, len(rounds)))].sum(axis=1)
-    power = 0.5 if metric == "rmsle" else 1.0
+    power = 0.5 if metric in ROOT_METRICS else 1.0
     low, high = np.quantile(ratio(drawn[:, 0], drawn[:, 1]), [0.05, 0.95]) ** power - 1
     return {"gap": float(ratio(*rounds.sum(axis=0))) ** power - 1, "gap_low": low, "gap_high": high}
 
@@ -103,8 +107,9 @@ def gap_to_rival(scores: pd.DataFrame, metric: str, ours: str, rival: str) -> di
 def breakdown(scores: pd.DataFrame, metric: str, baseline: str, by: str) -> pd.DataFrame:
     """Each model's score, and its ratio to the baseline's on the same cells, for each value of `by`."""
     loss = ranked_on(metric)
-    theirs = scores.loc[scores["model"] == baseline, [*CELL, loss]].rename(columns={loss: "theirs"})
-    shared = scores.merge(theirs, on=CELL).dropna(subset=[loss, "theirs"])
+    judged = scores.columns.intersection([loss, "point"])
+    given = scores.dropna(subset=loss)
+    shared = given.merge(given.loc[given["model"] == baseline, [*CELL, *judged]], on=CELL, suffixes=("", "_baseline"))
     own = summarise(shared, loss, ["model", by])
-    reference = summarise(shared.assign(**{loss: shared["theirs"]}), loss, ["model", by])
+    reference = summarise(shared.assign(**{name: shared[f"{name}_baseline"] for name in judged}), loss, ["model", by])
     return pd.DataFrame({loss: own, "relative": own / reference.where(reference > 0)}).reset_index()

@@ -8,8 +8,11 @@ import pandas as pd
 from features.windows import Array
 from pipeline.data.cadence import steps_between
 from pipeline.messages import UserError
+from pipeline.settings.contest import FunctionMetric
 
 QUANTILE_METRICS = ("pinball", "wis")
+ROOT_METRICS = ("rmsle", "rmse")
+"""Each is the root of a mean loss, taken for each target and then averaged."""
 
 Loss = Callable[[Array, Array, Array], Array]
 
@@ -36,6 +39,20 @@ def absolute_log10_error(quantiles: Array, truth: Array, levels: Array) -> Array
 
 def squared_log_error(quantiles: Array, truth: Array, levels: Array) -> Array:
     return (_log(quantile_at(quantiles, levels, 0.5)) - _log(truth)) ** 2
+
+
+def squared_error(quantiles: Array, truth: Array, levels: Array) -> Array:
+    return absolute_error(quantiles, truth, levels) ** 2
+
+
+def symmetric_percentage_error(quantiles: Array, truth: Array, levels: Array) -> Array:
+    """From 0 to 200, and 0 where both are zero, as Kaggle has it.
+
+    >>> symmetric_percentage_error(np.array([[30], [0]]), np.array([10, 0]), np.array([0.5]))
+    array([100.,   0.])
+    """
+    size = np.abs(quantile_at(quantiles, levels, 0.5)) + np.abs(truth)
+    return 200 * absolute_error(quantiles, truth, levels) / np.where(size == 0, 1, size)
 
 
 def pinball(quantiles: Array, truth: Array, levels: Array) -> Array:
@@ -70,20 +87,25 @@ LOSSES: dict[str, Loss] = {
     "male": absolute_log10_error,
     "rmsle": squared_log_error,
     "mae": absolute_error,
+    "rmse": squared_error,
+    "smape": symmetric_percentage_error,
     "pinball": pinball,
     "wis": wis,
     "wis_log": wis_of_logs,
     "cover_50": coverage(0.5),
     "cover_95": coverage(0.95),
 }
-"""By the metric that is their mean. RMSLE alone is a root of the mean, taken for each target."""
+"""By the metric that is their mean."""
 
 
-def score_cells(forecasts: pd.DataFrame, truth: pd.DataFrame, levels: Sequence[float]) -> pd.DataFrame:
+def score_cells(
+    forecasts: pd.DataFrame, truth: pd.DataFrame, levels: Sequence[float], metric: str = ""
+) -> pd.DataFrame:
     """A row for each model and each cell of `truth` that it forecast, with every loss.
 
     `truth` has the cell's keys, `truth`, `horizon` and optionally a `weight` for the pinball loss. A loss
-    that needs a level which the model left out is missing.
+    that needs a level which the model left out is missing. RMSE, and a `metric` that is a function, judge a
+    forecast's `point` where it has one.
     """
     cells = pd.MultiIndex.from_frame(truth[CELL])
     wanted = np.round(levels, 6)
@@ -100,9 +122,31 @@ def score_cells(forecasts: pd.DataFrame, truth: pd.DataFrame, levels: Sequence[f
         part = truth[forecast]
         losses = {name: loss(quantiles[forecast], part["truth"].to_numpy(), wanted) for name, loss in LOSSES.items()}
         losses["pinball"] *= np.asarray(part.get("weight", 1.0))
-        parts.append(part.assign(model=model, **losses))
+        point = quantile_at(quantiles, wanted, 0.5).copy()
+        if "point" in rows:
+            stated = scored & rows["point"].notna().to_numpy()
+            point[cell[stated]] = rows["point"].to_numpy()[stated]
+            losses["rmse"] = (point[forecast] - part["truth"]) ** 2
+        parts.append(part.assign(model=model, point=point[forecast], **losses))
     scores = pd.concat(parts, ignore_index=True)
-    return scores[["model", *CELL, "horizon", "truth", *LOSSES]].astype({"model": "category"})
+    kept = ["model", *CELL, "horizon", "truth", *LOSSES]
+    if isinstance(metric, FunctionMetric):
+        scores[str(metric)] = _losses_by_round(scores, metric)
+        kept += ["point", str(metric)]
+    return scores[kept].astype({"model": "category"})
+
+
+def _losses_by_round(scores: pd.DataFrame, metric: FunctionMetric) -> Array:
+    """If the function gives one number, each of a round's cells gets the round's."""
+    losses, given = np.full(len(scores), np.nan), scores.dropna(subset="point")
+    for _, rows in given.groupby(["model", "origin"], observed=True):
+        loss = np.asarray(metric.function(rows["truth"].to_numpy(), rows["point"].to_numpy()), float)
+        if loss.shape not in ((), (len(rows),)) or not np.isfinite(loss).all() or (loss < 0).any():
+            raise UserError(
+                f"The metric '{metric}' must give a finite loss of zero or more: one, or one for each cell."
+            )
+        losses[rows.index] = loss
+    return losses
 
 
 def with_horizon(truth: pd.DataFrame, step: int, first: int = 1) -> pd.DataFrame:

@@ -56,9 +56,10 @@ class Split:
     def scored_cells(self, model: Model) -> pd.DataFrame:
         asked, levels = replace(self.asked, targets=tuple(self.truth["target"].unique())), self.levels
         if self.metric not in QUANTILE_METRICS:
-            asked, levels = replace(asked, levels=(0.5,)), (0.5,)
+            # Any point but the median is read off the whole distribution.
+            asked, levels = asked if asked.metric else replace(asked, levels=(0.5,)), (0.5,)
         models = Models({model.name: model}, model.settings, with_baseline=False)
-        return score_cells(forecast_round(self.panel, asked, models)["forecasts"], self.truth, levels)
+        return score_cells(forecast_round(self.panel, asked, models)["forecasts"], self.truth, levels, self.metric)
 
 
 def splits_of(plan: Plan, settings: Settings, most: int | None = None) -> list[Split]:

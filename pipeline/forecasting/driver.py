@@ -23,6 +23,7 @@ from pipeline.forecasting.forecast import Forecast, Format, quantiles_of
 from pipeline.forecasting.joint import JointForecast, hierarchy_for
 from pipeline.forecasting.notices import tell_about_data, tell_about_forecasts
 from pipeline.forecasting.overrides import Override, edited, read_overrides, refuse_unused
+from pipeline.forecasting.points import best_point
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.review import regions_to_review
 from pipeline.forecasting.tables import CONDITIONAL, Tables, conditional, entry_of, observed, run_tables
@@ -31,6 +32,7 @@ from pipeline.messages import UserError, counted, log
 from pipeline.models import Model, make_model
 from pipeline.parallel import in_parallel, tasks_at_once, worker_count
 from pipeline.settings import MODEL_DATA, MODEL_TABLES, Settings
+from pipeline.settings.contest import FunctionMetric
 from pipeline.storage.cache import key_of
 from pipeline.storage.runs import read_round, round_path, save_round
 
@@ -115,7 +117,7 @@ class Forecaster:
 
     def answer(self, model: str) -> Forecast:
         asked, targets = self.asked, {target: self.forecast(model, target) for target in self.targets}
-        tables = [one.table(model, self._regions(self._hierarchies[t]), asked.dates) for t, one in targets.items()]
+        tables = [self._quantiles(model, forecast) for forecast in targets.values()]
         further = {
             target: steps for target, steps in asked.path_horizons if steps > asked.horizon and target in targets
         }
@@ -141,6 +143,14 @@ class Forecaster:
         if versioned:
             since = asked.origin - pd.Timedelta(weeks=KNOWN_WEEKS)
             yield "known", observed(self.panel, self.targets, asked.regions, since).assign(origin=asked.origin)
+
+    def _quantiles(self, model: str, forecast: TargetForecast) -> pd.DataFrame:
+        kept = self._regions(self._hierarchies[forecast.task.target]), self.asked.dates
+        table = forecast.table(model, *kept)
+        if self.asked.metric:
+            points = np.broadcast_to(best_point(forecast, self.asked.metric)[..., None], forecast.values.shape)
+            table["point"] = replace(forecast, values=points).table(model, *kept)["value"]
+        return table
 
     @cached_property
     def _hierarchies(self) -> dict[str, Hierarchy | None]:
@@ -265,9 +275,9 @@ def _observed_sums(panel: Panel, target: str, hierarchy: Hierarchy) -> Iterator[
 
 
 def _round_key(panel: Panel, asked: Question, models: Models, *flags: bool) -> str | None:
-    """None if a model holds a user's own code, whose edits we cannot see."""
+    """None if a model or the metric holds a user's own code, whose edits we cannot see."""
     identities = {name: model.identity() for name, model in models.by_name.items()}
-    if all(identities.values()):
+    if all(identities.values()) and not isinstance(asked.metric, FunctionMetric):
         return key_of(panel.fingerprint, asked, identities, models.overrides, models.with_baseline, flags)
     return None
 

@@ -1,10 +1,11 @@
 """What is asked of one origin. A contest asks it, and the driver answers it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from pipeline.forecasting.joint import Limit
+from pipeline.settings.contest import FunctionMetric
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,13 @@ class Question:
     """With `regions`, the part of the forecast to keep. None keeps all."""
     path_horizons: tuple[tuple[str, int], ...] = ()
     """The targets whose paths are wanted, and how far. That may be past `horizon`, as for a season's peak."""
+    metric: str | None = None
+    """Set if it rewards another point than the median. The forecast table then has that `point` too."""
 
     totals: bool = False
     limits: tuple[Limit, ...] = ()
     paths: int = 0
     """How many sample paths to keep, as the table `paths`."""
+
+    def scored_by(self, metric: str) -> "Question":
+        return replace(self, metric=metric if metric == "rmse" or isinstance(metric, FunctionMetric) else None)

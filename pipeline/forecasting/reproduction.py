@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pipeline.data.archive import DAY
-from pipeline.data.nowcast import revised_signals
 from pipeline.data.panel import Panel
 from pipeline.forecasting.notices import region_names
 from pipeline.messages import UserError, log
@@ -14,6 +13,7 @@ from pipeline.models.rt_mixed.covariates import find_roles
 from pipeline.models.rt_mixed.model import Projection, project
 from pipeline.models.smooth import NoFit
 from pipeline.settings import Settings, load_settings
+from pipeline.uncertainty.nowcast import revised_signals
 
 PAST_DAYS = 28
 

@@ -28,7 +28,7 @@ from pipeline.settings.reading import ReadingSettings
 from pipeline.storage.runs import REPORT, Run, open_run, save_report
 
 SCRIPTS = ("unpack.js", "scales.js", "fan.js", "grid.js", "picker.js", "explorer.js")
-READING = ("target", "quantiles", "target_columns", "cutoff", *ReadingSettings.model_fields)
+READING = ("target", "quantiles", "target_columns", "cutoff", "round", "metric", *ReadingSettings.model_fields)
 """The settings that decide how a contest is read."""
 KINDS = {"forecast": "Forecast", "submit": "Submission", "backtest": "Backtest", "replay": "Replay"}
 

@@ -4,11 +4,12 @@ import tomllib
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from pipeline.messages import UserError, suggestion
+from pipeline.settings.contest import ContestSettings
 from pipeline.settings.hub import HubSettings
 from pipeline.settings.models import ModelSettings
 from pipeline.settings.outlook import OutlookSettings
@@ -19,8 +20,6 @@ CONFIG_FORMAT = 1
 SHIPPED_CONFIGS = Path(__file__).parents[1] / "configs"
 HUB_LEVELS = (0.01, 0.025, *(round(0.05 * step, 2) for step in range(1, 20)), 0.975, 0.99)
 
-Metric = Literal["male", "rmsle", "mae", "pinball", "wis"]
-
 
 class TunedOn(Section):
     """The dates whose outcomes chose these settings. `tune` writes it."""
@@ -29,7 +28,7 @@ class TunedOn(Section):
     end: date
 
 
-class Settings(ReadingSettings, ModelSettings, OutlookSettings, HubSettings):
+class Settings(ReadingSettings, ModelSettings, OutlookSettings, ContestSettings, HubSettings):
     format: int = CONFIG_FORMAT
     source: tuple[Path, ...] = Field(default=(), exclude=True)
     """The config files that these came from."""
@@ -89,6 +88,7 @@ READING = ("target", *ReadingSettings.model_fields, "target_columns", "cutoff", 
 COVARIATES = ("covariates", "known_ahead", "future_covariates")
 MODELLING = ("model", *COVARIATES, "history", "quantiles", "seed", *sorted(MODEL_TABLES))
 FORECASTING = (*MODELLING, "overrides")
+CONTEST = tuple(ContestSettings.model_fields)
 OUTLOOK = tuple(OutlookSettings.model_fields)
 
 Config = Settings | str | Path | Sequence[Settings | str | Path] | None

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 from pipeline.settings.blend import BlendSettings
 from pipeline.settings.booster import BoosterSettings
 from pipeline.settings.booster import FeatureGroup as FeatureGroup
+from pipeline.settings.chronos import ChronosSettings
 from pipeline.settings.ensemble import EnsembleSettings
 from pipeline.settings.section import Section
 
@@ -68,5 +69,6 @@ class ModelSettings(Section):
     """What covariates do past the origin."""
     ensemble: EnsembleSettings = EnsembleSettings()
     booster: BoosterSettings = BoosterSettings()
+    chronos: ChronosSettings = ChronosSettings()
     rt: RtSettings = RtSettings()
     blend: BlendSettings = BlendSettings()

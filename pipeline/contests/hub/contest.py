@@ -38,6 +38,7 @@ SHARE_THAT_IS_OUT = 0.5
 class HubContest(Contest):
     kind = "hub"
     is_ongoing = True
+    keep_in = Path("runs") / "kept"  # a hub would reject a stray file
     unused_settings = ("quantiles",)
 
     def __init__(self, folder: Path, settings: Settings) -> None:

@@ -41,7 +41,7 @@ class HubScoring(Scoring["HubContest"]):
 
     def metric(self, target: str | None = None) -> str:
         kinds = {kind for task in self.config.tasks if target in task.targets for kind in task.outputs}
-        return "rps" if kinds and not kinds & {"quantile", "median"} else self.rules.metric or "wis"
+        return "rps" if kinds and not kinds & {"quantile", "median"} else self.contest.settings.metric or "wis"
 
     @property
     def levels(self) -> tuple[float, ...]:
@@ -129,7 +129,7 @@ class HubScoring(Scoring["HubContest"]):
                 by_categories[request.ids].extend(rows)
             else:
                 by_levels[task.levels or (0.5,)].extend(rows)
-        parts = [score_cells(entry, truth.iloc[rows], levels) for levels, rows in by_levels.items()]
+        parts = [score_cells(entry, truth.iloc[rows], levels, self.metric()) for levels, rows in by_levels.items()]
         parts += [score_pmfs(entry, truth.iloc[rows], ids) for ids, rows in by_categories.items()]
         return pd.concat(parts)
 

@@ -1,0 +1,22 @@
+"""The point forecast that a metric rewards, where that is not the median."""
+
+import numpy as np
+
+from features.windows import Array
+from pipeline.forecasting.target import TargetForecast
+from pipeline.settings.contest import FunctionMetric
+
+EVEN_LEVELS = tuple(np.linspace(0.02, 0.98, 25).round(2))
+
+
+def best_point(forecast: TargetForecast, metric: str) -> Array:
+    """Regions by dates. A squared error rewards the mean.
+
+    A user's function gets the mean or the quantile that it scores best, with the forecast's own quantiles as the truth.
+    """
+    if not isinstance(metric, FunctionMetric):
+        return forecast.mean
+    outcomes = forecast.at(EVEN_LEVELS).values
+    candidates = [forecast.mean, *np.moveaxis(outcomes, 2, 0)]
+    losses = [np.mean(metric.function(outcomes.ravel(), point.repeat(len(EVEN_LEVELS)))) for point in candidates]
+    return candidates[np.argmin(np.nan_to_num(losses, nan=np.inf))]
