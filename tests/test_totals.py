@@ -32,7 +32,7 @@ def by_age():
 
 def parts_of(data):
     panel = load_panel(data, kind="new")
-    hierarchy = Hierarchy.of(panel, "cases")
+    hierarchy = Hierarchy(panel, "cases")
     return {
         name: set(panel.regions[row > 0])
         for name, row in zip(hierarchy.sums.index, hierarchy.members.toarray(), strict=True)
@@ -78,11 +78,14 @@ def test_a_total_with_cases_of_its_own_keeps_its_forecast(caplog):
     wide = counts(a=100, b=200)
     data = long(wide.assign(Total=wide.sum(axis=1) + 100))
     pd.testing.assert_frame_equal(forecast(data, 1, totals=True, **QUICK), forecast(data, 1, **QUICK))
-    assert "not the sums of their parts" in caplog.text
+    assert "differ from the sums of their parts" in caplog.text
 
 
 def test_rates_are_not_added(caplog):
-    assert set(forecast(long(counts(a=100, b=200) / 7), 1, totals=True, **QUICK)["region"]) == {"a", "b"}
+    assert set(forecast(long(counts(a=100, b=200) / 7), 1, totals=True, **QUICK | {"kind": "rate"})["region"]) == {
+        "a",
+        "b",
+    }
     assert "do not add up" in caplog.text
 
 

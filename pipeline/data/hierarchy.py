@@ -1,159 +1,257 @@
-"""Which series add up to which: over regions, their parents and groups.
+"""Which series are parts of which, over places and groups. Pooling, paths, sums and limits all go by it."""
 
-Many files hold totals of their own, such as a national row or an "all ages" group. Those are recognised, so that
-nothing is counted twice.
-"""
-
-import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
-from features.windows import Array, carry_forward, shift
-from pipeline.data.panel import Panel
+from features.windows import Array, carry_forward, shift, steps_since
+from pipeline.data.names import SeriesNames
+from pipeline.data.nesting import are_unlike, lineage, measure_of, overlapping_ranges, own_totals, parents_of
 from pipeline.data.reading.regions import series_ids
+from pipeline.messages import counted, some
+
+if TYPE_CHECKING:
+    from pipeline.data.panel import Panel
 
 TOTAL = "Total"
-NAMED_TOTAL = re.compile(
-    r"(?i)(.*/)?((grand )?totale?s?|all( \w+)?|overall|national|statewide|(ins)?gesamt|tous( \w+)?|todos)(/.*)?"
-)
 AGREEMENT = 0.02
-"""A total of the data's own is the sum of its parts if it is within this share of it."""
-UNASSIGNED = 0.15
-"""It is still a total if it is up to this share larger, as when some cases have no known age or county."""
-MANY_PARTS = 5
-"""Among fewer, one may well be a little larger than the rest together, as the old are among admissions."""
-COMPARED_STEPS = 26
+"""A total of the data's own is forecast as the sum of its parts if it has lately been within this share of it."""
+RECENT_STEPS, COMPARED_STEPS = 26, 104
+ENDED_AFTER = {1: 28, 7: 6, 30: 3}
+"""By step, how many a series may miss before it has ended, unless it has come back from a longer gap."""
 
 
 @dataclass(frozen=True)
 class Hierarchy:
-    sums: pd.DataFrame
-    """Each sum's `region` and `group`, by its id. A total that the data has keeps its id."""
-    members: sparse.csc_array
-    """Sums by the panel's series: 1 where the series is a part of the sum."""
-    series: pd.Index
-    all_groups: str
-    """The `group` of a sum over all groups."""
-    unreconciled: list[str]
-    """The data's own totals that differ from the sums of their parts."""
+    """Of one target's series, from the rows that its origin sees. Each part is worked out when first asked for."""
 
-    @classmethod
-    def of(cls, panel: Panel, target: str) -> "Hierarchy":
-        values = panel.series[target].reported
-        if panel.series[target].cumulative:
-            values = values - shift(values, 1)
-        values = values[:, -COMPARED_STEPS:]
-        keys = pd.DataFrame({"region": panel.regions, "group": ""}, panel.regions)
-        keys = keys if panel.known.groups is None else panel.known.groups.loc[panel.regions]
+    panel: "Panel"
+    target: str
 
-        total_groups = _own_totals(pd.DataFrame(values).groupby(keys["group"].to_numpy()).sum(min_count=1))
-        all_groups = next(iter(total_groups), TOTAL if keys["group"].nunique() > 1 else keys["group"].iloc[0])
-        # A total group is itself a part only in a region that has no others.
-        is_total = keys["group"].isin(total_groups)
-        is_part = ~is_total | ((keys["group"] == all_groups) & is_total.groupby(keys["region"]).transform("all"))
-        by_region = pd.DataFrame(values[is_part]).groupby(keys["region"][is_part].to_numpy()).sum(min_count=1)
-        ancestors = _ancestors(by_region, panel)
+    @cached_property
+    def keys(self) -> pd.DataFrame:
+        """Each of the panel's series' `region` and `group`, by its id."""
+        ids, groups = self.panel.regions, self.panel.known.groups
+        return pd.DataFrame({"region": ids, "group": ""}, ids) if groups is None else groups.loc[ids]
 
-        pairs = {
-            (wider, of_group, row)
-            for row, (region, group) in enumerate(keys.itertuples(index=False))
-            if is_part.iloc[row] and region in ancestors
-            for wider in (region, *ancestors[region])
-            for of_group in (group, all_groups)
-            if (wider, of_group) != (region, group)
-        }
-        cells = pd.DataFrame(sorted(pairs), columns=["region", "group", "row"])
-        codes, ids = pd.factorize(np.asarray(series_ids(cells["region"], cells["group"])))
-        members = sparse.csr_array((np.ones(len(cells)), (codes, cells["row"].astype(int))), (len(ids), len(keys)))
-        sums = cells.drop_duplicates(["region", "group"])[["region", "group"]].set_axis(pd.Index(ids, dtype=str))
+    @cached_property
+    def parent_of(self) -> dict[str, str]:
+        """By place, from a `parent` covariate or else from its id."""
+        places, static = self.keys["region"], self.panel.static.fillna("")
+        given = static.get("parent", pd.Series("", places.index)).astype(str)
+        if "name" in static:
+            given = given.where(given.isin(places), given.map(dict(zip(static["name"], places, strict=True)))).fillna(
+                given
+            )
+        pairs = zip(places, given, strict=True)
+        return parents_of(list(places.unique()), {place: parent for place, parent in pairs if parent != place})
 
-        own = panel.regions.get_indexer(sums.index)
-        summed = members @ np.nan_to_num(values)
-        kept = np.array([at < 0 or _agrees(values[at], total) for at, total in zip(own, summed, strict=True)], bool)
-        return cls(sums[kept], members[kept].tocsc(), panel.regions, all_groups, list(sums.index[~kept]))
+    @cached_property
+    def parents(self) -> NDArray[np.intp]:
+        """For pooling, a number for each series' parent, and 0 where it has none.
 
-    def summed(self, reported: Array, cumulative: bool) -> Array:
-        """Sums by dates. A sum is missing where a part that has begun is, but a running total is carried over gaps."""
-        begun = np.isfinite(reported).cumsum(axis=1) > 0
-        return self.members @ np.where(begun, carry_forward(reported) if cumulative else reported, 0)
+        Where there are groups, it is the place or the group, whichever's series move more alike.
+        """
+        if self.keys["group"].nunique() == 1:
+            return pd.factorize(self.keys["region"].map(self.parent_of).replace("", None))[0] + 1
+        growth = pd.DataFrame(np.diff(np.log1p(self.panel.series[self.target].repaired.new)))
+        choices = [pd.factorize(self.keys[key])[0] + 1 for key in ("region", "group")]
+        return min(choices, key=lambda codes: np.nan_to_num(growth.groupby(codes).var().stack().mean(), nan=np.inf))
+
+    @cached_property
+    def ended(self) -> NDArray[np.bool_]:
+        """The series that have long been silent, or whose counts others took over, as after a change of name."""
+        reported = self.panel.series[self.target].reported
+        gaps = np.nan_to_num(steps_since(seen := np.isfinite(reported)))
+        silence, longest = gaps[:, -1], (gaps[:, :-1] * seen[:, 1:]).max(axis=1, initial=0)
+        stops, starts, rows = (seen.shape[1] - silence).astype(int), seen.argmax(axis=1), np.arange(len(seen))
+        lost = np.bincount(stops, np.nan_to_num(reported[rows, stops - 1]), seen.shape[1] + 1)
+        gained = np.bincount(starts, np.nan_to_num(reported[rows, starts]), seen.shape[1] + 1)
+        has_successor = ((lost < 2 * gained) & (gained < 2 * lost))[stops]
+        return (silence > longest) & ((silence > ENDED_AFTER[self.panel.step]) | has_successor)
+
+    @cached_property
+    def names(self) -> SeriesNames:
+        """Of all the data's series and the sums."""
+        own = SeriesNames.of(self.panel.known).table
+        return SeriesNames.from_keys(pd.concat([own, self.sums.drop(own.index, errors="ignore")]))
+
+    @cached_property
+    def all_groups(self) -> str | None:
+        """The `group` of a sum over all groups, which may be the data's own. None if they are unlike quantities."""
+        groups = set(self.keys["group"])
+        if are_unlike(groups) and self.target not in self.panel.known.archive.tallied:
+            return None
+        parts = groups - set(self._group_totals)
+        widest = [group for group, inside in self._group_totals.items() if inside == parts]
+        return min(widest) if widest else min(parts) if len(parts) == 1 else _unused(TOTAL, groups)
+
+    @cached_property
+    def sums(self) -> pd.DataFrame:
+        """Each sum's `region` and `group`, by its id, which may be that of a total in the data. Rates have none."""
+        keys = pd.DataFrame(list(self._reconciled[0]), columns=["region", "group"], dtype=str)
+        return keys.set_axis(pd.Index(series_ids(keys["region"], keys["group"]) if len(keys) else [], dtype=str))
+
+    @cached_property
+    def members(self) -> sparse.csr_array:
+        """Sums by the panel's series: 1 where the series is a part of the sum, or was until it ended."""
+        cells = np.array([(at, row) for at, rows in enumerate(self._reconciled[0].values()) for row in rows], int)
+        return sparse.csr_array((np.ones(len(cells)), tuple(cells.reshape(-1, 2).T)), (len(self.sums), len(self.keys)))
+
+    @property
+    def series(self) -> pd.Index:
+        return self.keys.index
 
     def with_sums(self, quantiles: pd.DataFrame) -> pd.DataFrame:
-        """Rows of a forecast table, and their sums level by level, as if all the parts ran high or low together.
-
-        That suits late reports, whose causes regions share. For a forecast it would be too wide.
-        """
+        """Rows of a forecast table, and their sums level by level, as if all the parts ran high or low together."""
         sums, parts = self.members.nonzero()
         rows = quantiles.merge(pd.DataFrame({"region": self.series[parts], "sum": self.sums.index[sums]}))
         keys = list(quantiles.columns.drop("value"))
         summed = rows.assign(region=rows["sum"]).groupby(keys, as_index=False)["value"].sum()
         return pd.concat([quantiles[~quantiles["region"].isin(self.sums.index)], summed], ignore_index=True)
 
+    @cached_property
+    def _reconciled(self) -> tuple[dict[tuple[str, str], set[int]], dict[int, set[int]]]:
+        """The rows of each sum, and by their own rows, those of the data's totals that differ from their sums."""
+        row_of = {key: row for row, key in enumerate(self.keys.itertuples(index=False, name=None))}
+        values = self._values[:, -RECENT_STEPS:]
+        rows_of = self._rows_of_sums() if self.panel.series[self.target].spec.adds_over_regions else {}
+        sums: dict[tuple[str, str], set[int]] = {}
+        apart: dict[int, set[int]] = {}
+        for key, rows in sorted(rows_of.items(), key=lambda item: (len(item[1]), item[0])):
+            # A total with cases of its own stands in for its parts in wider sums.
+            for own, inside in apart.items():
+                if inside <= rows:
+                    rows = rows - inside | {own}
+            own = row_of.get(key, -1)
+            if own in rows or self.ended[list(rows)].all():
+                continue
+            if own < 0 or _agrees(values[own], np.nansum(values[list(rows)], axis=0)):
+                sums[key] = rows
+            else:
+                apart[own] = rows
+        return dict(sorted(sums.items())), apart
+
+    def summed(self, reported: Array, cumulative: bool) -> Array:
+        """The sums' past, from their parts'. It is missing where a part has a gap, which running totals bridge."""
+        seen = np.isfinite(reported)
+        begun, to_come = seen.cumsum(axis=1) > 0, seen[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
+        active = begun & (to_come | ~self.ended[:, None])
+        values = carry_forward(reported) if cumulative else reported
+        return np.where(self.members @ active, self.members @ np.where(active, values, 0), np.nan)
+
+    def describe(self) -> Iterator[str]:
+        """What `--totals` would do, in sentences."""
+        spec, sums, members = self.panel.series[self.target].spec, self.sums, self.members
+        unreconciled = self.keys.index[list(self._reconciled[1])]
+        if not spec.adds_over_regions:
+            yield f"There are no totals: {spec} do not add up over regions."
+            return
+        sizes = pd.Series((members @ ~self.ended).astype(int), sums.index).sort_values(ascending=False, kind="stable")
+        described = pd.Series([f"{name} ({counted(size, 'part')})" for name, size in sizes.items()], sizes.index, str)
+        is_own = sizes.index.isin(self.keys.index)
+        used = (members.sum(axis=0) > 0) | self.keys.index.isin([*sums.index, *unreconciled]) | self.ended
+        used[[row for rows in self._reconciled[1].values() for row in rows]] = True
+        lists = {
+            "The data's own totals, forecast as the sums of their parts": described[is_own],
+            "The data's own totals that differ from the sums of their parts, and so are forecast alone": unreconciled,
+            "New totals": described[~is_own],
+            "In no total, having ended": self.keys.index[self.ended],
+            "In no total, as they overlap others": self.keys.index[~used] if len(sums) else [],
+            "Groups that are unlike quantities, and not added up": [] if self.all_groups is not None else self._groups,
+        }
+        yield from (f"{what}: {some(ids)}." for what, ids in lists.items() if len(ids))
+        if sums.empty and unreconciled.empty:
+            yield "There are no totals: no two series add up."
+
+    @property
+    def _groups(self) -> list[str]:
+        return list(self.keys["group"].unique())
+
+    @cached_property
+    def _values(self) -> Array:
+        """New counts or levels, lately."""
+        series = self.panel.series[self.target]
+        values = series.reported - shift(series.reported, 1) if series.spec.cumulative else series.reported
+        return values[:, -COMPARED_STEPS:]
+
+    def _summed_by(self, key: str, rows: list[int]) -> pd.DataFrame:
+        return pd.DataFrame(self._values[rows]).groupby(self.keys[key].to_numpy()[rows]).sum(min_count=1)
+
+    @cached_property
+    def _group_totals(self) -> dict[str, set[str]]:
+        """Judged on the regions that have the most groups."""
+        counts = self.keys.groupby("region")["group"].transform("size").to_numpy()
+        return own_totals(self._summed_by("group", list(np.flatnonzero(counts == counts.max()))), {})
+
+    def _rows_by_group(self) -> dict[str, dict[str, set[int]]]:
+        """For each region, the rows that make up each of its groups and all of them together."""
+        totals, whole = self._group_totals, self.all_groups
+
+        @cache
+        def parts_among(groups: frozenset[str]) -> dict[str, set[str]]:
+            # Regions may differ in their ages, and a total is itself a part where a region has none of its parts.
+            ranges = overlapping_ranges(groups)
+            finest = groups - set(ranges) - {whole}
+            inside = {group: ranges.get(group) or totals.get(group, set()) & finest for group in groups}
+            repeats = {group for group in finest - set(all_ranges) if totals.get(group) == set()}
+            parts = {group for group in finest - repeats if not inside[group]}
+            found = {group: inside[group] or {group} for group in groups}
+            return found | {whole: parts} if parts and whole is not None else found
+
+        all_ranges = overlapping_ranges(self._groups)
+        row_of: dict[str, dict[str, int]] = defaultdict(dict)
+        for row, (region, group) in enumerate(self.keys.itertuples(index=False)):
+            row_of[region][group] = row
+        return {
+            region: {group: {rows[part] for part in parts} for group, parts in parts_among(frozenset(rows)).items()}
+            for region, rows in row_of.items()
+        }
+
+    def _rows_of_sums(self) -> dict[tuple[str, str], set[int]]:
+        by_group = self._rows_by_group()
+        if all(map(measure_of, by_group)) and are_unlike(by_group):
+            return {}
+        whole = {
+            row for rows in by_group.values() for row in rows.get(self.all_groups or "", set().union(*rows.values()))
+        }
+        totals = own_totals(self._summed_by("region", sorted(whole)), self.parent_of)
+        places: dict[str, set[str]] = defaultdict(set)
+        for place in by_group.keys() - totals.keys():
+            for wider in lineage(place, self.parent_of)[1:]:
+                places[wider].add(place)
+        wider_places = {place: {place} for place in by_group} | {
+            total: parts for total, parts in totals.items() if parts
+        }
+        for parent in sorted(places, reverse=True):
+            parts = places[parent] | ({parent} & by_group.keys() - totals.keys())
+            others = totals.values() if parent else wider_places.values()
+            if parent not in totals and parts not in others:
+                wider_places[_unused(parent or TOTAL, set(by_group))] = parts
+        sums: dict[tuple[str, str], set[int]] = defaultdict(set)
+        for wider, parts in wider_places.items():
+            for part in parts:
+                for group, rows in by_group[part].items():
+                    sums[wider, group] |= rows
+        return sums
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    return f"{name} ({TOTAL.lower()})" if name in taken else name
+
+
+def _agrees(total: Array, summed: Array) -> bool:
+    return bool(np.nansum(np.abs(total - summed)) <= AGREEMENT * np.nansum(np.abs(total)))
+
 
 def are_counts(values: Array) -> bool:
     """Rates and proportions do not add up."""
     positive = values[values > 0]
     return bool(2 * np.sum(positive == positive.round()) >= len(positive))
-
-
-def _ancestors(values: pd.DataFrame, panel: Panel) -> dict[str, list[str]]:
-    """For each region that is not itself a total, the ids of the totals that it is in, narrowest first."""
-    parent_of = _parents(panel)
-    depth = {place: len(_lineage(place, parent_of)) for place in parent_of}
-    rows, names = dict(zip(values.index, values.to_numpy(), strict=True)), {}
-    parts, children = set(rows), pd.Series(parent_of).groupby(pd.Series(parent_of)).groups
-    for parent in sorted(children, key=lambda place: -depth.get(place, -1)):
-        # A row under the parent's own name is its total, or else one more part, as mainland France is in JHU's files.
-        inside = {place: rows[place] for place in (parent, *children[parent]) if place in rows}
-        totals = _own_totals(pd.DataFrame.from_dict(inside, orient="index"), among=parts, expected=parent)
-        parts -= {*totals}
-        parts_here = [row for place, row in inside.items() if place not in totals]
-        if parent or len(parts_here) > 1:
-            unused = f"{parent} ({TOTAL.lower()})" if parent in parts else parent or TOTAL
-            names[parent] = next(iter(totals), unused)
-        rows[parent] = np.nansum(parts_here, axis=0)
-    return {place: [names[up] for up in (place, *_lineage(place, parent_of)) if up in names] for place in parts}
-
-
-def _parents(panel: Panel) -> dict[str, str]:
-    """Each place's parent, and each parent's. The widest places have the parent ""."""
-    places = panel.known.places[panel.regions]
-    given = panel.static.get("parent", pd.Series("", panel.regions)).fillna("").astype(str)
-    parent_of = {place: parent for place, parent in zip(places, given, strict=True) if parent not in ("", place)}
-    for place in [*places, *parent_of.values()]:
-        while place and place not in parent_of:
-            parent_of[place] = place[:2] if re.fullmatch(r"\d{5}", place) else place.rpartition("/")[0]
-            place = parent_of[place]
-    return parent_of
-
-
-def _lineage(place: str, parent_of: Mapping[str, str]) -> list[str]:
-    lineage: list[str] = []
-    while place and (place := parent_of[place]) not in lineage:
-        lineage.append(place)
-    return lineage
-
-
-def _own_totals(values: pd.DataFrame, among: set[str] | None = None, expected: str = "") -> list[str]:
-    """The rows that are totals of the others, going by their names or else by their values. The largest is first."""
-    sizes = values.sum(axis=1).sort_values(ascending=False, kind="stable")
-    candidates = [name for name in sizes.index if among is None or name in among]
-    named = [name for name in candidates if NAMED_TOTAL.fullmatch(name)]
-    if named and len(named) < len(values):
-        return named
-    for name in candidates[:1] if expected not in candidates else [expected]:
-        total, rest = values.loc[name].dropna(), values.drop(name).sum()
-        rest = rest[total.index]
-        # One large region among a few small ones may equal their sum on the whole, but it falls short half the time.
-        never_short = (total >= (1 - AGREEMENT) * rest).mean() >= 0.9
-        slack = UNASSIGNED if name == expected or len(values) > MANY_PARTS else AGREEMENT
-        if (len(values) > 2 or name == expected) and never_short and 0 < total.sum() <= (1 + slack) * rest.sum():
-            return [name]
-    return []
-
-
-def _agrees(total: Array, summed: Array) -> bool:
-    return bool(np.nansum(np.abs(total - summed)) <= AGREEMENT * np.nansum(np.abs(total)))

@@ -9,14 +9,14 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.data.dataset import Dataset, target_named
-from pipeline.data.hierarchy import Hierarchy, are_counts
+from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.panel import Panel
 from pipeline.data.reading.columns import is_measurement, place_columns, region_ids
 from pipeline.data.reading.regions import comparable
 from pipeline.data.reading.table import Source, Table
 from pipeline.forecasting.target import TargetForecast, decimals_for
 from pipeline.limits import MAX_FORECAST_ROWS, refuse_past
-from pipeline.messages import UserError, log, some, suggestion
+from pipeline.messages import UserError, log, suggestion
 from pipeline.settings import Settings
 
 PATHS = 1000
@@ -62,17 +62,8 @@ def read_limits(source: float | Source | None, dataset: Dataset, settings: Setti
 
 def hierarchy_for(panel: Panel, target: str) -> Hierarchy | None:
     """None, with a notice, if there is nothing to add up."""
-    if not are_counts(panel.series[target].reported):
-        log.warning("No totals for '%s': it holds rates or proportions, which do not add up.", target)
-        return None
-    hierarchy = Hierarchy.of(panel, target)
-    if len(own := hierarchy.sums.index.intersection(panel.regions)):
-        log.info("'%s': forecast as the sums of their parts: %s.", target, some(own))
-    if hierarchy.unreconciled:
-        apart = some(hierarchy.unreconciled)
-        log.warning("'%s': totals that are not the sums of their parts, and so are forecast alone: %s.", target, apart)
-    elif hierarchy.sums.empty:
-        log.warning("No totals for '%s': it has only one series.", target)
+    hierarchy = Hierarchy(panel, target)
+    log.warning("'%s': %s", target, " ".join(hierarchy.describe()))
     return hierarchy if len(hierarchy.sums) else None
 
 
@@ -110,7 +101,7 @@ class JointForecast:
         """The sums' rows of the forecast table, every series' `means`, and `exceedance`."""
         limit_of, levels = self._limit_by_series(limits), self.forecast.task.levels
         series = self.forecast.panel.series[self.forecast.task.target]
-        is_count = are_counts(series.reported)
+        is_count = series.spec.is_count
         for ids, paths in self.blocks(PATHS):
             if self.hierarchy:
                 yield "means", self._rows(model, ids, {}, mean=paths.mean(axis=2))

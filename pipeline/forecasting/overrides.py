@@ -10,10 +10,10 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.data.dataset import Dataset, target_named
+from pipeline.data.names import SeriesNames
 from pipeline.data.reading.parsing import is_missing
-from pipeline.data.reading.regions import GROUP_MARK, comparable
 from pipeline.data.reading.table import Table, simplified
-from pipeline.forecasting.target import TargetForecast, decimals_for
+from pipeline.forecasting.target import TargetForecast
 from pipeline.messages import UserError, suggestion
 from pipeline.models import MODELS
 from pipeline.settings import Settings
@@ -51,8 +51,8 @@ def read_overrides(settings: Settings, dataset: Dataset) -> list[Override]:
         return []
     table = Table.read(settings.overrides, settings)
     edits: dict[tuple[object, ...], Override] = {}
-    rows = _rows(table, dataset.archive.targets).to_dict("records")
-    for edit in (edit for row in rows for edit in _overrides_in(row, dataset, settings)):
+    rows, names = _rows(table, dataset.archive.targets).to_dict("records"), SeriesNames.of(dataset)
+    for edit in (edit for row in rows for edit in _overrides_in(row, names, dataset, settings)):
         first = edits.setdefault((edit.region, edit.action, edit.target, edit.date), edit)
         if first != edit:
             raise UserError(f"{edit.place}: contradicts {first.place.removeprefix(table.name + ', ')}. Keep one.")
@@ -93,7 +93,7 @@ def _is_free_text(table: Table, column: str, absent: list[str], targets: list[st
     return not (misspelt or names_targets or table.holds_dates(column) or table.holds_numbers(column))
 
 
-def _overrides_in(row: dict, dataset: Dataset, settings: Settings) -> list[Override]:
+def _overrides_in(row: dict, names: SeriesNames, dataset: Dataset, settings: Settings) -> list[Override]:
     place, action, targets = row["place"], row["action"], dataset.archive.targets
     if action not in ACTIONS:
         raise UserError(f"{place}: no action '{action}'. {suggestion(action, ACTIONS)}")
@@ -103,8 +103,13 @@ def _overrides_in(row: dict, dataset: Dataset, settings: Settings) -> list[Overr
         raise UserError(f"{place}: {error.message}") from None
     if action in ("set", "cap") and not target and len(dataset.targets(settings.target)) > 1:
         raise UserError(f"{place}: say which target to {action}, in a 'target' column. {suggestion('', targets)}")
+    if not row["region"]:
+        raise UserError(f"{place}: names no region.")
+    ids = names.find(row["region"], row["group"], place)
+    if len(ids) > 1 and action in ("set", "cap"):
+        raise UserError(f"{place}: say which group to {action}, in a 'group' column.")
     date = None if pd.isna(row["date"]) else row["date"]
-    return [Override(one, action, _value(row), target, date, row["note"], place) for one in _series_named(row, dataset)]
+    return [Override(one, action, _value(row), target, date, row["note"], place) for one in ids]
 
 
 def _value(row: dict) -> float | str | None:
@@ -117,44 +122,11 @@ def _value(row: dict) -> float | str | None:
         if text.lower() not in MODELS:
             raise UserError(f"{place}: no model '{text}'. {suggestion(text, MODELS)}")
         return text.lower()
-    if not row["amount"] >= 0:
-        raise UserError(f"{place}: '{action}' needs a value of zero or more.")
+    if np.isnan(row["amount"]) or (action == "scale" and row["amount"] < 0):
+        raise UserError(f"{place}: '{action}' needs a value{' of zero or more' * (action == 'scale')}.")
     if action == "scale" and text.startswith("+"):
         raise UserError(f"{place}: give 'scale' a factor, such as 1.2 or 120%, instead of {text}.")
     return row["amount"] / 100 if action == "scale" and text.endswith("%") else row["amount"]
-
-
-def _series_named(row: dict, dataset: Dataset) -> list[str]:
-    """The ids of the row's region in its group, or in every group if it names none."""
-    place, group = row["place"], row["group"]
-    ids = dataset.places.index[dataset.places == _region_named(row["region"], dataset, place)]
-    if not group:
-        if len(ids) > 1 and row["action"] in ("set", "cap"):
-            raise UserError(f"{place}: say which group to {row['action']}, in a 'group' column.")
-        return list(ids)
-    if dataset.groups is None:
-        raise UserError(f"{place}: names the group '{group}', but the data has no groups.")
-    groups = dataset.groups.loc[ids, "group"]
-    same = (groups == group) if (groups == group).any() else (groups.str.casefold() == group.casefold())
-    if not same.any():
-        raise UserError(f"{place}: {row['region']} has no group '{group}'. {suggestion(group, groups)}")
-    return list(ids[same])
-
-
-def _region_named(name: str, dataset: Dataset, place: str) -> str:
-    """By its id, its name or the last part of its id: `Alabama` for `US/Alabama`."""
-    ids = pd.Index(dataset.places.unique())
-    if name in ids:
-        return name
-    names = dataset.covariates.static.get("name", pd.Series()).reindex(dataset.places.index).set_axis(dataset.places)
-    names = names.dropna().astype(str).map(lambda name: name.partition(GROUP_MARK)[0])
-    for spellings in (pd.concat([ids.to_series(), names]), ids.to_series().str.replace(r".*/", "", regex=True)):
-        matches = sorted(set(spellings.index[comparable(spellings) == comparable([name])[0]]))
-        if len(matches) > 1:
-            raise UserError(f"{place}: '{name}' could be any of {', '.join(matches)}. Use the id.")
-        if matches:
-            return matches[0]
-    raise UserError(f"{place}: no region '{name}'. {suggestion(name, [*ids, *names])}")
 
 
 def edited(
@@ -176,7 +148,7 @@ def edited(
             after = by_model(str(edit.value)).at(forecast.task.levels).values[row]
         else:
             after = _changed(before, edit, forecast)
-        values[row, chosen] = after[chosen]
+        values[row, chosen] = forecast.panel.series[target].spec.clip(after[chosen])
         if forecast.cumulative:
             values[row] = _never_falling(values[row], before, np.flatnonzero(chosen))
     result = replace(forecast, values=values, edit=partial(edited, overrides=edits, by_model=by_model))
@@ -206,25 +178,29 @@ def _dates_of(edit: Override, forecast: TargetForecast) -> np.ndarray:
 
 def _changed(values: Array, edit: Override, forecast: TargetForecast) -> Array:
     panel, target = forecast.panel, forecast.task.target
-    row, unit = panel.regions.get_loc(edit.region), panel.series[target].unit
-    floor, decimals = forecast.floor[row], decimals_for(unit)
+    row, spec = panel.regions.get_loc(edit.region), panel.series[target].spec
+    floor = forecast.floor[row] if spec.cumulative else spec.lower
     if edit.action == "flat":
-        amount = floor if forecast.cumulative else max(panel.latest(target)[row], 0)
+        amount = floor if spec.cumulative else spec.clip(panel.latest(target)[row])
     else:
         amount = float(edit.value or 0)
     if edit.action == "scale":
-        return floor + ((values - floor) * amount).round(decimals)
-    if amount < floor:
+        base = floor if spec.cumulative else 0
+        return base + spec.round((values - base) * amount)
+    if not spec.lower <= amount <= spec.upper:
+        bound = f"below {spec.lower:g}" if amount < spec.lower else f"above {spec.upper:g}"
+        raise UserError(f"{edit.place}: '{target}' holds {spec}, which cannot be {bound}. Correct {amount:,.10g}.")
+    if spec.cumulative and amount < floor:
         raise UserError(
             f"{edit.place}: the total for {edit.region} is already {floor:,.10g}, and cannot fall to {amount:,.10g}. "
             "Give a running total, not a new count."
         )
     if edit.action == "cap":
         return np.minimum(values, amount)
-    # The interval moves with the median, and keeps its width on the log scale.
+    # The interval moves with the median, and keeps its width: on the log scale, unless values can be negative.
     median = values[:, [forecast.task.levels.index(0.5)]]
-    offsets = (values - median) * (amount - floor + unit) / (median - floor + unit)
-    return np.maximum(amount + offsets.round(decimals), floor)
+    stretch = 1 if spec.signed else (amount - floor + spec.unit) / (median - floor + spec.unit)
+    return np.maximum(amount + spec.round((values - median) * stretch), floor)
 
 
 def _never_falling(values: Array, before: Array, chosen: np.ndarray) -> Array:

@@ -1,0 +1,86 @@
+"""Finds series by what users call them, for limits, edits, contributions and charts alike."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from pipeline.data.dataset import Dataset
+from pipeline.data.reading.regions import GROUP_MARK, comparable
+from pipeline.messages import UserError, some, suggestion
+
+ALIAS_MARK = "; "
+
+
+@dataclass(frozen=True)
+class SeriesNames:
+    table: pd.DataFrame
+    """By series id: the `region`, its `name` and `aliases`, and the `group`, which may be blank."""
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "SeriesNames":
+        """Aliases are the labels in the static covariates, such as `TX`."""
+        ids = dataset.archive.regions
+        keys = dataset.split_groups(ids.to_frame(name="region"))
+        labels = dataset.covariates.static.select_dtypes(exclude="number").reindex(ids).fillna("").astype(str)
+        names = labels.pop("name").str.partition(GROUP_MARK)[0] if "name" in labels else ""
+        aliases = [ALIAS_MARK.join(filter(None, row)) for row in labels.to_numpy()]
+        return cls.from_keys(keys.assign(name=names, aliases=aliases))
+
+    @classmethod
+    def from_keys(cls, keys: pd.DataFrame) -> "SeriesNames":
+        """Only `region` is needed. A series with no name takes its region's, or else the region's id."""
+        table = keys.reindex(columns=["region", "name", "aliases", "group"]).astype(str)
+        labels = table[["name", "aliases"]].replace("", None).groupby(table["region"]).transform("first")
+        table = table.assign(name=labels["name"].fillna(table["region"]), aliases=labels["aliases"])
+        return cls(table.fillna(""))
+
+    def find(self, region: str = "", group: str = "", place: str = "") -> pd.Index:
+        """The ids of a region's series in a group. A blank stands for all. `place` begins the message of an error.
+
+        A region goes by its id, its name, the last part of its id or an alias, whichever first matches.
+
+        >>> keys = pd.DataFrame({"region": ["US/Ohio", "US/Utah"]}, ["US/Ohio", "US/Utah"])
+        >>> list(SeriesNames.from_keys(keys).find("ohio"))
+        ['US/Ohio']
+        """
+        prefix = place and f"{place}: "
+        found = self.table.iloc[self._rows_of(region, prefix)] if region else self.table
+        if not group:
+            return found.index
+        if not self.table["group"].any():
+            raise UserError(f"{prefix}'{group}' is named as a group, but the data has no groups.")
+        same = found["group"] == group
+        same = same if same.any() else comparable(found["group"]) == comparable([group])[0]
+        if not same.any():
+            raise UserError(
+                f"{prefix}{region or 'The data'} has no group '{group}'. {suggestion(group, found['group'])}"
+            )
+        return found.index[same]
+
+    def _rows_of(self, region: str, prefix: str) -> list[int]:
+        for spelling in (region, comparable([region])[0]):
+            if rows := self._spellings.get(spelling):
+                if len(places := self.table["region"].iloc[rows].unique()) > 1:
+                    raise UserError(f"{prefix}'{region}' could be any of {some(places)}. Use the id.")
+                return rows
+        known = [*self.table["region"], *self.table["name"]]
+        raise UserError(f"{prefix}{'no' if prefix else 'No'} region '{region}'. {suggestion(region, known)}")
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[int]]:
+        """The rows that each spelling stands for. Ids take precedence over names, and names over aliases."""
+        table = self.table.reset_index(names="id")
+        ids, aliases = table["region"], table["aliases"].str.split(ALIAS_MARK).explode()
+
+        def rows_by(keys: Iterable[str], rows: Iterable[int] = table.index) -> dict[str, list[int]]:
+            found: dict[str, list[int]] = {}
+            for key, row in zip(keys, rows, strict=True):
+                found.setdefault(key, []).append(row)
+            return found
+
+        spellings = rows_by(comparable(aliases), aliases.index)
+        for keys in (table["name"] + ", " + table["group"], ids.str.replace(".*/", "", regex=True), table["name"], ids):
+            spellings |= rows_by(comparable(keys))
+        return spellings | rows_by(table["id"]) | rows_by(ids)
