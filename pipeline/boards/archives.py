@@ -46,7 +46,7 @@ def flat_baseline(counts: pd.DataFrame, origin: pd.Timestamp) -> pd.DataFrame:
     dates, levels = pd.date_range(origin, periods=HORIZON, freq=counts.index.freq), list(Settings().quantiles)
     random, tables = np.random.default_rng(0), {}
     for region, past in counts[counts.index < origin].items():
-        if past.iloc[-2:].notna().any() and len(changes := past.diff().dropna().to_numpy()):
+        if past.iloc[-3:].notna().any() and len(changes := past.diff().dropna().to_numpy()):
             walks = random.choice(changes, (DRAWS, HORIZON)) * random.choice([-1, 1], (DRAWS, HORIZON))
             offsets = np.quantile(np.vstack([walks, -walks]).cumsum(axis=1), levels, axis=0)
             tables[region] = pd.DataFrame((past.dropna().iloc[-1] + offsets).clip(0), levels, dates).stack()

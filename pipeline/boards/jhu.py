@@ -16,7 +16,7 @@ def jhu(commit: str) -> Source:
 
 def by_date(wide: pd.DataFrame, keys: list[str]) -> pd.Series:
     """A table with a column for each day, summed by `keys` and date."""
-    sums = wide.filter(regex=r"^\d+/\d+/\d+$").groupby([wide[key].fillna("") for key in keys]).sum()
+    sums = wide.filter(regex=r"^\d+/\d+/\d+$").groupby([wide[key].astype(object).fillna("") for key in keys]).sum()
     return sums.set_axis(pd.to_datetime(sums.columns, format="%m/%d/%y").rename("date"), axis=1).stack()
 
 

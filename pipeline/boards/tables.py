@@ -75,10 +75,8 @@ class Covid2020:
         cut_off = f"--before={day.date()}T18:00:00Z"
         commit = git.run(JHU_HISTORY, "rev-list", "-1", "--first-parent", cut_off, JHU_HISTORY.commit).decode().strip()
         scope, key = "global" if self.places == "countries" else "US", REGION_COLUMNS[self.places]
-        wide = totals(git, jhu(commit), scope, [key]).unstack(key)
-        names = self._with_regions(pd.DataFrame({key: wide["cases"].columns})).set_index(key)["region"]
-        rows = wide.stack().reset_index().assign(as_of=day)
-        rows["region"] = rows[key].map(names)
+        rows = totals(git, jhu(commit), scope, [key]).reset_index().assign(as_of=day)
+        rows["region"] = rows[key].map(self._with_regions(rows.drop_duplicates(key)).set_index(key)["region"])
         return rows.dropna(subset="region")[["as_of", "date", "region", "cases", "deaths"]]
 
     def _with_regions(self, rows: pd.DataFrame) -> pd.DataFrame:
