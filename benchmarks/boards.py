@@ -2,6 +2,8 @@
 
 python benchmarks/boards.py DATA
 python benchmarks/boards.py DATA --board kaggle-4 --board sberbank --model lightgbm
+
+A board that DATA lacks is fetched into it.
 """
 
 import argparse
@@ -13,7 +15,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from pipeline import Ensemble, load_settings, replay
+from pipeline import Ensemble, fetch, load_settings, replay
 from pipeline.contests import open_contest
 from pipeline.data.panel import Panel
 from pipeline.evaluation.ranking import summarise
@@ -21,7 +23,13 @@ from pipeline.evaluation.scores import score_cells
 from pipeline.forecasting.target import forecast_target
 
 ILINET = "flusight/auxiliary-data/ilinet-2010-2023.csv"
-NHSN = "files/nhsn_2024-11-22.csv"
+NHSN = "nhsn_2024-11-22.csv"
+
+
+def fetched(data: Path, board: str) -> Path:
+    if not (data / board).exists():
+        fetch(board, data / board)
+    return data / board
 
 
 @dataclass(frozen=True)
@@ -30,30 +38,35 @@ class Board:
     measure: str
     start: str | None = None
     end: str | None = None
-    target: str | None = None
+    target: str | tuple[str, ...] | None = None
     history: str | None = None
 
+    def inputs(self, data: Path) -> tuple[Path, dict[str, object]]:
+        """The board's folder, and the options that it is entered with."""
+        folder = fetched(data, self.folder)
+        return folder, {"target": self.target, "history": self.history and next(data.glob(f"**/{self.history}"))}
+
     def standings(self, data: Path, **options: object) -> pd.DataFrame:
-        history = self.history and data / self.history
-        return replay(data / self.folder, self.start, self.end, target=self.target, history=history, **options)
+        folder, own = self.inputs(data)
+        return replay(folder, self.start, self.end, **own, **options)
 
     def median_errors(self, data: Path, variants: dict[str, dict[str, object]], rounds: int) -> pd.Series:
         """The error of the default's median under each variant of `[ensemble]`, on evenly spaced rounds.
 
         It is the board's own metric or, where that needs quantiles, the mean absolute log error.
         """
-        settings = load_settings(target=self.target, history=self.history and data / self.history)
-        contest = open_contest(data / self.folder, settings)
+        folder, options = self.inputs(data)
+        contest = open_contest(folder, load_settings(**options))
         every = contest.rounds_between(*(day and pd.Timestamp(day) for day in (self.start, self.end)))
         chosen = [every[at] for at in np.unique(((np.arange(rounds) + 0.5) / rounds * len(every)).astype(int))]
-        truth, tables = contest.scored(contest.truth(chosen)), []
+        truth, tables = contest.scoring.truth(chosen), []
         for asked in chosen:
             panel = Panel.as_of(contest.dataset, asked.origin)
             for target, (name, changes) in product(truth["target"].unique(), variants.items()):
                 made = forecast_target(Ensemble(ensemble=changes), panel, target, asked.horizon, (0.5,), 1)
                 tables.append(made.table(name))
-        scores = score_cells(pd.concat(tables), truth, (0.5,))
-        return summarise(scores, "male" if contest.metric == "wis" else contest.metric, ["model"])[list(variants)]
+        scores, metric = score_cells(pd.concat(tables), truth, (0.5,)), contest.scoring.metric()
+        return summarise(scores, "male" if metric == "wis" else metric, ["model"])[list(variants)]
 
 
 BOARDS = {
@@ -81,13 +94,15 @@ ARCHIVES = [
     "dengue-vietnam",
     "hand-foot-mouth-japan",
 ]
-"""Other diseases. No team entered them: the rivals are Chronos-2 and AutoETS."""
+"""Other diseases. No team entered them: the rivals are Chronos-2 and AutoETS, which rivals.py adds."""
 BOARDS |= {name: Board(f"archives/{name}", "relative_log") for name in ARCHIVES}
 
 
 def median_errors(data: Path, cadence: str, variants: dict[str, dict[str, object]], rounds: int) -> pd.DataFrame:
     """The boards of one cadence by the variants. The monthly board counts as weekly."""
     names = [name for name, board in BOARDS.items() if (board.measure == "relative_log") == (cadence == "weekly")]
+    for name in names:  # before the workers start, as some boards share a folder
+        fetched(data, BOARDS[name].folder)
     return pd.DataFrame(Parallel(-1)(delayed(BOARDS[n].median_errors)(data, variants, rounds) for n in names), names)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline import leaderboard, submit
+from pipeline import fetch, leaderboard, submit
 
 HERE = Path(__file__).parent
 TEMPLATE_CONTESTS = ["sberbank-2020", "kaggle-week-2", "kaggle-week-3", "kaggle-week-4"]
@@ -30,6 +30,9 @@ def standing(name: str, board: pd.DataFrame, measure: str) -> dict[str, object]:
 
 def main() -> None:
     data, standings = Path(sys.argv[1]), []
+    for name in (*TEMPLATE_CONTESTS, "flusight"):
+        if not (data / name).exists():
+            fetch(name, data / name)
     for name in TEMPLATE_CONTESTS:
         submit(data / name, HERE / f"{name}.csv")
         board = leaderboard(data / name, HERE / f"{name}.csv")
