@@ -141,7 +141,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         if name in stored:
             stored[name] = [path.parent / str(file) for file in getattr(settings, name)]
     for name in ("overrides", "exceeds"):
-        if isinstance(file := getattr(settings, name), str):
+        if isinstance(file := getattr(settings, name), str) and (name, file) != ("exceeds", "seasonal"):
             stored[name] = path.parent / file
     return stored | {"source": (path,)}
 
