@@ -27,8 +27,7 @@ from pipeline import (
     write_simulated_contest,
 )
 from pipeline.storage.cache import cache_folder, source_files
-from pipeline.storage.runs import locked_folder, save_report
-from pipeline.storage.writes import MANIFEST
+from pipeline.storage.runs import locked_folder
 
 KILLED_AT_A_RENAME = """
 import itertools, os, signal, sys
@@ -161,50 +160,22 @@ def test_a_run_folder_is_checked_and_never_unpickled(contest, tmp_path):
         open_run(run)
 
 
-@pytest.mark.parametrize("name", ["run.json", "report.html", "overrides.csv"])
+@pytest.mark.parametrize("name", ["run.json", "standings.csv"])
 def test_a_users_files_are_never_taken_for_a_run(name, contest, tmp_path):
     (folder := tmp_path / "mine").mkdir()
     (folder / "run.json").write_text('{"format": 1, "tables": {}}')
+    (folder / "report.html").write_text("my page")
     (folder / name).write_text("my own")
     before = contents(folder)
-    with pytest.raises(UserError, match="not written by weekahead"):
-        backtest(contest, out=folder, model="baseline")
-    assert contents(folder) == before
-
-
-@pytest.mark.parametrize("name", ["overrides.csv", "standings.csv", "report.html", "run.json"])
-def test_a_rerun_keeps_what_was_added_to_its_folder_or_edited(name, contest, tmp_path):
-    rerun = partial(backtest, contest, out=tmp_path / "run", model="baseline", jobs=1)
-    rerun()
-    save_report(tmp_path / "run", b"a page")
-    with (tmp_path / "run" / name).open("a") as file:
-        file.write("\n")
-    before = contents(tmp_path / "run")
-    with pytest.raises(UserError, match=f"{name} .* would be lost"):
-        rerun()
-    assert contents(tmp_path / "run") == before
-    (tmp_path / "run" / name).rename(tmp_path / "run" / "kept")
-    rerun()
-    assert not (tmp_path / "run" / "report.html").exists()  # it was of the run that has been replaced
-    assert (tmp_path / "run" / "kept").read_bytes() == before[name]
-
-
-def test_a_run_without_a_manifest_is_known_by_its_record(contest, tmp_path):
-    rerun = partial(backtest, contest, out=tmp_path / "run", model="baseline", jobs=1)
-    for edit in (b"", b"a note"):
-        rerun()
-        (tmp_path / "run" / MANIFEST).unlink()
-        with (tmp_path / "run" / "standings.csv").open("ab") as file:
-            file.write(edit)
-    with pytest.raises(UserError, match=r"standings.csv has changed"):
-        rerun()
+    backtest(contest, out=folder, model="baseline", jobs=1)
+    assert set(before.values()) <= set(contents(folder).values())
 
 
 @pytest.mark.parametrize(("command", "name"), [(surges, "surges.csv"), (project_r, "projection.csv")])
 def test_other_commands_keep_a_users_file_of_the_same_name(command, name, outbreak, tmp_path):
     (tmp_path / name).write_text("my own")
-    with pytest.raises(UserError, match="would be lost"):
-        command(outbreak, out=tmp_path)
+    command(outbreak[outbreak["region"] == "Region 01"], out=tmp_path, target="cases")
+    assert (tmp_path / name.replace(".", ".kept-1.")).read_text() == "my own"
 
 
 def test_a_forecast_table_in_csv_holds_no_formula(outbreak, tmp_path):

@@ -5,14 +5,19 @@ from functools import partial
 
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
-from pipeline import UserError, forecast, open_run, report, simulate_outbreak
+from pipeline import Ensemble, UserError, forecast, load_settings, open_run, report, simulate_outbreak
 from pipeline.storage.outputs import write_outputs
-from pipeline.storage.runs import save_report
+from pipeline.storage.runs import save_report, stored_settings
 from pipeline.storage.writes import spreadsheet_bytes
 
 COUNTS = simulate_outbreak(regions=2, days=28)
 run_forecast = partial(forecast, horizon=2, model="baseline", target="cases", jobs=1)
+
+
+def lags(signals):
+    return {"level": signals.level}
 
 
 def contents(folder):
@@ -94,3 +99,13 @@ def test_a_signed_number_keeps_its_spelling_in_csv_and_a_formula_does_not():
         "'-,1",
         ",1",
     ]
+
+
+def test_the_record_holds_the_settings_that_each_model_ran_with(tmp_path):
+    mine = Ensemble(ensemble={"weekly_damping": 0.55}, booster=Ridge(alpha=3), extra_features=[lags], name="mine")
+    run_forecast(COUNTS, model=mine, quantiles=[0.5], run=tmp_path)
+    record = open_run(tmp_path).record
+    own = record["model_settings"]["mine"]
+    assert record["settings"]["ensemble"]["weekly_damping"] == own["ensemble"]["weekly_damping"] == 0.55
+    assert own["arguments"]["booster"]["alpha"] == 3 and own["arguments"]["extra_features"] == ["lags"]
+    assert "ensemble" not in stored_settings(load_settings(), [mine, Ensemble()])

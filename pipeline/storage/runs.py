@@ -35,6 +35,8 @@ TABLES = (
     "derived",
     "nowcast",
     "exceedance",
+    "trends",
+    "outlook",
     "reliability",
     "rivals",
     "unedited",
@@ -49,7 +51,7 @@ TABLES = (
     "fallbacks",
     "overrides",
 )
-ALSO_AS_CSV = ("exceedance", "reliability", "standings", "review", "repairs", "fallbacks", "overrides")
+ALSO_AS_CSV = ("exceedance", "outlook", "reliability", "standings", "review", "repairs", "fallbacks", "overrides")
 FILES = (RECORD, *(f"{name}.parquet" for name in TABLES), *(f"{name}.csv" for name in ALSO_AS_CSV), REPORT)
 
 
@@ -66,6 +68,8 @@ class Record(TypedDict):
     step: int
     cumulative: dict[str, bool]
     """By target, whether its values are running totals."""
+    specs: NotRequired[dict[str, dict[str, Any]]]
+    """By target: its `kind`, `is_count`, `adds_over_regions` and `description`."""
     caveats: dict[str, str]
     """By model, what standings must say beside it."""
     settings: dict[str, Any]
@@ -205,11 +209,10 @@ def run_that_wrote(file: Path) -> Path | None:
     return None
 
 
-def open_run(folder: str | Path) -> Run:
-    folder = Path(folder)
+def open_record(folder: Path) -> Record:
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        version, hashes = record["format"], dict(record["tables"])
+        version, record["tables"] = record["format"], dict(record["tables"])
     except (FileNotFoundError, NotADirectoryError):
         inside = sorted((path.parent for path in folder.glob(f"*/{RECORD}")), reverse=True)
         hint = f"It holds these runs: {some(inside, 3)}." if inside else "Name the folder that a run wrote."
@@ -218,11 +221,15 @@ def open_run(folder: str | Path) -> Run:
         raise UserError(f"{folder / RECORD} is damaged. Run the command again, into a new folder.") from None
     if version != RUN_FORMAT:
         raise UserError(f"{folder} has format {version}, and this release reads {RUN_FORMAT}. Upgrade weekahead.")
-    tables = {}
-    for name in (name for name in TABLES if name in hashes):
+    return record
+
+
+def open_run(folder: str | Path) -> Run:
+    record, tables = open_record(folder := Path(folder)), {}
+    for name in (name for name in TABLES if name in record["tables"]):
         path = folder / f"{name}.parquet"
         content = path.read_bytes() if path.is_file() else b""
-        if hash_of(content) != hashes[name]:
+        if hash_of(content) != record["tables"][name]:
             raise UserError(f"{path} is missing or has changed since the run. Run the command again.")
         tables[name] = pd.read_parquet(io.BytesIO(content))
     return Run(record, tables)

@@ -3,14 +3,12 @@
 import errno
 import hashlib
 import io
-import json
 import os
 import re
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from gzip import compress
 from pathlib import Path
 
@@ -19,7 +17,6 @@ import pandas as pd
 from pipeline.messages import UserError
 
 TABLE_FORMATS = (".csv", ".csv.gz", ".parquet")
-MANIFEST = ".weekahead-files.json"
 FORMULA_START = re.compile(r"^(?![+-]\d+(\.\d+)?\Z)(?=[=+\-@\t\r])")
 """A signed number, such as the id -99, is no formula."""
 
@@ -80,50 +77,6 @@ def hash_of(content: bytes) -> str:
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@dataclass(frozen=True)
-class OutputFolder:
-    """A folder in which we choose the files' names.
-
-    A hidden manifest lists what we wrote there. A file is replaced or removed only while it still matches.
-    """
-
-    path: Path
-
-    def recorded(self) -> dict[str, list[str]]:
-        """By file name, the hashes of contents that are ours."""
-        with suppress(OSError, ValueError, TypeError):
-            return dict(json.loads((self.path / MANIFEST).read_bytes()))
-        return {}
-
-    def refuse_losing(self, names: Iterable[str], inputs: Iterable[Path] = ()) -> dict[str, list[str]]:
-        """Returns the manifest, in which those of these files that exist are all found."""
-        if self.path.exists() and not self.path.is_dir():
-            raise UserError(f"{self.path} is a file. Name a folder to write in.")
-        recorded, inputs = self.recorded(), list(inputs)
-        for name in names:
-            refuse_overwriting(path := self.path / name, inputs)
-            if path.exists() and file_hash(path) not in recorded.get(name, ()):
-                why = "has changed since weekahead wrote it" if name in recorded else "was not written by weekahead"
-                raise UserError(f"{path} {why}, and would be lost. Move it away, or choose another folder.")
-        return recorded
-
-    def write(
-        self, files: Mapping[str, bytes], remove: Iterable[str] = (), beside: Mapping[Path, bytes] | None = None
-    ) -> None:
-        """Writes `files`, with any `beside` them in the same move, and removes those of `remove` that are left."""
-        paths = {self.path / name: content for name, content in files.items()} | dict(beside or {})
-        outdated = [name for name in remove if self.path / name not in paths]
-        before = self.refuse_losing([*files, *outdated])
-        written = {path.name: [hash_of(content)] for path, content in paths.items() if path.parent == self.path}
-        # Until every file has moved, the manifest vouches for both versions, so that a killed run can be redone.
-        either = before | {name: [*before.get(name, ()), *hashes] for name, hashes in written.items()}
-        write_whole({self.path / MANIFEST: json.dumps(either).encode()} | paths)
-        for name in outdated:
-            (self.path / name).unlink(missing_ok=True)
-        kept = {name: hashes for name, hashes in before.items() if name not in outdated}
-        write_whole({self.path / MANIFEST: json.dumps(kept | written).encode()})
 
 
 def table_format(path: Path, endings: tuple[str, ...] = TABLE_FORMATS) -> str:
