@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -26,15 +27,30 @@ DASK_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100GB"}
 
 
 class _Task:
-    """As a plain object, it keeps Dask from looking inside the item for tasks of its own."""
+    """As a plain object, it keeps Dask from looking inside the work for tasks of its own."""
 
-    def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
-        self.work, self.item, self.code = work, item, code_fingerprint()
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.work, self.code = work, code_fingerprint()
 
     def __call__(self) -> Any:
         if self.code != code_fingerprint():
             raise UserError(f"A worker runs other code than this machine, so forecasts could differ. {SAME_INSTALL}")
-        return self.work(self.item)
+        return self.work()
+
+
+class _Executor(Executor):
+    def __init__(self, client: Client) -> None:
+        self.executor = client.get_executor(pure=False)
+
+    def submit(self, work: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        return self.executor.submit(_Task(partial(work, *arguments, **keywords)))
+
+
+@contextmanager
+def executor_at(address: str) -> Iterator[tuple[Executor, int]]:
+    """With the number of threads that its workers have."""
+    with _connected(address) as client:
+        yield _Executor(client), _threads(client)
 
 
 def thread_count(address: str) -> int:
@@ -56,7 +72,7 @@ def on_cluster(work: Callable[[Any], Any], items: Iterable[Any], address: str) -
             drawn.update(islice(waiting, max(DRAWN_PER_THREAD * max(threads, 1) - len(drawn), 0)))
             while drawn and len(running) < max(threads, 1):
                 turn = min(drawn, key=lambda turn: turn % stretches in running.values())
-                running[client.submit(_Task(work, drawn.pop(turn)), pure=False)] = turn % stretches
+                running[client.submit(_Task(partial(work, drawn.pop(turn))), pure=False)] = turn % stretches
             if not running:
                 return
             with client.as_current(), suppress(TimeoutError):

@@ -1,23 +1,26 @@
 """Searches a model's settings, and tests the best on splits that the search never saw."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import Day, FilePath, takes
+from pipeline.api.options import Day, FilePath, Metric, takes
 from pipeline.data.dataset import Data
 from pipeline.evaluation.splits import splits_of
 from pipeline.evaluation.tuning.files import Storage, checked_storage
-from pipeline.evaluation.tuning.search import Budget
+from pipeline.evaluation.tuning.search import Callback, Strategy
 from pipeline.evaluation.tuning.space import Ranges
 from pipeline.evaluation.tuning.tuner import run_tuning
 from pipeline.evaluation.tuning.verdict import Division
 from pipeline.settings import FORECASTING, READING
 
 
-@takes(FORECASTING, READING, "scheduler")
+@takes(FORECASTING, READING, "round", "scheduler")
 def tune(
     data: Data,
     trials: int | None = None,
@@ -30,8 +33,11 @@ def tune(
     end: Day = None,
     splits: int | None = None,
     held_out: int | None = None,
-    metric: str | None = None,
+    metric: Metric = None,
     storage: Storage = None,
+    sampler: BaseSampler | None = None,
+    pruner: BasePruner | None = None,
+    callbacks: Sequence[Callback] = (),
     **options: Any,
 ) -> pd.DataFrame:
     """Held-out scores of the tuned model, the untuned one, the default and the baseline.
@@ -41,8 +47,10 @@ def tune(
 
     The frame's `attrs` hold the `verdict` in words, the chosen `model` and `settings`, and a record of the `trials`.
     The study is kept in `storage`, a file or a database URL: by default beside `out`, or else in memory.
+    `sampler`, `pruner` and `callbacks` are Optuna's.
     """
-    budget, inputs, config = Budget.of(trials, minutes), Inputs.read(tune, data, options), Path(out) if out else None
+    strategy = Strategy.of(trials, minutes, sampler=sampler, pruner=pruner, callbacks=callbacks)
+    inputs, config = Inputs.read(tune, data, options), Path(out) if out else None
     one_round = inputs.has_contest and inputs.contest.has_one_round
     division = Division.of(inputs.dataset, one_round, splits, held_out)
     storage = checked_storage(config, storage, inputs.files)
@@ -50,4 +58,5 @@ def tune(
     divided = division.divided(splits_of(plan, inputs.settings, division.splits))
     # A template is handed in whole, so its config cannot keep the target that narrowed the search.
     settings = inputs.settings.model_copy(update={"target": []}) if one_round else inputs.settings
-    return run_tuning(settings, space, divided, budget, quickly=metric is None, storage=storage, out=config)
+    quickly = not (metric or settings.metric)
+    return run_tuning(settings, space, divided, strategy, quickly=quickly, storage=storage, out=config)

@@ -9,8 +9,9 @@ import pipeline
 from pipeline.cli.app import AsOf, DataOrContest, End, Horizon, Start, command
 from pipeline.cli.printing import print_table
 from pipeline.settings import FORECASTING, MODELLING, READING
+from pipeline.settings.contest import METRICS
 
-Metric = Annotated[str | None, typer.Option(help="male, rmsle, mae, pinball or wis. Default: the contest's, or wis.")]
+Metric = Annotated[str | None, typer.Option(help=f"One of {', '.join(METRICS)}. Default: the contest's, or wis.")]
 Storage = Annotated[
     str | None,
     typer.Option(metavar="FILE|URL", envvar="WEEKAHEAD_STORAGE", help="The study's place. Default: CONFIG.study.db."),
@@ -20,7 +21,7 @@ SEARCHED = "ensemble (default) or blend; or any of lightgbm, catboost and adaboo
 EXAMINED = "ensemble (default), lightgbm, catboost or adaboost."
 
 
-@command(FORECASTING, READING, "scheduler", model=SEARCHED)
+@command(FORECASTING, READING, "round", "scheduler", model=SEARCHED)
 def tune(
     data: DataOrContest,
     out: Annotated[Path, typer.Option(metavar="CONFIG.toml", help="The config to write.")],
@@ -43,7 +44,7 @@ def tune(
     print(table.attrs["verdict"])
 
 
-@command(MODELLING, READING, "scheduler", model=EXAMINED)
+@command(MODELLING, READING, "round", "scheduler", model=EXAMINED)
 def stability(
     data: DataOrContest,
     horizon: Horizon = None,

@@ -1,19 +1,21 @@
 """The search's bookkeeping, on splits whose scores are known in advance."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
+import optuna
 import pandas as pd
 import pytest
-from joblib import parallel_config
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from pipeline import Blend, Ensemble, Regressor, UserError, load_panel, simulate_outbreak
 from pipeline.evaluation.tuning.files import opened_study
-from pipeline.evaluation.tuning.search import Budget, best_of, search
+from pipeline.evaluation.tuning.search import Strategy, best_of, search
 from pipeline.evaluation.tuning.space import space_for
 from pipeline.models.baseline import Baseline
+from pipeline.parallel import Pool
 from pipeline.settings import Settings
 
 PANEL = load_panel(simulate_outbreak(regions=2, days=28))
@@ -40,11 +42,12 @@ def bowl(settings, day):
     return (1 + day) * (1 + abs(math.log(settings.booster.trees / 200)))
 
 
-def searched(trials, storage=None, loss=bowl, ranges=None, **settings):
+def searched(trials, storage=None, loss=bowl, ranges=None, workers=1, parts=None, **settings):
     splits, start = [Known(day, loss) for day in range(9)], Settings(**{"jobs": 1, "model": "lightgbm"} | settings)
     space = space_for(start, ranges, splits[-1])
-    with opened_study(storage, "known") as study:
-        return search(study, space, splits, Budget(trials), start), space
+    with opened_study(storage, "known") as study, ThreadPoolExecutor(workers) as threads:
+        pool = Pool(splits, threads if workers > 1 else None, workers)
+        return search(study, space, splits, Strategy(trials, **parts or {}), pool, start.seed), space
 
 
 def test_trials_that_trail_the_untuned_model_stop_after_a_third_of_the_splits():
@@ -76,9 +79,48 @@ def test_a_search_taken_in_parts_equals_one_taken_whole(tmp_path):
 
 
 def test_the_number_of_workers_changes_no_trial():
-    with parallel_config("threading"):
-        many, _ = searched(12, jobs=6)
+    many, _ = searched(12, workers=6)
     assert [(trial.params, trial.state) for trial in many] == [(trial.params, trial.state) for trial in searched(12)[0]]
+
+
+def test_optunas_own_samplers_pruners_and_callbacks_steer_the_search():
+    seen = []
+
+    def stop_at_five(study, trial):
+        seen.append(trial.state.name)
+        if len(seen) == 5:
+            study.stop()
+
+    grid = {"model": ["lightgbm"], "trees": [10, 150, 200, 2000, 3000, 4000]}
+    parts = {"sampler": optuna.samplers.GridSampler(grid, seed=0), "callbacks": [stop_at_five]}
+    parts["pruner"] = optuna.pruners.ThresholdPruner(upper=20)
+    trials, space = searched(50, ranges={"trees": (10, 4000)}, parts=parts, booster={"trees": 100}, workers=2)
+    assert [trial.state.name for trial in trials] == seen and len(seen) == 5 and not space.changes(trials[0].params)
+    for trial in trials[1:]:
+        assert trial.params["trees"] in grid["trees"]
+        assert len(trial.intermediate_values) == (9 if trial.params["trees"] in (150, 200) else 1)
+
+
+def test_a_trial_is_in_the_storage_while_it_runs(tmp_path):
+    states = set()
+
+    def watched(settings, day):
+        if settings.booster.trees != Settings().booster.trees and day == 8:
+            states.add(optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path}/s.db").trials[-1].state.name)
+        return bowl(settings, day)
+
+    searched(2, tmp_path / "s.db", watched, {"trees": (1, 9999)})
+    assert states == {"RUNNING"}
+
+
+def test_a_trials_error_ends_the_search_though_others_wait_for_it():
+    def failing(settings, day):
+        if settings.booster != Settings().booster:
+            raise UserError("No good.")
+        return 1
+
+    with pytest.raises(UserError, match="No good"):
+        searched(12, loss=failing, workers=3)
 
 
 def test_the_first_trial_is_the_users_own_even_outside_the_usual_ranges():

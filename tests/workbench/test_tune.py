@@ -198,3 +198,15 @@ def test_mistakes_are_named(outbreak, options, message, tmp_path, monkeypatch):
     with pytest.raises(UserError, match=message):
         quickly(outbreak, **{"trials": 1} | options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_function_is_a_metric_like_any_other(steered):
+    def largest_miss(truth, point):
+        return np.abs(truth - point).max()
+
+    one_series = steered[0].query("region == 'R00'")
+    mine, usual = (quickly(one_series, 2, horizon=1, target=None, metric=one) for one in (largest_miss, "rmse"))
+    assert "largest_miss" in mine and "rmse" in usual and len(mine.attrs["trials"]) == 2
+    day = mine.columns[-1]
+    again = backtest(one_series, 1, day, day, model="lightgbm", metric=largest_miss, jobs=1).set_index("model")
+    assert mine.set_index("settings")["largest_miss"]["untuned"] == pytest.approx(again["largest_miss"]["lightgbm"])

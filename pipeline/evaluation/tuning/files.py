@@ -18,6 +18,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from pipeline.messages import UserError, log
 from pipeline.settings import Settings
+from pipeline.settings.contest import FunctionMetric
 from pipeline.storage.outputs import write_outputs
 from pipeline.storage.writes import refuse_overwriting
 
@@ -46,6 +47,8 @@ def checked_storage(out: Path | None, storage: Storage, inputs: list[Path]) -> S
 def write_config(settings: Settings, remarks: list[str], out: Path) -> None:
     """The user's other settings are carried over."""
     given = {*settings.model_fields_set, "format"} - {*OF_THIS_MACHINE, *FILES, "model"}
+    if isinstance(settings.metric, FunctionMetric):
+        given.discard("metric")
     values = settings.model_dump(include=given, exclude_none=True)
     values |= {"model": settings.model[0]} | _files_named_from(out, settings)
     if isinstance(settings.cutoff, dict):

@@ -8,14 +8,16 @@ import pandas as pd
 
 from features.windows import ratio
 from pipeline.evaluation.ranking import ranked_on
-from pipeline.evaluation.splits import Split, described, on_medians, overlap, score_table
+from pipeline.evaluation.splits import Split, described, on_medians, overlap
 from pipeline.evaluation.tuning.files import Storage, opened_study, write_config
-from pipeline.evaluation.tuning.search import Budget, best_of, record_of, search
+from pipeline.evaluation.tuning.search import Strategy, best_of, loss_on, record_of, search
 from pipeline.evaluation.tuning.space import USE, WEIGHT, Ranges, Space, named_boosters, space_for
 from pipeline.evaluation.tuning.verdict import Verdict
 from pipeline.messages import UserError, counted, log
 from pipeline.models import MODELS, Model, make_model
+from pipeline.parallel import Pool, pool_holding, with_spinner
 from pipeline.settings import MODEL_TABLES, Settings, TunedOn
+from pipeline.settings.contest import FunctionMetric
 from pipeline.storage.cache import key_of
 
 DEFAULT = Settings().model[0]
@@ -25,7 +27,7 @@ def run_tuning(
     settings: Settings,
     ranges: Ranges | None,
     splits: tuple[list[Split], list[Split]],
-    budget: Budget,
+    strategy: Strategy,
     *,
     quickly: bool,
     storage: Storage,
@@ -41,19 +43,19 @@ def run_tuning(
         )
     searched = on_medians(searched, first) if quickly else searched
     log.info("Searching on %s of %s. Held out: %s.", ranked_on(searched[0].metric), *map(described, splits))
-    with opened_study(storage, _study_key(space, searched, settings.seed)) as study:
-        tried = search(study, space, searched, budget, settings)
-    best = best_of(tried).params
-    log.info("%s", found := f"The best of {counted(len(tried), 'trial')}: {space.described(best)}.")
-
-    models = {"default": make_model(DEFAULT, settings), "tuned": space.model(best)}
-    if (untuned := space.models[best["model"]]).identity() != models["default"].identity():
-        models["untuned"] = untuned
-    models["baseline"] = make_model("baseline", settings)
-    scores = score_table(models, held_out, settings, "Testing on the held-out splits")
+    key, every_split = _study_key(space, searched, settings.seed, strategy), [*searched, *held_out]
+    with opened_study(storage, key) as study, pool_holding(every_split, settings, 2 * len(every_split)) as pool:
+        tried = search(study, space, searched, strategy, pool, settings.seed)
+        best = best_of(tried).params
+        log.info("%s", found := f"The best of {counted(len(tried), 'trial')}: {space.described(best)}.")
+        models = {"default": make_model(DEFAULT, settings), "tuned": space.model(best)}
+        if (untuned := space.models[best["model"]]).identity() != models["default"].identity():
+            models["untuned"] = untuned
+        models["baseline"] = make_model("baseline", settings)
+        scores = _held_out_scores(models, held_out, len(searched), pool)
     verdict = Verdict(scores, best["model"], overlap(held_out), space.make is None and named_boosters(settings))
 
-    chosen, tuned_on = models[verdict.chosen], _dates_used([*searched, *held_out], [settings, untuned.settings])
+    chosen, tuned_on = models[verdict.chosen], _dates_used(every_split, [settings, untuned.settings])
     stored = _with_tables_of(models[verdict.better_settings], settings).model_copy(update={"tuned_on": tuned_on})
     named = stored.model_copy(update={"model": [getattr(type(chosen), "name", None)]})
     whole = _fits_a_config(space, chosen) and make_model(named.model[0], named).identity() == chosen.identity()
@@ -66,6 +68,16 @@ def run_tuning(
     usable = named if whole else stored.model_copy(update={"model": [chosen]})
     table.attrs.update(verdict=str(verdict), settings=usable, model=chosen, trials=[*map(record_of, tried)])
     return table
+
+
+def _held_out_scores(models: dict[str, Model], held_out: list[Split], first: int, pool: Pool) -> pd.DataFrame:
+    """Models by splits. The pool holds these splits from place `first` on."""
+    begun = {
+        role: {split.day: pool.submit(loss_on, model, at) for at, split in enumerate(held_out, first)}
+        for role, model in models.items()
+    }
+    with with_spinner("Testing on the held-out splits"):
+        return pd.DataFrame({role: {day: result() for day, result in own.items()} for role, own in begun.items()}).T
 
 
 def _summary(scores: pd.DataFrame, models: dict[str, Model], chosen: str, metric: str) -> pd.DataFrame:
@@ -101,10 +113,10 @@ def _stamped(model: Model, tuned_on: TunedOn) -> Model:
     return stamped
 
 
-def _study_key(space: Space, splits: list[Split], seed: int) -> str:
+def _study_key(space: Space, splits: list[Split], seed: int, strategy: Strategy) -> str:
     """Covers all that a trial depends on, so that no study mixes scores which cannot be compared."""
     identities = [model.identity() for model in space.models.values()]
-    if space.make or None in identities:
+    if space.make or None in identities or isinstance(splits[0].metric, FunctionMetric):
         return uuid4().hex  # a user's own code may have been edited
     scored = [
         (
@@ -114,7 +126,9 @@ def _study_key(space: Space, splits: list[Split], seed: int) -> str:
         )
         for split in splits
     ]
-    return key_of(scored, space.distributions, space.local, identities, seed)
+    return key_of(
+        scored, space.distributions, space.local, identities, seed, type(strategy.sampler), type(strategy.pruner)
+    )
 
 
 def _dates_used(splits: list[Split], starts: list[Settings]) -> TunedOn:
