@@ -10,6 +10,7 @@ from .api.forecast import forecast as forecast
 from .api.forecast import load_panel as load_panel
 from .api.leaderboard import leaderboard as leaderboard
 from .api.leaderboard import replay as replay
+from .api.score import score as score
 from .api.submit import check as check
 from .api.submit import init as init
 from .api.submit import submit as submit

@@ -1,9 +1,11 @@
 """Blends entries to a contest into one checked submission."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, cast, get_args
 
+import numpy as np
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
@@ -11,7 +13,9 @@ from pipeline.api.options import Day, FilePath, parse_day, takes
 from pipeline.contests.base import checked
 from pipeline.contests.blend import NAME, as_forecast, blend_entries, read_to_blend, rounds_to_blend
 from pipeline.contests.leaderboard import files_of_entries
+from pipeline.contests.weights import is_backtest, learn_weights
 from pipeline.data.reading.table import Source
+from pipeline.evaluation.stacking import verdict_on
 from pipeline.messages import UserError
 from pipeline.settings import CONTEST, READING
 from pipeline.settings.blend import Method, weights_fault
@@ -27,6 +31,7 @@ def blend(
     round: Day = None,
     *,
     weights: Sequence[float] | None = None,
+    backtests: Source | Sequence[Source] = (),
     method: str = "mean",
     replace: bool = False,
     **options: Any,
@@ -34,8 +39,16 @@ def blend(
     """The rows to hand in. `out` and `replace` are as for `submit`, and `weights` has one number for each entry.
 
     An entry is a file in the contest's format, a forecast table (file or frame), a run folder, or a folder of files.
+
+    With `backtests` of the entries' models, the weights are learnt from those. The frame's `attrs` then hold the
+    `weights`, the scores on weeks that they didn't see (`unseen`) and a `verdict` in words. Backtests' folders may
+    also stand among the `entries`.
     """
-    sources = [entries] if isinstance(entries, Source) else list(entries)
+    sources, past = ([given] if isinstance(given, Source) else list(given) for given in (entries, backtests))
+    if not past and not all(are_past := [is_backtest(source) for source in sources]) and weights is None:
+        past, sources = list(compress(sources, are_past)), list(compress(sources, np.logical_not(are_past)))
+    if past and weights is not None:
+        raise UserError("Give --weights or --backtest, not both: backtests are for learning the weights.")
     if not sources:
         raise UserError("Give the entries to blend: submissions, forecast tables or run folders.")
     if method not in get_args(Method):
@@ -48,12 +61,17 @@ def blend(
         opened.check_destination(Path(out), inputs.check_table_path)
     tables = [read_to_blend(opened, source, day) for source in sources]
     rounds = rounds_to_blend(opened, tables, day)
+    learnt = learn_weights(opened, past, rounds[0].origin, cast(Method, method)) if past else None
+    weights = learnt.for_entries(sources, tables) if learnt else weights
     forecasts = blend_entries(opened, rounds, tables, weights, cast(Method, method))
     entry = pd.concat([opened.format(as_forecast(forecasts, asked, opened)) for asked in rounds], ignore_index=True)
     submission = opened.submission(entry, rounds[-1])
     if out:
         files = checked(opened.files(submission, NAME, rounds[-1], Path(out), replace), opened)
         for path in files:
-            refuse_overwriting(path, files_of_entries(sources))
+            refuse_overwriting(path, files_of_entries([*sources, *past]))
         write_outputs(files, keep_in=opened.keep_in)
+    if learnt:
+        unseen = learnt.unseen
+        submission.attrs.update(weights=learnt.weights, unseen=unseen.to_dict("records"), verdict=verdict_on(unseen))
     return submission

@@ -40,7 +40,14 @@ class Member:
 def read_to_blend(contest: Contest, source: Source, day: pd.Timestamp | None) -> pd.DataFrame:
     """An entry as a forecast table. A hub's folder holds years of files, named by round, so only `day`'s are read."""
     dated = [file for file in files_of_entries([source]) if day and file.name.startswith(f"{day.date()}-")]
-    return pd.concat(read_entries(contest, dated or [source])[0], ignore_index=True)
+    return with_points(pd.concat(read_entries(contest, dated or [source])[0], ignore_index=True))
+
+
+def with_points(entry: pd.DataFrame) -> pd.DataFrame:
+    """A forecast for a metric such as RMSE has a `point`, which is what it hands in, in place of its median."""
+    if "point" not in entry:
+        return entry
+    return entry.assign(value=entry["point"].where(entry["quantile"] == 0.5).fillna(entry["value"]))
 
 
 def rounds_to_blend(contest: Contest, entries: Sequence[pd.DataFrame], day: pd.Timestamp | None) -> list[Question]:
@@ -51,7 +58,10 @@ def rounds_to_blend(contest: Contest, entries: Sequence[pd.DataFrame], day: pd.T
     shared = [asked for asked in contest.rounds() if all(asked.origin in days for days in origins)]
     if not shared:
         newest = some((max(days).date() if days else "none" for days in origins), 10)
-        raise UserError(f"The entries share no round of {contest.name}. Their newest origins, in order: {newest}.")
+        raise UserError(
+            f"The entries share no round of {contest.name}. Their newest origins, in order: {newest}. "
+            "With backtests, also give each model's submission."
+        )
     return shared if contest.takes_rounds_together else contest.questions(contest.date_of_round(shared[-1].origin))
 
 
@@ -162,11 +172,11 @@ def _at_levels(member: Member, cells: pd.MultiIndex, levels: tuple[float, ...]) 
     interpolated: set[float] = set()
     for number, has in enumerate(patterns):
         rows = pattern_of == number
-        if has.sum() > 1:
+        if has.sum() > 1 and (len(levels) > 1 or 0.5 not in theirs[has]):
             values[rows] = interpolated_quantiles(np.sort(given[rows][:, has]), tuple(theirs[has]), levels)
             interpolated |= set(levels) - set(theirs[has])
-        elif list(theirs[has]) == [0.5]:
-            values[rows, levels.index(0.5)] = given[rows][:, has][:, 0]
+        elif 0.5 in theirs[has]:
+            values[rows, levels.index(0.5)] = given[rows, list(theirs).index(0.5)]
 
     filled, gaps = np.isfinite(values).sum(axis=1), []
     if len(absent := cells[filled == 0]):

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import UserError, blend, check, leaderboard, submit
+from pipeline import UserError, backtest, blend, check, leaderboard, load_panel, submit
 from pipeline.cli import app
+from pipeline.contests import open_contest
+from pipeline.forecasting.tables import observed
 
 DAY = "2024-04-10"
 
@@ -133,3 +135,63 @@ def test_entries_that_cannot_be_blended_are_named(hub, pair):
         blend(hub, [pair[0], team(hub, "Uni-model", "2024-04-17")])
     with pytest.raises(UserError, match="the only one given"):
         blend(hub, pair[0])
+
+
+def past_forecasts(contest, model, scale, origins=("2021-01-22", "2021-01-29", "2021-02-05"), days=14):
+    """What came, times `scale`, or times what a function gives for each date."""
+    panel = load_panel(contest)
+    came = observed(panel, panel.targets)
+    parts = [came[(came["date"] - at).dt.days.between(0, days - 1)].assign(origin=at) for at in pd.to_datetime(origins)]
+    rows = pd.concat(parts, ignore_index=True)
+    return rows.assign(model=model, value=rows["value"] * (scale(rows["date"]) if callable(scale) else scale))
+
+
+@pytest.mark.parametrize("metric", ["mae", "rmse", lambda truth, point: np.abs(truth - point).max()])
+def test_weights_are_learnt_from_backtests_and_applied_to_the_entries_of_the_same_name(template, metric):
+    past = [past_forecasts(template, "high", 1.3), past_forecasts(template, "low", 0.9)]
+    oracle = pd.read_csv(template / "entries" / "oracle.csv")
+    exact = open_contest(template).read_entry(oracle)
+    entries = [exact.assign(model="low"), exact.assign(model="high", value=exact["value"] + 100)]
+    rows = blend(template, entries, backtests=past, metric=metric)
+    assert rows.attrs["weights"] == pytest.approx({"high": 0.25, "low": 0.75})
+    assert (rows["cases"] - oracle["cases"]).max() == pytest.approx(25)
+    assert list(rows.attrs["unseen"][0].values())[:2] == ["learnt weights", pytest.approx(0, abs=1e-6)]
+
+
+def test_the_blend_is_tested_on_outcomes_that_its_weights_never_saw(template):
+    """Each model is exact on one side of the second origin, and the first origin's horizon reaches across it."""
+    origins, turn = ("2021-01-25", "2021-01-29"), pd.Timestamp("2021-01-29")
+    early = past_forecasts(template, "early", lambda dates: np.where(dates < turn, 1, 2), origins)
+    late = past_forecasts(template, "late", lambda dates: np.where(dates < turn, 2, 1), origins)
+    rows = blend(template, [template / "entries" / "oracle.csv"] * 2, backtests=[early, late], metric="mae")
+    unseen = pd.DataFrame(rows.attrs["unseen"]).set_index("model")["mae"]
+    assert unseen["learnt weights"] == unseen["early"] > unseen["equal weights"] > unseen["late"] == 0
+    assert rows.attrs["weights"]["late"] == 1
+
+
+def test_backtests_and_submissions_are_matched_by_their_settings_in_any_order(template, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, trees in (("few", 1), ("many", 30)):
+        options = {"model": "lightgbm", "booster": {"trees": trees}, "quantiles": [0.5], "jobs": 1}
+        backtest(template, start="2021-01-29", out=name, **options)
+        submit(template, f"{name}.csv", run=f"run-{name}", **options)
+    app(["blend", str(template), "few", "many", "many.csv", "few.csv", "--out", "mix.csv"], standalone_mode=False)
+    assert "weights didn't see" in capsys.readouterr().out
+    weights = blend(template, ["few.csv", "many.csv"], backtests=["few", "many"]).attrs["weights"]
+    few, many, mix = (pd.read_csv(f"{name}.csv")["cases"] for name in ("few", "many", "mix"))
+    assert weights["lightgbm (few)"] != 0.5 and not few.equals(many)
+    np.testing.assert_allclose(mix, weights["lightgbm (few)"] * few + weights["lightgbm (many)"] * many, atol=0.51)
+
+
+def test_outcomes_after_the_round_teach_the_weights_nothing(table):
+    truth = pd.read_csv(table / "truth.csv")
+    entries = [truth.assign(model=name) for name in "ab"]
+    with pytest.raises(UserError, match="nothing to learn from"):
+        blend(table, entries, backtests=entries)
+
+
+def test_a_point_is_blended_in_place_of_its_median(template):
+    exact = open_contest(template).read_entry(template / "entries" / "oracle.csv")
+    spread = pd.concat(exact.assign(quantile=level, point=exact["value"] + 10) for level in (0.4, 0.5, 0.6))
+    rows = blend(template, [spread, exact.assign(model="other")], metric="rmse")
+    assert (rows["cases"] - pd.read_csv(template / "entries" / "oracle.csv")["cases"]).max() == pytest.approx(5)

@@ -1,0 +1,90 @@
+"""Weights for a blend of entries, learnt from their models' backtests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from pipeline.contests.base import Contest
+from pipeline.contests.blend import with_points
+from pipeline.contests.entries import Entry, forecast_table, named_apart, read_forecasts, record_of
+from pipeline.contests.outcomes import shared_levels, truth_in
+from pipeline.data.panel import Panel
+from pipeline.data.reading.table import Source
+from pipeline.evaluation.scores import CELL, QUANTILE_METRICS, with_horizon
+from pipeline.evaluation.splits import OF_THE_MEDIAN
+from pipeline.evaluation.stacking import OutOfFold
+from pipeline.forecasting.tables import conditional
+from pipeline.messages import UserError, log, some
+from pipeline.settings.blend import Method
+
+
+@dataclass(frozen=True)
+class Learnt:
+    weights: dict[str, float]
+    backtests: dict[str, list[Entry]]
+    unseen: pd.DataFrame
+
+    def for_entries(self, sources: Sequence[Source], tables: Sequence[pd.DataFrame]) -> list[float]:
+        """Each entry gets the weight of the backtest that ran the same settings, or has its name, or its place."""
+        names, own = list(self.weights), [list(table["model"].unique()) for table in tables]
+        if len(sources) != len(names) or any(len(models) > 1 for models in own):
+            raise UserError(f"Give one entry of one model for each backtested model, in this order: {some(names, 20)}.")
+        theirs = [self.backtests[name][0] for name in names]
+        ran = [_only_model(source) for source in sources]
+        ways: list[tuple[list[Any], list[Any]]] = [
+            ([settings for _, settings in ran], [entry.settings for entry in theirs]),
+            ([model or models[0] for (model, _), models in zip(ran, own, strict=True)], [e.model for e in theirs]),
+        ]
+        for wanted, given in ways:
+            if all(one is not None and wanted.count(one) == given.count(one) == 1 for one in wanted):
+                return [self.weights[names[given.index(one)]] for one in wanted]
+        log.info("The entries are taken to be of these backtests, in order: %s.", some(names, 20))
+        return list(self.weights.values())
+
+
+def _only_model(source: Source) -> tuple[str | None, dict[str, Any] | None]:
+    """The name and settings of the model that made an entry, if its run is on record."""
+    if (record := record_of(source)) is None or len(record["models"]) > 1:
+        return None, None
+    return record["models"][0], record.get("model_settings", {}).get(record["models"][0])
+
+
+def is_backtest(source: Source) -> bool:
+    return (record := record_of(source)) is not None and record["command"] == "backtest"
+
+
+def learn_weights(contest: Contest, backtests: Sequence[Source], origin: pd.Timestamp, method: Method) -> Learnt:
+    """From the outcomes that had been published by `origin`, on the contest's metric."""
+    named = named_apart(read_forecasts(backtests, contest.read_entry))
+    if method == "median":
+        raise UserError("A median takes no weights, so there are none to learn. Drop --method, or the backtests.")
+    if len(named) < 2:
+        raise UserError(f"Weights need backtests of two models or more, and these have only {some(named)}.")
+    if saw_the_future := conditional(named):
+        raise UserError(f"'{saw_the_future[0]}' saw the covariates that came true, so leave it out.")
+    for name, (entry, *_) in named.items():
+        if entry.caveat:
+            log.warning("'%s' was %s. That may flatter it, and the blend's score.", name, entry.caveat)
+    scoring, dataset = contest.scoring, contest.dataset
+    forecasts, metric = with_points(forecast_table(named, dataset)), scoring.metric()
+    levels: tuple[float, ...] = (0.5,)
+    if metric in QUANTILE_METRICS:
+        scored = {0.5, *(round(level, 6) for level in scoring.levels)}
+        levels = tuple(level for level in shared_levels(forecasts) if level in scored)
+        metric = OF_THE_MEDIAN[metric] if levels == (0.5,) else metric
+    if forecasts.duplicated(["model", *CELL, "quantile"]).any():
+        raise UserError("A backtest forecasts the same cell and level twice. Keep one row of each.")
+    folds, cells = OutOfFold.of(forecasts, levels, metric, method), forecasts[CELL].drop_duplicates()
+
+    def known_on(day: pd.Timestamp) -> pd.DataFrame:
+        return scoring.scored(with_horizon(truth_in(Panel.as_of(dataset, day), cells), dataset.step))
+
+    if (truth := folds.shared(known_on(origin))).empty:
+        raise UserError(
+            f"The backtests share no forecast whose outcome was known on {origin.date()}, so there is nothing to "
+            "learn from. Backtest the models on the same, earlier origins."
+        )
+    weights = dict(zip(folds.names, folds.weights(truth).tolist(), strict=True))
+    return Learnt(weights, named, folds.on_unseen_weeks(truth, known_on))
