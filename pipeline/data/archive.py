@@ -1,11 +1,12 @@
 """Every release of the observations, and the one operation on it: what was known on a given day."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from features.windows import Array
 from pipeline.data.cadence import DAY as DAY
@@ -23,6 +24,12 @@ class Archive:
     """Days between dates: 1, 7, or 30 for a calendar month."""
     tallied: frozenset[str] = frozenset()
     """The targets that were counted from rows of cases, and so are new counts."""
+    in_percent: frozenset[str] = frozenset()
+    """The targets whose cells have a percent sign."""
+    days_to_end: int = 0
+    """From a date to the last day of the period that it names: 6 where weeks are dated by their first day."""
+    blanks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Like `rows`, for the cells that have a row but no value."""
 
     @property
     def regions(self) -> pd.Index:
@@ -35,11 +42,12 @@ class Archive:
     @property
     def next_origin(self) -> pd.Timestamp:
         """The first day that sees everything."""
-        return max(self.rows["date"].max() + DAY, self.rows["as_of"].max())
+        return max(self.rows["date"].max() + (self.days_to_end + 1) * DAY, self.rows["as_of"].max())
 
     def known_on(self, origin: pd.Timestamp) -> "Archive":
-        """Observations dated before `origin` and released by it. Nothing else leaves a trace."""
-        return self.where((self.rows["date"] < origin) & (self.rows["as_of"] <= origin))
+        """Observations whose period ended before `origin`, and that were released by it. No other leaves a trace."""
+        known = self.where((self.rows["date"] < origin - self.days_to_end * DAY) & (self.rows["as_of"] <= origin))
+        return replace(known, blanks=self.blanks[self.blanks["as_of"] <= origin]) if len(self.blanks) else known
 
     def where(self, keep: pd.Series) -> "Archive":
         rows = self.rows[keep]
@@ -59,12 +67,24 @@ class Archive:
         np.maximum.at(newest, (across[inside], along[inside]), np.flatnonzero(inside))
         return np.append(rows["value"].to_numpy(), np.nan)[newest]
 
+    @cached_property
+    def dates(self) -> pd.DatetimeIndex:
+        return date_grid(self.rows["date"].min(), self.rows["date"].max(), self.step)
+
     def whole_grid(self, target: str) -> Array:
-        return self.grid(target, self.regions, date_grid(self.rows["date"].min(), self.rows["date"].max(), self.step))
+        return self.grid(target, self.regions, self.dates)
+
+    def written(self, target: str) -> NDArray[np.bool_]:
+        """The cells of `whole_grid` that have a row, be it blank."""
+        has_value = np.isfinite(self.whole_grid(target))
+        if self.blanks.empty:
+            return has_value
+        blanks = Archive(self.blanks.astype({"region": "category"}).assign(value=0.0), self.step)
+        return has_value | np.isfinite(blanks.grid(target, self.regions, self.dates))
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((list(self.regions), self.targets, self.step)).encode())
+        digest = hashlib.sha256(repr((list(self.regions), self.targets, self.step, self.days_to_end)).encode())
         for column in (self.rows["as_of"], self.rows["date"], self.rows["value"]):
             digest.update(column.to_numpy().tobytes())
         for column in (self.rows["region"], self.rows["target"]):

@@ -10,6 +10,7 @@ import pandas as pd
 from features.windows import Array, carry_forward, rolling_mean
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAY, MONTHLY
+from pipeline.data.missing import decoded
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,11 @@ class Dated:
         return replace(self, archive=self.archive.known_on(origin))
 
     def values(self, regions: pd.Index, dates: pd.DatetimeIndex, step: int) -> Array:
-        """Each step's mean, regions by dates. A gap takes the last value before it."""
+        """The mean of each step that ends on these dates, by region. A gap takes the last value before it."""
         if self.archive.rows.empty:
             return np.full((len(regions), len(dates)), np.nan)
         days = pd.date_range(min(self.archive.rows["date"].min(), dates[0] - (step + 1) * DAY), dates[-1])
-        daily = self.archive.grid(self.archive.targets[0], self.archive.regions, days)
+        daily = decoded(self.archive.grid(self.archive.targets[0], self.archive.regions, days))
         if step == MONTHLY:
             stepped = pd.DataFrame(daily.T, days).resample("ME").mean().ffill().reindex(dates).to_numpy().T
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
@@ -12,13 +13,13 @@ import pandas as pd
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import CADENCE, DAILY, MONTHLY, WEEKLY
 from pipeline.data.covariates import Covariates
-from pipeline.data.kinds import Verdict, infer_kind, spec_of
+from pipeline.data.meaning import Meaning
 from pipeline.data.reading.covariates import stacked, with_covariates
 from pipeline.data.reading.observations import read_observations, snapshots_in
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Source, Table, simplified
 from pipeline.data.spec import TargetSpec
-from pipeline.messages import UserError, some, suggestion
+from pipeline.messages import UserError, suggestion
 from pipeline.settings import Settings
 from pipeline.settings.reading import Kind
 
@@ -43,8 +44,12 @@ class Dataset:
     """How many of the newest periods are still being reported."""
     groups: pd.DataFrame | None = None
     """Each series' `region` and `group`, by its id. None if the data has no groups, and so ids are regions."""
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
-    """The kinds that the targets' values suggest."""
+    verdicts: None = None
+    """Unused, and to go with its last mention in `Inputs.round_at`."""
+    absent: str | None = None
+    """What a date with no row means, if that was declared."""
+    meaning: Meaning | None = None
+    """What an origin made of its rows. None before `settled`."""
 
     @property
     def step(self) -> int:
@@ -73,31 +78,25 @@ class Dataset:
         )
         return table.drop(columns="group").assign(region=series_ids(regions, groups).astype(str))
 
-    def verdict(self, target: str) -> Verdict:
-        if target in self.archive.tallied:
-            return Verdict("new", is_certain=True)
-        return infer_kind(target, self.archive.whole_grid(target), self.archive.step)
-
-    def kind_of(self, target: str) -> Kind:
-        return self.kinds.get(target) or (self.verdicts.get(target) or self.verdict(target)).kind
-
     def spec(self, target: str) -> TargetSpec:
-        spec = spec_of(target, self.archive.whole_grid(target), self.kind_of(target), target in self.kinds)
+        """As this origin settled it or, before any cut, as the newest would."""
+        spec = (self.meaning or self._newest_meaning).specs[target]
         lower, upper = self.bounds.get(target, (spec.lower, spec.upper))
         return replace(spec, lower=lower, upper=min(upper, spec.upper))
+
+    @cached_property
+    def _newest_meaning(self) -> Meaning:
+        return Meaning(self.archive, self.kinds).settle(self.archive.next_origin, self.absent)
 
     def declaring(self, target: str, kind: Kind, lower: float = 0.0, upper: float = np.inf) -> "Dataset":
         """With what a contest's own files say of a target. The user's `--kind` still stands."""
         return replace(self, kinds={target: kind} | self.kinds, bounds=self.bounds | {target: (lower, upper)})
 
-    def with_kinds_judged_again(self) -> "Dataset":
-        """After a cut at an origin: the kinds that its own data makes certain, and else the whole file's.
-
-        A kind is a fact about the file's format. Guessed from the first weeks alone, it would flip between origins.
-        """
-        own = {target: self.verdict(target) for target in self.archive.targets if target not in self.kinds}
-        whole = {name: verdict for name, verdict in self.verdicts.items() if verdict.is_settled}
-        return replace(self, verdicts={name: v if v.is_certain else whole.get(name, v) for name, v in own.items()})
+    def settled(self, origin: pd.Timestamp) -> "Dataset":
+        """What was known on that day, with its meaning settled from those rows alone."""
+        known, groups = self.known_on(origin), None if self.groups is None else self.groups["group"]
+        meaning = Meaning(known.archive, self.kinds).settle(origin, self.absent).question_kinds(self.weekly, groups)
+        return replace(known, archive=meaning.archive, meaning=meaning)
 
     def known_on(self, origin: pd.Timestamp) -> "Dataset":
         dated = {name: covariate.known_on(origin) for name, covariate in self.covariates.dated.items()}
@@ -117,15 +116,8 @@ class Dataset:
         return Dataset(history, weekly=self.step == WEEKLY, held_out=held_out, train_until=self.train_until)
 
     def targets(self, wanted: Sequence[str] = ()) -> list[str]:
-        """The targets with these names, or all of them. One whose kind is in doubt cannot be forecast."""
-        targets = [target_named(name, self.archive.targets) for name in wanted] or self.archive.targets
-        unsettled = {name for name, verdict in self.verdicts.items() if not verdict.is_settled} - set(self.kinds)
-        if doubtful := [target for target in targets if target in unsettled]:
-            each = (",".join(f"{name}={kind}" for name in doubtful[:3]) for kind in ("total", "new"))
-            fix = " or --kind ".join(("total", "new") if len(targets) == 1 else each)
-            names = some(map(repr, doubtful))
-            raise UserError(f"{names} could be running totals, or new counts that keep rising. Give --kind {fix}.")
-        return targets
+        """The targets with these names, or all of them."""
+        return [target_named(name, self.archive.targets) for name in wanted] or self.archive.targets
 
 
 def target_named(name: str, targets: Sequence[str]) -> str:
@@ -136,7 +128,11 @@ def target_named(name: str, targets: Sequence[str]) -> str:
 
 
 def load_dataset(
-    data: Data | Table, settings: Settings, region_facts: Source | None = None, *, quiet: bool = False
+    data: Data | Table | Sequence[Source | Table],
+    settings: Settings,
+    region_facts: Source | None = None,
+    *,
+    quiet: bool = False,
 ) -> Dataset:
     """Reads the observations, and the covariates and history that the settings name.
 
@@ -164,11 +160,10 @@ def load_dataset(
         files=tuple(files),
         incomplete=settings.incomplete,
         groups=groups,
+        absent=settings.absent,
     )
     _refuse_other_cadences(dataset)
-    _refuse_mixed_kinds(dataset)
-    verdicts = {target: dataset.verdict(target) for target in archive.targets if target not in dataset.kinds}
-    return replace(dataset, verdicts=verdicts)
+    return dataset
 
 
 def _read(
@@ -222,19 +217,3 @@ def _refuse_other_cadences(dataset: Dataset) -> None:
         if (step, dataset.step) != (DAILY, WEEKLY):
             own, fix = CADENCE[dataset.step], "Add --weekly, or give" if step == WEEKLY > dataset.step else "Give"
             raise UserError(f"--history is {CADENCE[step]} but the data is {own}. {fix} {own} history.")
-
-
-def _refuse_mixed_kinds(dataset: Dataset) -> None:
-    """A column of indicators may hold running totals for one and new counts for another, which no target can."""
-    if dataset.groups is None:
-        return
-    rows = dataset.groups.groupby("group").indices
-    for target in set(dataset.archive.targets) - set(dataset.kinds):
-        values = dataset.archive.whole_grid(target)
-        verdicts = {group: infer_kind(target, values[own], dataset.archive.step) for group, own in rows.items()}
-        example = {verdict.kind: group for group, verdict in verdicts.items() if verdict.is_certain}
-        if len(example) > 1:
-            raise UserError(
-                f"'{target}' holds running totals for '{example['total']}' but new counts for '{example['new']}'. "
-                "Name the column that tells them apart with --target-column, or give --kind."
-            )

@@ -50,6 +50,31 @@ MEASURE = (
 )
 SHARE = r"%|pct\w*|perc|percent\w*|prop|proportion|share|fraction|ratio|positivity|w?ili_?pct|prozent|anteil|taux"
 AVERAGE = r"avg|average|mean|rolling|moving|smooth\w*|ma|mittel\w*|moyenne|promedio"
+PERCENT = r"%|pct\w*|perc|percent\w*|cent|prozent|pourcentage|porcentaje"
+PROPORTION = r"prop|proportion|share|fraction|frac|anteil"
+COMPARISON = r"change|growth|increase|baseline|index|per"
+"""Words that make a percentage a comparison or a rate, which may pass 100."""
+RATE = (
+    r"\b(rates?|tasa|taxa|concentration|copies|density|index|100 ?(k|000)|inc 100|/ m?l"
+    r"|per (\d+|capita|mill\w*|thousand|hundred|m?l|lit\w+|g|gram|person|head|inhabitant|pop\w*))\b"
+)
+WINDOW = r"\b(rolling|moving|(7|14|28|seven) (d|days?|tage?|jours|dias)|(last|past) week)\b"
+"""These two are searched for in a header's words and numbers."""
+CUMULATIVE = r"cum|a?c?[ck]umul\w*|ytd|ever"
+NEW = r"new|inc|incident|incidence|increase|nuovi|nuevos|novos|neue?|nouveaux|nouvelles|nieuwe"
+ARRIVALS = r"admissions?|adm|admitted|visits?|discharge\w*|deaths?"
+EVENTS = rf"{ARRIVALS}|cases?|counts?|infections?|excess|\w*falle?|cas|casos|casi"
+LEVEL = (
+    r"beds?|betten|lits|camas|leitos|occup\w*|ocup\w*|belegt\w*|census|current\w*|attual\w*|a[ck]tiv[eo]\w*|actifs"
+    r"|ativos|prevalence|inpatients?"
+)
+PATIENTS = r"hosp|hospital|hospitali\w+|patient\w*|icu|ventilat\w*|ricoverati|ospedal\w+|intensiv\w*|rea|uci"
+SELDOM_SUMMED = r"admissions?|visits?|w?ili|positi[vf]\w*|infected|infectious|sick|ill|isola\w+|quarant\w+|ongoing|open"
+SIGNED = r"excess|change|anomaly|net|difference|growth|balance|temp|temperature"
+WEATHER = (
+    r"temp|temperatur\w*|t(min|max|avg|mean)|rain\w*|precip\w*|prcp|h?umid\w*|humedad|wind\w*|dew\w*|ndvi|chuva|lluvia"
+    r"|niederschlag|pluie|sunshine|mobility"
+)
 REPORTERS = r"providers?|reporting|\w*hosprep|sentinels?|facilities|practices|sites|labs|coverage"
 
 _NOT_NUMBERS = re.compile(r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|weekday|code\d?")

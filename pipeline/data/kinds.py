@@ -1,81 +1,178 @@
-"""Tells running totals from new counts, and counts from rates."""
+"""Infers a target's spec from its name and from the values that an origin has seen."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_ndtr
 
-from features.windows import Array, carry_forward, rolling_max
+from features.windows import Array, carry_forward, rolling_max, rolling_sum
+from pipeline.data import headers
 from pipeline.data.cadence import DAILY, MONTHLY, WEEKLY, steps_a_week
-from pipeline.data.headers import AVERAGE, MEASURE, SHARE, says, words_of
-from pipeline.data.spec import TargetSpec
+from pipeline.data.headers import says, words_of
+from pipeline.data.spec import TargetSpec, years_begun
 from pipeline.data.spec import unit_of as unit_of
 from pipeline.settings.reading import Kind
-
-CUMULATIVE = r"cum|a?c?[ck]umul\w*"
-NEW = r"new|inc|incident|incidence|increase|nuovi|nuevos|novos|neue?|nouveaux|nouvelles|nieuwe"
-PER_PERIOD = r"daily|day|weekly|monthly"
-LEVEL = rf"{SHARE}|{AVERAGE}|beds?|occup\w*|census|current\w*|active|prevalence|inpatients?|belegt\w*|attual\w*"
-SELDOM_SUMMED = r"admissions?|visits?|hosp|hospitali\w+|patients?|icu|w?ili|ricoverati|ospedal\w+|intensiv\w*|rea|uci"
 
 FEWEST_RISES = 5
 ENOUGH, PLENTY, OVERWHELMING = 10, 40, 100
 """Evidence for totals, in bits: ten is what new counts would give by chance once in a thousand times."""
 RARE_FALLS = 0.03
-LONG_RISE, LONG_UNBROKEN_RISE = 60, 21
 BITS_A_FALL = 6
 BITS_A_RISE = {DAILY: (0.3, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
 """For each date with a rise, and for each region's. Daily counts are too noisy to keep rising, but a wave of weekly
 counts rises for months, in all regions at once."""
+STRAY_FRACTIONS = 0.1
+"""Counts are still counts with up to this share of fractions, such as imputed cells."""
+FIRST_DAYS_OF_A_YEAR = [(1, 1), (1, 4)]
+"""By the calendar, and by epidemiological weeks, the first of which ends on 4 January at the earliest."""
 
 
-@dataclass(frozen=True)
-class Verdict:
-    kind: Kind
-    is_settled: bool = True
-    """If not, `kind` is only a guess, and the user is asked."""
-    is_certain: bool = False
-    """If so, no later data could overturn it."""
+def infer_spec(
+    name: str, values: Array, dates: pd.DatetimeIndex, step: int, declared: Kind | None = None, in_percent: bool = False
+) -> TargetSpec:
+    """`values` are regions by `dates`. `in_percent` says that the cells were written with a percent sign."""
+    seen = values[np.isfinite(values)]
+    label = f"{name} %" if in_percent else name
+    is_whole = bool(np.sum(seen % 1 != 0) <= STRAY_FRACTIONS * np.sum(seen != 0))
+    is_signed = declared != "total" and _is_signed(name, values)
+    upper = np.inf if is_signed else _ceiling(label, seen, is_whole, declared == "share")
+    is_ratio = upper < np.inf or says(label, headers.SHARE) or _has_phrase(name, headers.RATE)
+    spec = TargetSpec(is_count=is_whole and not (is_ratio or is_signed), lower=-np.inf if is_signed else 0, upper=upper)
+    if declared:
+        spec = replace(spec, kind=declared, is_count=spec.is_count and declared not in ("rate", "share"))
+    elif not is_signed:
+        is_total, evidence, is_sure = _is_total(label, values, step, is_whole)
+        spec = replace(spec, kind="total" if is_total else "new", evidence=evidence, is_sure=is_sure)
+    if spec.cumulative:
+        return replace(spec, restart=_restart(name, values, dates))
+    is_rolling = (
+        step == DAILY and declared != "new" and (_has_phrase(name, headers.WINDOW) or _has_weekly_window(values))
+    )
+    spec = replace(spec, is_rolling=is_rolling)
+    if declared:
+        return spec
+    kind, evidence = _kind_of_amount(name, spec, is_ratio, is_whole)
+    return replace(spec, kind=kind, evidence=evidence or spec.evidence or "many values are negative")
 
 
-def infer_kind(name: str, values: Array, step: int) -> Verdict:
-    """By the target's name where it says, and by whether the values fall as seldom as only totals do."""
+def could_be_level(name: str) -> bool:
+    """Whether the name fits both the people who arrive each day and those who are there."""
+    return says(name, headers.PATIENTS) and not (_says_new(name) or says(name, headers.EVENTS))
+
+
+def mixes_kinds(parts: dict[str, Array]) -> tuple[str, str] | None:
+    """The names of one part that rises like a running total and of one that cannot be one, if there are both."""
+    moves = {name: np.diff(carry_forward(values)) for name, values in parts.items()}
+    turns = {name: (np.sum(move > 0), np.sum(move < 0)) for name, move in moves.items()}
+    totals = (name for name, (rises, falls) in turns.items() if rises >= 20 and falls <= RARE_FALLS * rises)
+    others = (name for name, (rises, falls) in turns.items() if falls >= 10 + rises / 4)
+    return next(zip(totals, others, strict=False), None)
+
+
+def _has_phrase(name: str, pattern: str) -> bool:
+    """Searches a name's words and numbers."""
+    tokens = re.findall(r"\d+|[^\W\d_]+|/", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return bool(re.search(pattern, " ".join(tokens)))
+
+
+def _says_level(name: str) -> bool:
+    is_flow = _says_new(name) or says(name, headers.ARRIVALS) or _has_phrase(name, "current (week|month)")
+    return says(name, headers.LEVEL) and not is_flow
+
+
+def _kind_of_amount(name: str, spec: TargetSpec, is_ratio: bool, is_whole: bool) -> tuple[Kind, str]:
+    """The kind of what is no running total, and the evidence."""
+    if spec.upper < np.inf:
+        return "share", f"it is named or written like a share, and no value is over {spec.upper:g}"
+    if is_ratio:
+        return "rate", "it is named like a rate"
+    if _says_level(name):
+        return "level", "it is named like a level"
+    if not is_whole and not says(name, headers.EVENTS):
+        return "rate", "the values are not whole numbers"
+    if spec.is_rolling or says(name, headers.AVERAGE):
+        return "level", "each value covers the days before it"
+    return "new", ""
+
+
+def _ceiling(name: str, seen: Array, is_whole: bool, is_share: bool) -> float:
+    """100 for a percentage, 1 for a proportion, and else infinite."""
+    largest = seen.max(initial=0)
+    if largest > 100 or (says(name, headers.COMPARISON) and not says(name, "cent") and not is_share):
+        return np.inf
+    if says(name, headers.PERCENT):
+        return 100.0
+    if largest <= 1 and (is_share or (not is_whole and says(name, f"{headers.PROPORTION}|occupancy"))):
+        return 1.0
+    is_named = says(name, "positivity") or (not is_whole and says(name, f"{headers.PROPORTION}|coverage|uptake"))
+    # Occupancy may be a number of beds, unless it stays just short of 100.
+    is_pressed = np.sum(seen == 100) > 1 or (says(name, "occup\\w*") and np.sum(seen > 85) > len(seen) / 2)
+    return 100.0 if is_share or is_named or (is_pressed and not is_whole) else np.inf
+
+
+def _is_signed(name: str, values: Array) -> bool:
+    """A correction is a lone negative count. A signed quantity is negative often, or for several steps on end."""
+    if not (negatives := np.sum(values < 0)):
+        return False
+    has_run = (rolling_sum((values < 0).astype(float), 3) == 3).any(axis=1)
+    is_often = negatives >= max(3, 0.1 * np.isfinite(values).sum())
+    return says(name, headers.SIGNED) or bool(is_often or has_run.mean() >= 0.25)
+
+
+def _has_weekly_window(values: Array) -> bool:
+    """What enters a seven-day sum leaves it a week later, so its changes are anticorrelated at that lag alone."""
+    moves = np.diff(values) / np.sqrt(np.abs(values[:, 1:]) + 1)
+    if np.isfinite(moves).sum() < 56 or moves.shape[1] < 14:
+        return False
+    same, next_day, next_week = (np.nansum(moves[:, lag:] * moves[:, : moves.shape[1] - lag]) for lag in (0, 1, 7))
+    return bool(next_week < -0.3 * same and next_day > -0.25 * same)
+
+
+def _is_total(name: str, values: Array, step: int, is_whole: bool) -> tuple[bool, str, bool]:
+    """Whether the values are running totals, the evidence, and whether that is enough to go on without asking."""
     held = carry_forward(values)
     moves = np.diff(held, axis=1)
     rises, falls = moves[moves > 0], -moves[moves < 0]
-    if says(name, CUMULATIVE):
-        # A sum over the last 14 days is often called cumulative.
-        return Verdict("new" if len(falls) > max(20, len(rises) / 2) else "total", is_certain=True)
-    is_proportion = np.any(held % 1 > 0) and np.nanmax(held) <= 1
-    if says(name, LEVEL) or is_proportion:
-        return Verdict("new", is_certain=says(name, LEVEL))
+    turns = f"the values rise {len(rises):,} times and fall {len(falls):,}"
+    # A sum over the last 14 days is often called cumulative.
+    if says(name, headers.CUMULATIVE) and len(falls) <= max(20, len(rises) / 2):
+        return True, "it is named like a running total", True
+    is_small = not is_whole and np.nanmax(held) <= 1
+    if (
+        is_small
+        or _says_level(name)
+        or _has_phrase(name, headers.WINDOW)
+        or says(name, f"{headers.SHARE}|{headers.AVERAGE}")
+    ):
+        return False, turns, True
     if len(falls) >= 0.12 * len(rises) and not (len(falls) == 1 and falls.sum() < 0.2 * rises.sum()):
-        return Verdict("new", is_certain=len(falls) >= FEWEST_RISES or _says_new(name))
+        return False, turns, True
 
-    evidence = _evidence_for_totals(values, held, step)
+    bits = _evidence_for_totals(values, held, step)
     if _says_new(name):
-        return Verdict("new", is_settled=evidence < OVERWHELMING, is_certain=evidence < OVERWHELMING)
+        return False, "it is named like new counts", bits < OVERWHELMING
     # A total soon makes good a large fall, unless it is a blank written as zero. A wave past its peak does not.
     soon = rolling_max(held[:, ::-1], steps_a_week(step) + 1)[:, ::-1][:, 1:]
     lasting = np.where((moves < 0) & (soon > 0), np.maximum(held[:, :-1] - soon, 0), 0)
     if lasting.sum() >= 0.2 * rises.sum():
         # A wave ebbs. A long rise that ends in one step is a total that starts again, as with each season.
-        was_reset = evidence >= PLENTY and lasting[soon < 0.2 * held[:, :-1]].sum() > 0.8 * lasting.sum()
-        return Verdict("total") if was_reset else Verdict("new", is_settled=evidence < PLENTY)
-    could_be_percent = np.any(held % 1 > 0) and np.nanmax(held) <= 100
-    is_doubtful = bool(says(name, SELDOM_SUMMED) or could_be_percent)
-    guess: Kind = "total" if step == DAILY and not is_doubtful else "new"
-    # Over so few steps, either reading gives much the same forecast.
+        was_reset = bits >= PLENTY and lasting[soon < 0.2 * held[:, :-1]].sum() > 0.8 * lasting.sum()
+        return was_reset, turns, was_reset or bits < PLENTY
+    # People in hospital or still infected can rise for weeks, and so can a percentage.
+    is_doubtful = says(name, f"{headers.PATIENTS}|{headers.SELDOM_SUMMED}") or (not is_whole and np.nanmax(held) <= 100)
     if len(rises) < FEWEST_RISES:
-        return Verdict(guess, is_settled=guess == "total" or len(rises) < 2 or evidence < ENOUGH)
-    # Patients in hospital can rise for weeks with only a few falls, but a total's corrections are rarer still.
-    falls_rarely = len(falls) <= RARE_FALLS * len(rises)
-    if evidence < (OVERWHELMING if is_doubtful else ENOUGH) or (is_doubtful and not falls_rarely):
-        return Verdict(guess, is_settled=guess == "total" and len(falls) == 0)
-    # Active cases look just like a total until the first patients recover.
-    has_lasted = (moves > 0).any(axis=0).sum() >= (LONG_RISE if len(falls) else LONG_UNBROKEN_RISE)
-    return Verdict("total", is_certain=bool(evidence >= PLENTY and falls_rarely and has_lasted))
+        # Over so few steps, either reading gives much the same forecast.
+        is_total = step == DAILY and not is_doubtful
+        return is_total, turns, is_total or len(rises) < 2 or bits < ENOUGH
+    if is_doubtful:
+        is_total = bits >= OVERWHELMING and len(falls) <= RARE_FALLS * len(rises)
+        return is_total, turns, is_total
+    # While growth is exponential, new counts seldom fall either.
+    early, late = np.array_split(np.nansum(moves, axis=0), 2)
+    is_total = bits >= (PLENTY if late.mean() > 2 * early.mean() and not says(name, "total|confirmed") else ENOUGH)
+    return is_total, turns, is_total
 
 
 def _says_new(name: str) -> bool:
@@ -83,8 +180,9 @@ def _says_new(name: str) -> bool:
     >>> [_says_new(name) for name in ("new_cases", "deathIncrease", "Day-Deaths", "New York", "cases_by_day")]
     [True, True, True, False, False]
     """
-    text = " ".join(words_of(name))
-    return bool(re.search(rf"\b({NEW})$|\b({NEW}|{PER_PERIOD}) ?({MEASURE})\b|newadm|\bneu(infek|erkrank)", text))
+    new, text = headers.NEW, " ".join(words_of(name))
+    pattern = rf"\b({new})$|\b({new}|daily|day|weekly|monthly) ?({headers.MEASURE})\b|newadm|\bneu(infek|erkrank)"
+    return bool(re.search(pattern, text))
 
 
 def _evidence_for_totals(values: Array, held: Array, step: int) -> float:
@@ -97,24 +195,17 @@ def _evidence_for_totals(values: Array, held: Array, step: int) -> float:
     return float(bits - log_ndtr((moves[kept] + 0.5) / np.sqrt(2 * before[kept])).sum() / np.log(2))
 
 
-def spec_of(name: str, values: Array, kind: Kind, is_declared: bool) -> TargetSpec:
-    seen = values[np.isfinite(values)]
-    is_whole = np.sum(seen % 1 != 0) <= 0.1 * np.sum(seen != 0)
-    upper = ceiling(name, seen, kind == "share")
-    is_ratio = upper < np.inf or says(name, f"{SHARE}|rates?")
-    if kind == "new" and not is_declared:
-        kind = "share" if upper < np.inf else "rate" if is_ratio else "level" if says(name, LEVEL) else kind
-        kind = "rate" if kind == "new" and not is_whole else kind
-    return TargetSpec(kind, bool(is_whole and not is_ratio and kind not in ("rate", "share")), upper=upper)
-
-
-def ceiling(name: str, seen: Array, is_share: bool) -> float:
-    largest, fractional = seen.max(initial=0), bool(np.any(seen % 1))
-    if largest > 100 or (says(name, "change|growth|increase|baseline|index|per") and not says(name, "cent")):
-        return np.inf
-    if says(name, "%|pct|perc|percent|percentage|prozent|pourcentage|porcentaje|cent"):
-        return 100.0
-    is_proportion = is_share or (fractional and says(name, "prop|proportion|share|fraction|frac|occupancy|anteil"))
-    if is_proportion:
-        return 1.0 if largest <= 1 else 100.0
-    return 100.0 if fractional and (says(name, "positivity|coverage|uptake") or (seen == 100).sum() > 1) else np.inf
+def _restart(name: str, values: Array, dates: pd.DatetimeIndex) -> tuple[int, int] | None:
+    """The month and day on which a total has started again in every year so far, or on which its name says it will."""
+    total = np.nansum(carry_forward(values), axis=0)
+    restarted = (total[1:] < 0.3 * total[:-1]) & (total[:-1] >= 10)
+    # A total that is back at its old level a step later had a blank written as zero.
+    restarted &= np.append(total[2:], 0) < 0.9 * total[:-1]
+    days = [(day.month, day.day) for day in dates[1:][restarted]]
+    is_named = says(name, "ytd|year\\w*|season\\w*")
+    if not days and not _has_phrase(name, "ytd|year to date"):
+        return None
+    for day in [*FIRST_DAYS_OF_A_YEAR, *(sorted(days) if is_named or len(days) > 1 else [])]:
+        if np.array_equal(np.diff(years_begun(dates, day)) > 0, restarted):
+            return day
+    return None

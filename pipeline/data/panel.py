@@ -13,6 +13,7 @@ from features import Signals
 from features.windows import Array, carry_forward, steps_since
 from pipeline.data.cadence import DAY, date_grid, dates_after, steps_a_week, steps_between
 from pipeline.data.dataset import Dataset
+from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.repairs import Repaired, repair_counts, repair_totals
 from pipeline.data.spec import TargetSpec
 from pipeline.messages import UserError
@@ -80,13 +81,19 @@ class Panel:
     @classmethod
     def as_of(cls, dataset: Dataset, origin: pd.Timestamp | str | None = None) -> "Panel":
         day = dataset.archive.next_origin if origin is None else pd.Timestamp(origin)
-        panel = cls(dataset.known_on(day), day)
+        panel = cls(dataset.settled(day), day)
         if panel.is_empty:
             rows = dataset.archive.rows
-            first = np.maximum(rows["date"] + DAY, rows["as_of"]).min()
+            first = np.maximum(rows["date"] + (dataset.archive.days_to_end + 1) * DAY, rows["as_of"]).min()
             whole = " A week needs all seven days." if dataset.weekly else ""
             raise UserError(f"Nothing was published by {day.date()}: the data starts on {first.date()}.{whole}")
-        return cls(panel.known.with_kinds_judged_again(), day)
+        return panel
+
+    def require_settled(self, targets: Iterable[str]) -> None:
+        """Stops with a question if this origin's rows leave the meaning of one of these targets open."""
+        questions = self.known.meaning.questions if self.known.meaning else {}
+        if asked := list(dict.fromkeys(questions[target] for target in targets if target in questions)):
+            raise UserError(f"With the data before {self.origin.date()}: " + "\n".join(asked))
 
     def on(self, target: str) -> "Panel":
         return self._view(self.known, self.origin, target)
@@ -143,6 +150,9 @@ class Panel:
     @_shared
     def _reported_dates(self) -> pd.DatetimeIndex:
         first, last = self._focused_rows["date"].min(), self._focused_rows["date"].max()
+        if self.step != self.known.archive.step and self.focus and self.known.spec(self.focus).is_averaged:
+            # A week that has ended has a mean, whichever of its days had the last sample.
+            last = max(last, min(pd.offsets.Week(weekday=SATURDAY).rollforward(last), self.origin - DAY))
         return date_grid(first, last, self.known.archive.step)
 
     @_shared
@@ -169,36 +179,44 @@ class Panel:
     def _series(self, target: str) -> Series:
         archive = self.known.archive
         values = archive.grid(target, self.regions, self._reported_dates)
-        spec = self.once((self.origin, target, "spec"), lambda: self.known.spec(target))
+        spec = self.known.spec(target)
         if self.step != archive.step:
             values = spec.by_week(values)[:, self._reported_dates.get_indexer(self.dates)]
-            spec = replace(spec, is_count=spec.is_count and (spec.kind != "level" or spec.is_rolling))
+            spec = replace(spec, is_count=spec.is_count and not spec.is_averaged)
         spec, repair = spec.scaled_to(values), repair_totals if spec.cumulative else repair_counts
-        return Series(values, spec, repair(spec.transform(values), steps_a_week(self.step)))
+        if spec.restart is None:
+            return Series(values, spec, repair(spec.transform(values), steps_a_week(self.step)))
+        continued = spec.continued(values, self.dates)
+        repaired = repair(spec.transform(continued), steps_a_week(self.step))
+        earlier_years = carry_forward(continued - values) / spec.unit
+        return Series(values, spec, replace(repaired, total=np.maximum(repaired.total - earlier_years, 0)))
+
+    def restarted(self, target: str, totals: Array, dates: pd.DatetimeIndex) -> Array:
+        """Forecasts of a total that ran on, by regions, future dates and levels or paths, with its yearly restart."""
+        series = self.series[target]
+        if series.spec.restart is None:
+            return totals
+        last = np.broadcast_to(series.spec.inverse(series.repaired.total[:, -1:, None]), totals[:, :1].shape)
+        carried = series.spec.carried(np.hstack([last, totals]), self.dates[-1:].append(dates))
+        return series.spec.round(totals - carried[:, 1:])
 
     @_shared
     def static(self) -> pd.DataFrame:
         return self.known.covariates.static.reindex(self.regions)
 
     @_shared
-    def parents(self) -> NDArray[np.intp]:
-        """From a `parent` covariate, or else from the id: `US/Alabama` is in `US`, and county 01001 in state 01.
+    def hierarchy(self) -> Hierarchy:
+        """Of the focus, or else of the first target."""
+        return Hierarchy(self, self.focus or self.targets[0])
 
-        Where there are groups, it is the place or the group, whichever's series move more alike.
-        """
-        if (groups := self.known.groups) is not None and groups["group"].nunique() > 1:
-            codes = [pd.factorize(groups[key].reindex(self.regions))[0] + 1 for key in ("region", "group")]
-            counts = self.series[self.focus or self.targets[0]].repaired.new
-            return min(codes, key=lambda parents: _unexplained(np.diff(np.log1p(counts)), parents))
-        ids = self.known.places.reindex(self.regions)
-        implied = ids.str.extract(r"^(.*)/")[0].fillna(ids.str.extract(r"^(\d\d)\d{3}$")[0])
-        names = self.static.get("parent", implied).replace("", np.nan)
-        return pd.factorize(names)[0] + 1
+    @property
+    def parents(self) -> NDArray[np.intp]:
+        return self.hierarchy.parents
 
     def covariate(self, name: str, ahead: int = 0) -> Array:
         """A dated covariate on the grid and `ahead` steps past it, held at its last known value."""
-        dates = self.dates.append(self.dates_ahead(ahead))
-        return self.known.covariates.dated[name].values(self.regions, dates, self.step)
+        ends = self.dates.append(self.dates_ahead(ahead)) + self.known.archive.days_to_end * DAY
+        return self.known.covariates.dated[name].values(self.regions, ends, self.step)
 
     def normal(self, name: str, ahead: int = 0) -> Array:
         """A monthly normal on the same dates as `covariate`, interpolated between mid-months."""
@@ -233,7 +251,7 @@ class Panel:
         return self.once(("borrowed", self.origin), self._borrowed)
 
     def _borrowed(self) -> list[Signals]:
-        panels = [Panel(self.known.borrowing(archive), self.origin) for archive in self.known.history]
+        panels = [Panel(self.known.borrowing(one).settled(self.origin), self.origin) for one in self.known.history]
         return [panel.signals(target) for panel in panels if not panel.is_empty for target in panel.targets]
 
     @_shared
@@ -271,14 +289,7 @@ class Panel:
             self.focus,
             known.weekly,
             known.incomplete,
-            [known.kind_of(target) for target in self.targets],
-            known.bounds,
+            [known.spec(target) for target in self.targets],
             covariates.given_static,
         )
         return joblib.hash(repr((archives, dated, normals, self.static.to_json(double_precision=15), split, view)))
-
-
-def _unexplained(growth: Array, parents: NDArray[np.intp]) -> float:
-    """The mean variance of growth among the series of one parent."""
-    variance = pd.DataFrame(growth).groupby(parents).var().stack().mean()
-    return float(np.nan_to_num(variance, nan=np.inf))

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from features.windows import Array, rolling_mean, rolling_sum
+from features.windows import Array, carry_forward, rolling_mean, rolling_sum
 from pipeline.settings.reading import Kind
 
 TYPICAL_COUNT = 100
@@ -31,9 +33,12 @@ class TargetSpec:
     unit: float = 1.0
     offset: float = 0.0
     """Models see `(value - offset) / unit`, which is never negative and has the size of a count."""
-    evidence: str = field(default="", compare=False)
-    doubt: str = field(default="", compare=False)
-    """If not empty, the other thing that the numbers could be. The user is then asked."""
+    restart: tuple[int, int] | None = None
+    """The month and day on which a running total starts again each year."""
+    evidence: str = field(default="", compare=False, repr=False)
+    """Why it was taken to be of this kind. Empty if that was declared."""
+    is_sure: bool = field(default=True, compare=False, repr=False)
+    """If not, the values have only risen, `kind` is a guess, and the user is asked."""
 
     @property
     def cumulative(self) -> bool:
@@ -51,6 +56,11 @@ class TargetSpec:
     @property
     def adds_over_time(self) -> bool:
         return self.kind == "new"
+
+    @property
+    def is_averaged(self) -> bool:
+        """Whether a longer period's value is the mean of its steps'."""
+        return not (self.adds_over_time or self.cumulative or self.is_rolling)
 
     @property
     def decimals(self) -> int:
@@ -84,16 +94,14 @@ class TargetSpec:
 
     def over_time(self, values: Array, axis: int = 0) -> Array:
         """One value for consecutive steps: the sum of new counts, the last of totals, and else the mean."""
-        if self.cumulative or self.is_rolling:
-            return values.take(-1, axis)
-        return values.sum(axis) if self.adds_over_time else values.mean(axis)
+        if self.is_averaged:
+            return values.mean(axis)
+        return values.sum(axis) if self.adds_over_time else values.take(-1, axis)
 
     def by_week(self, daily: Array) -> Array:
         """`over_time` of the seven days that end on each date. A sum needs all seven, and a mean any of them."""
-        if self.cumulative or self.is_rolling:
-            return daily
         if not self.adds_over_time:
-            return rolling_mean(daily, 7)
+            return rolling_mean(daily, 7) if self.is_averaged else daily
         return np.where(rolling_sum(np.isfinite(daily).astype(float), 7) == 7, rolling_sum(daily, 7), np.nan)
 
     def over_regions(self, values: Array, axis: int = 0) -> Array:
@@ -101,15 +109,37 @@ class TargetSpec:
             raise ValueError(f"{self} do not add up over regions")
         return values.sum(axis)
 
+    def carried(self, totals: Array, dates: pd.DatetimeIndex) -> Array:
+        """What a total that restarts had reached by the end of the year before each date. Dates are axis 1."""
+        if self.restart is None:
+            return np.zeros_like(totals)
+        years = years_begun(dates, self.restart)
+        last_before = np.searchsorted(years, years) - 1
+        before = np.nan_to_num(totals[:, last_before])
+        before[:, last_before < 0] = 0
+        return before
+
+    def continued(self, totals: Array, dates: pd.DatetimeIndex) -> Array:
+        """Totals that restart, as if they had run on."""
+        carried = self.carried(carry_forward(totals), dates)
+        is_first = np.diff(years_begun(dates, self.restart or (1, 1)), prepend=0) > 0
+        return totals + np.cumsum(carried * is_first, axis=1)
+
     def __str__(self) -> str:
         words = {
             "total": "running totals",
             "new": "new counts" if self.is_count else "new amounts",
-            "level": "rolling sums" if self.is_rolling else "levels",
+            "level": "rolling sums or means" if self.is_rolling else "levels",
             "rate": "rates",
             "share": "percentages" if self.upper == 100 else "shares",
         }
-        return words[self.kind] + (" that can be negative" if self.signed else "")
+        restarts = " that restart each year" if self.restart else ""
+        return words[self.kind] + restarts + (" that can be negative" if self.signed else "")
+
+
+def years_begun(dates: pd.DatetimeIndex, start: tuple[int, int]) -> NDArray[np.intp]:
+    """Each date's year, where years begin on this month and day."""
+    return np.asarray(dates.year - (100 * dates.month + dates.day < 100 * start[0] + start[1]))
 
 
 def unit_of(values: Array) -> float:

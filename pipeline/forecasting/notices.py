@@ -32,6 +32,9 @@ def tell_about_data(panel: Panel, targets: Iterable[str], all_regions: bool = Tr
     targets = panel.published(targets)
     if not targets:
         raise UserError(f"None of the targets had been published by {panel.origin.date()}.")
+    panel.require_settled(targets)
+    for notice in panel.known.meaning.notices if panel.known.meaning else []:
+        log.warning("%s", notice)
     described = defaultdict(list)
     for target in targets:
         described[_description(panel.on(target), target)].append(repr(target))
@@ -51,8 +54,7 @@ def tell_about_data(panel: Panel, targets: Iterable[str], all_regions: bool = Tr
 
 
 def _description(panel: Panel, target: str) -> str:
-    series = panel.series[target]
-    kind = "running totals" if series.cumulative else "new counts" if series.unit == 1 else "rates or proportions"
+    kind = panel.series[target].spec
     how = "" if target in panel.known.kinds else " (inferred; --kind sets it)"
     span = f"{CADENCE[panel.step]}, {panel.dates[0].date()} to {panel.dates[-1].date()}"
     places = counted(panel.known.places[panel.regions].nunique(), "region")

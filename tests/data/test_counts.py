@@ -241,7 +241,7 @@ def test_a_daily_and_a_weekly_file_are_not_mixed(tmp_path):
 
 
 def test_the_kind_of_count_is_inferred_said_and_overridden(caplog):
-    rows = long("A").assign(deaths=np.arange(21) ** 2, new_tests=np.arange(21))
+    rows = long("A").assign(deaths=np.arange(21) * 9, new_tests=np.arange(21))
     forecast(rows, 1, model="baseline")
     for said in ("'cases', 'new_tests': new counts (inferred", "'deaths': running totals"):
         assert said in caplog.text

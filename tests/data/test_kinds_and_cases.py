@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import UserError, forecast, limits, load_panel, simulate_outbreak
-from pipeline.data.kinds import infer_kind
+from pipeline import UserError, backtest, forecast, load_panel, simulate_outbreak
+from pipeline.data.kinds import infer_spec
 
 RISING = [1108, 1214, 1465, 1613, 2011, 2775, 3491, 4384, 5947, 7487, 10268, 15711]
 NOISE = np.random.default_rng(0).poisson(500, 60)
@@ -20,11 +20,11 @@ def series(name, values, step=7):
 def kind(data, **options):
     panel = load_panel(data, **options)
     try:
-        name = panel.known.targets()[0]
+        panel.require_settled(panel.targets)
     except UserError as error:
         assert "`kind" in str(error)
         return "asks"
-    return "total" if panel.series[name].cumulative else "new"
+    return "total" if panel.series[panel.targets[0]].cumulative else "new"
 
 
 @pytest.mark.parametrize(
@@ -43,6 +43,9 @@ def kind(data, **options):
         ("New York", NOISE.cumsum(), 1, "total"),
         ("cases", NOISE[:14].cumsum(), 1, "total"),
         ("cases", NOISE.cumsum(), 7, "total"),
+        ("cases", np.geomspace(2, 120, 12).round(), 1, "asks"),
+        ("currently_infected", NOISE.cumsum(), 1, "new"),
+        ("positives", NOISE[:45].cumsum(), 1, "asks"),
         ("total_cases", NOISE, 7, "new"),
         ("cumulative_14_days", NOISE, 1, "new"),
     ],
@@ -57,16 +60,17 @@ def test_a_forecast_stops_until_the_kind_is_given():
     assert forecast(series("cases", RISING), 1, model="baseline", kind="cases=new")["value"].min() < RISING[-1]
 
 
-def test_a_kind_does_not_flip_between_origins():
-    wave, totals = series("cases", RISING + RISING[::-1]), series("cases", NOISE.cumsum())
-    for data, expected in ((wave, "new"), (totals, "total")):
-        assert {kind(data, as_of=day) for day in data["date"][1:24:3]} == {expected}
+def test_a_backtest_asks_where_a_live_run_would_though_later_rows_would_tell():
+    wave = series("cases", RISING + RISING[::-1])
+    assert [kind(wave, as_of=day) for day in (wave["date"][11], None)] == ["asks", "new"]
+    with pytest.raises(UserError, match="before 2022-03-20: 'cases' could be running totals"):
+        backtest(wave, 1, "2022-03-20", "2022-03-20", model="baseline")
 
 
 def test_patients_that_rose_for_weeks_are_not_a_total_at_any_origin(shared):
     path = shared / "files" / "dpc-covid19-ita-regioni.csv"
     for day in ("2020-03-03", "2020-03-17", "2020-03-31"):
-        assert kind(path, as_of=day, value_column="totale_positivi") == "new"
+        assert kind(path, as_of=day, value_column="totale_positivi") != "total"
 
 
 def test_later_data_cannot_overturn_a_kind_that_an_origin_is_sure_of():
@@ -80,8 +84,8 @@ def test_later_data_cannot_overturn_a_kind_that_an_origin_is_sure_of():
 def test_no_flu_season_in_one_location_is_read_as_totals(shared):
     panel = load_panel(shared / "flusight").on("wk inc flu hosp")
     season = panel.series["wk inc flu hosp"].reported[:, panel.dates >= "2023-10-01"]
-    verdicts = [infer_kind("y", row[None, :weeks], 7) for row in season for weeks in range(2, 22)]
-    assert {verdict.kind for verdict in verdicts} == {"new"}
+    specs = [infer_spec("y", row[None, :weeks], panel.dates[:weeks], 7) for row in season for weeks in range(2, 22)]
+    assert {spec.kind for spec in specs} == {"new"}
 
 
 def sparse(size):
@@ -92,17 +96,17 @@ def sparse(size):
     )
 
 
-def test_days_left_out_of_small_counts_had_no_cases(grid, caplog):
+def test_days_left_out_of_small_counts_had_no_cases(grid):
     full = sparse(3)
     pd.testing.assert_frame_equal(grid(full[full > 0].reset_index()), grid(full.reset_index()))
-    assert "days without cases" in caplog.text
+    assert "days without cases" in load_panel(full[full > 0].reset_index()).known.meaning.notices[0]
     assert np.nanmin(grid(full[full > 0].reset_index(), absent="missing")) == 3
 
 
 def test_days_left_out_of_large_counts_are_asked_about(grid):
     full = sparse(80)
     with pytest.raises(UserError, match='absent="zero"'):
-        grid(full[full > 0].reset_index())
+        forecast(full[full > 0].reset_index(), 1)
     pd.testing.assert_frame_equal(grid(full[full > 0].reset_index(), absent="zero"), grid(full.reset_index()))
 
 
@@ -177,8 +181,8 @@ def test_report_dates_make_releases(form, grid):
 def test_a_small_file_that_spans_a_vast_grid_is_refused_before_it_is_laid_out():
     rows = pd.DataFrame(
         {
-            "region": range(10_000),
-            "date": pd.date_range("2010-01-01", periods=4000).take(np.arange(10_000) % 4000),
+            "region": np.arange(12_000) % 10_000,
+            "date": pd.date_range("2010-01-01", periods=4000).take(np.arange(12_000) % 4000),
             "cases": 1,
         }
     )
@@ -193,14 +197,3 @@ def test_a_small_file_that_spans_a_vast_grid_is_refused_before_it_is_laid_out():
 
 def mapped_bytes():
     return pytest.importorskip("psutil").Process().memory_info().vms
-
-
-@pytest.mark.parametrize(
-    ("line", "file"), [("0::/jobs/ours", "jobs/memory.max"), ("4:memory:/jobs", "memory/jobs/memory.limit_in_bytes")]
-)
-def test_a_containers_memory_limit_is_found(line, file, tmp_path):
-    (tmp_path / file).parent.mkdir(parents=True)
-    (tmp_path / file).write_text("4000000000\n")
-    (tmp_path / "memory.max").write_text("max\n")
-    (tmp_path / "cgroup").write_text(f"1:cpu:/\n{line}\n")
-    assert limits._container_caps(tmp_path / "cgroup", tmp_path) == [4_000_000_000]

@@ -26,8 +26,8 @@ def test_marks_for_missing_and_suppressed_counts(cell, value, grid):
 
 
 def test_a_star_among_large_counts_is_not_taken_for_a_small_one():
-    with pytest.raises(UserError, match=r"'\*' is not a number"):
-        load_panel(weekly().assign(cases=["*", *map(str, range(500, 511))]))
+    with pytest.raises(UserError, match=r"'\*', in all on 2021-01-09, and no small count"):
+        forecast(weekly().assign(cases=["520", "*", *map(str, WAVY[:10] + 500)]), 1)
 
 
 def test_a_correction_is_not_a_code(grid):
@@ -159,7 +159,7 @@ def test_indicators_of_different_kinds_cannot_share_a_target():
     days = pd.date_range("2021-01-01", periods=48)
     rows = pd.DataFrame({"date": days, "in ward": WAVY, "ever ill": WAVY.cumsum()}).melt("date", var_name="indicator")
     with pytest.raises(UserError, match=r"totals for 'ever ill'.*`target_column`"):
-        load_panel(rows)
+        forecast(rows, 1)
     series = load_panel(rows, target_column="indicator").series
     assert {name: one.cumulative for name, one in series.items()} == {"ever ill": True, "in ward": False}
 

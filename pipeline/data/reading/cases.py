@@ -1,28 +1,61 @@
-"""Files that list cases, and so have no row where there were none: line lists, and counts with their zeros left out."""
+"""Line lists, and counts by event date and report date: files whose rows are added up."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from features.windows import Array, carry_forward
-from pipeline.data.cadence import DAILY, DAY, PERIOD, date_grid
-from pipeline.data.kinds import infer_kind
-from pipeline.data.reading.releases import KEYS, SMALL_COUNT, Column, dates_in
-from pipeline.data.reading.table import simplified
-from pipeline.messages import UserError, counted, log
+from pipeline.data.cadence import DAY
+from pipeline.data.headers import says, simplified
+from pipeline.data.reading.columns import Roles
+from pipeline.data.reading.releases import Column, combined
+from pipeline.data.reading.table import Table
+from pipeline.messages import UserError, counted, log, some
 from pipeline.settings import Settings
+from pipeline.settings.reading import option
 
-FEWEST_ABSENT = 5
+NOT_A_CASE = (
+    r"(?i)discard\w*|descart\w*|not?[ _-](a[ _-])?case|non[ _-]?(cas|case)|ruled[ _-]out|excluded?|exclu\w*|rejected"
+    r"|n[eé]gati[vf]\w*|not detected|duplicate|deleted|invalid|verworfen|kein fall|[ée]cart[ée]\w*"
+)
+OF_THE_CASE = r"class\w*|clasif\w*|klassi\w*|status|statut|estado|results?|resultado|final|definition|diagnosis"
+CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|epid\w*|mrn"
+
+
+def one_row_a_case(table: Table, roles: Roles, settings: Settings) -> Table:
+    """A line list without the further rows of a case. If some rows are no cases at all, the user chooses."""
+    chosen = {*map(simplified, [*settings.where, *roles.keys])}
+    for column in (c for c in table.columns if simplified(c) not in chosen and table.distinct(c) <= 20):
+        labels = table.spellings(column)
+        is_out = labels.str.fullmatch(NOT_A_CASE)
+        # `negative` may as well be the result of a test for something else.
+        if is_out.any() and (says(column, OF_THE_CASE) or not labels[is_out].str.match("(?i)n[eé]g|not d").all()):
+            keep = " ".join(option("where", f"{column}={label}") for label in labels[~is_out])
+            raise UserError(
+                f"{table.name}: each row would count as a case, but some have {some(map(repr, labels[is_out]))} in "
+                f"'{column}'. Choose the rows to count: {keep or '--where'}"
+            )
+    ids = [c for c in table.columns if re.fullmatch(CASE_ID, simplified(c)) and c not in roles.keys]
+    if settings.count_rows or not ids:
+        return table
+    has_id = np.asarray(table.text(ids[0]) != "")
+    again = has_id & pd.Series(table.combinations(ids[0], *roles.regions)).duplicated().to_numpy()
+    same_day = has_id & pd.Series(table.combinations(ids[0], roles.date, *roles.regions)).duplicated().to_numpy()
+    if (again & ~same_day).mean() > 0.05:
+        problem = "has rows on several dates. Keep one row for each case or, if each row is one, add --count-rows."
+        table.fail(again & ~same_day, ids[0], problem)
+    if same_day.any():
+        rows = counted(int(same_day.sum()), "row")
+        log.warning("%s: left out %s with an earlier row's '%s'. --count-rows counts them.", table.name, rows, ids[0])
+    return table.where(~same_day)
 
 
 def tallied(column: Column) -> Column:
     """Rows that each add cases, as the count so far in each release."""
-    rows = column.keys.assign(value=column.values, row=column.keys.index)
-    sums = rows.groupby(KEYS, observed=True).agg(value=("value", "sum"), row=("row", "first")).reset_index()
-    so_far = sums.groupby(["date", "region"], observed=True)["value"].cumsum().to_numpy(float)
-    return Column(column.source, column.target, sums.set_index("row")[KEYS], so_far, is_tally=True)
+    sums = combined(column, "sum")
+    cells = sums.keys.assign(value=np.nan_to_num(sums.values)).groupby(["date", "region"], observed=True)
+    return replace(sums, values=cells["value"].cumsum().to_numpy(float), is_tally=True)
 
 
 def by_report_date(column: Column, report: str, settings: Settings) -> Column:
@@ -41,97 +74,7 @@ def by_report_date(column: Column, report: str, settings: Settings) -> Column:
     if (keeps_rising or (rises > 0 and last_change < 0.1)) and not settings.report_column:
         raise UserError(
             f"{column.source}: does a row hold the cases added on its '{report}', or all reported by then? "
-            f"If those added, give --report-column '{report}'. If all, rename that column as_of."
+            f"If those added, give {option('report-column', report)}. If all, rename that column as_of."
         )
     log.info("%s: each row is the cases added on its '%s'.", column.source, report)
     return tallied(column)
-
-
-def with_zeros(columns: list[Column], step: int, settings: Settings, ask: bool) -> list[Column]:
-    """One file's columns, with rows for the dates that it leaves out if those had no cases.
-
-    They had none if the file hardly ever writes a zero, though the counts beside its gaps are small.
-    """
-    regions, dates = columns[0].keys["region"].cat.categories, dates_in(columns)
-    grid = date_grid(dates[0], dates[-1], step)
-    present = np.zeros((len(regions), len(grid)), dtype=bool)
-    for column in columns:
-        present[_cells(column, grid)] = True
-    is_tally = any(column.is_tally for column in columns)
-    if not is_tally and (settings.absent == "missing" or present.all()):
-        return columns
-    totals = [not column.is_tally and _is_total(column, grid, step, settings) for column in columns]
-    if not is_tally and settings.absent is None:
-        counts = [c for c, is_total in zip(columns, totals, strict=True) if not is_total and c.is_whole]
-        if not counts or not _omits_zeros(counts, present, grid, step, ask):
-            return columns
-        absent = f"{counted(int((~present).sum()), 'absent row')} as {PERIOD[step]}s without cases"
-        log.warning("%s: leaves out zeros, so read %s. --absent missing says otherwise.", columns[0].source, absent)
-    return [_filled(column, grid, is_total) for column, is_total in zip(columns, totals, strict=True)]
-
-
-def _cells(column: Column, grid: pd.DatetimeIndex) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    return column.keys["region"].cat.codes.to_numpy(np.intp), grid.get_indexer(column.keys["date"])
-
-
-def _gridded(column: Column, grid: pd.DatetimeIndex) -> Array:
-    values = np.full((len(column.keys["region"].cat.categories), len(grid)), np.nan)
-    np.fmax.at(values, _cells(column, grid), column.values)
-    return values
-
-
-def _is_total(column: Column, grid: pd.DatetimeIndex, step: int, settings: Settings) -> bool:
-    declared = settings.kind
-    if isinstance(declared, dict):
-        declared = {simplified(name): kind for name, kind in declared.items()}.get(simplified(column.target))
-    if declared:
-        return declared == "total"
-    verdict = infer_kind(column.target, _gridded(column, grid), step)
-    return verdict.kind == "total" and verdict.is_settled
-
-
-def _omits_zeros(
-    counts: list[Column], present: NDArray[np.bool_], grid: pd.DatetimeIndex, step: int, ask: bool
-) -> bool:
-    largest = np.full(present.shape, np.nan)
-    for column in counts:
-        np.fmax.at(largest, _cells(column, grid), np.abs(column.values))
-    if step == DAILY and len(grid) >= 28:
-        # A weekday that never has a row is one without reports, which says nothing about zeros.
-        reported = np.isin(grid.day_of_week, grid.day_of_week[present.any(axis=0)])
-        present, largest = present[:, reported], largest[:, reported]
-    beside_gap = ~np.pad(present, ((0, 0), (1, 1)), constant_values=True)
-    beside_gap = (beside_gap[:, :-2] | beside_gap[:, 2:]) & np.isfinite(largest)
-    zeros, absent = (largest == 0).sum(), (~present).sum()
-    writes_zeros = zeros > min(0.02 * present.sum(), absent / 50)
-    if writes_zeros or not beside_gap.any() or absent < max(FEWEST_ABSENT, 0.02 * present.size):
-        return False
-    if np.median(largest[beside_gap]) <= SMALL_COUNT:
-        return True
-    if ask and present.mean() < 2 / 3 and beside_gap.sum() > max(present.sum() / 3, FEWEST_ABSENT):
-        raise UserError(
-            f"{counts[0].source}: {1 - present.mean():.0%} of {PERIOD[step]}s have no row, and zeros are not written. "
-            "Give --absent zero if they had no cases, or --absent missing if their counts are unknown."
-        )
-    return False
-
-
-def _filled(column: Column, grid: pd.DatetimeIndex, is_total: bool) -> Column:
-    """A cell is zero from the first release that reaches its date until it has a row. A total stays as it was."""
-    categories, (across, along) = column.keys["region"].cat.categories, _cells(column, grid)
-    releases, never = column.keys["as_of"].to_numpy("datetime64[us]").view(np.int64), np.iinfo(np.int64).max
-    first = np.full((len(categories), len(grid)), never)
-    np.minimum.at(first, (across, along), releases)
-    reached = np.minimum.accumulate(first.min(axis=0)[::-1])[::-1]
-    reached = np.where(reached == never, releases.max(), reached)
-    has_values = np.bincount(across[np.isfinite(column.values)], minlength=len(categories)) > 0
-    across, along = np.nonzero((first > reached) & has_values[:, None])
-    added = pd.DataFrame(
-        {
-            "as_of": reached[along].view("datetime64[us]"),
-            "date": grid[along],
-            "region": pd.Categorical.from_codes(across, categories),
-        }
-    )
-    values = np.nan_to_num(carry_forward(_gridded(column, grid)))[across, along] if is_total else np.zeros(len(added))
-    return replace(column, keys=pd.concat([column.keys, added]), values=np.concatenate([column.values, values]))

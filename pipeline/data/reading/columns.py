@@ -70,7 +70,13 @@ def infer_roles(table: Table, settings: Settings) -> Roles:
         return replace(roles, report=report)
 
     roles = replace(roles, values=[table.require(name) for name in settings.value_column] or _values(table, roles))
+    if not settings.value_column:
+        roles = replace(
+            roles, values=[column for column in roles.values if column not in map(table.find, settings.where)]
+        )
     keyed = _with_numbered_keys(table, _with_further_keys(table, roles, report))
+    if settings.repeats and roles.values:
+        return replace(keyed, groups=roles.groups)
     may_be_cases = not settings.value_column or (len(roles.values) == 1 and (table.glimpse(*roles.values) == 1).all())
     if may_be_cases and _is_line_list(table, roles, keyed):
         return replace(roles, values=[], report=report)

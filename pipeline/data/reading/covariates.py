@@ -12,6 +12,7 @@ from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY
 from pipeline.data.covariates import Covariates, Dated
 from pipeline.data.headers import RELEASE_NAMES, TARGET_NAMES, VALUE_NAMES
+from pipeline.data.missing import decoded
 from pipeline.data.reading.columns import Roles, is_measurement, region_ids
 from pipeline.data.reading.dates import with_dates, with_year_ends
 from pipeline.data.reading.layouts import dates_as_rows, has_dates_as_columns
@@ -70,7 +71,7 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
         }
         return replace(known, dated=_together(known.dated, dated, table))
     frame = pd.DataFrame(
-        {c: table.measured(c) if c in (*numeric, month) else np.asarray(table.text(c)) for c in rest},
+        {c: decoded(table.measured(c)) if c in (*numeric, month) else np.asarray(table.text(c)) for c in rest},
         index=np.asarray(keys),
     )
     if month is not None:

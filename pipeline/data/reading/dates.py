@@ -9,6 +9,7 @@ from epiweeks import Week
 
 from features.windows import Array
 from pipeline.data import headers
+from pipeline.data.archive import ALWAYS
 from pipeline.data.cadence import CADENCE, DAILY, DAY, MONTHLY, WEEKLY, month_ends
 from pipeline.data.headers import is_only, says
 from pipeline.data.reading.columns import date_column
@@ -20,7 +21,11 @@ from pipeline.messages import UserError, log, some
 PARTS = (headers.YEAR, headers.MONTH, headers.DAY_OF_MONTH, headers.WEEK)
 YEAR_AND_WEEK = r"(?i)^((?:19|20)\d\d)[\W_]*(?:[ek]?w|week|se?|v)?[\W_]*(\d\d?)$"
 MARKED_WEEK = r"(?i)(?:19|20)\d\d[\W_]*(?:[ek]?w|week|se?|v)[\W_]*\d\d?"
+SEASON = r"(?:19|20)\d\d ?[-–/] ?(?:19|20)?\d\d"
+START = r"\w*start\w*|begin\w*|commenc\w*|from|ini|inicio|inizio|debut|anfang|wochenbeginn"
+END = r"end|ending|ended|\w*enddate|weekend\w*|to|fin|fim|fine|ende|wochenende"
 
+USUAL_SEASON_START = 40
 WRONG_YEAR_GAP_DAYS = 300
 WRONG_MONTH_GAP_DAYS = 20
 MOST_STRAY_DATES = 3
@@ -29,6 +34,8 @@ WEEKS_THAT_MAKE_A_HABIT = 4
 
 def with_dates(table: Table, named: str | None = None) -> tuple[Table, str | None]:
     """The table with dates in place of its weeks, months or parts of dates, and their column if there is one."""
+    _refuse_mixed_periods(table)
+    table = _with_years_of_seasons(table)
     date = table.require(named) if named else date_column(table)
     # One date in every row may only stamp the file.
     is_stamp = date and not named and table.distinct(date) == 1
@@ -45,6 +52,37 @@ def with_dates(table: Table, named: str | None = None) -> tuple[Table, str | Non
             table = table.with_column(column, (years + "-" + periods).array, [year])
             return table.with_column(column, period_ends(table, column)), column
     return table, date
+
+
+def _refuse_mixed_periods(table: Table) -> None:
+    """Where rows give their first and last day, they must all be days, weeks or months."""
+    starts, ends = ([c for c in table.columns if says(c, w) and table.holds_dates(c)] for w in (START, END))
+    if len(starts) != 1 or len(ends) != 1 or not any(says(c, headers.MEASURE + "|total") for c in table.columns):
+        return
+    days = (table.dates(ends[0], blank_ok=True) - table.dates(starts[0], blank_ok=True)) / DAY
+    periods = pd.cut(days, [-1, 0, 8, 32, 366], labels=["daily", "weekly", "monthly", "annual"]).value_counts()
+    if (periods > 0).sum() > 1 and periods[["monthly", "annual"]].any():
+        mixture = " and ".join(f"{count:,} {period}" for period, count in periods[periods > 0].items())
+        raise UserError(f"{table.name}: it mixes {mixture} rows. Keep one kind, as with --where COLUMN=VALUE.")
+
+
+def _with_years_of_seasons(table: Table) -> Table:
+    """A week of the season `2023/2024` is in its first year from the season's first week on, and else in its second."""
+    if not (week := _part(table, headers.WEEK)) or _part(table, headers.YEAR) or not table.holds_numbers(week):
+        return table
+    season = next((c for c in table.columns if table.spellings(c).str.fullmatch(SEASON).all()), None)
+    if season is None or np.nanmax(weeks := table.numbers(week)) > 53:
+        return table
+    years = pd.Series(table.text(season)).astype(str).str[:4].astype(int).to_numpy()
+    # A season starts after its longest run of weeks without a row or, if it has none, with its first row.
+    starts = []
+    for year in np.unique(years):
+        own = np.unique(weeks[years == year])
+        gaps = np.diff(own, prepend=own[-1] - 52)
+        starts.append(own[gaps.argmax()] if gaps.max() > 1 else weeks[years == year][0])
+    start = min((start for start in starts if 20 <= start < 50), default=USUAL_SEASON_START)
+    log.info("%s: each '%s' starts in week %d.", table.name, season, start)
+    return table.with_column("year", years + (weeks < start), [season])
 
 
 def _part(table: Table, pattern: str) -> str | None:
@@ -147,7 +185,14 @@ def _week_end(year: int, week: int, system: str) -> np.datetime64:
         return np.datetime64("NaT", "D")
 
 
-def on_one_grid(columns: list[Column]) -> tuple[list[Column], int]:
+def days_to_end(header: str, columns: list[Column], presume: bool) -> int:
+    """Six if weekly dates name their week's first day: by the header or, if we may `presume`, by being Mondays."""
+    dates = dates_in(columns)
+    is_monday = presume and dates[-1].day_of_week == 0 and all((c.keys["as_of"] == ALWAYS).all() for c in columns)
+    return 6 * ((says(header, START) or (is_monday and not says(header, END))) and not _restarts_yearly(dates))
+
+
+def on_one_grid(columns: list[Column], to_weeks: bool = False) -> tuple[list[Column], int]:
     """The columns with every date on a daily, weekly or monthly grid, and its step. The files must agree on it."""
     files = by_file(columns)
     steps = {_step(own): name for name, own in files.items() if len(dates_in(own)) > WEEKS_THAT_MAKE_A_HABIT}
@@ -155,8 +200,10 @@ def on_one_grid(columns: list[Column]) -> tuple[list[Column], int]:
         first, second = (f"{steps[step]} is {CADENCE[step]}" for step in sorted(steps)[:2])
         raise UserError(f"{first} but {second}. Forecast them apart.")
     dates, step = dates_in(columns), _step(columns)
-    if step == DAILY:
-        return columns, step
+    # Samples that are taken about once a week, on any day, are daily data with gaps.
+    is_scattered = np.bincount(dates.day_of_week).max() < 0.8 * len(dates) and not _restarts_yearly(dates)
+    if step == DAILY or (step == WEEKLY and to_weeks and is_scattered):
+        return columns, DAILY
     moved = pd.Series(month_ends(dates) if step == MONTHLY else _on_one_weekday(columns, dates), dates)
     if (moved == dates).all():
         return columns, step
@@ -204,6 +251,9 @@ def _on_one_weekday(columns: list[Column], dates: pd.DatetimeIndex) -> pd.Dateti
         return whole + pd.to_timedelta((last.day_of_week - dates.day_of_week) % 7, unit="D")
     weekday = np.bincount(dates.day_of_week).argmax()
     nearest = dates + pd.to_timedelta((weekday - dates.day_of_week + 3) % 7 - 3, unit="D")
+    # A date that is three days late is also four days early.
+    other = nearest + pd.to_timedelta(7 * np.sign((dates - nearest).days), unit="D")
+    nearest = nearest.where(~((abs(dates - nearest) == 3 * DAY) & nearest.isin(dates) & ~other.isin(dates)), other)
     strays = pd.Series(nearest, dates)[nearest != dates]
     for stray, meant in strays.items():
         is_taken = any(
@@ -222,13 +272,16 @@ def _refuse_stray_dates(columns: list[Column], dates: pd.DatetimeIndex, gaps: np
 
     Where few rows are to be expected anyway, a late date is a typo if it follows a silence far longer than any before.
     """
-    rows = pd.concat([column.keys["date"] for column in columns]).value_counts()[dates].to_numpy()
-    for at in np.flatnonzero(gaps > WRONG_MONTH_GAP_DAYS):
+    weights = [pd.Series(c.values if c.is_tally else 1, c.keys["date"]) for c in columns]
+    rows = pd.concat(weights).groupby(level=0).sum().to_numpy()
+    for at in np.flatnonzero(gaps > (2 if columns[0].is_tally else WRONG_MONTH_GAP_DAYS)):
         is_early, is_late = at < MOST_STRAY_DATES, at >= len(gaps) - MOST_STRAY_DATES
+        usual, longest = np.median(rows[: at + 1][-14:]), gaps[:at][-14:].max(initial=0) or np.inf
         if is_sparse:
-            is_thin = at > 0 and gaps[at] > 10 * gaps[:at][-14:].max()
+            is_thin = gaps[at] > max(10 * longest, WRONG_MONTH_GAP_DAYS)
+            is_thin |= columns[0].is_tally and gaps[at] > 2 * longest and rows[at + 1 :].max() <= usual / 5
         else:
-            is_thin = rows[at + 1 :].max() <= np.median(rows[: at + 1][-14:]) / 2
+            is_thin = rows[at + 1 :].max() <= usual / 2
         if (is_thin and is_late) or (gaps[at] > WRONG_YEAR_GAP_DAYS and (is_early or is_late)):
             stray = dates[at] if 2 * at + 1 < len(gaps) else dates[at + 1]
             problem = f"is {gaps[at]:,} days from the other dates. Correct it or remove the row."

@@ -21,6 +21,7 @@ from pipeline.messages import UserError, log
 
 TABLE_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".tsv")
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
+CHUNK_BYTES = 2**24
 SEPARATORS = ",;\t|"
 TOO_BIG = "Split the file, or keep only the regions and dates that you need."
 DAMAGE = (
@@ -38,6 +39,8 @@ DAMAGE = (
 ROWS_SEARCHED_FOR_HEADER = 60
 ESCAPED_FORMULA = r"^'([=+\-@\t\r])"
 """The apostrophe that keeps a spreadsheet from running text, in our own tables and in others'."""
+HXL_TAG = r"|#[a-z]\w*( ?\+\w+)*"
+"""A row of these stands under the header in humanitarian data."""
 FIGURE = r"[\d.,/: -]*\d[\d.,/: -]*"
 TOTAL = r"(?i)(grand )?totals?:?|sum|итого|всего"
 FOOTNOTE = r"(?i)[#*†©]|\(\d+ rows|(data )?sources?\b|notes?\b|(last )?updated\b|exported\b|generated\b"
@@ -95,7 +98,7 @@ def _read_workbook(path: Path) -> pd.DataFrame:
 
 def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
+        content = b"".join(islice(iter(lambda: file.read(CHUNK_BYTES), b""), MAX_FILE_BYTES // CHUNK_BYTES + 1))
     refuse_past(MAX_FILE_BYTES, len(content), f"{path}: bytes unpacked", TOO_BIG)
     refuse_past(MAX_ROWS, content.count(b"\n"), f"{path}: rows", TOO_BIG)
     encoding = chardet.detect(content, max_bytes=MAX_FILE_BYTES, include_encodings=ENCODINGS)["encoding"]
@@ -145,6 +148,8 @@ def table_in(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
         raise UserError(f"{path}: no table found. It needs a header and a row.")
     header_row = _header_row(cells) if cells.shape[1] > 1 else cells.index[0]
     header, body = cells.loc[header_row], _without_footer(cells.loc[header_row + 1 :], path)
+    if len(body) > 1 and body.iloc[0].str.fullmatch(HXL_TAG).all():
+        body = body[1:]
     # Only an index column, which comes first, may lack a name.
     unnamed = body.loc[:, header.eq("")].drop(columns=cells.columns[0], errors="ignore").ne("").any(axis=1)
     if unnamed.any():

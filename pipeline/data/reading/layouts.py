@@ -9,8 +9,9 @@ import pandas as pd
 
 from pipeline.data import headers
 from pipeline.data.headers import says, static_name
+from pipeline.data.kinds import mixes_kinds
 from pipeline.data.reading.columns import Roles, region_columns, region_ids
-from pipeline.data.reading.dates import looks_like_period, period_ends
+from pipeline.data.reading.dates import SEASON, looks_like_period, period_ends
 from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.table import Table, looks_like_date, simplified
 from pipeline.settings import Settings
@@ -28,6 +29,18 @@ def name_of_values(table: Table) -> str:
     if word := re.search("confirmed|deaths|recovered|cases", path.name.lower()):
         return word.group()
     return (path.suffix and re.sub(DATE_IN_NAME, "", path.name.split(".")[0]).strip("-_ ")) or "value"
+
+
+def seasons_as_rows(table: Table) -> Table:
+    """A table with a row for each week and a column for each season, as a long one. Any other stays as it is."""
+    seasons = [column for column in table.columns if re.fullmatch(SEASON, column)]
+    if not seasons or not any(says(column, headers.WEEK) for column in table.columns):
+        return table
+    others, target = table.cells.columns.drop(seasons), name_of_values(table)
+    long = replace(table, cells=table.cells.melt(others, seasons, "season", "the cells", ignore_index=False))
+    return long.where(np.isfinite(values := long.measured("the cells"))).with_column(
+        target, values[np.isfinite(values)], ["the cells"]
+    )
 
 
 def has_dates_as_columns(table: Table) -> bool:
@@ -99,9 +112,7 @@ def region_headers(table: Table, roles: Roles, settings: Settings) -> list[str]:
         return []
     # Totals beside new counts are two quantities, whatever they are called.
     order = np.argsort(table.dates(roles.date), kind="stable")
-    moves = np.diff([table.glimpse(name)[order] for name in names])
-    rises, falls = (moves > 0).sum(axis=1), (moves < 0).sum(axis=1)
-    return [] if ((rises >= 20) & (falls == 0)).any() and (falls >= 10 + rises / 4).any() else names + _blank(table)
+    return [] if mixes_kinds({name: table.glimpse(name)[order] for name in names}) else names + _blank(table)
 
 
 def _blank(table: Table) -> list[str]:
@@ -113,7 +124,7 @@ def regions_as_rows(table: Table, roles: Roles) -> tuple[Table, Roles]:
     """Headers that are bands of age become groups, and any others regions."""
     names, target = roles.values, name_of_values(table)
     cells = table.cells[roles.keys].iloc[np.tile(np.arange(len(table.cells)), len(names))]
-    values = np.concatenate([table.measured(name) for name in names])
+    values = pd.concat([table.cells[name] for name in names]).array
     cells = cells.assign(**{"the headers": np.repeat(names, len(table.cells)), target: values})
     if np.mean([bool(re.fullmatch(AGE_BAND, name)) for name in names]) > 0.5:
         return replace(table, cells=cells), replace(roles, groups=[*roles.groups, "the headers"], values=[target])

@@ -14,9 +14,10 @@ import pandas as pd
 from pipeline.data.archive import ALWAYS, Archive
 from pipeline.data.cadence import WEEKLY
 from pipeline.data.headers import static_name
-from pipeline.data.reading.cases import by_report_date, tallied, with_zeros
+from pipeline.data.missing import decoded
+from pipeline.data.reading.cases import by_report_date, one_row_a_case, tallied
 from pipeline.data.reading.columns import Roles, infer_roles, region_ids
-from pipeline.data.reading.dates import on_one_grid, with_dates
+from pipeline.data.reading.dates import days_to_end, looks_like_period, on_one_grid, with_dates
 from pipeline.data.reading.files import tables_in
 from pipeline.data.reading.layouts import (
     DATE_IN_NAME,
@@ -25,13 +26,23 @@ from pipeline.data.reading.layouts import (
     name_of_values,
     region_headers,
     regions_as_rows,
+    seasons_as_rows,
 )
-from pipeline.data.reading.regions import comparable, respelt, series_ids, unified
-from pipeline.data.reading.releases import Column, by_file, columns_of, dates_in, first_releases, refuse_too_large
-from pipeline.data.reading.table import Table
+from pipeline.data.reading.regions import comparable, refuse_ages_as_dates, respelt, series_ids, unified
+from pipeline.data.reading.releases import (
+    Column,
+    blank_cells,
+    by_file,
+    columns_of,
+    combined,
+    dates_in,
+    first_releases,
+    refuse_too_large,
+)
+from pipeline.data.reading.table import Table, looks_like_date
 from pipeline.data.reading.targets import forecast_columns, history_columns
 from pipeline.limits import BYTES_TO_FORECAST_A_CELL
-from pipeline.messages import UserError, counted, log, some
+from pipeline.messages import UserError, counted, log, some, suggestion
 from pipeline.settings import Settings
 
 
@@ -68,8 +79,11 @@ def read_observations(
     facts, written = pd.DataFrame(), pd.Series(index=pd.Index([], dtype=str), dtype=float)
     with _each_notice_once(quiet):
         for table in tables:
-            table, roles = _long_with_roles(table, settings, history_of)
+            table, roles = long_with_roles(table, settings, history_of)
             table = _without_unplaced_rows(table, roles, quiet)
+            table = table if roles.values else one_row_a_case(table, roles, settings)
+            for column in roles.groups:
+                refuse_ages_as_dates(table, column)
             dates = table.dates(roles.date)
             regions = unified(region_ids(table, roles.regions), dates, table.name, merge_all=not roles.values)
             regions = pd.Categorical(respelt(pd.Series(regions), written.index)).remove_unused_categories()
@@ -80,16 +94,23 @@ def read_observations(
             ids = regions if groups is None else series_ids(regions, groups)
             columns += _counts(table, roles, ids, settings)
             facts = facts.combine_first(_facts(table, roles, ids, regions, groups))
-        columns, step = on_one_grid(_dated_by_name(columns, are_snapshots))
-        used = WEEKLY if settings.weekly else step
-        refuse_too_large(columns, step, BYTES_TO_FORECAST_A_CELL[used] * step / used)
-        files = by_file(columns).values()
-        columns = [filled for own in files for filled in with_zeros(own, step, settings, ask=not history_of)]
-    archive = Archive(first_releases(columns), step, frozenset(c.target for c in columns if c.is_tally))
+        columns = _dated_by_name(columns, are_snapshots)
+        lag = days_to_end(roles.date, columns, presume=bool(history_of) or not quiet)
+        columns, step = on_one_grid(columns, settings.weekly)
+    used = WEEKLY if settings.weekly else step
+    refuse_too_large(columns, step, BYTES_TO_FORECAST_A_CELL[used] * step / used)
+    archive = Archive(
+        first_releases(columns),
+        step,
+        tallied=frozenset(column.target for column in columns if column.is_tally),
+        in_percent=frozenset(column.target for column in columns if column.in_percent),
+        days_to_end=lag if step == WEEKLY else 0,
+        blanks=blank_cells(columns),
+    )
     if not quiet:
         _tell_about_twins(written, "regions")
-        places = facts.reindex(archive.regions).get("region", archive.regions)
-        if len(blank := written.index.difference(list(places))):
+        every = {name for column in columns for name in column.keys["region"].cat.categories}
+        if blank := sorted(every.difference(archive.regions, [""])):
             log.warning("No values at all for %s, so no forecast either.", some(blank))
     return archive, facts
 
@@ -112,13 +133,15 @@ def _each_notice_once(quiet: bool) -> Iterator[None]:
         log.removeFilter(is_worth_saying)
 
 
-def _long_with_roles(table: Table, settings: Settings, history_of: Sequence[str]) -> tuple[Table, Roles]:
+def long_with_roles(table: Table, settings: Settings, history_of: Sequence[str] = ()) -> tuple[Table, Roles]:
+    """The rows that are to be read, with one for each date and series, and what each column holds."""
+    table = seasons_as_rows(_chosen_rows(table, settings))
     if has_dates_as_columns(table):
         table = dates_as_rows(table, name_of_values(table), settings)
         log.info("%s: a column for each date, and a row for each region.", table.name)
         known = {"date_column": "date", "region_column": ["region"], "value_column": table.columns[-1:]}
-        return table, infer_roles(table, settings.model_copy(update=known | {"target_column": None}))
-    table, date = with_dates(table, settings.date_column)
+        return table, infer_roles(table, settings.model_copy(update=known | {"target_column": None, "where": {}}))
+    table, date = with_dates(_without_lone_names(table), settings.date_column)
     roles = infer_roles(table, settings.model_copy(update={"date_column": date}))
     if names := region_headers(table, roles, settings):
         roles = replace(roles, values=names)
@@ -130,6 +153,34 @@ def _long_with_roles(table: Table, settings: Settings, history_of: Sequence[str]
         roles = replace(roles, values=forecast_columns(table, roles, settings.target))
     log.info("%s: %s.", table.name, roles)
     return table, roles
+
+
+def _chosen_rows(table: Table, settings: Settings) -> Table:
+    for name, wanted in settings.where.items():
+        cells = table.text(table.require(name))
+        labels = comparable(cells.categories)
+        for value in wanted:
+            if comparable([str(value)])[0] not in labels:
+                nearest = suggestion(str(value), cells.categories)
+                raise UserError(f"{table.name}: no row has '{value}' in '{name}'. {nearest}")
+        table = table.where(labels.isin(comparable([str(value) for value in wanted]))[cells.codes])
+    return table
+
+
+def _without_lone_names(table: Table) -> Table:
+    """A row with a name and nothing else is a heading, or what is left of a deleted row."""
+    filled = table.cells.notna() & table.cells.ne("")
+    is_lone = filled.sum(axis=1).to_numpy() == 1
+    if len(table.columns) == 1 or not is_lone.any():
+        return table
+    text = table.cells[is_lone].to_numpy(object)[filled[is_lone].to_numpy()]
+    text = pd.Series([str(cell) for cell in text], dtype=str)
+    is_lone[is_lone] = ~(looks_like_date(text) | looks_like_period(text, digits_ok=True))
+    if len(rows := table.cells.index[is_lone]):
+        log.warning(
+            "%s: left out %s with nothing but a name (%s).", table.name, counted(len(rows), "row"), some(rows, 3)
+        )
+    return table.where(~is_lone)
 
 
 def _without_unplaced_rows(table: Table, roles: Roles, quiet: bool) -> Table:
@@ -154,6 +205,7 @@ def _counts(table: Table, roles: Roles, ids: pd.Categorical, settings: Settings)
     columns = columns_of(table, roles, ids)
     if not roles.values:
         return [tallied(column) for column in columns]
+    columns = [combined(column, settings.repeats) for column in columns] if settings.repeats else columns
     return [by_report_date(column, roles.report, settings) for column in columns] if roles.report else columns
 
 
@@ -161,7 +213,7 @@ def _facts(
     table: Table, roles: Roles, ids: pd.Categorical, regions: pd.Categorical, groups: pd.Categorical | None
 ) -> pd.DataFrame:
     """Each series' earliest row only, since a later one could carry later knowledge. A case's row has no such facts."""
-    facts = {name: table.measured(c) for c in table.columns if roles.values and (name := static_name(c))}
+    facts = {name: decoded(table.measured(c)) for c in table.columns if roles.values and (name := static_name(c))}
     if label := table.find("location_name", "region_name", *(["name"] if roles.values else [])):
         facts["name"] = table.text(label)
     if groups is not None:

@@ -1,18 +1,22 @@
 """Reads numbers and dates as people write them. Each function takes a column's distinct values."""
 
+import re
+
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from features.windows import Array
+from pipeline.data.missing import WITHHELD
 
 _MISSING = r"|#?n[./]?[adr]\.?|k\.? ?a\.?|nan|null|none|missing|unknown|not (available|reported)|x|\[[xz]\]|[-–—.…:?]+"
 _BELOW = r"(?i)^(?:(?P<sign><=?|≤|less than|fewer than|under)|(?P<low>\d) ?(?:-|–|to)) ?(?P<high>\d+(?:[.,]\d+)?)$"
 _WITHHELD = r"(?i)\*+|s|\[?c\]?|supp\.?|suppressed|masked|redacted"
-_LARGEST_WITHHELD = 20
 _WHOLE = r"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})"
 _NUMBER = r"[+-]?(?:" + _WHOLE + r"(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?"
 _TIME_OF_DAY = r"(?i)[T ]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(Z|UTC|[+-]\d\d:?\d\d)?$"
+_DAY = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
+_RANGE = rf"^{_DAY} ?(?:[-–/_]|to) ?({_DAY})$"
+_UTC = r"[T ](\d\d):(\d\d)(?::00(?:\.0+)?)? ?(?:Z|UTC|\+00:?00)$"
 _MONTH_NAME = "(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _MONTHS = (
     *("jan|ene|gen", "f[eé][bv]", "m[aä]r|maa", "a[pbv]r", "ma[yig]|mei", "jun|juin|giu"),
@@ -30,33 +34,16 @@ def is_suppressed(text: pd.Series) -> pd.Series:
     return text.str.fullmatch(_BELOW) | text.str.fullmatch(_WITHHELD)
 
 
-def read_suppressed(text: pd.Series, shown: Array) -> Array:
-    """The middle of the range that each mark stands for, or NaN.
+def read_suppressed(text: pd.Series) -> Array:
+    """The middle of the range that each mark stands for, `WITHHELD` for a bare `*`, and else NaN.
 
-    A bare `*` stands for less than the least number `shown`, if that is small enough to be the threshold.
-
-    >>> read_suppressed(pd.Series(["<5", "≤5", "1-9", "<0.1", "*", "7"]), np.array([0.0, 11, 40])).tolist()
-    [2.0, 3.0, 5.0, 0.05, 5.0, nan]
+    >>> read_suppressed(pd.Series(["<5", "≤5", "1-9", "<0.1", "7"])).tolist()
+    [2.0, 3.0, 5.0, 0.05, nan]
     """
     parts = text.str.extract(_BELOW)
     high = parts["high"].astype(str).str.replace(",", ".").astype(float).to_numpy(copy=True)
     high += np.nan_to_num(parts["low"].astype(float)) + (parts["sign"].isin(["<=", "≤"]).to_numpy() & (high >= 1))
-    if (least := shown[shown > 0].min(initial=np.inf)) <= _LARGEST_WITHHELD:
-        high[text.str.fullmatch(_WITHHELD)] = max(least, 2) if least >= 1 else least
-    return np.where(high >= 2, high // 2, high / 2)
-
-
-def is_missing_code(numbers: Array) -> NDArray[np.bool_]:
-    """-999 and longer runs of nines. If nothing else is negative, also -99 and, among large values, -9 and -1.
-
-    >>> is_missing_code(np.array([500, -999, -3, -99])).tolist(), is_missing_code(np.array([500, -1, 480])).tolist()
-    ([False, True, False, False], [False, True, False])
-    """
-    if not (negative := numbers < 0).any():
-        return negative
-    certain = np.isin(numbers, [1 - 10.0**digits for digits in range(3, 10)] + [-999.9, -9999.9])
-    likely = np.isin(numbers, [-99, -99.9, *([-9, -1] if np.nanmedian(numbers) >= 50 else [])])
-    return certain | likely if (certain | likely)[negative].all() else certain
+    return np.where(text.str.fullmatch(_WITHHELD), WITHHELD, np.where(high >= 2, high // 2, high / 2))
 
 
 def read_numbers(text: pd.Series, decimal: str) -> Array:
@@ -75,10 +62,13 @@ def read_numbers(text: pd.Series, decimal: str) -> Array:
 def read_dates(text: pd.Series, order: str) -> pd.DatetimeIndex:
     """NaT where a value is not a date. `order` ("dmy" or "mdy") matters only if the year comes last.
 
+    A range of days is dated by its last.
+
     >>> list(read_dates(pd.Series(["03/04/20", "2020-04-03 00:00", "3 Apr 2020", "43924"]), "dmy").day)
     [3, 3, 3, 3]
     """
-    text = text.str.replace(_TIME_OF_DAY, "", regex=True).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    for form, kept in ((_TIME_OF_DAY, ""), (_RANGE, r"\1"), (r"^(\d+)\.0$", r"\1")):
+        text = text.str.replace(form, kept, regex=True)
     digits = text.str.replace(r"[-/. ]+", "-", regex=True).str.removesuffix("-")
     day_and_month = "%d-%m" if order == "dmy" else "%m-%d"
     named_month = text.str.contains(_MONTH_NAME) & text.str.count(r"\d+").eq(2)
@@ -93,6 +83,19 @@ def read_dates(text: pd.Series, order: str) -> pd.DatetimeIndex:
     ]
     days = np.fmax.reduce([reading.to_numpy().astype("datetime64[D]") for reading in readings])
     return pd.DatetimeIndex(days).as_unit("us")
+
+
+def eastern_midnights(text: pd.Series) -> np.ndarray:
+    """Which stamps are a local midnight written in UTC, and so a day early: one late hour, or two with summer time.
+
+    >>> eastern_midnights(pd.Series(["2024-01-11T00:00:00Z", "2024-05-09T23:00:00Z"])).tolist()
+    [False, True]
+    """
+    if not text.str.contains(":").any():
+        return np.zeros(len(text), dtype=bool)
+    hours = text.str.extract(_UTC).astype(float) @ np.array([1, 1 / 60])
+    is_midnight = (hours.dropna() % 0.5 == 0).all() and hours.nunique() <= 2 and not hours.dropna().eq(12).all()
+    return np.asarray((hours >= 11) & is_midnight)
 
 
 def read_months(text: pd.Series) -> pd.DatetimeIndex:
@@ -110,6 +113,10 @@ def read_months(text: pd.Series) -> pd.DatetimeIndex:
     readings = [_parse(text, r"(19|20)\d\d-\d\d?", "%Y-%m"), _parse(text, r"\d\d?-(19|20)\d\d", "%m-%Y")]
     firsts = np.fmax.reduce([reading.to_numpy().astype("datetime64[D]") for reading in readings])
     return pd.DatetimeIndex(firsts).as_unit("us") + pd.offsets.MonthEnd(0)
+
+
+def month_number(name: str) -> int | None:
+    return next((number for number, start in enumerate(_MONTHS, 1) if re.match(start, name)), None)
 
 
 def _parse(text: pd.Series, shape: str, form: str) -> pd.Series:
@@ -140,6 +147,20 @@ def date_order_of(text: pd.Series, preferred: str | None) -> str | None:
         return regular[0]
     # Nobody puts the month first between dots.
     return "dmy" if text.str.match(r"\d\d?\.").any() else None
+
+
+def lost_thousands(numbers: Array) -> bool:
+    """Whether counts such as 1.031 were taken for decimals: the rest are then whole, and in the hundreds.
+
+    >>> lost_thousands(np.array([824, 902, 966, 1.031, 1.08])), lost_thousands(np.array([100, 100, 100, 1.031]))
+    (True, False)
+    """
+    if np.nanmax(numbers, initial=0) >= 1000:
+        return False
+    fractions = numbers[(numbers % 1 > 0) & (numbers != WITHHELD)]
+    are_thousands = (fractions > 1) & (fractions < 100) & np.isclose(fractions, fractions.round(3), rtol=0)
+    has_third_digit = ~np.isclose(fractions, fractions.round(2), rtol=0)
+    return bool(are_thousands.all() and has_third_digit.any() and len(np.unique(numbers[numbers > 300])) >= 3)
 
 
 def decimal_mark_of(text: pd.Series, separator: str, preferred: str | None) -> str | None:

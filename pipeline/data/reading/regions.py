@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable
 from itertools import combinations
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.data.reading.columns import ONLY_REGION, is_measurement, place_columns, region_ids
+from pipeline.data.reading.parsing import month_number
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, counted, log, some
 
@@ -67,6 +69,19 @@ def unified(ids: pd.Categorical, dates: pd.DatetimeIndex, source: str, merge_all
             log.info("%s: read %s as '%s'.", source, some(map(repr, others)), usual)
             ids = ids.remove_categories(others).fillna(usual)
     return ids
+
+
+def refuse_ages_as_dates(table: Table, column: str) -> None:
+    """A spreadsheet turns the band `5-9` into `05-Sep`. Where both occur, one group would be counted as two."""
+    labels = table.spellings(column)
+    is_band = labels.str.fullmatch(r"\d\d? ?[-–] ?\d\d?")
+    for label in labels[~is_band & labels.str.fullmatch(r"\w+[-/. ]+\w+([-/. ]+\d+)?")]:
+        parts = re.findall(r"\d+|[a-zä]+", label.lower())
+        numbers = {int(part) % 100 if part.isdigit() else month_number(part) for part in parts}
+        twins = [band for band in labels[is_band] if {*map(int, re.findall(r"\d+", band))} <= numbers]
+        if twins and None not in numbers:
+            problem = f"is what a spreadsheet makes of '{twins[0]}' by taking it for a date. Write it as '{twins[0]}'."
+            table.fail(np.asarray(table.text(column) == label), column, problem)
 
 
 def match_regions(

@@ -10,12 +10,13 @@ from features.windows import Array
 from pipeline import limits
 from pipeline.data.archive import ALWAYS
 from pipeline.data.cadence import DAY, PERIOD, steps_between
+from pipeline.data.headers import says, simplified
+from pipeline.data.missing import SMALL_COUNT
 from pipeline.data.reading.columns import Roles
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, counted, log, some
 
 KEYS = ["as_of", "date", "region"]
-SMALL_COUNT = 5
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,12 @@ class Column:
     """The table's other columns, which may explain a clash."""
     is_tally: bool = False
     """Whether the values were counted from rows of cases, so that a cell with no row had none."""
-
-    @property
-    def is_whole(self) -> bool:
-        return bool(np.all(np.nan_to_num(self.values) % 1 == 0))
+    in_percent: bool = False
 
     @property
     def may_omit_zeros(self) -> bool:
-        is_small = np.mean(self.values <= SMALL_COUNT) >= 0.5
-        return self.is_tally or bool(is_small and self.is_whole and not (self.values == 0).any())
+        is_small = np.mean(self.values <= SMALL_COUNT) >= 0.5 and not np.nansum(self.values % 1)
+        return self.is_tally or bool(is_small and not (self.values == 0).any())
 
     def where(self, keep: NDArray[np.bool_]) -> "Column":
         return replace(self, keys=self.keys[keep], values=self.values[keep])
@@ -54,14 +52,33 @@ def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Colu
         releases = np.fmax(table.dates(roles.report, blank_ok=True).to_numpy(), dates.to_numpy()) + DAY.to_numpy()
     keys = pd.DataFrame({"as_of": releases, "date": dates, "region": regions}, index=table.cells.index)
     unread = table.cells.drop(columns=[*roles.keys, *roles.values])
-    values = {name: table.measured(name) for name in roles.values} or {"cases": np.ones(len(keys))}
-    columns = [Column(table.name, name, keys, numbers, unread) for name, numbers in values.items()]
+    columns = [
+        Column(table.name, name, keys, _with_flagged_zeros(table, name), unread, in_percent=table.is_in_percent(name))
+        for name in roles.values
+    ] or [Column(table.name, "cases", keys, np.ones(len(keys)), unread)]
     if roles.target is None:
         return columns
     targets = table.text(roles.target)
     if (targets == "").any():
         table.fail(targets == "", roles.target, "is blank. Give every row its target.")
-    return [replace(columns[0], target=name).where(targets == name) for name in targets.unique()]
+    return [replace(columns[0], target=name, in_percent=False).where(targets == name) for name in targets.unique()]
+
+
+def _with_flagged_zeros(table: Table, column: str) -> Array:
+    """In CDC's weekly tables, a blank count with the flag `-` is no cases."""
+    values = table.measured(column)
+    for flag in table.columns:
+        if says(flag, "flags?") and simplified(column).startswith(simplified(flag).partition("flag")[0]):
+            values = np.where(np.isnan(values) & table.text(flag).isin(["-", "–", "—"]), 0, values)
+    return values
+
+
+def combined(column: Column, how: str) -> Column:
+    """One row for each release, date and series: the sum or the mean of those that it has."""
+    rows = column.keys.assign(value=column.values, row=column.keys.index).groupby(KEYS, observed=True)
+    values = rows["value"].sum(min_count=1) if how == "sum" else rows["value"].mean()
+    keys = rows["row"].first().reset_index().set_index("row")
+    return replace(column, keys=keys, values=values.to_numpy(float), unread=None)
 
 
 def by_file(columns: list[Column]) -> dict[str, list[Column]]:
@@ -119,6 +136,12 @@ def first_releases(columns: list[Column]) -> pd.DataFrame:
     )
 
 
+def blank_cells(columns: list[Column]) -> pd.DataFrame:
+    return pd.concat([c.keys[np.isnan(c.values)].assign(target=c.target) for c in columns], ignore_index=True).astype(
+        {"region": "category", "target": "category"}
+    )
+
+
 def _changes(columns: list[Column], regions: pd.Index, dates: pd.DatetimeIndex) -> pd.DataFrame:
     def cells_of(keys: pd.DataFrame) -> np.ndarray:
         across = regions.get_indexer(keys["region"].cat.categories)[keys["region"].cat.codes]
@@ -155,9 +178,9 @@ def _clash(columns: list[Column], *positions: int) -> UserError:
     if unread is not None and not other_file:
         pair = unread.loc[[first.name, second.name]].astype(str).fillna("")
         if differing := [f"'{name}' ({some(pair[name].unique(), 2)})" for name in pair if pair[name].nunique() > 1]:
-            fix = f"They differ in {some(differing, 3)}. Name that with --group-column or --region-column, keep one"
+            fix = f"They differ in {some(differing, 3)}. Name that with --group-column or --region-column, use --where"
     return UserError(
         f"{first.source}, row {first.name} and {other_file}row {second.name} give '{columns[0].target}' in "
         f"{first.region} on {first.date.date()} as {first.value:.12g} and {second.value:.12g}. "
-        f"{fix} or, if each row is one case, add --count-rows."
+        f"{fix}, combine them with --repeats sum or --repeats mean or, if each row is one case, add --count-rows."
     )

@@ -20,9 +20,10 @@ from pipeline.data.reading.files import numbered, read_cells
 from pipeline.data.reading.parsing import (
     date_order_of,
     decimal_mark_of,
+    eastern_midnights,
     is_missing,
-    is_missing_code,
     is_suppressed,
+    lost_thousands,
     read_dates,
     read_numbers,
     read_suppressed,
@@ -31,6 +32,8 @@ from pipeline.messages import UserError, counted, log, some, suggestion
 from pipeline.settings import Settings
 
 Source: TypeAlias = str | Path | pd.DataFrame
+MISSING_CODES = [*(1 - 10.0**digits for digits in range(3, 10)), -999.9, -9999.9]
+YEARS = range(1700, 2200)
 MARKS_ON_NUMBERS = "()[]~≈>≥=*†$€£ "
 
 
@@ -83,7 +86,7 @@ class Table:
 
     def fail(self, rows: NDArray[np.bool_], column: str, problem: str) -> NoReturn:
         first = self.cells[column][rows]
-        raise UserError(f"{self.name}, row {first.index[0]}, column '{column}': '{first.iloc[0]}' {problem}")
+        raise UserError(f"{self.name}, row {first.index[0]}, column '{column}': '{_as_text(first.iloc[0])}' {problem}")
 
     def _distinct(self, column: str) -> tuple[NDArray[np.intp], pd.Series]:
         """Parsing each distinct value once keeps ten million rows quick."""
@@ -142,11 +145,20 @@ class Table:
         return np.where(is_suppressed(values), 1, numbers)[codes]
 
     def measured(self, column: str) -> Array:
-        """Numbers as publishers give them: a code such as -999 is missing, and a suppressed count is small."""
+        """Numbers as publishers give them, but for the marks that depend on other rows: see `missing.decoded`."""
         numbers = self.numbers(column, suppressed_ok=True)
-        if (coded := is_missing_code(numbers)).any():
+        if self.decimal is None and lost_thousands(numbers):
+            problem = (
+                "stands among whole numbers in the hundreds, as if a spreadsheet took the thousands' dots for "
+                "decimal points. Export the file again without thousands marks or, if it is right, give --decimal ."
+            )
+            self.fail(numbers % 1 > 0, column, problem)
+        if (coded := np.isin(numbers, MISSING_CODES)).any():
             log.info("%s: read %g in '%s' as missing.", self.name, numbers[coded][0], column)
         return np.where(coded, np.nan, numbers)
+
+    def is_in_percent(self, column: str) -> bool:
+        return not is_numeric_dtype(self.cells[column]) and bool(self.spellings(column).str.endswith("%").any())
 
     def numbers(self, column: str, suppressed_ok: bool = False) -> Array:
         if is_numeric_dtype(self.cells[column]):
@@ -158,12 +170,9 @@ class Table:
                 self.fail(marked[codes], column, "could hold a decimal or a thousands mark. Set --decimal to . or ,")
             parsed = read_numbers(values, mark)
             if suppressed_ok and is_suppressed(values).any():
-                small = np.isfinite(middles := read_suppressed(values, parsed))
+                small = np.isfinite(middles := read_suppressed(values))
                 parsed, cells = np.where(small, middles, parsed), counted(int(small[codes].sum()), "suppressed value")
-                readings = some(
-                    f"'{mark}' as {middle:g}" for mark, middle in zip(values[small], middles[small], strict=True)
-                )
-                log.info("%s: '%s' has %s. Read %s.", self.name, column, cells, readings)
+                log.info("%s: '%s' has %s (%s), read as mid-range.", self.name, column, cells, some(values[small]))
             unread = np.isnan(parsed) & ~is_missing(values).to_numpy()
             if unread.any():
                 self.fail(unread[codes], column, "is not a number. Correct it, or leave it blank.")
@@ -176,18 +185,26 @@ class Table:
         if is_datetime64_any_dtype(self.cells[column]):
             codes, stamps = pd.factorize(self.cells[column], use_na_sentinel=False)
             parsed = pd.DatetimeIndex(stamps).tz_localize(None).normalize().as_unit("us")
-            blank = parsed.isna()
+            blank, is_early = parsed.isna(), eastern_midnights(pd.Series(stamps.astype(str)))
         else:
             codes, values = self._distinct(column)
             if (order := date_order_of(values, self.date_order)) is None:
                 differ = (read_dates(values, "dmy") != read_dates(values, "mdy")) & looks_like_date(values)
                 self.fail(differ[codes], column, "could be day first or month first. Set --date-order to dmy or mdy.")
-            parsed = read_dates(values, order)
-            blank = is_missing(values).to_numpy()
+            parsed, blank, is_early = (
+                read_dates(values, order),
+                is_missing(values).to_numpy(),
+                eastern_midnights(values),
+            )
         unread = parsed.isna() & ~(blank & blank_ok)
         if unread.any():
             self.fail(unread[codes], column, "is not a date. Write dates as 2020-04-27.")
-        return parsed.take(codes)
+        if not blank.all() and (year := int(parsed.year.to_series().median())) not in YEARS:
+            problem = f"is in the year {year}. Use the Gregorian calendar: from a Buddhist year, subtract 543."
+            self.fail((parsed.year == year)[codes], column, problem)
+        if is_early.any():
+            log.info("%s: read the times in '%s' as local midnights written in UTC.", self.name, column)
+        return (parsed + pd.to_timedelta(is_early.astype(int), unit="D")).take(codes)
 
 
 def looks_like_date(text: pd.Series) -> NDArray[np.bool_]:

@@ -7,15 +7,15 @@ import numpy as np
 
 from pipeline.data import headers
 from pipeline.data.headers import says
+from pipeline.data.missing import decoded
 from pipeline.data.reading.columns import Roles
-from pipeline.data.reading.parsing import is_missing_code
-from pipeline.data.reading.table import Table, simplified
+from pipeline.data.reading.table import MISSING_CODES, Table, simplified
 from pipeline.messages import UserError, log, some
 
 FEW_TARGETS = 4
 MOST_TARGETS = 20
 CONTEXT = r"(total|all)(patients|visits|consultations|specimens)|denominator"
-BOUND = r"ci|[lu]c[il]|bound|limit"
+BOUND = r"ci|[lu]c[il]|bound|limit|low|lower|upper|lo|hi|lwr|upr|up"
 TOPICS = ("flu|grippe|(?<![a-z])w?ili", "covid|c19|sars", "rsv", "hosp|adm", "death|fatal", "case")
 """What two headers may share, however they spell it."""
 
@@ -35,6 +35,8 @@ def forecast_columns(table: Table, roles: Roles, wanted: Sequence[str]) -> list[
         log.warning(
             "%s: all %d columns will be forecast. To save time, choose with --value-column.", table.name, len(series)
         )
+    if others := [column for column in roles.values if column not in (*series, *named)]:
+        log.info("%s: not forecast, unless named with --value-column: %s.", table.name, some(map(repr, others)))
     return [column for column in roles.values if column in (*series, *named)]
 
 
@@ -89,8 +91,10 @@ def _is_code(table: Table, column: str, roles: Roles) -> bool:
 
 
 def _describes_others(table: Table, column: str) -> bool:
-    """A count of providers, a denominator, a bound, a moving average, or a change that is often negative."""
-    if says(column, f"{headers.REPORTERS}|{headers.AVERAGE}|{BOUND}") or headers.is_only(column, CONTEXT):
+    """A count of providers, a denominator, a bound, an average, the weather, or a change that is often negative."""
+    if says(column, f"{headers.REPORTERS}|{headers.AVERAGE}|{BOUND}|{headers.WEATHER}") or headers.is_only(
+        column, CONTEXT
+    ):
         return True
     numbers = table.glimpse(column)
-    return bool(np.sum((numbers < 0) & ~is_missing_code(numbers)) > 0.1 * np.isfinite(numbers).sum())
+    return bool(np.sum(decoded(numbers[~np.isin(numbers, MISSING_CODES)]) < 0) > 0.1 * np.isfinite(numbers).sum())
