@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_span, takes
-from pipeline.contests.base import Contest, find_table
+from pipeline.contests.base import Contest
 from pipeline.contests.leaderboard import (
     DEFAULT_MODEL,
     HINDSIGHT,
@@ -84,7 +84,7 @@ def leaderboard(
         sources = list(filter(None, [opened.scoring.own_entry(DEFAULT_MODEL)]))
     if out:
         inputs.check_table_path(Path(out), (".csv",), files_of_entries(sources))
-    if not sources and opened.scoring.published_scores() and not find_table(opened.folder, "truth"):
+    if not sources and opened.scoring.published_scores() and not opened.scoring.has_truth:
         table = among_published(pd.DataFrame(), opened)
     else:
         ours, caveats = read_entries(opened, sources)

@@ -5,7 +5,8 @@ from pathlib import Path
 from pipeline.contests.base import Contest, find_table
 from pipeline.contests.hub.contest import HubContest
 from pipeline.contests.table import TableContest
-from pipeline.contests.template import TemplateContest, training_file
+from pipeline.contests.template.contest import TemplateContest
+from pipeline.contests.template.files import training_file
 from pipeline.messages import UserError
 from pipeline.settings import Settings
 

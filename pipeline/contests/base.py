@@ -15,7 +15,8 @@ from pipeline.contests.faults import Fault
 from pipeline.contests.scoring import Scoring
 from pipeline.data.cadence import steps_between
 from pipeline.data.dataset import Dataset
-from pipeline.data.reading.files import TABLE_ENDINGS
+from pipeline.data.headers import simplified
+from pipeline.data.reading.files import TABLE_ENDINGS, tables_in
 from pipeline.data.reading.regions import respelt
 from pipeline.data.reading.table import Source, Table
 from pipeline.evaluation.backtest import Plan, plan_backtest, rolling_origins
@@ -30,12 +31,12 @@ from pipeline.settings.contest import ContestSettings
 from pipeline.settings.reading import ReadingSettings
 from pipeline.storage.writes import table_bytes, table_format, write_whole
 
-TEMPLATE_NAMES = ("sample_submission", "submission", "submission_format")
-
 
 def find_table(folder: Path, *stems: str) -> Path | None:
-    files = {path.name.lower(): path for path in sorted(folder.glob("*")) if path.is_file()}
-    return next((files[stem + end] for stem in stems for end in TABLE_ENDINGS if stem + end in files), None)
+    """The first that is there, whatever its name's case and punctuation."""
+    files = {simplified(path.name): path for path in tables_in(folder) if path.is_file()}
+    names = (simplified(stem + ending) for stem in stems for ending in TABLE_ENDINGS)
+    return next((files[name] for name in names if name in files), None)
 
 
 def read_cell_values(table: Table, keys: list[str]) -> pd.DataFrame:
@@ -211,8 +212,8 @@ class Contest(ABC):
 
     def own_files(self) -> list[Path]:
         """Files that no output may replace."""
-        stems = ("train", "test", "observations", "entries", "truth", "regions", "private_leaderboard")
-        tables = [find_table(self.folder, *TEMPLATE_NAMES), *(find_table(self.folder, stem) for stem in stems)]
+        stems = ("observations", "entries", "truth", "regions", "private_leaderboard")
+        tables = [find_table(self.folder, stem) for stem in stems]
         return [*filter(None, tables), self.folder / "contest.toml", *entry_files(self.folder)]
 
 

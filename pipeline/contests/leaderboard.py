@@ -34,7 +34,7 @@ class Board:
     references: dict[str | None, tuple[str, str]]
     """By target, or under None where all are ranked together: the metric, and the entry that scores are relative to."""
     rivals: pd.DataFrame
-    """The forecasts of the baseline and of the best rival."""
+    """The forecasts of each board's baseline and best rival."""
 
     @property
     def baseline(self) -> str:
@@ -128,6 +128,8 @@ class Entrants:
         self.ours = [name for entry in ours for name in entry["model"].unique()]
         if (stated := contest.rules.baseline) and self.teams and stated not in {*self.teams, *self.ours}:
             raise UserError(f"contest.toml: no entry is named '{stated}'. {suggestion(stated, self.teams)}")
+        by_model = (part for entry in ours for part in entry.groupby("model", observed=True))
+        self.barred = {name: contest.scoring.why_unplaced(rows) for name, rows in by_model}
         self.entries = [*rivals, *ours]
         self.scores = [contest.scoring.score(entry, self.truth) for entry in self.entries]
         self.references = _references(contest, rounds, self.truth, self.scores, self.teams)
@@ -140,7 +142,7 @@ class Entrants:
     def ranked(self, notes: dict[str, str], our_baseline: pd.DataFrame | None = None) -> Board:
         """`notes` are what the standings must say beside our entries."""
         contest, references, entries, scores = self.contest, self.references, [*self.entries], [*self.scores]
-        unplaced = conditional([*self.ours, *self.teams])
+        unplaced = [*conditional([*self.ours, *self.teams]), *filter(self.barred.get, self.barred)]
         if our_baseline is not None:
             entries.append(our_baseline)
             scores.append(_on_boards(contest.scoring.score(our_baseline, self.truth), references, "baseline"))
@@ -155,12 +157,15 @@ class Entrants:
         if "rps" in table:
             table.insert(table.columns.get_loc("relative"), "rps", table.pop("rps"))
         caveats = [notes.get(name_in_run(row.model), "") if row.ours else "" for row in table.itertuples()]
+        table["note"] = table["model"].map(lambda name: self.barred.get(name) or None).fillna(table["note"]).astype(str)
         table["note"] = (table["note"] + "; " + pd.Series(caveats)).str.strip("; ")
-        baseline = next(iter(references.values()))[1]
-        best = table.loc[table["place"].notna() & table["model"].isin(self.teams - {baseline}), "model"][:1]
+        drawn = set()
+        for board, (_, baseline) in zip(boards, references.values(), strict=True):
+            teams = board[board["place"].notna() & board["model"].isin(self.teams - {baseline})]
+            drawn |= {baseline, *teams["model"][:1]}
         weekly = {target for asked in self.rounds for target in asked.targets}
         shown = pd.concat(
-            entry.loc[entry["model"].isin([baseline, *best]) & entry["target"].isin(weekly), COLUMNS]
+            entry.loc[entry["model"].isin(drawn) & entry["target"].isin(weekly), COLUMNS]
             .dropna(subset="quantile")
             .astype({"model": str, "region": str, "target": str})
             for entry in entries

@@ -39,6 +39,10 @@ class Scoring(ABC, Generic[Judged]):
         """The rounds, set to work out whatever is scored besides quantiles."""
         return rounds
 
+    @property
+    def has_truth(self) -> bool:
+        return True
+
     @abstractmethod
     def truth(self, rounds: list[Question]) -> pd.DataFrame:
         """What came true in the cells that count, in the shape that `score_cells` takes."""
@@ -63,6 +67,10 @@ class Scoring(ABC, Generic[Judged]):
     def published_scores(self) -> list[float]:
         """The real teams' final scores, where their forecasts are not to be had."""
         return []
+
+    def why_unplaced(self, entry: pd.DataFrame) -> str:
+        """Why one model's entry cannot fairly be placed among the teams'. Empty if it can."""
+        return ""
 
     def references(self, target: str, teams: Collection[str]) -> list[str]:
         """The entries that a target's scores may be relative to, best first. Failing those, our own baseline is."""

@@ -19,7 +19,7 @@ def test_a_submission_is_the_template_with_known_days_and_forecasts(template, tm
     medians = forecast(train, 5, model="baseline").query("quantile == 0.5 and target == 'cases'")
     expected = pd.concat([train.rename(columns={"cases": "value"}), medians.astype({"date": str})])
     assert written["cases"].tolist() == test.merge(expected, on=["region", "date"])["value"].tolist()
-    assert "rmsle" in backtest(template, model="baseline")
+    assert "rmsle" in backtest(template, model="baseline", kind="total")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,9 @@ def test_rmsle_leaves_out_known_days_and_places_among_published_scores(template)
     rmsle = np.sqrt((np.log((truth + 2) / (truth + 1)) ** 2).mean()).mean()
     entry = (template / "entries" / "oracle.csv").rename(template.parent / "mine.csv")
     pd.DataFrame({"rank": [1, 2], "score": [rmsle / 2, rmsle * 2]}).to_csv(template / "private_leaderboard.csv")
-    ours = leaderboard(template, entry).set_index("model").loc["mine"]
+    # Nothing in these files says whether the teams were scored on the two known days.
+    assert leaderboard(template, entry).query("ours")["place"].isna().all()
+    ours = leaderboard(template, entry, round="2021-02-12").set_index("model").loc["mine"]
     assert (ours["place"], ours["rmsle"]) == (2, pytest.approx(rmsle))
 
 
@@ -128,7 +130,7 @@ def test_a_users_own_submission_csv_is_not_taken_for_the_template(template):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("test.csv", lambda rows: rows.replace("Region 03", "Atlantis"), "no values for Atlantis"),
+        ("test.csv", lambda rows: rows.replace("Region", "Isle", regex=True), "most rows name no series"),
         ("test.csv", lambda rows: rows.replace("2021-02-16", "2201-02-16"), "2201-02-16.*over the limit"),
         ("test.csv", lambda rows: rows.drop(columns="region"), "no column names the region"),
         ("test.csv", lambda rows: rows[1:], "row 2, column 'ForecastId': '0' is not an id"),

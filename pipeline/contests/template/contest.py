@@ -1,0 +1,243 @@
+"""Asks for what a template wants, from the training data of the contest's origin, and fills the template in."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pipeline.contests.base import Contest, entry_name, find_table
+from pipeline.contests.faults import (
+    Fault,
+    column_faults,
+    crossing_faults,
+    fault_in,
+    named_tasks,
+    read_as_judged,
+    strict_numbers,
+)
+from pipeline.contests.template.files import feature_files, read_training, template_file, test_file, training_file
+from pipeline.contests.template.form import Form, read_form
+from pipeline.contests.template.keys import Keys
+from pipeline.contests.template.scoring import TemplateScoring
+from pipeline.data.cadence import DAY
+from pipeline.data.dataset import Dataset, load_dataset
+from pipeline.data.headers import says
+from pipeline.data.panel import Panel
+from pipeline.data.reading.observations import long_with_roles
+from pipeline.data.reading.table import Table
+from pipeline.evaluation.backtest import latest_origins, rolling_origins
+from pipeline.forecasting.forecast import Forecast, Format, quantiles_of
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.target import COLUMNS
+from pipeline.messages import UserError, counted, log, some
+
+LATEST_SPLITS = 3
+
+
+class TemplateContest(Contest):
+    kind = "template"
+    has_one_round = True
+
+    @cached_property
+    def scoring(self) -> TemplateScoring:
+        return TemplateScoring(self)
+
+    @cached_property
+    def _training(self) -> dict[Path, Table]:
+        return read_training(self.folder, self.settings)
+
+    @cached_property
+    def _template(self) -> Table:
+        if (template := template_file(self.folder)) is None:
+            raise UserError(f"{self.folder} has no submission.csv or sample_submission.csv to fill in.")
+        return Table.read(template, self.settings)
+
+    @cached_property
+    def download(self) -> Dataset:
+        """All the training rows, which may run on past the contest's origin."""
+        if self.settings.weekly:
+            raise UserError(f"{self.name}'s template fixes its dates. Drop --weekly.")
+        features, settings = feature_files(self.folder), self.settings
+        own = [path.resolve() for path in features]
+        others = [c for c in settings.covariates if not isinstance(c, str | Path) or Path(c).resolve() not in own]
+        named = [*self._template.columns, *settings.target]
+        settings = settings.model_copy(update={"covariates": [*features, *others], "target": named})
+        dataset = load_dataset(list(self._training.values()), settings, find_table(self.folder, "regions"), quiet=True)
+        # Features that are handed out for the dates to forecast are known ahead.
+        given = {column for path in features if says(path.name, "test") for column in Table.read(path).columns}
+        covariates = dataset.covariates.known_ahead(given & set(dataset.covariates.dated))
+        return replace(dataset, covariates=covariates, files=(*self._training, *dataset.files))
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        archive = self.download.archive
+        if self.settings.round is None or (day := pd.Timestamp(self.settings.round)) >= archive.next_origin:
+            return self.download
+        if (known := self.download.known_on(day)).archive.rows.empty:
+            raise UserError(f"--round: {self.name}'s training data starts after that, on {archive.dates[0].date()}.")
+        return known
+
+    @cached_property
+    def form(self) -> Form:
+        archive, test = self.download.archive, test_file(self.folder)
+        settings = self.settings.model_copy(update={"target": archive.targets})
+        keys = Keys(*long_with_roles(next(iter(self._training.values())), settings), archive.regions)
+        return read_form(self._template, test and Table.read(test, settings), keys, archive, self.settings)
+
+    @property
+    def is_strict(self) -> bool:
+        """DrivenData's `submission_format.csv` wants its columns in order, and whole numbers where it has them."""
+        return says(Path(self._template.name).name, "format")
+
+    @property
+    def _wants_whole_numbers(self) -> bool:
+        return self.is_strict and bool(self.form.rows[self.form.blanks].stack().str.fullmatch(r"\d+").all())
+
+    def own_files(self) -> list[Path]:
+        files = [find(self.folder) for find in (template_file, test_file, training_file)]
+        with suppress(UserError):
+            files += self._training
+        return [*super().own_files(), *filter(None, files), *feature_files(self.folder)]
+
+    # Asking
+
+    @cached_property
+    def origins(self) -> pd.Series:
+        """By region: the day after the training data, or after the region's own if it is asked for from there on."""
+        archive = self.dataset.archive
+        first_asked = self.form.cells.groupby("region")["date"].min()
+        last = archive.rows.groupby("region", observed=True)["date"].max().rename(str).reindex(first_asked.index)
+        own = last + (archive.days_to_end + 1) * DAY
+        ends_early = (own <= first_asked) & (first_asked < archive.next_origin) & (own > archive.rows["as_of"].max())
+        return own.where(ends_early, archive.next_origin)
+
+    @cached_property
+    def _new_series(self) -> pd.Index:
+        return self.origins.index.difference(self.dataset.archive.regions)
+
+    def with_origins(self, cells: pd.DataFrame) -> pd.DataFrame:
+        origins = self.origins.reindex(cells["region"]).fillna(self.dataset.archive.next_origin)
+        return cells.assign(origin=origins.to_numpy())
+
+    def wanted(self, cells: pd.DataFrame) -> pd.DataFrame:
+        if not self.settings.target:
+            return cells
+        if (wanted := cells[cells["target"].isin(self.dataset.targets(self.settings.target))]).empty:
+            raise UserError(f"{self.name} does not ask for {some(self.settings.target)}. Drop --target.")
+        return wanted
+
+    def rounds(self) -> list[Question]:
+        """One, unless the regions' data ends on different dates."""
+        is_point = self.scoring.levels == (0.5,)
+        levels = self.settings.quantiles if is_point else sorted({*self.scoring.levels, 0.5})
+        asked = self.with_origins(self.wanted(self.form.cells))
+        rounds = []
+        for origin, cells in asked[~asked["region"].isin(self._new_series)].groupby("origin"):
+            if (horizon := self._horizon_to(cells["date"].max(), origin)) >= 1:
+                targets, regions = (tuple(sorted(cells[key].unique())) for key in ("target", "region"))
+                question = Question(origin, horizon, targets, tuple(levels), regions)
+                rounds.append(question.scored_by(self.scoring.metric()) if is_point else question)
+        if not rounds:
+            first, last = (day.date() for day in asked["date"].agg(["min", "max"]))
+            raise UserError(
+                f"{self.name}: the training file covers every date that the template asks for, {first} to {last}. "
+                "Go back to the contest's origin with --round, or state it in contest.toml."
+            )
+        return rounds
+
+    def questions(self, day: pd.Timestamp | None = None, live: bool = False) -> list[Question]:
+        super().questions(None, live)
+        if len(self.wanted(self.form.cells)) < len(self.form.cells):
+            raise UserError(f"{self.name}'s template needs every target. Drop --target.")
+        return self.rounds()
+
+    def _asked_again(
+        self, horizon: int | None, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
+    ) -> tuple[Question, list[pd.Timestamp]]:
+        """Of several rounds, the earliest is asked again for every region, since all have data before it."""
+        first = self.rounds()[0]
+        first = replace(
+            first, horizon=horizon or first.horizon, regions=tuple(self.origins.index.difference(self._new_series))
+        )
+        if start or end:
+            return first, rolling_origins(self.dataset, first.horizon, start, end, count)
+        return first, latest_origins(self.dataset, first, count or LATEST_SPLITS)
+
+    def _entry_in(self, table: Table) -> pd.DataFrame:
+        values, model = self.form.values_in(table), entry_name(Path(table.name))
+        return self.with_origins(self.form.cells).assign(model=model, value=values)[COLUMNS].dropna()
+
+    # Formatting
+
+    @cached_property
+    def format(self) -> Format:
+        if len(self._new_series):
+            rule = "A running total is handed in as 0, and any other as the middle of the other series"
+            log.warning("%s: the training file has no values for %s. %s.", self.name, some(self._new_series), rule)
+        elif not self._wants_whole_numbers:
+            return quantiles_of
+        return partial(_entry, new=self.origins[self._new_series], whole=self._wants_whole_numbers)
+
+    def submission(self, forecasts: pd.DataFrame, asked: Question) -> pd.DataFrame:
+        key, cells = ["region", "target", "date", "quantile"], self.with_origins(self.form.cells)
+        points = forecasts.set_index(key)["point" if "point" in forecasts else "value"]
+        values = points.reindex(pd.MultiIndex.from_frame(cells[key])).to_numpy(copy=True)
+        known, panel = cells[cells["date"] < cells["origin"]], Panel.as_of(self.dataset)
+        for target, past in known.groupby("target", observed=True):
+            (columns, dates), rows = pd.factorize(past["date"]), panel.regions.get_indexer(past["region"])
+            reported = np.where(rows < 0, 0, np.nan_to_num(panel.reported_by(str(target), dates)[rows, columns]))
+            values[past.index] = np.maximum(reported, self.dataset.spec(str(target)).lower)
+        if len(known) and self.settings.round is None:
+            told = "%s: the template's dates up to %s are in the training file, and are handed in as reported."
+            log.info(f"{told} If some of them are scored, go back with --round.", self.name, known["date"].max().date())
+        if len(blank := cells.loc[np.isnan(values), key[:3]]):
+            raise UserError(
+                f"{self.name}: the training file gives no way to forecast {named_tasks(blank)}. "
+                "Each region needs a value of each target."
+            )
+        return self.form.filled(values.round().astype(int) if self._wants_whole_numbers else values)
+
+    def check(self, path: Path) -> list[Fault]:
+        rows = read_as_judged(path)
+        layout = list(column_faults(rows.columns, list(self.form.rows.columns), ordered=self.is_strict))
+        layout = layout or list(self._row_faults(rows))
+        return layout or list(self._value_faults(rows))
+
+    def _row_faults(self, rows: pd.DataFrame) -> Iterator[Fault]:
+        wanted, found = (
+            pd.MultiIndex.from_frame(frame[self.form.keys].astype(str)) for frame in (self.form.rows, rows)
+        )
+        if len(absent := wanted.difference(found)):
+            yield Fault("rows", f"{counted(len(absent), 'row')} missing: {some(' '.join(key) for key in absent)}")
+        yield from fault_in(rows[~found.isin(wanted)], "rows", "rows that the template does not have")
+        yield from fault_in(rows[found.duplicated()], "repeat", "the same row again")
+        if len(found) == len(wanted) and absent.empty:
+            yield from fault_in(rows[found != wanted], "order", "rows are not in the template's order")
+
+    def _value_faults(self, rows: pd.DataFrame) -> Iterator[Fault]:
+        for column, cells in self.form.cells.groupby("column", sort=False):
+            values, cells = strict_numbers(rows[column]), cells.set_axis(rows.index)
+            yield from fault_in(rows[values.isna()], "value", f"{column} must be a number")
+            if self._wants_whole_numbers:
+                is_whole = values.isna() | rows[column].str.fullmatch(r"-?\d+")
+                yield from fault_in(rows[~is_whole], "value", f"{column} must be a whole number")
+            if self.scoring.metric() in ("rmsle", "male") or self._wants_whole_numbers:
+                yield from fault_in(rows[values < 0], "value", f"{column} cannot be negative")
+            yield from crossing_faults(cells[["region", "target", "date"]], cells["quantile"], values)
+
+
+def _entry(forecast: Forecast, new: pd.Series, whole: bool) -> pd.DataFrame:
+    """The quantiles, with those of the `new` series whose origin this is. Each could be like any of the others."""
+    rows, parts = forecast.quantiles, []
+    numbers = rows.columns.intersection(["value", "point"])
+    names = pd.DataFrame({"region": new.index[new == forecast.question.origin]})
+    for (target, level), cells in rows.groupby(["target", "quantile"], observed=True) if len(names) else ():
+        typical = cells.groupby(["model", "origin", "date"], observed=True)[numbers].quantile(level)
+        typical *= not forecast.targets[target].panel.series[target].cumulative
+        parts.append(typical.reset_index().assign(target=target, quantile=level).merge(names, how="cross"))
+    rows = pd.concat([rows, *parts], ignore_index=True)
+    return rows.round(dict.fromkeys(numbers, 0)) if whole else rows

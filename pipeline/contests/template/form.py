@@ -1,0 +1,214 @@
+"""Reads what each blank of a template asks for: a series, a target, a date and a quantile level."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from features.windows import Array
+from pipeline.contests.template.keys import DATES_IN_IDS, Keys, split_ids
+from pipeline.data.archive import Archive
+from pipeline.data.cadence import DAY, MONTHLY, month_ends
+from pipeline.data.headers import TARGET_NAMES, names_a_key, says, simplified, words_of
+from pipeline.data.reading.dates import with_dates
+from pipeline.data.reading.parsing import is_missing
+from pipeline.data.reading.regions import comparable, respelt
+from pipeline.data.reading.table import Table
+from pipeline.messages import UserError, some
+from pipeline.settings import Settings
+
+LEVEL_SUFFIX = r"_0?\.\d+$"
+POINT = r"pred|predict\w+|forecasts?|expected|estimate|median|point|value|observation|target|y|yhat"
+LOWER, UPPER, QUANTILE = "lo|low|lower|lwr", "hi|high|up|upper|upr", "q|quantile|p|pct|percentile"
+"""Words in the headers of the columns to fill in."""
+
+
+@dataclass(frozen=True)
+class Form:
+    rows: pd.DataFrame
+    """The template as text."""
+    keys: list[str]
+    """The columns that are not to be filled in."""
+    date_key: str | None
+    identities: pd.MultiIndex
+    cells: pd.DataFrame
+    """`column, region, target, date, quantile, weight`: every row of the first blank column, then of the next."""
+
+    @property
+    def blanks(self) -> list[str]:
+        return [column for column in self.rows.columns if column not in self.keys]
+
+    def filled(self, values: Array) -> pd.DataFrame:
+        return self.rows.assign(**dict(zip(self.blanks, values.reshape(len(self.blanks), -1), strict=True)))
+
+    def values_in(self, entry: Table) -> Array:
+        """An entry's value for each cell, whatever the order of its rows. Missing where it has none."""
+        rows = _identities(entry, self.keys, self.date_key).get_indexer(self.identities)
+        if (rows < 0).all():
+            raise UserError(f"{entry.name}: none of its rows is in this contest's template.")
+        columns = [np.append(entry.numbers(entry.require(column)), np.nan)[rows] for column in self.blanks]
+        return np.concatenate(columns)
+
+
+def read_form(template: Table, test: Table | None, keys: Keys, archive: Archive, settings: Settings) -> Form:
+    """The template's rows are explained by its own columns, or else by `test`, or else by their ids."""
+    dated, date = with_dates(template, settings.date_column and template.find(settings.date_column))
+    blanks = [c for c in template.columns if c != date and _is_blank(template, c, keys, archive)]
+    if not blanks and date is not None:
+        raise UserError(f"{template.name}: no column is named after a target ({some(archive.targets)}).")
+    blanks = blanks or template.columns[1:]
+    fixed = [column for column in template.columns if column not in blanks]
+    if date is not None:
+        cells = _described(dated, date, blanks, keys, archive)
+    elif test is not None:
+        cells = _looked_up(template, fixed, test, keys, archive, settings)
+    else:
+        cells = _spelt_out(template, fixed, keys, archive)
+    asked = {column: _asked_in(column, cells, template, archive, settings) for column in blanks}
+    if len({tuple(what.items()) for what in asked.values()}) < len(blanks):
+        raise UserError(f"{template.name}: can't tell how the columns {some(blanks)} differ in target or quantile.")
+    date_key = date if date in template.columns and template.holds_dates(date) else None
+    return Form(
+        pd.DataFrame({column: np.asarray(template.text(column)) for column in template.columns}),
+        fixed,
+        date_key,
+        _identities(template, fixed, date_key),
+        pd.concat([cells.assign(column=column, **what) for column, what in asked.items()], ignore_index=True),
+    )
+
+
+def _identities(table: Table, keys: list[str], date_key: str | None) -> pd.MultiIndex:
+    def identity(key: str) -> pd.Index:
+        column = table.require(key)
+        return table.dates(column) if key == date_key else comparable(table.text(column))
+
+    identities = pd.MultiIndex.from_arrays([identity(key) for key in keys])
+    if identities.has_duplicates:
+        table.fail(identities.duplicated(), table.require(keys[0]), "repeats an earlier row. Keep one.")
+    return identities
+
+
+# Columns
+
+
+def _is_blank(template: Table, column: str, keys: Keys, archive: Archive) -> bool:
+    """Whether it holds numbers or nothing, and is named as a forecast is or has one placeholder throughout."""
+    is_empty = is_missing(template.spellings(column)).all()
+    if column in map(template.find, keys.roles.keys) or not (is_empty or template.holds_numbers(column)):
+        return False
+    if names_a_key(column) or simplified(column) in ("quantile", "horizon"):
+        return False
+    is_named = _target_in(column, archive) or says(column, f"{POINT}|{LOWER}|{UPPER}") or level_in(column)
+    return bool(is_named) or (template.distinct(column) == 1 and not keys.training.find(column))
+
+
+def _asked_in(
+    column: str, cells: pd.DataFrame, template: Table, archive: Archive, settings: Settings
+) -> dict[str, str | float]:
+    """The target and level that a column asks for, where its rows do not say."""
+    named = _target_in(column, archive)
+    asked: dict[str, str | float] = {}
+    if "target" not in cells:
+        chosen = [name for name in archive.targets if simplified(name) in map(simplified, settings.target)]
+        if len(targets := [named] if named else chosen or archive.targets) > 1:
+            raise UserError(f"{template.name}: column '{column}' names none of {some(targets)}. Choose with --target.")
+        asked["target"] = targets[0]
+    rest = re.sub(re.escape(named or ""), "", column, flags=re.IGNORECASE)
+    if level := level_in(rest):
+        asked["quantile"] = level
+    elif says(rest, f"{LOWER}|{UPPER}"):
+        raise UserError(f"{template.name}: column '{column}' does not say how wide its interval is, as lower_90 does.")
+    return asked
+
+
+def _target_in(column: str, archive: Archive) -> str | None:
+    """`prediction_confirmed` stands for `confirmed`. A name as short as `y` must be a whole word."""
+    named = (
+        name
+        for name in archive.targets
+        if simplified(name) in (simplified(column) if len(name) > 3 else [simplified(column), *words_of(column)])
+    )
+    return max(named, key=len, default=None)
+
+
+def level_in(header: str) -> float | None:
+    """
+    >>> [level_in(header) for header in ("lower_90", "hi-50", "q0.025", "q975", "p5", "2.5%", "pred", "F1")]
+    [0.05, 0.75, 0.025, 0.975, 0.05, 0.025, None, None]
+    """
+    if not (found := re.search(r"\d*\.?\d+", header)):
+        return None
+    number = float(digits := found.group())
+    share = number if number < 1 else float(f"0.{digits}") if digits.isdigit() and len(digits) > 1 else number / 100
+    if says(header, f"{LOWER}|{UPPER}"):
+        return round(0.5 + share / 2 * (1 if says(header, UPPER) else -1), 10)
+    return round(share, 10) if says(header, QUANTILE) or not words_of(header) else None
+
+
+# Rows
+
+
+def _described(table: Table, date: str, besides: list[str], keys: Keys, archive: Archive) -> pd.DataFrame:
+    found = (table.find(keys.roles.target or "", *TARGET_NAMES), table.find("weight"), table.find("quantile"))
+    target, weight, level = (None if column in besides else column for column in found)
+    labels = [column for column in table.columns if column not in (date, target, weight, level, *besides)]
+    cells = pd.DataFrame({"region": keys.of_rows(table, labels), "date": _on_the_grid(table, date, archive)})
+    cells["quantile"] = table.numbers(level).round(10) if level else 0.5
+    cells["weight"] = table.numbers(weight) if weight else 1.0
+    if target and not is_missing(table.spellings(target)).all():
+        cells["target"] = respelt(pd.Series(table.text(target)), pd.Index(archive.targets)).astype(str)
+    return cells
+
+
+def _on_the_grid(table: Table, date: str, archive: Archive) -> pd.DatetimeIndex:
+    """Each date as the training data would have it: the end of its month, or the next on its weekday."""
+    dates = table.dates(date)
+    moved = (
+        month_ends(dates)
+        if archive.step == MONTHLY
+        else dates + (archive.rows["date"].max() - dates).days % archive.step * DAY
+    )
+    if moved.nunique() < dates.nunique():
+        raise UserError(f"{table.name} asks for dates that are closer together than those of the training file.")
+    return moved
+
+
+def _ids_and_levels(template: Table, key: str) -> tuple[pd.Series, pd.Series]:
+    """An id such as `1_0.05` asks for a quantile."""
+    ids = pd.Series(template.text(key)).astype(str)
+    levels = ids.where(ids.str.contains(LEVEL_SUFFIX), "0.5").str.replace("^.*_", "", regex=True).astype(float)
+    return ids.str.replace(LEVEL_SUFFIX, "", regex=True), levels.round(10)
+
+
+def _looked_up(
+    template: Table, fixed: list[str], test: Table, keys: Keys, archive: Archive, settings: Settings
+) -> pd.DataFrame:
+    twins = {key: twin for key in fixed if (twin := test.find(key, key.rsplit("_", 1)[0]))}
+    key, test_key = next(iter(twins.items()), (fixed[0], test.columns[0]))
+    ids, levels = _ids_and_levels(template, key)
+    rows = _identities(test, [test_key], None).get_level_values(0).get_indexer(comparable(ids))
+    if (rows < 0).any():
+        template.fail(rows < 0, key, f"is not an id in {test.name}.")
+    dated, date = with_dates(test, settings.date_column)
+    if date is None:
+        return _spelt_out(template, fixed, keys, archive)
+    cells = _described(dated, date, [test_key], keys, archive).iloc[rows]
+    return cells.reset_index(drop=True).assign(quantile=levels)
+
+
+def _spelt_out(template: Table, fixed: list[str], keys: Keys, archive: Archive) -> pd.DataFrame:
+    """Ids that are made of their keys, such as `Italy X 04/08/2020` and `1001_deaths_2022-11-01`."""
+    for key in fixed:
+        ids, levels = _ids_and_levels(template, key)
+        if parts := split_ids(ids, DATES_IN_IDS):
+            break
+    else:
+        raise UserError(f"{template.name} has no dates, and there is no test.csv to say what its rows mean.")
+    columns = {"date": parts[0], key: parts[1]}
+    targets = "|".join(map(re.escape, sorted(archive.targets, key=len, reverse=True)))
+    if parts := split_ids(parts[1], [f"(?<![A-Za-z])(?i:{targets})(?![A-Za-z])"]):
+        columns |= {"target": parts[0], key: parts[1]}
+    cells = template.cells[fixed].assign(**{name: values.array for name, values in columns.items()})
+    table, _ = with_dates(Table(template.name, cells, date_order=template.date_order), "date")
+    return _described(table, "date", [], keys, archive).assign(quantile=levels)

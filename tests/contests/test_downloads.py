@@ -1,0 +1,188 @@
+"""Template contests as their sites serve them."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline import UserError, backtest, check, leaderboard, replay, submit
+
+PAST, AHEAD = pd.date_range("2023-02-01", "2023-03-09"), pd.date_range("2023-03-10", "2023-03-14")
+PLACES = ["Côte d'Ivoire", "Guinea", "Guinea-Bissau", "Papua New Guinea"]
+
+
+def steady(dates, **keys):
+    """Each series stays at a level of its own, so that a forecast shows which series it was made for."""
+    series = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
+    return series.assign(visits=100 * (series.index + 1)).merge(pd.DataFrame({"date": dates}), how="cross")
+
+
+def write(folder, **tables):
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("keys", "header", "form"),
+    [
+        ({"territory": PLACES}, "Territory X Date", "{territory} X {date:%m/%d/%Y}"),
+        ({"territory": PLACES}, "ID", "{date:%Y%m%d}-{territory}-visits"),
+        ({"cfips": [1001, 2013, 2022]}, "row_id", "{cfips:05}_{date:%Y-%m-%d}"),
+        ({"clinic": [1, 2, 3], "ward": [1, 2, 3]}, "id", "{clinic}-{ward}-{date:%Y-%m-%d}"),
+        ({"clinic": [1, 2, 3], "ward": [1, 2, 3]}, "id", "ward{ward}_clinic{clinic}_{date:%d %b %Y}"),
+        ({"country": ["Peru", "Chile"], "age_group": ["0-14", "15+"]}, "id", "{age_group}|{country}|{date:%Y-%m-%d}"),
+    ],
+)
+def test_ids_that_are_made_of_their_keys_need_no_test_file(keys, header, form, tmp_path):
+    future = steady(AHEAD, **keys).sample(frac=1, random_state=0)
+    ids = [form.format(**row) for row in future.to_dict("records")]
+    write(tmp_path, Train=steady(PAST, **keys), SampleSubmission=pd.DataFrame({header: ids, "Predicted": 0}))
+    filled = submit(tmp_path, tmp_path / "s.csv", model="baseline")
+    assert filled[header].tolist() == ids
+    assert filled["Predicted"].tolist() == future["visits"].tolist()
+
+
+def test_a_test_file_may_name_series_by_another_of_the_training_files_columns(tmp_path):
+    past, future = (steady(dates, country=PLACES).eval("iso_code = visits + 7") for dates in (PAST, AHEAD))
+    test = future[["iso_code", "date"]].assign(id=future.index)
+    write(tmp_path, train_data=past, test_data=test, sample_submission=test[["id"]].assign(visits=1))
+    assert submit(tmp_path, model="baseline")["visits"].tolist() == future["visits"].tolist()
+
+
+def test_a_second_training_file_is_read_and_an_entry_is_not(tmp_path):
+    past, future = steady(PAST, region=PLACES), steady(AHEAD, region=PLACES)
+    is_later = past["date"] > "2023-02-20"
+    past["visits"] *= np.where(is_later, 2, 1)
+    blank = future[["region", "date"]].assign(prediction=0)
+    write(tmp_path, train=past[~is_later], revealed=past[is_later], sample_submission=blank, mine=blank)
+    (tmp_path / "contest.toml").write_text('kind = "new"')
+    assert submit(tmp_path, model="baseline")["prediction"].tolist() == (2 * future["visits"]).tolist()
+    with pytest.raises(UserError, match=r"revealed\.csv"):
+        submit(tmp_path, tmp_path / "revealed.csv", model="baseline")
+
+    # Here an entry has the training file's columns.
+    write(tmp_path, sample_submission=future.assign(visits=0), mine=future.assign(visits=5))
+    (tmp_path / "revealed.csv").rename(tmp_path / "train_2.csv")
+    assert submit(tmp_path, model="baseline")["visits"].tolist() == (2 * future["visits"]).tolist()
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("new", 200), ("total", 0)])
+def test_a_series_that_first_appears_in_the_template_is_filled_and_named(kind, expected, tmp_path, caplog):
+    future = steady(AHEAD, region=PLACES)
+    write(tmp_path, train=steady(PAST, region=PLACES[:3]), sample_submission=future.assign(visits=0), truth=future)
+    filled = submit(tmp_path, tmp_path / "s.csv", model="baseline", kind=kind)
+    assert filled.groupby("region")["visits"].max().tolist() == [100, 200, 300, expected]
+    assert "no values for Papua New Guinea" in caplog.text
+    board = replay(tmp_path, model="baseline", kind=kind, metric="mae", out=tmp_path / "run")
+    assert board["mae"].tolist() == [(400 - expected) / 4]
+
+
+def test_interval_columns_get_their_quantiles(tmp_path):
+    past = steady(PAST, region=PLACES)
+    past["visits"] = np.random.default_rng(1).poisson(past["visits"])
+    rows = steady(AHEAD, region=PLACES)[["region", "date"]]
+    write(tmp_path, train=past, sample_submission=rows.assign(lower_90=None, pred=None, upper_90=None))
+    by_name = submit(tmp_path, tmp_path / "s.csv", model="baseline")
+    assert by_name.eval("lower_90 < pred < upper_90").all()
+    levels = rows.merge(pd.DataFrame({"quantile": [0.05, 0.5, 0.95]}), how="cross")
+    write(tmp_path, sample_submission=levels.assign(value=0))
+    assert submit(tmp_path, model="baseline")["value"].tolist() == by_name.iloc[:, 2:].to_numpy().ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"), [(["lower", "upper"], "how wide"), (["pred_a", "pred_b"], "can't tell how the columns")]
+)
+def test_columns_whose_meaning_is_unclear_are_refused(columns, message, tmp_path):
+    blank = steady(AHEAD, region=PLACES)[["region", "date"]].assign(**dict.fromkeys(columns, 0))
+    with pytest.raises(UserError, match=message):
+        submit(write(tmp_path, train=steady(PAST, region=PLACES), sample_submission=blank), model="baseline")
+
+
+def test_contest_toml_says_how_to_read_and_under_rmse_the_mean_is_handed_in(tmp_path):
+    random, dates = np.random.default_rng(2), pd.date_range(end=PAST[-1], periods=200)
+    past = steady(dates, shop=range(30)).assign(visits=lambda rows: random.poisson(0.4, len(rows)), other=3)
+    write(tmp_path, train=past, sample_submission=steady(AHEAD, shop=range(30))[["shop", "date"]].assign(pred=0))
+    (tmp_path / "contest.toml").write_text('region_column = "shop"\nvalue_column = "visits"\nmetric = "rmse"')
+    assert submit(tmp_path)["pred"].mean() == pytest.approx(0.4, rel=0.25)
+    assert submit(tmp_path, metric="mae")["pred"].mean() < 0.25
+
+
+@pytest.fixture
+def download(tmp_path):
+    """The template starts on 7 March, teams were scored from the 10th, and the training file runs to the 16th."""
+    rows = steady(pd.date_range(PAST[0], "2023-03-16"), region=[f"R{number}" for number in range(12)])
+    rows["visits"] = np.random.default_rng(0).poisson(rows["visits"])
+    blank = rows[rows["date"].between("2023-03-07", AHEAD[-1])].assign(visits=0)
+    write(tmp_path, train=rows, sample_submission=blank, private_leaderboard=pd.DataFrame({"score": [0.001, 0.9]}))
+    return tmp_path, rows
+
+
+def ours(board):
+    return board[board["ours"]].iloc[0]
+
+
+def test_a_download_that_runs_past_the_contest_is_entered_and_scored_from_its_round(download):
+    folder, rows = download
+    for command in (submit, backtest, replay):
+        with pytest.raises(UserError, match="origin with `round`"):
+            command(folder, model="baseline")
+    filled = submit(folder, folder / "s.csv", "2023-03-10", model="baseline")
+    assert check(folder, folder / "s.csv").empty
+    assert len(backtest(folder, model="baseline", round="2023-03-10"))
+
+    scored = filled.astype({"date": "datetime64[us]"}).merge(rows, on=["region", "date"]).query("date >= '2023-03-10'")
+    rmsle = np.sqrt(np.mean((np.log1p(scored["visits_x"]) - np.log1p(scored["visits_y"])) ** 2))
+    (folder / "contest.toml").write_text("round = 2023-03-10")
+    assert ours(leaderboard(folder, folder / "s.csv"))[["place", "rmsle"]].tolist() == [2, pytest.approx(rmsle)]
+
+    write(folder, train=rows[rows["date"] < "2023-03-10"])
+    pd.testing.assert_frame_equal(submit(folder, model="baseline"), filled)
+
+
+def test_an_entry_that_saw_a_scored_day_gets_no_place(download):
+    folder, rows = download
+    write(folder, train=rows[rows["date"] < "2023-03-12"], truth=rows[rows["date"].isin(AHEAD)])
+    submit(folder, folder / "late.csv", model="baseline")
+    boards = {
+        "Go back with --round": replay(folder, model="baseline"),
+        "scored days, from 2023-03-10": replay(folder, model="baseline", round="2023-03-11"),
+        "true values": leaderboard(folder, folder / "late.csv", round="2023-03-10"),
+    }
+    for note, board in boards.items():
+        assert pd.isna(ours(board)["place"]) and note in ours(board)["note"]
+        assert board["place"].dropna().tolist() == [1, 2]
+    assert ours(replay(folder, model="baseline", round="2023-03-10"))["place"] == 2
+
+    (folder / "truth.csv").unlink()
+    assert "ends before that" in ours(replay(folder, model="baseline", round="2023-03-10"))["note"]
+
+
+def test_the_teams_entries_show_which_days_they_knew(download):
+    folder, rows = download
+    (folder / "private_leaderboard.csv").unlink()
+    write(folder, truth=rows)
+    submit(folder, folder / "entries" / "team.csv", "2023-03-10", model="baseline")
+    assert pd.notna(ours(replay(folder, model="baseline", round="2023-03-10"))["place"])
+    assert pd.isna(ours(replay(folder, model="baseline", round="2023-03-11"))["place"])
+
+
+@pytest.mark.parametrize(("day", "message"), [("2022-01-01", "starts after"), ("2024-01-01", "covers every date")])
+def test_a_round_outside_the_training_file_is_refused(day, message, download):
+    with pytest.raises(UserError, match=message):
+        submit(download[0], round=day, model="baseline")
+
+
+@pytest.mark.parametrize("name", ["zindi-covid", "godaddy", "store-item"])
+def test_real_downloads_are_entered_with_no_option(name, shared, tmp_path):
+    submit(folder := shared / "downloads" / name, tmp_path / "s.csv", model="baseline")
+    written, blank = pd.read_csv(tmp_path / "s.csv"), pd.read_csv(next(folder.glob("[Ss]ample*")))
+    assert written.iloc[:, 0].equals(blank.iloc[:, 0]) and list(written) == list(blank)
+    assert written.iloc[:, 1].nunique() > 20
+
+
+def test_kaggles_download_scores_as_the_original_does(shared, tmp_path):
+    folder = shutil.copytree(shared / "downloads/kaggle-week-4", tmp_path / "download", copy_function=shutil.copyfile)
+    served, original = replay(folder, model="baseline", round="2020-04-15"), shared / "kaggle-week-4"
+    assert ours(served)["rmsle"] == pytest.approx(ours(replay(original, model="baseline"))["rmsle"], abs=0.03)
