@@ -178,6 +178,8 @@ class TemplateContest(Contest):
         if len(self._new_series):
             rule = "A running total is handed in as 0, and any other as the middle of the other series"
             log.warning("%s: the training file has no values for %s. %s.", self.name, some(self._new_series), rule)
+            if len(unasked := self.dataset.archive.regions.difference(self.origins.index)):
+                log.warning("The template lacks %s. If that is the same series, spell the two alike.", some(unasked))
         elif not self._wants_whole_numbers:
             return quantiles_of
         return partial(_entry, new=self.origins[self._new_series], whole=self._wants_whole_numbers)

@@ -55,9 +55,8 @@ def read_form(template: Table, test: Table | None, keys: Keys, archive: Archive,
     """The template's rows are explained by its own columns, or else by `test`, or else by their ids."""
     dated, date = with_dates(template, settings.date_column and template.find(settings.date_column))
     blanks = [c for c in template.columns if c != date and _is_blank(template, c, keys, archive)]
-    if not blanks and date is not None:
+    if not (blanks := blanks or (template.columns[1:] if date is None else [])):
         raise UserError(f"{template.name}: no column is named after a target ({some(archive.targets)}).")
-    blanks = blanks or template.columns[1:]
     fixed = [column for column in template.columns if column not in blanks]
     if date is not None:
         cells = _described(dated, date, blanks, keys, archive)
@@ -203,6 +202,8 @@ def _spelt_out(template: Table, fixed: list[str], keys: Keys, archive: Archive) 
         ids, levels = _ids_and_levels(template, key)
         if parts := split_ids(ids, DATES_IN_IDS):
             break
+        if (has_date := ids.str.contains("|".join(DATES_IN_IDS))).mean() > 0.5 and not has_date.all():
+            template.fail(~has_date.to_numpy(), key, "has no date in it, unlike the other ids.")
     else:
         raise UserError(f"{template.name} has no dates, and there is no test.csv to say what its rows mean.")
     columns = {"date": parts[0], key: parts[1]}
