@@ -128,7 +128,7 @@ def test_a_series_that_has_ended_is_in_no_total_but_a_late_one_is():
         wide.loc[missing, name] = np.nan
     hierarchy = hierarchy_of(long(wide), absent="missing")
     assert parts_of(hierarchy) == {"Total": {"on", "late", "new_name"}}
-    past = hierarchy.summed(hierarchy.panel.series["cases"].reported, False)[0]
+    past = hierarchy.summed(hierarchy.panel).loc["Total"]
     np.testing.assert_array_equal(past, [*wide.sum(axis=1)[:-1], np.nan])
 
 

@@ -104,7 +104,7 @@ def test_a_limit_for_a_region_is_for_all_its_groups_together(by_age):
     limits = pd.DataFrame({"county": ["x"], "limit": [300]})
     table = forecast(by_age, 1, totals=True, exceeds=limits, group_column="age_group", **QUICK).dropna()
     assert set(zip(table["region"], table["group"], strict=True)) == {("A/x", "Total")}
-    with pytest.raises(UserError, match="row 1: nothing is forecast for 'xx'"):
+    with pytest.raises(UserError, match="row 1: no region 'xx'"):
         forecast(by_age, 1, exceeds=limits.assign(county="xx"), group_column="age_group", **QUICK)
 
 
@@ -115,10 +115,44 @@ def test_a_backtest_sets_the_chances_against_what_happened(tmp_path):
     assert table[["forecasts", "happened"]].to_numpy().tolist() == [[16, 0], [16, 1]]
 
 
-def test_a_total_has_a_nowcast_too():
-    wide = counts(a=1000, b=2000)
+def test_a_totals_nowcast_is_read_off_the_paths():
+    wide = counts(**{f"r{at}": 30 for at in range(12)})
     wide.iloc[-1] //= 2
     table = forecast(long(wide), 1, totals=True, nowcast=True, incomplete=1, **QUICK)
-    medians = table[(table["quantile"] == 0.5) & (table["date"] == wide.index[-1])].set_index("region")["value"]
-    assert medians["Total"] == pytest.approx(medians["a"] + medians["b"])
-    assert medians["Total"] == pytest.approx(3000, rel=0.2)
+    table = table[table["date"] == wide.index[-1]].pivot(index="region", columns="quantile", values="value")
+    widths = table[0.975] - table[0.025]
+    assert table[0.5]["Total"] == pytest.approx(360, rel=0.2)
+    assert np.linalg.norm(widths.drop("Total")) < widths["Total"] < 0.97 * widths.drop("Total").sum()
+
+
+def test_two_limits_for_one_region_are_an_error_however_it_is_spelt():
+    limits = pd.DataFrame({"region": ["A/x", "b", "X"], "limit": [10, 20, 30]})
+    with pytest.raises(UserError, match="row 3: A/x already has the limit 10, in row 1"):
+        forecast(long(counts(**{"A/x": 9, "A/y": 9, "b": 9})), 1, exceeds=limits, **QUICK)
+
+
+def test_a_past_origins_run_holds_what_its_totals_came_to(tmp_path):
+    wide = counts(a=100, b=200, later=400)
+    data = long(wide).query("region != 'later' or date > '2024-06-01'")
+    forecast(data, 2, "2024-05-05", totals=True, run=tmp_path, absent="missing", **QUICK)
+    tables = open_run(tmp_path).tables
+    assert tables["observations"].query("region == 'Total'")["value"].tolist() == (wide["a"] + wide["b"]).tolist()
+    assert tables["regions"].set_index("region")["is_sum"].to_dict() == {"a": False, "b": False, "Total": True}
+
+
+def test_a_backtest_scores_the_sums_apart_from_their_parts(by_age, tmp_path):
+    options = QUICK | {"model": "arima", "start": "2024-07-14", "group_column": "age_group"}
+    plain, board = backtest(by_age, 1, **options), backtest(by_age, 1, totals=True, out=tmp_path, **options)
+    pd.testing.assert_frame_equal(board[plain.columns], plain)
+    scores = open_run(tmp_path).tables["scores"]
+    whole = scores.query("region == 'Total' and group == 'Total' and model == 'baseline'")
+    assert whole["truth"].tolist() == by_age.groupby("date")["cases"].sum().iloc[-2:].tolist()
+    sums = scores[~scores["region"].str.contains("/") | (scores["group"] == "Total")]
+    expected = sums.groupby("model")["wis"].mean().to_dict()
+    assert board.set_index("model")["totals_wis"].to_dict() == pytest.approx(expected)
+
+
+def test_too_many_paths_for_the_memory_are_refused_before_forecasting(monkeypatch):
+    monkeypatch.setattr("pipeline.limits.memory_left", lambda: 2e9)
+    with pytest.raises(UserError, match=r"75,000,000 rows of paths needs about .* GB"):
+        forecast(long(counts(a=5, b=7)), 100, totals=True, paths=250_000, **QUICK)

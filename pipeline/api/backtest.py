@@ -1,6 +1,5 @@
 """Tests models on week-ahead splits of the data in hand, and looks into their errors."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +8,26 @@ import pandas as pd
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, Metric, parse_day, takes
 from pipeline.contests import contest_files_near
-from pipeline.data.archive import DAY
-from pipeline.data.cadence import PERIOD
+from pipeline.data.cadence import DAY, PERIOD
 from pipeline.data.dataset import Data
 from pipeline.evaluation.backtest import check_training_cut, reliability
 from pipeline.evaluation.ranking import standings, summarise
 from pipeline.evaluation.residuals import residual_table
+from pipeline.forecasting.asking import outlook_for
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.tables import conditional
-from pipeline.messages import counted, log
+from pipeline.messages import UserError, counted, log
 from pipeline.settings import FORECASTING, READING
+from pipeline.settings.outlook import BACKTESTED
 from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import FILES, Run, open_run, save_run
 from pipeline.storage.writes import refuse_overwriting, spreadsheet_bytes, table_format
 
 ALWAYS_SHOWN = ("male", "rmsle", "mae", "pinball", "wis")
+SHOWN_FOR_TOTALS = ("relative", "relative_log", "cover_50", "cover_95", "mae", "wis")
 
 
-@takes(FORECASTING, READING, "round", "exceeds", "scheduler")
+@takes(FORECASTING, READING, "round", BACKTESTED, "scheduler")
 def backtest(
     data: Data,
     horizon: int | None = None,
@@ -43,32 +44,42 @@ def backtest(
 
     `hold_out` is a share of the regions to keep out of training and to score alone. With `train_until`,
     models learn only from outcomes up to that date, and are tested on the origins after it. With `exceeds`, the
-    run's table `reliability` sets the chances of passing the limits against what happened.
+    run's table `reliability` sets the chances of passing the limits against what happened. With `totals`, the sums are
+    scored apart from their parts, in columns such as `totals_wis`.
     """
     inputs = Inputs.read(backtest, data, options)
     if cut := parse_day(train_until, "--train-until"):
         start = max(parse_day(start, "--from") or cut, cut + DAY)
         check_training_cut(inputs.dataset, cut)
     plan = inputs.plan_backtest(horizon, start, end, metric=metric).holding_out(hold_out, cut, inputs.settings.seed)
-    models = inputs.models
+    if inputs.settings.totals and hold_out:
+        raise UserError("--totals adds up all the regions, so it cannot go with --hold-out. Drop one.")
+    last, models = plan.rounds[-1], inputs.models
+    plan = plan.asking(outlook_for(last, inputs.panel_at(last.origin), inputs.settings))
     if (shortest := plan.truth.groupby("origin")["horizon"].nunique().min()) < plan.rounds[-1].horizon:
         reach = counted(plan.rounds[-1].horizon, PERIOD[plan.dataset.step])
         log.info("The data ends within the last horizons: as few as %d of %s ahead are scored.", shortest, reach)
     with inputs.run_folder(out) as folder:
-        rounds = [replace(asked, limits=inputs.limits) for asked in plan.rounds]
-        tables = forecast_rounds(plan.dataset, rounds, models, folder)
+        tables = forecast_rounds(plan.dataset, plan.rounds, models, folder)
         scores = plan.score(tables)
-        board = standings(scores, plan.metric, "baseline", conditional(models.by_name))
-        for name in ALWAYS_SHOWN:
-            board[name] = board["model"].map(summarise(scores, name, ["model"]))
+        is_sum = scores["region"].isin(tables["sums"]["id"] if "sums" in tables else [])
+        board = _board(scores if is_sum.all() else scores[~is_sum], plan.metric, conditional(models.by_name))
+        if is_sum.any():
+            of_sums = _board(scores[is_sum], plan.metric, conditional(models.by_name)).set_index("model")
+            board = board.join(of_sums.filter(SHOWN_FOR_TOTALS).add_prefix("totals_"), on="model")
         board["note"] = board["model"].map(models.caveats(plan.rounds, plan.dataset.step)).fillna("")
         tables |= {"scores": scores, "standings": board, "truth": plan.truth}
-        if "exceedance" in tables:
+        if len(tables.get("exceedance", ())):
             tables["exceedance"] = plan.with_outcomes(tables["exceedance"])
             tables["reliability"] = reliability(tables["exceedance"])
         split = {"hold_out": hold_out, "train_until": cut and str(cut.date())}
         save_run(folder, inputs.build_run(plan.rounds, tables, metric=plan.metric, **split))
     return board
+
+
+def _board(scores: pd.DataFrame, metric: str, unplaced: list[str]) -> pd.DataFrame:
+    board = standings(scores, metric, "baseline", unplaced)
+    return board.assign(**{name: board["model"].map(summarise(scores, name, ["model"])) for name in ALWAYS_SHOWN})
 
 
 def residuals(run: FilePath | Run, *, out: FilePath | None = None) -> pd.DataFrame:

@@ -10,11 +10,19 @@ from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_day, takes
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
+from pipeline.forecasting.asking import outlook_for
 from pipeline.forecasting.driver import forecast_rounds
+from pipeline.forecasting.joint import RATE_DECIMALS
+from pipeline.forecasting.question import Question
+from pipeline.limits import refuse_past
 from pipeline.messages import UserError
-from pipeline.settings import COVARIATES, FORECASTING, OUTLOOK, READING
+from pipeline.settings import COVARIATES, FORECASTING, OUTLOOK, READING, Settings
 from pipeline.storage.runs import Run, save_run
 from pipeline.storage.writes import TABLE_FORMATS, spreadsheet_bytes, table_format
+
+WORKBOOK = ".xlsx"
+EXCEL_ROWS = 1_048_575
+"""Excel's limit, less the heading."""
 
 
 @takes(OUTLOOK, FORECASTING, READING)
@@ -31,8 +39,9 @@ def forecast(
     """The forecast table for the next `horizon` steps. Nothing is written unless `out` or `run` is given.
 
     `totals` adds the sums over regions, parents and groups, and a column `mean`. `exceeds` adds the columns `limit`,
-    `chance` (of passing it on that date) and `chance_by` (on that date or an earlier one). `nowcast` adds the dates
-    just before the origin. With `paths`, the table holds that many joint sample paths instead of quantiles.
+    `chance` (of passing it on that date) and `chance_by` (on that date or an earlier one). `outlook` adds the chances
+    of `rising`, `steady` and `falling` and each series' `peak`, and `per` a `rate`. `nowcast` adds the dates just
+    before the origin. With `paths`, the table holds that many joint sample paths instead of quantiles.
 
     >>> from pipeline import simulate_outbreak
     >>> forecast(simulate_outbreak(regions=2, days=30), 7, model="baseline").shape
@@ -42,12 +51,19 @@ def forecast(
         raise UserError("--paths: give 1 or more.")
     inputs = Inputs.read(forecast, data, options)
     asked = inputs.round_at(parse_day(as_of, "--as-of"), horizon)
-    asked = replace(asked, totals=inputs.settings.totals, limits=inputs.limits, paths=paths or 0)
+    settings, panel = inputs.settings, inputs.panel_at(asked.origin)
     if out:
-        inputs.check_table_path(Path(out), TABLE_FORMATS if paths else (*TABLE_FORMATS, ".xlsx"))
+        inputs.check_table_path(Path(out), TABLE_FORMATS if paths else (*TABLE_FORMATS, WORKBOOK))
+    is_workbook = Path(out or "").suffix.lower() == WORKBOOK
+    outlook = outlook_for(asked, panel, settings, paths or 0)
+    asked = replace(asked, outlook=replace(outlook, summary=bool(settings.outlook or run or is_workbook)))
+    if is_workbook:
+        _refuse_too_many_rows(asked, panel, len(inputs.models.by_name))
     with inputs.run_folder(run) as folder:
-        made = inputs.build_run([asked], forecast_rounds(inputs.dataset, [asked], inputs.models))
-        table = made.tables["paths"] if paths else _with_extras(made, inputs.settings.nowcast)
+        made = inputs.build_run([asked], forecast_rounds(inputs.dataset, [asked], inputs.models, last=panel))
+        table = made.tables["paths"] if paths else _with_extras(made, settings)
+        if settings.per:
+            table = _with_rates(table, made, settings.per)
         save_run(folder, made, {Path(out): _file_bytes(table, made, Path(out))} if out else {})
     return table
 
@@ -58,17 +74,35 @@ def load_panel(data: Data, as_of: Day = None, **options: Any) -> Panel:
     return Panel.as_of(Inputs.read(load_panel, data, options).dataset, parse_day(as_of, "--as-of"))
 
 
-def _with_extras(run: Run, nowcast: bool) -> pd.DataFrame:
-    table = run.tables["forecasts"]
-    if nowcast:
-        table = pd.concat([run.tables["nowcast"], table], ignore_index=True)
-    for name in ("means", "exceedance"):
-        table = table.merge(run.tables[name], how="left") if name in run.tables else table
+def _refuse_too_many_rows(asked: Question, panel: Panel, models: int) -> None:
+    views = [panel.on(target) for target in panel.published(asked.targets)]
+    series = sum(
+        len(one.regions.union(one.hierarchy.sums.index) if asked.outlook.totals else one.regions) for one in views
+    )
+    fix = "End --out with .csv or .parquet, or choose a --target."
+    refuse_past(EXCEL_ROWS, series * asked.horizon * models, "Rows of the workbook", fix)
+
+
+def _with_extras(run: Run, settings: Settings) -> pd.DataFrame:
+    tables, table = run.tables, run.tables["forecasts"]
+    if settings.nowcast:
+        table = pd.concat([tables["nowcast"], table], ignore_index=True)
+    extras = [tables[name] for name in ("means", "exceedance") if len(tables.get(name, ()))]
+    if settings.outlook:
+        extras += [tables["trends"], tables["outlook"].filter(regex="^(model|region|group|target|peak.*)$")]
+    for extra in extras:
+        table = table.merge(extra, how="left")
     return table
 
 
+def _with_rates(table: pd.DataFrame, run: Run, per: int) -> pd.DataFrame:
+    people = table.filter(["region", "group"]).merge(run.tables["regions"], how="left")["population"].to_numpy()
+    counts = [target for target, spec in run.record["specs"].items() if spec["adds_over_regions"]]
+    return table.assign(rate=(table["value"] / people * per).round(RATE_DECIMALS).where(table["target"].isin(counts)))
+
+
 def _file_bytes(table: pd.DataFrame, run: Run, path: Path) -> bytes:
-    if path.suffix.lower() != ".xlsx":
+    if path.suffix.lower() != WORKBOOK:
         return spreadsheet_bytes(table, table_format(path))
     from pipeline.report.sheet import workbook_bytes  # slow to load
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,15 @@ from pipeline.api.options import Day, FilePath, Metric, check_horizon, parse_day
 from pipeline.contests import contest_files_near, is_contest, open_contest
 from pipeline.contests.base import Contest
 from pipeline.data.dataset import Data, Dataset, load_dataset
+from pipeline.data.names import SeriesNames
 from pipeline.data.panel import Panel
+from pipeline.data.spec import TargetSpec
 from pipeline.evaluation.backtest import Plan, plan_backtest, rolling_origins
 from pipeline.forecasting.driver import Models
-from pipeline.forecasting.joint import Limit, read_limits
 from pipeline.forecasting.notices import tell_about_scenario, tell_about_unused
 from pipeline.forecasting.overrides import overrides_table
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.tables import Tables, observed
+from pipeline.forecasting.tables import Tables, observed, observed_sums
 from pipeline.settings import Settings, load_settings
 from pipeline.storage.cache import versions
 from pipeline.storage.runs import RUN_FORMAT, Record, Run, file_hashes, locked_folder, model_settings, stored_settings
@@ -33,6 +34,7 @@ class Inputs:
     command: str
     settings: Settings
     source: Dataset | Contest
+    _panels: dict[pd.Timestamp, Panel] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def read(cls, command: Callable[..., Any], data: Data, options: Mapping[str, Any]) -> "Inputs":
@@ -74,22 +76,25 @@ class Inputs:
     @cached_property
     def models(self) -> Models:
         models = Models.of(self.settings, self.dataset)
-        tell_about_unused(models.unused_settings, " or ".join(models.by_name))
+        given = self.dataset.covariates
+        # Names, parents and populations serve the outlook, whatever the model.
+        only_facts = not (given.dated or given.monthly or set(given.given_static) - {"population"})
+        tell_about_unused(
+            models.unused_settings - ({"covariates"} if only_facts else set()), " or ".join(models.by_name)
+        )
         if "rt" not in models.unused_settings:
             tell_about_scenario(self.settings)
         return models
 
-    @cached_property
-    def limits(self) -> tuple[Limit, ...]:
-        return read_limits(self.settings.exceeds, self.dataset, self.settings)
+    def panel_at(self, origin: pd.Timestamp | None = None) -> Panel:
+        """What that day sees, or else the day after the data's last."""
+        if (day := origin or self.dataset.archive.next_origin) not in self._panels:
+            self._panels[day] = Panel.as_of(self.dataset, day)
+        return self._panels[day]
 
     def round_at(self, origin: pd.Timestamp | None, horizon: int | None) -> Question:
         """All that the data holds, from that day or else from the day after its last."""
-        # Later rows must not put a kind in doubt that was clear on that day.
-        judged = (
-            replace(self.dataset, verdicts=Panel.as_of(self.dataset, origin).known.verdicts) if origin else self.dataset
-        )
-        targets, origin = judged.targets(self.settings.target), origin or self.dataset.archive.next_origin
+        targets, origin = self.dataset.targets(self.settings.target), origin or self.dataset.archive.next_origin
         return Question(origin, check_horizon(horizon), tuple(targets), self.settings.quantiles)
 
     def plan_backtest(
@@ -117,9 +122,10 @@ class Inputs:
 
     def build_run(self, rounds: list[Question], tables: Tables, **results: Any) -> Run:
         """The driver's tables, the data around them, and a record of what made them, with these `results` in it."""
-        newest, forecasts = Panel.as_of(self.dataset), tables["forecasts"]
+        newest, forecasts = self.panel_at(), tables["forecasts"]
         targets, regions = list(forecasts["target"].unique()), forecasts["region"].unique()
         contest = self.contest if self.has_contest else None
+        specs = {target: newest.series[target].spec for target in targets}
         record = Record(
             format=RUN_FORMAT,
             command=self.command,
@@ -129,21 +135,28 @@ class Inputs:
             models=list(self.models.by_name),
             baseline=results.pop("baseline", "baseline"),
             step=self.dataset.step,
-            cumulative={target: newest.series[target].cumulative for target in targets},
+            cumulative={target: spec.cumulative for target, spec in specs.items()},
+            specs={target: _spec_facts(spec) for target, spec in specs.items()},
             caveats=self.models.caveats(rounds, self.dataset.step),
             settings=stored_settings(self.settings, self.models.by_name.values()),
             model_settings={name: model_settings(model) for name, model in self.models.by_name.items()},
             versions=versions(),
             inputs=file_hashes(self.dataset.files),
         )
-        dataset = self.dataset
-        if dataset.groups is not None and "sums" in tables:
+        dataset, seen = self.dataset, observed(newest, targets, regions)
+        sums = tables.get("sums", pd.DataFrame(columns=["id", "region", "group"])).drop_duplicates("id").set_index("id")
+        if len(sums):
+            seen = pd.concat([seen, observed_sums(newest, self.panel_at(rounds[-1].origin), targets)])
+        if dataset.groups is not None:
             dataset = replace(
-                dataset, groups=dataset.groups.combine_first(tables["sums"].drop_duplicates().set_index("id"))
+                dataset,
+                groups=pd.concat(
+                    [dataset.groups, sums.drop(dataset.groups.index, errors="ignore")[["region", "group"]]]
+                ),
             )
         tables = tables | {
-            "observations": pd.concat([observed(newest, targets, regions), tables.get("observations")]),
-            "regions": _region_facts(dataset, regions),
+            "observations": seen,
+            "regions": _region_facts(self.dataset, sums).reindex(regions).reset_index(names="region"),
             "overrides": overrides_table(self.models.overrides),
         }
         split = {name: dataset.split_groups(table) for name, table in tables.items()}
@@ -158,19 +171,13 @@ def _settings_for(command: Callable[..., Any], options: Mapping[str, Any]) -> Se
     return settings
 
 
-def _region_facts(dataset: Dataset, regions: Iterable[str]) -> pd.DataFrame:
-    """`region, name, population, aliases`. Aliases are the labels, such as `TX`, that tell regions apart."""
-    static = dataset.covariates.static.reindex(pd.Index(regions, name="region"))
-    labels = static.select_dtypes(exclude="number").drop(columns="name", errors="ignore").fillna("").astype(str)
-    places = dataset.split_groups(static[[]].reset_index())["region"].to_numpy()
-    facts = pd.DataFrame(
-        {
-            "name": static.get("name", pd.Series(index=static.index, dtype=str)).replace("", None),
-            "population": static.get("population", float("nan")),
-            "aliases": [" ".join(row).strip() for row in labels.to_numpy()],
-        },
-        static.index,
-    )
-    # A sum over a region's groups has no facts of its own, but has the region's name.
-    facts["name"] = facts["name"].groupby(places).transform("first").fillna(pd.Series(places, static.index))
-    return facts.astype({"population": float}).reset_index()
+def _spec_facts(spec: TargetSpec) -> dict[str, Any]:
+    facts = {name: bool(getattr(spec, name)) for name in ("is_count", "adds_over_regions")}
+    return {"kind": spec.kind, "description": str(spec)} | facts
+
+
+def _region_facts(dataset: Dataset, sums: pd.DataFrame) -> pd.DataFrame:
+    """By series id. Aliases are the labels, such as `TX`, that tell regions apart."""
+    facts = SeriesNames.of(dataset).with_sums([sums]).table[["name", "aliases"]]
+    own, summed = (table.reindex(facts.index, columns=["population"]) for table in (dataset.covariates.static, sums))
+    return facts.assign(population=own.fillna(summed).astype(float), is_sum=facts.index.isin(sums.index))

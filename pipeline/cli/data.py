@@ -20,6 +20,7 @@ from pipeline.cli.app import (
 )
 from pipeline.cli.printing import print_standings, print_table
 from pipeline.settings import FORECASTING, OUTLOOK, READING
+from pipeline.settings.outlook import BACKTESTED
 
 LIKELIEST_SHOWN = 10
 
@@ -48,7 +49,7 @@ def forecast(
         print_table(likeliest[[*keys, "limit"]].assign(chance=likeliest["chance_by"]))
 
 
-@command("exceeds", FORECASTING, READING, "scheduler")
+@command(BACKTESTED, FORECASTING, READING, "scheduler")
 def backtest(
     data: DataOrContest,
     out: OutFolder,
@@ -66,7 +67,12 @@ def backtest(
 ) -> None:
     """Score models against the baseline on week-ahead splits."""
     splits: dict[str, Any] = {"metric": metric, "hold_out": hold_out, "train_until": train_until}
-    print_standings(pipeline.backtest(data, horizon, start, end, out=out, **splits, **options))
-    if options["exceeds"] and (reliability := pipeline.open_run(out).tables.get("reliability")) is not None:
+    board = pipeline.backtest(data, horizon, start, end, out=out, **splits, **options)
+    of_sums = board.filter(like="totals_")
+    print_standings(board.drop(columns=of_sums.columns))
+    if of_sums.shape[1]:
+        print("\nThe totals:")
+        print_table(board[["model"]].join(of_sums.rename(columns=lambda name: name.removeprefix("totals_"))))
+    if (out / "reliability.parquet").exists():
         print("\nThe chances of passing the limit, against what happened:")
-        print_table(reliability)
+        print_table(pipeline.open_run(out).tables["reliability"])

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from features.windows import Array, carry_forward, shift, steps_since
-from pipeline.data.names import SeriesNames
 from pipeline.data.nesting import are_unlike, lineage, measure_of, overlapping_ranges, own_totals, parents_of
 from pipeline.data.reading.regions import series_ids
 from pipeline.messages import counted, some
@@ -78,12 +77,6 @@ class Hierarchy:
         return (silence > longest) & ((silence > ENDED_AFTER[self.panel.step]) | has_successor)
 
     @cached_property
-    def names(self) -> SeriesNames:
-        """Of all the data's series and the sums."""
-        own = SeriesNames.of(self.panel.known).table
-        return SeriesNames.from_keys(pd.concat([own, self.sums.drop(own.index, errors="ignore")]))
-
-    @cached_property
     def all_groups(self) -> str | None:
         """The `group` of a sum over all groups, which may be the data's own. None if they are unlike quantities."""
         groups = set(self.keys["group"])
@@ -105,17 +98,30 @@ class Hierarchy:
         cells = np.array([(at, row) for at, rows in enumerate(self._reconciled[0].values()) for row in rows], int)
         return sparse.csr_array((np.ones(len(cells)), tuple(cells.reshape(-1, 2).T)), (len(self.sums), len(self.keys)))
 
-    @property
-    def series(self) -> pd.Index:
-        return self.keys.index
+    @cached_property
+    def live_members(self) -> sparse.csr_array:
+        """`members`, less the series that have ended."""
+        return sparse.csr_array(self.members * ~self.ended)
 
-    def with_sums(self, quantiles: pd.DataFrame) -> pd.DataFrame:
-        """Rows of a forecast table, and their sums level by level, as if all the parts ran high or low together."""
-        sums, parts = self.members.nonzero()
-        rows = quantiles.merge(pd.DataFrame({"region": self.series[parts], "sum": self.sums.index[sums]}))
-        keys = list(quantiles.columns.drop("value"))
-        summed = rows.assign(region=rows["sum"]).groupby(keys, as_index=False)["value"].sum()
-        return pd.concat([quantiles[~quantiles["region"].isin(self.sums.index)], summed], ignore_index=True)
+    @cached_property
+    def population(self) -> pd.Series:
+        """Of each of the panel's series. NaN where it is unknown."""
+        people = self.panel.static.reindex(columns=["population"])["population"].astype(float)
+        return people.where(people > 0)
+
+    @cached_property
+    def groups_share_population(self) -> bool:
+        """Whether populations are those of whole regions, though the data has groups."""
+        by_region = self.population.groupby(self.keys["region"])
+        return bool(by_region.count().max() > 1 and by_region.nunique().max() == 1)
+
+    @cached_property
+    def population_with_sums(self) -> pd.Series:
+        """A sum has its own if the data gives one, and else its parts', if all of theirs are known."""
+        sums, rows = self.live_members.nonzero()
+        parts = self.keys.assign(population=self.population).iloc[rows].assign(sum=self.sums.index[sums])
+        parts = parts.drop_duplicates(["sum", "region"]) if self.groups_share_population else parts
+        return self.population.combine_first(parts.groupby("sum")["population"].sum(skipna=False))
 
     @cached_property
     def _reconciled(self) -> tuple[dict[tuple[str, str], set[int]], dict[int, set[int]]]:
@@ -139,13 +145,19 @@ class Hierarchy:
                 apart[own] = rows
         return dict(sorted(sums.items())), apart
 
-    def summed(self, reported: Array, cumulative: bool) -> Array:
-        """The sums' past, from their parts'. It is missing where a part has a gap, which running totals bridge."""
+    def summed(self, panel: "Panel") -> pd.DataFrame:
+        """The sums by a panel's dates, from its values of their parts. It may be a later one than the hierarchy's.
+
+        A sum is missing where a part has a gap, which running totals bridge.
+        """
+        series = panel.series[self.target]
+        reported = pd.DataFrame(series.reported, panel.regions).reindex(self.keys.index).to_numpy()
         seen = np.isfinite(reported)
         begun, to_come = seen.cumsum(axis=1) > 0, seen[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
         active = begun & (to_come | ~self.ended[:, None])
-        values = carry_forward(reported) if cumulative else reported
-        return np.where(self.members @ active, self.members @ np.where(active, values, 0), np.nan)
+        values = carry_forward(reported) if series.spec.cumulative else reported
+        sums = np.where(self.members @ active, self.members @ np.where(active, values, 0), np.nan)
+        return pd.DataFrame(series.spec.round(sums), self.sums.index, panel.dates)
 
     def describe(self) -> Iterator[str]:
         """What `--totals` would do, in sentences."""

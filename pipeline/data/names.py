@@ -36,6 +36,17 @@ class SeriesNames:
         table = table.assign(name=labels["name"].fillna(table["region"]), aliases=labels["aliases"])
         return cls(table.fillna(""))
 
+    @cached_property
+    def labels(self) -> pd.Series:
+        """By series id, as messages name it: `Bayern, 60+`."""
+        name, group = self.table["name"], self.table["group"]
+        return name.where(group == "", name + ", " + group)
+
+    def with_sums(self, sums: Iterable[pd.DataFrame]) -> "SeriesNames":
+        """Each table of `sums` has their `region` and `group`, by id."""
+        keys = pd.concat([self.table, *sums])
+        return self.from_keys(keys[~keys.index.duplicated()])
+
     def find(self, region: str = "", group: str = "", place: str = "") -> pd.Index:
         """The ids of a region's series in a group. A blank stands for all. `place` begins the message of an error.
 
@@ -81,6 +92,6 @@ class SeriesNames:
             return found
 
         spellings = rows_by(comparable(aliases), aliases.index)
-        for keys in (table["name"] + ", " + table["group"], ids.str.replace(".*/", "", regex=True), table["name"], ids):
+        for keys in (self.labels, ids.str.replace(".*/", "", regex=True), table["name"], ids):
             spellings |= rows_by(comparable(keys))
         return spellings | rows_by(table["id"]) | rows_by(ids)

@@ -7,13 +7,13 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from pipeline.data.archive import DAY
-from pipeline.data.cadence import MONTHLY, WEEKLY, shifted
+from pipeline.data.cadence import DAY, MONTHLY, WEEKLY, shifted
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.scores import CELL, score_cells, with_horizon
+from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.tables import Tables, observed
+from pipeline.forecasting.tables import Tables, observed, observed_sums
 from pipeline.messages import UserError, counted, log
 
 WEEK = 7 * DAY
@@ -36,6 +36,18 @@ class Plan:
 
     def scored_by(self, metric: str) -> "Plan":
         return replace(self, metric=metric, rounds=[asked.scored_by(metric) for asked in self.rounds])
+
+    def asking(self, outlook: Outlook) -> "Plan":
+        """With totals, the truth gains each origin's sums."""
+        rounds = [replace(asked, outlook=replace(outlook, baseline_totals=outlook.totals)) for asked in self.rounds]
+        if not outlook.totals:
+            return replace(self, rounds=rounds)
+        newest, parts = Panel.as_of(self.dataset), [self.truth]
+        scored = self.truth.filter(["origin", "target", "date", "horizon", "signed"]).drop_duplicates()
+        for asked in rounds:
+            sums = observed_sums(newest, Panel.as_of(self.dataset, asked.origin), asked.targets)
+            parts.append(sums.rename(columns={"value": "truth"}).assign(origin=asked.origin).merge(scored))
+        return replace(self, rounds=rounds, truth=pd.concat(parts, ignore_index=True).fillna({"weight": 1.0}))
 
     def holding_out(self, share: float | None, after: pd.Timestamp | None, seed: int) -> "Plan":
         """Models then learn nothing from that share of the regions, which alone are scored, or from after that day."""
@@ -95,7 +107,8 @@ def rolling_origins(
     versioned = rows["as_of"].max() > rows["date"].min()
     last_whole = shifted(last_date, 1 - horizon, dataset.step)
     if anchor is None:
-        anchor = start or end or (rows["as_of"].max() if versioned else shifted(last_whole, -1, dataset.step) + DAY)
+        after_a_period = shifted(last_whole, -1, dataset.step) + (dataset.archive.days_to_end + 1) * DAY
+        anchor = start or end or (rows["as_of"].max() if versioned else after_a_period)
     if dataset.step == MONTHLY:
         origins = pd.date_range(first, last, freq="MS")
     else:
@@ -151,6 +164,7 @@ def truth_from_data(dataset: Dataset, rounds: list[Question], first_horizon: int
     """The newest release's value for every cell of these rounds."""
     targets = sorted({target for asked in rounds for target in asked.targets} & set(dataset.archive.targets))
     newest = observed(Panel.as_of(dataset), targets).rename(columns={"value": "truth"})
+    newest["signed"] = newest["target"].isin([target for target in targets if dataset.spec(target).signed])
     parts = []
     for asked in rounds:
         ends = shifted(asked.origin, asked.horizon, dataset.step)

@@ -5,23 +5,22 @@ validated is what gets submitted.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.archive import DAY
-from pipeline.data.cadence import shifted
+from pipeline.data.cadence import DAY, shifted
 from pipeline.data.dataset import Dataset
-from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.panel import Panel
 from pipeline.forecasting.forecast import Forecast, Format, quantiles_of
-from pipeline.forecasting.joint import JointForecast, hierarchy_for
+from pipeline.forecasting.joint import JointForecast
 from pipeline.forecasting.notices import tell_about_data, tell_about_forecasts
+from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.overrides import Override, edited, read_overrides, refuse_unused
 from pipeline.forecasting.points import best_point
 from pipeline.forecasting.question import Question
@@ -96,10 +95,12 @@ class Models:
 class Forecaster:
     """The forecasts from one origin. Each is made when it is first asked for, and only once."""
 
-    def __init__(self, panel: Panel, asked: Question, models: Models, threads: int) -> None:
+    def __init__(self, panel: Panel, asked: Question, models: Models, threads: int, with_nowcast: bool = False) -> None:
         self.panel, self.asked, self.models, self.threads = panel, asked, models, threads
+        self.with_nowcast, self.subject = with_nowcast, min(models.by_name, key=lambda name: name == "baseline")
         self.targets = panel.published(asked.targets)
         self._made: dict[tuple[str, str, int], TargetForecast] = {}
+        self._joint: dict[tuple[str, str], JointForecast] = {}
         if not self.targets:
             raise UserError(f"No values of {', '.join(asked.targets)} were published by {panel.origin.date()}.")
 
@@ -115,9 +116,15 @@ class Forecaster:
         by_model = partial(self.unedited, target=target, horizon=horizon)
         return edited(by_model(model), self.models.edits_of(model), by_model)
 
+    def joint(self, model: str, target: str) -> JointForecast:
+        if (key := (model, target)) not in self._joint:
+            seed, with_nowcast = self.models.settings.seed, self.with_nowcast and model == self.subject
+            self._joint[key] = JointForecast(self.forecast(*key), model, self.asked.outlook, seed, with_nowcast)
+        return self._joint[key]
+
     def answer(self, model: str) -> Forecast:
-        asked, targets = self.asked, {target: self.forecast(model, target) for target in self.targets}
-        tables = [self._quantiles(model, forecast) for forecast in targets.values()]
+        asked, targets = self.asked, {target: self.joint(model, target).forecast for target in self.targets}
+        tables = [self._quantiles(self.joint(model, target)) for target in targets]
         further = {
             target: steps for target, steps in asked.path_horizons if steps > asked.horizon and target in targets
         }
@@ -126,45 +133,34 @@ class Forecaster:
 
     def tables(self, versioned: bool, review: bool) -> Iterator[tuple[str, pd.DataFrame]]:
         """What a run keeps beside the answers."""
-        asked, names = self.asked, list(self.models.by_name)
-        for target, hierarchy in self._hierarchies.items():
-            for name in names:
-                yield from self._tables_of(name, target, hierarchy)
-            if hierarchy:
-                yield from _observed_sums(self.panel.on(target), target, hierarchy)
+        asked = self.asked
+        for target in self.targets:
+            for name in self.models.by_name:
+                yield from self._tables_of(name, target)
             if self.models.with_baseline:
-                yield "rivals", self.unedited("baseline", target).table("baseline", asked.regions, asked.dates)
+                outlook = Outlook(totals=asked.outlook.baseline_totals)
+                rival = JointForecast(self.unedited("baseline", target), "baseline", outlook, self.models.settings.seed)
+                yield "rivals", rival.with_sums(rival.forecast.table("baseline", rival.own(asked.regions), asked.dates))
             if review:
-                subject = min(names, key=lambda name: name == "baseline")
-                yield "review", regions_to_review(self.unedited(subject, target), self._regions(hierarchy))
-                if versioned or self.panel.known.incomplete or self.models.settings.nowcast:
-                    nowcast = self.unedited(subject, target).nowcast(subject, asked.regions)
-                    yield "nowcast", hierarchy.with_sums(nowcast) if hierarchy else nowcast
+                regions = self.joint(self.subject, target).own(asked.regions)
+                yield "review", regions_to_review(self.unedited(self.subject, target), regions)
         if versioned:
             since = asked.origin - pd.Timedelta(weeks=KNOWN_WEEKS)
             yield "known", observed(self.panel, self.targets, asked.regions, since).assign(origin=asked.origin)
 
-    def _quantiles(self, model: str, forecast: TargetForecast) -> pd.DataFrame:
-        kept = self._regions(self._hierarchies[forecast.task.target]), self.asked.dates
-        table = forecast.table(model, *kept)
+    def _quantiles(self, joint: JointForecast) -> pd.DataFrame:
+        forecast, kept = joint.forecast, (joint.own(self.asked.regions), self.asked.dates)
+        table = forecast.table(joint.model, *kept)
         if self.asked.metric:
             points = np.broadcast_to(best_point(forecast, self.asked.metric)[..., None], forecast.values.shape)
-            table["point"] = replace(forecast, values=points).table(model, *kept)["value"]
-        return table
+            table["point"] = replace(forecast, values=points).table(joint.model, *kept)["value"]
+        return joint.with_sums(table)
 
-    @cached_property
-    def _hierarchies(self) -> dict[str, Hierarchy | None]:
-        return {name: hierarchy_for(self.panel.on(name), name) if self.asked.totals else None for name in self.targets}
-
-    def _regions(self, hierarchy: Hierarchy | None) -> Sequence[str] | None:
-        """Those whose own forecasts are kept. The data's totals give way to the sums of their parts."""
-        return list(hierarchy.series.difference(hierarchy.sums.index)) if hierarchy else self.asked.regions
-
-    def _tables_of(self, model: str, target: str, hierarchy: Hierarchy | None) -> Iterator[tuple[str, pd.DataFrame]]:
-        asked, unedited, forecast = self.asked, self.unedited(model, target), self.forecast(model, target)
-        regions = self._regions(hierarchy)
+    def _tables_of(self, model: str, target: str) -> Iterator[tuple[str, pd.DataFrame]]:
+        asked, unedited, joint = self.asked, self.unedited(model, target), self.joint(model, target)
+        regions = joint.own(asked.regions)
         touched = [edit.region for edit in self.models.overrides if edit.target in (None, target)]
-        if hierarchy and len(sums := hierarchy.sums.index.intersection(touched)):
+        if len(sums := joint.sums.intersection(touched)):
             raise UserError(f"With --totals, {sums[0]} is the sum of its parts and cannot be edited. Edit the parts.")
         yield "unedited", unedited.table(model, touched, asked.dates)
         for member, medians in unedited.members.items():
@@ -172,11 +168,7 @@ class Forecaster:
             yield "members", alone.table(model, regions, asked.dates).assign(member=member)
         fallbacks = [(model, asked.origin, at, target, why) for at, why in unedited.prediction.fallbacks.items()]
         yield "fallbacks", pd.DataFrame(fallbacks, columns=[*COLUMNS[:4], "reason"])
-        joint = JointForecast(forecast, hierarchy, self.models.settings.seed)
-        if hierarchy or asked.limits:
-            yield from joint.tables(model, asked.limits)
-        if asked.paths:
-            yield "paths", joint.paths(model, asked.paths)
+        yield from joint.tables(asked.regions)
 
 
 def forecast_round(
@@ -190,7 +182,8 @@ def forecast_round(
     review: bool = False,
 ) -> Tables:
     """If the data is `versioned`, the table `known` holds its last weeks as this origin saw them."""
-    forecaster = Forecaster(panel, asked, models, threads)
+    with_nowcast = review and bool(versioned or panel.known.incomplete or models.settings.nowcast)
+    forecaster = Forecaster(panel, asked, models, threads, with_nowcast)
     entries = [run_tables(format(forecaster.answer(model))).items() for model in models.by_name]
     return _joined(chain(*entries, forecaster.tables(versioned, review)))
 
@@ -203,13 +196,15 @@ def forecast_rounds(
     *,
     format: Format = quantiles_of,
     quiet: bool = False,
+    last: Panel | None = None,
 ) -> Tables:
     """Forecasts in parallel, and reviews the last round. Unless `quiet`, it tells the user what they must know.
 
     Each round is kept in the run's `folder` as it finishes, and is reused if its data, settings and code are the same.
     Paths are too large to keep or to send between workers, so each forecast is put in its `format` where it is made.
+    `last` is the last round's panel, if the caller has it already.
     """
-    last = Panel.as_of(dataset, rounds[-1].origin)
+    last = last or Panel.as_of(dataset, rounds[-1].origin)
     repairs = {} if quiet else {"repairs": tell_about_data(last, rounds[-1].targets, not rounds[-1].regions)}
     if len(rounds) > 1 and not quiet:
         log.info("%s, %s to %s.", counted(len(rounds), "origin"), rounds[0].origin.date(), last.origin.date())
@@ -263,15 +258,6 @@ def _forecast_job(
     return asked, forecast_round(
         panel, asked, models, threads, format=format, versioned=versioned, review=asked == reviewed
     )
-
-
-def _observed_sums(panel: Panel, target: str, hierarchy: Hierarchy) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The keys and the past of the sums that the data lacks, for the run to show beside their forecasts."""
-    series, new = panel.series[target], ~hierarchy.sums.index.isin(panel.regions)
-    sums = pd.DataFrame(hierarchy.summed(series.reported, series.cumulative), hierarchy.sums.index, panel.dates)[new]
-    past = sums.rename_axis(index="region", columns="date").stack().dropna().reset_index(name="value")
-    yield "sums", hierarchy.sums[new].reset_index(names="id")
-    yield "observations", past.assign(target=target)
 
 
 def _round_key(panel: Panel, asked: Question, models: Models, *flags: bool) -> str | None:

@@ -1,159 +1,215 @@
-"""What is read off a forecast's joint paths: totals that add up, means, and the chance of passing a limit."""
+"""The tables that are read off a forecast's joint paths: sums that add up, chances of passing a limit, the outlook."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from features.windows import Array
-from pipeline.data.dataset import Dataset, target_named
+from features.windows import Array, carry_forward, shift
+from pipeline.data.cadence import steps_a_week
 from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.panel import Panel
-from pipeline.data.reading.columns import is_measurement, place_columns, region_ids
-from pipeline.data.reading.regions import comparable
-from pipeline.data.reading.table import Source, Table
-from pipeline.forecasting.target import TargetForecast, decimals_for
-from pipeline.limits import MAX_FORECAST_ROWS, refuse_past
-from pipeline.messages import UserError, log, suggestion
-from pipeline.settings import Settings
+from pipeline.forecasting import outlook as answers
+from pipeline.forecasting.outlook import TREND_STEPS, TRENDS, WEEK_RANGE, Outlook
+from pipeline.forecasting.target import TargetForecast
 
-PATHS = 1000
-LIMIT_NAMES = ("limit", "threshold", "exceeds", "capacity", "value")
+RATE_DECIMALS = 4
+PATHS, FEWEST_PATHS = 1000, 200
+VALUES_FOR_A_SUMMARY = 5_000_000
+"""A summary alone has no need of the tails, so that of a large file takes fewer paths."""
 
-
-@dataclass(frozen=True)
-class Limit:
-    """A blank region, group or target stands for all of them."""
-
-    value: float
-    region: str = ""
-    group: str = ""
-    target: str = ""
-    place: str = "--exceeds"
-    """Where it was written, for messages."""
-
-
-def read_limits(source: float | Source | None, dataset: Dataset, settings: Settings) -> tuple[Limit, ...]:
-    """From one number, or a table with a limit for each region and, if they differ, each group or target."""
-    if source is None:
-        return ()
-    if isinstance(source, float | int):
-        return (Limit(float(source)),)
-    table = Table.read(source, settings)
-    group, target = table.find("group", *settings.group_column), table.find("target")
-    numeric = [column for column in table.columns if column != group and is_measurement(table, column)]
-    value = table.find(*LIMIT_NAMES) or (numeric[0] if len(numeric) == 1 else table.require(*LIMIT_NAMES))
-    labels = [column for column in table.columns if column not in (value, group, target)]
-    if not (places := list(place_columns(table, labels)) or labels[:1]):
-        raise UserError(f"{table.name}: no column names the region. Add one named 'region'.")
-    if group is None and dataset.groups is not None:
-        known = set(comparable(dataset.groups["group"].unique()))
-        group = next((c for c in labels if c not in places and known & set(comparable(table.text(c).categories))), None)
-    texts = [table.text(column) if column else [""] * len(table.cells) for column in (group, target)]
-    rows = zip(table.numbers(value), region_ids(table, places), *texts, table.cells.index, strict=True)
-    return tuple(
-        Limit(amount, region, of_group, name and target_named(name, dataset.archive.targets), f"{table.name}, row {at}")
-        for amount, region, of_group, name, at in rows
-        if np.isfinite(amount)
-    )
-
-
-def hierarchy_for(panel: Panel, target: str) -> Hierarchy | None:
-    """None, with a notice, if there is nothing to add up."""
-    hierarchy = Hierarchy(panel, target)
-    log.warning("'%s': %s", target, " ".join(hierarchy.describe()))
-    return hierarchy if len(hierarchy.sums) else None
+Named = Iterator[tuple[str, pd.DataFrame]]
 
 
 @dataclass(frozen=True)
 class JointForecast:
-    """One target's paths for every series and, given a hierarchy, for their sums."""
+    """One model's forecast of one target, with the sums if they are asked for."""
 
     forecast: TargetForecast
-    hierarchy: Hierarchy | None
+    model: str
+    outlook: Outlook
     seed: int
-
-    def blocks(self, count: int) -> Iterator[tuple[pd.Index, Array]]:
-        """Ids and their paths, a few at a time. The sums come last, and stand in for the data's own totals."""
-        if (hierarchy := self.hierarchy) is None:
-            yield from self.forecast.path_blocks(count, self.seed)
-            return
-        regions, shape = self.forecast.panel.regions, (len(hierarchy.sums), len(self.forecast.dates), count)
-        refuse_past(MAX_FORECAST_ROWS * 5, int(np.prod(shape)), "Totals x dates x paths", "Lower --horizon.")
-        sums = np.zeros(shape)
-        for ids, paths in self.forecast.path_blocks(count, self.seed, list(regions.difference(hierarchy.sums.index))):
-            members = hierarchy.members[:, regions.get_indexer(ids)].tocsr()
-            touched = np.flatnonzero(members.sum(axis=1))
-            sums[touched] += (members[touched] @ paths.reshape(len(ids), -1)).reshape(-1, *shape[1:])
-            yield ids, paths
-        yield hierarchy.sums.index, sums
-
-    def paths(self, model: str, count: int) -> pd.DataFrame:
-        """The forecast table's columns, with `path` in place of `quantile`."""
-        rows = len(self.keys) * len(self.forecast.dates) * count
-        refuse_past(MAX_FORECAST_ROWS, rows, "Rows of paths", "Lower --paths or --horizon.")
-        numbers = range(1, count + 1)
-        return pd.concat(self._rows(model, ids, {"path": numbers}, value=paths) for ids, paths in self.blocks(count))
-
-    def tables(self, model: str, limits: tuple[Limit, ...]) -> Iterator[tuple[str, pd.DataFrame]]:
-        """The sums' rows of the forecast table, every series' `means`, and `exceedance`."""
-        limit_of, levels = self._limit_by_series(limits), self.forecast.task.levels
-        series = self.forecast.panel.series[self.forecast.task.target]
-        is_count = series.spec.is_count
-        for ids, paths in self.blocks(PATHS):
-            if self.hierarchy:
-                yield "means", self._rows(model, ids, {}, mean=paths.mean(axis=2))
-            if self.hierarchy and ids is self.hierarchy.sums.index:
-                quantiles = np.moveaxis(np.quantile(paths, levels, axis=2), 0, 2).round(decimals_for(series.unit))
-                yield "forecasts", self._rows(model, ids, {"quantile": levels}, value=quantiles)
-            if (limited := np.isfinite(limit := limit_of[ids].to_numpy())).any():
-                # A count must reach the next whole number to pass a limit.
-                values = paths[limited].round() if is_count else paths[limited]
-                above = values > limit[limited, None, None]
-                chances = {"chance": above.mean(axis=2), "chance_by": np.logical_or.accumulate(above, 1).mean(axis=2)}
-                each_date = np.broadcast_to(limit[limited, None], above.shape[:2])
-                yield "exceedance", self._rows(model, ids[limited], {}, limit=each_date, **chances)
+    with_nowcast: bool = False
 
     @cached_property
-    def keys(self) -> pd.DataFrame:
-        """The `region`, `group` and `name` of every series and sum, by id."""
-        known = self.forecast.panel.known
-        keys = known.split_groups(known.archive.regions.to_frame(name="region"))
-        keys = keys.assign(name=known.covariates.static.get("name"), group=keys.get("group", ""))
-        keys = keys if self.hierarchy is None else keys.combine_first(self.hierarchy.sums)
-        return keys.assign(name=keys.groupby("region")["name"].transform("first").fillna(keys["region"]))
+    def sums(self) -> pd.Index:
+        return self._hierarchy.sums.index if self.outlook.totals else pd.Index([], dtype=str)
 
-    def _limit_by_series(self, limits: tuple[Limit, ...]) -> pd.Series:
-        """A region goes by its id, its name or the last part of its id. The narrowest limit wins."""
-        keys, limit_of = self.keys, pd.Series(np.nan, self.keys.index)
-        last_parts = keys["region"].str.rpartition("/")[2]
-        spellings = [keys.groupby(comparable(names)).indices for names in (keys["region"], keys["name"], last_parts)]
-        groups = comparable(keys["group"])
-        for limit in sorted(limits, key=lambda limit: (bool(limit.region), bool(limit.group), bool(limit.target))):
-            if limit.target not in ("", self.forecast.task.target):
-                continue
-            region, group = comparable([limit.region, limit.group])
-            matches = [found[region] for found in spellings if region in found] if region else [range(len(keys))]
-            rows = [row for match in matches[:1] for row in match if group in ("", groups[row])]
-            if not rows:
-                name, known = (
-                    (limit.group, keys["group"]) if group and group not in groups else (limit.region, keys["name"])
-                )
-                hint = " A total needs --totals." if self.hierarchy is None else ""
-                raise UserError(f"{limit.place}: nothing is forecast for '{name}'. {suggestion(name, known)}{hint}")
-            if region and len(places := keys["region"].iloc[rows].unique()) > 1:
-                raise UserError(f"{limit.place}: '{limit.region}' could be any of {', '.join(places)}. Use the id.")
-            # A region's limit is for all its groups together, where that sum is forecast.
-            whole = [row for row in rows if self.hierarchy and keys["group"].iloc[row] == self.hierarchy.all_groups]
-            limit_of.iloc[whole if region and not group and whole else rows] = limit.value
-        return limit_of
+    def own(self, regions: Sequence[str] | None = None) -> Sequence[str] | None:
+        """Of these series or all, those that keep their own forecasts. The data's totals give way to the sums."""
+        return list(self.forecast.panel.regions.difference(self.sums)) if len(self.sums) else regions
 
-    def _rows(self, model: str, ids: pd.Index, inner: dict, **columns: Array) -> pd.DataFrame:
-        keys = {"region": ids, "date": self.forecast.dates, **inner}
+    def with_sums(self, own: pd.DataFrame) -> pd.DataFrame:
+        """The forecast table, from its rows for the `own` series."""
+        return pd.concat([own, self._read["forecasts"]], ignore_index=True) if len(self.sums) else own
+
+    def tables(self, regions: Sequence[str] | None) -> Named:
+        """All but the quantiles, by the names that they have in a run."""
+        if self.with_nowcast:
+            yield "nowcast", self.forecast.nowcast(self.model, self.own(regions))
+        for name, table in self._read.items():
+            if name != "forecasts":
+                yield name, self._with_rates(table) if name == "outlook" else table
+        if len(self.sums):
+            means = pd.DataFrame(self.forecast.mean, self.forecast.panel.regions)
+            summed = self.forecast.series.spec.round(self._hierarchy.live_members @ self.forecast.mean)
+            means = pd.concat([means.drop(self.sums, errors="ignore"), pd.DataFrame(summed, self.sums)])
+            yield "means", self._rows(means.index, {"date": self.forecast.dates}, mean=means.to_numpy())
+            yield "sums", self._hierarchy.sums.assign(population=self._population).reset_index(names="id")
+        if count := self.outlook.paths:
+            keys = {"date": self.forecast.dates, "path": range(1, count + 1)}
+            yield from (("paths", self._rows(ids, keys, value=paths)) for ids, paths in self._blocks(count))
+
+    @property
+    def _hierarchy(self) -> Hierarchy:
+        return self.forecast.panel.hierarchy
+
+    @property
+    def _population(self) -> pd.Series:
+        return population_of(self.forecast.panel, self.outlook.totals)
+
+    def _blocks(self, count: int, past: int = 0) -> Iterator[tuple[pd.Index, Array]]:
+        """Ids and their paths, a few at a time. The sums come last."""
+        forecast = self.forecast
+        sums = np.zeros((len(self.sums), past + len(forecast.dates), count))
+        for ids, paths in forecast.path_blocks(count, self.seed, self.own(), past):
+            if len(self.sums):
+                members = self._hierarchy.live_members[:, forecast.panel.regions.get_indexer(ids)]
+                touched, parts = np.flatnonzero(members.sum(axis=1)), paths.copy()
+                # A part's missed report would look like a dip in the sum.
+                parts[:, :past] = np.nan_to_num(carry_forward(paths[:, :past].swapaxes(1, 2))).swapaxes(1, 2)
+                sums[touched] += (members[touched] @ parts.reshape(len(ids), -1)).reshape(-1, *sums.shape[1:])
+            yield ids, paths
+        if len(self.sums):
+            yield self.sums, forecast.series.spec.round(sums)
+
+    @cached_property
+    def _read(self) -> dict[str, pd.DataFrame]:
+        """From one draw of the paths."""
+        forecast, outlook, count = self.forecast, self.outlook, PATHS
+        past = max(len(forecast.nowcast_dates), steps_a_week(forecast.panel.step) + 1)
+        if not (len(self.sums) or outlook.limits or outlook.seasonal):
+            if not outlook.summary:
+                return {}
+            count = int(np.clip(VALUES_FOR_A_SUMMARY // forecast.values[..., 0].size, FEWEST_PATHS, PATHS))
+        parts = defaultdict(list)
+        for ids, paths in self._blocks(count, past):
+            for name, table in self._read_block(ids, paths, past):
+                parts[name].append(table)
+        return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
+
+    def _read_block(self, ids: pd.Index, paths: Array, past: int) -> Named:
+        forecast, dates = self.forecast, {"date": self.forecast.dates}
+        if ids is self.sums:
+            levels = forecast.task.levels
+            quantiles = forecast.series.spec.round(np.moveaxis(np.quantile(paths, levels, axis=2), 0, 2))
+            yield "forecasts", self._rows(ids, dates | {"quantile": levels}, value=quantiles[:, past:])
+            if self.with_nowcast:
+                keys = {"date": forecast.nowcast_dates, "quantile": levels}
+                yield "nowcast", self._rows(ids, keys, value=quantiles[:, past - len(keys["date"]) : past])
+        if (limited := np.isfinite(limits := self._limits.reindex(ids).to_numpy()).any(axis=1)).any():
+            chances = answers.exceedance(paths[limited, past:], limits[limited])
+            yield "exceedance", self._rows(ids[limited], dates, **chances).dropna(subset="limit")
+        if self.outlook.summary:
+            yield from self._summary(ids, paths, past)
+
+    def _summary(self, ids: pd.Index, paths: Array, past: int) -> Named:
+        """`trends` has a row for each date, and `outlook` one for each series."""
+        forecast, spec, step = self.forecast, self.forecast.series.spec, self.forecast.panel.step
+        dates, horizon = forecast.dates, len(forecast.dates)
+        new = np.diff(paths, axis=1) if spec.cumulative else paths
+        weeks = self._over_weeks(new)
+        latest, weeks = weeks[:, -horizon - 1, None], weeks[:, -horizon:]
+        trends = answers.trend_chances(latest, weeks, self.outlook.steady_percent, spec.is_count)
+        yield "trends", self._rows(ids, {"date": dates}, **trends)
+
+        judged, next_week = (min(steps, horizon) - 1 for steps in (TREND_STEPS[step], steps_a_week(step)))
+        trend = {name: trends[name][:, judged] for name in TRENDS}
+        history = self._history.loc[ids].to_numpy()
+        last = history.shape[1] - 1 - np.isfinite(history)[:, ::-1].argmax(axis=1)
+        past_weeks = self._over_weeks(history - shift(history, 1) if spec.cumulative else history)
+        ahead = np.array([forecast.panel.steps_missed + next_week + 1])
+        usual = spec.round(answers.usual(past_weeks, ahead, step, self.outlook.percentile))
+        columns = {
+            "latest_date": forecast.panel.dates[last].to_numpy(),
+            "latest": history[np.arange(len(ids)), last],
+            "week_date": dates[[next_week] * len(ids)].to_numpy(),
+            **answers.ranged("week", spec.round(weeks[:, next_week]), WEEK_RANGE),
+            "usual": usual,
+            "above_usual": answers.exceedance(weeks[:, [next_week]], usual)["chance"],
+            "trend_date": dates[[judged] * len(ids)].to_numpy(),
+            "trend": answers.trend_words(trend),
+            **trend,
+            **answers.peak(spec.round(new[:, -horizon:]), dates),
+            **answers.peak_outside(latest, weeks, step),
+        }
+        yield "outlook", self._rows(ids, {}, **columns)
+
+    def _with_rates(self, outlook: pd.DataFrame) -> pd.DataFrame:
+        """Regions are ranked within each group, and sums not at all."""
+        ids = outlook["region"]
+        rate = outlook["week"] / ids.map(self._population) * self.outlook.per
+        rank = rate.groupby(ids.map(self._ranked_groups)).rank(method="min", ascending=False)
+        return outlook.assign(rate=rate.round(RATE_DECIMALS), rank=rank)
+
+    @property
+    def _ranked_groups(self) -> pd.Series:
+        """The group of each series of one place. That may be a sum over the place's groups."""
+        keys = self._hierarchy.keys
+        if not len(self.sums):
+            return keys["group"]
+        places = keys["region"].drop(self.sums, errors="ignore")
+        keys = keys.combine_first(self._hierarchy.sums)
+        return keys.loc[keys["region"].isin(places), "group"]
+
+    def _over_weeks(self, new: Array) -> Array:
+        spec = self.forecast.series.spec
+        return (
+            new if spec.is_rolling else answers.over_weeks(new, self.forecast.panel.step, spec.kind in ("new", "total"))
+        )
+
+    @cached_property
+    def _history(self) -> pd.DataFrame:
+        return history_of(self.forecast.panel, self.outlook.totals)
+
+    @cached_property
+    def _limits(self) -> pd.DataFrame:
+        """Series by dates."""
+        forecast, horizon = self.forecast, len(self.forecast.dates)
+        if self.outlook.seasonal:
+            return seasonal_limits(forecast.panel, self.outlook, horizon)
+        limits = {one: limit for target, one, limit in self.outlook.limits if target == forecast.task.target}
+        return pd.DataFrame(np.outer(list(limits.values()), np.ones(horizon)), list(limits))
+
+    def _rows(self, ids: pd.Index, inner: dict, **columns: Array) -> pd.DataFrame:
+        keys = {"region": ids, **inner}
         table = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
-        table.insert(0, "model", model)
+        table.insert(0, "model", self.model)
         table.insert(1, "origin", self.forecast.panel.origin)
         table.insert(3, "target", self.forecast.task.target)
         return table.assign(**{name: values.ravel() for name, values in columns.items()})
+
+
+def history_of(panel: Panel, totals: bool) -> pd.DataFrame:
+    """Series by dates, as reported, of the panel's target. With `totals`, the sums that the data lacks come last."""
+    hierarchy = panel.hierarchy
+    own = pd.DataFrame(panel.series[hierarchy.target].reported, panel.regions, panel.dates)
+    return pd.concat([own, hierarchy.summed(panel).drop(own.index, errors="ignore")]) if totals else own
+
+
+def seasonal_limits(panel: Panel, outlook: Outlook, horizon: int) -> pd.DataFrame:
+    history, spec = history_of(panel, outlook.totals), panel.series[panel.hierarchy.target].spec
+    values = carry_forward(history.to_numpy()) if spec.cumulative else history.to_numpy()
+    steps = panel.steps_missed + np.arange(1, horizon + 1)
+    usual = answers.usual(values, steps, panel.step, outlook.percentile, spec.cumulative)
+    return pd.DataFrame(spec.round(usual), history.index)
+
+
+def population_of(panel: Panel, totals: bool) -> pd.Series:
+    """By series. All are NaN if the panel's target is itself a rate or a share."""
+    hierarchy = panel.hierarchy
+    people = hierarchy.population_with_sums if totals else hierarchy.population
+    return people if panel.series[hierarchy.target].spec.adds_over_regions else people * np.nan

@@ -10,9 +10,10 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.data.dataset import Dataset, target_named
+from pipeline.data.headers import simplified
 from pipeline.data.names import SeriesNames
 from pipeline.data.reading.parsing import is_missing
-from pipeline.data.reading.table import Table, simplified
+from pipeline.data.reading.table import Table
 from pipeline.forecasting.target import TargetForecast
 from pipeline.messages import UserError, suggestion
 from pipeline.models import MODELS

@@ -1,10 +1,10 @@
 """What is asked of one origin. A contest asks it, and the driver answers it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from pipeline.forecasting.joint import Limit
+from pipeline.forecasting.outlook import Outlook
 from pipeline.settings.contest import FunctionMetric
 
 
@@ -21,11 +21,7 @@ class Question:
     """The targets whose paths are wanted, and how far. That may be past `horizon`, as for a season's peak."""
     metric: str | None = None
     """Set if it rewards another point than the median. The forecast table then has that `point` too."""
-
-    totals: bool = False
-    limits: tuple[Limit, ...] = ()
-    paths: int = 0
-    """How many sample paths to keep, as the table `paths`."""
+    outlook: Outlook = field(default_factory=Outlook)
 
     def scored_by(self, metric: str) -> "Question":
         return replace(self, metric=metric if metric == "rmse" or isinstance(metric, FunctionMetric) else None)

@@ -35,6 +35,16 @@ def observed(
     return pd.concat(parts, ignore_index=True)
 
 
+def observed_sums(newest: Panel, at_origin: Panel, targets: Iterable[str]) -> pd.DataFrame:
+    """`observed` for the sums that the data lacks. Each has the parts that it had at the origin."""
+    parts = {}
+    for target in at_origin.published(targets):
+        sums = at_origin.on(target).hierarchy.summed(newest.on(target))
+        sums = sums.drop(newest.on(target).regions, errors="ignore").rename_axis(index="region", columns="date")
+        parts[target] = sums.stack().dropna()
+    return pd.concat(parts, names=["target"]).reset_index(name="value")[["region", "target", "date", "value"]]
+
+
 def run_tables(entry: pd.DataFrame) -> Tables:
     """An entry as a run keeps it. Its rows that have an `output_type` were read off paths."""
     if "output_type" not in entry:

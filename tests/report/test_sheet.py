@@ -1,20 +1,31 @@
-import io
 import subprocess
 import sys
 from datetime import datetime
 
+import numpy as np
 import pandas as pd
 import pytest
 from openpyxl import load_workbook
 
 import pipeline
 from pipeline import UserError
-from pipeline.report import sheet
-from pipeline.report.sheet import workbook_bytes
+
+QUICK = {"model": "baseline", "kind": "new", "jobs": 1}
+WEEKS = pd.date_range("2024-01-06", periods=12, freq="7D")
 
 
-def opened(run):
-    return load_workbook(io.BytesIO(workbook_bytes(run)))
+@pytest.fixture
+def ages():
+    keys = pd.DataFrame(
+        {"region": ["09", "09", "11", "11"], "age_group": ["0-59", "60+"] * 2, "mean": [700, 90, 300, 40]}
+    )
+    rows = keys.merge(pd.DataFrame({"date": WEEKS}), how="cross")
+    return rows.drop(columns="mean").assign(cases=np.random.default_rng(0).poisson(rows["mean"]))
+
+
+def written(data, folder, horizon=2, **options):
+    table = pipeline.forecast(data, horizon, out=folder / "f.xlsx", **QUICK | options)
+    return table, load_workbook(folder / "f.xlsx")
 
 
 def rows_of(page):
@@ -22,54 +33,74 @@ def rows_of(page):
     return [dict(zip(heading, row, strict=True)) for row in rows]
 
 
-def test_a_row_for_each_region_group_and_date(grouped):
-    book = opened(grouped)
-    assert book.sheetnames == ["Forecast", "Review", "Nowcast", "Notes"]
-    rows = rows_of(book["Forecast"])
-    assert len(rows) == 2 * 2 * 2
-    assert rows[3] == {
-        "Region": "Texas",
-        "Region id": "048",
-        "Group": "65+",
-        "Target": "cases",
-        "Date": datetime(2025, 1, 18),
-        "Median": 220,
-        "50% low": 195,
-        "50% high": 245,
-        "95% low": 173,
-        "95% high": 268,
-        "Threshold": 230,
-        "Chance above it on this date": 0.4,
-        "Chance above it by this date": 0.45,
+def test_each_row_has_its_own_region_group_and_figures(ages, tmp_path):
+    facts = pd.DataFrame({"region": ["09", "11"], "name": ["Bayern", "Berlin"], "population": [200_000, 10_000]})
+    limits = pd.DataFrame({"region": ["Berlin"], "group": ["60+"], "limit": [45]})
+    table, book = written(ages, tmp_path, covariates=[facts], exceeds=limits, totals=True, incomplete=1, per=1000)
+    assert book.sheetnames == ["Summary", "Forecast", "Review", "Nowcast", "Notes"]
+    assert len(rows := rows_of(book["Forecast"])) == 3 * 3 * 2
+    wanted = table.query("region == '11' and group == '60+'").set_index(["date", "quantile"])
+    first, last = wanted.loc["2024-03-30"], wanted.loc["2024-04-06"]
+    levels = {"Median": 0.5, "50% low": 0.25, "50% high": 0.75, "95% low": 0.025, "95% high": 0.975}
+    names = {"Region": "Berlin", "Region id": "11", "Group": "60+", "Target": "cases"}
+    assert rows[7] == names | {name: round(last["value"][level]) for name, level in levels.items()} | {
+        "Date": datetime(2024, 4, 6),
+        "Mean": last["mean"][0.5],
+        "Threshold": 45,
+        "Chance above it on this date": last["chance"][0.5],
+        "Chance above it by this date": last["chance_by"][0.5],
+        "Median per 1,000": pytest.approx(round(last["value"][0.5]) / 10),
     }
-    assert rows[0]["Threshold"] is None
-    assert list(rows_of(book["Review"])[0].values()) == ["Texas", "048", "65+", "cases", "Members disagree."]
-    assert [(row["Date"], row["Median"]) for row in rows_of(book["Nowcast"])][1] == (datetime(2025, 1, 4), 200)
+    summary = {(row["Region"], row["Group"]): row for row in rows_of(book["Summary"])}
+    assert len(summary) == 9
+    assert next(iter(summary)) == ("Total", "Total")
+    assert summary["Total", "Total"]["Latest"] == ages.loc[ages["date"] == WEEKS[-1], "cases"].sum()
+    expected = {
+        "Latest": ages["cases"].iloc[-1],
+        "Next": round(first["value"][0.5]),
+        "95% high": round(first["value"][0.975]),
+        "Chance above it at any time": last["chance_by"][0.5],
+        "Rank": 1,
+        "Usual for the time of year": "Too few years",
+    }
+    assert expected.items() <= summary["Berlin", "60+"].items()
+    assert summary["Bayern", "60+"]["Threshold"] is None
 
 
-@pytest.mark.parametrize("name", ["=1+1", "#N/A", "+44", "007", "bell\a"])
-def test_users_text_stays_text(grouped, name):
-    grouped.tables["regions"]["name"] = grouped.tables["regions"]["name"].replace("Texas", name)
-    book = opened(grouped)
-    for cell in (book["Forecast"]["A2"], book["Review"]["A2"]):
-        assert (cell.value, cell.data_type) == (name.replace("\a", " "), "s")
+def test_with_no_options_the_summary_answers_and_the_notes_state_the_rule(tmp_path):
+    weeks, wave = pd.date_range("2020-01-04", periods=200, freq="7D"), 1.35 ** np.arange(-191, 9).clip(0)
+    means = {"Calm": np.full(200, 5000), "Surge": 400 * wave, "Fault": np.r_[np.full(199, 800), 0]}
+    wide = pd.DataFrame({name: np.random.default_rng(1).poisson(mean) for name, mean in means.items()}, weeks)
+    data = wide.rename_axis(index="date", columns="region").stack().reset_index(name="cases")
+    _, book = written(data, tmp_path, model="ensemble")
+    rows = {row["Region"]: row for row in rows_of(book.active)}
+    assert (rows["Surge"]["Trend"], rows["Surge"]["When is the peak?"]) == ("Rising", "May lie beyond the horizon")
+    assert rows["Surge"]["Chance above usual"] > 0.95 > rows["Calm"]["Chance above usual"]
+    assert (rows["Fault"]["Latest"], rows["Fault"]["Needs a look"], rows["Calm"]["Needs a look"]) == (0, "Yes", "No")
+    assert "more than 10% above or below the latest week" in dict(book["Notes"].values)["Trend"]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "{=1+1}", "#N/A", "+44", "007", "bell\a", "<r>&</r>", "mailto:x"])
+def test_users_text_stays_text(tmp_path, name):
+    _, book = written(pd.DataFrame({"date": WEEKS, "region": name, "cases": 9}), tmp_path, 1)
+    for cell in (book["Summary"]["A2"], book["Forecast"]["A2"]):
+        assert (cell.value, cell.data_type, cell.hyperlink) == (name.replace("\a", " "), "s", None)
 
 
 def test_a_rate_keeps_its_decimals_and_a_range_is_named_for_its_width(tmp_path):
-    weeks = pd.DataFrame({"date": pd.date_range("2024-01-06", periods=9, freq="7D"), "share": 0.01234, "cases": 7})
-    options = {"kind": "new", "value_column": ["cases", "share"], "quantiles": [0.1, 0.5, 0.9]}
-    pipeline.forecast(weeks, 1, model="baseline", run=tmp_path, jobs=1, **options)
-    book = opened(pipeline.open_run(tmp_path))
+    weeks = pd.DataFrame({"date": WEEKS, "share": 0.01234, "cases": 7})
+    _, book = written(weeks, tmp_path, 1, value_column=["cases", "share"], quantiles=[0.1, 0.5, 0.9])
     assert [cell.value for cell in book["Forecast"][1]] == ["Region", "Target", "Date", "Median", "80% low", "80% high"]
     medians = [(cell.value, cell.number_format) for cell in book["Forecast"]["D"][1:]]
     assert medians == [(7, "#,##0"), (pytest.approx(0.01234), "#,##0.0000")]
     assert book["Review"]["A2"].value == "Nothing stands out."
 
 
-def test_more_rows_than_excel_holds_are_refused(grouped, monkeypatch):
-    monkeypatch.setattr(sheet, "MOST_ROWS", 7)
-    with pytest.raises(UserError, match="8 is over the limit of 7"):
-        workbook_bytes(grouped)
+def test_more_rows_than_excel_holds_are_refused_before_forecasting(tmp_path):
+    days = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=15), "cases": 5})
+    data = days.merge(pd.DataFrame({"region": [f"r{at}" for at in range(600)]}), how="cross")
+    with pytest.raises(UserError, match="Rows of the workbook: 1,200,000"):
+        written(data, tmp_path, 2000)
 
 
 def test_the_workbook_does_not_load_matplotlib():

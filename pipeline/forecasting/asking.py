@@ -1,0 +1,85 @@
+"""Turns settings into what to read off the paths. What cannot be answered is said, or refused, before any work."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from pipeline.data.panel import Panel
+from pipeline.forecasting.joint import PATHS, population_of, seasonal_limits
+from pipeline.forecasting.outlook import FEWEST_YEARS, PEOPLE, Outlook
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.thresholds import limits_by_series, read_limits
+from pipeline.limits import MAX_FORECAST_ROWS, refuse_past, refuse_past_memory
+from pipeline.messages import UserError, log, some
+from pipeline.settings import Settings
+from pipeline.settings.outlook import SEASONAL
+
+BYTES_A_PATH_ROW = 330
+"""At the peak, while the table is written as CSV."""
+BYTES_A_SUMMED_VALUE = 64
+
+
+def outlook_for(question: Question, panel: Panel, settings: Settings, paths: int = 0) -> Outlook:
+    """`panel` is what the question's origin sees."""
+    exceeds, rate, totals = settings.exceeds, settings.exceeds_rate, settings.totals
+    outlook = Outlook(
+        totals=totals,
+        seasonal=isinstance(exceeds, str) and exceeds == SEASONAL,
+        percentile=settings.seasonal_percentile,
+        steady_percent=settings.steady_percent,
+        per=settings.per or PEOPLE,
+        paths=paths,
+    )
+    if exceeds is not None and rate is not None:
+        raise UserError("Give --exceeds or --exceeds-rate, not both.")
+    if not (panels := {target: panel.on(target) for target in panel.published(question.targets)}):
+        return outlook
+    _refuse_too_large(panels, outlook, question.horizon, len(settings.model))
+    for target, one in panels.items() if totals else ():
+        log.warning("'%s': %s", target, " ".join(one.hierarchy.describe()))
+    if settings.per or rate is not None:
+        _check_populations(panels, totals, "--per" if settings.per else "--exceeds-rate")
+    if outlook.seasonal:
+        _tell_about_few_years(panels, outlook, question.horizon)
+    elif rate is not None:
+        return replace(outlook, limits=tuple(_limits_at(rate / outlook.per, panels, totals)))
+    elif exceeds is not None:
+        if settings.per and isinstance(exceeds, float):
+            log.warning("--exceeds is a count. For a rate per %s people, give --exceeds-rate.", f"{settings.per:,}")
+        limits = read_limits(exceeds, panel.known, settings)
+        return replace(outlook, limits=tuple(limits_by_series(limits, panels, totals)))
+    return outlook
+
+
+def _limits_at(rate: float, panels: Mapping[str, Panel], totals: bool) -> Iterator[tuple[str, str, float]]:
+    for target, panel in panels.items():
+        limits = (rate * population_of(panel, totals).dropna()).round(6)
+        yield from ((target, one, limit) for one, limit in limits.items())
+
+
+def _refuse_too_large(panels: Mapping[str, Panel], outlook: Outlook, horizon: int, models: int) -> None:
+    sums = [len(panel.hierarchy.sums) if outlook.totals else 0 for panel in panels.values()]
+    rows = (sum(sums) + sum(len(panel.regions) for panel in panels.values())) * horizon * outlook.paths * models
+    fix = "Lower --paths or --horizon." if outlook.paths else "Lower --horizon, or drop --totals."
+    refuse_past(MAX_FORECAST_ROWS, rows, "Rows of paths", fix)
+    needed = max(rows * BYTES_A_PATH_ROW, max(sums, default=0) * horizon * PATHS * BYTES_A_SUMMED_VALUE)
+    refuse_past_memory(needed, f"A table of {rows:,} rows of paths" if rows else "Summing the paths", fix)
+
+
+def _check_populations(panels: Mapping[str, Panel], totals: bool, option: str) -> None:
+    if not (counts := [panel for target, panel in panels.items() if panel.series[target].spec.adds_over_regions]):
+        raise UserError(f"{option}: the data already holds rates or shares. Drop it, or correct the kind with --kind.")
+    if (population := population_of(counts[0], totals)).isna().all():
+        fix = "Give --covariates a table with the columns 'region' and 'population'."
+        raise UserError(f"{option}: no populations are known. {fix}")
+    if population.isna().any():
+        log.warning("No population, and so no rate, for: %s.", some(population.index[population.isna()]))
+    if counts[0].hierarchy.groups_share_population:
+        log.warning("The groups have no populations of their own, so their rates are per the whole region's.")
+
+
+def _tell_about_few_years(panels: Mapping[str, Panel], outlook: Outlook, horizon: int) -> None:
+    for target, panel in panels.items():
+        if (lacking := seasonal_limits(panel, outlook, horizon).isna().any(axis=1)).any():
+            which = "" if lacking.all() else f" for {some(lacking.index[lacking])}"
+            why = f"it takes the same time of year in {FEWEST_YEARS} past years"
+            log.warning("'%s': too few years for a seasonal limit%s: %s.", target, which, why)
