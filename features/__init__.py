@@ -1,7 +1,7 @@
 """Pure feature builders and targets, vectorised over regions. Nothing here reads a file."""
 
-from features.matrix import Design, training_matrix
+from features.matrix import Design, Increasing, training_matrix
 from features.signals import Builder, Columns, Signals
 from features.targets import TARGETS, Target
 
-__all__ = ["TARGETS", "Builder", "Columns", "Design", "Signals", "Target", "training_matrix"]
+__all__ = ["TARGETS", "Builder", "Columns", "Design", "Increasing", "Signals", "Target", "training_matrix"]

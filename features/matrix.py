@@ -7,9 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from features.regimes import regime_effect, row_weights
+from features.relative import reliability
 from features.signals import Builder, Columns, Signals
 from features.targets import Target
+from features.trend import log_trend
 from features.windows import Array, Positions, rolling_mean, shift
+
+
+@dataclass(frozen=True)
+class Increasing:
+    """Marks a builder whose features may raise a forecast as they rise, but never lower it."""
+
+    build: Builder
+
+    def __call__(self, signals: Signals) -> Columns:
+        return self.build(signals)
 
 
 @dataclass(frozen=True)
@@ -18,15 +31,20 @@ class Design:
 
     signals: Signals
     columns: Columns
+    increasing: frozenset[str] = frozenset()
+    """The columns from `Increasing` builders."""
 
     @classmethod
     def build(cls, signals: Signals, builders: Sequence[Builder], borrowed: bool = False) -> "Design":
         """A `borrowed` series goes without the features that ask for what it lacks, such as a population."""
         columns: Columns = {}
+        increasing: set[str] = set()
         for build in builders:
             with suppress(*((LookupError, ValueError) if borrowed else ())):
-                columns |= {name: np.broadcast_to(v, signals.new.shape) for name, v in build(signals).items()}
-        return cls(signals, columns)
+                built = build(signals)
+                columns |= {name: np.broadcast_to(values, signals.new.shape) for name, values in built.items()}
+                increasing.update(built if isinstance(build, Increasing) else ())
+        return cls(signals, columns, frozenset(increasing))
 
     def rows(self, regions: Positions, dates: Positions, horizons: Positions) -> pd.DataFrame:
         rows = {name: values[regions, dates] for name, values in self.columns.items()}
@@ -51,27 +69,44 @@ def training_matrix(
     horizon: int,
     max_rows: int | None = None,
     seed: int = 0,
+    *,
+    recency: float = 0,
+    scarcity: float = 0,
 ) -> pd.DataFrame:
-    """Features and a `label` column, indexed by the positions of the region and the date.
+    """Features, a `label` and a `weight`, indexed by the positions of the region and the date.
 
-    A row exists only if its label lies wholly within the signals and ends on a trainable cell. Rows
-    from before a region's first count teach nothing and are left out. Past `max_rows`, rows are sampled.
+    A row exists only if its label lies wholly within the signals and ends on a trainable cell. Rows from before a
+    region's first count of any target teach nothing and are left out. Past `max_rows`, rows are drawn by weight.
+    `features.regimes` explains `recency` and `scarcity`.
     """
     signals, random = design.signals, np.random.default_rng(seed)
     allowed = np.ones(signals.new.shape) if signals.trainable is None else np.where(signals.trainable, 1.0, np.nan)
-    started = (signals.total > 0) & np.isfinite(signals.new)
-    cells, horizons, labels = [], [], []
+    counted = np.nan_to_num(signals.total) + sum(np.nancumsum(other, axis=1) for other in signals.others.values())
+    weights = np.where((counted > 0) & np.isfinite(signals.new), row_weights(signals, recency), np.nan)
+    parts = []
     for ahead in range(1, horizon + 1):
-        label = target.label(signals, ahead, signals.outcome(ahead)) * shift(allowed, -ahead)
-        usable = np.flatnonzero(started & np.isfinite(label))
-        if max_rows is not None and len(usable) > max_rows // horizon:
-            usable = np.sort(random.choice(usable, max_rows // horizon, replace=False))
-        cells.append(usable)
-        horizons.append(np.full_like(usable, ahead))
-        labels.append(label.ravel()[usable])
-    regions, dates = np.divmod(np.concatenate(cells), len(signals.dates))
-    matrix = design.rows(regions, dates, np.concatenate(horizons)).assign(label=np.concatenate(labels))
+        outcome = signals.outcome(ahead) * shift(allowed, -ahead)
+        if scarcity:
+            errors = np.log(outcome + signals.offset) - log_trend(signals, ahead)
+            effect = regime_effect(errors, weights * (signals.once(reliability) + 1e-3), signals.week, scarcity)
+            outcome = (outcome + signals.offset) * np.exp(-effect) - signals.offset
+        label = target.label(signals, ahead, outcome)
+        usable = np.flatnonzero(np.isfinite(label * weights))
+        drawn, weight = _drawn(weights.ravel()[usable], (max_rows or np.inf) / horizon, random)
+        parts.append((usable[drawn], np.full(len(weight), ahead), label.ravel()[usable[drawn]], weight))
+    cells, horizons, labels, drawn_weights = map(np.concatenate, zip(*parts, strict=True))
+    regions, dates = np.divmod(cells, len(signals.dates))
+    matrix = design.rows(regions, dates, horizons).assign(label=labels, weight=drawn_weights)
     return matrix.set_axis(pd.MultiIndex.from_arrays([regions, dates], names=["region", "date"]))
+
+
+def _drawn(weights: Array, most: float, random: np.random.Generator) -> tuple[Positions, Array]:
+    """At most about `most` positions, each with a chance in proportion to its weight, and weights that undo that."""
+    if not len(weights):
+        return np.arange(0), weights
+    chance = np.minimum(most * weights / weights.sum(), 1) if len(weights) > most else np.ones(len(weights))
+    drawn = np.flatnonzero(random.random(len(weights)) < chance)
+    return drawn, weights[drawn] / chance[drawn] * chance.sum() / weights.sum()
 
 
 def outcomes_from(signals: Signals, target: Target, labels: Array) -> Array:

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from features.windows import Array, carry_forward, rolling_mean, shift
+
+Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,16 @@ class Signals:
     def labels(self) -> Array:
         """The new counts, missing wherever a validation split holds them out."""
         return self.new if self.trainable is None else np.where(self.trainable, self.new, np.nan)
+
+    def once(self, derive: Callable[["Signals"], Derived]) -> Derived:
+        """What `derive` gives for these signals, worked out on the first call only."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        return self._derived[derive]
+
+    @cached_property
+    def _derived(self) -> dict[object, Any]:
+        return {}
 
     @property
     def training(self) -> "Signals":

@@ -1,4 +1,4 @@
-"""What a learner is asked to predict. Trees cannot extrapolate, so each target is a change."""
+"""What a learner is asked to predict. Trees cannot extrapolate, so a good target is a change."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from features.signals import Signals
+from features.trend import log_trend, weeks_of_growth
 from features.windows import Array, carry_forward
 
 
@@ -76,9 +77,35 @@ class FourthRoot:
         return np.fmax.accumulate(signals.level, axis=1) + signals.offset
 
 
+@dataclass(frozen=True)
+class TrendRatio:
+    """The log ratio to a damped trend, as a weekly growth rate that fades as the trend's own does."""
+
+    def label(self, signals: Signals, horizon: int, outcome: Array) -> Array:
+        error = np.log(outcome + signals.offset) - log_trend(signals, horizon)
+        return error / weeks_of_growth(signals, horizon)
+
+    def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
+        trend = log_trend(signals, horizon, slice(-label.shape[1], None))
+        return np.exp(trend + label * weeks_of_growth(signals, horizon)) - signals.offset
+
+
+@dataclass(frozen=True)
+class Count:
+    """The count itself, as a yardstick for the ratios."""
+
+    def label(self, signals: Signals, horizon: int, outcome: Array) -> Array:
+        return outcome
+
+    def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
+        return label
+
+
 TARGETS: dict[str, Target] = {
+    "trend_ratio": TrendRatio(),
     "total_ratio": TotalRatio(),
     "increase_ratio": IncreaseRatio(),
     "mean_ratio": MeanRatio(),
     "fourth_root": FourthRoot(),
+    "count": Count(),
 }

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t as student
 
-from features import Builder
+from features import Builder, Increasing
 from features.windows import Array, ratio
 from pipeline.data.panel import Panel
 from pipeline.evaluation.splits import Split, score_table
@@ -82,7 +82,7 @@ def weekly_gains(model: Featured, splits: list[Split], settings: Settings) -> pd
         else:
             added[group] = with_features(model, [*used, group], extras)
     for place, build in enumerate(extras):
-        name = getattr(build, "__name__", type(build).__name__)
+        name = _builder_name(build)
         name = f"{name} {place + 1}" if name in without or name in added else name
         without[name] = with_features(model, used, extras[:place] + extras[place + 1 :])
     added[RESEEDED] = copy(model)
@@ -92,6 +92,11 @@ def weekly_gains(model: Featured, splits: list[Split], settings: Settings) -> pd
     gains = {name: gain(losses.loc[AS_GIVEN], losses.loc[name]) for name in without}
     gains |= {name: gain(losses.loc[name], losses.loc[AS_GIVEN]) for name in added}
     return pd.DataFrame(gains).T
+
+
+def _builder_name(build: Builder) -> str:
+    inner = build.build if isinstance(build, Increasing) else build
+    return getattr(inner, "__name__", type(inner).__name__)
 
 
 def gain(loss: pd.Series, reference: pd.Series) -> pd.Series:
@@ -187,8 +192,9 @@ def _booster_parts(model: Booster, panel: Panel, task: Task, wanted: Any) -> tup
     if too_little_to_learn(training, labels):
         raise UserError(f"'{task.target}' has too little history to learn from, so its forecast is the baseline.")
     steps = task.horizon if model.settings.booster.strategy == "direct" else 1
-    rows = model.design(panel, task).latest(steps).iloc[steps - 1 :: steps].set_axis(panel.regions)
-    learner, parts = model.fit(training, labels, weights), pd.DataFrame(0.0, rows.index, rows.columns)
+    design = model.design(panel, task)
+    rows = design.latest(steps).iloc[steps - 1 :: steps].set_axis(panel.regions)
+    learner, parts = model.fit(training, labels, weights, design), pd.DataFrame(0.0, rows.index, rows.columns)
     parts.loc[wanted] = shapley_values(learner, rows[wanted], training, model.settings.seed)
     parts[AVERAGE] = learner(rows) - parts.sum(axis=1)
     return pd.concat({"booster": parts}, axis=1), rows

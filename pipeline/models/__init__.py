@@ -11,9 +11,9 @@ __all__ = ["MODELS", "Model", "Prediction", "Task", "make_model"]
 MODELS = {
     "ensemble": "ensemble.Ensemble",
     "baseline": "baseline.Baseline",
-    "lightgbm": "booster.LightGBM",
-    "catboost": "booster.CatBoost",
-    "adaboost": "booster.AdaBoost",
+    "lightgbm": "lightgbm.LightGBM",
+    "catboost": "catboost.CatBoost",
+    "adaboost": "adaboost.AdaBoost",
     "diem": "diem.model.Diem",
     "rt-mixed": "rt_mixed.model.RtMixed",
     "seir": "seir.Seir",

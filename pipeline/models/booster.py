@@ -7,22 +7,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from features import TARGETS, Builder, Design, Signals, calendar, covariates, lags, pooled, training_matrix
+from features import (
+    TARGETS,
+    Builder,
+    Design,
+    Increasing,
+    Signals,
+    calendar,
+    covariates,
+    lags,
+    pooled,
+    relative,
+    training_matrix,
+)
 from features.matrix import outcomes_from
 from features.milestones import Milestones
-from features.windows import Array, rolling_max
-from pipeline.data.nowcast import revised_signals
+from features.regimes import history_weeks
+from features.windows import Array
 from pipeline.data.panel import Panel
 from pipeline.data.repairs import batches_spread
 from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.models.learners import Learner, Trees, checked, fit, name_of
 from pipeline.settings import Settings
 from pipeline.settings.models import BoosterSettings
+from pipeline.uncertainty.nowcast import revised_signals
 
 FEWEST_ROWS = 30
+L2_PENALTY = 50
 FASTEST_WEEKLY_GROWTH = 3
 LARGEST_GROWTH = 30
 QUIET_WEEKS = 3
+PLATEAU_GROWTH = 0.1
+"""Weekly growth in counts below this is taken for noise."""
+LONGEST_HORIZON_SHARE = 0.4
+"""Of the history. Further ahead, the learner answers as for the longest horizon that it has seen."""
 
 Predictor = Callable[[pd.DataFrame], Array]
 
@@ -32,9 +50,11 @@ def builders_by_group(chosen: BoosterSettings) -> dict[str, Builder]:
         "lags": lags.Lags(chosen.lags),
         "total_ratios": lags.TotalRatios(chosen.lags),
         "growth": lags.growth,
+        "shape": relative.shape,
+        "relative": Increasing(relative.relative),
         "milestones": Milestones(chosen.milestones),
         "calendar": calendar.calendar,
-        "pooled": pooled.pooled,
+        "pooled": Increasing(pooled.pooled),
         "leading": pooled.leading,
         "static": covariates.static,
         "covariates": covariates.LaggedCovariates(chosen.covariate_lag_days),
@@ -50,7 +70,7 @@ class Booster(PointModel):
         super().__init__(settings)
         self.extra_features = extra_features
 
-    def fit(self, rows: pd.DataFrame, labels: Array, weights: Array) -> Learner:
+    def fit(self, rows: pd.DataFrame, labels: Array, weights: Array, design: Design) -> Learner:
         chosen = self.settings.booster
         trees = Trees(
             count=chosen.trees,
@@ -58,7 +78,11 @@ class Booster(PointModel):
             depth=chosen.depth,
             learning_rate=chosen.learning_rate,
             min_leaf_rows=min(chosen.min_leaf_rows, len(rows) // 4),
-            huber=float(np.mean(np.abs(labels - np.median(labels)))) / 2,
+            huber=float(np.average(np.abs(labels - np.median(labels)), weights=weights)),
+            l2_penalty=min(L2_PENALTY, len(rows) / 20),
+            from_zero=chosen.target == "trend_ratio",
+            random_splits=True,
+            increasing=design.increasing,
         )
         return fit(self.learner, rows, labels, weights, trees, self.settings.seed)
 
@@ -79,17 +103,16 @@ class Booster(PointModel):
 
     def _matrix(self, design: Design, panel: Panel, task: Task) -> pd.DataFrame:
         chosen = self.settings.booster
-        horizon = task.horizon if chosen.strategy == "direct" else 1
-        rows_each = chosen.max_rows // (1 + len(panel.borrowed))
         training = design.signals.training
         sources = [design if training is design.signals else Design.build(training, self.builders)]
         sources += [Design.build(other.training, self.builders, borrowed=True) for other in panel.borrowed]
-        parts = []
-        for source in sources:
-            part = training_matrix(source, TARGETS[chosen.target], horizon, rows_each, self.settings.seed)
-            # Ratios of small counts are mostly noise.
-            weekly_count = source.signals.level[tuple(np.array(part.index.to_frame()).T)] * source.signals.week
-            parts.append(part.assign(weight=(weekly_count + 1) / (weekly_count + 10)))
+        weeks = max(sum(history_weeks(source.signals) for source in sources), 1)
+        # Labels for a horizon near the history's length all come from its first days.
+        longest = round(max(LONGEST_HORIZON_SHARE * weeks, 1) * training.week) if chosen.strategy == "direct" else 1
+        horizon, rows_each = min(task.horizon, longest), chosen.max_rows // len(sources)
+        regimes = {"recency": chosen.recency, "scarcity": chosen.regime_weeks / weeks}
+        target, seed = TARGETS[chosen.target], self.settings.seed
+        parts = [training_matrix(source, target, horizon, rows_each, seed, **regimes) for source in sources]
         return pd.concat(parts).reindex(columns=[*design.latest(1), "label", "weight"])
 
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
@@ -99,36 +122,23 @@ class Booster(PointModel):
         baseline = np.tile(np.nan_to_num(design.signals.level[:, -1:]), task.horizon)
         if too_little_to_learn(rows, labels):
             return PointForecast(baseline, fallbacks=dict.fromkeys(panel.regions, "too little history to learn from"))
-        predict = self.fit(rows, labels, weights)
+        predict = self.fit(rows, labels, weights, design)
+        ceiling = ceilings(design.signals, task.horizon, self.settings.booster.target == "total_ratio")
         if self.settings.booster.strategy == "direct":
             median = self._outcomes(predict, design, task.horizon)
         else:
-            median = self._recursively(predict, design.signals, task.horizon)
-        return PointForecast(restrained(np.where(np.isfinite(median), median, baseline), design.signals))
+            median = self._recursively(predict, design.signals, ceiling)
+        return PointForecast(np.where(np.isfinite(median), median, baseline).clip(0, ceiling))
 
     def _outcomes(self, predict: Predictor, design: Design, horizon: int) -> Array:
         return outcomes_from(design.signals, TARGETS[self.settings.booster.target], predict(design.latest(horizon)))
 
-    def _recursively(self, predict: Predictor, signals: Signals, horizon: int) -> Array:
+    def _recursively(self, predict: Predictor, signals: Signals, ceiling: Array) -> Array:
         """Each step's forecast is appended as if observed, and the features are built again."""
-        ceilings = restrained(np.full((len(signals.new), horizon), np.inf), signals)
-        for ceiling in ceilings.T:
+        for most in ceiling.T:
             step = self._outcomes(predict, Design.build(signals, self.builders), 1)[:, 0]
-            signals = signals.extended(np.clip(step, 0, ceiling))
-        return signals.outcomes_of(signals.new[:, -horizon:])
-
-
-class LightGBM(Booster):
-    name = learner = "lightgbm"
-
-
-class CatBoost(Booster):
-    name = learner = "catboost"
-
-
-class AdaBoost(Booster):
-    name = learner = "adaboost"
-    past_origins = 4
+            signals = signals.extended(np.clip(step, 0, most))
+        return signals.outcomes_of(signals.new[:, -ceiling.shape[1] :])
 
 
 class Regressor(Booster):
@@ -156,10 +166,20 @@ def too_little_to_learn(rows: pd.DataFrame, labels: Array) -> bool:
     return bool(len(rows) < FEWEST_ROWS or np.ptp(labels) == 0 or all(rows[name].nunique() <= 1 for name in rows))
 
 
-def restrained(median: Array, signals: Signals) -> Array:
-    """Keeps growth learnt from other regions off a plateau: a forecast stays within reach of recent weeks."""
-    recent = np.nan_to_num(rolling_max(signals.level[:, -QUIET_WEEKS * signals.week :], QUIET_WEEKS * signals.week))
-    recent = recent[:, -1:]
-    weeks = np.ceil(np.arange(1, median.shape[1] + 1) / signals.week)
+def ceilings(signals: Signals, horizon: int, of_totals: bool) -> Array:
+    """Regions by horizons: the most counts a step within reach of recent weeks.
+
+    A ratio of totals turns the slightest growth learnt from other regions into a surge on a large plateau. So with
+    that target, counts that have stopped rising may not pass their recent peak.
+    """
+
+    def recent_peak(series: Signals) -> Array:
+        return np.nan_to_num(series.level[:, -QUIET_WEEKS * series.week :]).max(axis=1, keepdims=True)
+
+    peak = recent_peak(signals)
+    # A region with cases may yet have its first death.
+    active = peak + sum(recent_peak(signals.of_other(name)) for name in signals.others) > 0
+    weeks = np.ceil(np.arange(1, horizon + 1) / signals.week)
     reach = np.minimum(FASTEST_WEEKLY_GROWTH ** np.minimum(weeks, 4), LARGEST_GROWTH)
-    return np.clip(median, 0, np.where(recent > 0, (recent + signals.offset) * reach, 0))
+    on_plateau = of_totals & (signals.growth()[:, -1:] <= PLATEAU_GROWTH)
+    return np.where(on_plateau, peak, (peak + signals.offset) * reach * active)

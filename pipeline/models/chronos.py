@@ -1,56 +1,67 @@
-"""Amazon's pretrained Chronos-2, on log(1 + new counts), with no training here. Needs the `chronos` extra."""
+"""Amazon's pretrained Chronos models, on log(1 + new counts), with no training here. Needs the `chronos` extra."""
 
+import inspect
 from functools import cache, partial
 from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
 
 from features import Signals
-from features.windows import Array
-from pipeline.data.nowcast import revised_signals
+from features.pooled import with_closest_targets
+from features.windows import Array, Positions
 from pipeline.data.panel import Panel
 from pipeline.data.repairs import batches_spread
 from pipeline.messages import UserError
 from pipeline.models.base import Model, Prediction, Task
 from pipeline.models.baseline import Baseline
-from pipeline.models.intervals import interpolated_quantiles
-from pipeline.settings import Settings
+from pipeline.settings import Settings, load_settings
+from pipeline.settings.chronos import ChronosSettings
 from pipeline.storage.cache import Arrays, cached, key_of
+from pipeline.uncertainty.nowcast import revised_signals
+from pipeline.uncertainty.quantiles import interpolated_quantiles
 
-CHECKPOINT = "amazon/chronos-2"
-REGIONS_AT_ONCE = 16
+SERIES_AT_ONCE = 100
+"""Covariates included. The series of one batch inform each other, and Chronos-2's authors advise about this many."""
+SAMPLED_LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+"""For a checkpoint that draws samples and so has no levels of its own."""
 SHORTEST_WEEKS = 3
 LARGEST_GROWTH = 1000
 """No quantile exceeds this multiple of a region's largest count. From a few small counts, the tails can be absurd."""
 
 
 class Chronos(Model):
-    """`checkpoint` is a name on the Hugging Face Hub, or a folder that holds a copy or a fine-tuned Chronos-2."""
+    """`checkpoint` takes the place of the one in the `[chronos]` table."""
 
     name = "chronos"
+    uses = ("chronos", "covariates")
 
     def __init__(
-        self, settings: Settings | None = None, *, checkpoint: str = CHECKPOINT, name: str = "chronos"
+        self, settings: Settings | None = None, *, checkpoint: str | Path | None = None, name: str = "chronos"
     ) -> None:
         super().__init__(settings)
-        self.checkpoint, self.name = str(checkpoint), name
+        self.name = name
+        if checkpoint is not None:
+            table = self.settings.chronos.model_dump() | {"checkpoint": str(checkpoint)}
+            self.settings = load_settings(self.settings, chronos=table)
 
     def identity(self) -> str | None:
-        return super().identity() if self.checkpoint == CHECKPOINT else None
+        """A folder's weights may be trained further, so its forecasts are never reused."""
+        return None if Path(self.settings.chronos.checkpoint).exists() else super().identity()
 
     def predict(self, panel: Panel, task: Task) -> Prediction:
         if find_spec("chronos") is None:
             raise UserError("The model chronos needs PyTorch and its own library: pip install 'weekahead[chronos]'")
-        signals = revised_signals(panel, task.target)
+        signals = with_closest_targets(revised_signals(panel, task.target, task.horizon))
         logs = np.log1p(batches_spread(signals.new, signals.week) if signals.cumulative else signals.new)
         fallbacks = {
             region: why for region, row in zip(panel.regions, logs, strict=True) if (why := _fault(row, signals))
         }
         usable = ~panel.regions.isin(fallbacks)
-        made = self._forecast(logs[usable], task) if usable.any() else None
+        made = self._forecast(logs[usable], signals.subset(usable), task) if usable.any() else None
         baseline = Baseline(self.settings).predict(panel, task) if fallbacks else None
 
         def quantiles_at(levels: tuple[float, ...]) -> Array:
@@ -67,47 +78,74 @@ class Chronos(Model):
 
         return Prediction(quantiles_at(task.levels), fallbacks=fallbacks, quantiles_at=quantiles_at)
 
-    def _forecast(self, logs: Array, task: Task) -> Arrays:
-        compute = partial(_run, self.checkpoint, logs, task)
-        if self.identity() is None:
+    def _forecast(self, logs: Array, signals: Signals, task: Task) -> Arrays:
+        chosen = self.settings.chronos
+        inputs = [_inputs(row, signals, region) for region, row in enumerate(logs)]
+        compute = partial(_run, chosen, inputs, task, self.settings.seed)
+        if (identity := self.identity()) is None:
             return compute()
-        return cached(key_of(CHECKPOINT, version("chronos-forecasting"), joblib.hash(logs), task.horizon), compute)
+        return cached(key_of(identity, version("chronos-forecasting"), joblib.hash(inputs), task.horizon), compute)
 
 
 def _fault(logs: Array, signals: Signals) -> str | None:
-    """Chronos-2 scales a series by its own spread, so it needs a few values that differ."""
+    """Chronos scales a series by its own spread, so it needs a few values that differ."""
     seen = logs[np.isfinite(logs)]
     if len(seen) < SHORTEST_WEEKS * signals.week:
         return "too short a history"
     return None if np.ptp(seen) > 1e-6 else "its counts have never changed"
 
 
-def _run(checkpoint: str, logs: Array, task: Task) -> Arrays:
-    """`logs`: regions by steps ahead by the model's own `levels`."""
+def _inputs(logs: Array, signals: Signals, region: int) -> dict[str, Any]:
+    """One region in the library's format, from its first value on."""
+    seen = slice(np.isfinite(logs).argmax(), len(logs))
+    others = {f"target {name}": np.log1p(counts[region]) for name, counts in signals.others.items()}
+    dated = {name: values[region] for name, values in {**signals.covariates, **signals.known_ahead}.items()}
+    return {
+        "target": logs[seen].astype(np.float32),
+        "past_covariates": {name: values[seen].astype(np.float32) for name, values in (others | dated).items()},
+        "future_covariates": {name: dated[name][len(logs) :].astype(np.float32) for name in signals.known_ahead},
+    }
+
+
+def _run(chosen: ChronosSettings, inputs: list[dict[str, Any]], task: Task, seed: int) -> Arrays:
+    """`logs`: regions by steps ahead by the checkpoint's own `levels`."""
     import torch
 
-    network = _loaded(checkpoint)
+    network = _loaded(chosen.checkpoint)
+    levels = list(getattr(network, "quantiles", SAMPLED_LEVELS))
+    # The same generations that learn across series take covariates.
+    is_multivariate = "cross_learning" in inspect.signature(network.predict).parameters
+    related = is_multivariate and chosen.related
+    series_each = 1 + related * len(inputs[0]["past_covariates"])
 
-    def forecast(rows: Array) -> Array:
+    def forecast(rows: Positions) -> Array:
         torch.set_num_threads(1)  # the same sums at any --jobs; cores are spent on batches instead
-        series = [row[np.isfinite(row).argmax() :].astype(np.float32) for row in rows]
-        return torch.cat(network.predict(series, task.horizon)).numpy().swapaxes(1, 2)
+        batch = [inputs[row] if related else torch.from_numpy(inputs[row]["target"]) for row in rows]
+        options = {"cross_learning": related, "batch_size": len(rows) * series_each} if is_multivariate else {}
+        quantiles, _ = network.predict_quantiles(batch, task.horizon, levels, **options)
+        return np.stack([one.reshape(task.horizon, len(levels)) for one in quantiles])
 
-    batches = np.split(logs, range(REGIONS_AT_ONCE, len(logs), REGIONS_AT_ONCE))
-    parts = joblib.Parallel(task.threads, prefer="threads")(map(joblib.delayed(forecast), batches))
-    return {"logs": np.concatenate(parts).astype(float), "levels": np.array(network.quantiles)}
+    batches = np.array_split(np.arange(len(inputs)), -(-len(inputs) // max(SERIES_AT_ONCE // series_each, 1)))
+    # Samples come from PyTorch's one generator, so only a fixed order repeats them.
+    threads = task.threads if hasattr(network, "quantiles") else 1
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        parts = joblib.Parallel(threads, prefer="threads")(map(joblib.delayed(forecast), batches))
+    return {"logs": np.concatenate(parts).astype(float), "levels": np.array(levels)}
 
 
 @cache
 def _loaded(checkpoint: str) -> Any:
-    from chronos import Chronos2Pipeline
+    """The checkpoint's config names its class."""
+    from chronos import BaseChronosPipeline
     from transformers.utils import logging
 
     logging.disable_progress_bar()
     try:
-        return Chronos2Pipeline.from_pretrained(checkpoint, device_map="cpu")
-    except (OSError, ValueError):
+        return BaseChronosPipeline.from_pretrained(checkpoint, device_map="cpu")
+    except (OSError, ValueError) as error:
         raise UserError(
-            f"Chronos-2 could not be loaded from '{checkpoint}'. Its first use downloads about 480 MB from the "
-            "Hugging Face Hub: check the connection, or give the folder of a copy as `Chronos(checkpoint=...)`."
+            f"The Chronos checkpoint '{checkpoint}' could not be loaded: {str(error).partition(chr(10))[0]} A name is "
+            "downloaded from the Hugging Face Hub on first use, and a new one may need a newer chronos-forecasting. "
+            "With no connection, give the folder of a copy as `checkpoint` in the [chronos] table."
         ) from None

@@ -1,11 +1,12 @@
 """Fits LightGBM, CatBoost, AdaBoost or a user's regressor, for the boosters and the default alike.
 
-Each library is imported when it is asked for, since they are slow to load. All run on one thread, which gives
-the same trees under any load; cores are spent on rounds instead.
+Each library has a module, imported when it is asked for, since they are slow to load. All run on one thread, which
+gives the same trees under any load; cores are spent on rounds instead.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,6 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.messages import UserError
-
-MISSING = -1e6
-"""AdaBoost refuses NaN. Trees can split this off from every real value."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,10 @@ class Trees:
     l2_penalty: float = 0
     from_zero: bool = False
     """Whether LightGBM starts from zero, as a correction should, and not from the labels' mean."""
+    random_splits: bool = False
+    """Whether LightGBM and CatBoost split partly at random. The smoother fit does better on new weeks."""
+    increasing: frozenset[str] = frozenset()
+    """The features that may only raise LightGBM's prediction."""
 
     @classmethod
     def correcting(cls, count: int, leaves: int, **options: float) -> "Trees":
@@ -59,8 +61,7 @@ def fit(learner: Any, rows: pd.DataFrame, labels: Array, weights: Array, trees: 
     """`learner` is "lightgbm", "catboost", "adaboost" or a scikit-learn regressor, of which a copy is fitted."""
     if not isinstance(learner, str):
         return _regressor(learner, rows, labels, weights, seed)
-    by_name = {"lightgbm": _lightgbm, "catboost": _catboost, "adaboost": _adaboost}
-    return by_name[learner](rows, labels, weights, trees, seed)
+    return import_module(f"pipeline.models.{learner}").fit_trees(rows, labels, weights, trees, seed)
 
 
 def checked(estimator: Any) -> Any:
@@ -73,58 +74,6 @@ def checked(estimator: Any) -> Any:
 
 def name_of(estimator: Any) -> str:
     return type(_last_step(estimator)[1]).__name__.lower()
-
-
-def _lightgbm(rows: pd.DataFrame, labels: Array, weights: Array, trees: Trees, seed: int) -> Learner:
-    import lightgbm
-
-    parameters = {
-        "objective": "huber",
-        "alpha": trees.huber,
-        "boost_from_average": not trees.from_zero,
-        "learning_rate": trees.learning_rate,
-        "num_leaves": trees.leaves,
-        "min_data_in_leaf": trees.min_leaf_rows,
-        "feature_fraction": trees.feature_share,
-        "lambda_l2": trees.l2_penalty,
-        "max_bin": 63,
-        "seed": seed,
-        "num_threads": 1,
-        "force_col_wise": True,
-        "deterministic": True,
-        "verbose": -1,
-    }
-    estimator = lightgbm.train(parameters, lightgbm.Dataset(rows.to_numpy(), labels, weight=weights), trees.count)
-    return Learner(estimator, pd.DataFrame.to_numpy, {"num_threads": 1})
-
-
-def _catboost(rows: pd.DataFrame, labels: Array, weights: Array, trees: Trees, seed: int) -> Learner:
-    from catboost import CatBoostRegressor
-
-    estimator = CatBoostRegressor(
-        loss_function="MAE",
-        iterations=trees.count,
-        learning_rate=trees.learning_rate,
-        depth=trees.depth,
-        border_count=63,
-        random_seed=seed,
-        thread_count=1,
-        allow_writing_files=False,
-    )
-    estimator.fit(rows.to_numpy(), labels, sample_weight=weights, logging_level="Silent")
-    return Learner(estimator, pd.DataFrame.to_numpy, {"thread_count": 1})
-
-
-def _adaboost(rows: pd.DataFrame, labels: Array, weights: Array, trees: Trees, seed: int) -> Learner:
-    from sklearn.ensemble import AdaBoostRegressor
-    from sklearn.tree import DecisionTreeRegressor
-
-    def inputs(frame: pd.DataFrame) -> Array:
-        return frame.fillna(MISSING).to_numpy()
-
-    tree = DecisionTreeRegressor(max_depth=trees.depth, min_samples_leaf=trees.min_leaf_rows, max_features="sqrt")
-    estimator = AdaBoostRegressor(tree, n_estimators=trees.count, learning_rate=trees.learning_rate, random_state=seed)
-    return Learner(estimator.fit(inputs(rows), labels, sample_weight=weights), inputs)
 
 
 def _regressor(template: Any, rows: pd.DataFrame, labels: Array, weights: Array, seed: int) -> Learner:

@@ -1,5 +1,36 @@
-"""Another name under which to import `LightGBM`."""
+"""LightGBM: the model of that name, and the learner that the default's booster uses too."""
 
-from pipeline.models.booster import LightGBM
+import lightgbm
+import pandas as pd
 
-__all__ = ["LightGBM"]
+from features.windows import Array
+from pipeline.models.booster import Booster
+from pipeline.models.learners import Learner, Trees
+
+
+class LightGBM(Booster):
+    name = learner = "lightgbm"
+
+
+def fit_trees(rows: pd.DataFrame, labels: Array, weights: Array, trees: Trees, seed: int) -> Learner:
+    parameters = {
+        "objective": "huber",
+        "alpha": trees.huber,
+        "boost_from_average": not trees.from_zero,
+        "learning_rate": trees.learning_rate,
+        "num_leaves": trees.leaves,
+        "min_data_in_leaf": trees.min_leaf_rows,
+        "feature_fraction": trees.feature_share,
+        "lambda_l2": trees.l2_penalty,
+        "extra_trees": trees.random_splits,
+        "max_bin": 63,
+        "seed": seed,
+        "num_threads": 1,
+        "force_col_wise": True,
+        "deterministic": True,
+        "verbose": -1,
+    }
+    if trees.increasing:
+        parameters["monotone_constraints"] = rows.columns.isin(trees.increasing).astype(int).tolist()
+    estimator = lightgbm.train(parameters, lightgbm.Dataset(rows.to_numpy(), labels, weight=weights), trees.count)
+    return Learner(estimator, pd.DataFrame.to_numpy, {"num_threads": 1})

@@ -7,8 +7,8 @@ from sklearn.linear_model import Ridge
 
 from pipeline import Ensemble, UserError, backtest, contributions, forecast, stability
 from pipeline.evaluation.diagnostics import AVERAGE, LEVEL, judged, shapley_values
-from pipeline.models.booster import LightGBM
 from pipeline.models.learners import Learner
+from pipeline.models.lightgbm import LightGBM
 from pipeline.settings import load_settings
 
 FEW = {"features": ["lags", "covariates"], "trees": 30}
