@@ -1,4 +1,4 @@
-"""The contract that every model keeps, on daily totals and on weekly counts."""
+"""The contract that every model keeps, on daily totals and on weekly and monthly counts."""
 
 from dataclasses import replace
 
@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import forecast, load_panel, simulate_outbreak
+from pipeline import UserError, forecast, load_panel, simulate_outbreak
 from pipeline.models import MODELS, Task, make_model
 from pipeline.settings import load_settings
 
 LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 CONTRACT = [name for name in MODELS if name != "chronos"]  # slow to import, so it has a file of its own
+NOT_MONTHLY = ("diem", "rt-mixed", "seir")
 every_model = pytest.mark.parametrize("model", CONTRACT)
 
 
@@ -31,9 +32,14 @@ def frame(step=1, **regions):
     return pd.concat(parts, ignore_index=True)
 
 
-@pytest.fixture(params=["daily totals", "weekly counts"])
+@pytest.fixture(params=["daily totals", "weekly counts", "monthly counts"])
 def shape(request):
-    """Data whose last two weeks are after the origin, and the options that go with it."""
+    """Data that runs on past the origin, and the options that go with it."""
+    if request.param == "monthly counts":
+        months = pd.date_range("2018-01-31", periods=32, freq="ME")
+        cells = pd.MultiIndex.from_product([list("abcd"), months], names=["region", "date"]).to_frame(index=False)
+        cases = np.random.default_rng(3).poisson(300 * np.exp(np.sin(cells["date"].dt.month * np.pi / 6)))
+        return cells.assign(cases=cases), {"as_of": months[-3] + pd.Timedelta(days=1), "horizon": 3, "kind": "new"}
     data = simulate_outbreak(regions=4, days=63 if request.param == "daily totals" else 140).drop(columns="deaths")
     options = {"as_of": data["date"].max() - pd.Timedelta(days=13), "horizon": 7}
     if request.param == "weekly counts":
@@ -45,6 +51,10 @@ def shape(request):
 @every_model
 def test_forecasts_are_whole_ordered_and_blind_to_the_future(model, shape, tmp_path, monkeypatch):
     data, options = shape
+    if model in NOT_MONTHLY and data["date"].dt.is_month_end.all():
+        with pytest.raises(UserError, match=f"{model} .* needs daily or weekly data"):
+            run(data, model, **options)
+        return
     first = run(data, model, **options)
     assert len(first) == 4 * options["horizon"]
     assert (np.diff(first, axis=1) > 0).all()

@@ -11,7 +11,7 @@ from pipeline.forecasting.notices import region_names
 from pipeline.messages import UserError, log
 from pipeline.models.rt_mixed.covariates import find_roles
 from pipeline.models.rt_mixed.model import Projection, project
-from pipeline.models.smooth import NoFit
+from pipeline.models.smooth import NoFit, require_incidence
 from pipeline.settings import Settings, load_settings
 from pipeline.uncertainty.nowcast import revised_signals
 
@@ -32,10 +32,10 @@ def projected_r(panel: Panel, targets: Sequence[str], settings: Settings, days: 
     coefficients, projections, refusals = [], [], []
     for target in panel.published(targets):
         seen = panel.on(target)
+        require_incidence(seen, target, "rt-mixed")
+        days_ahead = (panel.origin - DAY - seen.dates[-1]).days + days
         try:
-            made = project(
-                revised_signals(seen, target), seen, settings, (panel.origin - DAY - seen.dates[-1]).days + days
-            )
+            made = project(revised_signals(seen, target), seen.series[target].spec, seen, settings, days_ahead)
         except NoFit as reason:
             refusals.append(f"rt-mixed cannot fit '{target}': {reason}.")
             continue
@@ -69,10 +69,13 @@ def _daily_rows(made: Projection, panel: Panel, target: str, settings: Settings)
         if settings.rt.scenario
         else "forecast"
     )
+    spec = panel.series[target].spec
+    # The model splits a week's value among its days, but a level or a share holds on each of them.
+    daily = made.counts if spec.adds_over_time or spec.cumulative else made.counts * panel.step
     return rows.assign(
         name=rows["region"].map(region_names(panel.known)),
         target=target,
         basis=(rows["date"] > panel.dates[-1]).map({False: "estimate", True: ahead}),
         r=made.r[:, shown].ravel().round(3),
-        count=made.counts[:, shown].ravel().round(3) * panel.series[target].unit,
+        count=spec.restore(daily[:, shown].ravel()),
     )[["region", "name", "target", "date", "basis", "r", "count"]]

@@ -11,6 +11,7 @@ from features.windows import Array
 from pipeline.data.panel import Panel
 from pipeline.models.diem.curve import REACH
 from pipeline.models.diem.monitor import Watch, watch_rows
+from pipeline.models.smooth import require_incidence
 from pipeline.parallel import in_parallel
 from pipeline.settings import Settings
 
@@ -35,10 +36,11 @@ def surge_table(watches: Mapping[str, Mapping[str, Watch]], names: pd.Series) ->
 def watch(panel: Panel, target: str, settings: Settings | None = None) -> dict[str, Watch]:
     """Each region's fit and alarms."""
     panel = panel.on(target)
+    require_incidence(panel, target, "The surge monitor")
     series = panel.series[target]
     firsts = range(0, len(panel.regions), REGIONS_A_TASK)
     parts = [(first, series.reported[first : first + REGIONS_A_TASK]) for first in firsts]
-    work = partial(_watch_part, cumulative=series.cumulative, step=panel.step, start=panel.dates[0], unit=series.unit)
+    work = partial(_watch_part, spec=series.spec, step=panel.step, start=panel.dates[0])
     done = dict(in_parallel(work, parts, len(parts), settings or Settings(), "Replaying the alarms"))
     return dict(zip(panel.regions, (one for first in firsts for one in done[first]), strict=True))
 

@@ -27,6 +27,7 @@ LARGEST_PARTIAL = 0.98
 
 class Arima(SmoothModel):
     name = "arima"
+    models_transmission = False
 
     def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
         weekly = whole_week_means(signals.new, signals.week)[:, -LONGEST_SERIES:] * signals.week

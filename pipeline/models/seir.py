@@ -35,7 +35,10 @@ class Seir(SmoothModel):
 
     def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
         weekly = whole_week_means(signals.new, signals.week)[:, :: -signals.week][:, ::-1] * signals.week
-        populations = signals.static.get("population", np.full(len(weekly), np.nan))
+        spec, populations = panel.series[task.target].spec, np.full(len(weekly), np.nan)
+        # Rates and occupied beds are not people who have left the susceptible population.
+        if spec.is_count and (spec.adds_over_time or spec.cumulative):
+            populations = signals.static.get("population", populations)
         paths: list[Array | NoFit] = []
         for counts, population in zip(weekly, populations, strict=True):
             try:

@@ -6,7 +6,9 @@ import numpy as np
 
 from features import Signals
 from features.windows import Array, rolling_mean, shift
+from pipeline.data.cadence import MONTHLY
 from pipeline.data.panel import Panel
+from pipeline.messages import UserError
 from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.uncertainty.nowcast import revised_signals
 
@@ -20,12 +22,27 @@ class NoFit(Exception):
     """Why a model cannot describe a region, in words that complete "it got the baseline:"."""
 
 
+def require_incidence(panel: Panel, target: str, who: str) -> None:
+    """Refuses what a model of transmission cannot describe."""
+    if panel.step == MONTHLY:
+        raise UserError(
+            f"{who} follows an outbreak week by week, so it needs daily or weekly data. "
+            "For monthly data, forecast with the default model, a booster or arima."
+        )
+    if (spec := panel.series[target].spec).signed:
+        raise UserError(f"{who} describes infections, but '{target}' holds {spec}. The default model takes those.")
+
+
 class SmoothModel(PointModel):
+    models_transmission = True
+
     @abstractmethod
     def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
         """For each region, its new counts at each step ahead with no weekday pattern, or why there are none."""
 
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
+        if self.models_transmission:
+            require_incidence(panel, task.target, self.name)
         signals = revised_signals(panel, task.target)
         paths, fallbacks = np.zeros((len(panel.regions), task.horizon)), {}
         for row, path in enumerate(self.paths(signals, panel, task)):

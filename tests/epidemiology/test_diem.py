@@ -3,12 +3,10 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from pipeline import UserError, forecast, load_panel, surges
-from pipeline.data.cadence import MONTHLY
+from pipeline import UserError, forecast, load_panel, project_r, surges
 from pipeline.data.simulate import simulate_counties
 from pipeline.models.diem.curve import fit_curve, traces_of
 from pipeline.models.diem.model import find_lead
-from pipeline.models.diem.monitor import watch_rows
 
 DAYS = np.arange(200)
 ONE_CORE = {"jobs": 1, "kind": "new"}
@@ -134,9 +132,11 @@ def test_a_surge_is_not_called_over_while_counts_climb(shared):
     assert table["under_way"].all()
 
 
-def test_monthly_counts_are_refused_with_the_cause():
-    counts = np.full((2, 36), 200.0)
+@pytest.mark.parametrize("command", [surges, project_r])
+def test_months_and_values_below_zero_are_refused_with_the_cause(command):
+    months = pd.DataFrame({"date": pd.date_range("2018-01-31", periods=36, freq="ME"), "cases": [200, 260, 230] * 12})
     with pytest.raises(UserError, match="daily or weekly data"):
-        traces_of(counts, MONTHLY)
-    with pytest.raises(UserError, match="daily or weekly data"):
-        watch_rows(counts, False, MONTHLY, pd.Timestamp("2020-01-31"), 1.0)
+        command(months)
+    excess = pd.DataFrame({"date": pd.date_range("2021-01-02", periods=60, freq="7D"), "excess": [-40, 25, -5] * 20})
+    with pytest.raises(UserError, match="can be negative"):
+        command(excess)

@@ -147,3 +147,9 @@ def test_surging_counties_stay_within_a_factor_of_two_of_what_came(shared):
     ours = made[made["basis"] == "forecast"].groupby("region")["count"].sum()[["04013", "48201", "12086"]]
     totals = pd.read_csv(cases, index_col="FIPS").loc[[4013, 48201, 12086]]
     assert np.abs(np.log(ours.to_numpy() / (totals["7/26/20"] - totals["6/28/20"]))).max() < np.log(2)
+
+
+@pytest.mark.parametrize(("kind", "a_day"), [("new", 100), ("level", 700)])
+def test_a_weeks_counts_are_split_among_its_days_but_a_level_is_not(long_table, kind, a_day):
+    weekly = long_table(step=7, beds=np.random.default_rng(1).poisson(700, (6, 30)))
+    assert project_r(weekly, 7, kind=kind).projection["count"].median() == pytest.approx(a_day, rel=0.05)

@@ -32,7 +32,7 @@ def outbreak():
 def estimates(table, split):
     settings = load_settings()
     panel = Panel.as_of(split(load_dataset(table, settings)))
-    return project(panel.signals("cases"), panel, settings, 7).regression.estimates
+    return project(panel.signals("cases"), panel.series["cases"].spec, panel, settings, 7).regression.estimates
 
 
 def test_a_region_split_scores_only_the_regions_held_out(outbreak, tmp_path):

@@ -10,8 +10,7 @@ from scipy.optimize import leastsq
 from scipy.special import expit
 
 from features.windows import Array
-from pipeline.data.cadence import MONTHLY, steps_a_week
-from pipeline.messages import UserError
+from pipeline.data.cadence import steps_a_week
 from pipeline.models.smooth import HALF_WEEK, NoFit, whole_week_means
 
 LONGEST_DAYS = 364
@@ -72,8 +71,6 @@ class Trace:
 
 def traces_of(new: Array, step: int) -> list[Trace]:
     """A trace for each row of new counts."""
-    if step == MONTHLY:
-        raise UserError("Surges are found in weekly counts, so `diem` and `surges` need daily or weekly data.")
     week = steps_a_week(step)
     days, weekly = np.arange(new.shape[1]) * float(step) - HALF_WEEK, whole_week_means(new, week) * week
     return [Trace(days[seen], counts[seen], week) for counts, seen in zip(weekly, np.isfinite(weekly), strict=True)]

@@ -36,7 +36,7 @@ def find_lead(signals: Signals, trainable: NDArray[np.bool_]) -> Lead | None:
         logs = np.log(whole_week_means(one.new, one.week) * one.week + 10)
         return np.where(trainable, logs - shift(logs, one.week), np.nan)
 
-    def likeness(first: Array, second: Array) -> float:
+    def correlation(first: Array, second: Array) -> float:
         both = np.isfinite(first + second)
         if both.sum() < 4 * signals.week:
             return 0.0
@@ -47,10 +47,10 @@ def find_lead(signals: Signals, trainable: NDArray[np.bool_]) -> Lead | None:
     links = {}
     for name in signals.others:
         other = growth(signals.of_other(name))
-        alike = {steps: likeness(own, shift(other, steps)) for steps in range(-longest, longest + 1)}
-        steps = max(alike, key=alike.__getitem__)
-        if steps * signals.step >= SHORTEST_LAG_DAYS and alike[steps] >= WEAKEST_LINK:
-            links[Lead(name, steps)] = alike[steps]
+        by_lag = {steps: correlation(own, shift(other, steps)) for steps in range(-longest, longest + 1)}
+        steps = max(by_lag, key=by_lag.__getitem__)
+        if steps * signals.step >= SHORTEST_LAG_DAYS and by_lag[steps] >= WEAKEST_LINK:
+            links[Lead(name, steps)] = by_lag[steps]
     return max(links, key=links.__getitem__, default=None)
 
 
@@ -61,16 +61,16 @@ def followed(signals: Signals, lead: Lead, leader_ahead: Array, pooled: NDArray[
     """
     week, horizon, leader = signals.week, leader_ahead.shape[1], signals.of_other(lead.target)
     seen = whole_week_means(signals.new, signals.week)[:, ::-week][:, :RATIO_WEEKS] * week
-    due = shift(whole_week_means(leader.new, leader.week), lead.steps)[:, ::-week][:, :RATIO_WEEKS] * week
-    usable = np.isfinite(seen) & (due > 0)
-    seen, due, weeks = np.where(usable, seen, 0), np.where(usable, due, 0), -np.arange(seen.shape[1])
+    lagged = shift(whole_week_means(leader.new, leader.week), lead.steps)[:, ::-week][:, :RATIO_WEEKS] * week
+    usable = np.isfinite(seen) & (lagged > 0)
+    seen, lagged, weeks = np.where(usable, seen, 0), np.where(usable, lagged, 0), -np.arange(seen.shape[1])
     memory = RATIO_MEMORY**-weeks
-    usual = (seen @ memory / (due @ memory + 1e-9))[:, None]
-    expected = usual * due
+    usual = (seen @ memory / (lagged @ memory + 1e-9))[:, None]
+    expected = usual * lagged
     weights = memory * expected / (2 + RATIO_NOISE**2 * expected)
-    surprise = np.log((seen + 0.5) / (expected + 0.5))
+    residual = np.log((seen + 0.5) / (expected + 0.5))
     middle = (weights @ weeks / (weights.sum(axis=1) + 1e-9))[:, None]
-    pull, precision = (weights * (weeks - middle) * surprise).sum(axis=1), (weights * (weeks - middle) ** 2).sum(axis=1)
+    pull, precision = (weights * (weeks - middle) * residual).sum(axis=1), (weights * (weeks - middle) ** 2).sum(axis=1)
     common = pull[pooled].sum() / (precision[pooled].sum() + DRIFT_SPREAD**-2)
     drift = ((pull + common * DRIFT_SPREAD**-2) / (precision + DRIFT_SPREAD**-2))[:, None]
 

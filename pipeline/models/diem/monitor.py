@@ -9,6 +9,7 @@ import pandas as pd
 from features.windows import Array
 from pipeline.data.cadence import steps_a_week
 from pipeline.data.repairs import repair_counts, repair_totals
+from pipeline.data.spec import TargetSpec
 from pipeline.models.diem.curve import Curve, Trace, fit_curve, traces_of
 from pipeline.models.smooth import HALF_WEEK, NoFit
 
@@ -86,11 +87,11 @@ class Watch:
         return self.start + pd.to_timedelta(np.round(days), unit="D")
 
 
-def watch_rows(reported: Array, cumulative: bool, step: int, start: pd.Timestamp, unit: float) -> list[Watch]:
+def watch_rows(reported: Array, spec: TargetSpec, step: int, start: pd.Timestamp) -> list[Watch]:
     """A watch for each row of reported values. Repairs look ahead, so they too are made afresh each day."""
-    repair, monitors = repair_totals if cumulative else repair_counts, [Monitor() for _ in reported]
+    repair, monitors = repair_totals if spec.cumulative else repair_counts, [Monitor() for _ in reported]
     for end in range(1, reported.shape[1] + 1):
-        traces = traces_of(repair(reported[:, :end] / unit, steps_a_week(step)).new, step)
+        traces = traces_of(repair(spec.transform(reported[:, :end]), steps_a_week(step)).new, step)
         for monitor, trace in zip(monitors, traces, strict=True):
             monitor.see(trace)
     watches = []
@@ -98,5 +99,5 @@ def watch_rows(reported: Array, cumulative: bool, step: int, start: pd.Timestamp
         curve = None
         with suppress(NoFit):
             curve = fit_curve(trace)
-        watches.append(Watch(start, unit, trace, curve, monitor.alarms, monitor.under_way))
+        watches.append(Watch(start, spec.unit, trace, curve, monitor.alarms, monitor.under_way))
     return watches

@@ -224,9 +224,9 @@ def covariate_terms(conditions: Conditions, delay: int) -> Columns:
     if "weather" in settings.terms:
         humid = "temperature" in roles and bool(roles.keys() & {"humidity", "dew_point"})
         if "wet_bulb" in roles or (humid and settings.weather == "wet_bulb"):
-            terms |= _bent("wet-bulb", lagged(conditions.wet_bulb()))
+            terms |= _linear_spline("wet-bulb", lagged(conditions.wet_bulb()))
         elif "temperature" in roles:
-            terms |= _bent("temperature", lagged(conditions.temperature()))
+            terms |= _linear_spline("temperature", lagged(conditions.temperature()))
         if (humid or "humidity" in roles) and not any(name.startswith("wet-bulb") for name in terms):
             terms["humidity"] = lagged(conditions.humidity())
     if "density" in settings.terms and "density" in roles:
@@ -256,7 +256,7 @@ def _earlier(daily: Array, days: int) -> Array:
     return interpolated(shift(daily, days), ends=True)
 
 
-def _bent(name: str, degrees: Array) -> Columns:
+def _linear_spline(name: str, degrees: Array) -> Columns:
     """Each term's coefficient is the slope over its own stretch."""
     low, high = KNOTS
     return {

@@ -8,6 +8,7 @@ import pandas as pd
 from features import Columns, Signals
 from features.windows import Array, mean_over_regions, shift
 from pipeline.data.panel import Panel
+from pipeline.data.spec import TargetSpec
 from pipeline.models.base import Task
 from pipeline.models.rt_mixed.covariates import Conditions, covariate_terms, groupings
 from pipeline.models.rt_mixed.mixed import Codes, MixedFit, fit_mixed
@@ -99,11 +100,11 @@ class Projection:
     regression: Regression
 
 
-def project(signals: Signals, panel: Panel, settings: Settings, days_ahead: int) -> Projection:
+def project(signals: Signals, spec: TargetSpec, panel: Panel, settings: Settings, days_ahead: int) -> Projection:
     transmission = Transmission.of(signals, panel, settings.rt)
     seen, weeks_ahead = len(transmission.days), -(-(days_ahead + transmission.delay) // 7)
     conditions = Conditions(panel, settings, pd.date_range(transmission.days[0], periods=seen + 7 * weeks_ahead))
-    terms, usual = covariate_terms(conditions, transmission.delay), _usual_level(transmission, conditions)
+    terms, usual = covariate_terms(conditions, transmission.delay), _usual_level(transmission, conditions, spec)
 
     def incidence(level: Array) -> Array:
         return np.log1p(level / usual)
@@ -125,11 +126,11 @@ def project(signals: Signals, panel: Panel, settings: Settings, days_ahead: int)
     return Projection(days, r[:, : len(days)], counts[:, : len(days)], regression)
 
 
-def _usual_level(transmission: Transmission, conditions: Conditions) -> Array:
-    """Each region's level at the mean rate a head of all regions, or without a population at its own mean."""
+def _usual_level(transmission: Transmission, conditions: Conditions, spec: TargetSpec) -> Array:
+    """Each region's level at the mean rate a head of all regions, or else at its own mean. A rate is a head already."""
     own = transmission.level[:, transmission.trainable.any(axis=0)].sum(axis=1, keepdims=True)
     own = own / max(transmission.trainable.any(axis=0).sum(), 1) + 1 / 7
-    if "population" not in conditions.roles:
+    if "population" not in conditions.roles or not spec.adds_over_regions:
         return own
     people = conditions.positive_fact("population").to_numpy()[:, None]
     usual = people * mean_over_regions(own / people, people * transmission.trainable.any(axis=1, keepdims=True))
@@ -143,7 +144,7 @@ class RtMixed(SmoothModel):
     def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
         days = task.horizon * signals.step
         try:
-            daily = project(signals, panel, self.settings, days).counts[:, -days:]
+            daily = project(signals, panel.series[task.target].spec, panel, self.settings, days).counts[:, -days:]
         except NoFit as reason:
             return [reason] * len(panel.regions)
         return list(daily.reshape(len(daily), task.horizon, -1).sum(axis=2))
