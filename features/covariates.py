@@ -2,17 +2,23 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from features.signals import Columns, Signals
 from features.windows import carry_forward, rolling_mean, shift
 
 
 def static(signals: Signals) -> Columns:
-    return {name: values[:, None] for name, values in signals.static.items()}
+    """The population is in logs: in millions, it leaves a linear learner's equations ill-conditioned."""
+    columns = {name: values[:, None] for name, values in signals.static.items()}
+    if "population" in columns:
+        columns["log_population"] = np.log1p(columns.pop("population").clip(0))
+    return columns
 
 
 def given_static(signals: Signals) -> Columns:
     """Only what the user gave as covariates. Facts such as latitude let trees tell regions apart, and overfit."""
-    return {name: values for name, values in static(signals).items() if name in signals.given_static}
+    return {name: values[:, None] for name, values in signals.static.items() if name in signals.given_static}
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from features.relative import reliability, split_growth
+from features.relative import FASTEST_GROWTH, reliability, split_growth
 from features.signals import Signals
 from features.windows import Array, rolling_mean, shift
 
@@ -13,6 +13,8 @@ PERSISTENCE = 0.5
 DECLINE = 0.1
 """The weekly fall in logs that growth fades to."""
 LONGEST_DECLINE_WEEKS = 4
+NOISE_AUTOCORRELATION = -0.4
+"""At this correlation between one week's growth and the next, growth is all noise. Pure noise gives -0.5."""
 WEEKDAY_WEEKS, WEEKDAY_PRIOR_COUNT = 6, 20
 
 
@@ -37,7 +39,20 @@ def weeks_of_growth(signals: Signals, horizon: int) -> float:
 
 def _growth(signals: Signals) -> Array:
     shared, excess = split_growth(signals, 1)[0], split_growth(signals, 2)[1]
-    return PERSISTENCE * (np.tanh(shared) + signals.once(reliability) * excess)
+    signal_share = np.clip(1 - _autocorrelation(signals) / NOISE_AUTOCORRELATION, 0, 1)
+    return PERSISTENCE * signal_share * (np.tanh(shared) + signals.once(reliability) * excess)
+
+
+def _autocorrelation(signals: Signals) -> Array:
+    """One row: the correlation of each week's growth with the week before's, over all regions up to each date."""
+    weights, growth = signals.once(reliability), signals.growth().clip(-FASTEST_GROWTH, FASTEST_GROWTH)
+    weights, before = weights / (weights.sum(axis=0) + 0.5), shift(growth, signals.week)
+
+    def so_far(values: Array) -> Array:
+        return np.nansum(values * weights, axis=0, keepdims=True).cumsum(axis=1) / signals.week
+
+    # The prior is worth two weeks of brisk growth.
+    return (so_far(growth * before) + 0.5 * PERSISTENCE) / (so_far((growth**2 + before**2) / 2) + 0.5)
 
 
 def _weekday_factors(signals: Signals) -> Array:

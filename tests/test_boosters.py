@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from features import TARGETS
-from pipeline import forecast, load_panel
+from pipeline import forecast, load_panel, load_settings
 from pipeline.models import Task
 from pipeline.models.lightgbm import LightGBM
 
@@ -28,24 +28,54 @@ def increase_over_true_one(wide, **options):
 
 
 @pytest.mark.parametrize("strategy", ["direct", "recursive"])
-@pytest.mark.parametrize("target", TARGETS)
-def test_every_target_and_strategy_continues_known_growth(target, strategy):
+@pytest.mark.parametrize("target", [name for name in TARGETS if name != "count"])
+def test_every_ratio_target_and_strategy_continues_known_growth(target, strategy):
     booster = {"target": target, "strategy": strategy, "trees": 40, "learning_rate": 0.5, "max_rows": 1500}
+    booster |= {"regime_weeks": 0}
     ratios = increase_over_true_one(doubling_every(14), model="lightgbm", booster=booster)
     np.testing.assert_allclose(ratios, 1, rtol=0.05)
 
 
-@pytest.mark.parametrize("options", [{"model": "catboost", "booster": {"trees": 30}}, {"config": "kramarenko"}])
-def test_the_other_learners_continue_known_growth(options):
-    np.testing.assert_allclose(increase_over_true_one(doubling_every(14), **options), 1, rtol=0.05)
+@pytest.mark.parametrize("options", [{"model": "lightgbm"}, {"model": "catboost"}, {"config": "kramarenko"}])
+def test_growth_that_has_never_slowed_is_continued_by_default(options):
+    ratios = increase_over_true_one(doubling_every(14), **options)
+    assert ratios.mean() == pytest.approx(1, rel=0.05) and ratios.between(0.9, 1.05).all()
 
 
 def test_the_baseline_does_not():
     np.testing.assert_allclose(increase_over_true_one(doubling_every(14), model="baseline"), 2**-0.5, rtol=0.01)
 
 
+def test_trees_cannot_continue_a_count_past_those_seen():
+    assert increase_over_true_one(doubling_every(14), model="lightgbm", booster={"target": "count"}).iloc[-1] < 0.7
+
+
+def test_growth_that_is_ending_everywhere_is_not_learnt_as_a_rule():
+    """One wave in all regions, forecast from just before its peak: nearly every training row shows growth."""
+    random, days = np.random.default_rng(5), np.arange(len(DAYS))
+    peaks, sizes = random.normal(44, 2, (25, 1)), np.geomspace(100, 5000, 25)[:, None]
+    totals = random.poisson(sizes * np.exp(-0.5 * ((days - peaks) / 13) ** 2)).cumsum(axis=1)
+    wide = pd.DataFrame(totals, [f"r{n:02}" for n in range(25)], DAYS.rename("date")).rename_axis("region")
+
+    def error(**booster):
+        table = forecast(long(wide), 28, DAYS[42], model="lightgbm", booster=booster, quantiles=[0.5])
+        return np.abs(np.log(table.pivot(index="region", columns="date", values="value") / wide)).mean(axis=None)
+
+    assert error() < 0.5 * error(target="mean_ratio", regime_weeks=0, recency=0)
+
+
+@pytest.mark.parametrize("a_day", [0, 40])
+def test_kramarenkos_recipe_leaves_a_large_plateau_flat(a_day):
+    wide = doubling_every(7)
+    wide.loc["plateau"] = np.minimum(np.round(60 * 1.5 ** np.arange(70)), 80_000) + a_day * np.arange(70)
+    table = forecast(long(wide), 28, config="kramarenko", booster={"trees": 20}, quantiles=[0.5])
+    added = table.loc[table["region"] == "plateau", "value"].max() - wide.loc["plateau"].iloc[-1]
+    assert 0 <= added <= 28 * a_day * 1.05
+
+
 def test_the_training_matrix_is_public():
-    matrix = LightGBM().training_matrix(load_panel(long(doubling_every(7))), Task("cases", 7, (0.5,)))
+    model = LightGBM(load_settings(booster={"target": "mean_ratio", "regime_weeks": 0}))
+    matrix = model.training_matrix(load_panel(long(doubling_every(7))), Task("cases", 7, (0.5,)))
     week_ahead = matrix[(matrix["horizon"] == 7) & matrix["growth_1w"].notna()].query("date > 14")
     np.testing.assert_allclose(week_ahead[["label", "growth_1w"]], np.log(2), rtol=0.01)
     assert {"days_since_1", "days_since_1000", "lag_3", "weekday"} < set(matrix)

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
-from features import TARGETS, Design, Signals, calendar, covariates, lags, pooled, training_matrix, windows
+from features import TARGETS, Design, Signals, calendar, covariates, lags, pooled, relative, training_matrix, windows
 from features.milestones import Milestones
+from features.regimes import history_weeks, regime_effect
+from features.trend import log_trend
 
 NAN = np.nan
 BUILDERS = [
@@ -22,6 +24,8 @@ BUILDERS = [
     pooled.leading,
     covariates.static,
     covariates.LaggedCovariates(),
+    relative.relative,
+    relative.shape,
 ]
 gappy_counts = arrays(float, (3, 24), elements=st.integers(0, 500).map(float) | st.just(NAN), fill=st.nothing())
 
@@ -103,6 +107,47 @@ def test_a_gap_never_becomes_zero():
 def test_pooled_growth_counts_larger_regions_for_more():
     growth = pooled.pooled(signals_of([[4, 9], [35, 1]], step=7))["pooled_growth_1w"]
     assert growth[0, -1] == pytest.approx((3 * np.log(10 / 5) + np.log(2 / 36)) / 4)
+
+
+@given(gappy_counts, st.integers(1, 23), st.integers(1, 10))
+def test_the_trend_uses_no_later_date(new, days, horizon):
+    whole, cut = (log_trend(signals_of(counts), horizon) for counts in (new, new[:, :days]))
+    assert_allclose(cut, whole[:, :days], atol=1e-9)
+
+
+def test_the_trend_carries_growth_on_but_not_a_zigzag():
+    rising, zigzag = 1000 * 1.3 ** np.arange(40), 1000 * 1.3 ** (np.arange(40) % 2)
+    change = [log_trend(signals_of(new, step=7), 1)[0, -1] - np.log(new[-1]) for new in (rising, zigzag)]
+    assert change[0] > 0 and change[1] == pytest.approx(-0.05, abs=0.002)
+
+
+def test_relative_growth_is_blind_to_what_all_regions_share():
+    new = 1e7 * np.exp(np.outer([-0.1, 0, 0.1] * 40, np.arange(8)))
+    for shared in (0, 0.4):
+        columns = relative.relative(signals_of(new * np.exp(shared * np.arange(8)), step=7))
+        assert_allclose(columns["excess_growth_1w"][:3, -1], [-0.1, 0, 0.1], atol=0.002)
+
+
+def test_weeks_in_which_few_regions_were_active_count_for_little():
+    new = np.full((4, 20), 1e6)
+    new[1:, :12] = 0
+    assert history_weeks(signals_of(new, step=7)) == pytest.approx(12 / 4 + 8, rel=1e-3)
+
+
+def test_a_shared_error_is_discounted_only_if_it_drifts_and_the_history_is_short():
+    drifting, weights = np.tile(np.linspace(1, 0, 10), (3, 1)), np.ones((3, 10))
+    assert_allclose(regime_effect(drifting, weights, 1, scarcity=1), drifting[:1] / 2)
+    assert_allclose(regime_effect(drifting, weights, 1, scarcity=0.02), 0, atol=1e-3)
+    assert_allclose(regime_effect(weights, weights, 1, scarcity=1), 0, atol=1e-9)
+
+
+def test_rows_drawn_by_weight_keep_the_weighted_mean():
+    new = np.random.default_rng(2).poisson(np.exp(3 + np.sin(np.arange(120) / 25) * 3), (60, 120))
+    design = Design.build(signals_of(new, step=7), [lags.growth])
+    whole, drawn = (training_matrix(design, TARGETS["count"], 1, rows, recency=3) for rows in (None, 2000))
+    assert len(drawn) == pytest.approx(2000, rel=0.1)
+    means = [np.average(matrix["level"], weights=matrix["weight"]) for matrix in (whole, drawn)]
+    assert means[1] == pytest.approx(means[0], rel=0.05)
 
 
 def test_a_covariate_is_lagged_by_days_on_any_grid():

@@ -29,10 +29,12 @@ from pipeline.data.repairs import batches_spread
 from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.models.learners import Learner, Trees, checked, fit, name_of
 from pipeline.settings import Settings
-from pipeline.settings.models import BoosterSettings
+from pipeline.settings.booster import BoosterSettings
 from pipeline.uncertainty.nowcast import revised_signals
 
 FEWEST_ROWS = 30
+ROWS_A_LEAF = 400
+"""On average, at the least. A single noisy series supports only small trees."""
 L2_PENALTY = 50
 FASTEST_WEEKLY_GROWTH = 3
 LARGEST_GROWTH = 30
@@ -74,7 +76,7 @@ class Booster(PointModel):
         chosen = self.settings.booster
         trees = Trees(
             count=chosen.trees,
-            leaves=min(2 ** (chosen.depth - 1) + 1, 1024),
+            leaves=min(2 ** (chosen.depth - 1) + 1, max(len(rows) // ROWS_A_LEAF, 4)),
             depth=chosen.depth,
             learning_rate=chosen.learning_rate,
             min_leaf_rows=min(chosen.min_leaf_rows, len(rows) // 4),

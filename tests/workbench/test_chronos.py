@@ -1,4 +1,4 @@
-"""Chronos-2 itself, downloaded on first use. It is slow to load, so its part of the models' contract is here."""
+"""Real checkpoints, downloaded on first use. They are slow to load, so their part of the models' contract is here."""
 
 import os
 from importlib.util import find_spec
@@ -46,7 +46,7 @@ class TestWithTheExtra:
         assert (made[0.975].unstack() > truth[208:]).all(axis=None)
 
     def test_totals_are_ordered_blind_to_the_future_and_the_same_on_two_cores(self, tmp_path, monkeypatch):
-        monkeypatch.setattr("pipeline.models.chronos.REGIONS_AT_ONCE", 1)
+        monkeypatch.setattr("pipeline.models.chronos.SERIES_AT_ONCE", 1)
         totals = np.random.default_rng(0).poisson([[100], [20]], (2, 63)).cumsum(axis=1)
         data, origin = frame(1, a=totals[0], b=totals[1]), pd.Timestamp("2021-02-27")
         made = run(data, 7, origin, kind="total")
@@ -55,6 +55,26 @@ class TestWithTheExtra:
         monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path))
         rewritten = data.assign(n=data["n"].mask(data["date"] >= origin, 3))[::-1]
         pd.testing.assert_frame_equal(run(rewritten, 7, origin, kind="total", jobs=2), made, check_exact=True)
+
+    def test_an_older_generation_works_by_its_name_alone(self):
+        counts = frame(7, a=np.random.default_rng(1).poisson(200, 60), b=np.random.default_rng(2).poisson(30, 60))
+        made = run(counts, 3, kind="new", chronos={"checkpoint": "amazon/chronos-bolt-tiny"})
+        np.testing.assert_allclose(made[0.5].unstack(), [[200] * 3, [30] * 3], rtol=0.1)
+        assert not made.equals(run(counts, 3, kind="new"))
+
+    def test_it_reads_a_holiday_that_is_known_ahead_unless_told_not_to(self):
+        random = np.random.default_rng(4)
+        holiday = np.append(random.random(150) < 0.2, [0, 1, 0])
+        counts = frame(7, a=random.poisson(1000 - 700 * holiday))
+        options = {"covariates": counts[["date"]].assign(holiday=holiday), "known_ahead": "holiday", "kind": "new"}
+        np.testing.assert_allclose(run(counts[:150], 3, **options)[0.5], [1000, 300, 1000], rtol=0.2)
+        assert run(counts[:150], 3, chronos={"related": False}, **options)[0.5].min() > 800
+
+    def test_regions_inform_each_other_unless_told_not_to(self):
+        a, b = np.random.default_rng(3).poisson([[80], [500]], (2, 40))
+        for related in (True, False):
+            one, other = (run(frame(7, a=a, b=n), 2, kind="new", chronos={"related": related}) for n in (b, b[::-1]))
+            assert np.allclose(one.loc["a"], other.loc["a"], atol=0.01) != related
 
     def test_series_that_it_cannot_scale_get_the_baseline_and_a_reason(self, tmp_path):
         data = frame(7, zeros=[0] * 9, new=[np.nan] * 7 + [20, 26], rare=[0] * 8 + [1])
