@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from pipeline.data.archive import DAY
+from pipeline.data.cadence import DAY
 from pipeline.data.panel import Panel
 from pipeline.forecasting.notices import region_names
 from pipeline.messages import UserError, log
