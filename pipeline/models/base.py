@@ -92,6 +92,8 @@ class PointForecast:
     """Regions by horizons, in the terms of `Signals.outcome`."""
     members: dict[str, Array] = field(default_factory=dict)
     fallbacks: dict[str, str] = field(default_factory=dict)
+    sketch: Array | None = None
+    """The median that `PointModel.sketch` would give, where that is not `median`."""
 
 
 class PointModel(Model):
@@ -103,13 +105,16 @@ class PointModel(Model):
     @abstractmethod
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast: ...
 
+    def sketch(self, panel: Panel, task: Task) -> Array:
+        """A median whose errors stand for this model's. One that is slow to fit may leave its costly part out."""
+        return self.point_forecast(panel, task).median
+
     def predict(self, panel: Panel, task: Task) -> Prediction:
         # Past errors say nothing about the median.
         origins = 0 if task.levels == (0.5,) else self.past_origins
-        weeks_apart = max(panel.step // 7, 1)
-        jobs = (delayed(self._as_seen)(panel, task, back * weeks_apart) for back in range(origins + 1))
-        (_, now), *earlier = filter(None, Parallel(task.threads, prefer="threads")(jobs))
-        past = [_aligned(then, forecast, panel, task.target) for then, forecast in earlier]
+        weeks = max(panel.step // 7, 1) * np.arange(1, origins + 1)
+        jobs = [delayed(self._now)(panel, task), *(delayed(self._past)(panel, task, int(back)) for back in weeks)]
+        now, *past = filter(None, Parallel(task.threads, prefer="threads")(jobs))
 
         nowcast, series = nowcast_of(panel, task.target), panel.series[task.target]
         sizes = ErrorSizes(replace(panel.signals(task.target), new=nowcast.new), task.horizon, nowcast.incomplete)
@@ -121,32 +126,38 @@ class PointModel(Model):
         quantiles = distribution.quantiles(task.levels)
         return Prediction(quantiles, members, now.fallbacks, distribution.errors, distribution.quantiles)
 
-    def _as_seen(self, panel: Panel, task: Task, weeks: int) -> tuple[Panel, PointForecast] | None:
+    def _now(self, panel: Panel, task: Task) -> PointForecast:
+        asked = replace(task, threads=1)
+        now = self._cached("forecast", panel, asked, lambda: _packed(self.point_forecast(panel, asked)))
+        # Next week's run will ask for this.
+        self._cached("sketch", panel, asked, lambda: {"median": now["_sketch"]})
+        return _unpacked(now)
+
+    def _past(self, panel: Panel, task: Task, weeks: int) -> PastForecast | None:
+        """The forecast from that many weeks before, on today's regions and in today's unit."""
         then = panel.earlier(weeks)
-        if weeks and (then.is_empty or then.steps_missed > 2 * steps_a_week(panel.step)):
+        if then.is_empty or then.steps_missed > 2 * steps_a_week(panel.step):
             return None
         # Asking just what that week's own run asked lets the two share a cache entry.
-        horizon = task.horizon - panel.steps_missed + then.steps_missed
-        asked = replace(task, horizon=horizon, threads=1)
+        asked = replace(task, horizon=task.horizon - panel.steps_missed + then.steps_missed, threads=1)
+        median = self._cached("sketch", then, asked, lambda: {"median": self.sketch(then, asked)})["median"]
+        old, new = then.series[task.target], panel.series[task.target]
+        median = new.spec.transform(old.spec.inverse(median)) * (1 if old.cumulative == new.cumulative else np.nan)
+        padded = np.vstack([median, np.full(median.shape[1], np.nan)])
+        return PastForecast(padded[then.regions.get_indexer(panel.regions)], panel.dates.get_loc(then.dates[-1]))
+
+    def _cached(self, name: str, panel: Panel, task: Task, compute: Callable[[], Arrays]) -> Arrays:
         if (identity := self.identity()) is None:
-            return then, self.point_forecast(then, asked)
-        key = key_of(identity, then.fingerprint, task.target, horizon)
-        return then, _unpacked(cached(key, lambda: _packed(self.point_forecast(then, asked))))
-
-
-def _aligned(then: Panel, forecast: PointForecast, panel: Panel, target: str) -> PastForecast:
-    """An earlier forecast on today's regions, and in today's unit."""
-    old, new = then.series[target], panel.series[target]
-    median = new.spec.transform(old.spec.inverse(forecast.median)) * (1 if old.cumulative == new.cumulative else np.nan)
-    padded = np.vstack([median, np.full(median.shape[1], np.nan)])
-    return PastForecast(padded[then.regions.get_indexer(panel.regions)], panel.dates.get_loc(then.dates[-1]))
+            return compute()
+        return cached(key_of(name, identity, panel.fingerprint, task.target, task.horizon), compute)
 
 
 def _packed(forecast: PointForecast) -> Arrays:
     fallbacks = np.array(list(forecast.fallbacks.items()), dtype=str)
-    return {"_median": forecast.median, "_fallbacks": fallbacks, **forecast.members}
+    sketch = forecast.median if forecast.sketch is None else forecast.sketch
+    return {"_median": forecast.median, "_fallbacks": fallbacks, "_sketch": sketch, **forecast.members}
 
 
 def _unpacked(arrays: Arrays) -> PointForecast:
-    median, fallbacks = arrays.pop("_median"), arrays.pop("_fallbacks")
-    return PointForecast(median, arrays, dict(fallbacks.tolist()))
+    median, fallbacks, sketch = (arrays.pop(name) for name in ("_median", "_fallbacks", "_sketch"))
+    return PointForecast(median, arrays, dict(fallbacks.tolist()), sketch)
