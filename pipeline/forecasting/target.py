@@ -71,7 +71,8 @@ class TargetForecast:
     def mean(self) -> Array:
         """Regions by dates: the point forecast for a squared error."""
         mean = capped_mean(self._fine.values, self._fine.task.levels, self.series.unit)
-        return self.series.spec.round(np.maximum.accumulate(mean, axis=1) if self.cumulative else mean)
+        mean = np.maximum.accumulate(mean, axis=1) if self.cumulative else mean
+        return self.series.spec.round(self._restarted(mean[..., None])[..., 0])
 
     def at(self, levels: Sequence[float]) -> "TargetForecast":
         """The same forecast at other levels, which must be in order and include 0.5."""
@@ -80,6 +81,16 @@ class TargetForecast:
         prediction = replace(self.prediction, quantiles=quantiles)
         unedited = TargetForecast(self.panel, task, prediction, self._in_input_terms(quantiles))
         return self.edit(unedited) if self.edit else unedited
+
+    def continued_by(self, longer: "TargetForecast") -> "TargetForecast":
+        """This forecast as far as it goes, and the `longer` one from there on."""
+
+        def quantiles_at(levels: tuple[float, ...]) -> Array:
+            near, far = (one.prediction.at(one.task.levels, levels) for one in (self, longer))
+            return np.hstack([near, far[:, self.task.horizon :]])
+
+        prediction = replace(longer.prediction, quantiles=quantiles_at(longer.task.levels), quantiles_at=quantiles_at)
+        return replace(longer, prediction=prediction).at(longer.task.levels)
 
     def paths(self, count: int, seed: int = 0, regions: Sequence[str] | None = None, past: int = 0) -> Array:
         """Regions by `dates_from(past)` by paths, in the panel's order.
@@ -111,7 +122,8 @@ class TargetForecast:
     ) -> pd.DataFrame:
         """Rows of the forecast table, for these regions and dates or for all."""
         wanted = np.ones(len(self.dates), bool) if dates is None else self.dates.isin(dates)
-        return self._table(model, regions, self.dates[wanted], self.values[:, wanted])
+        values = np.sort(self._restarted(self.values)) if self.series.spec.restart else self.values
+        return self._table(model, regions, self.dates[wanted], values[:, wanted])
 
     def nowcast(self, model: str, regions: Sequence[str] | None = None) -> pd.DataFrame:
         """Rows of the forecast table for `nowcast_dates`, as they will stand once fully reported.
@@ -132,6 +144,9 @@ class TargetForecast:
 
     def _in_input_terms(self, quantiles: Array) -> Array:
         return _in_input_terms(quantiles, self.panel, self.task)[:, self.panel.steps_missed :]
+
+    def _restarted(self, totals: Array) -> Array:
+        return self.panel.restarted(self.task.target, totals, self.dates)
 
     def _drawn(self, quantiles: Array, errors: Array) -> Array:
         return ranked_draws(quantiles, self.task.levels, errors, self._as_outcomes)
@@ -189,11 +204,6 @@ def forecast_target(
         raise ValueError(f"{model.name} returned missing or infinite values for '{target}'")
     values = _in_input_terms(prediction.quantiles, panel, task)
     return TargetForecast(panel, task, prediction, values[:, panel.steps_missed :])
-
-
-def decimals_for(unit: float) -> int:
-    """Moved to `TargetSpec.decimals`."""
-    return 3 - int(np.floor(np.log10(unit)))
 
 
 def _in_input_terms(quantiles: Array, panel: Panel, task: Task) -> Array:
