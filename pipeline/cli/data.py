@@ -46,7 +46,8 @@ def forecast(
         last = table.dropna(subset="limit").sort_values("date").groupby(keys, as_index=False).last()
         likeliest = last.sort_values("chance_by", ascending=False, kind="stable")[:LIKELIEST_SHOWN]
         print(f"\nThe series likeliest to pass their limit by {last['date'].max().date()}:")
-        print_table(likeliest[[*keys, "limit"]].assign(chance=likeliest["chance_by"]))
+        is_fixed = table.groupby(keys)["limit"].nunique().max() == 1
+        print_table(likeliest[[*keys, "limit"] if is_fixed else keys].assign(chance=likeliest["chance_by"]))
 
 
 @command(BACKTESTED, FORECASTING, READING, "scheduler")

@@ -103,6 +103,7 @@ class Forecaster:
         self._joint: dict[tuple[str, str], JointForecast] = {}
         if not self.targets:
             raise UserError(f"No values of {', '.join(asked.targets)} were published by {panel.origin.date()}.")
+        panel.require_settled(self.targets)
 
     def unedited(self, model: str, target: str, horizon: int | None = None) -> TargetForecast:
         """As far as the round asks, unless given another horizon."""

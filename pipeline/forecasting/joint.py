@@ -144,7 +144,8 @@ class JointForecast:
             "trend": answers.trend_words(trend),
             **trend,
             **answers.peak(spec.round(new[:, -horizon:]), dates),
-            **answers.peak_outside(latest, weeks, step),
+            **(outside := answers.peak_outside(latest, weeks, step)),
+            "peak_timing": answers.peak_words(**outside),
         }
         yield "outlook", self._rows(ids, {}, **columns)
 

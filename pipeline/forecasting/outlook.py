@@ -15,6 +15,8 @@ TRENDS = ("rising", "steady", "falling")
 TREND_STEPS = {1: 14, 7: 2, 30: 1}
 """By step, how far ahead a series' one trend is judged. The change to the very next week is mostly noise."""
 WEEK_RANGE, PEAK_RANGE = 0.95, 0.8
+WORTH_SAYING = 0.2
+"""The chance from which it is said that the peak may lie outside the horizon."""
 PEOPLE = 100_000
 """Rates are per this many, unless asked otherwise."""
 FEWEST_YEARS, MOST_YEARS = 3, 10
@@ -87,6 +89,20 @@ def peak_outside(latest: Array, weeks: Array, step: int) -> dict[str, Array]:
     passed = weeks.max(axis=1) <= latest[:, 0]
     at_end = weeks[:, -1 - steps_a_week(step) // 2 :].max(axis=1) == weeks.max(axis=1)
     return {"peak_passed": passed.mean(axis=1), "peak_beyond": (at_end & ~passed).mean(axis=1)}
+
+
+def peak_words(peak_passed: Array, peak_beyond: Array) -> Array:
+    """
+    >>> peak_words(np.array([0.7, 0.3, 0.1]), np.array([0.2, 0.3, 0.1])).tolist()
+    ['probably past', 'may lie beyond the horizon', 'within the horizon']
+    """
+    cases = {
+        "probably past": peak_passed > 0.5,
+        "probably beyond the horizon": peak_beyond > 0.5,
+        "may lie beyond the horizon": peak_beyond >= WORTH_SAYING,
+        "may be past": peak_passed >= WORTH_SAYING,
+    }
+    return np.select(list(cases.values()), list(cases), "within the horizon")
 
 
 def ranged(name: str, draws: Array, width: float) -> dict[str, Array]:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.cadence import CADENCE, DAILY, PERIOD
-from pipeline.data.hierarchy import TOTAL
 from pipeline.forecasting.outlook import FEWEST_YEARS, PEAK_RANGE, PEOPLE, TRENDS, WEEK_RANGE, trend_rule
 from pipeline.report.view import shown_widths
 from pipeline.report.xlsx import DECIMALS, xlsx_bytes
@@ -19,8 +18,7 @@ ON_DATE, BY_DATE = "Chance above it on this date", "Chance above it by this date
 AT_ANY_TIME = "Chance above it at any time"
 USUAL, ABOVE_USUAL = "Usual for the time of year", "Chance above usual"
 BEYOND, PASSED = "Chance the peak lies beyond", "Chance the peak has passed"
-WORTH_SAYING = 0.25
-"""The chance from which the summary says that the peak may lie outside the horizon."""
+HIGHLIGHTED = {"Trend": "Rising", "Needs a look": "Yes"}
 
 
 def workbook_bytes(run: Run) -> bytes:
@@ -33,7 +31,7 @@ def workbook_bytes(run: Run) -> bytes:
     sheets["Notes"] = pd.DataFrame(notes.items(), columns=["Item", "Note"])
     formats = {heading: "0%" for sheet in sheets.values() for heading in sheet if heading.startswith("Chance")}
     formats |= {"Mean": "#,##0.0", "Rank": "0"} | dict.fromkeys(book.rate_headings, "#,##0.00")
-    return xlsx_bytes(sheets, formats | {"Threshold": "General"}, notes, created=book.origin)
+    return xlsx_bytes(sheets, formats | {"Threshold": "General"}, notes, HIGHLIGHTED, created=book.origin)
 
 
 @dataclass(frozen=True)
@@ -50,12 +48,13 @@ class Workbook:
         return [f"{self._week} {per}", f"Median {per}"]
 
     def summary(self) -> pd.DataFrame:
-        """A row for each series, with the totals first. What is asked first is on the left."""
+        """A row for each series, with the sums first, largest to smallest. What is asked first is on the left."""
         tables = self.run.tables
         first = self._forecast_cells.drop_duplicates(self._keys)
         rows = first.merge(tables["outlook"], on=self._keys)
         rows = rows.merge(tables["review"][[*self._keys[1:], "reason"]], how="left")
-        rows = rows.sort_values(["model", "target", "level", "place"], ignore_index=True)
+        rows = rows.assign(size=-rows["week"].where(rows["is_sum"]))
+        rows = rows.sort_values(["model", "target", "size", "place"], ignore_index=True)
         low, high = (f"{WEEK_RANGE:.0%} {end}" for end in ("low", "high"))
         shown = {"Latest date": rows["latest_date"], "Latest": rows["latest"], "Next date": rows["date"]}
         shown |= {"Next": rows["Median"]} | {name: rows[name] for name in list(self._levels)[1:][-2:]}
@@ -169,10 +168,7 @@ class Workbook:
 
     @cached_property
     def _series(self) -> pd.DataFrame:
-        """With each one's `place` in the sheets, and its `level`: 0 for the widest sum, and 3 for what is no sum."""
-        series = self.run.tables["regions"]
-        level = np.where(series["is_sum"], series.filter(["region", "group"]).ne(TOTAL).sum(axis=1), 3)
-        return series.assign(place=range(len(series)), level=level)
+        return self.run.tables["regions"].reset_index(drop=True).reset_index(names="place")
 
     @cached_property
     def _levels(self) -> dict[str, float]:
@@ -207,8 +203,6 @@ class Workbook:
 
 
 def _peak(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    beyond, passed = rows["peak_beyond"], rows["peak_passed"]
-    cases = {"May be past": passed > beyond.clip(WORTH_SAYING), "May lie beyond the horizon": beyond >= WORTH_SAYING}
     low, high = (f"{PEAK_RANGE:.0%} {end}" for end in ("low", "high"))
     return {
         "Peak": rows["peak"],
@@ -217,7 +211,7 @@ def _peak(rows: pd.DataFrame) -> dict[str, pd.Series]:
         "Peak date": rows["peak_date"],
         f"Peak date, {low}": rows["peak_date_low"],
         f"Peak date, {high}": rows["peak_date_high"],
-        "When is the peak?": pd.Series(np.select(list(cases.values()), list(cases), "Within the horizon"), rows.index),
-        BEYOND: beyond,
-        PASSED: passed,
+        "When is the peak?": rows["peak_timing"].str.capitalize(),
+        BEYOND: rows["peak_beyond"],
+        PASSED: rows["peak_passed"],
     }

@@ -13,15 +13,20 @@ from xlsxwriter.worksheet import Worksheet
 DECIMALS = "decimals"
 """A column that is not written, and says how many decimals its row's numbers show."""
 WIDEST_COLUMN, WIDEST_HEADING = 90, 11
+LINE_HEIGHT = 15
 EXCEL_EPOCH = pd.Timestamp("1899-12-30")
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f]")
 HEADING = {"bold": True, "bg_color": "#EAF3F9", "text_wrap": True, "valign": "top"}
 
 
 def xlsx_bytes(
-    sheets: Mapping[str, pd.DataFrame], formats: Mapping[str, str], notes: Mapping[str, str], created: pd.Timestamp
+    sheets: Mapping[str, pd.DataFrame],
+    formats: Mapping[str, str],
+    notes: Mapping[str, str],
+    highlighted: Mapping[str, str],
+    created: pd.Timestamp,
 ) -> bytes:
-    """`formats` and `notes` are by heading. A note shows when the pointer is over its heading."""
+    """By heading: number formats, notes that show under the pointer, and a text to highlight."""
     buffer = io.BytesIO()
     with Workbook(buffer, {"in_memory": True}) as book:
         book.set_properties({"created": created})  # so that the same forecast gives the same file
@@ -34,7 +39,10 @@ def xlsx_bytes(
                 _write_column(sheet, at, values, decimals, formats.get(heading), style)
                 if heading in notes:
                     sheet.write_comment(0, at, notes[heading], {"width": 320, "height": 40 + len(notes[heading]) // 2})
-            sheet.set_row(0, 60 if title == "Summary" else 48 if len(columns.columns) > 2 else None)
+                if heading in highlighted:
+                    rule = {"type": "cell", "criteria": "==", "value": f'"{highlighted[heading]}"'}
+                    sheet.conditional_format(1, at, len(values), at, rule | {"format": style(bg_color="#FCE4D6")})
+            sheet.set_row(0, LINE_HEIGHT * (3 if columns.shape[1] > 2 else 1))
             sheet.freeze_panes(1, 1 + ("Region id" in columns) + ("Group" in columns))
             sheet.autofilter(0, 0, len(columns), columns.shape[1] - 1)
             sheet.repeat_rows(0)
@@ -60,6 +68,8 @@ def _write_column(
         texts = {text: CONTROL_CHARACTERS.sub(" ", text) for text in values.unique()}
         for row, text in enumerate(values.tolist(), start=1):
             sheet.write_string(row, at, texts[text], cell)
+            if len(text) > WIDEST_COLUMN:
+                sheet.set_row(row, LINE_HEIGHT * (len(text) // WIDEST_COLUMN + 1))
     else:
         if values.dtype.kind == "M":
             values, shown_as, width = (values - EXCEL_EPOCH).dt.days, "d mmm yyyy", 14
