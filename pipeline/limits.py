@@ -28,7 +28,10 @@ def refuse_past_memory(needed: float, what: str, fix: str) -> None:
 
 
 def memory_left() -> float:
-    """Bytes that this process may yet take: those that are free, or fewer under `ulimit -v`."""
+    """Bytes that this process may yet take: those that are free, or fewer under `ulimit -v` or `ulimit -d`."""
     free, process = psutil.virtual_memory().available, psutil.Process()
-    cap = process.rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else 0
-    return min(free, max(cap - process.memory_info().vms, 0)) if cap > 0 else free
+    if not psutil.LINUX:
+        return free
+    used = process.memory_info()
+    caps = [(process.rlimit(psutil.RLIMIT_AS)[0], used.vms), (process.rlimit(psutil.RLIMIT_DATA)[0], used.data)]
+    return min([free, *(max(cap - taken, 0) for cap, taken in caps if cap > 0)])

@@ -2,10 +2,13 @@
 
 import logging
 import re
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-OPTION = re.compile(r"(?<![\w'/-])--([a-z][a-z-]*)(?: (total|new|zero|missing|regions|targets)\b)?")
+CHOICE = r"(?:total|new|level|rate|share|sum|mean|zero|missing|regions|targets)\b"
+QUOTED = r"""'[^']*'(?:"'"'[^']*')*"""
+OPTION = re.compile(rf"(?<![\w'/-])--([a-z][a-z-]*)(?: ({CHOICE}(?!=)|{QUOTED}|[\w@%+:./-]+=[^\s,]*[^\s,.]))?")
 KEYWORDS = {"from": "start", "to": "end"}
 
 log = logging.getLogger("weekahead")
@@ -29,11 +32,13 @@ def in_python_terms(message: str) -> str:
     """
     >>> in_python_terms("Give --kind new, or check --from and --date-order.")
     'Give `kind="new"`, or check `start` and `date_order`.'
+    >>> in_python_terms("Give --where 'Case status=Confirmed' --kind beds=level.")
+    'Give `where="Case status=Confirmed"` `kind="beds=level"`.'
     """
 
     def keyword(option: re.Match[str]) -> str:
         name = KEYWORDS.get(option[1], option[1].replace("-", "_"))
-        return f'`{name}="{option[2]}"`' if option[2] else f"`{name}`"
+        return f'`{name}="{shlex.split(option[2])[0]}"`' if option[2] else f"`{name}`"
 
     return OPTION.sub(keyword, message)
 

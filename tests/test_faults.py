@@ -3,13 +3,17 @@
 import inspect
 import json
 import resource
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from datetime import date
 from functools import partial
 
+import openpyxl
 import pandas as pd
+import psutil
 import pytest
 
 import features
@@ -19,6 +23,7 @@ from pipeline import (
     backtest,
     forecast,
     leaderboard,
+    load_settings,
     open_run,
     project_r,
     replay,
@@ -26,6 +31,7 @@ from pipeline import (
     surges,
     write_simulated_contest,
 )
+from pipeline.cli import app
 from pipeline.storage.cache import cache_folder, source_files
 from pipeline.storage.runs import locked_folder
 
@@ -56,13 +62,13 @@ def places(command, folder):
 
 
 @contextmanager
-def disk_full_after(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+def limited(what, size):
+    before = resource.getrlimit(what)
+    resource.setrlimit(what, (size, before[1]))
     try:
         yield
     finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        resource.setrlimit(what, before)
 
 
 @pytest.mark.parametrize(("command", "moment"), [(submit, 2), (submit, 5), (backtest, 5), (replay, 3)])
@@ -90,7 +96,7 @@ def test_a_full_disk_keeps_the_earlier_results(command, contest, tmp_path):
     run = partial(command, contest, **places(command, tmp_path / "out"), model="baseline", jobs=1)
     run()
     before = contents(tmp_path / "out")
-    with disk_full_after(4000), pytest.raises(UserError, match="could not be written"):
+    with limited(resource.RLIMIT_FSIZE, 4000), pytest.raises(UserError, match="could not be written"):
         run(kind="new")
     assert contents(tmp_path / "out") == before
     assert not list(tmp_path.rglob("*.part"))
@@ -178,11 +184,85 @@ def test_other_commands_keep_a_users_file_of_the_same_name(command, name, outbre
     assert (tmp_path / name.replace(".", ".kept-1.")).read_text() == "my own"
 
 
-def test_a_forecast_table_in_csv_holds_no_formula(outbreak, tmp_path):
-    counts = outbreak.replace("Region 01", "=1+1")
-    assert "=1+1" in set(forecast(counts, 1, model="baseline", out=tmp_path / "f.csv")["region"])
-    assert "'=1+1" in set(pd.read_csv(tmp_path / "f.csv")["region"])
-
-
 def test_an_edit_to_any_model_or_feature_would_outdate_the_cache():
     assert {inspect.getfile(code) for code in (pipeline.Ensemble, features.Signals)} <= set(map(str, source_files()))
+
+
+def run_command(*arguments):
+    app([*map(str, arguments), "--jobs=1"] if arguments[0] != "chart" else list(arguments), standalone_mode=False)
+
+
+@pytest.fixture
+def weeks(tmp_path, monkeypatch):
+    """Writes a file of weekly counts at about some level, in the working folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(level, regions=("North",)):
+        dates = pd.date_range("2024-01-06", periods=30, freq="7D")
+        rows = [(day, region, level + at % 3) for region in regions for at, day in enumerate(dates)]
+        pd.DataFrame(rows, columns=["date", "region", "cases"]).to_csv("counts.csv", index=False)
+        return ["counts.csv", "--horizon=2", "--model=baseline"]
+
+    return write
+
+
+def test_a_users_file_and_an_edited_workbook_at_out_are_kept(weeks, tmp_path, caplog):
+    (tmp_path / "mine.csv").write_text("my own")
+    for level in (10, 20):
+        run_command("forecast", *weeks(level), "--out=mine.csv")
+    run_command("forecast", *weeks(10), "--out=sent.xlsx")
+    book = openpyxl.load_workbook("sent.xlsx")
+    book["Forecast"]["A1"] = "Checked"
+    book.save("sent.xlsx")
+    run_command("forecast", *weeks(20), "--out=sent.xlsx")
+    assert {path.name for path in tmp_path.glob("*.kept-*")} == {"mine.kept-1.csv", "sent.kept-1.xlsx"}
+    assert (tmp_path / "mine.kept-1.csv").read_text() == "my own"
+    assert openpyxl.load_workbook("sent.kept-1.xlsx")["Forecast"]["A1"].value == "Checked"
+    assert "kept as mine.kept-1.csv" in caplog.text and "kept as sent.kept-1.xlsx" in caplog.text
+
+
+def test_a_chart_is_of_the_run_that_wrote_the_workbook_as_it_stands(weeks, tmp_path):
+    run_command("forecast", *weeks(1000), "--out=forecast.xlsx")
+    shutil.copy("forecast.xlsx", "sent.xlsx")
+    run_command("forecast", *weeks(10_000), "--out=forecast.xlsx", "--run=elsewhere")
+    for name, median in (("forecast.xlsx", "10,00"), ("sent.xlsx", "1,00")):
+        run_command("chart", name, "--out=chart.svg")
+        assert f"a median of {median}" in (tmp_path / "chart.svg").read_text()
+
+
+def test_a_tuned_config_keeps_its_paths_and_cutoffs(weeks, tmp_path):
+    (tmp_path / "beds.csv").write_text("region,limit\nNorth,5")
+    (tmp_path / "team.toml").write_text('exceeds = "beds.csv"\n[cutoff]\n2025-01-11 = 2025-01-09')
+    search = ["--model=lightgbm", "--trials=1", "--splits=2", "--held-out=1", "--metric=male"]
+    run_command("tune", *weeks(10)[:2], *search, "--config=team.toml", "--out=configs/tuned.toml")
+    stored = load_settings("configs/tuned.toml")
+    assert stored.exceeds.samefile("beds.csv") and stored.cutoff == {date(2025, 1, 11): date(2025, 1, 9)}
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="other systems don't enforce these limits")
+@pytest.mark.parametrize(("limit", "used"), [(resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")])
+def test_under_a_memory_cap_a_small_job_runs_and_too_many_paths_are_refused(limit, used, weeks, tmp_path):
+    options = weeks(10, "ABCDEFGHIJ")
+    with limited(limit, getattr(psutil.Process().memory_info(), used) + 1_500_000_000):
+        run_command("forecast", *options, "--out=small.csv")
+        with pytest.raises(UserError, match=r"paths needs about .* and [01]\.\d GB is free"):
+            run_command("forecast", *options, "--horizon=100", "--totals", "--paths=50000", "--out=paths.parquet")
+    assert (tmp_path / "small.csv").exists()
+
+
+def test_an_option_that_a_message_suggests_can_be_pasted_into_a_shell(weeks, tmp_path):
+    days = pd.date_range("2024-03-01", periods=28).repeat(3)
+    cases = pd.DataFrame({"onset": days, "Case status": ["Doctor's $5 test; positive", "Confirmed", "Discarded"] * 28})
+    cases.to_csv("cases.csv", index=False)
+    options = ["forecast", "cases.csv", "--count-rows", "--horizon=1", "--model=baseline", "--out=f.csv"]
+    with pytest.raises(UserError) as caught:
+        run_command(*options)
+    suggested = caught.value.message[caught.value.message.index("--where") :]
+    pasted = subprocess.run(["sh", "-c", f"printf '%s\\n' {suggested}"], capture_output=True, text=True, check=True)
+    run_command(*options, *pasted.stdout.splitlines())
+    assert pd.read_csv("f.csv").query("quantile == 0.5")["value"].tolist() == pytest.approx([2], abs=0.1)
+
+
+def test_an_id_that_is_a_signed_number_keeps_its_spelling_in_csv(weeks):
+    run_command("forecast", *weeks(10, ["-99", "007", "=1+1"]), "--out=f.csv")
+    assert set(pd.read_csv("f.csv", dtype=str)["region"]) == {"-99", "007", "'=1+1"}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
-from pipeline import Ensemble, UserError, forecast, load_settings, open_run, report, simulate_outbreak
+from pipeline import Ensemble, UserError, forecast, load_settings, open_run, simulate_outbreak
 from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import save_report, stored_settings
 from pipeline.storage.writes import spreadsheet_bytes
@@ -75,17 +75,6 @@ def test_a_rerun_clears_its_folder_of_the_old_run_but_keeps_edits_and_other_file
     unproven = {"report.kept-1.html": b"a page"} if moved else {}
     assert left == {"exceedance.kept-1.csv": b"edited", "standings.csv": b"mine"} | unproven
     assert len(list(run.glob("*.kept-*"))) == 1 + moved
-
-
-@pytest.mark.parametrize("name", ["forecast.xlsx", "forecast.csv"])
-def test_a_chart_is_of_the_run_that_wrote_the_file_as_it_stands(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    weeks = pd.DataFrame({"date": pd.date_range("2024-01-06", periods=12, freq="7D")})
-    run_forecast(weeks.assign(cases=1000), kind="new", out=name, run="runs/older")
-    shutil.copy(name, f"sent-{name}")
-    run_forecast(weeks.assign(cases=10_000), kind="new", out=name, run="elsewhere")
-    for file, median in ((name, "10,000"), (f"sent-{name}", "1,000")):
-        assert f"a median of {median} " in report.chart(file).texts[1].get_text()
 
 
 def test_a_signed_number_keeps_its_spelling_in_csv_and_a_formula_does_not():

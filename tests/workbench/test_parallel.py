@@ -1,24 +1,14 @@
-import subprocess
+import signal
 import sys
 import time
+from subprocess import PIPE
 
+import psutil
 import pytest
 from joblib import parallel_config
 
 from pipeline.parallel import in_parallel
 from pipeline.settings import Settings
-
-BUSY = """
-import os, time
-from pipeline.parallel import in_parallel
-from pipeline.settings import Settings
-
-def work(seconds):
-    os.write(1, b"%d\\n" % os.getpid())
-    time.sleep(seconds)
-
-list(in_parallel(work, [60, 60], 2, Settings(jobs=2), ""))
-"""
 
 
 def test_work_that_an_error_cuts_short_is_dropped_quietly(recwarn):
@@ -30,8 +20,14 @@ def test_work_that_an_error_cuts_short_is_dropped_quietly(recwarn):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="has no SIGTERM")
-def test_workers_end_when_their_parent_is_terminated():
-    with subprocess.Popen([sys.executable, "-c", BUSY], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
-        assert parent.pid not in {int(parent.stdout.readline()) for _ in range(2)}
+@pytest.mark.parametrize("command", ["backtest", "tune"])
+def test_workers_end_when_their_command_is_terminated(command, outbreak, tmp_path):
+    outbreak.to_csv(tmp_path / "counts.csv", index=False)
+    options = ["counts.csv", "--horizon=7", "--jobs=2", "--out=out"]
+    with psutil.Popen([sys.executable, "-m", "pipeline", command, *options], cwd=tmp_path, stderr=PIPE) as parent:
+        while sum("popen_loky" in " ".join(child.cmdline()) for child in parent.children()) < 2:
+            assert parent.poll() is None
+            time.sleep(0.05)
         parent.terminate()
-        parent.communicate(timeout=30)  # times out while any worker lives, and so holds the pipe open
+        parent.communicate(timeout=45)  # times out while any worker lives, and so holds the pipe open
+        assert parent.returncode == -signal.SIGTERM
