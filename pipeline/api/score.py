@@ -18,6 +18,7 @@ from pipeline.evaluation.scores import QUANTILE_METRICS, score_cells
 from pipeline.forecasting.driver import baseline_table
 from pipeline.forecasting.forecast import quantiles_of
 from pipeline.forecasting.notices import region_names
+from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.question import Question
 from pipeline.messages import UserError, counted, log, some
 from pipeline.settings import CONTEST, READING, load_settings
@@ -70,7 +71,8 @@ def score(data: Data, forecasts: Source | Sequence[Source], *, by: str | None = 
 
     best = next(model for model in board["model"] if model != "baseline" or list(named) == ["baseline"])
     misses = worst_misses(table[table["model"] == best], scores[scores["model"] == best])
-    misses.insert(2, "name", misses["region"].map(region_names(dataset)))
+    if (names := region_names(dataset)).ne(names.index).any():
+        misses.insert(2, "name", misses["region"].map(names))
     board = dataset.split_groups(board)
     board.attrs.update(
         metric=str(ranked_on(metric)),
@@ -108,9 +110,10 @@ def _read(
 def _baseline_for(truth: pd.DataFrame, levels: tuple[float, ...], inputs: Inputs) -> pd.DataFrame:
     """The baseline's forecast of these cells, from what the data says was known at each origin."""
     dataset, rounds = inputs.dataset, []
+    outlook = Outlook(totals=not truth["region"].isin(dataset.archive.regions).all())
     for origin, cells in truth.groupby("origin"):
         horizon = steps_between(origin, cells["date"].max(), dataset.step) + 1
-        rounds.append(Question(origin, int(horizon), tuple(cells["target"].unique()), levels))
+        rounds.append(Question(origin, int(horizon), tuple(cells["target"].unique()), levels, outlook=outlook))
     return baseline_table(dataset, rounds, inputs.settings, quantiles_of)
 
 

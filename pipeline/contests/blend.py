@@ -82,7 +82,7 @@ def blend_entries(
     levels = _levels(contest, rounds, members)
     grids, gaps = zip(*(_at_levels(member, cells, levels) for member in members), strict=True)
     _tell_of_gaps([gap for own in gaps for gap in own])
-    values = _impute_missing_quantiles(np.stack(grids), shares, levels.index(0.5), method)
+    values = _impute_missing_quantiles(np.maximum(grids, floors(contest, cells, method)), shares, levels, method)
     known = np.isfinite(values.sum(axis=2)).any(axis=0)
     if not known.all():
         raise UserError(
@@ -90,6 +90,16 @@ def blend_entries(
         )
     table = pd.DataFrame(np.sort(blended(values, shares, method)), cells, pd.Index(levels, name="quantile"))
     return table.round(DECIMALS).stack().rename("value").reset_index().assign(model=NAME)[COLUMNS]
+
+
+def floors(contest: Contest, cells: pd.MultiIndex, method: Method) -> Array:
+    """A column of the least value that each cell can have."""
+    targets, dataset = cells.get_level_values("target"), contest.dataset
+    specs = {name: dataset.spec(name) for name in targets.unique() if name in dataset.archive.targets}
+    signed = {name: spec.lower for name, spec in specs.items() if spec.signed}
+    if signed and method == "geometric":
+        raise UserError(f"{some(signed)} can be negative, and so has no geometric mean. Drop --method.")
+    return targets.map(signed).fillna(0).to_numpy(float)[:, None]
 
 
 def as_forecast(blend: pd.DataFrame, asked: Question, contest: Contest) -> Forecast:
@@ -115,7 +125,8 @@ class _Entered(Model):
         series = panel.series[task.target]
         table = self.table.reindex(pd.MultiIndex.from_product([panel.regions, panel.dates_ahead(task.horizon)]))
         table = table.groupby(level=0).bfill().groupby(level=0).ffill().fillna(0)
-        values = table.to_numpy().reshape(len(panel.regions), task.horizon, -1) / series.unit
+        values = table.to_numpy().reshape(len(panel.regions), task.horizon, -1)
+        values = series.spec.transform(values)
         if series.cumulative:
             steps = np.arange(1, task.horizon + 1) + panel.staleness(task.target)[:, None]
             values = (values - series.repaired.total[:, -1, None, None]) / steps[..., None]
@@ -165,7 +176,7 @@ def _levels(contest: Contest, rounds: list[Question], members: list[Member]) -> 
 
 
 def _at_levels(member: Member, cells: pd.MultiIndex, levels: tuple[float, ...]) -> tuple[Array, list[str]]:
-    """Cells by levels, in order and never negative, and what the member lacked. A lone median stays alone."""
+    """Cells by levels, in order, and what the member lacked. A lone median stays alone."""
     given, theirs = member.table.reindex(cells).to_numpy(), member.table.columns.to_numpy()
     values = np.full((len(cells), len(levels)), np.nan)
     patterns, pattern_of = np.unique(np.isfinite(given), axis=0, return_inverse=True)
@@ -186,7 +197,7 @@ def _at_levels(member: Member, cells: pd.MultiIndex, levels: tuple[float, ...]) 
         gaps.append(f"lacks the levels {some(sorted(interpolated))}, so they were read off its others.")
     if len(levels) > 1 and (points := (filled == 1).sum()):
         gaps.append(f"has only a median in {counted(points, 'cell')}. It gets the others' spread.")
-    return np.maximum(values, 0), [f"'{member.name}' {gap}" for gap in gaps]
+    return values, [f"'{member.name}' {gap}" for gap in gaps]
 
 
 def _tell_of_gaps(gaps: list[str]) -> None:
@@ -196,12 +207,16 @@ def _tell_of_gaps(gaps: list[str]) -> None:
         log.warning("%s in other entries got the same treatment.", counted(len(gaps) - GAPS_TOLD, "more gap"))
 
 
-def _impute_missing_quantiles(values: Array, weights: Array, middle: int, method: Method) -> Array:
-    """Around a lone median go the other members' intervals, as ratios to their median."""
-    whole = np.isfinite(values.sum(axis=2))
+def _impute_missing_quantiles(values: Array, weights: Array, levels: tuple[float, ...], method: Method) -> Array:
+    """Around a lone median go the other members' intervals: as ratios to their median, or differences if signed."""
+    whole, middle = np.isfinite(values.sum(axis=2)), levels.index(0.5)
     lent = whole.any(axis=0) & (np.isfinite(values[..., middle]) & ~whole).any(axis=0)
     if lent.any():
-        theirs = np.log1p(blended(np.where(whole[..., None], values, np.nan)[:, lent], weights, method))
-        moved = np.expm1(np.log1p(values[:, lent, middle, None]) + theirs - theirs[:, middle, None])
-        values[:, lent] = np.where(whole[:, lent, None], values[:, lent], np.maximum(moved, 0))
+        theirs = blended(np.where(whole[..., None], values, np.nan)[:, lent], weights, method)
+        own, their_median = values[:, lent, middle, None], theirs[:, middle, None]
+        if (values < 0).any():
+            moved = own + theirs - their_median
+        else:
+            moved = np.maximum((1 + own) * (1 + theirs) / (1 + their_median) - 1, 0)
+        values[:, lent] = np.where(whole[:, lent, None], values[:, lent], moved)
     return values

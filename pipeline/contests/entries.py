@@ -18,7 +18,7 @@ from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.tables import CONDITIONAL
 from pipeline.messages import UserError, log
 from pipeline.storage.runs import RECORD, Record, open_record, open_run, reading_options, run_that_wrote
-from pipeline.storage.workbook import is_workbook, read_workbook, workbook_reading_options
+from pipeline.storage.workbook import has_summary, is_workbook, read_workbook, workbook_reading_options
 
 COLUMNS = ["model", *CELL, "quantile", "value", "point"]
 
@@ -32,6 +32,8 @@ class Entry:
     """The parts of its path."""
     rows: pd.DataFrame
     record: Record | None = field(default=None, repr=False)
+    is_of_first_release: bool = False
+    """That release let an origin see a week which is dated by its first day, before the week had ended."""
 
     @property
     def is_backtest(self) -> bool:
@@ -81,7 +83,8 @@ def read_forecasts(sources: Sequence[Source], read_file: Callable[[Source], pd.D
             label = (*source.resolve().parent.parts, source.resolve().name if source.is_dir() else entry_name(source))
             rows = _rows_at(source, read_file or _forecast_table)
         record = record_of(source)
-        entries += [Entry(str(model), label, own, record) for model, own in rows.groupby("model", sort=False)]
+        is_first = "specs" not in record if record else is_workbook(source) and not has_summary(source)
+        entries += [Entry(str(model), label, own, record, is_first) for model, own in rows.groupby("model", sort=False)]
     return entries
 
 
@@ -164,5 +167,7 @@ def forecast_table(named: Mapping[str, Sequence[Entry]], dataset: Dataset) -> pd
         rows = rows[(rows["date"] >= rows["origin"]) & np.isfinite(rows["value"]) & rows["quantile"].notna()]
         if rows.empty:
             raise UserError(f"'{name}' holds no forecast of a date on or after its origin.")
+        if entry.is_of_first_release and dataset.archive.days_to_end:
+            rows = rows.assign(origin=rows.groupby("origin")["date"].transform("min"))  # so the baseline sees it too
         parts.append(rows.assign(model=name, quantile=rows["quantile"].round(6)).filter(COLUMNS))
     return pd.concat(parts, ignore_index=True)

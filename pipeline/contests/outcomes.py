@@ -9,7 +9,7 @@ from pipeline.data.cadence import CADENCE, DAILY, DAY, MONTHLY, PERIOD, shifted
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import SATURDAY, Panel
 from pipeline.evaluation.scores import CELL, with_horizon
-from pipeline.forecasting.tables import observed
+from pipeline.forecasting.tables import observed, observed_sums
 from pipeline.messages import UserError, counted, log, some
 
 SHORTEST_MONTH = 28 * DAY
@@ -43,29 +43,37 @@ def shared_levels(forecasts: pd.DataFrame) -> tuple[float, ...]:
     return tuple(sorted(set.intersection(*map(set, levels))))
 
 
-def truth_in(panel: Panel, forecasts: pd.DataFrame) -> pd.DataFrame:
-    """What the panel holds of the forecasts' cells, less the periods still being reported."""
-    cells = forecasts[CELL].drop_duplicates()
+def truth_in(dataset: Dataset, forecasts: pd.DataFrame, day: pd.Timestamp | None = None) -> pd.DataFrame:
+    """What was known by that day of the forecasts' cells, sums included, less the periods still being reported."""
+    cells, panel = forecasts[CELL].drop_duplicates(), Panel.as_of(dataset, day)
     if not (targets := [target for target in panel.targets if target in set(cells["target"])]):
         raise UserError(
             f"The forecasts are of {some(cells['target'].unique())}, and the data of {some(panel.targets)}."
         )
-    values = observed(panel, targets).astype({"region": str}).rename(columns={"value": "truth"})
-    values = values[values["date"] <= shifted(panel.dates[-1], -panel.known.incomplete, panel.step)]
-    return cells.merge(values)
+    cells = cells[cells["date"] <= shifted(panel.dates[-1], -dataset.incomplete, panel.step)]
+    parts = [cells.merge(observed(panel, targets).astype({"region": str}))]
+    for origin, sums in cells[~cells["region"].isin(panel.regions)].groupby("origin"):
+        parts.append(sums.merge(observed_sums(panel, Panel.as_of(dataset, origin), targets)))
+    truth = pd.concat(parts, ignore_index=True).rename(columns={"value": "truth"})
+    return _with_signs(truth, dataset)
+
+
+def _with_signs(truth: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
+    signed = [target for target in dataset.archive.targets if dataset.spec(target).signed]
+    return truth.assign(signed=truth["target"].isin(signed))
 
 
 def what_came(forecasts: pd.DataFrame, source: Dataset | Contest) -> pd.DataFrame:
     """The truth of the forecasts' cells. A contest's own comes before its data, and only what it scores counts."""
     if isinstance(source, Dataset):
-        return with_horizon(truth_in(Panel.as_of(source), forecasts), source.step)
-    parts = [truth_in(Panel.as_of(source.dataset), forecasts)]
+        return with_horizon(truth_in(source, forecasts), source.step)
+    parts = [truth_in(source.dataset, forecasts)]
     origins = set(forecasts["origin"].unique())
     if rounds := [asked for asked in source.rounds() if asked.origin in origins]:
         with suppress(UserError):  # a contest that is still open has no truth
             own = source.scoring.truth(rounds)[[*CELL, "truth"]].astype({"region": str, "target": str})
             parts.insert(0, own.merge(forecasts[CELL].drop_duplicates()))
-    truth = pd.concat(parts, ignore_index=True).drop_duplicates(CELL)
+    truth = _with_signs(pd.concat(parts, ignore_index=True).drop_duplicates(CELL), source.dataset)
     return source.scoring.scored(with_horizon(truth, source.dataset.step, source.scoring.first_horizon))
 
 

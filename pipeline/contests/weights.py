@@ -7,10 +7,9 @@ from typing import Any
 import pandas as pd
 
 from pipeline.contests.base import Contest
-from pipeline.contests.blend import with_points
+from pipeline.contests.blend import floors, with_points
 from pipeline.contests.entries import Entry, forecast_table, named_apart, read_forecasts, record_of
 from pipeline.contests.outcomes import shared_levels, truth_in
-from pipeline.data.panel import Panel
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.scores import CELL, QUANTILE_METRICS, with_horizon
 from pipeline.evaluation.splits import OF_THE_MEDIAN
@@ -76,10 +75,12 @@ def learn_weights(contest: Contest, backtests: Sequence[Source], origin: pd.Time
         metric = OF_THE_MEDIAN[metric] if levels == (0.5,) else metric
     if forecasts.duplicated(["model", *CELL, "quantile"]).any():
         raise UserError("A backtest forecasts the same cell and level twice. Keep one row of each.")
+    least = floors(contest, pd.MultiIndex.from_frame(forecasts[CELL]), method)[:, 0]
+    forecasts["value"] = forecasts["value"].clip(lower=least)
     folds, cells = OutOfFold.of(forecasts, levels, metric, method), forecasts[CELL].drop_duplicates()
 
     def known_on(day: pd.Timestamp) -> pd.DataFrame:
-        return scoring.scored(with_horizon(truth_in(Panel.as_of(dataset, day), cells), dataset.step))
+        return scoring.scored(with_horizon(truth_in(dataset, cells, day), dataset.step))
 
     if (truth := folds.shared(known_on(origin))).empty:
         raise UserError(

@@ -103,9 +103,9 @@ def score_cells(
 ) -> pd.DataFrame:
     """A row for each model and each cell of `truth` that it forecast, with every loss.
 
-    `truth` has the cell's keys, `truth`, `horizon` and optionally a `weight` for the pinball loss. A loss
-    that needs a level which the model left out is missing. RMSE, and a `metric` that is a function, judge a
-    forecast's `point` where it has one.
+    `truth` has the cell's keys, `truth`, `horizon` and optionally a `weight` for the pinball loss. Where its
+    optional `signed` is true, values have no logs, and `wis_log` is plain WIS. A loss that needs a level which the
+    model left out is missing. RMSE, and a `metric` that is a function, judge a forecast's `point` where it has one.
     """
     cells = pd.MultiIndex.from_frame(truth[CELL])
     wanted = np.round(levels, 6)
@@ -122,6 +122,7 @@ def score_cells(
         part = truth[forecast]
         losses = {name: loss(quantiles[forecast], part["truth"].to_numpy(), wanted) for name, loss in LOSSES.items()}
         losses["pinball"] *= np.asarray(part.get("weight", 1.0))
+        losses["wis_log"] = np.where(part.get("signed", False), losses["wis"], losses["wis_log"])
         point = quantile_at(quantiles, wanted, 0.5).copy()
         if "point" in rows:
             stated = scored & rows["point"].notna().to_numpy()

@@ -37,7 +37,7 @@ class OutOfFold:
         table = forecasts.pivot(index=CELL, columns=["model", "quantile"], values="value")
         table = table.reindex(columns=pd.MultiIndex.from_product([names, levels])).dropna()
         values = table.to_numpy().reshape(len(table), len(names), len(levels)).swapaxes(0, 1)
-        return cls(names, table.index, levels, np.sort(np.maximum(values, 0)), metric, method)
+        return cls(names, table.index, levels, np.sort(values), metric, method)
 
     def shared(self, truth: pd.DataFrame) -> pd.DataFrame:
         return truth[pd.MultiIndex.from_frame(truth[CELL]).isin(self.cells)].reset_index(drop=True)
@@ -83,13 +83,14 @@ class OutOfFold:
     def _loss_against(self, truth: pd.DataFrame) -> Callable[[Array], float]:
         """The metric as `summarise` gives it, on arrays, since a search for weights asks for it hundreds of times."""
         metric, observed, levels = self.metric, truth["truth"].to_numpy(), np.array(self.levels)
+        loss = metric if truth["signed"].any() else ranked_on(metric)
         targets = pd.factorize(truth["target"])[0]
         weights = np.asarray(truth.get("weight", 1.0) if metric == "pinball" else 1.0)
 
         def loss_of(quantiles: Array) -> float:
             if isinstance(metric, FunctionMetric):
                 return float(np.mean(metric.function(observed, quantiles[:, self.levels.index(0.5)])))
-            losses = weights * LOSSES[ranked_on(metric)](quantiles, observed, levels)
+            losses = weights * LOSSES[loss](quantiles, observed, levels)
             if metric in ROOT_METRICS:
                 return float(np.sqrt(np.bincount(targets, losses) / np.bincount(targets)).mean())
             return float(losses.mean())

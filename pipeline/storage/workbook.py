@@ -16,13 +16,21 @@ SHEETS = {"Forecast", "Notes"}
 
 def is_workbook(source: object) -> bool:
     """Whether it is a workbook that `forecast` wrote, and not just a table saved by Excel."""
+    return _sheet_names(source) >= SHEETS
+
+
+def has_summary(source: object) -> bool:
+    return "Summary" in _sheet_names(source)
+
+
+def _sheet_names(source: object) -> set[str]:
     if not isinstance(source, str | Path) or Path(source).suffix.lower() != ".xlsx":
-        return False
+        return set()
     try:
         with pd.ExcelFile(source) as book:
-            return set(book.sheet_names) >= SHEETS
+            return set(book.sheet_names)
     except (OSError, ValueError, KeyError, BadZipFile):  # the reader of tables names these faults
-        return False
+        return set()
 
 
 def workbook_reading_options(path: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import UserError, backtest, blend, check, leaderboard, load_panel, submit
+from pipeline import UserError, backtest, blend, check, leaderboard, load_panel, score, submit
 from pipeline.cli import app
 from pipeline.contests import open_contest
 from pipeline.forecasting.tables import observed
@@ -195,3 +195,23 @@ def test_a_point_is_blended_in_place_of_its_median(template):
     spread = pd.concat(exact.assign(quantile=level, point=exact["value"] + 10) for level in (0.4, 0.5, 0.6))
     rows = blend(template, [spread, exact.assign(model="other")], metric="rmse")
     assert (rows["cases"] - pd.read_csv(template / "entries" / "oracle.csv")["cases"]).max() == pytest.approx(5)
+
+
+def test_a_target_that_can_be_negative_is_blended_and_ranked_as_it_is(table):
+    weeks = pd.date_range("2024-01-06", periods=30, freq="7D")
+    excess = pd.DataFrame({"region": "North", "date": weeks, "excess_deaths": np.resize([-40, -25, 10, -30], 30)})
+    truth = excess[28:].melt(["region", "date"], var_name="target").assign(origin=weeks[28])
+    near, far = (
+        pd.concat(
+            truth.assign(model=name, quantile=q, value=truth["value"] + miss + q - 0.5) for q in (0.25, 0.5, 0.75)
+        )
+        for name, miss in (("near", 2), ("far", -20))
+    )
+    for name, rows in {"observations": excess, "truth": truth, "entries": far}.items():
+        rows.to_csv(table / f"{name}.csv", index=False)
+    mixed = blend(table, [near, far.query("quantile == 0.5")])
+    assert mixed.query("quantile == 0.75")["value"].tolist() == [-48.75, -33.75]
+    scores = score(table, [near, far], jobs=1).set_index("model")
+    assert scores["wis_log"].equals(scores["wis"]) and scores.index[0] == "near"
+    with pytest.raises(UserError, match="no geometric mean"):
+        blend(table, [near, far], method="geometric")

@@ -95,12 +95,12 @@ def test_a_submission_is_scored_as_its_contest_would(tmp_path):
     assert score(contest, tmp_path / "flat.csv", jobs=1).set_index("model")["rmsle"]["flat"] == pytest.approx(expected)
 
 
-def test_a_workbook_is_scored_as_it_was_sent_with_what_is_not_in_yet(tmp_path, capsys):
+def test_a_workbook_is_scored_as_it_was_sent_with_its_sums_and_what_is_not_in_yet(tmp_path, capsys):
     grouped = pd.concat([COUNTS.assign(age="young"), COUNTS.assign(age="old")])
     grouped.to_csv(data := tmp_path / "counts.csv", index=False)
-    made = forecast(data, 4, WEEKS[18], out=(sent := tmp_path / "sent.xlsx"), group_column="age", **QUICK)
+    made = forecast(data, 4, WEEKS[18], out=(sent := tmp_path / "sent.xlsx"), totals=True, group_column="age", **QUICK)
     both = read_workbook(sent).merge(made, on=["origin", "region", "group", "target", "date", "quantile"])
-    assert len(both) == 6 * 4 * 5 and np.allclose(both["value_x"], both["value_y"], atol=0.5)
+    assert len(both) == 12 * 4 * 5 and np.allclose(both["value_x"], both["value_y"], atol=0.5)
 
     book = openpyxl.load_workbook(sent)
     book["Notes"].cell([row[0] for row in book["Notes"].values].index("Model") + 1, 2, "ours")
@@ -114,10 +114,22 @@ def test_a_workbook_is_scored_as_it_was_sent_with_what_is_not_in_yet(tmp_path, c
     assert "2 of the 4 weeks forecast are not in yet (2024-05-25 to 2024-06-01)" in shown
     assert {"007", "old", "100", "5,000"} <= set(shown.partition("worst misses of ours")[2].splitlines()[2].split())
     table = score(data, sent, jobs=1).set_index("model")
-    assert list(table["scored"]) == [12, 12]
-    assert table["mae"]["ours"] - table["mae"]["baseline"] == pytest.approx((4900 - 20) / 12, abs=0.5)
+    assert list(table["scored"]) == [24, 24]
+    assert table["mae"]["ours"] - table["mae"]["baseline"] == pytest.approx((4900 - 20) / 24, abs=0.5)
     with pytest.raises(UserError, match="Nothing can be scored yet"):
         score(grouped[grouped["date"] < WEEKS[18]], sent)
+
+
+def test_the_baseline_sees_the_last_week_that_a_first_release_workbook_saw(tmp_path):
+    """Its layout: no Summary, and an origin on the day after the last date, even where that names a week's start."""
+    mondays = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=12, freq="7D"), "cases": [9, 7] * 5 + [50, 53]})
+    sheet = {"Region": "all", "Target": "cases", "Date": mondays["date"][11:], "Median": 60, "95% low": 30}
+    notes = {"Item": ["Made on", "Model"], "Note": ["2024-03-12, from the data before that day.", "ensemble"]}
+    with pd.ExcelWriter(sent := tmp_path / "sent.xlsx") as book:
+        pd.DataFrame(sheet | {"95% high": 90}).to_excel(book, sheet_name="Forecast", index=False)
+        pd.DataFrame(notes).to_excel(book, sheet_name="Notes", index=False)
+    table = score(mondays.assign(region="all"), sent, kind="new", jobs=1).set_index("model")
+    assert table["mae"].to_dict() == {"baseline": 3, "ensemble": 7} and table["cover_95"]["ensemble"] == 1
 
 
 def test_weeks_are_scored_against_weeks_and_days_against_days():
