@@ -156,3 +156,11 @@ def test_too_many_paths_for_the_memory_are_refused_before_forecasting(monkeypatc
     monkeypatch.setattr("pipeline.limits.memory_left", lambda: 2e9)
     with pytest.raises(UserError, match=r"75,000,000 rows of paths needs about .* GB"):
         forecast(long(counts(a=5, b=7)), 100, totals=True, paths=250_000, **QUICK)
+
+
+def test_sharing_a_rounds_targets_among_workers_changes_nothing(monkeypatch):
+    monkeypatch.setattr("pipeline.forecasting.driver.ROWS_A_WORKER", 100)
+    data = pd.concat(long(counts(seed=at, a=40, b=90)).assign(target=name) for at, name in enumerate("wxyz"))
+    alone, shared = (forecast(data, 2, totals=True, outlook=True, **QUICK | {"jobs": jobs}) for jobs in (1, 2))
+    assert list(shared["target"].unique()) == list("wxyz")
+    pd.testing.assert_frame_equal(alone, shared)

@@ -180,4 +180,4 @@ def _region_facts(dataset: Dataset, sums: pd.DataFrame) -> pd.DataFrame:
     """By series id. Aliases are the labels, such as `TX`, that tell regions apart."""
     facts = SeriesNames.of(dataset).with_sums([sums]).table[["name", "aliases"]]
     own, summed = (table.reindex(facts.index, columns=["population"]) for table in (dataset.covariates.static, sums))
-    return facts.assign(population=own.fillna(summed).astype(float), is_sum=facts.index.isin(sums.index))
+    return facts.assign(population=own.where(own > 0).fillna(summed).astype(float), is_sum=facts.index.isin(sums.index))

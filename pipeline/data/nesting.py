@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
+import scipy
 
 from features.windows import Array
 
@@ -226,7 +226,8 @@ def _summands(total: Array, dates: Array, units: list[list[str]], rows: Mapping[
     fits = np.flatnonzero(sums.sum(axis=1) <= total.sum() / TOTAL_SIZES[0])
     choices = [(np.arange(len(units)), 0.0)]
     if len(fits):
-        chosen = fits[nnls((sums[fits] * weights).T, total * weights, maxiter=100 * len(fits))[0] > 0.5]
+        shares, _ = scipy.optimize.nnls((sums[fits] * weights).T, total * weights, maxiter=100 * len(fits))
+        chosen = fits[shares > 0.5]
         # Each choice among many must earn its place, or some subset would fit by chance.
         choices.append((chosen, min(len(chosen), len(units) - len(chosen)) * np.log(len(units))))
     for choice, penalty in sorted(choices, key=lambda one: np.abs(total - sums[one[0]].sum(axis=0)).sum()):

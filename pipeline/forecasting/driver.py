@@ -37,6 +37,8 @@ from pipeline.storage.runs import read_round, round_path, save_round
 
 KNOWN_WEEKS = 6
 """How much of what each origin knew is kept, to be drawn against the later releases."""
+TARGETS_A_WORKER, ROWS_A_WORKER = 2, 25_000
+"""The least work for which it pays to start a process."""
 
 
 @dataclass(frozen=True)
@@ -205,22 +207,26 @@ def forecast_rounds(
     Paths are too large to keep or to send between workers, so each forecast is put in its `format` where it is made.
     `last` is the last round's panel, if the caller has it already.
     """
-    last = last or Panel.as_of(dataset, rounds[-1].origin)
+    last, is_single = last or Panel.as_of(dataset, rounds[-1].origin), len(rounds) == 1
     repairs = {} if quiet else {"repairs": tell_about_data(last, rounds[-1].targets, not rounds[-1].regions)}
-    if len(rounds) > 1 and not quiet:
+    if not (is_single or quiet):
         log.info("%s, %s to %s.", counted(len(rounds), "origin"), rounds[0].origin.date(), last.origin.date())
     # Without versions, what an origin knew is just the start of the newest data.
     versioned = not quiet and dataset.archive.rows["as_of"].nunique() > 1
-    reviewed, settings = None if quiet else rounds[-1], models.settings
-    threads = worker_count(settings) if len(rounds) == 1 else 1
+    reviewed, settings = None if quiet else last.origin, models.settings
+    if is_single and not folder and format is quantiles_of and len(models.by_name) == 1:
+        rounds = _by_targets(rounds[0], last, worker_count(settings))
+    threads = max(worker_count(settings) // len(rounds), 1) if is_single else 1
     work = partial(_forecast_job, models=models, format=format, threads=threads, versioned=versioned, reviewed=reviewed)
     paths: dict[Question, Path | None] = {}
     done: dict[Question, Tables] = {}
 
     def unfinished() -> Iterator[tuple[Panel, Question]]:
         for asked in _spaced_out(rounds, tasks_at_once(settings)):
-            panel = last if asked is rounds[-1] else Panel.as_of(dataset, asked.origin)
-            key = folder and _round_key(panel, asked, models, versioned, asked == reviewed, format is quantiles_of)
+            panel = last if asked.origin == last.origin else Panel.as_of(dataset, asked.origin)
+            key = folder and _round_key(
+                panel, asked, models, versioned, asked.origin == reviewed, format is quantiles_of
+            )
             paths[asked] = path = round_path(folder, asked.origin, key) if folder and key else None
             if path and (kept := read_round(path)):
                 done[asked] = kept
@@ -238,7 +244,7 @@ def forecast_rounds(
     refuse_unused(models.overrides, tables["forecasts"])
     if not quiet:
         tables["review"] = tables["review"].sort_values("size", ascending=False, kind="stable")
-        tell_about_forecasts(tables, models.overrides, dataset, aloud=len(rounds) == 1)
+        tell_about_forecasts(tables, models.overrides, dataset, aloud=is_single)
     return tables
 
 
@@ -253,11 +259,11 @@ def _forecast_job(
     format: Format,
     threads: int,
     versioned: bool,
-    reviewed: Question | None,
+    reviewed: pd.Timestamp | None,
 ) -> tuple[Question, Tables]:
     panel, asked = job
     return asked, forecast_round(
-        panel, asked, models, threads, format=format, versioned=versioned, review=asked == reviewed
+        panel, asked, models, threads, format=format, versioned=versioned, review=asked.origin == reviewed
     )
 
 
@@ -274,6 +280,15 @@ def _joined(parts: Iterable[tuple[str, pd.DataFrame]]) -> Tables:
     for name, part in parts:
         by_name[name].append(part)
     return {name: pd.concat(same, ignore_index=True) for name, same in by_name.items()}
+
+
+def _by_targets(asked: Question, panel: Panel, workers: int) -> list[Question]:
+    """One round's targets, shared out among the workers."""
+    targets = panel.published(asked.targets)
+    shares = min(workers, len(targets) // TARGETS_A_WORKER, len(panel.known.archive.rows) // ROWS_A_WORKER)
+    if shares < 2:
+        return [asked]
+    return [replace(asked, targets=tuple(share.tolist())) for share in np.array_split(targets, shares)]
 
 
 def _spaced_out(rounds: list[Question], workers: int) -> list[Question]:

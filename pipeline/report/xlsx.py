@@ -8,6 +8,7 @@ from functools import cache
 import pandas as pd
 from xlsxwriter import Workbook
 from xlsxwriter.format import Format
+from xlsxwriter.utility import xl_col_to_name
 from xlsxwriter.worksheet import Worksheet
 
 DECIMALS = "decimals"
@@ -16,7 +17,8 @@ WIDEST_COLUMN, WIDEST_HEADING = 90, 11
 LINE_HEIGHT = 15
 EXCEL_EPOCH = pd.Timestamp("1899-12-30")
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f]")
-HEADING = {"bold": True, "bg_color": "#EAF3F9", "text_wrap": True, "valign": "top"}
+LONGEST_TEXT = 32_767
+HEADING = {"bold": True, "bg_color": "#EAF3F9", "text_wrap": True, "valign": "top", "indent": 1}
 
 
 def xlsx_bytes(
@@ -32,11 +34,11 @@ def xlsx_bytes(
         book.set_properties({"created": created})  # so that the same forecast gives the same file
         style = cache(lambda **properties: book.add_format(properties))
         for title, table in sheets.items():
-            sheet = book.add_worksheet(title)
+            sheet = book.add_worksheet(title, TableSheet)
             decimals = table.get(DECIMALS, pd.Series(0, table.index))
             columns = table.drop(columns=DECIMALS, errors="ignore")
             for at, (heading, values) in enumerate(columns.items()):
-                _write_column(sheet, at, values, decimals, formats.get(heading), style)
+                sheet.add_column(values, decimals, formats.get(heading), style)
                 if heading in notes:
                     sheet.write_comment(0, at, notes[heading], {"width": 320, "height": 40 + len(notes[heading]) // 2})
                 if heading in highlighted:
@@ -51,33 +53,47 @@ def xlsx_bytes(
     return buffer.getvalue()
 
 
-def _write_column(
-    sheet: Worksheet,
-    at: int,
-    values: pd.Series,
-    decimals: pd.Series,
-    shown_as: str | None,
-    style: Callable[..., Format],
-) -> None:
-    is_text, width = isinstance(values.dtype, pd.StringDtype), 12
-    sheet.write_string(0, at, values.name, style(**HEADING, align="left" if is_text else "right", indent=1))
-    if is_text:
-        longest = max(values.str.len().max(), min(len(values.name), WIDEST_HEADING))
-        width = min(longest + 4, WIDEST_COLUMN)
-        cell = style(num_format="@", text_wrap=bool(width == WIDEST_COLUMN), valign="top", align="left", indent=1)
-        texts = {text: CONTROL_CHARACTERS.sub(" ", text) for text in values.unique()}
-        for row, text in enumerate(values.tolist(), start=1):
-            sheet.write_string(row, at, texts[text], cell)
-            if len(text) > WIDEST_COLUMN:
-                sheet.set_row(row, LINE_HEIGHT * (len(text) // WIDEST_COLUMN + 1))
-    else:
-        if values.dtype.kind == "M":
-            values, shown_as, width = (values - EXCEL_EPOCH).dt.days, "d mmm yyyy", 14
-        patterns = {places: shown_as or f"#,##0.{'0' * places}".rstrip(".") for places in decimals.unique()}
-        cells = {places: style(num_format=one, align="right", indent=1) for places, one in patterns.items()}
-        write = sheet.write if values.dtype == object else sheet.write_number  # our own words, among numbers
-        width = max(width, 16 * (values.dtype == object))
-        for row, (value, places) in enumerate(zip(values.tolist(), decimals.tolist(), strict=True), start=1):
-            if value == value:
-                write(row, at, value, cells[places])
-    sheet.set_column(at, at, width)
+class TableSheet(Worksheet):
+    """Makes the XML of its cells a column at a time, since XlsxWriter's calls for each cell take most of its time."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cells: list[list[str]] = []
+        self.heights: dict[int, int] = {}
+
+    def add_column(
+        self, values: pd.Series, decimals: pd.Series, pattern: str | None, style: Callable[..., Format]
+    ) -> None:
+        at, is_text = len(self.cells), isinstance(values.dtype, pd.StringDtype)
+        self.write_string(0, at, values.name, style(**HEADING, align="left" if is_text else "right"))
+        if is_text:
+            lengths = values.str.len().to_numpy()
+            width = min(max(lengths.max(), min(len(values.name), WIDEST_HEADING)) + 4, WIDEST_COLUMN)
+            self.heights |= {row + 2: lengths[row] // width + 1 for row in (lengths > width).nonzero()[0]}
+            text = style(num_format="@", text_wrap=bool(width == WIDEST_COLUMN), valign="top", align="left", indent=1)
+            styles = dict.fromkeys(decimals.unique(), text)
+        else:
+            width = 16 if values.dtype == object else 12
+            if values.dtype.kind == "M":
+                values, pattern, width = (values - EXCEL_EPOCH).dt.days, "d mmm yyyy", 14
+            patterns = {places: pattern or f"#,##0.{'0' * places}".rstrip(".") for places in decimals.unique()}
+            styles = {places: style(num_format=one, align="right", indent=1) for places, one in patterns.items()}
+        self.set_column(at, at, width)
+        indices = decimals.map({places: one._get_xf_index() for places, one in styles.items()}).tolist()
+        codes, distinct = pd.factorize(values)
+        contents, letter = [*map(self._contents, distinct), ">"], xl_col_to_name(at)  # a blank has the code -1
+        rows = zip(range(2, len(values) + 2), indices, codes.tolist(), strict=True)
+        self.cells.append([f'<c r="{letter}{row}" s="{index}"{contents[code]}</c>' for row, index, code in rows])
+        self.dim_rowmax = len(values)
+
+    def _contents(self, value: str | float) -> str:
+        if not isinstance(value, str):
+            return f"><v>{value:.16G}</v>"
+        shared = self.str_table._get_shared_string_index(CONTROL_CHARACTERS.sub(" ", value[:LONGEST_TEXT]))
+        return f' t="s"><v>{shared}</v>'
+
+    def _write_rows(self) -> None:
+        super()._write_rows()  # the heading
+        for row, cells in enumerate(zip(*self.cells, strict=True), start=2):
+            height = f' ht="{LINE_HEIGHT * self.heights[row]}" customHeight="1"' if row in self.heights else ""
+            self.fh.write(f'<row r="{row}"{height}>{"".join(cells)}</row>')
