@@ -141,3 +141,8 @@ def test_a_region_is_found_by_id_name_or_alias_with_all_its_groups():
     assert list(names.find("Berlin", "60+")) == list(names.find("Berlin, 60+")) == ["11 | 60+"]
     with pytest.raises(UserError, match=r"No region 'Bayer'\. Did you mean 'Bayern'"):
         names.find("Bayer")
+
+
+def test_a_short_series_as_large_as_all_the_others_is_hardly_ever_taken_for_their_total():
+    files = (counts(seed, 1, **{"All Hallows": 180, "a": 120, "b": 60})[:16] for seed in range(100))
+    assert not any(map(totals_in, files))

@@ -260,4 +260,6 @@ def _evidence(total: Array, parts: Array) -> float:
         left = (np.diff(total - factor * summed) ** 2 + 1 / 3) / scale  # the third stands for rounding
         usual = np.argsort(left)[: len(left) - len(left) // 10]  # a part may miss a report
         ratios.append(left[usual].sum() / max(noise[usual].sum(), 1e-12))
-    return len(scale) / 2 * float(-np.log(min(ratios))) if min(ratios) < MOST_NOISE_LEFT else 0.0
+    # A true total is seldom below its parts, and a region of the same size is so on half the dates.
+    weight = 0.4 if np.mean(total < summed - 1) > 0.2 else 1
+    return weight * len(scale) / 2 * float(-np.log(min(ratios))) if min(ratios) < MOST_NOISE_LEFT else 0.0
