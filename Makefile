@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 PIN := uv pip compile --quiet --no-header --no-annotate --universal --python-version 3.11 pyproject.toml
 
-.PHONY: demo test test-real lint chronos pins
+.PHONY: demo test test-real test-chap lint chronos pins
 
 demo: .venv/has-runtime
 	$(BIN)/weekahead demo
@@ -14,6 +14,15 @@ test: .venv/has-dev
 # The tests on the real contests, which skip without them.
 test-real: .venv/has-dev
 	$(BIN)/pytest -n 2 -m real
+
+# DHIS2 CHAP needs a newer Python than weekahead does, and has an environment of its own.
+CHAP_PYTHON ?= python3.13
+test-chap: .venv/has-dev .venv-chap/bin/chap
+	CHAP=.venv-chap/bin/chap $(BIN)/pytest tests/test_chap.py
+
+.venv-chap/bin/chap:
+	$(CHAP_PYTHON) -m venv .venv-chap
+	.venv-chap/bin/python -m pip install --quiet --disable-pip-version-check chap-core==2.5.1 uv
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
