@@ -7,13 +7,23 @@ on:
     # Wednesday afternoon and evening in the eastern US, as the data comes at no fixed hour. Times are UTC.
     - cron: "17 17,19,21,23 * * 3"
     - cron: "17 1 * * 4"
+    # The other days, as a late release moves the deadline. These runs stop at once when the round has an entry.
+    - cron: "17 16,19,22 * * 0-2,4-6"
   workflow_dispatch:
+    inputs:
+      round:
+        description: The round's date, such as 2025-12-27. Blank is the round within three days of today.
+      cutoff:
+        description: The day to which the hub has moved the deadline, such as 2025-12-29.
 
 env:
   HUB: cdcepi/FluSight-forecast-hub
   FORK: YOUR-ACCOUNT/FluSight-forecast-hub
+  MODEL: ExampleLab-weekahead # team_abbr and model_abbr in team.toml
+  ENSEMBLE: FluSight-ensemble # the hub publishes it once a round has really closed
   WEEKAHEAD: git+https://github.com/YOUR-ACCOUNT/weekahead
   HISTORY: ilinet # for the COVID-19 hub: nhsn --target covid
+  TZ: America/New_York # the hub's
 
 permissions:
   contents: read
@@ -34,25 +44,69 @@ jobs:
           path: hub
           persist-credentials: false
 
+      - name: Find the round, and whether it still needs an entry
+        id: round
+        env:
+          GH_TOKEN: ${{ secrets.HUB_TOKEN }}
+          ROUND: ${{ inputs.round }}
+          CUTOFF: ${{ inputs.cutoff }}
+        run: |
+          today=$(date +%F)
+          shifted() { date -d "$1 $2 days" +%F; }
+          # The round's date and its stated deadline, in days from that date. Hubs may put comments in their JSON.
+          found=$(sed -E 's#(^|[^:])//.*#\1#' hub/hub-config/tasks.json |
+            jq -r --arg from "${ROUND:-$(shifted "$today" -3)}" --arg to "${ROUND:-$(shifted "$today" 3)}" '
+              .rounds[] | .round_id as $id | .submissions_due.end as $due | .model_tasks[].task_ids[$id][] // empty
+              | .[] | select(. >= $from and . <= $to) | "\(.) \($due)"')
+          if [[ -z $found ]]; then
+            echo "::notice::The hub has no round ${ROUND:-this week}."
+            [[ -z $ROUND ]] || exit 1
+            exit 0
+          fi
+          read -r round due <<< "$found"
+          has() { compgen -G "hub/model-output/$1/$round-*" > /dev/null; }
+          if [[ -z $CUTOFF && $today > $(shifted "$round" "$due") ]]; then
+            if has "$MODEL"; then
+              echo "::notice::Round $round has our entry."
+              exit 0
+            elif has "$ENSEMBLE" || { [[ ! $today < $(shifted "$round" 3) ]] && has '*'; }; then
+              echo "::error::Round $round passed with no entry from $MODEL."
+              exit 1
+            elif [[ -n $(gh pr list --repo "$HUB" --head "$round-$MODEL" --json number --jq '.[].number') ]]; then
+              echo "::notice::Our pull request for round $round is waiting to be merged."
+              exit 0
+            fi
+            CUTOFF=$today
+          fi
+          echo "options=--round $round${CUTOFF:+ --cutoff $CUTOFF}" >> "$GITHUB_OUTPUT"
+
       - uses: actions/setup-python@v5
+        if: steps.round.outputs.options
         with:
           python-version: "3.12"
 
       - name: Install weekahead
+        if: steps.round.outputs.options
         run: pip install "$WEEKAHEAD"
 
       - name: Get the history, unless this repository keeps a copy
+        if: steps.round.outputs.options
         env:
           DELPHI_EPIDATA_KEY: ${{ secrets.DELPHI_EPIDATA_KEY }}
         run: |
           read -ra source <<< "$HISTORY"
           test -f history.parquet || weekahead fetch "${source[@]}" --out history.parquet
 
-      - name: Forecast the open round
+      - name: Forecast the round
         id: submit
+        if: steps.round.outputs.options
+        env:
+          OPTIONS: ${{ steps.round.outputs.options }}
         run: |
+          read -ra options <<< "$OPTIONS"
           code=0
-          weekahead submit hub --live --samples --config team.toml --history history.parquet --out hub --run run || code=$?
+          weekahead submit hub --live "${options[@]}" --samples --config team.toml --history history.parquet \
+            --out hub --run run || code=$?
           case $code in
             0) echo "written=true" >> "$GITHUB_OUTPUT" ;;
             3) echo "::notice::The data is not out yet. The next run will try again." ;;
@@ -83,7 +137,7 @@ jobs:
           file=$(git diff --cached --name-only | grep -v '^model-metadata/') || exit 0 # already merged
           name=$(basename "${file%.*}")
           gh auth setup-git
-          gh repo sync "$FORK"
+          gh repo sync "$FORK" # needs the token's `workflow` scope whenever the hub has changed its own workflows
           git -c user.name=weekahead -c user.email=weekahead@users.noreply.github.com commit --message "Add $name"
           git push --force "https://github.com/$FORK" "HEAD:refs/heads/$name"
           if [ -z "$(gh pr list --repo "$HUB" --head "$name" --json number --jq '.[].number')" ]; then
