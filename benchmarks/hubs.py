@@ -2,33 +2,21 @@
 
 python benchmarks/hubs.py DATA
 python benchmarks/hubs.py DATA --board metrocast --board peaks --out runs/hubs
+
+A board that DATA lacks is fetched into it.
 """
 
 import argparse
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from boards import ILINET, Board
 
-from pipeline import replay
-
-ILINET = "flusight/auxiliary-data/ilinet-2010-2023.csv"
 PEAK_TARGETS = ("peak inc flu hosp", "peak week inc flu hosp", "wk flu hosp rate change")
-
-
-@dataclass(frozen=True)
-class Board:
-    folder: str
-    start: str
-    end: str
-    targets: tuple[str, ...] | None = None
-    history: str | None = None
-
-
 BOARDS = {
-    "metrocast": Board("hubs/metrocast", "2025-11-22", "2026-01-24"),
-    "respicast": Board("hubs/respicast", "2024-10-23", "2025-04-16"),
-    "peaks": Board("hubs/flusight-peaks", "2024-11-23", "2025-05-31", PEAK_TARGETS, ILINET),
+    "metrocast": Board("hubs/metrocast", "relative_log", "2025-11-22", "2026-01-24"),
+    "respicast": Board("hubs/respicast", "relative_log", "2024-10-23", "2025-04-16"),
+    "peaks": Board("hubs/flusight-peaks", "relative_log", "2024-11-23", "2025-05-31", PEAK_TARGETS, Path(ILINET).name),
 }
 
 
@@ -54,11 +42,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="keep the runs here, for their reports and to resume")
     given = parser.parse_args()
     for name in given.board or BOARDS:
-        board = BOARDS[name]
-        options = {"target": board.targets, "history": board.history and given.data / board.history, "jobs": given.jobs}
-        standings = replay(
-            given.data / board.folder, board.start, board.end, out=given.out and given.out / name, **options
-        )
+        standings = BOARDS[name].standings(given.data, out=given.out and given.out / name, jobs=given.jobs)
         for target, rows in standings.groupby("target"):
             print(f"{name}, {target}: {summary(rows)}", flush=True)
 
