@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
+import pyarrow.dataset
 
 from pipeline.limits import MAX_FILE_BYTES, refuse_past
 from pipeline.messages import UserError, some
+
+TYPED_FORMATS = (".parquet", ".arrow")
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Fault:
     rule: str
     message: str
     rows: tuple[int, ...] = ()
-    """Line numbers in a CSV, where the header is line 1; row numbers from 1 in Parquet."""
+    """Line numbers in a CSV, where the header is line 1; row numbers from 1 in Parquet or Arrow."""
 
 
 def fault_in(rows: pd.DataFrame | pd.Series, rule: str, message: str) -> Iterator[Fault]:
@@ -33,19 +35,23 @@ def read_as_judged(path: Path) -> pd.DataFrame:
     if not path.is_file():
         raise UserError(f"{path}: no such file.")
     refuse_past(MAX_FILE_BYTES, path.stat().st_size, f"{path}: bytes", "No contest takes a file so large.")
-    is_parquet = path.suffix == ".parquet"
+    is_typed = path.suffix in TYPED_FORMATS
     try:
-        if is_parquet:
-            table = pyarrow.parquet.read_table(path)
+        if is_typed:
+            table = typed_file(path).to_table()
         else:
             as_text = dict.fromkeys(pyarrow.csv.open_csv(path).schema.names, pa.string())
             table = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=as_text))
         columns = [column.cast(pa.string()).to_pandas() for column in table.columns]
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        wanted = "Parquet" if is_parquet else "plain UTF-8 CSV with commas"
+        wanted = path.suffix[1:].title() if is_typed else "plain UTF-8 CSV with commas"
         raise UserError(f"{path}: would be rejected, as it is not {wanted} ({error}).") from None
     frame = pd.concat(columns, axis=1, keys=table.column_names).fillna("")
-    return frame.set_axis(frame.index + (1 if is_parquet else 2))
+    return frame.set_axis(frame.index + (1 if is_typed else 2))
+
+
+def typed_file(path: Path) -> pyarrow.dataset.Dataset:
+    return pyarrow.dataset.dataset(path, format=path.suffix[1:])
 
 
 def column_faults(found: Iterable[str], wanted: list[str], ordered: bool) -> Iterator[Fault]:

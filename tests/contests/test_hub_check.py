@@ -82,7 +82,7 @@ def nudged(rows):
         (lambda rows: rows[~rows.eval(MEDIAN)], "incomplete", "not all 5 quantile ids"),
         (lambda rows: rows[rows["output_type"] != "quantile"], "incomplete", "quantile rows are required"),
         (nudged, "pmf sum", "sum to 1"),
-        (lambda rows: rows[rows["output_type_id"] != "1"], "samples", "40 samples are needed"),
+        (lambda rows: rows[~rows["output_type_id"].isin(["1", "41", "81"])], "samples", "40 samples are needed"),
         (
             lambda rows: rows.assign(output_type_id=rows["output_type_id"].mask(rows.eval(SAMPLE), "x")),
             "samples",
@@ -130,6 +130,17 @@ def test_samples_may_be_joint_over_more_than_the_hub_asks_but_not_across_its_mod
     assert "one model task" in faults_of(hub, pd.concat([valid, twins]))["message"].item()
 
 
+def test_model_tasks_need_the_same_number_of_samples(hub, valid, model_tasks):
+    with model_tasks() as (beds, share, *_):
+        share["output_type"]["sample"] = beds["output_type"]["sample"]
+        share["output_type"]["sample"]["output_type_id_params"]["min_samples_per_task"] = 30
+    shares = valid.query("output_type == 'sample' and horizon != '2'")
+    shares = shares.assign(target="pox share", output_type_id="s" + shares["output_type_id"])
+    assert faults_of(hub, pd.concat([valid, shares])).empty
+    fewer = shares[~shares["output_type_id"].isin(["s1", "s41", "s81"])]
+    assert "across model tasks" in faults_of(hub, pd.concat([valid, fewer]))["message"].item()
+
+
 def test_comments_in_the_config(hub, valid):
     path = hub / "hub-config" / "tasks.json"
     path.write_text(path.read_text().replace("[{", '[{ // "flu"\n /* a */').replace("hubverse/", "https://x/"))
@@ -158,12 +169,26 @@ def test_name_folder_and_that_metadata_exists(place, described, rules, hub, vali
     [
         ("{team_abbr: Lab, model_abbr: one, license: CC0-1.0, version: 2025-12-08}", ""),
         ("{team_abbr: Lab, model_abbr: two, license: CC0-1.0}", "team_abbr and model_abbr must spell Lab-one"),
+        ("{model_id: Lab-two, team_abbr: Lab, model_abbr: one, license: CC0-1.0}", "model_id must spell Lab-one"),
         ("{team_abbr: Lab, model_abbr: one}", "metadata: 'license' is a required property"),
     ],
 )
 def test_metadata_is_checked_when_it_is_the_file_given(text, message, hub, tmp_path):
     (tmp_path / "Lab-one.yml").write_text(text)
     assert "".join(check(hub, tmp_path / "Lab-one.yml")["message"]) == message
+
+
+@pytest.mark.parametrize(
+    ("kind", "right", "wrong"),
+    [("uri", "https://example.org/a?b=%20", "www.example.org"), ("email", "a.b+c@lab.example.org", "a b@example")],
+)
+def test_metadata_formats_are_enforced(kind, right, wrong, hub, tmp_path):
+    (hub / "hub-config" / "model-metadata-schema.json").write_text(
+        f'{{"properties": {{"at": {{"format": "{kind}"}}}}}}'
+    )
+    for value, faults in {right: [], wrong: [f"at: '{wrong}' is not a '{kind}'"]}.items():
+        (tmp_path / "Lab-one.yml").write_text(f"model_id: Lab-one\nat: {value}")
+        assert check(hub, tmp_path / "Lab-one.yml")["message"].tolist() == faults
 
 
 @pytest.mark.parametrize(

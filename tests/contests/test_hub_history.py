@@ -3,8 +3,11 @@
 import os
 import subprocess
 
+import pandas as pd
 import pytest
 
+from pipeline import replay, submit
+from pipeline.contests.hub.config import HubConfig
 from pipeline.contests.hub.git_history import daily_versions, with_contents
 
 
@@ -60,3 +63,49 @@ def test_there_is_no_history_below_a_repositorys_root_or_without_git(origin, mon
     assert daily_versions(origin / "data", "*.csv", None) == []
     monkeypatch.setenv("PATH", "")
     assert history(origin) == []
+
+
+SERIES, WEEKLY_FILE = "target-data/time-series.csv", "target-data/admissions.csv"
+
+
+def entry(hub, day, **options):
+    return submit(hub, None, day, model="baseline", target="pox beds", **options)["value"].tolist()
+
+
+def weekly_file(releases, day):
+    """As FluSight keeps it: the newest release alone, with no word of its target."""
+    rows = releases.query("as_of == @day and target == 'pox beds'")
+    return rows[["target_date", "location", "observation"]].to_csv(index=False, header=["date", "location", "value"])
+
+
+def test_a_weekly_file_that_is_ahead_of_the_time_series_is_the_newest_release(hub, monkeypatch):
+    expected, releases = entry(hub, "2024-04-10"), pd.read_csv(hub / SERIES, dtype={"location": str})
+    releases.query("as_of < '2024-04-07'").to_csv(hub / SERIES, index=False)
+    (hub / WEEKLY_FILE).write_text(weekly_file(releases, "2024-04-07"))
+    monkeypatch.setattr(HubConfig, "today", pd.Timestamp("2024-04-08"))
+    assert entry(hub, None, live=True) == expected
+
+
+def test_a_missing_release_is_named_until_the_git_history_supplies_it(hub, caplog):
+    def replayed():
+        caplog.clear()
+        return replay(hub, "2024-04-03", "2024-04-17", model="baseline", target="pox beds").query("ours")["wis"].item()
+
+    expected, releases = replayed(), pd.read_csv(hub / SERIES, dtype={"location": str})
+    releases.query("as_of != '2024-04-07'").to_csv(hub / SERIES, index=False)
+    assert replayed() != expected
+    assert "release of 'pox beds' for 1 round, and so a forecast starts from older data: 2024-04-10." in caplog.text
+    git(hub, "init")
+    for day in ("2024-03-31", "2024-04-07", "2024-04-14", "2024-05-19"):
+        commit(hub, f"{day}T15:00Z", {WEEKLY_FILE: weekly_file(releases, day)})
+    assert replayed() == expected
+    assert "release of 'pox beds'" not in caplog.text
+
+
+def test_a_round_sees_no_version_that_was_committed_after_it(hub):
+    expected, releases = entry(hub, "2024-04-10"), pd.read_csv(hub / SERIES, dtype={"location": str})
+    (hub / SERIES).unlink()
+    git(hub, "init")
+    for day in releases["as_of"].unique()[:16]:
+        commit(hub, f"{day}T15:00Z", {WEEKLY_FILE: weekly_file(releases, day)})
+    assert entry(hub, "2024-04-10") == expected

@@ -75,6 +75,11 @@ def an_old_clash_and_a_week_that_had_not_ended(hub, block, rewrite):
     rewrite(hub / DATA, spoilt)
 
 
+def a_date_column_that_only_the_hubs_layout_names(hub, block, rewrite):
+    (hub / "hub-config" / "target-data.json").write_text('{"date_col": "week_end"}')
+    rewrite(hub / DATA, lambda data: data.rename(columns={"target_date": "week_end"}).assign(date="2020-01-01"))
+
+
 def partitioned_data(hub, block, rewrite):
     data = pd.read_csv(hub / DATA, dtype={"location": str})
     data.to_parquet((hub / DATA).with_suffix(""), partition_cols=["target", "location"])
@@ -96,6 +101,7 @@ def ids_without_their_zeros(hub, block, rewrite):
         dated_snapshots,
         older_weeks_in_a_second_file,
         an_old_clash_and_a_week_that_had_not_ended,
+        a_date_column_that_only_the_hubs_layout_names,
         partitioned_data,
         ids_without_their_zeros,
     ],
@@ -169,6 +175,80 @@ def test_a_hub_of_the_nation_alone_scores_it(hub, model_tasks):
         for block in blocks:
             block["task_ids"]["location"]["optional"] = ["US"]
     assert set(leaderboard(hub, by="region")["region"]) == {"US"}
+
+
+def test_the_sum_of_the_other_locations_is_not_scored_whatever_its_name(hub, rewrite):
+    def summed(data):
+        parts = data.query("location != 'US'")
+        total = parts.groupby(["as_of", "target", "target_date"], as_index=False)["observation"].sum()
+        return pd.concat([parts, total.assign(location="Erewhon")])
+
+    rewrite(hub / DATA, summed)
+    for path in (hub / "hub-config" / "tasks.json", *hub.glob("aux*/*"), *hub.glob("model-output/*/*")):
+        path.write_text(path.read_text().replace("US", "Erewhon"))
+    assert set(leaderboard(hub, by="region")["region"]) == {"01", "02"}
+
+
+def test_another_teams_faulty_file_is_named_and_stops_nothing(hub, rewrite, caplog):
+    first, second, *_ = sorted(hub.glob("model-output/Uni-model/*"))
+    rewrite(first, lambda rows: rows.replace({"target_date": {"2024-04-10": "2024-04-03"}}))
+    second.write_text("location,value\n01,3\n")
+    scored = leaderboard(hub, by="round").query("model == 'Uni-model'")
+    assert scored["origin"].dt.day.tolist() == [3, 17, 24]
+    assert f"{first.stem}: left out 3 cells that it forecasts twice" in caplog.text
+    assert second.name in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda block: block["task_ids"].pop("horizon"), "its tasks have no 'horizon'"),
+        (lambda block: block["target_metadata"][0].update(time_unit="month"), "its targets are monthly"),
+        (lambda block: block["task_ids"]["location"].update(optional=["X", "Y"]), "no data for its locations"),
+    ],
+)
+def test_a_hub_that_is_beyond_us_gets_the_true_cause(change, cause, hub, model_tasks):
+    with model_tasks() as blocks:
+        for block in blocks:
+            change(block)
+    with pytest.raises(UserError, match=cause):
+        enter(hub)
+
+
+def test_a_column_is_not_offered_for_a_target_that_it_merely_resembles(hub, rewrite):
+    rewrite(hub / DATA, lambda data: data.replace({"target": {"pox beds": "pox tests", "pox share": "share"}}))
+    with pytest.raises(UserError, match='"pox beds" = "COLUMN"\n"pox share" = "share"'):
+        enter(hub)
+
+
+def test_the_bounds_in_validations_are_kept_and_checked(hub, caplog):
+    free = enter(hub).set_index(["target", "output_type", "location"]).sort_index()["value"]
+    (path,) = hub.parent.glob("out/model-output/*/*")
+    with (hub / "hub-config" / "validations.yml").open("a") as file:
+        file.write(
+            "    shares: {fn: cstm_check_tbl_value_max, args: {max_value: 0.011, targets: {target: pox share}}}\n"
+            "    beds:\n      fn: cstm_check_tbl_value_max_popn_frac\n      args:\n        popn_frac: 1.015e-4\n"
+            "        targets: !expr list(target = c('pox beds'))\n"
+        )
+    assert check(hub, path)["message"].tolist() == [
+        "values of 'pox share' must stay at most 0.011",
+        "values of 'pox beds' must stay at most 0.0001015 of the location's population",
+    ]
+    held = enter(hub).set_index(["target", "output_type", "location"]).sort_index()["value"]
+    assert held["pox share"].tolist() == free["pox share"].clip(upper=0.011).tolist()
+    assert held["pox beds", "quantile", "01"].max() == 50  # the limit is 50.75
+    assert held["pox peak"].equals(free["pox peak"])
+    assert "Not applied" not in caplog.text
+
+
+def test_a_round_may_take_only_arrow_files(hub):
+    expected, path = enter(hub), hub / "hub-config" / "tasks.json"
+    (as_csv,) = hub.parent.glob("out/model-output/*/*")
+    path.write_text(path.read_text().replace('"round_id":', '"file_format": ["arrow"], "round_id":'))
+    assert check(hub, as_csv)["rule"].tolist() == ["file name"]
+    submit(hub, hub, ROUND, model="baseline")
+    assert pd.read_feather(next(hub.glob("model-output/*/*.arrow")))["value"].equals(expected["value"])
+    assert "weekahead-baseline" in set(leaderboard(hub, (), ROUND, ROUND)["model"])
 
 
 def test_namibia_is_a_location(hub, rewrite, model_tasks):

@@ -1,7 +1,6 @@
 import json
 import shutil
 from contextlib import nullcontext
-from pathlib import Path
 
 import hubdata
 import numpy as np
@@ -10,8 +9,6 @@ import pytest
 import yaml
 
 from pipeline import UserError, check, init, leaderboard, submit
-from pipeline.contests.base import RoundClosed
-from pipeline.contests.hub.calendar import DataNotOut
 from pipeline.contests.hub.config import HubConfig
 from pipeline.contests.hub.derived import rate_changes
 
@@ -234,11 +231,27 @@ def test_a_live_submissions_exit_codes(today, released, options, code, hub, rewr
     assert (hub / OURS).exists() == (code == 0)
 
 
-def test_the_workflow_branches_on_those_codes():
-    steps = yaml.safe_load((Path(__file__).parents[2] / "docs" / "hub-workflow.yml").read_text())["jobs"]["submit"]
-    (script,) = (step["run"] for step in steps["steps"] if step.get("id") == "submit")
-    assert f'{DataNotOut.exit_code}) echo "::notice::The data is not out' in script
-    assert f'{RoundClosed.exit_code}) echo "::notice::No round is open' in script
+def test_a_backfill_of_years_does_not_move_the_round(hub, rewrite):
+    def backfilled(data):
+        weeks = pd.date_range(end="2023-12-27", periods=300, freq="7D").astype(str)
+        old = data.query("target == 'pox share'").tail(3).drop(columns="target_date")
+        return pd.concat([data, old.merge(pd.DataFrame({"target_date": weeks}), how="cross")])
+
+    rewrite(hub / "target-data" / "time-series.csv", backfilled)
+    assert set(enter(hub, None, target="pox beds")["origin_date"].astype(str)) == {"2024-05-22"}
+
+
+def test_live_waits_for_each_target_as_long_as_it_usually_takes(hub, rewrite, monkeypatch):
+    def shares_a_week_later(data):
+        days = pd.to_datetime(data["as_of"]) + data["target"].eq("pox share").astype(int) * pd.Timedelta(weeks=1)
+        return data.assign(as_of=days)[days <= "2024-04-07"]
+
+    monkeypatch.setattr(HubConfig, "today", pd.Timestamp("2024-04-08"))
+    rewrite(path := hub / "target-data" / "time-series.csv", shares_a_week_later)
+    assert "pox share" in set(enter(hub, live=True)["target"])
+    rewrite(path, lambda data: data.query("target == 'pox share' or as_of < '2024-04-07'"))
+    with pytest.raises(UserError, match="'pox beds' for 2024-04-03 is not out yet"):
+        enter(hub, live=True)
 
 
 def test_team_details_give_metadata_and_a_file_that_passes_inside_the_clone(hub, tmp_path):

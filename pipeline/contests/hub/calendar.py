@@ -41,11 +41,16 @@ class Calendar:
     newest: int
     """The newest date that has usually been released by then."""
     moved: dict[pd.Timestamp, pd.Timestamp]
-    """By round, the cut-offs that the user has moved."""
+    """By round, the cut-offs that differ from the usual one."""
 
     @classmethod
-    def of(cls, config: HubConfig, data_date: pd.Timestamp, lag: int | None, moved: Cutoff) -> "Calendar":
-        """`data_date` is any date on the data's grid, and `lag` the usual days from a date to its release."""
+    def of(
+        cls, config: HubConfig, data_date: pd.Timestamp, lag: int | None, moved: Cutoff, to_deadline: bool = False
+    ) -> "Calendar":
+        """`data_date` is any date on the data's grid, and `lag` the usual days from a date to its release.
+
+        With `to_deadline`, which suits releases dated by their commits, a round sees those up to a later deadline too.
+        """
         day, hub_round = next(reversed(config.rounds.items()))
         step = hub_round.step
         zero = _stated_horizon_zero(config)
@@ -53,15 +58,24 @@ class Calendar:
             listed = [value for value in hub_round.listed(hub_round.date_column) if value != "NA"]
             zero = -((day - (pd.Timestamp(listed[0]) if listed else data_date)).days % step)
         dates = {zero + horizon * step: horizon for task in hub_round.tasks for horizon in task.horizons}
-        before, origin, cutoff = zero % step - step, 0, -1
+        deadline = min((hub_round.window(day)[1] - day).days, step - 1)
+        before, origin, cutoff = zero % step - step, 0, max(-1, deadline) if to_deadline else -1
         if min(dates, default=0) == step and hub_round.window(day)[1] >= day + (lag or 0) * DAY:
             # The round is named after the last week observed.
-            origin, cutoff = 1, min(lag or 0, step - 1)
+            origin, cutoff = 1, max(cutoff, min(lag or 0, step - 1))
         elif before in dates and (dates[before] > 0 or (before > -step and before + (lag or 0) > cutoff)):
             # The first week to forecast has ended, but is not yet published.
             origin = before
         published = min(origin - 1, cutoff - (lag or 0))
-        return cls(config, step, zero, origin, cutoff, published - (published - zero) % step, _by_round(moved, config))
+        # A round that still takes entries may use whatever has been published.
+        today = config.today
+        still_open = {
+            other: today
+            for other, rules in config.rounds.items()
+            if other + cutoff * DAY < today <= min(rules.window(other)[1], other + cutoff * DAY + FURTHEST_MOVE)
+        }
+        newest = published - (published - zero) % step
+        return cls(config, step, zero, origin, cutoff, newest, still_open | _by_round(moved, config))
 
     @property
     def first_horizon(self) -> int:
@@ -82,6 +96,12 @@ class Calendar:
 
     def last_release(self, day: pd.Timestamp) -> pd.Timestamp:
         return self.moved.get(day, day + self.cutoff * DAY)
+
+    def newest_by_deadline(self, day: pd.Timestamp, lag: int) -> pd.Timestamp:
+        """The newest date that a round usually has by its stated deadline, of data that takes `lag` days to come."""
+        released = min(self.cutoff, (self.config.rounds[day].window(day)[1] - day).days)
+        published = min(self.origin - 1, released - lag)
+        return day + (published - (published - self.horizon_zero) % self.step) * DAY
 
     def as_rounds_see(self, archive: Archive) -> Archive:
         """With releases redated, so that each round's origin sees exactly those up to its cut-off."""

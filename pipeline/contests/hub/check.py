@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pipeline.contests.faults import (
+    TYPED_FORMATS,
     Fault,
     column_faults,
     crossing_faults,
@@ -17,15 +17,17 @@ from pipeline.contests.faults import (
     named_tasks,
     read_as_judged,
     strict_numbers,
+    typed_file,
 )
+from pipeline.contests.hub.bounds import BOUND_CHECKS, UpperBound
 from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubConfig, HubRound, ModelTask, Output
 from pipeline.contests.hub.metadata import NAME, metadata_faults, metadata_path
 from pipeline.messages import UserError, log, some
 
 COMPRESSION = r"(?:\.(?:snappy|gzip|gz|brotli|zstd|lz4|lzo|bz2))?"
-FILE_NAME = re.compile(rf"(?P<round>{ISO_DATE})-(?P<model>{NAME}-{NAME}){COMPRESSION}\.(?P<format>csv|parquet)")
+FILE_NAME = re.compile(rf"(?P<round>{ISO_DATE})-(?P<model>{NAME}-{NAME}){COMPRESSION}\.(?P<format>csv|parquet|arrow)")
 PMF_TOLERANCE = 1.5e-8
-PARQUET_TYPES = {
+COLUMN_TYPES = {
     "character": (lambda kind: pa.types.is_string(kind) or pa.types.is_large_string(kind), "text"),
     "double": (pa.types.is_floating, "a float"),
     "integer": (pa.types.is_integer, "an integer"),
@@ -43,32 +45,35 @@ def hub_faults(path: Path, config: HubConfig) -> Iterator[Fault]:
         return
     rows = read_as_judged(path).replace("NA", "")
     name = FILE_NAME.fullmatch(path.name)
-    yield from _placement_faults(path, name, config)
     rounds = {str(day.date()): hub_round for day, hub_round in config.rounds.items()}
     any_round = config.newest_round
     stated = rows.loc[:, ~rows.columns.duplicated()].get(any_round.id_column, pd.Series()).mode()
     day = name["round"] if name else next(iter(stated), "")
+    hub_round = rounds.get(day, any_round)
+    yield from _placement_faults(path, name, config, hub_round.file_formats)
     if day not in rounds:
         yield Fault("round", f"'{day}' is not a round in tasks.json")
-    hub_round = rounds.get(day, any_round)
     if wrong := list(column_faults(rows.columns, [*hub_round.task_columns, *OUTPUT_COLUMNS], ordered=False)):
         yield from wrong
         return
     if rows.empty:
         yield Fault("rows", "the file has no rows")
-    for column in pq.read_schema(path) if path.suffix == ".parquet" else ():
-        fits, description = PARQUET_TYPES[config.column_types[column.name]]
+    for column in typed_file(path).schema if path.suffix in TYPED_FORMATS else ():
+        fits, description = COLUMN_TYPES[config.column_types[column.name]]
         if not fits(column.type):
             yield Fault("column type", f"{column.name} must be {description}, not {column.type}")
     yield from fault_in(rows[rows[hub_round.id_column] != day], "round", f"{hub_round.id_column} must be {day}")
     yield from _row_faults(rows, hub_round)
     for function, arguments in config.extra_checks(day):
-        yield from _extra_faults(rows, function, arguments, config, day)
+        if function not in BOUND_CHECKS:
+            yield from _extra_faults(rows, function, arguments)
+    for bound in config.upper_bounds(day):
+        yield from _bound_faults(rows, bound, hub_round)
 
 
-def _placement_faults(path: Path, name: re.Match[str] | None, config: HubConfig) -> Iterator[Fault]:
-    if name is None or name["format"] not in config.file_formats:
-        endings = " or .".join(config.file_formats)
+def _placement_faults(path: Path, name: re.Match[str] | None, config: HubConfig, formats: list[str]) -> Iterator[Fault]:
+    if name is None or name["format"] not in formats:
+        endings = " or .".join(formats)
         yield Fault("file name", f"must be <round>-<team>-<model>.{endings}, in letters, digits and underscores")
     elif path.resolve().is_relative_to(hub := config.folder.resolve()):
         if path.resolve().parent != hub / config.output_folder / name["model"]:
@@ -98,6 +103,9 @@ def _row_faults(rows: pd.DataFrame, hub_round: HubRound) -> Iterator[Fault]:
     samples = rows.loc[rows["output_type"] == "sample", "output_type_id"]
     shared = samples[nearest[samples.index].groupby(samples).transform("nunique") > 1]
     yield from fault_in(shared, "samples", f"a sample's id belongs to one model task, unlike {some(shared.unique())}")
+    counts = samples.groupby([rows[column] for column in _free_columns(hub_round)]).transform("nunique")
+    uneven = counts[counts != counts.mode().max()]
+    yield from fault_in(uneven, "samples", "every task needs the same number of samples, across model tasks too")
 
 
 def _misfits(rows: pd.DataFrame, task: ModelTask, hub_round: HubRound) -> pd.DataFrame:
@@ -161,8 +169,6 @@ def _sample_faults(rows: pd.DataFrame, output: Output, hub_round: HubRound) -> I
     miscounted = rows[~counts.between(least, most)]
     wanted = str(least) if least == most else f"{least} to {most}"
     yield from fault_in(miscounted, "samples", f"{wanted} samples are needed for {named_tasks(miscounted[columns])}")
-    if miscounted.empty:
-        yield from fault_in(rows[counts != counts.mode()[0]], "samples", "every task needs the same number of samples")
     # Samples may be told apart by the hub's compound task ids, or by fewer. Each covers every value of the rest.
     compound = rules.get("compound_taskid_set")
     single = rows.groupby("output_type_id")[columns].nunique().eq(1).all()
@@ -190,9 +196,14 @@ def _required_task_faults(rows: pd.DataFrame, task: ModelTask, hub_round: HubRou
             yield from fault_in(lacking, "incomplete", f"{what} for {named_tasks(lacking[others])}")
 
 
-def _extra_faults(
-    rows: pd.DataFrame, function: str, arguments: dict[str, Any], config: HubConfig, day: str
-) -> Iterator[Fault]:
+def _bound_faults(rows: pd.DataFrame, bound: UpperBound, hub_round: HubRound) -> Iterator[Fault]:
+    rows = rows.assign(target=rows.get(hub_round.target_column, ""), location=rows.get("location", ""))
+    above = rows.loc[strict_numbers(rows["value"]) > bound.of_rows(rows), "target"]
+    rule = "population" if isinstance(bound.highest, dict) else "value"
+    yield from fault_in(above, rule, f"values of {some(map(repr, above.unique()))} must stay {bound.description}")
+
+
+def _extra_faults(rows: pd.DataFrame, function: str, arguments: dict[str, Any]) -> Iterator[Fault]:
     """One of the checks that a hub opts into in `validations.yml`."""
     start, end = arguments.get("t0_colname"), arguments.get("t1_colname")
     horizon = arguments.get("horizon_colname", "horizon") if function == "opt_check_tbl_horizon_timediff" else None
@@ -203,10 +214,5 @@ def _extra_faults(
         off = (last - first).dt.days - step * (strict_numbers(rows[horizon]) if horizon else 1)
         message = f"{end} must be {start} + {step}{' x horizon' if horizon else ''} days"
         yield from fault_in(rows[off.fillna(0) != 0], "target date", message)
-    elif function == "opt_check_tbl_counts_lt_popn" and "location" in rows:
-        targets = rows.get(config.newest_round.target_column or "", pd.Series("", rows.index))
-        counts = rows[targets.isin([name for name in targets.unique() if config.below_population(day, name)])]
-        too_many = counts[strict_numbers(counts["value"]) >= counts["location"].map(config.populations).astype(float)]
-        yield from fault_in(too_many, "population", "counts must stay below the location's population")
     else:
         log.info("Not applied: the hub's own check %s, which only its R code can run.", function)

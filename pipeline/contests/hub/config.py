@@ -11,14 +11,23 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from pipeline.contests.hub.bounds import BOUND_CHECKS, UpperBound
 from pipeline.data.cadence import DAILY, DAY, WEEKLY
-from pipeline.data.reading.regions import respelt, series_ids
+from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table
-from pipeline.messages import UserError
+from pipeline.messages import UserError, some
+from pipeline.settings.reading import Kind
 
 OUTPUT_COLUMNS = ["output_type", "output_type_id", "value"]
 ISO_DATE = r"\d{4}-\d\d-\d\d"
 STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+KIND_PATTERNS: dict[Kind, str] = {
+    "total": r"\bcum(ulative)?\b",
+    "share": r"\b(proportion|percent|percentage|fraction|share)\b|%",
+    "rate": r"\brate\b|\bper \d",
+    "level": r"\b(occupancy|occupied|census|prevalence)\b",
+}
+"""What a target's name or units say of its kind. The first that fits is taken."""
 
 
 def read_json(path: Path) -> Any:
@@ -33,6 +42,17 @@ def group_ids(keys: pd.DataFrame) -> pd.Series:
     """A row's values of the further task ids, such as age and sex, as one label."""
     first, *rest = [keys[column].astype(str) for column in keys] or [pd.Series("", keys.index)]
     return first.str.cat(rest, sep="/") if rest else first
+
+
+def column_of_locations(table: Table, locations: pd.Index) -> str | None:
+    """The column with most of them, unless it is a column of counts that happen to look like some of their codes."""
+    found = {}
+    for name in table.columns:
+        is_known = comparable(table.text(name).categories).isin(comparable(locations))
+        fits_well = is_known.sum() > 0.75 * max(len(is_known), len(locations))
+        if fits_well or (is_known.any() and not table.holds_numbers(name)):
+            found[name] = is_known.sum()
+    return max(found, key=found.__getitem__, default=None)
 
 
 @dataclass(frozen=True)
@@ -132,6 +152,11 @@ class ModelTask:
     def counts(self, target: str) -> bool:
         return self.targets[target].get("target_units") == "count"
 
+    def kind(self, target: str) -> Kind:
+        """Units are free text, so they give no bounds: one hub's "proportion" is a percentage."""
+        said = f"{target} in {self.targets[target].get('target_units', '')}".lower().replace("_", " ")
+        return next((kind for kind, pattern in KIND_PATTERNS.items() if re.search(pattern, said)), "new")
+
 
 @dataclass(frozen=True)
 class HubRound:
@@ -140,6 +165,9 @@ class HubRound:
     due: dict[str, Any]
     derived_columns: list[str]
     """Task ids that follow from the others, as a target date does."""
+    file_formats: list[str]
+    data_date_column: str | None
+    """What `target-data.json` calls the date of an observation."""
 
     @property
     def task_columns(self) -> list[str]:
@@ -155,7 +183,8 @@ class HubRound:
 
     @property
     def date_column(self) -> str | None:
-        return next((name for name in ("target_end_date", "target_date") if name in self.task_columns), None)
+        names = (self.data_date_column, "target_end_date", "target_date")
+        return next((name for name in names if name in self.task_columns and name != self.id_column), None)
 
     @property
     def target_column(self) -> str | None:
@@ -180,10 +209,11 @@ class HubRound:
     @property
     def step(self) -> int:
         """Days in one horizon."""
-        units = {about.get("time_unit") for task in self.tasks for about in task.targets.values()}
-        if "month" in units:
-            raise UserError("This hub's horizons are months, and weekahead enters hubs of days or weeks.")
-        return DAILY if "day" in units else WEEKLY
+        return DAILY if "day" in self.stated("time_unit") else WEEKLY
+
+    def stated(self, key: str) -> set[str | None]:
+        """The values that the targets' metadata gives a key."""
+        return {about.get(key) for task in self.tasks for about in task.targets.values()}
 
     def quantile_task(self, target: str) -> ModelTask | None:
         return next((task for task in self.tasks if target in task.targets and task.levels), None)
@@ -215,9 +245,11 @@ class HubConfig:
                 if not spec["round_id_from_variable"]:
                     raise UserError(f"{path}: only hubs whose rounds are named by a date column are supported.")
                 derived = spec.get("derived_task_ids") or self._tasks.get("derived_task_ids") or []
+                formats = spec.get("file_format") or self.file_formats
+                shared = spec["submissions_due"], derived, formats, self.data_layout.get("date_col")
                 for day in {day for task in tasks for day in task.ids[column].allowed}:
                     open_tasks = [task for task in tasks if day in task.ids[column].allowed]
-                    rounds[pd.Timestamp(day)] = HubRound(column, open_tasks, spec["submissions_due"], derived)
+                    rounds[pd.Timestamp(day)] = HubRound(column, open_tasks, *shared)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UserError(f"{path}: not a hubverse task list ({type(error).__name__}: {error}).") from None
         if not rounds:
@@ -227,6 +259,24 @@ class HubConfig:
     @property
     def newest_round(self) -> HubRound:
         return next(reversed(self.rounds.values()))
+
+    def refuse_unsupported_tasks(self) -> None:
+        """From the config alone, so that no fault in the data hides the cause."""
+        hub_round = self.newest_round
+        causes = [
+            f"its tasks have no '{column}'"
+            for column in ("horizon", "location")
+            if not any(task.choices(column).listed for task in self.tasks)
+        ]
+        if "month" in hub_round.stated("time_unit"):
+            causes.append("its targets are monthly")
+        if hub_round.stated("target_type") == {"compositional"}:
+            causes.append("its targets are shares that must sum to 1")
+        if causes:
+            raise UserError(
+                f"{self.folder}: weekahead cannot enter this hub, as {' and '.join(causes)}. It forecasts days or "
+                f"weeks by horizon and location, and the hub's task ids are {some(hub_round.task_columns, 12)}."
+            )
 
     @cached_property
     def tasks(self) -> list[ModelTask]:
@@ -257,6 +307,12 @@ class HubConfig:
     @cached_property
     def admin(self) -> dict[str, Any]:
         return self._optional("admin.json")
+
+    @cached_property
+    def data_layout(self) -> dict[str, Any]:
+        """`target-data.json`, in which the time series' own entries come first."""
+        layout = self._optional("target-data.json")
+        return layout | {key: value for key, value in layout.get("time-series", {}).items() if value}
 
     @property
     def file_formats(self) -> list[str]:
@@ -291,14 +347,9 @@ class HubConfig:
             checks |= (self._validations.get(section) or {}).get("validate_model_data") or {}
         return [(check.get("fn", ""), check.get("args") or {}) for check in checks.values() if check]
 
-    def below_population(self, day: str, target: str) -> bool:
-        """Whether the hub asks that a target's values stay below each location's population."""
-        for function, arguments in self.extra_checks(day):
-            if function == "opt_check_tbl_counts_lt_popn":
-                named = arguments.get("targets")
-                if named is None or target in re.split(r"""['"]""", str(named)):
-                    return True
-        return False
+    def upper_bounds(self, day: str) -> list[UpperBound]:
+        checks = self.extra_checks(day)
+        return [UpperBound.of(name, arguments, self.folder) for name, arguments in checks if name in BOUND_CHECKS]
 
     @cached_property
     def locations_file(self) -> Path | None:
@@ -310,12 +361,14 @@ class HubConfig:
         """By location: any `population`, and its names. Codes and other numbers are of no use to a forecast."""
         if self.locations_file is None:
             return pd.DataFrame()
-        table = Table.read(self.locations_file)
-        key = table.require("location", "location_code", "location_id")
+        table, locations = Table.read(self.locations_file), self.newest_round.locations
+        key = table.find("location", "location_code", "location_id") or column_of_locations(table, locations)
+        if key is None:
+            return pd.DataFrame()
         facts = {name: table.text(name) for name in table.columns if name != key and not table.holds_numbers(name)}
         if size := table.find("population"):
             facts["population"] = table.numbers(size)
-        ids = respelt(pd.Series(table.text(key), name="location"), self.newest_round.locations).astype(str)
+        ids = respelt(pd.Series(table.text(key), name="location"), locations).astype(str)
         return pd.DataFrame(facts, ids)[~ids.duplicated().to_numpy()]
 
     @cached_property

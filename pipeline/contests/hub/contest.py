@@ -10,7 +10,7 @@ from typing import cast
 import pandas as pd
 
 from pipeline.contests.base import Contest, RoundClosed
-from pipeline.contests.faults import Fault
+from pipeline.contests.faults import TYPED_FORMATS, Fault
 from pipeline.contests.hub.calendar import Calendar, DataNotOut
 from pipeline.contests.hub.check import hub_faults
 from pipeline.contests.hub.config import HubConfig
@@ -65,7 +65,8 @@ class HubContest(Contest):
         newest = self._as_published.archive.rows["date"].max()
         if self._as_published.step != self._as_published.archive.step:
             newest = pd.offsets.Week(weekday=SATURDAY).rollback(newest)
-        calendar = Calendar.of(self.config, newest, self.data.lag, self.settings.cutoff)
+        lag = min(self.data.lags.values(), default=None)
+        calendar = Calendar.of(self.config, newest, lag, self.settings.cutoff, self.data.dated_by_commits)
         day = max(self.config.rounds)
         if calendar.step != self._as_published.step or (calendar.date(day, 0) - newest).days % calendar.step:
             fix = "Add --weekly." if self._as_published.step == DAILY else "The two must fall on the same weekday."
@@ -140,8 +141,10 @@ class HubContest(Contest):
 
     def rounds(self) -> list[Question]:
         if not self._rounds:
+            days, dates = [day.date() for day in self.config.rounds], self.dataset.archive.rows["date"].dt.date
             raise UserError(
-                f"{self.name}: no round in tasks.json has a target with horizons, locations and recent data."
+                f"{self.name}: no round has recent data of a target that weekahead forecasts. The rounds run from "
+                f"{days[0]} to {days[-1]}, and the data from {dates.min()} to {dates.max()}."
             )
         return self._rounds
 
@@ -196,8 +199,6 @@ class HubContest(Contest):
     def _round_on(self, day: pd.Timestamp | None) -> HubQuestion:
         """That day's round, or else the one that follows the newest data."""
         day = self.calendar.round_to_enter(day, self._newest_date)
-        if not any(task.horizons and task.choices("location").listed for task in self.config.rounds[day].tasks):
-            raise UserError(f"{self.name}: weekahead needs 'horizon' and 'location' among the round's task ids.")
         if (asked := self._round(day)) is None:
             reasons = "; ".join(
                 f"'{name}': {why}" for name, why in self._requests(self.calendar.origin_of(day))[1].items()
@@ -206,23 +207,32 @@ class HubContest(Contest):
             raise failure(f"{self.name}: nothing can be forecast for round {day.date()} ({reasons}).{fix}")
         return asked
 
+    def missing_releases(self, asked: Question) -> dict[str, pd.Timestamp]:
+        """For each target that lacks it, the newest week that the round would usually see."""
+        day, last, missing = self.date_of_round(asked.origin), self._last_reports(asked.origin), {}
+        for target in asked.targets:
+            usual = self.calendar.newest_by_deadline(day, self.data.lags.get(target, 0))
+            arrived, expected = ((last[target] >= usual - back * DAY).sum() for back in (0, self.calendar.step))
+            if arrived < max(SHARE_THAT_IS_OUT * expected, 1):
+                missing[target] = usual
+        return missing
+
     def _live_round(self, day: pd.Timestamp | None) -> HubQuestion:
         day = self.calendar.round_open_today(day, self._newest_date)
-        wanted, last = day + self.calendar.newest * DAY, self._last_reports(self.calendar.origin_of(day))
         asked = self._round(day)
-        if asked is not None:
-            last = last[last.index.get_level_values("target").isin(asked.targets)]
-        arrived, expected = ((last >= wanted - back * DAY).groupby("target").sum() for back in (0, self.calendar.step))
-        if asked is None or not arrived.any() or (arrived < SHARE_THAT_IS_OUT * expected).any():
+        missing = self.missing_releases(asked) if asked else {}
+        if asked is None or missing:
+            data = (
+                f"the data of {some(map(repr, missing))} for {max(missing.values()).date()}" if missing else "its data"
+            )
             raise DataNotOut(
-                f"Round {day.date()} is open until {self.calendar.closes(day).date()}, but the data for "
-                f"{wanted.date()} is not out yet. Pull the hub and try again, or drop --live to use the data in hand."
+                f"Round {day.date()} is open until {self.calendar.closes(day).date()}, but {data} is not out yet. "
+                "Pull the hub and try again, or drop --live to use the data in hand."
             )
         return asked
 
     def _tell_about_round(self, asked: Question) -> None:
         day, rows = self.date_of_round(asked.origin), self.dataset.archive.rows
-        unseen = rows.loc[rows["target"].isin(asked.targets) & (rows["as_of"] > asked.origin), "date"]
         is_past = self._newest_date >= asked.origin
         if self._has_closed(asked):
             later = [other.date() for other in self.calendar.open_rounds if other > day]
@@ -230,10 +240,24 @@ class HubContest(Contest):
             log.warning(
                 "The deadline for round %s passed on %s.%s", day.date(), self.calendar.closes(day).date(), advice
             )
-        if is_past or len(unseen):
-            advice = " If the hub extended its deadline, give --cutoff." if (unseen < asked.origin).any() else ""
+        if is_past or (rows["target"].isin(asked.targets) & (rows["as_of"] > asked.origin)).any():
             seen = f"round {day.date()} may see, which is what was out by {self.calendar.last_release(day).date()}"
-            log.info("The clone has newer data than %s.%s", seen, advice)
+            log.info("The clone has newer data than %s.", seen)
+        self.tell_of_missing_releases([asked])
+
+    def tell_of_missing_releases(self, rounds: list[Question]) -> None:
+        days = defaultdict(list)
+        for asked in rounds:
+            for target in self.missing_releases(asked):
+                days[target].append(self.date_of_round(asked.origin).date())
+        for target, lacking in days.items():
+            log.warning(
+                "The clone lacks the usual release of '%s' for %s, and so a forecast starts from older data: %s. "
+                "A clone with its git history may have it. If the hub moved its deadline, give --cutoff.",
+                target,
+                counted(len(lacking), "round"),
+                some(lacking, 30),
+            )
 
     # Formatting
 
@@ -281,4 +305,4 @@ class HubContest(Contest):
         """Chosen by name, so that no other season's files are opened."""
         days = {str(self.date_of_round(asked.origin).date()) for asked in rounds}
         files = sorted((self.folder / self.config.output_folder).glob("*/*"))
-        return [path for path in files if path.name[:10] in days and path.suffix in (".csv", ".parquet")]
+        return [path for path in files if path.name[:10] in days and path.suffix in (".csv", *TYPED_FORMATS)]

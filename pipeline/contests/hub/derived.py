@@ -13,7 +13,7 @@ from pipeline.contests.hub.calendar import Calendar
 from pipeline.contests.hub.config import HubConfig, HubRound, ModelTask
 from pipeline.contests.hub.target_data import shared_words
 from pipeline.data.cadence import DAY, steps_between
-from pipeline.data.reading.table import words_of
+from pipeline.data.headers import words_of
 from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.question import Question
@@ -65,12 +65,7 @@ class Request:
             return paths
         if self.quantity == "rate change":
             return rate_changes(paths.round(), np.array(self.populations))
-        known = np.nan_to_num(paths, nan=-1)
-        highest = known.max(axis=1, keepdims=True)
-        if self.quantity == "peak size":
-            return np.where(highest >= 0, highest, np.nan)
-        is_alone = (known == highest).sum(axis=1, keepdims=True) == 1
-        return np.where(is_alone, known.argmax(axis=1, keepdims=True), np.nan)
+        return peak_sizes(paths) if self.quantity == "peak size" else peak_weeks(paths)
 
     def summary(self, outcomes: Array) -> Array:
         """Regions by cells by ids."""
@@ -205,6 +200,25 @@ def season_of(config: HubConfig, calendar: Calendar, day: pd.Timestamp) -> tuple
     run = days[runs == runs[days == day].item()]
     weeks = pd.date_range(calendar.date(run.min(), 0), calendar.date(run.max(), 0), freq=calendar.step * DAY)
     return tuple(weeks) if weeks[-1] - weeks[0] < 365 * DAY else ()
+
+
+def peak_sizes(paths: Array) -> Array:
+    """The highest week of each path.
+
+    >>> peak_sizes(np.array([[[3, 9], [8, 9], [np.nan, 1]]])).ravel()
+    array([8., 9.])
+    """
+    return np.fmax.reduce(paths, axis=1, keepdims=True)
+
+
+def peak_weeks(paths: Array) -> Array:
+    """The position of each path's highest week. A tie has none.
+
+    >>> peak_weeks(np.array([[[3, 9], [8, 9], [np.nan, 1]]])).ravel()
+    array([ 1., nan])
+    """
+    is_peak = paths == peak_sizes(paths)
+    return np.where(is_peak.sum(axis=1, keepdims=True) == 1, is_peak.argmax(axis=1, keepdims=True), np.nan)
 
 
 def rate_changes(counts: Array, populations: Array) -> Array:

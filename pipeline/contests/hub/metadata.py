@@ -3,12 +3,13 @@
 import json
 import re
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import yaml
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, FormatChecker
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
@@ -18,9 +19,18 @@ from pipeline.messages import UserError, log, some, suggestion
 
 NAME = r"[A-Za-z0-9_]+"
 OUR_MARK = "# Written by weekahead from the [team] table of its config.\n"
+FORMATS = {
+    "uri": r"[A-Za-z][A-Za-z0-9+.-]*:([\w.~:/?#@!$&'()*+,;=\[\]-]|%[0-9A-Fa-f]{2})+",
+    "email": r"[\w!#$%&'*+/=?^`{|}~-]+(\.[\w!#$%&'*+/=?^`{|}~-]+)*@(?!-)[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+",
+}
+"""The hubs' validator enforces these. jsonschema needs a slow extra for the first, and takes any `@` for the second."""
 
 
 def model_id(team: dict[str, Any], model: str) -> str:
+    if "model_id" in team:
+        if not re.fullmatch(f"{NAME}-{NAME}", name := str(team["model_id"])):
+            raise UserError(f"[team] model_id = '{name}' must be <team>-<model>, in letters, digits and underscores.")
+        return name
     parts = {"team_abbr": "weekahead", "model_abbr": re.sub(r"[^A-Za-z0-9_]+", "_", model)}
     parts = {key: str(team.get(key) or default) for key, default in parts.items()}
     for key, part in parts.items():
@@ -36,17 +46,25 @@ def refuse_unknown_keys(team: dict[str, Any], schema: dict[str, Any]) -> None:
 
 
 def missing_details(team: dict[str, Any], schema: dict[str, Any]) -> list[str]:
-    return [key for key in schema.get("required", ["team_abbr", "model_abbr"]) if team.get(key, "") == ""]
+    naming = [] if "model_id" in team else ["team_abbr", "model_abbr"]
+    return [key for key in schema.get("required", naming) if team.get(key, "") == ""]
 
 
 def schema_faults(metadata: Any, schema: dict[str, Any]) -> list[str]:
+    formats = FormatChecker()
+    for name, pattern in FORMATS.items():
+        formats.checks(name)(partial(_fits, pattern))
     # An empty registry keeps a schema from having us fetch anything.
-    validator = Draft202012Validator(schema, format_checker=Draft202012Validator.FORMAT_CHECKER, registry=Registry())
+    validator = Draft202012Validator(schema, format_checker=formats, registry=Registry())
     try:
         errors = list(validator.iter_errors(metadata))
     except Unresolvable as error:
         raise UserError(f"The hub's metadata schema refers to {error.ref}, which is outside it.") from None
     return [f"{'.'.join(map(str, error.path)) or 'metadata'}: {error.message}" for error in errors]
+
+
+def _fits(pattern: str, value: object) -> bool:
+    return not isinstance(value, str) or bool(re.fullmatch(pattern, value, re.ASCII))
 
 
 def metadata_path(root: Path, model: str) -> Path:
@@ -77,10 +95,11 @@ def metadata_faults(path: Path, schema: dict[str, Any]) -> list[str]:
         metadata = yaml.load(path.read_bytes(), _DatesAsText)
     except yaml.YAMLError as error:
         return [f"{path.name} is not valid YAML: {error}"]
-    faults = schema_faults(metadata, schema)
-    if not faults and "team_abbr" in (metadata or {}) and model_id(metadata, "") != path.stem:
-        faults.append(f"team_abbr and model_abbr must spell {path.stem}")
-    return faults
+    if faults := schema_faults(metadata, {"type": "object"} | schema):
+        return faults
+    keys = ["model_id"] if "model_id" in metadata else ["team_abbr", "model_abbr"]
+    is_named = "-".join(str(metadata.get(key)) for key in keys) == path.stem
+    return [] if is_named else [f"{' and '.join(keys)} must spell {path.stem}"]
 
 
 def submission_files(
@@ -88,7 +107,8 @@ def submission_files(
 ) -> dict[Path, bytes]:
     refuse_unknown_keys(team, config.metadata_schema)
     name = model_id(team, model)
-    ending = ".csv" if "csv" in config.file_formats else ".parquet"
+    formats = config.rounds[day].file_formats
+    ending = "." + next((name for name in ("csv", "parquet") if name in formats), "arrow")
     path = root / config.output_folder / name / f"{day.date()}-{name}{ending}"
     described = metadata_path(root, name)
     ours = name.startswith("weekahead-") or is_ours(described)

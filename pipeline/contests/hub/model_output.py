@@ -16,16 +16,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.feather
 import pyarrow.parquet
 
 from features.windows import Array
 from pipeline.contests.base import entry_name
+from pipeline.contests.faults import TYPED_FORMATS, typed_file
 from pipeline.contests.hub.calendar import Calendar
 from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubConfig, HubRound, group_ids
 from pipeline.contests.hub.derived import HubQuestion, Request, derived_rows, season_of
 from pipeline.data.cadence import DAY
 from pipeline.data.reading.regions import comparable, series_ids
 from pipeline.data.reading.table import Table
+from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.target import COLUMNS
 from pipeline.messages import UserError, counted, log, some
@@ -44,11 +47,24 @@ class ModelOutput:
     group_columns: list[str]
 
     def read(self, paths: Iterable[Path], hub_round: HubRound) -> list[pd.DataFrame]:
-        """A forecast table for each model."""
+        """A forecast table for each model. A team cannot mend another's file, so its faults stop nothing."""
         by_model = defaultdict(list)
         for path in paths:
-            by_model[model_of(path)].append(self._scored_rows_of_file(path, hub_round))
-        return [self._forecast_table(pa.concat_tables(parts), name, hub_round) for name, parts in by_model.items()]
+            try:
+                rows = self._scored_rows_of_file(path, hub_round)
+            except UserError as error:
+                log.warning("Left out a team's file. %s", error)
+            else:
+                by_model[model_of(path)].append(rows)
+        tables = (self._forecast_table(pa.concat_tables(parts), name, hub_round) for name, parts in by_model.items())
+        return list(map(self._without_repeats, tables))
+
+    def _without_repeats(self, rows: pd.DataFrame) -> pd.DataFrame:
+        repeated = rows.duplicated([*CELL, "quantile"], keep=False) & rows["quantile"].notna()
+        for (model, origin), own in rows[repeated].groupby(["model", "origin"]):
+            file = f"{self.config.output_folder}/{model}/{self.calendar.day_of(origin).date()}-{model}"
+            log.warning("%s: left out %s that it forecasts twice.", file, counted(own.groupby(CELL).ngroups, "cell"))
+        return rows[~repeated]
 
     def entry_in(self, table: Table) -> pd.DataFrame:
         hub_round = self.config.newest_round
@@ -65,9 +81,8 @@ class ModelOutput:
         """A season is thousands of files that the hub has validated, which Arrow reads far quicker than `Table`."""
         schema = self._schema(hub_round)
         try:
-            if path.suffix == ".parquet":
-                with pyarrow.parquet.ParquetFile(path) as file:
-                    rows = file.read(schema.names, use_threads=False)
+            if path.suffix in TYPED_FORMATS:
+                rows = typed_file(path).to_table(schema.names, use_threads=False)
             else:
                 rows = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=schema))
             return rows.select(schema.names).cast(schema).filter(pc.field("output_type").isin(SCORED_TYPES))
@@ -120,16 +135,20 @@ class ModelOutput:
         rules = task.outputs[request.output_type].value
         if request.output_type in ("pmf", "cdf"):
             return values
-        held = np.clip(values, rules.get("minimum", 0), rules.get("maximum"))
-        if self.config.below_population(str(day.date()), request.target):
-            sizes = {name: self.config.populations.get(key[0]) for name, key in task.series(self.group_columns).items()}
-            held = np.fmin(held, rows["region"].map(sizes).to_numpy(float) - 1)
+        highest = np.full(len(rows), rules.get("maximum", np.inf))
+        locations = rows["region"].map({name: key[0] for name, key in task.series(self.group_columns).items()})
+        cells = pd.DataFrame({"target": request.target, "output_type": request.output_type, "location": locations})
+        for bound in self.config.upper_bounds(str(day.date())):
+            highest = np.fmin(highest, bound.of_rows(cells))
+        held = np.clip(values, rules.get("minimum", 0), np.asarray(highest))
         if len(moved := rows[(held != values) & (rows.get("quantile", 0) == 0.5)]):
             medians, places = counted(len(moved), "median"), some(moved["region"].unique())
             log.warning(
                 "The hub's stated bounds moved %s of '%s' on %s: %s.", medians, request.target, day.date(), places
             )
-        return held.round(0 if task.counts(request.target) or rules["type"] == "integer" else DECIMALS)
+        decimals = 0 if task.counts(request.target) or rules["type"] == "integer" else DECIMALS
+        held = held.round(decimals)
+        return np.where(held > highest, (held - 10.0**-decimals).round(decimals), held)
 
     def entry(self, forecast: Forecast) -> pd.DataFrame:
         """All that the hub takes of a forecast, within its bounds, and without the series that are not handed in."""
@@ -194,7 +213,8 @@ def model_output_bytes(submission: pd.DataFrame, ending: str, config: HubConfig)
         return table_bytes(submission.assign(value=[f"{value:.12g}" for value in submission["value"]]), ending)
     table = pa.Table.from_pandas(submission.replace({"output_type_id": {"": None}}), preserve_index=False)
     schema = pa.schema((name, ARROW_TYPES[config.column_types[name]]) for name in table.column_names)
-    pyarrow.parquet.write_table(table.cast(schema), buffer := io.BytesIO())
+    write = pyarrow.parquet.write_table if ending == ".parquet" else pyarrow.feather.write_feather
+    write(table.cast(schema), buffer := io.BytesIO())
     return buffer.getvalue()
 
 

@@ -14,6 +14,7 @@ from pipeline.contests.hub.derived import HubQuestion, Request, requests_of, sco
 from pipeline.contests.hub.metadata import model_id
 from pipeline.contests.hub.model_output import SCORED_TYPES
 from pipeline.contests.scoring import Scoring
+from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.panel import Panel
 from pipeline.data.reading.regions import series_ids
 from pipeline.evaluation.scores import CELL, score_cells, with_horizon
@@ -60,6 +61,7 @@ class HubScoring(Scoring["HubContest"]):
 
     def questions(self, rounds: list[Question]) -> list[Question]:
         """A derived target gets a board if a team entered it, or if it is asked for by name."""
+        self.contest.tell_of_missing_releases(rounds)
         entered = (name for entry in self.rivals(rounds) for name in entry["target"].unique())
         wanted, step = self.contest.named_targets or set(entered), self.contest.dataset.step
         return [
@@ -73,9 +75,7 @@ class HubScoring(Scoring["HubContest"]):
     def _final(self) -> dict[str, pd.DataFrame]:
         """By target, regions by dates: the hub's own answers if they are up to date, and else its newest values."""
         final, stated = {}, self.contest.data.final
-        for target, rows in observed(Panel.as_of(self.contest.dataset), self.contest.dataset.archive.targets).groupby(
-            "target"
-        ):
+        for target, rows in observed(self._newest, self.contest.dataset.archive.targets).groupby("target"):
             answers = stated[stated["target"] == target]
             if len(answers) and answers["date"].max() >= rows["date"].max() and not self.contest.dataset.weekly:
                 rows = pd.concat([rows[rows["date"] < answers["date"].min()], answers])
@@ -117,7 +117,21 @@ class HubScoring(Scoring["HubContest"]):
         has_required = self.contest.dataset.groups is not None and hub_round.fixed_ids.keys() >= set(groups)
         if has_required and region != series_ids([place], [required])[0]:
             return False
-        return not NATIONAL.search(place) or len(hub_round.locations) == 1
+        return place not in self._national or len(hub_round.locations) == 1
+
+    @cached_property
+    def _national(self) -> set[str]:
+        """The place that is the sum of all the others. Rates do not add up, and only a name shows it."""
+        found = {place for place in self.config.newest_round.locations if NATIONAL.search(place)}
+        for target in () if found else self._newest.targets:
+            hierarchy = Hierarchy(self._newest, target)
+            if len(hierarchy.sums):
+                found.add(hierarchy.sums["region"].iloc[hierarchy.members.sum(axis=1).argmax()])
+        return found
+
+    @cached_property
+    def _newest(self) -> Panel:
+        return Panel.as_of(self.contest.dataset)
 
     def score(self, entry: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
         """Each target is scored on the levels or the categories that its round asked for."""

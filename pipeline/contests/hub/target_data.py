@@ -3,7 +3,9 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,21 +14,28 @@ import numpy as np
 import pandas as pd
 
 from pipeline.contests.base import entry_name, find_table
-from pipeline.contests.hub.config import ISO_DATE, HubConfig, group_ids
+from pipeline.contests.hub.config import ISO_DATE, HubConfig, column_of_locations, group_ids
+from pipeline.contests.hub.releases import (
+    CELL,
+    SERIES,
+    committed_releases,
+    continued,
+    matching_target,
+    on_usual_weekday,
+    usual_lags,
+)
 from pipeline.data.archive import ALWAYS
 from pipeline.data.dataset import Dataset, load_dataset
+from pipeline.data.headers import words_of
 from pipeline.data.reading.files import TABLE_ENDINGS
-from pipeline.data.reading.regions import comparable, respelt, series_ids
-from pipeline.data.reading.table import Table, words_of
-from pipeline.messages import UserError, counted, log, some
+from pipeline.data.reading.regions import respelt, series_ids
+from pipeline.data.reading.table import Table
+from pipeline.messages import UserError, some
 from pipeline.settings import Settings
-from pipeline.settings.reading import Kind
 
-SERIES = ["target", "location", "group"]
-CELL = [*SERIES, "date"]
-NO_ROWS = pd.DataFrame(columns=["as_of", *CELL, "value"])
-MOST_CLASHES = 0.1
-"""More of the newest release's rows than this mean a key that we have not understood, and not a slip."""
+NO_ROWS = pd.DataFrame(columns=["as_of", *CELL, "value"]).astype(
+    {"as_of": "datetime64[us]", "date": "datetime64[us]", "value": float} | dict.fromkeys(SERIES, str)
+)
 
 
 @dataclass(frozen=True)
@@ -38,13 +47,10 @@ class TargetData:
     group_columns: list[str]
     """The task ids, such as an age group, that `group` joins."""
     files: list[Path]
-
-    @property
-    def lag(self) -> int | None:
-        """The usual days from a date to its first release, if the releases show it."""
-        first = self.rows[self.rows["as_of"] > ALWAYS].groupby("date")["as_of"].min()
-        lags = (first - first.index)[first > first.min()]
-        return int(lags.dt.days.median()) if len(lags) else None
+    lags: dict[str, int]
+    """For each target to be forecast, the usual days from a date to its first release, if the releases show it."""
+    dated_by_commits: bool
+    """Whether the only release dates are those of the git history."""
 
     def dataset(self, config: HubConfig, settings: Settings) -> Dataset:
         groups = ["group"] if self.group_columns else []
@@ -54,40 +60,45 @@ class TargetData:
         known = config.location_facts.reindex(cells["location"].unique().tolist()).rename_axis("location")
         facts = known.reset_index() if known.notna().any(axis=None) else None
         dataset = load_dataset(Table(str(config.folder / "target-data"), cells), settings, facts, quiet=True)
-        kinds: dict[str, Kind] = {
-            name: "total" if {"cum", "cumulative"} & set(words_of(name)) else "new" for name in dataset.archive.targets
-        }
-        files = (*self.files, *filter(None, [config.locations_file]), *dataset.files)
-        return replace(dataset, kinds=kinds | dataset.kinds, files=files)
+        kinds = {name: task.kind(name) for task in config.tasks for name in task.targets}
+        for name in kinds.keys() & set(dataset.archive.targets):
+            dataset = dataset.declaring(name, kinds[name])
+        return replace(dataset, files=(*self.files, *filter(None, [config.locations_file]), *dataset.files))
 
 
 def read_target_data(config: HubConfig, settings: Settings) -> TargetData:
-    """Releases come from a time series or from dated snapshots. Files without releases add what those lack."""
-    folder = config.folder / "target-data"
+    """Releases come from a time series or from dated snapshots. Other files, and their history, add what those lack."""
+    config.refuse_unsupported_tasks()
     paths = [list(filter(_has_rows, found)) for found in _files_in(config.folder)]
     main, others, oracle = (_read(found, settings) for found in paths)
     tables = [*main, *others, *oracle]
-    hub_round = config.newest_round
+    hub_round, folder = config.newest_round, config.folder / "target-data"
     group_columns = [
         column
         for column in hub_round.other_columns
-        if len(hub_round.listed(column)) > 1 and any(table.find(column) for table in tables)
+        if len(hub_round.listed(column)) > 1
+        and column in config.data_layout.get("observable_unit", [column])
+        and any(table.find(column) for table in tables)
     ]
-    if main:
-        # Beside the releases, only a file that says which targets it holds can be trusted to continue them.
-        others = [table for table in others if table.find(hub_round.target_column or "target", "target")]
-
-    def joined(tables: list[Table]) -> pd.DataFrame:
-        parts = (_observations(table, config, settings, group_columns) for table in tables)
-        return pd.concat([part for part in parts if len(part)] or [NO_ROWS], ignore_index=True)
-
-    rows = _continued(joined(main), joined(others))
-    _refuse_unmatched(rows, tables, config, settings)
-    final = joined([table for table in others if Path(table.name).name.startswith("latest")] or oracle)
+    reader = _Reader(config, settings, group_columns)
+    stated = reader.joined(table for table in main if table.find("as_of"))
+    unversioned = [table for table in main if not table.find("as_of")]
+    if main and others:
+        known = reader.joined(unversioned) if stated.empty else stated
+        others = [named for table in others if (named := reader.with_target(table, known))]
+    current = reader.joined([*others, *unversioned])
+    if unversioned and others:
+        current = current.drop_duplicates(CELL, keep="last")
+    committed = reader.committed([*others, *unversioned], stated)
+    rows = on_usual_weekday(continued(stated, committed, current, folder), folder)
+    rows = rows.astype(dict.fromkeys(SERIES, "category"))
+    _refuse_unmatched(rows, tables, reader)
+    final = reader.joined([table for table in others if Path(table.name).name.startswith("latest")] or oracle)
     final = final.sort_values("as_of", kind="stable").drop_duplicates(CELL, keep="last")
     final = final.assign(region=np.asarray(series_ids(final["location"], final["group"])) if len(final) else "")
     files = [file for path in chain(*paths) for file in ([path] if path.is_file() else path.rglob("*.parquet"))]
-    return TargetData(_without_clashes(rows, folder), final, group_columns, files)
+    lags = {target: lag for target, lag in usual_lags(rows).items() if target in _forecast_targets(config)}
+    return TargetData(rows, final, group_columns, files, lags, stated.empty and not committed.empty)
 
 
 def _files_in(hub: Path) -> tuple[list[Path], list[Path], list[Path]]:
@@ -108,7 +119,9 @@ def _files_in(hub: Path) -> tuple[list[Path], list[Path], list[Path]]:
     archived = tables_in(*(hub / "auxiliary-data").glob("*target*data*"))
     # Of two copies of a snapshot, the one with the plainer name comes last, and wins.
     dated = sorted((p for p in (*archived, *own) if re.search(ISO_DATE, p.name)), key=lambda p: -len(p.name))
-    others = at_top or [*(path for path in archived if path not in dated), *undated]
+    # Earlier seasons' files are named as this season's are. Any others in the archive are their raw material.
+    earlier = [path for path in archived if path not in dated]
+    others = at_top or [*([path for path in earlier if path.name in {p.name for p in undated}] or earlier), *undated]
     if not dated and not others:
         raise UserError(
             f"{folder} holds no data. Save it there as time-series.csv, with the columns target_end_date, "
@@ -140,39 +153,92 @@ def _read(paths: list[Path], settings: Settings) -> list[Table]:
     return [replace(run[0], cells=pd.concat(table.cells for table in run)) for run in runs.values()]
 
 
-def _observations(table: Table, config: HubConfig, settings: Settings, group_columns: list[str]) -> pd.DataFrame:
-    """One file's values, or none if it is not a table of places and dates."""
-    hub_round = config.newest_round
-    release = table.find("as_of")
-    date = table.find(*filter(None, [settings.date_column, hub_round.date_column]), "target_end_date", "date")
-    date = date or next((name for name in table.columns if name != release and table.holds_dates(name)), None)
-    place = table.find(*settings.region_column, "location") or _column_of_locations(table, hub_round.locations)
-    if date is None or (place is None and len(hub_round.locations) != 1):
-        return pd.DataFrame()
-    wanted = {column: [value] for column, value in hub_round.fixed_ids.items()}
-    wanted |= {column: hub_round.listed(column) for column in group_columns}
-    for name, values in (wanted | {"output_type": ["quantile", "median", "mean", "sample"]}).items():
-        if column := table.find(name):
-            table = table.where(np.asarray(table.text(column).isin(values)))
-    if table.cells.empty or not all(map(table.find, group_columns)):
-        return pd.DataFrame()
-    keys = pd.DataFrame({"date": table.dates(date)})
-    keys["as_of"] = table.dates(release) if release else ALWAYS.as_unit("us")
-    keys["location"] = respelt(pd.Series(table.text(place)), hub_round.locations) if place else hub_round.locations[0]
-    keys["group"] = group_ids(
-        pd.DataFrame({name: table.text(table.require(name)) for name in group_columns}, keys.index)
-    )
-    parts = [keys.assign(target=name, value=table.numbers(column)) for name, column in _values(table, config, settings)]
-    if not parts:
-        return pd.DataFrame()
-    rows = pd.concat(parts).astype(dict.fromkeys(SERIES, str))
-    has_ended = (rows["date"] <= rows["as_of"]) | (rows["as_of"] == ALWAYS)
-    return rows[has_ended & rows["value"].notna() & rows["location"].ne("")]
+@dataclass(frozen=True)
+class _Reader:
+    config: HubConfig
+    settings: Settings
+    group_columns: list[str]
 
+    @property
+    def target_column(self) -> str:
+        return self.config.newest_round.target_column or "target"
 
-def _column_of_locations(table: Table, locations: pd.Index) -> str | None:
-    found = {name: comparable(locations).isin(comparable(table.text(name).categories)).sum() for name in table.columns}
-    return max(found, key=found.__getitem__) if any(found.values()) else None
+    def joined(self, tables: Iterable[Table]) -> pd.DataFrame:
+        return pd.concat([NO_ROWS, *map(self.observations, tables)], ignore_index=True)
+
+    def with_target(self, table: Table, known: pd.DataFrame) -> Table | None:
+        """Beside the releases, a file counts only if it names its targets, or has the values of one."""
+        if table.find(self.target_column, "target") or self._named_columns(table):
+            return table
+        target = matching_target(self.observations(table.with_column(self.target_column, "unnamed")), known)
+        return table.with_column(self.target_column, target) if target else None
+
+    def committed(self, tables: list[Table], stated: pd.DataFrame) -> pd.DataFrame:
+        """The releases in the git history of these files, and of their namesakes in earlier seasons' folders."""
+        folder, parts = self.config.folder / "target-data", [NO_ROWS]
+        paths = {Path(table.name): table for table in tables if Path(table.name).is_relative_to(folder)}
+        by_pathspec = {f":(glob)target-data/{'' if p.parent == folder else '**/'}{p.name}": paths[p] for p in paths}
+        for pathspec, table in by_pathspec.items():
+            targets = self.observations(table)["target"].unique()
+            read = partial(self._version, table, targets[0] if len(targets) == 1 else None)
+            parts += committed_releases(self.config, pathspec, read, stated[stated["target"].isin(targets)])
+        return pd.concat(parts, ignore_index=True)
+
+    def _version(self, newest: Table, target: str | None, cells: pd.DataFrame) -> pd.DataFrame:
+        table = replace(newest, cells=cells)
+        is_unnamed = newest.find(self.target_column) and not table.find(self.target_column)
+        return self.observations(table.with_column(self.target_column, target) if target and is_unnamed else table)
+
+    def location_column(self, table: Table) -> str | None:
+        stated = table.find(*self.settings.region_column, "location")
+        return stated or column_of_locations(table, self.config.newest_round.locations)
+
+    def observations(self, table: Table) -> pd.DataFrame:
+        """One file's values, or none if it is not a table of places and dates."""
+        hub_round, groups = self.config.newest_round, self.group_columns
+        release, place, locations = table.find("as_of"), self.location_column(table), hub_round.locations
+        stated = [self.settings.date_column, self.config.data_layout.get("date_col"), hub_round.date_column]
+        date = table.find(*filter(None, stated), "target_end_date", "date")
+        date = date or next((name for name in table.columns if name != release and table.holds_dates(name)), None)
+        if date is None or (place is None and len(locations) != 1):
+            return NO_ROWS
+        wanted = {column: [value] for column, value in hub_round.fixed_ids.items()}
+        wanted |= {column: hub_round.listed(column) for column in groups}
+        for name, values in (wanted | {"output_type": ["quantile", "median", "mean", "sample"]}).items():
+            if column := table.find(name):
+                table = table.where(np.asarray(table.text(column).isin(values)))
+        if table.cells.empty or not all(map(table.find, groups)) or not (columns := self._values(table)):
+            return NO_ROWS
+        keys = pd.DataFrame({"date": table.dates(date)})
+        keys["as_of"] = table.dates(release) if release else ALWAYS.as_unit("us")
+        keys["location"] = respelt(pd.Series(table.text(place)), locations) if place else locations[0]
+        keys["group"] = group_ids(pd.DataFrame({name: table.text(table.require(name)) for name in groups}, keys.index))
+        rows = pd.concat(keys.assign(target=name, value=table.numbers(column)) for name, column in columns)
+        rows = rows.astype(dict.fromkeys(SERIES, str))
+        has_ended = (rows["date"] <= rows["as_of"]) | (rows["as_of"] == ALWAYS)
+        return rows[has_ended & rows["value"].notna() & rows["location"].ne("")]
+
+    @property
+    def _labels(self) -> dict[str, str]:
+        """By target, what the data calls it."""
+        return {name: name for name in _forecast_targets(self.config)} | self.settings.target_columns
+
+    def _named_columns(self, table: Table) -> list[tuple[object, str]]:
+        return [(name, found) for name, label in self._labels.items() if (found := table.find(label))]
+
+    def _values(self, table: Table) -> list[tuple[object, str]]:
+        """Each column of values, after its target or each row's."""
+        value = table.find(*self.settings.value_column, "observation", "value", "oracle_value")
+        if value and (named := table.find(self.target_column, "target")):
+            labels = pd.Series(table.text(named), dtype=str).replace({v: k for k, v in self._labels.items()})
+            return [(labels.to_numpy(), value)]
+        if (by_column := self._named_columns(table)) or not value:
+            return by_column
+        # One unnamed series: the target that the file is named after, or else the hub's only count.
+        file, targets = entry_name(Path(table.name)), _forecast_targets(self.config)
+        similarity = {name: (shared_words(name, file), is_count) for name, is_count in targets.items()}
+        closest = [name for name in similarity if similarity[name] == max(similarity.values())]
+        return [(closest[0], value)] if len(closest) == 1 else []
 
 
 def _forecast_targets(config: HubConfig) -> dict[str, bool]:
@@ -181,70 +247,25 @@ def _forecast_targets(config: HubConfig) -> dict[str, bool]:
     return {name: task.counts(name) for task in tasks for name in task.targets}
 
 
-def _values(table: Table, config: HubConfig, settings: Settings) -> list[tuple[object, str]]:
-    """Each column of values, after its target or each row's."""
-    targets = _forecast_targets(config)
-    mapped = {name: name for name in targets} | settings.target_columns
-    value = table.find(*settings.value_column, "observation", "value", "oracle_value")
-    if value and (named := table.find(config.newest_round.target_column or "target", "target")):
-        labels = pd.Series(table.text(named), dtype=str).replace({label: name for name, label in mapped.items()})
-        return [(labels.to_numpy(), value)]
-    by_column: list[tuple[object, str]] = [(name, found) for name in mapped if (found := table.find(mapped[name]))]
-    if by_column or not value:
-        return by_column
-    # One unnamed series: the target that the file is named after, or else the hub's only count.
-    likeness = {name: (shared_words(name, entry_name(Path(table.name))), count) for name, count in targets.items()}
-    likeliest = [name for name in likeness if likeness[name] == max(likeness.values())]
-    return [(likeliest[0], value)] if len(likeliest) == 1 else []
-
-
 def shared_words(one: str, other: str) -> int:
     return len(set(words_of(one)) & set(words_of(other)))
 
 
-def _refuse_unmatched(rows: pd.DataFrame, tables: list[Table], config: HubConfig, settings: Settings) -> None:
+def _refuse_unmatched(rows: pd.DataFrame, tables: list[Table], reader: _Reader) -> None:
+    config, folder = reader.config, reader.config.folder / "target-data"
     targets, held = _forecast_targets(config), set(rows["target"].unique())
-    if held & targets.keys() and not settings.target_columns.keys() - held.intersection(targets):
+    if held & targets.keys() and not reader.settings.target_columns.keys() - held.intersection(targets):
         return
+    if len(locations := config.newest_round.locations) > 1 and not any(map(reader.location_column, tables)):
+        raise UserError(f"{folder} has no data for the locations that tasks.json asks for ({some(locations)}).")
     numeric = (column for table in tables for column in table.columns if table.holds_numbers(column))
     offered = sorted(held - targets.keys()) or list(dict.fromkeys(numeric))
-    lines = []
-    for name in targets:
-        likeliest = max(offered, key=lambda column: shared_words(name, column), default="")
-        lines.append(f"{json.dumps(name)} = {json.dumps(likeliest if shared_words(name, likeliest) else 'COLUMN')}")
+    # A line is filled in only where one column's whole name is part of that target's, and of no other's.
+    fits = [(name, column) for name in targets for column in offered if set(words_of(column)) <= set(words_of(name))]
+    sure = dict(fit for fit in fits if sum(fit[0] == name or fit[1] == column for name, column in fits) == 1)
+    lines = (f"{json.dumps(name)} = {json.dumps(sure.get(name, 'COLUMN'))}" for name in targets)
     raise UserError(
-        f"{config.folder / 'target-data'}: cannot tell which values belong to which target. The data has "
-        f"{some(offered, 12) or 'no dated values for its locations'}. Check these lines, save them in a file, "
+        f"{folder}: cannot tell which values belong to which target. The data has "
+        f"{some(offered, 40) or 'no dated values'}. Complete and check these lines, save them in a file, "
         "and give it as --config:\n\n[target_columns]\n" + "\n".join(lines)
     )
-
-
-def _continued(releases: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
-    """The releases, and what the other files hold from before and after them.
-
-    A series' earlier years count as part of its first release.
-    """
-    if releases.empty or others.empty:
-        return others if releases.empty else releases
-    spans = releases.groupby(SERIES).agg(first=("date", "min"), released=("as_of", "min"))
-    others = others.join(spans, on=SERIES).drop_duplicates(CELL, keep="last")
-    earlier = others.assign(as_of=others["released"])[others["date"] < others["first"]]
-    newest = others["target"].map(releases.groupby("target")["date"].max())
-    unreleased = others[others["first"].isna() | (others["date"] > newest)]
-    return pd.concat([earlier, unreleased, releases], ignore_index=True)[releases.columns]
-
-
-def _without_clashes(rows: pd.DataFrame, folder: Path) -> pd.DataFrame:
-    """Where a release gives a cell twice, the later row stands, as a team cannot mend the hub's file."""
-    rows = rows.astype(dict.fromkeys(SERIES, "category")).drop_duplicates(keep="last")
-    replaced, newest = rows.duplicated(["as_of", *CELL], keep="last"), rows["as_of"] == rows["as_of"].max()
-    if len(clashes := rows[replaced & newest]):
-        first = clashes.iloc[0]
-        found = (
-            f"{folder}: the newest data has two values for {counted(len(clashes), 'cell')}, such as "
-            f"'{first['target']}' in {first['location']} on {first['date'].date()}."
-        )
-        if len(clashes) > MOST_CLASHES * newest.sum():
-            raise UserError(f"{found} A column that is not among the hub's task ids may tell them apart.")
-        log.warning("%s The later rows were used.", found)
-    return rows[~replaced]
