@@ -175,3 +175,11 @@ def test_an_edit_applies_to_its_group_or_to_all_of_a_regions(tmp_path):
     for rows, message in [("01001,,set,7", "say which group"), ("01001,teen,scale,2", "no group 'teen'")]:
         with pytest.raises(UserError, match=message):
             medians(rows)
+
+
+def test_an_edit_keeps_a_percentage_under_100():
+    weeks = pd.DataFrame({"date": pd.date_range("2024-01-06", periods=12, freq="7D"), "region": "a", "full": 70})
+    edit = pd.DataFrame({"region": ["a"], "action": "scale", "value": 2})
+    options = {"model": "baseline", "kind": "share", "overrides": edit, "jobs": 1}
+    for paths in (None, 50):
+        assert pipeline.forecast(weeks, 2, paths=paths, **options)["value"].max() == 100

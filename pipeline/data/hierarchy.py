@@ -43,12 +43,11 @@ class Hierarchy:
     @cached_property
     def parent_of(self) -> dict[str, str]:
         """By place, from a `parent` covariate or else from its id."""
-        places, static = self.keys["region"], self.panel.static.fillna("")
-        given = static.get("parent", pd.Series("", places.index)).astype(str)
+        places, static = self.keys["region"], self.panel.static
+        given = static.get("parent", pd.Series("", places.index)).astype(str).fillna("")
         if "name" in static:
-            given = given.where(given.isin(places), given.map(dict(zip(static["name"], places, strict=True)))).fillna(
-                given
-            )
+            ids = {name: place for name, place in zip(static["name"], places, strict=True) if name}
+            given = given.where(given.isin(places), given.map(ids).fillna(given))
         pairs = zip(places, given, strict=True)
         return parents_of(list(places.unique()), {place: parent for place, parent in pairs if parent != place})
 

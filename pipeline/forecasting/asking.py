@@ -13,7 +13,7 @@ from pipeline.messages import UserError, log, some
 from pipeline.settings import Settings
 from pipeline.settings.outlook import SEASONAL
 
-BYTES_A_PATH_ROW = 330
+BYTES_A_PATH_ROW = 300
 """At the peak, while the table is written as CSV."""
 BYTES_A_SUMMED_VALUE = 64
 
@@ -60,9 +60,9 @@ def _refuse_too_large(panels: Mapping[str, Panel], outlook: Outlook, horizon: in
     sums = [len(panel.hierarchy.sums) if outlook.totals else 0 for panel in panels.values()]
     rows = (sum(sums) + sum(len(panel.regions) for panel in panels.values())) * horizon * outlook.paths * models
     fix = "Lower --paths or --horizon." if outlook.paths else "Lower --horizon, or drop --totals."
-    refuse_past(MAX_FORECAST_ROWS, rows, "Rows of paths", fix)
     needed = max(rows * BYTES_A_PATH_ROW, max(sums, default=0) * horizon * PATHS * BYTES_A_SUMMED_VALUE)
     refuse_past_memory(needed, f"A table of {rows:,} rows of paths" if rows else "Summing the paths", fix)
+    refuse_past(MAX_FORECAST_ROWS, rows, "Rows of paths", fix)
 
 
 def _check_populations(panels: Mapping[str, Panel], totals: bool, option: str) -> None:

@@ -15,8 +15,8 @@ TRENDS = ("rising", "steady", "falling")
 TREND_STEPS = {1: 14, 7: 2, 30: 1}
 """By step, how far ahead a series' one trend is judged. The change to the very next week is mostly noise."""
 WEEK_RANGE, PEAK_RANGE = 0.95, 0.8
-WORTH_SAYING = 0.2
-"""The chance from which it is said that the peak may lie outside the horizon."""
+POSSIBLE, PROBABLE = 0.2, 2 / 3
+"""The chances from which it is said that the peak may, or probably does, lie outside the horizon."""
 PEOPLE = 100_000
 """Rates are per this many, unless asked otherwise."""
 FEWEST_YEARS, MOST_YEARS = 3, 10
@@ -97,10 +97,10 @@ def peak_words(peak_passed: Array, peak_beyond: Array) -> Array:
     ['probably past', 'may lie beyond the horizon', 'within the horizon']
     """
     cases = {
-        "probably past": peak_passed > 0.5,
-        "probably beyond the horizon": peak_beyond > 0.5,
-        "may lie beyond the horizon": peak_beyond >= WORTH_SAYING,
-        "may be past": peak_passed >= WORTH_SAYING,
+        "probably past": peak_passed > PROBABLE,
+        "probably beyond the horizon": peak_beyond > PROBABLE,
+        "may lie beyond the horizon": peak_beyond >= POSSIBLE,
+        "may be past": peak_passed >= POSSIBLE,
     }
     return np.select(list(cases.values()), list(cases), "within the horizon")
 

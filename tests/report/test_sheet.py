@@ -74,7 +74,8 @@ def test_with_no_options_the_summary_answers_and_the_notes_state_the_rule(tmp_pa
     data = wide.rename_axis(index="date", columns="region").stack().reset_index(name="cases")
     _, book = written(data, tmp_path, model="ensemble")
     rows = {row["Region"]: row for row in rows_of(book.active)}
-    assert (rows["Surge"]["Trend"], rows["Surge"]["When is the peak?"]) == ("Rising", "Probably beyond the horizon")
+    assert rows["Surge"]["Trend"] == "Rising"
+    assert "beyond the horizon" in rows["Surge"]["When is the peak?"]
     assert rows["Surge"]["Chance above usual"] > 0.95 > rows["Calm"]["Chance above usual"]
     assert (rows["Fault"]["Latest"], rows["Fault"]["Needs a look"], rows["Calm"]["Needs a look"]) == (0, "Yes", "No")
     assert "more than 10% above or below the latest week" in dict(book["Notes"].values)["Trend"]
