@@ -180,8 +180,10 @@ class TargetForecast:
 
     @cached_property
     def _error_process(self) -> ErrorProcess:
-        median = self.prediction.quantiles[..., self.task.levels.index(0.5)]
-        return ErrorProcess.fitted(median, self.prediction.errors, self.panel.signals(self.task.target))
+        made, signals = self.prediction, self.panel.signals(self.task.target)
+        return ErrorProcess.fitted(
+            made.quantiles[..., self.task.levels.index(0.5)], made.rate_share, made.errors, signals
+        )
 
 
 def forecast_target(

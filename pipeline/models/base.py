@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -14,8 +15,9 @@ from pipeline.settings import Settings
 from pipeline.settings.models import ModelSettings
 from pipeline.storage.cache import Arrays, cached, key_of
 from pipeline.uncertainty.errors import ErrorSizes, PastForecast
-from pipeline.uncertainty.marginals import Distribution
+from pipeline.uncertainty.marginals import Distribution, forecast_quantiles
 from pipeline.uncertainty.nowcast import nowcast_of
+from pipeline.uncertainty.predictors import Predictors
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 
 
@@ -45,6 +47,8 @@ class Prediction:
     """
     quantiles_at: Callable[[tuple[float, ...]], Array] | None = None
     """The quantiles at any other levels. Without it, they are interpolated."""
+    rate_share: Array | None = None
+    """Regions by horizons: the share of the variance that is not counting noise. Without it, a typical one is taken."""
 
     def at(self, given: tuple[float, ...], wanted: tuple[float, ...]) -> Array:
         """The quantiles at the `wanted` levels, where `quantiles` holds those at the `given` ones."""
@@ -110,6 +114,14 @@ class PointModel(Model):
         return self.point_forecast(panel, task).median
 
     def predict(self, panel: Panel, task: Task) -> Prediction:
+        (now, sizes, predictors), spec = self.assess(panel, task), panel.series[task.target].spec
+        whole = spec.is_count and not (spec.cumulative or self.plain)
+        distribution = Distribution.of(predictors)
+        at = partial(forecast_quantiles, distribution, sizes, nowcast_of(panel, task.target), whole)
+        return Prediction(at(task.levels), now.members, now.fallbacks, sizes.past_errors, at, distribution.rate_share)
+
+    def assess(self, panel: Panel, task: Task) -> tuple[PointForecast, ErrorSizes, Predictors]:
+        """The point forecast, and what is known about its errors."""
         # Past errors say nothing about the median.
         origins = 0 if task.levels == (0.5,) else self.past_origins
         weeks = max(panel.step // 7, 1) * np.arange(1, origins + 1)
@@ -117,14 +129,12 @@ class PointModel(Model):
         now, *past = filter(None, Parallel(task.threads, prefer="threads")(jobs))
 
         nowcast, series = nowcast_of(panel, task.target), panel.series[task.target]
-        sizes = ErrorSizes(replace(panel.signals(task.target), new=nowcast.new), task.horizon, nowcast.incomplete)
+        signals = replace(panel.signals(task.target), new=nowcast.new)
+        sizes = ErrorSizes(signals, task.horizon, past, series.spec.is_count, nowcast.incomplete)
         # Reports still to come will add to a total, on top of what is forecast.
         late = nowcast.unreported.sum(axis=1, keepdims=True) / sizes.spans * (series.cumulative and not self.plain)
-        whole = series.spec.is_count and not (series.cumulative or self.plain)
-        distribution = Distribution.around(now.median + late, past, sizes, nowcast, whole)
         members = {name: median + late for name, median in now.members.items()}
-        quantiles = distribution.quantiles(task.levels)
-        return Prediction(quantiles, members, now.fallbacks, distribution.errors, distribution.quantiles)
+        return replace(now, members=members), sizes, Predictors.of(now.median + late, members.values(), sizes, nowcast)
 
     def _now(self, panel: Panel, task: Task) -> PointForecast:
         asked = replace(task, threads=1)

@@ -1,4 +1,4 @@
-"""How large a forecast's errors are likely to be, in log(1 + count).
+"""How large a forecast's errors are likely to be.
 
 A prior size comes from the horizon and the count. The series' whole history then scales it, by how far simple
 forecasts have missed at this time of year and at such counts. The model's own recent errors scale it again.
@@ -12,12 +12,11 @@ import numpy as np
 from features import Signals
 from features.season import YEAR, seasonal_pattern
 from features.windows import Array, Positions, ewma, interpolated, mean_over_regions, rolling_mean, shift, steps_since
-from pipeline.data.anomalies import weekday_factors
+from pipeline.uncertainty.counts import dispersion_of, recent_rate, stabilised, weekday_pattern
 
 WEEK_AHEAD_ERROR, HORIZON_POWER, LARGEST_PRIOR = 0.13, 0.65, 2.0
-NOISE_WEEKS = 4
-NOISE_AT_ZERO = 0.3
-"""The variance of log(1 + count) where none is expected."""
+TEMPERING, LEAST_DISPERSION = 0.75, 0.2
+"""A measured dispersion is raised to this power, since part of it is the epidemic's own curvature."""
 MEAN_ERROR = 0.8
 """The mean absolute error, in sizes, at which a factor is 1."""
 LARGEST_ERROR = 8
@@ -30,10 +29,6 @@ DAMPING, MEMORIES, ANOMALY_MEMORY = 0.7, (0.5, 0.85), 0.93
 """In the simple rules, what is left after a week: of growth, of a week's weight, and of a lead on the season."""
 
 RECENT_MEMORY, RECENT_PRIOR, REGIONAL_RECENT_PRIOR = 0.7, 0.3, 6
-RECENT_REACH_WEEKS = 10
-"""At this horizon, what the last weeks have shown counts half."""
-CAUTION = 0.2
-"""The measured factor is drawn towards 1 by this power, since calm and wild spells both end."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +87,8 @@ class ErrorSizes:
 
     signals: Signals
     horizon: int
+    past: list[PastForecast]
+    is_count: bool = True
     incomplete: int = 0
     """How many of the newest steps are estimates at every origin, and so no outcome to measure an error by."""
 
@@ -113,51 +110,50 @@ class ErrorSizes:
         """What turns a mean count a step into each horizon's count."""
         return self._pattern(np.arange(1, self.horizon + 1))
 
-    @cached_property
-    def recency(self) -> Array:
-        """From 1 at short horizons to 0 at long ones."""
-        return 1 / (1 + (self.weeks / RECENT_REACH_WEEKS) ** 2)
-
     @property
-    def simple_forecast(self) -> Array:
-        """The log count from whichever simple rule has missed least at each horizon."""
-        return self._history[1]
+    def rate(self) -> Array:
+        """The counts to expect at the recent rate."""
+        week = self.signals.week
+        weekly = week * rolling_mean(self._outcomes, week)[:, self._origins]
+        return recent_rate(weekly, self._dispersions[:, -1:]) / week * self.pattern
 
-    def prior(self, counts: Array, weeks: Array) -> Array:
-        return np.sqrt(growth_variance(weeks) + self.noise(counts))
+    def dispersion(self, counts: Array, steadiness: Array) -> Array:
+        """The recent one, or a steady series' usual one. It shrinks towards 1 for counts below the recent ones."""
+        usual = self._dispersions[:, self._origins[-52:]].mean(axis=1, keepdims=True)
+        latest = steadiness * usual + (1 - steadiness) * self._dispersions[:, -1:]
+        low = np.quantile(np.nan_to_num(self._outcomes[:, -12:]), 0.25, axis=1, keepdims=True)
+        return np.minimum(latest, 1 + latest * (counts / self.spans + 1) / (low + 1))
 
-    def noise(self, counts: Array) -> Array:
-        """The variance that comes from counting."""
-        return self._dispersion / (counts + self._dispersion) * (counts + NOISE_AT_ZERO) / (counts + 1)
-
-    def past_errors(self, past: list[PastForecast]) -> Array:
+    @cached_property
+    def past_errors(self) -> Array:
         """Forecasts by regions by horizons, each over the size that the history alone would give it."""
-        errors = np.full((len(past), len(self.unseen), self.horizon), np.nan)
-        for number, forecast in enumerate(past):
+        errors = np.full((len(self.past), len(self.unseen), self.horizon), np.nan)
+        for number, forecast in enumerate(self.past):
             came = self._outcomes[:, forecast.last_date + 1 :][:, : min(forecast.median.shape[1], self.horizon)]
             came, known = np.cumsum(came, axis=1) if self.signals.cumulative else came, came.shape[1]
             counts = np.maximum(forecast.median[:, :known], 0) * self.spans[:known]
-            size = self.prior(counts, weeks_ahead(np.arange(1, known + 1) + self.incomplete, self.signals))
-            errors[number, :, :known] = (np.log1p(came) - np.log1p(counts)) / size
-        return errors / self._history[0]
+            steps = np.arange(1, known + 1) + self.incomplete
+            errors[number, :, :known] = self._error(came, counts, steps, [forecast.last_date])
+        return errors / self.history[0]
 
-    def expected(self, counts: Array, past: list[PastForecast], errors: Array) -> Array:
-        """The standard deviation around these counts."""
-        steps_ago = len(self.signals.dates) - 1 - np.array([forecast.last_date for forecast in past])
-        recency = RECENT_MEMORY ** (steps_ago / self.signals.week - 1)
+    @property
+    def recent(self) -> tuple[Array, Array, Array]:
+        """From the model's own errors: their size in all regions, each region's multiple of that, and their bias."""
+        steps_ago = len(self.signals.dates) - 1 - np.array([forecast.last_date for forecast in self.past], int)
+        errors, recency = self.past_errors, RECENT_MEMORY ** (steps_ago / self.signals.week - 1)
         # A forecast counts in full once its first month has come true.
         weights = recency[:, None, None] * np.isfinite(errors) / min(self.horizon, 4 * self.signals.week)
-        sizes = np.minimum(np.abs(np.nan_to_num(errors)), LARGEST_ERROR) / MEAN_ERROR
-        total, weight = (weights * sizes).sum(axis=(0, 2)), weights.sum(axis=(0, 2))
-        prior = RECENT_PRIOR * (1 + 3 / len(counts))
+        weights *= self._informative[:, -4:].max(axis=1, keepdims=True)
+        errors = np.nan_to_num(errors).clip(-LARGEST_ERROR, LARGEST_ERROR) / MEAN_ERROR
+        total, signed, weight = ((weights * part).sum(axis=(0, 2))[:, None] for part in (np.abs(errors), errors, 1))
+        prior = RECENT_PRIOR * (1 + 3 / len(total))
         overall = (total.mean() + prior) / (weight.mean() + prior)
         regional = (total / overall + REGIONAL_RECENT_PRIOR) / (weight + REGIONAL_RECENT_PRIOR)
-        factor = self._history[0] * (overall * regional[:, None]) ** self.recency
-        return self.prior(counts, self.weeks) * factor / factor.clip(0.5, 2) ** CAUTION
+        return overall, regional, signed.mean() / (total.mean() + prior)
 
     @cached_property
-    def _history(self) -> tuple[Array, Array]:
-        """The best simple forecast's errors as a multiple of their prior size, and that forecast now."""
+    def history(self) -> tuple[Array, Array]:
+        """The best simple rule's errors as a multiple of their prior size, and the counts that it forecasts now."""
         ahead = np.arange(1, self.horizon + 1)
         wanted = ahead + self.unseen[:, None]
         steps = np.unique(np.geomspace(1, wanted.max(), HORIZONS_MEASURED).round().astype(int))
@@ -167,23 +163,33 @@ class ErrorSizes:
             counts = rules.forecasts(slice(None), step, weeks_ahead(step, self.signals)) * self._pattern(step)
             span = self.signals.span(step[0])
             came = span * shift(rolling_mean(self._outcomes, span), -step[0])[:, self._origins]
-            errors = np.abs(np.log1p(came) - np.log1p(counts)) / self.prior(counts, weeks_ahead(step, self.signals))
-            weight = self._likeness * np.isfinite(errors)
-            totals.append((np.minimum(np.nan_to_num(errors), LARGEST_ERROR) * weight).sum(axis=2) / MEAN_ERROR)
+            errors = np.abs(self._error(came, counts, step, self._origins))
+            weight = self._similarity_weights * np.isfinite(errors)
+            totals.append((np.fmin(errors, LARGEST_ERROR) * weight).sum(axis=2) / MEAN_ERROR)
             weights.append(weight.sum(axis=2))
         measured = _shrunk_factors(np.stack(totals, axis=2), np.stack(weights, axis=2))
         factors = np.array([_between(factor, steps, wanted) for factor in measured])
         now = rules.forecasts(slice(-1, None), ahead, weeks_ahead(ahead, self.signals)) * self.pattern
-        return factors.min(axis=0), np.log1p(np.take_along_axis(now, factors.argmin(axis=0)[None], axis=0)[0])
+        return factors.min(axis=0), np.take_along_axis(now, factors.argmin(axis=0)[None], axis=0)[0]
+
+    def _error(self, observed: Array, expected: Array, steps: Positions, origins: Positions | list[int]) -> Array:
+        """In prior standard deviations, as they were at those origins."""
+        scale = self._dispersions[:, origins] ** TEMPERING, np.sqrt(growth_variance(weeks_ahead(steps, self.signals)))
+        return stabilised(np.maximum(observed, 0), *scale) - stabilised(expected, *scale)
 
     @cached_property
-    def _likeness(self) -> Array:
-        """Regions by origins: how much each past week says about today. Weeks without counts say little."""
+    def _similarity_weights(self) -> Array:
+        """Regions by origins: how much each past week says about today."""
         logs, age = self._weekly_logs, np.arange(len(self._origins))[::-1]
         days = np.asarray((self.signals.dates[-1] - self.signals.dates[self._origins]).days)
         season = np.exp(-((((days + YEAR / 2) % YEAR - YEAR / 2) / SEASON_DAYS) ** 2) / 2) + OTHER_SEASONS
         size = np.exp(-(np.nan_to_num(logs - logs[:, -1:]) ** 2) / 2) + OTHER_COUNTS
-        return HISTORY_MEMORY**age * season * size * np.nan_to_num(np.minimum((np.expm1(logs) + 0.05) / 3, 1))
+        return HISTORY_MEMORY**age * season * size * self._informative
+
+    @cached_property
+    def _informative(self) -> Array:
+        """Weeks with next to no counts say little about how a rate moves."""
+        return np.nan_to_num(np.minimum((np.expm1(self._weekly_logs) + 0.05) / 3, 1))
 
     @cached_property
     def _origins(self) -> Positions:
@@ -200,25 +206,21 @@ class ErrorSizes:
         return np.where(np.arange(dates) < dates - self.incomplete, self.signals.new, np.nan)
 
     @cached_property
-    def _dispersion(self) -> Array:
-        """Each region's variance from step to step, as a tempered multiple of Poisson's."""
-        window = max(self.signals.week, 3)
-        new = self.signals.new[:, -(NOISE_WEEKS + 1) * window :]
-        new = new / np.maximum(self._weekdays[:, -new.shape[1] :], 0.5)
-        expected = shift(rolling_mean(new, window), -(window // 2))
-        squares = np.nansum((new - expected) ** 2, axis=1, keepdims=True)
-        return np.maximum((squares + 3) / (np.nansum(expected, axis=1, keepdims=True) + 3), 1) ** 0.75
+    def _dispersions(self) -> Array:
+        measured = dispersion_of(self._outcomes, self.signals.week)
+        # Poisson counts often show a dispersion of up to 2 by chance.
+        return (
+            np.maximum(measured - 1 + 1 / np.maximum(measured, 1), 1) if self.is_count else measured + LEAST_DISPERSION
+        )
 
     @cached_property
     def _weekdays(self) -> Array:
-        new = self.signals.new
-        return np.ones(new.shape) if self.signals.cumulative else weekday_factors(new, self.signals.week)
+        return weekday_pattern(self._outcomes, self.signals.week)[:, -self.signals.week :]
 
     def _pattern(self, steps: Positions) -> Array:
         if self.signals.cumulative:
             return steps * np.ones((len(self.unseen), 1))
-        last_week = self._weekdays[:, -self.signals.week :]
-        return last_week[:, (steps - 1) % last_week.shape[1]]
+        return self._weekdays[:, (steps - 1) % self._weekdays.shape[1]]
 
 
 def weeks_ahead(steps: Positions | Array, signals: Signals) -> Array:

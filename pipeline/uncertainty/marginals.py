@@ -1,33 +1,38 @@
-"""The distribution around a median, in log(1 + count).
+"""The distribution of one region's count on one date: a latent rate, and a negative binomial count at that rate.
 
-Its two halves differ. The upper one allows that a rise goes further, and that a young outbreak keeps growing. The
-lower one has a long tail where counts are noisy. Where the newest data is in doubt, each reading of it gets a branch.
+The log rate's two halves differ. The upper one allows that a rise goes further and that a young outbreak keeps growing,
+and it is held back past the series' record. Where the newest data is in doubt, each reading of it gets a branch.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from numpy.typing import NDArray
+from scipy.special import ndtri, softmax, stdtrit
 
-from features import Signals
-from features.windows import Array, mean_over_regions, ratio, shift
+from features.windows import Array
 from pipeline.data.panel import Series
-from pipeline.uncertainty.errors import LARGEST_PRIOR, ErrorSizes, PastForecast
+from pipeline.uncertainty.counts import EXACT_COUNTS, large_count_quantiles, small_count_cdf
+from pipeline.uncertainty.errors import LARGEST_PRIOR, ErrorSizes, growth_variance
 from pipeline.uncertainty.nowcast import Nowcast
+from pipeline.uncertainty.parameters import FITTED, Parameters
+from pipeline.uncertainty.predictors import Predictors
 
-LOWER, UPPER, NOISY_UPPER = 0.79, 0.85, 0.28
-"""Each half's size near the median, as a multiple of the errors', and the upper's extra where counting noise rules."""
-LOWER_TAIL, NOISY_LOWER_TAIL = 0.03, 0.28
-"""The lower half stretches by this share of the squared normal score, and by more where counting noise rules."""
-SHARE_OF_RISE, SHARE_OF_FALL = 0.43, 0.2
-"""A change that is forecast may go this much further."""
-NEAR_DISAGREEMENT, FAR_DISAGREEMENT = 0.1, 0.7
-"""The share of its distance from the best simple forecast by which a median may be off, at short and long horizons."""
-OUTBREAK, SEEDING, OUTBREAK_WEEKS, OUTBREAK_TAIL = 0.5, 100, 4, 1.5
-"""The size of a young outbreak's further growth, the count that could come from nothing, how long, and how rarely."""
-LARGEST_LOG_ERROR = 8
-LARGEST_BRANCH = 0.4
+FAR_WEEKS = 10
+"""At this horizon, what the last weeks have shown counts half."""
+FAR_SIMPLE_RULE = 0.5
+"""Far ahead, a single method may be ignoring a clear season, so this much more of its distance from that counts."""
+MOST_NOISE = 0.95
+"""The share of the rate's variance that can be put down to noise."""
+OUTBREAK_WEEKS = 4
+"""For how long a young outbreak's growth may go on."""
+HEADROOM_BY_EXCESS = 0.4
+"""Not fitted, since too few of the boards hold a wave that is far beyond all earlier ones."""
+LARGEST_LOG_ERROR, SMALLEST_RATE = 7, 1e-6
+NODES = np.linspace(-3, 3, 11)
+"""The normal scores of the rates over which a small count's chances are averaged."""
 SMALL_COUNT = 20
+LARGEST_BRANCH = 0.4
 REVISION_DEGREES, REVISION_SCALE = 3, 0.8
 """Most revisions are small and a few are large, so the nowcast's errors follow Student's t."""
 
@@ -39,76 +44,156 @@ class Branch:
     chance: Array
     centre: Array
     size: Array
+    """The standard deviation of log(1 + count)."""
 
-    def added_to(self, logs: Array, levels: tuple[float, ...]) -> Array:
+    def widen(self, counts: Array, levels: tuple[float, ...]) -> None:
         rows = np.flatnonzero(self.chance)
         chance = np.minimum(self.chance[rows, None, None], LARGEST_BRANCH)
-        centre, size = self.centre[rows, :, None], self.size[rows, :, None]
+        centre, size = self.centre[rows, :, None] + 1, self.size[rows, :, None]
         low, high = (ndtri(np.minimum(tail / chance, 1)) for tail in (np.array(levels), 1 - np.array(levels)))
-        logs = logs.copy()
-        logs[rows] = np.maximum(np.minimum(logs[rows], centre + size * low), centre - size * high)
-        return logs
+        counts[rows] = np.maximum(
+            np.minimum(counts[rows], centre * np.exp(size * low) - 1), centre * np.exp(-size * high) - 1
+        )
 
 
 @dataclass(frozen=True)
 class Distribution:
-    """Arrays are regions by horizons."""
+    """Arrays have the predictors' shape."""
 
-    centre: Array
+    median: Array
+    is_count: Array
+    dispersion: Array
+    rate: Array
+    """The latent rate's median."""
     lower: Array
-    lower_tail: Array
     upper: Array
-    outbreak: Array
-    branches: list[Branch]
-    spans: Array
-    whole: bool
-    """Whether outcomes are whole numbers."""
-    errors: Array
+    """With `lower`, the standard deviations of the log rate's two halves."""
+    record: Array
+    """The log of the largest count so far over `rate`, or 0."""
+    headroom: Array
+    parameters: Parameters
 
     @classmethod
-    def around(
-        cls, median: Array, past: list[PastForecast], sizes: ErrorSizes, nowcast: Nowcast, whole: bool
-    ) -> "Distribution":
-        signals, doubts = sizes.signals, nowcast.doubts
-        counts = np.maximum(median, 0) * sizes.spans
-        centre, errors = np.log1p(counts), sizes.past_errors(past)
-        expected = sizes.expected(counts, past, errors)
-        distrust = FAR_DISAGREEMENT + (NEAR_DISAGREEMENT - FAR_DISAGREEMENT) * sizes.recency
-        variance = expected**2 + (distrust * (centre - sizes.simple_forecast)) ** 2
-        if signals.cumulative:
-            variance += np.nansum(nowcast.variance * nowcast.new**2, axis=1, keepdims=True) / (counts + 1) ** 2
-        change = sizes.recency * (centre - np.log1p(np.nan_to_num(signals.level[:, -1:]) * sizes.pattern))
-        noisy = sizes.noise(counts) / sizes.prior(counts, sizes.weeks) ** 2
+    def of(cls, x: Predictors, fitted: Parameters = FITTED) -> "Distribution":
+        near = 1 / (1 + (x.weeks / FAR_WEEKS) ** 2)
+        factor = np.minimum(x.history, x.history**fitted.history) * (x.recent * x.regional) ** (fitted.recent * near)
+        prior, dispersion = growth_variance(x.weeks), x.dispersion**fitted.dispersion_power
+        noise, calm = dispersion / (x.median + dispersion), np.minimum(factor, 1)
+        # Counting noise does not shrink with the errors, so small errors leave less to the rate.
+        variance = prior * factor**2
+        steady = x.steadiness / (1 + (factor / 2) ** 4)
+        to_noise = MOST_NOISE * _between(np.minimum((1 - calm**2) * noise, variance), variance, steady)
+        dispersion = fitted.dispersion * (dispersion * factor**fitted.noise_power + to_noise * (x.median + dispersion))
+        moving = calm**2 * (1 - to_noise / variance)
+        lower, upper = _halves(x, fitted, variance - to_noise, moving, near, noise / (noise + prior))
 
-        def branch(chance: Array, level: Array) -> Branch:
-            counts = level[:, None] * sizes.pattern
-            if signals.cumulative:
-                # A total that has stalled by a fault catches up.
-                counts = counts + (np.maximum(level - doubts.reported, 0) * doubts.steps)[:, None]
-            return Branch(chance, np.log1p(counts), np.clip(expected, sizes.prior(counts, sizes.weeks), LARGEST_PRIOR))
+        # A median says little about the rate of counts that are mostly zero.
+        sparse = np.minimum(2 * x.zeros, 1) ** 2 / (1 + (x.median / x.dispersion) ** 2)
+        by_median = x.median + fitted.mean_over_median * dispersion * x.median / (x.median + dispersion / 10)
+        by_mean = x.rate.clip(x.median - x.dispersion / 2, x.median + x.dispersion) / np.maximum(x.history, 1)
+        rate = _between(by_median, by_mean * np.exp(-(np.minimum(upper, 1) ** 2) / 2), sparse) + SMALLEST_RATE
 
+        outbreak = np.hypot(fitted.outbreak * x.outbreak, fitted.own_outbreak * x.own_outbreak)
+        outbreak = (
+            outbreak * np.sqrt(np.minimum(x.weeks, OUTBREAK_WEEKS)) * (x.median / 100 + 0.1) ** fitted.outbreak_by_count
+        )
+        # A record says little if it is of few years or few cases, or if this wave has already broken it.
+        headroom = fitted.headroom * np.sqrt(x.weeks) * (1 + (x.years + 0.01) ** -2) * (1 + 10 / (x.record + 1))
         return cls(
-            centre,
-            np.hypot(LOWER * np.sqrt(variance), SHARE_OF_FALL * np.minimum(change, 0)),
-            LOWER_TAIL + NOISY_LOWER_TAIL * noisy,
-            np.hypot((UPPER + NOISY_UPPER * noisy) * np.sqrt(variance), SHARE_OF_RISE * np.maximum(change, 0)),
-            _young_growth(signals) * np.sqrt(np.minimum(sizes.weeks, OUTBREAK_WEEKS) * (1 + SEEDING / (counts + 10))),
-            [branch(doubts.chance, doubts.expected), branch(doubts.real, doubts.reported)],
-            sizes.spans,
-            whole,
-            errors,
+            x.median,
+            x.is_count,
+            _between(dispersion, x.dispersion * x.recent.clip(1, 1.4) ** 2, np.maximum(sparse, steady)),
+            rate,
+            lower,
+            np.hypot(upper, outbreak),
+            np.log(np.maximum(x.record / rate, 1)),
+            headroom + HEADROOM_BY_EXCESS * x.excess**2,
+            fitted,
         )
 
+    @property
+    def rate_share(self) -> Array:
+        """The share of the variance that is the rate's, and so may persist and be shared between regions."""
+        variance = (self.lower**2 + self.upper**2) / 2
+        return variance / (variance + self._noise)
+
+    @property
+    def _noise(self) -> Array:
+        return self.dispersion / (self.rate + self.dispersion / 3)
+
     def quantiles(self, levels: tuple[float, ...]) -> Array:
-        """Regions by horizons by levels, in the terms of `Signals.outcome`."""
-        scores = ndtri(levels)
-        down = self.lower[..., None] * scores * (1 + self.lower_tail[..., None] * scores**2)
-        up = np.hypot(self.upper[..., None] * scores, self.outbreak[..., None] * np.abs(scores) ** OUTBREAK_TAIL)
-        logs = self.centre[..., None] + np.where(scores > 0, np.minimum(up, LARGEST_LOG_ERROR), down)
-        for branch in self.branches:
-            logs = branch.added_to(logs, levels)
-        counts = np.expm1(logs)
-        return (small_counts_rounded(counts) if self.whole else counts) / self.spans[:, None]
+        """With the levels as a last axis. The median is the model's own."""
+        median, scores = self.median, ndtri(levels).astype(self.rate.dtype)
+        counts, noise = np.empty((len(levels), *median.shape), self.rate.dtype), self._noise
+        # A quantile's normal score is split between the rate and the count by their shares of the variance.
+        below, above = (np.sqrt(np.array([half**2, noise]) / (half**2 + noise)) for half in (self.lower, self.upper))
+        for at, score in enumerate(scores):
+            of_rate, of_count = above if score > 0 else below
+            stretched = score * (1 + self.parameters.noise_tail * score**2)
+            rates = self._rates(of_rate * score, score > 0)
+            counts[at] = large_count_quantiles(rates, self.dispersion, of_count * stretched)
+
+        # Choosing by the rate, not by a quantile, keeps each level's value the same whichever others are asked for.
+        lowest = large_count_quantiles(self._rates(-3 * below[0], False), self.dispersion, -3 * below[1])
+        small = self.is_count.astype(bool) & (lowest < EXACT_COUNTS)
+        rates = np.array([self._rates(node, node > 0, small) for node in NODES.tolist()])
+        cdf = small_count_cdf(rates, softmax(-(NODES**2) / 2).astype(rates.dtype), self.dispersion[small])
+        for at, level in enumerate(levels):
+            exact, large = (cdf < level).sum(axis=0, dtype=np.int8), counts[at][small]
+            large = np.maximum(small_counts_rounded(large), EXACT_COUNTS)
+            counts[at][small] = np.where(exact < EXACT_COUNTS, exact, large)
+            counts[at] = median if level == 0.5 else (np.maximum if level > 0.5 else np.minimum)(counts[at], median)
+        return np.moveaxis(counts, 0, -1)
+
+    def _rates(self, scores: Array | float, above: bool, cells: NDArray[np.bool_] | slice = slice(None)) -> Array:
+        if not above:
+            logs = self.lower[cells] * scores * (1 + self.parameters.lower_tail * scores**2)
+        else:
+            logs = self.upper[cells] * scores * (1 + self.parameters.upper_tail * scores**2)
+            record, headroom = self.record[cells], self.headroom[cells]
+            logs = np.minimum(logs, record) + headroom * np.log1p(np.maximum(logs - record, 0) / headroom)
+        return self.rate[cells] * np.exp(logs.clip(-4 * LARGEST_LOG_ERROR, LARGEST_LOG_ERROR))
+
+
+def _halves(
+    x: Predictors, fitted: Parameters, variance: Array, moving: Array, near: Array, noisy: Array
+) -> tuple[Array, Array]:
+    """The log rate's standard deviations below and above. Where the rate is hardly `moving`, a change is just noise."""
+    lower = _between(fitted.far_lower, fitted.lower, near) * np.exp(near * fitted.lower_by_bias * x.bias)
+    soon = fitted.upper_by_bias * x.bias + fitted.upper_by_recent * np.log(x.recent)
+    soon = soon + fitted.upper_by_growth * x.growth + fitted.upper_by_height * x.height
+    stretch = _between(fitted.far_upper_by_height * x.height, soon, near) + fitted.upper_by_noise * noisy
+    upper = _between(fitted.far_upper, fitted.upper, near) * np.exp(moving * stretch)
+
+    both = moving * fitted.prior**2 * growth_variance(x.weeks) + fitted.revision**2 * x.revision
+    fall, rise = np.minimum(near * x.change, 0), np.maximum(near * x.change, 0)
+    rule = x.simple_rule * (fitted.simple_rule + FAR_SIMPLE_RULE * (1 - near) * x.is_single)
+    below = lower**2 * variance + both + np.minimum(rule, 0) ** 2 + moving * (fitted.fall * fall) ** 2
+    further = (fitted.rise * rise) ** 2 + (fitted.highest_member * x.highest_member) ** 2
+    above = upper**2 * variance + both + np.maximum(rule, 0) ** 2 + moving * further
+    # The predictors are in log(1 + count), which moves less than the log of a small rate.
+    small = (x.median + 1) / (x.median + 0.5)
+    return small * np.sqrt(below), small * np.sqrt(above)
+
+
+def _between(start: Array | float, end: Array | float, share: Array) -> Array:
+    return start + (end - start) * share
+
+
+def forecast_quantiles(
+    distribution: Distribution, sizes: ErrorSizes, nowcast: Nowcast, whole: bool, levels: tuple[float, ...]
+) -> Array:
+    """Regions by horizons by levels, in the terms of `Signals.outcome`, with a branch for each reading of the data."""
+    counts, doubts = distribution.quantiles(levels), nowcast.doubts
+    for chance, level in ((doubts.chance, doubts.expected), (doubts.real, doubts.reported)):
+        centre = level[:, None] * sizes.pattern
+        if sizes.signals.cumulative:
+            # A total that has stalled by a fault catches up.
+            centre = centre + (np.maximum(level - doubts.reported, 0) * doubts.steps)[:, None]
+        variance = np.maximum(distribution.lower * distribution.upper, growth_variance(sizes.weeks))
+        noise = distribution.dispersion * (centre + 0.3) / (centre + distribution.dispersion) / (centre + 1)
+        Branch(chance, centre, np.minimum(np.sqrt(variance + noise), LARGEST_PRIOR)).widen(counts, levels)
+    return (small_counts_rounded(counts) if whole else counts) / sizes.spans[:, None]
 
 
 def nowcast_quantiles(nowcast: Nowcast, series: Series, levels: tuple[float, ...]) -> Array:
@@ -121,10 +206,10 @@ def nowcast_quantiles(nowcast: Nowcast, series: Series, levels: tuple[float, ...
         late = np.maximum(np.expm1(logs) - (new - nowcast.unreported[recent])[..., None], -reported[..., None])
         return np.maximum.accumulate(series.repaired.total[recent][..., None] + np.nancumsum(late, axis=1), axis=1)
 
-    as_read = logs
-    for chance, counts in ((doubts.chance, doubts.expected[:, None]), (doubts.real, reported)):
-        logs = Branch(chance, np.log1p(counts) + 0 * new, np.full(new.shape, 1e-9)).added_to(logs, levels)
-    counts = np.expm1(np.where(nowcast.doubted[recent][..., None], logs, as_read))
+    counts = np.expm1(logs)
+    for chance, level in ((doubts.chance, doubts.expected[:, None]), (doubts.real, reported)):
+        Branch(chance, level + 0 * new, np.full(new.shape, 1e-9)).widen(counts, levels)
+    counts = np.where(nowcast.doubted[recent][..., None], counts, np.expm1(logs))
     # Reports are only ever added to a period that is called incomplete.
     still_open = np.s_[:, new.shape[1] - nowcast.incomplete :]
     counts[still_open] = np.fmax(counts[still_open], reported[still_open][..., None])
@@ -133,15 +218,3 @@ def nowcast_quantiles(nowcast: Nowcast, series: Series, levels: tuple[float, ...
 
 def small_counts_rounded(counts: Array) -> Array:
     return np.where(counts < SMALL_COUNT, counts.round(), counts)
-
-
-def _young_growth(signals: Signals) -> float:
-    """Large where most counts so far came in the last two weeks, and last week's growth was beyond chance."""
-    week = signals.week
-    weekly = week * signals.level[:, -week - 1 :]
-    logs, weights = np.log1p(weekly), weekly[:, -1:] / (weekly[:, -1:] + 3)
-    growth = mean_over_regions((logs - shift(logs, week))[:, -1:], weights) - np.sqrt(
-        2 / (np.nansum(weekly[:, -1]) + 1)
-    )
-    youth = mean_over_regions(ratio(np.nansum(signals.new[:, -2 * week :], axis=1), signals.total[:, -1]).clip(0, 1))
-    return OUTBREAK * float(np.nan_to_num(youth * np.sqrt(growth.clip(0, 1))).item())

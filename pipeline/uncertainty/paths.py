@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features import Signals
-from features.windows import Array
+from features.windows import Array, ratio
 from pipeline.uncertainty.errors import growth_variance, weeks_ahead
 
 PRIOR_COMMON, PRIOR_PARENT, PRIOR_PASSING = 0.65, 0.15, 0.05
@@ -23,6 +23,7 @@ FADING, SMOOTHNESS = 0.45, 1.5
 MEMORY_DAYS = 80
 """Errors also fade with the days between them, as one wave gives way to the next."""
 LARGEST_ERROR = 3
+CHANGES_COMPARED = 52
 REVISION_CORRELATION = 0.5
 
 
@@ -33,20 +34,22 @@ class ErrorProcess:
     parents: NDArray[np.intp]
     step: int
     cumulative: bool
-    common: float = PRIOR_COMMON
+    common: float
     parent: float = PRIOR_PARENT
     passing: float = PRIOR_PASSING
     """The share that lasts for one step only, as a holiday's dip does."""
 
     @classmethod
-    def fitted(cls, median: Array, errors: Array | None, signals: Signals) -> "ErrorProcess":
+    def fitted(cls, median: Array, signal: Array | None, errors: Array | None, signals: Signals) -> "ErrorProcess":
         """`errors` are past forecasts by regions by horizons, each over its expected size, and NaN where unknown."""
-        counts = np.maximum(median, 0) * [signals.span(step + 1) for step in range(median.shape[1])]
-        growth = growth_variance(weeks_ahead(np.arange(1, median.shape[1] + 1), signals))
-        signal = growth / (growth + 1 / (counts + 1))
+        if signal is None:
+            counts = np.maximum(median, 0) * [signals.span(step + 1) for step in range(median.shape[1])]
+            growth = growth_variance(weeks_ahead(np.arange(1, median.shape[1] + 1), signals))
+            signal = growth * counts / (growth * counts + 1) + 1e-6
         parents = np.zeros(len(median), np.intp) if signals.parents is None else signals.parents
+        prior = min(PRIOR_COMMON, _most_in_common(signals))
         if errors is None or not np.nansum(np.abs(errors)):
-            return cls(signal, parents, signals.step, signals.cumulative)
+            return cls(signal, parents, signals.step, signals.cumulative, prior)
 
         known = np.isfinite(errors)
         errors = np.nan_to_num(errors / np.nanmean(np.abs(errors))).clip(-LARGEST_ERROR, LARGEST_ERROR)
@@ -59,7 +62,7 @@ class ErrorProcess:
             found = prior if np.isnan(found) else np.clip(found, 0, 0.98)
             return float(np.average(np.sqrt([found, prior]), weights=[weight, PRIOR_FORECASTS]) ** 2)
 
-        common = shrunk(_correlation_within(np.ones_like(parents), errors, loadings), PRIOR_COMMON)
+        common = shrunk(_correlation_within(np.ones_like(parents), errors, loadings), prior)
         siblings = shrunk(_correlation_within(parents, errors, loadings), common + PRIOR_PARENT * (1 - common))
         passing = np.nan if signals.cumulative else _passing_share(errors, loadings, signals.step)
         passing = shrunk(passing, PRIOR_PASSING, evidence * np.sqrt(median.size))
@@ -100,6 +103,16 @@ def _persistence(horizon: int, step: int) -> Array:
     days = step * np.arange(1, horizon + 1) + max(7 - step, 0) / 2
     near, far = np.minimum.outer(days, days), np.maximum.outer(days, days)
     return np.exp(-((FADING * np.log(far / near)) ** SMOOTHNESS) - ((far - near) / MEMORY_DAYS) ** SMOOTHNESS)
+
+
+def _most_in_common(signals: Signals) -> float:
+    """A generous bound on the share of errors that regions have in common, from how their changes have correlated."""
+    logs = np.log1p(signals.week * signals.level[:, :: -2 * signals.week][:, :CHANGES_COMPARED])
+    changes = np.nan_to_num(np.diff(logs))
+    sizes = np.sqrt((changes**2).sum(axis=1, keepdims=True) / max(changes.shape[1], 1))
+    scores = np.nan_to_num(ratio(changes, sizes))
+    found = _correlation_within(np.ones(len(logs), np.intp), scores, (sizes > 0) * np.ones(scores.shape))
+    return 3 * float(np.fmax(found, 0)) + (4 / logs.shape[1]) ** 2
 
 
 def _correlation_within(groups: NDArray[np.intp], errors: Array, loadings: Array) -> float:
