@@ -171,7 +171,7 @@ class TargetForecast:
     def _nowcast_values(self) -> Array:
         """Regions by `nowcast_dates` by levels."""
         counts = nowcast_quantiles(nowcast_of(self.panel, self.task.target), self.series, self.task.levels)
-        missed = _in_input_terms(self.prediction.quantiles, self.panel, self.task)[:, : self.panel.steps_missed]
+        missed = _in_input_terms(self.prediction.quantiles[:, : self.panel.steps_missed], self.panel, self.task)
         return np.hstack([self.series.spec.restore(counts), missed])
 
     @cached_property
@@ -210,7 +210,7 @@ def forecast_target(
 
 def _in_input_terms(quantiles: Array, panel: Panel, task: Task) -> Array:
     series, spec = panel.series[task.target], panel.series[task.target].spec
-    rates, steps = np.sort(np.maximum(quantiles, 0), axis=2), np.arange(1, task.horizon + 1)
+    rates, steps = np.sort(np.maximum(quantiles, 0), axis=2), np.arange(1, quantiles.shape[1] + 1)
     # A rate goes on over a day without a report, but nothing is counted on one.
     last_week = series.repaired.closed[:, -steps_a_week(panel.step) :] & spec.is_count
     rates[last_week[:, (steps - 1) % last_week.shape[1]]] = 0
