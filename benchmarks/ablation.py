@@ -8,7 +8,7 @@ from pathlib import Path
 
 from boards import median_errors
 
-from pipeline.settings.models import EnsembleSettings
+from pipeline.settings.ensemble import EnsembleSettings
 
 
 def main() -> None:

@@ -23,9 +23,14 @@ GROWTH_SPREAD = 0.15
 
 def filled(daily: Array) -> Array:
     """A missing day takes the mean of the week before it, or else of the week after."""
+    daily, rows = daily.copy(), np.isnan(daily).any(axis=1)
+    # The first date of a running total has no new count, and so the first week is nearly always all there is to fill.
+    reach = np.flatnonzero(np.isnan(daily).any(axis=0)).max(initial=0) + 8
+    gappy = daily[rows, :reach]
     for _ in range(2):
-        daily = np.where(np.isnan(daily), carry_forward(rolling_mean(daily, 7)), daily)[:, ::-1]
-    return np.nan_to_num(daily)
+        gappy = np.where(np.isnan(gappy), carry_forward(rolling_mean(gappy, 7)), gappy)[:, ::-1]
+    daily[rows, :reach] = np.nan_to_num(gappy)
+    return daily
 
 
 def weekly_sums(daily: Array) -> Array:

@@ -1,9 +1,11 @@
-"""A series' seasonal pattern: what is usual at each time of year, how much years differ, and whether it repeats."""
+"""A series' seasonal pattern: what is usual at each time of year, and whether it repeats."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
+from scipy.special import expit
 
 from features.signals import Signals
 from features.windows import Array, interpolated, mean_over_regions, ratio, rolling_mean, shift
@@ -13,6 +15,10 @@ BANDWIDTHS = (5, 10, 20, 40, np.inf)
 """How many days either side of a date may count as the same time of year. The other years' errors weigh them."""
 YEARLY_MEMORY = 0.7
 """A year's weight against the next nearer one's."""
+TIE_POWER = 35
+"""Near ties are averaged: a fit with 2% more error has half the weight."""
+POOLING_ODDS = 3
+"""The log odds in favour of the shared shape, where a region's own fits it no better."""
 FEWEST_YEARS = 1.5
 DRIFT_YEARS = 2
 """A steady drift is carried on for at most this many years' worth."""
@@ -29,8 +35,6 @@ class Season:
 
     centre: Array
     """The usual value. Where the pattern is not trusted, that is the region's usual level all year round."""
-    spread: Array
-    """The standard deviation around it."""
     trust: Array
     """For each region, from 0 to 1: how surely the pattern repeats from year to year."""
 
@@ -47,11 +51,7 @@ def seasonal_pattern(signals: Signals, horizon: int = 0) -> Season | None:
     weekly = _pattern(logs, days, horizon // week + 2)
     place = np.maximum(np.arange(dates + horizon) - ends[0] + week // 2, 0) / week
     before, share = place.astype(int), place % 1
-
-    def on_grid(values: Array) -> Array:
-        return values[:, before] * (1 - share) + values[:, before + 1] * share
-
-    return Season(on_grid(weekly.centre), on_grid(weekly.spread), weekly.trust)
+    return Season(weekly.centre[:, before] * (1 - share) + weekly.centre[:, before + 1] * share, weekly.trust)
 
 
 def _pattern(logs: Array, days: float, ahead: int) -> Season:
@@ -60,14 +60,20 @@ def _pattern(logs: Array, days: float, ahead: int) -> Season:
     logs = logs - drift[:, :dates]
 
     def best_fit(values: Array) -> Array:
-        fits = [_in_other_years(values, days, ahead, bandwidth) for bandwidth in BANDWIDTHS]
+        fits = _in_other_years(values, days, ahead, BANDWIDTHS)
         errors = np.array([np.nansum(np.abs(values - fit[:, :dates])) for fit in fits]) + 1e-9
-        # Near ties are averaged: a fit with 2% more error has half the weight.
-        return np.average(fits, axis=0, weights=(errors.min() / errors) ** 35)
+        return np.average(fits, axis=0, weights=(errors.min() / errors) ** TIE_POWER)
 
-    shared = best_fit(mean_over_regions(logs - _mean(logs))) if len(logs) > 1 else np.zeros((1, dates + ahead))
-    usual = shared + best_fit(logs - shared[:, :dates])
-    flat = _in_other_years(logs, days, ahead, np.inf)
+    usual = best_fit(logs)
+    if len(logs) > 1:
+        shared = best_fit(mean_over_regions(logs - _mean(logs)))
+        pooled = shared + best_fit(logs - shared[:, :dates])
+        # A region takes the shared shape only as far as that has fitted it better than its own.
+        own, others = (
+            np.nansum(np.abs(logs - fit[:, :dates]), axis=1, keepdims=True) + 1e-9 for fit in (usual, pooled)
+        )
+        usual += (pooled - usual) * expit(TIE_POWER * np.log(own / others) + POOLING_ODDS)
+    flat = _in_other_years(logs, days, ahead, [np.inf])[0]
 
     # Each year's own level is set aside, since the question is whether the shape repeats.
     shape = _within_year(np.where(np.isnan(logs), np.nan, usual[:, :dates]), days)
@@ -79,8 +85,7 @@ def _pattern(logs: Array, days: float, ahead: int) -> Season:
     trust = np.maximum(1 - (1 - explained) / (explained * observations), 0)
 
     centre = flat + trust[:, None] * (usual - flat)
-    variance = _in_other_years((logs - centre[:, :dates]) ** 2, days, ahead, BANDWIDTHS[-2])
-    return Season(np.maximum(centre + drift, 0), np.sqrt(np.maximum(variance, 0)), trust)
+    return Season(np.maximum(centre + drift, 0), trust)
 
 
 def _drift(logs: Array, days: float, ahead: int) -> Array:
@@ -94,17 +99,19 @@ def _drift(logs: Array, days: float, ahead: int) -> Array:
     return np.nan_to_num(mean * steadiness * enough) * damped
 
 
-def _in_other_years(values: Array, days: float, ahead: int, bandwidth: float) -> Array:
-    """The weighted mean of the values at about the same time of year, at least half a year away."""
+def _in_other_years(values: Array, days: float, ahead: int, bandwidths: Sequence[float]) -> list[Array]:
+    """For each bandwidth, the weighted mean of the values at about the same time of year, at least half a year away."""
     dates = values.shape[1]
     years = np.abs(np.arange(1 - dates, dates + ahead)) * days / YEAR
-    kernel = np.exp(-(((years - years.round()) * YEAR / bandwidth) ** 2) / 2) * YEARLY_MEMORY ** years.round()
-    length = next_fast_len(len(years), real=True)
-    present = np.array([np.nan_to_num(values), np.isfinite(values)])
-    convolved = irfft(rfft(present, length) * rfft(kernel * (years > 0.5), length), length)
-    sums, weights = convolved[..., dates - 1 : len(years)]
-    means = interpolated(sums / np.where(weights > 1e-3, weights, np.nan), ends=True)
-    return np.where(np.isnan(means), np.nan_to_num(_mean(values)), means)
+    length, means = next_fast_len(len(years), real=True), []
+    spectra = rfft(np.array([np.nan_to_num(values), np.isfinite(values)]), length)
+    overall, recency = np.nan_to_num(_mean(values)), YEARLY_MEMORY ** years.round() * (years > 0.5)
+    for bandwidth in bandwidths:
+        kernel = np.exp(-(((years - years.round()) * YEAR / bandwidth) ** 2) / 2) * recency
+        sums, weights = irfft(spectra * rfft(kernel, length), length)[..., dates - 1 : len(years)]
+        mean = interpolated(sums / np.where(weights > 1e-3, weights, np.nan), ends=True)
+        means.append(np.where(np.isnan(mean), overall, mean))
+    return means
 
 
 def _within_year(values: Array, days: float) -> Array:

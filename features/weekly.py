@@ -23,6 +23,10 @@ TYPICAL_GROWTH = 0.2
 LEVEL_VARIANCE, SLOPE_VARIANCE, REPORTING_VARIANCE = 0.01, 0.005, 0.002
 """The weekly disturbances of a region's departure, and the noise in its reports beyond Poisson's."""
 OUTLIER_DEVIATIONS = 3
+JUMP = 1.3
+"""A rise beyond this, in logs, that is still there a week later is a new level and no outlier."""
+LOADING_MEMORY, LOADING_SPREAD, LOADING_DEVIATIONS = 0.98, 0.1, 2.5
+"""How fast a region's co-movement is forgotten, how much loadings differ anyway, and the evidence that one is lower."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Decomposition:
     """Each region's say in the shared curve."""
     growth: Array
     """The shared curve's change in each week."""
+    loading: Array
+    """The share of that change that each region takes, by how far it has moved with the curve so far."""
     departure: Array
     slope: Array
     """The departure's growth."""
@@ -48,10 +54,11 @@ class Decomposition:
         size = (np.expm1(logs) + np.expm1(lagged(logs, 1))) / 2 + 0.01
         weights = size / (size + FULL_WEIGHT_COUNT) * seen * lagged(seen.astype(float), 1) + 1e-9
         growth = _shared_growth(logs, weights, size)
-        departure, slope = _departures(logs, seen, growth.cumsum(), damping)
-        return cls(
-            signals.dates, logs, seen, weights, growth, departure if smoothing else logs - growth.cumsum(), slope
-        )
+        loading = _loadings(logs, seen, growth)
+        curves = (loading * growth).cumsum(axis=1)
+        departure, slope = _departures(logs, seen, curves, damping)
+        level = departure + curves if smoothing else logs
+        return cls(signals.dates, logs, seen, weights, growth, loading, level - growth.cumsum(), slope)
 
     @cached_property
     def curve(self) -> Array:
@@ -87,21 +94,34 @@ def _shared_growth(logs: Array, weights: Array, counts: Array) -> Array:
     return growth / (1 + 2 / counts.sum(axis=0) / TYPICAL_GROWTH**2)
 
 
-def _departures(logs: Array, seen: NDArray[np.bool_], curve: Array, damping: float) -> tuple[Array, Array]:
-    """Each region's level and damped slope around the shared curve: a Kalman filter with Poisson noise."""
+def _loadings(logs: Array, seen: NDArray[np.bool_], growth: Array) -> Array:
+    """A running regression of each region's growth on the shared curve's, held at 1 unless it is clearly less."""
+    change, shared = logs - lagged(logs, 1), growth * seen * lagged(seen, 1)
+    weeks = np.cumsum(LOADING_MEMORY ** np.arange(len(growth)))
+    both, theirs, own = ewma(np.array([change * shared, shared**2, change**2]), LOADING_MEMORY)
+    shortfall = 1 - np.clip(both / (theirs + 1e-9), 0, 1)
+    variance = (np.maximum(own - both**2 / (theirs + 1e-9), 0) + REPORTING_VARIANCE) / (weeks * theirs + 1e-9)
+    by_chance = LOADING_DEVIATIONS**2 * (variance + LOADING_SPREAD**2) / (shortfall**2 + 1e-9)
+    return 1 - shortfall * np.maximum(1 - by_chance**2, 0)
+
+
+def _departures(logs: Array, seen: NDArray[np.bool_], curves: Array, damping: float) -> tuple[Array, Array]:
+    """Each region's level and damped slope around its share of the curve: a Kalman filter with Poisson noise."""
     levels, slopes = np.zeros((2, *logs.shape))
-    level, slope = logs[:, 0] - curve[0], np.zeros(len(logs))
-    level_variance, covariance, slope_variance = np.ones_like(slope), slope, slope + SLOPE_VARIANCE
-    for week in range(logs.shape[1]):
+    level, slope = logs[:, 0] - curves[:, 0], np.zeros(len(logs))
+    level_variance, covariance, slope_variance, missed = np.ones_like(slope), slope, slope + SLOPE_VARIANCE, slope
+    for week, (observed, curve, present) in enumerate(zip((logs - curves).T, curves.T, seen.T, strict=True)):
         slope = damping * slope
         level = level + slope
+        residual = (observed - level) * present
         slope_variance = damping**2 * slope_variance + SLOPE_VARIANCE
         level_variance = level_variance + 2 * damping * covariance + slope_variance + LEVEL_VARIANCE
+        level_variance += np.maximum(missed * residual, 0)
         covariance = damping * covariance + slope_variance
 
-        residual = logs[:, week] - curve[week] - level
-        variance = level_variance + np.exp(-np.maximum(level + curve[week], 0)) + REPORTING_VARIANCE
-        gain = seen[:, week] / variance / np.maximum(1, np.abs(residual) / np.sqrt(variance) / OUTLIER_DEVIATIONS)
+        variance = level_variance + np.exp(-np.maximum(level + curve, 0)) + REPORTING_VARIANCE
+        believed = 1 / np.maximum(1, np.abs(residual) / np.sqrt(variance) / OUTLIER_DEVIATIONS)
+        gain, missed = present * believed / variance, (1 - believed) * residual * (residual > JUMP)
         level, slope = level + gain * level_variance * residual, slope + gain * covariance * residual
         slope_variance = slope_variance - gain * covariance**2
         covariance = covariance * (1 - gain * level_variance)

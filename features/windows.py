@@ -125,3 +125,9 @@ def mean_over_regions(values: Array, weights: Array | float = 1.0) -> Array:
     """One row: each date's weighted mean over the regions that have a value."""
     weights = np.where(np.isnan(values), 0.0, np.nan_to_num(weights))
     return ratio(np.nansum(values * weights, axis=0, keepdims=True), weights.sum(axis=0, keepdims=True))
+
+
+def quantile(values: Array, level: float) -> Array:
+    """Along the last axis, of what is present. Far quicker than `nanquantile`, and silent if nothing is."""
+    at = (level * (np.isfinite(values).sum(axis=-1, keepdims=True) - 1)).round().astype(int)
+    return np.take_along_axis(np.sort(values), at.clip(0), axis=-1)[..., 0]

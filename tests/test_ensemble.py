@@ -13,7 +13,7 @@ from pipeline.models import Task
 from pipeline.models.ensemble import Ensemble
 from pipeline.models.ensemble.daily import find_leader
 from pipeline.settings import SHIPPED_CONFIGS
-from pipeline.settings.models import EnsembleSettings
+from pipeline.settings.ensemble import EnsembleSettings
 from pipeline.uncertainty.nowcast import revised_signals
 
 WEEK = pd.Timedelta(weeks=1)

@@ -127,3 +127,11 @@ def test_the_list_is_spoken_and_safe_in_a_spreadsheet(reasons, caplog, tmp_path)
 def test_a_backtest_keeps_the_review_of_its_last_round(tmp_path):
     pipeline.backtest(counts(low=[]), 7, model=["baseline", Multiple({"low": 0.3})], out=tmp_path, jobs=1)
     assert pipeline.open_run(tmp_path).tables["review"]["region"].tolist() == ["low"]
+
+
+def test_a_doubted_value_is_quoted_as_reported_and_not_as_nowcast(reasons):
+    final = counts(spike=[700], other=[]).assign(date=lambda rows: DAYS[0] + 7 * (rows["date"] - DAYS[0]))
+    first = final.assign(new=final["new"] * 8 // 10, as_of=final["date"] + pd.Timedelta(days=1))
+    later = final.assign(as_of=first["as_of"] + pd.Timedelta(weeks=1))
+    releases = pd.concat([first, later[later["date"] < later["date"].max()]])
+    assert "may be a reporting error: 560 where about 80 was expected" in reasons(releases)["spike"]

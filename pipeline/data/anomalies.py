@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from features.windows import Array, carry_forward, mean_over_regions, ratio, rolling_mean, rolling_sum, shift
+from features.holidays import holiday_effects
+from features.windows import Array, carry_forward, mean_over_regions, quantile, ratio, rolling_mean, rolling_sum, shift
 from pipeline.data.cadence import steps_a_week
 
 LONGEST_WEEKS = 4
@@ -29,8 +30,12 @@ IN_TAIL = 1.5
 """Each value of a doubtful tail departs by at least this many."""
 FAULT_IF_LOW, FAULT_IF_HIGH = 0.85, 0.8
 """The chance that a lone departure which is not noise is a fault of reporting."""
-LASTING = 0.6
+LASTING_IF_LOW, LASTING_IF_HIGH = 0.6, 0.2
 """That chance is multiplied by this for each step that the change has held, or each week if it is to zero."""
+PRIOR_JUMPS = 5
+"""The data's own jumps are counted beside this many that were faults."""
+SHARED_BY = 0.2
+"""The chance of a fault is halved for a rise that this share of the other regions have had too."""
 WILD_MULTIPLE, SMALLEST_LEVEL = 5, 10
 """Outbreaks do jump, above all from small counts, so a rise must pass both to be taken for a fault."""
 SMALLEST_CHANCE = 0.05
@@ -40,7 +45,7 @@ QUIET_DAY = 0.2
 
 @dataclass(frozen=True)
 class ReportingAnomalies:
-    """For each region. Counts are a step's mean, without the weekday pattern."""
+    """For each region. Counts are a step's mean, without the weekday pattern or holidays."""
 
     steps: NDArray[np.intp]
     """How many of the newest values are in doubt."""
@@ -52,6 +57,8 @@ class ReportingAnomalies:
     """The count if they are a fault."""
     reported: Array
     """The count if they are real."""
+    date: NDArray[np.intp]
+    """The position of that count: the last date that is not one of the region's quiet weekdays."""
 
     @property
     def set_aside(self) -> NDArray[np.bool_]:
@@ -65,9 +72,10 @@ def flag_recent_anomalies(new: Array, step: int) -> tuple[Array, ReportingAnomal
     pattern = weekday_factors(counts, week)
     # Counts that come in batches have no pattern to hold them to.
     pattern[(pattern > QUIET_DAY).mean(axis=1) < 0.5] = 1
+    pattern = pattern * holiday_effects(new, step)[:, -counts.shape[1] :]
     level = carry_forward(ratio(rolling_sum(counts, week), rolling_sum(pattern * np.isfinite(counts), week)))
     # One week is a rough guide to a steady series' level, and a month a poor one to a moving series'.
-    levels = [level] if week > 1 else [level, carry_forward(rolling_mean(counts, LONGEST_WEEKS))]
+    levels = [level] if week > 1 else [level, carry_forward(rolling_mean(counts / pattern, LONGEST_WEEKS))]
     steps, surprise, expected = _surprising_tails(counts, levels, pattern, week)
 
     tail = np.arange(counts.shape[1]) >= counts.shape[1] - steps[:, None]
@@ -75,6 +83,7 @@ def flag_recent_anomalies(new: Array, step: int) -> tuple[Array, ReportingAnomal
     reported = np.nan_to_num(carry_forward(adjusted)[:, -1])
     not_noise = expit((surprise - EVEN_ODDS) / SHARPNESS)
     chance = not_noise * _fault_chance(adjusted, tail, expected, reported, week)
+    chance *= np.where(reported > expected, _unshared(not_noise * (reported > expected), level[:, -1]), 1)
     chance, real = np.where(chance > SMALLEST_CHANCE, [chance, not_noise - chance], 0)
 
     # Meanwhile the region is taken to have moved as the undoubted ones did.
@@ -82,7 +91,8 @@ def flag_recent_anomalies(new: Array, step: int) -> tuple[Array, ReportingAnomal
     weights = (level / (level + SMALLEST_LEVEL))[:, -1:] * (chance == 0)[:, None]
     growth = np.nan_to_num(mean_over_regions(logs - shift(logs, 1), weights)) * weights.sum() / (weights.sum() + 1)
     filled = expected[:, None] * np.exp(np.nan_to_num(growth * tail).cumsum(axis=1))
-    anomalies = ReportingAnomalies(steps * (chance > 0), chance, real, filled[:, -1], reported)
+    date = new.shape[1] - 1 - np.isfinite(adjusted)[:, ::-1].argmax(axis=1)
+    anomalies = ReportingAnomalies(steps * (chance > 0), chance, real, filled[:, -1], reported, date)
     cleaned = np.where(tail & anomalies.set_aside[:, None], filled * pattern, counts)
     return np.hstack([new[:, : -counts.shape[1]], cleaned]), anomalies
 
@@ -91,7 +101,7 @@ def bridge_isolated_outliers(new: Array, step: int) -> Array:
     """Recent dips and spikes that the series has come straight back from, bridged. They would read as growth."""
     week = steps_a_week(step)
     counts = new[:, -HISTORY[week] :]
-    pattern = weekday_factors(counts, week)
+    pattern = weekday_factors(counts, week) * holiday_effects(new, step)[:, -counts.shape[1] :]
     logs = np.log1p(np.where(pattern > QUIET_DAY, ratio(counts, pattern), np.nan))
     positive = np.where(counts > 0, logs, np.nan)
     before, after = shift(carry_forward(positive), 1), shift(carry_forward(positive[:, ::-1]), 1)[:, ::-1]
@@ -114,7 +124,7 @@ def weekday_factors(counts: Array, week: int) -> Array:
     weeks = min(counts.shape[1] // week, 8)
     recent = counts[:, -(weeks + 1) * week :]
     multiples = ratio(recent, shift(rolling_mean(recent, week), -(week // 2)))[:, -weeks * week :]
-    factors = np.nan_to_num(_quantile(multiples.reshape(-1, weeks, week).swapaxes(1, 2), 0.5), nan=1)
+    factors = np.nan_to_num(quantile(multiples.reshape(-1, weeks, week).swapaxes(1, 2), 0.5), nan=1)
     factors = np.nan_to_num(ratio(factors, factors.mean(axis=1, keepdims=True)), nan=1)
     return factors[:, np.arange(-counts.shape[1], 0) % week]
 
@@ -185,9 +195,30 @@ def _fault_chance(adjusted: Array, tail: NDArray[np.bool_], expected: Array, rep
         np.sign(change)[:, None] * (np.log1p(adjusted) - np.log1p(expected)[:, None]), np.abs(change)[:, None]
     )
     held = (tail & (reached > np.where(change > 0, 0.25, 0.75)[:, None])).sum(axis=1)
-    lasting = LASTING ** np.maximum(np.where(reported == 0, held / week, held) - 1, 0)
+    held = np.maximum(np.where(reported == 0, held / week, held) - 1, 0)
+    lasting = np.where(change > 0, LASTING_IF_HIGH, LASTING_IF_LOW) ** held
     wild = (change > np.log(WILD_MULTIPLE)) & (expected >= SMALLEST_LEVEL)
-    return lasting * np.where(change < 0, FAULT_IF_LOW, np.where(wild, FAULT_IF_HIGH, FAULT_IF_HIGH / 3))
+    chance = lasting * np.where(change < 0, FAULT_IF_LOW, np.where(wild, FAULT_IF_HIGH, FAULT_IF_HIGH / 3))
+    # Daily data has too many lone quiet days for its past to say much.
+    usual = _transient_share(adjusted) if week == 1 else 1
+    return np.where(reported == 0, chance, np.minimum(chance, usual))
+
+
+def _transient_share(counts: Array) -> float:
+    """Of all regions' past lone jumps, the share that was undone at once. The others were shifts in the level."""
+    change = np.diff(np.log1p(counts), axis=1, prepend=np.nan)
+    noise = np.hypot(np.fmax(quantile(np.abs(change), 0.68), SMALLEST_NOISE)[:, None], (shift(counts, 1) + 1) ** -0.5)
+    jumps = (np.abs(change) > EVEN_ODDS * noise) & (np.abs(shift(change, 1)) < noise)
+    undone = (jumps & (-shift(change, -1) * change > change**2 / 2)).sum()
+    lasted = (jumps & (np.abs(shift(change, -1)) < noise)).sum()
+    return float((undone + PRIOR_JUMPS) / (undone + lasted + PRIOR_JUMPS))
+
+
+def _unshared(rose: Array, level: Array) -> Array:
+    """Near 0 where many other regions rose too. Falls get no such credit, since reports run late everywhere at once."""
+    sizable = np.maximum(np.nan_to_num(level / (level + SMALLEST_LEVEL)), rose)
+    share = (rose.sum() - rose) / (sizable.sum() - sizable + 1)
+    return 1 / (1 + (share / SHARED_BY) ** 4)
 
 
 def _size(count: Array, weeks: float) -> Array:
@@ -198,11 +229,5 @@ def _size(count: Array, weeks: float) -> Array:
 def _spread(departures: Array) -> Array:
     """Each row's standard deviation, from its 90th percentile, and drawn towards 1 where it has few values."""
     seen = np.isfinite(departures).sum(axis=1)
-    found = np.nan_to_num(_quantile(np.abs(departures), 0.9)) / 1.645
+    found = np.nan_to_num(quantile(np.abs(departures), 0.9)) / 1.645
     return np.sqrt((seen * found**2 + PRIOR_STEPS) / (seen + PRIOR_STEPS))
-
-
-def _quantile(values: Array, level: float) -> Array:
-    """Along the last axis, of what is present. Far quicker than `nanquantile`, and silent if nothing is."""
-    at = (level * (np.isfinite(values).sum(axis=-1, keepdims=True) - 1)).round().astype(int)
-    return np.take_along_axis(np.sort(values), at.clip(0), axis=-1)[..., 0]

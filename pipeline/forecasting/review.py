@@ -150,9 +150,10 @@ def _doubted(panel: Panel, target: str) -> Flag:
         steps, low = int(doubts.steps[row]), doubts.reported[row] < doubts.expected[row]
         span = f"the last {period} is" if steps == 1 else f"the last {counted(steps, period)} are"
         cause = "a reporting error" if not low else "incomplete" if doubts.reported[row] else "unreported"
-        last, expected = (
-            _amount(counts[row] * series.unit, series.unit) for counts in (doubts.reported, doubts.expected)
-        )
+        # Both are given as the data has them, before late reports are added and the weekday pattern is taken out.
+        count = series.repaired.new[row, doubts.date[row]]
+        usual = doubts.expected[row] * (count / doubts.reported[row] if count else 1)
+        last, expected = (_amount(value, series.unit) for value in series.spec.inverse(np.array([count, usual])))
         used = "set aside" if doubts.set_aside[row] else "kept"
         return (
             f"{span} unusually {'low' if low else 'high'} and may be {cause}: {last} where about {expected} "

@@ -74,6 +74,7 @@ class EnsembleSettings(Section):
     smoothing: bool = True
     autoregression: bool = True
     analogue: bool = True
+    rules: bool = True
 
     @classmethod
     def search_ranges(cls, step: int) -> dict[str, Search]:
@@ -95,5 +96,6 @@ class EnsembleSettings(Section):
             "leader",
             "borrowing",
             "season",
+            "rules",
             *(["parents"] if step == 1 else ["smoothing", "autoregression", "analogue"]),
         )

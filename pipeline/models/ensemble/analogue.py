@@ -1,14 +1,13 @@
 """What the weekly trend missed in weeks like this one. With no such weeks it corrects nothing."""
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
-from scipy.spatial.distance import cdist
+from scipy.linalg import cholesky, solve_triangular
 
 from features import weekly
 from features.season import YEAR
 from features.windows import Array, mean_over_regions
 from pipeline.models.ensemble.regressions import Hindcast, ridge_slopes
-from pipeline.settings.models import EnsembleSettings
+from pipeline.settings.ensemble import EnsembleSettings
 
 STATE_SCALES = {"shared_growth": 0.25, "shared_growth_4w": 0.25, "shared_height": 1.5, "shared_burden": 1.5}
 """How far apart two weeks can be on each feature and still be alike."""
@@ -24,7 +23,8 @@ REGIONAL_RIDGE, BORROWED_WEIGHT = 10, 0.1
 
 def analogue(now: Hindcast, training: list[Hindcast], settings: EnsembleSettings) -> Array:
     """The error to expect from the last week of `now`, regions by steps. `training` starts with the target's own."""
-    return _shared_error(now, training, settings) + _regional_error(now, training)
+    loading = now.parts.loading[:, -1:]
+    return loading * _shared_error(now, training, settings) + _regional_error(now, training)
 
 
 def _shared_error(now: Hindcast, training: list[Hindcast], settings: EnsembleSettings) -> Array:
@@ -37,30 +37,30 @@ def _shared_error(now: Hindcast, training: list[Hindcast], settings: EnsembleSet
     # An outbreak's first weeks miss wildly, and would otherwise be all that is learnt from them.
     wildness = np.nan_to_num(np.fmax.reduce(np.abs(error) / now.step_scale, axis=1)) / WILD_ERROR
     noise = settings.weekly_analogue_noise * (1 + wildness**4)
-    root, _ = cho_factor(_kernel(states, states, settings) + np.diag(noise))
-    to_now = _kernel(_states(now)[-1:], states, settings)[0]
-    return np.array(
-        [
-            to_now[:count] @ cho_solve((root[:count, :count], False), error[:count, step]) if count else 0.0
-            for step, count in enumerate(known.sum(axis=0))
-        ]
-    )
+    kernel = _kernel(states, states, settings)
+    kernel[np.diag_indices_from(kernel)] += noise
+    root = cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+    to_now = _kernel(states, _states(now)[-1:], settings)
+    solved = solve_triangular(root, np.hstack([to_now, np.nan_to_num(error)], dtype=np.float32), lower=True)
+    return solved[:, 0] @ (solved[:, 1:] * known[order])
 
 
 def _states(past: Hindcast) -> Array:
-    """For each week, its place on the year's circle in days, then its scaled features."""
-    angle = 2 * np.pi * weekly.season(past.parts)["from_new_year"] / YEAR
+    """For each week, its day of the year and then its scaled features. Single precision is enough, and much quicker."""
     features = weekly.shared(past.parts)
-    on_circle = np.vstack([np.sin(angle), np.cos(angle)]) * YEAR / (2 * np.pi)
-    return np.vstack([on_circle, *(features[name] / scale for name, scale in STATE_SCALES.items())]).T
+    scaled = (features[name] / scale for name, scale in STATE_SCALES.items())
+    return np.vstack([past.parts.dates.day_of_year, *scaled], dtype=np.float32).T
 
 
 def _kernel(these: Array, those: Array, settings: EnsembleSettings) -> Array:
     """Weeks are alike by their state, the more so in the same season, and by their date alone."""
-    days_apart = cdist(these[:, :2], those[:, :2]) * settings.season
-    alike = np.exp(-cdist(these[:, 2:], those[:, 2:], "sqeuclidean") / 2)
-    same_season = np.exp(-((days_apart / SEASON_DAYS) ** 2) / 2)
-    return alike * (1 + same_season) + 2 * np.exp(-days_apart / HOLIDAY_DAYS)
+    # Days apart are measured across the year's circle, once for each possible difference.
+    days_apart = (np.sin(np.pi * np.arange(366) / YEAR) * YEAR / np.pi * settings.season).astype(np.float32)
+    by_season, by_date = 1 + np.exp(-((days_apart / SEASON_DAYS) ** 2) / 2), 2 * np.exp(-days_apart / HOLIDAY_DAYS)
+    days = np.abs(these[:, :1].astype(np.int16) - those[:, 0].astype(np.int16))
+    these, those = these[:, 1:], those[:, 1:]
+    distance = (these**2).sum(axis=1)[:, None] / 2 + (those**2).sum(axis=1) / 2 - these @ those.T
+    return np.exp(-np.minimum(distance, 30)) * by_season[days] + by_date[days]
 
 
 def _regional_error(now: Hindcast, training: list[Hindcast]) -> Array:

@@ -12,10 +12,10 @@ import pandas as pd
 
 from features import Columns, Signals, daily
 from features.daily import Recent, filled, last_weeks, weekly_sums
-from features.windows import Array
-from pipeline.models.ensemble.trend import Trend, feature_frame, interpolation
+from features.windows import Array, rolling_mean
+from pipeline.models.ensemble.trend import Record, Trend, feature_frame, interpolation
 from pipeline.models.learners import Trees
-from pipeline.settings.models import EnsembleSettings
+from pipeline.settings.ensemble import EnsembleSettings
 
 YOUNG_DECLINE = 0.02
 """The extra daily fall that growth fades to in an outbreak under two weeks old."""
@@ -27,6 +27,8 @@ UNSEEN_DAILY = 0.25
 LONGEST_DELAY = 28
 RATIO_MEMORY_DAYS = 14
 
+RECORD_REGIONS, RECORD_ORIGINS, RECORD_STEPS = 200, 16, (7, 14, 28, 56, 91)
+"""The record is a sample: enough to tell whether a simple rule is clearly better."""
 KNOTS = np.array([3, 7, 14, 21, 28])
 """The horizons that the booster learns. Others are interpolated."""
 TRAINING_DAYS, HALF_LIFE_DAYS, ROWS = 120, 60, 15_000
@@ -42,6 +44,19 @@ class DailyTrend(Trend):
     def forecasts(self) -> dict[str, Array]:
         paths = {"trend": self._now.own, "leader": self._now.path} if self._leader else {"trend": self._now.path}
         return {name: self.logs(path[:, : self.horizon]) for name, path in paths.items()}
+
+    def record(self) -> Record:
+        signals = self.signals.training
+        regions = slice(None, None, -(-len(signals.new) // RECORD_REGIONS))
+        outbreak = Outbreak.of(signals.subset(regions), self._leader, self.settings)
+        steps = np.unique(np.minimum(RECORD_STEPS, max(self.horizon, 7)))
+        gap = 7 * max(steps[-1] // 21, 1)
+        dates = np.arange(len(signals.dates) - 1 - gap, 20, -gap)[:RECORD_ORIGINS][::-1]
+        logs = np.empty((len(outbreak.daily), len(dates), len(steps)))
+        for number, date in enumerate(dates):
+            path = outbreak.projection(date + 1, steps[-1]).path
+            logs[:, number] = np.log1p(rolling_mean(path, 7)[:, steps - 1])
+        return Record(signals, regions, dates, steps, logs)
 
     def training_matrix(self) -> pd.DataFrame:
         parts = [self._past_errors(self.signals.training, self._leader, borrowed=False)]

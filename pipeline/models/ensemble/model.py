@@ -1,6 +1,6 @@
 """The default's one skeleton, for every cadence.
 
-signals -> known effects removed -> trend -> correctors -> blend -> plateaus held -> season -> effects restored
+signals -> known effects removed -> trend -> correctors -> blend -> plateaus held -> season, rule -> effects restored
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,18 +12,19 @@ import pandas as pd
 
 from features import Builder, Signals
 from features.covariates import given_static
+from features.holidays import holiday_effects
 from features.pooled import with_closest_targets
 from features.windows import Array, shift
 from pipeline.data.panel import Panel
 from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.models.booster import builders_by_group, too_little_to_learn
 from pipeline.models.ensemble.daily import DailyTrend
-from pipeline.models.ensemble.season import seasonal_forecast
+from pipeline.models.ensemble.rules import Alternative, alternatives
 from pipeline.models.ensemble.trend import Trend
 from pipeline.models.ensemble.weekly import WeeklyTrend
 from pipeline.models.learners import Learner, checked, fit
 from pipeline.settings import Settings, load_settings
-from pipeline.settings.models import BoosterSettings
+from pipeline.settings.booster import BoosterSettings
 from pipeline.uncertainty.nowcast import revised_signals
 
 FEWEST_ROWS = 200
@@ -93,6 +94,12 @@ class Ensemble(PointModel):
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
         return self.explain(panel, task).forecast
 
+    def sketch(self, panel: Panel, task: Task) -> Array:
+        """Without the booster, which takes most of the time and changes the size of the errors little."""
+        trend, effects = self._trend(panel, task)
+        *_, unboosted = trend.forecasts().values()
+        return trend.signals.outcomes_of(_settled(trend, unboosted, alternatives(trend))[-1] * effects)
+
     def training_matrix(self, panel: Panel, task: Task) -> pd.DataFrame:
         """What the booster is fitted on, by region and date: features, the trend's error as `label`, and `weight`."""
         return self._trend(panel, task)[0].training_matrix()
@@ -102,25 +109,26 @@ class Ensemble(PointModel):
         forecasts, share, rows = trend.forecasts(), trend.booster_share, trend.latest_rows
         learner = self._fitted(trend) if share else None
         boosted = trend.corrected(trend.correction(learner(rows) if learner else np.zeros(len(rows))))
-        blend = share * boosted + (1 - share) * list(forecasts.values())[-1]
+        *_, unboosted = forecasts.values()
+        blend = share * boosted + (1 - share) * unboosted
 
         members = {name: trend.counts(logs) for name, logs in (forecasts | {"booster": boosted}).items()}
         stages = forecasts | {"booster": blend}
         parts = dict(zip(stages, np.diff(list(stages.values()), axis=0, prepend=0), strict=True))
 
-        path = with_plateaus_held(trend.counts(blend), trend.signals)
-        if trend.season:
-            usual, weight = seasonal_forecast(trend.signals, trend.season, self.settings.ensemble.settling_weeks)
-            members["season"] = np.expm1(usual) * trend.weekday
-            settled = np.expm1(weight * np.log1p(members["season"]) + (1 - weight) * np.log1p(path))
-            parts["season"], path = trend.logs(settled) - trend.logs(path), settled
-        parts["rest"] = trend.logs(path * effects) - sum(parts.values())
+        others = alternatives(trend)
+        members |= {name: other.counts for name, other in others.items() if name == "season"}
+        paths = _settled(trend, blend, others)
+        parts |= dict(zip(others, np.diff([trend.logs(path) for path in paths], axis=0), strict=True))
+        parts["rest"] = trend.logs(paths[-1] * effects) - sum(parts.values())
 
         def outcomes(counts: Array) -> Array:
             return trend.signals.outcomes_of(counts * effects)
 
+        medians = {name: outcomes(counts) for name, counts in members.items()}
+        sketch = outcomes(_settled(trend, unboosted, others)[-1])
         return Explanation(
-            forecast=PointForecast(outcomes(path), {name: outcomes(counts) for name, counts in members.items()}),
+            forecast=PointForecast(outcomes(paths[-1]), medians, sketch=sketch),
             parts=parts,
             accumulates=trend.accumulates,
             rows=rows,
@@ -136,9 +144,12 @@ class Ensemble(PointModel):
         return signals, _borrowed(panel, signals) if chosen.borrowing else []
 
     def _trend(self, panel: Panel, task: Task) -> tuple[Trend, Array]:
-        """The trend of the counts without their known effects, and those effects at each step ahead."""
+        """The trend of the counts without their known and holiday effects, and those effects at each step ahead."""
         signals, borrowed = self._inputs(panel, task)
-        past, ahead = np.split(known_effects(signals, task.horizon), [len(signals.dates)], axis=1)
+        effects = known_effects(signals, task.horizon)
+        if self.settings.ensemble.season:
+            effects *= holiday_effects(signals.labels / effects[:, : len(signals.dates)], signals.step, task.horizon)
+        past, ahead = np.split(effects, [len(signals.dates)], axis=1)
         kind = DailyTrend if signals.step == 1 else WeeklyTrend
         signals = replace(signals, new=signals.new / past)
         return kind(signals, borrowed, task.horizon, self.settings.ensemble, self.builders, self.settings.seed), ahead
@@ -156,6 +167,14 @@ def _borrowed(panel: Panel, signals: Signals) -> list[Signals]:
     """More series to learn from: those of `--history`, and for weekly data, which has few rows, the other targets."""
     others = panel.published(signals.others) if signals.step > 1 else []
     return [*panel.borrowed, *(panel.on(name).signals(name) for name in others)]
+
+
+def _settled(trend: Trend, logs: Array, others: Mapping[str, Alternative]) -> list[Array]:
+    """New counts with plateaus held, and then after each of the `others` has been blended in."""
+    paths = [with_plateaus_held(trend.counts(logs), trend.signals)]
+    for other in others.values():
+        paths.append(other.blended_into(paths[-1]))
+    return paths
 
 
 def with_plateaus_held(path: Array, signals: Signals) -> Array:

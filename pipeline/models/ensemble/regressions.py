@@ -12,6 +12,7 @@ import numpy as np
 from features import Signals, weekly
 from features.weekly import Decomposition
 from features.windows import Array, Positions, ewma, lagged, mean_over_regions, shift
+from pipeline.models.ensemble.trend import familiarity
 
 TYPICAL_ERROR = 0.15
 """A week ahead, in logs. Larger errors count in proportion to their size, not its square, as suits a median."""
@@ -26,6 +27,7 @@ ROWS, PASSES = 6000, 3
 REGIONAL_RIDGE, SHARED_RIDGE = 3, 0.1
 SHORT_WEEKS = 60
 """A history this short has seen only one phase of an epidemic, and its ridge is ten times as strong."""
+PRIOR_WEEKS = 10
 SMOOTH, NOISY = 0.47, 0.68
 """Between these values of `noisiness`, the share of the autoregression's correction that is applied rises to 1."""
 
@@ -155,13 +157,21 @@ def fit_autoregression(training: Hindcast, share: float) -> Corrector:
             weighted = rows.T * (weight / np.maximum(1, np.abs(error - rows @ fitted) / (TYPICAL_ERROR * step**0.5)))
             fitted = np.linalg.solve(weighted @ rows + ridge, weighted @ error)
         slopes.append(fitted)
-    return lambda own: share * (seen if own is training else _Regressors.of(own)).times(np.array(slopes))
+
+    def correct(own: Hindcast) -> Array:
+        regressors = seen if own is training else _Regressors.of(own)
+        applies = familiarity(np.where(own.parts.seen, own.parts.logs, np.nan))
+        return share * applies[..., None] * regressors.times(np.array(slopes))
+
+    return correct
 
 
 def autoregression_share(training: Hindcast) -> float:
     """The trend suits smooth waves, where a linear fit only blurs it. Noisy series need the autoregression."""
     weeks = len(training.parts.dates)
-    return float(np.interp(weekly.noisiness(training.parts), [SMOOTH, NOISY], [0, 1])) * weeks / (weeks + 10)
+    # Month by month, a wave is over in a few steps, and no trend lasts.
+    noisy = training.signals.step > 7 or np.interp(weekly.noisiness(training.parts), [SMOOTH, NOISY], [0, 1])
+    return float(noisy) * weeks / (weeks + PRIOR_WEEKS)
 
 
 @dataclass(frozen=True)
@@ -178,14 +188,17 @@ class _Regressors:
         weights = past.weight * (past.parts.seen + 1e-6)
 
         def shared(values: Array) -> Array:
-            return np.broadcast_to(np.einsum("rw,rwf->wf", weights / weights.sum(axis=0), values), values.shape)
+            return past.parts.loading[..., None] * np.einsum("rw,rwf->wf", weights / weights.sum(axis=0), values)
 
         means = np.stack(list(weekly.recent_means(past.parts, past.usual).values()), axis=2)
         width, pooled, change = means.shape[2], shared(means), shared(past.change)
-        state = np.dstack([means - pooled, pooled, weekly.roughness(past.parts), np.full(weights.shape, 0.3)])
+        # Small counts are noisier, so they get slopes of their own.
+        small = (1 - past.weight)[..., None]
+        regional = np.dstack([means - pooled, means * small, small])
+        state = np.dstack([regional, pooled, weekly.roughness(past.parts), np.full(weights.shape, 0.3)])
         seasonal = weekly.seasonal_change(past.parts, past.usual, past.steps)
         ahead = np.stack([seasonal, change, past.change - change], axis=3)
-        return cls(state, ahead, np.array([True] * width + [False] * (width + 4) + [True]))
+        return cls(state, ahead, np.array([True] * regional.shape[2] + [False] * (width + 4) + [True]))
 
     def at(self, step: int, regions: Positions, weeks: Positions) -> Array:
         return np.hstack([self.state[regions, weeks], self.ahead[regions, weeks, step]])

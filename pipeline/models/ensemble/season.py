@@ -1,10 +1,13 @@
 """Far ahead, a forecast settles on what is usual for the time of year."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from features import Signals
 from features.season import YEAR, Season, seasonal_pattern
-from features.windows import Array, ewma, mean_over_regions, ratio, shift
+from features.windows import Array, Positions, ewma, mean_over_regions, ratio, shift, steps_since
 
 FAST_WEEKS, SLOW_WEEKS = 2, 52
 """The memories of the two parts of a departure from the usual: this wave's, and this year's."""
@@ -13,55 +16,77 @@ FAST_LAG_WEEKS = 13
 PRIOR_YEARS, PRIOR_PERSISTENCE = 1, 0.5
 
 
-def seasonal_forecast(signals: Signals, season: Season, settling_weeks: float) -> tuple[Array, Array]:
-    """log(1 + count) and its weight against a short-term forecast, regions by steps.
+@dataclass(frozen=True)
+class SeasonalForecast:
+    """The seasonal pattern, plus a departure from it that fades as past departures have."""
 
-    The weight reaches a half after `settling_weeks` times the share of a region's variance that the pattern leaves
-    unexplained, so the more alike its years are, the sooner they take over.
-    """
-    horizon = season.centre.shape[1] - len(signals.dates)
-    weeks = np.arange(1, horizon + 1) * signals.step / 7
-    logs, anomaly = _anomalies(signals, season)
-    fast, slow = _fast_and_slow(anomaly, signals.step)
-    weekly, yearly = _persistence(signals, season)
-    departure = fast[:, -1:] * weekly**weeks + slow[:, -1:] * yearly ** (weeks * 7 / YEAR)
-    # A series that has just left its pattern is no longer described by it, however regular its past.
-    residual = np.maximum(_variance(anomaly - slow), fast[:, -1:] ** 2)
-    unexplained = np.fmin(ratio(residual, _variance(logs - slow)), 1)
-    halfway = np.maximum(settling_weeks * unexplained, 1)
-    return np.maximum(season.centre[:, -horizon:] + departure, 0), 1 / (1 + (halfway / weeks) ** 4)
+    signals: Signals
+    season: Season
 
+    def __call__(self, dates: Positions, steps: Positions) -> Array:
+        """From these dates and this many steps on, log(1 + count): regions by dates by steps."""
+        weekly, yearly = self._persistence
+        weeks, usual = self._weeks(dates, steps), self.season.centre
+        departure = self._fast[:, dates, None] * weekly**weeks + self._slow[:, dates, None] * yearly ** (
+            weeks * 7 / YEAR
+        )
+        return np.maximum(usual[:, np.minimum(dates[:, None] + steps, usual.shape[1] - 1)] + departure, 0)
 
-def _anomalies(signals: Signals, season: Season) -> tuple[Array, Array]:
-    """The log of each week's mean count, and how far that is above the usual."""
-    logs = np.where(np.isnan(signals.new), np.nan, np.log1p(signals.level))
-    return logs, logs - shift(season.centre[:, : len(signals.dates)], signals.week // 2)
+    def weight(self, steps: Positions, settling_weeks: float) -> Array:
+        """Against a short-term forecast from the last date, regions by steps.
 
+        It reaches a half after `settling_weeks` times the share of a region's variance that the pattern leaves
+        unexplained, so the more alike its years are, the sooner they take over.
+        """
+        # A series that has just left its pattern is no longer described by it, however regular its past.
+        residual = np.maximum(_variance(self._anomaly - self._slow), self._fast[:, -1:] ** 2)
+        unexplained = np.fmin(ratio(residual, _variance(self._logs - self._slow)), 1)
+        halfway = np.maximum(settling_weeks * unexplained, 1)
+        return 1 / (1 + (halfway / self._weeks(np.array([-1]), steps)[:, 0]) ** 4)
 
-def _fast_and_slow(anomaly: Array, step: int) -> tuple[Array, Array]:
-    def mean(weeks: float) -> Array:
-        memory = np.exp(-step / 7 / weeks)
-        return ewma(np.nan_to_num(anomaly), memory) / (ewma(np.isfinite(anomaly) * 1.0, memory) + 0.01)
+    def _weeks(self, dates: Positions, steps: Positions) -> Array:
+        """A region that has stopped reporting is forecast from further back."""
+        silent = np.nan_to_num(steps_since(np.isfinite(self.signals.new))[:, dates, None])
+        return (steps + silent) * self.signals.step / 7
 
-    slow = mean(SLOW_WEEKS)
-    return mean(FAST_WEEKS) - slow, slow
+    @cached_property
+    def _logs(self) -> Array:
+        """Of each week's mean count."""
+        return np.where(np.isnan(self.signals.new), np.nan, np.log1p(self.signals.level))
 
+    @cached_property
+    def _anomaly(self) -> Array:
+        return self._logs - shift(self.season.centre[:, : len(self.signals.dates)], self.signals.week // 2)
 
-def _persistence(signals: Signals, season: Season | None) -> tuple[float, float]:
-    """The shares of the fast part that are left after a week, and of the slow part after a year."""
-    training = signals.training
-    if (season := season if training is signals else seasonal_pattern(training)) is None:
-        return PRIOR_PERSISTENCE ** (1 / FAST_LAG_WEEKS), PRIOR_PERSISTENCE
-    anomaly = _anomalies(training, season)[1]
-    fast, slow = _fast_and_slow(anomaly, training.step)
-    years = len(training.dates) * training.step / YEAR
+    @cached_property
+    def _slow(self) -> Array:
+        return self._mean_anomaly(SLOW_WEEKS)
 
-    def left_after(weeks: float, part: Array, later: Array) -> float:
-        later = shift(later, -round(weeks * 7 / training.step))
-        slope = np.nansum(part * later) / (np.sum(part**2 * np.isfinite(later)) + 1e-9)
-        return float((years * np.clip(slope, 0, 1) + PRIOR_YEARS * PRIOR_PERSISTENCE) / (years + PRIOR_YEARS))
+    @cached_property
+    def _fast(self) -> Array:
+        return self._mean_anomaly(FAST_WEEKS) - self._slow
 
-    return left_after(FAST_LAG_WEEKS, fast, anomaly - slow) ** (1 / FAST_LAG_WEEKS), left_after(52, slow, anomaly)
+    def _mean_anomaly(self, weeks: float) -> Array:
+        memory = np.exp(-self.signals.step / 7 / weeks)
+        return ewma(np.nan_to_num(self._anomaly), memory) / (ewma(np.isfinite(self._anomaly) * 1.0, memory) + 0.01)
+
+    @cached_property
+    def _persistence(self) -> tuple[float, float]:
+        """The shares of the fast part that are left after a week, and of the slow part after a year."""
+        if (training := self.signals.training) is not self.signals:
+            season = seasonal_pattern(training)
+            prior = PRIOR_PERSISTENCE ** (1 / FAST_LAG_WEEKS), PRIOR_PERSISTENCE
+            return SeasonalForecast(training, season)._persistence if season else prior
+        step = self.signals.step
+        years = len(self.signals.dates) * step / YEAR
+
+        def left_after(weeks: float, part: Array, later: Array) -> float:
+            later = shift(later, -round(weeks * 7 / step))
+            slope = np.nansum(part * later) / (np.sum(part**2 * np.isfinite(later)) + 1e-9)
+            return float((years * np.clip(slope, 0, 1) + PRIOR_YEARS * PRIOR_PERSISTENCE) / (years + PRIOR_YEARS))
+
+        fast = left_after(FAST_LAG_WEEKS, self._fast, self._anomaly - self._slow)
+        return fast ** (1 / FAST_LAG_WEEKS), left_after(52, self._slow, self._anomaly)
 
 
 def _variance(values: Array) -> Array:

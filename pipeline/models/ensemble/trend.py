@@ -11,9 +11,35 @@ import pandas as pd
 
 from features import Builder, Columns, Design, Signals
 from features.season import Season, seasonal_pattern
-from features.windows import Array, Positions
+from features.windows import Array, Positions, ewma, interpolated, quantile
 from pipeline.models.learners import Trees
-from pipeline.settings.models import EnsembleSettings
+from pipeline.settings.ensemble import EnsembleSettings
+
+SMALLEST_SWING, UNFAMILIAR_SWINGS = 0.12, 5
+"""A region's usual swing is at least the first, in logs. At the second's multiple of it, familiarity is a half."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """A trend's forecasts of a week's mean count from some past dates, as logs: regions by dates by steps."""
+
+    signals: Signals
+    regions: slice
+    dates: Positions
+    steps: Positions
+    logs: Array
+
+    @cached_property
+    def observed(self) -> Array:
+        logs = np.where(np.isnan(self.signals.new), np.nan, np.log1p(self.signals.level))[self.regions]
+        later = np.pad(logs, [(0, 0), (0, self.steps[-1])], constant_values=np.nan)[:, self.dates[:, None] + self.steps]
+        return np.where(np.isnan(logs[:, self.dates, None]), np.nan, later)
+
+    @property
+    def weights(self) -> Array:
+        """Changes in small counts are mostly noise."""
+        counts = self.signals.week * self.signals.level[self.regions, self.dates, None]
+        return counts / (counts + 10)
 
 
 @dataclass
@@ -37,6 +63,10 @@ class Trend(ABC):
     @abstractmethod
     def forecasts(self) -> dict[str, Array]:
         """The trend alone, and then after each of its adjustments in turn."""
+
+    @abstractmethod
+    def record(self) -> Record:
+        """Its past forecasts of the training data."""
 
     @abstractmethod
     def training_matrix(self) -> pd.DataFrame:
@@ -94,6 +124,17 @@ def feature_frame(own: Columns, built: Columns, signals: Signals, regions: Posit
 
 
 RESERVED = ("horizon", "borrowed", "label", "weight")
+
+
+def familiarity(logs: Array, week: int = 1) -> Array:
+    """Near 1, but near 0 at dates when a region is much further from its recent mean than it usually gets.
+
+    What was learnt from a series' ordinary swings says nothing about an outbreak far beyond them.
+    """
+    filled = np.nan_to_num(interpolated(logs, ends=True))
+    swing = np.abs(filled - ewma(filled, 0.9 ** (1 / week)))
+    usual = np.fmax(quantile(np.where(np.isnan(logs), np.nan, swing), 0.8), SMALLEST_SWING)[:, None]
+    return 1 / (1 + (swing / usual / UNFAMILIAR_SWINGS) ** 8)
 
 
 def interpolation(knots: Positions, horizon: int) -> Array:

@@ -22,7 +22,7 @@ from pipeline.models.ensemble.regressions import (
     fit_autoregression,
     fit_leader,
 )
-from pipeline.models.ensemble.trend import Trend, feature_frame, interpolation
+from pipeline.models.ensemble.trend import Record, Trend, feature_frame, interpolation
 from pipeline.models.learners import Trees
 
 LONGEST_WEEKS, MOST_CELLS = 800, 400_000
@@ -30,6 +30,8 @@ LONGEST_WEEKS, MOST_CELLS = 800, 400_000
 KNOTS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 21, 26])
 """The steps that are forecast. Those between are interpolated, and those beyond are left to the season."""
 
+FIRST_RECORDED, RECORD_WEEKS = 4, 156
+"""The record leaves out the first weeks, in which the filter has yet to settle."""
 SEASONAL_YEARS = 4
 """With fewer, the seasonal pattern would tell the booster which year a row is from, and little else."""
 TREND_SHARE = 0.7
@@ -55,6 +57,12 @@ class WeeklyTrend(Trend):
         if self.settings.analogue:
             changes["analogue"] = self._now.change[:, -1] + analogue(self._now, self._training, self.settings)
         return {name: self._from_last_level(change) for name, change in changes.items()}
+
+    def record(self) -> Record:
+        past, signals = self._stages[1], self.signals.training
+        weeks = np.arange(len(past.parts.dates))[FIRST_RECORDED:][-RECORD_WEEKS:]
+        logs = past.parts.level[:, weeks, None] + past.change[:, weeks]
+        return Record(signals, slice(None), weeks + len(signals.dates) - len(past.parts.dates), past.steps, logs)
 
     def training_matrix(self) -> pd.DataFrame:
         random, others = np.random.default_rng(self.seed), len(self._training) - 1
@@ -160,7 +168,7 @@ class WeeklyTrend(Trend):
         pace = ewma(parts.growth, 0.4)[:, None]
         change = (
             # The faster a rise, the sooner it burns out.
-            pace * summed_powers(chosen.weekly_damping / (1 + np.maximum(pace, 0)))
+            parts.loading[..., None] * pace * summed_powers(chosen.weekly_damping / (1 + np.maximum(pace, 0)))
             + parts.slope[..., None] * summed_powers(chosen.weekly_regional_damping)
             - np.minimum(chosen.weekly_reversion * steps, 1) * (parts.level - ewma(parts.level, 0.9))[..., None]
         )

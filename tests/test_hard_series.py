@@ -1,0 +1,109 @@
+"""The default's median on series unlike an ordinary epidemic's, at several sizes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from features.holidays import holiday_effects
+from pipeline import Ensemble, load_panel
+from pipeline.data.anomalies import flag_recent_anomalies
+from pipeline.models import Task
+
+FEW_TREES = {"daily_trees": 20, "weekly_trees": 20}
+
+
+def median(counts, horizon=3, freq="7D", end="2022-08-06", **changes):
+    """Regions by steps ahead."""
+    cells = [[f"r{n:02}" for n in range(len(counts))], pd.date_range(end=end, periods=counts.shape[1], freq=freq)]
+    table = pd.DataFrame({"n": counts.ravel()}, pd.MultiIndex.from_product(cells, names=["region", "date"]))
+    panel = load_panel(table.dropna().reset_index(), kind="new")
+    return Ensemble(ensemble=FEW_TREES | changes).point_forecast(panel, Task("n", horizon, (0.5,))).median
+
+
+def steady(levels, steps):
+    return np.random.default_rng(steps).poisson(np.array(levels)[:, None], (len(levels), steps)).astype(float)
+
+
+@pytest.mark.parametrize(("small", "others", "large", "weeks"), [(12, 4, 600, 45), (40, 2, 3000, 130)])
+def test_one_region_closing_does_not_empty_the_others(small, others, large, weeks):
+    counts = steady([small] * others + [large], weeks)
+    counts[-1, -4:] = 0
+    np.testing.assert_allclose(median(counts)[:-1], small, rtol=0.3)
+
+
+def test_an_outbreak_does_not_spread_to_regions_that_never_had_a_case():
+    counts = np.zeros((5, 70))
+    counts[0, -4:] = [5, 25, 110, 520]
+    found = median(counts)
+    assert found[0, 0] > 520 and found[1:].max() < 0.5
+
+
+@pytest.mark.parametrize(("regions", "before", "after", "freq"), [(4, 40, 320, "7D"), (25, 14, 120, "ME")])
+def test_a_jump_that_many_regions_share_is_believed(regions, before, after, freq):
+    counts = steady([before] * regions, 50)
+    counts[:, -1] += after - before
+    assert median(counts, 1, freq).min() > after / 2
+    counts[1:, -1] = before
+    assert median(counts, 1, "7D")[0, 0] < 2 * before
+
+
+@pytest.mark.parametrize(("level", "others", "weeks"), [(25, 0, 90), (12, 7, 180)])
+def test_a_jump_that_lasts_is_believed(level, others, weeks):
+    counts = steady([level] * (others + 1), weeks)
+    counts[0, -3:] = level * np.array([8, 19, 35])
+    assert flag_recent_anomalies(counts, 7)[1].chance[0] == 0
+    assert median(counts)[0].min() > 25 * level
+
+
+def test_a_fall_is_believed_where_past_jumps_were_shifts_in_the_level():
+    counts = steady([2000] * 30, 40)
+    counts[0, -1] /= 3
+    assert flag_recent_anomalies(counts, 7)[1].set_aside[0]
+    for region in range(1, 30):
+        counts[region, region + 3 :] *= 2
+    assert not flag_recent_anomalies(counts, 7)[1].set_aside[0]
+
+
+def test_a_region_that_stopped_reporting_keeps_its_own_season():
+    months = np.arange(63)
+    expected = np.exp([5 + 1.2 * np.cos(months * np.pi / 6)] + [8 - 2 * np.cos(months * np.pi / 6)] * 4)
+    counts = (expected * np.random.default_rng(0).lognormal(0, 0.15, expected.shape)).round()[:, :60]
+    counts[0, -6:], counts[1:, :40] = np.nan, np.nan
+    np.testing.assert_allclose(median(counts, freq="ME")[:2], expected[:2, 60:], rtol=0.3)
+
+
+@pytest.mark.parametrize(("usual", "last_week", "years"), [(300, 520, 4), (80, 40, 6)])
+def test_the_last_week_of_each_year_is_no_trend(usual, last_week, years):
+    days = pd.date_range(f"{2022 - years}-01-01", "2021-12-31")
+    counts = np.random.default_rng(years).poisson(np.where(days.strftime("%m%d") > "1224", last_week, usual))
+    assert median(counts[None], 28, "D", days[-1]).mean() == pytest.approx(usual, rel=0.08)
+
+
+@pytest.mark.parametrize(("end", "shares"), [("2022-12-24", [0.35, 0.35, 1]), ("2023-01-07", [1, 1, 1])])
+def test_a_dip_at_each_new_year_is_foreseen_and_is_no_fault(end, shares):
+    weeks = pd.date_range(end=end, periods=230, freq="7D").isocalendar().week
+    counts = np.random.default_rng(0).poisson(np.where(weeks.isin([52, 53, 1]), 315, 900), (2, 230)).astype(float)
+    assert not flag_recent_anomalies(counts, 7)[1].chance.any()
+    np.testing.assert_allclose(median(counts, end=end) / 900, [shares] * 2, rtol=0.12)
+
+
+def test_a_dip_in_one_year_alone_is_no_holiday():
+    counts = steady([700, 50], 220)
+    counts[:, 100] /= 4
+    assert (holiday_effects(counts, 7, 52) == 1).all()
+
+
+def test_a_calm_random_walk_is_forecast_by_its_last_value():
+    changes = np.random.default_rng(0).standard_t(3, (60, 36)) * 0.01
+    walks = (400 * np.exp(changes.cumsum(axis=1))).round()
+    np.testing.assert_allclose(median(walks, 6, "ME"), walks[:, -1:].repeat(6, axis=1), rtol=0.002)
+    assert np.abs(median(walks, 6, "ME", rules=False) / walks[:, -1:] - 1).max() > 0.02
+
+
+def test_daily_noise_around_a_steady_level_is_forecast_by_its_mean():
+    counts = steady([60] * 8, 150)
+
+    def error(rules):
+        return np.abs(median(counts, 14, "D", rules=rules).mean(axis=1) / 60 - 1).mean()
+
+    assert error(True) < min(0.03, error(False) / 2)
