@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from features import Signals
+from features.season import Season
 from features.windows import Array, Positions, ewma, interpolated, lagged, mean_over_regions
 from pipeline.models.ensemble.season import SeasonalForecast
 from pipeline.models.ensemble.trend import Record, Trend, familiarity
@@ -34,22 +35,22 @@ class Alternative(NamedTuple):
 def alternatives(trend: Trend) -> dict[str, Alternative]:
     """The `season` and the `rule`, where they have any weight, in the order in which they are blended in."""
     signals, steps, found = trend.signals, np.arange(1, trend.horizon + 1), {}
-    seasonal = SeasonalForecast(signals, trend.season) if trend.season else None
-    rules = simple_rules(signals, seasonal)
+    rules = simple_rules(signals, trend.season)
 
     def counts(name: str) -> Array:
         return np.expm1(rules[name](np.array([len(signals.dates) - 1]), steps)[:, 0]) * trend.weekday
 
-    if seasonal:
+    if isinstance(seasonal := rules.get("season"), SeasonalForecast):
         found["season"] = Alternative(counts("season"), seasonal.weight(steps, trend.settings.settling_weeks))
-    if trend.settings.rules and (best := best_rule(trend.record(), rules)):
+    judged = rules if signals.training is signals else simple_rules(signals.training, trend.training_season)
+    if trend.settings.rules and (best := best_rule(trend.record(), judged)):
         # The other rules look further back, and would undo an outbreak that has just begun.
         applies = 1 if best[0] == "last week" else familiarity(np.log1p(signals.level), signals.week)[:, -1:]
         found["rule"] = Alternative(counts(best[0]), np.asarray(best[1] * applies))
     return found
 
 
-def simple_rules(signals: Signals, seasonal: SeasonalForecast | None) -> dict[str, Rule]:
+def simple_rules(signals: Signals, season: Season | None) -> dict[str, Rule]:
     def line(logs: Array, slope: Array) -> Rule:
         return lambda dates, steps: np.maximum(logs[:, dates, None] + slope[:, dates, None] * steps, 0)
 
@@ -60,7 +61,7 @@ def simple_rules(signals: Signals, seasonal: SeasonalForecast | None) -> dict[st
         "mean": line(np.log1p(ewma(level, MEAN_MEMORY ** (1 / week))), flat),
         "drift": line(logs, ewma(logs - lagged(logs, 1), DRIFT_MEMORY ** (1 / week))),
     }
-    return rules | ({"season": seasonal} if seasonal else {})
+    return rules | ({"season": SeasonalForecast(signals, season)} if season else {})
 
 
 def best_rule(record: Record, rules: dict[str, Rule]) -> tuple[str, float] | None:

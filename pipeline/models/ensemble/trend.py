@@ -97,6 +97,11 @@ class Trend(ABC):
     def season(self) -> Season | None:
         return seasonal_pattern(self.signals, self.horizon) if self.settings.season else None
 
+    @cached_property
+    def training_season(self) -> Season | None:
+        training = self.signals.training
+        return self.season if training is self.signals else self.season and seasonal_pattern(training, self.horizon)
+
     @property
     def weekday(self) -> Array:
         """Each step ahead's usual multiple of its week's mean."""

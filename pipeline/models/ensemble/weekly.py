@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from features import Columns, Signals, weekly
-from features.season import YEAR, Season, seasonal_pattern
+from features.season import YEAR, Season
 from features.weekly import Decomposition
 from features.windows import Array, Positions, ewma, mean_over_regions
 from pipeline.models.ensemble.analogue import analogue
@@ -117,7 +117,7 @@ class WeeklyTrend(Trend):
         now, training = self._hindcast(self.signals, self.season), self.signals.training
         if training is self.signals:
             return now, now
-        return now, self._hindcast(training, self.season and seasonal_pattern(training, self.horizon))
+        return now, self._hindcast(training, self.training_season)
 
     @cached_property
     def _autoregression_share(self) -> float:
