@@ -74,7 +74,7 @@ class Blend(Model):
         shares = self.shares
         made = {model.name: model.predict(panel, task) for model in self.models if shares[model.name]}
         quantiles_at = partial(self._quantiles, made, task.levels)
-        heaviest_first = (made[name] for name in sorted(made, key=lambda name: -shares[name]))
+        heaviest_first = [made[name] for name in sorted(made, key=lambda name: -shares[name])]
         return Prediction(
             quantiles_at(task.levels),
             members={name: one.quantiles[..., task.levels.index(0.5)] for name, one in made.items()},
@@ -85,6 +85,7 @@ class Blend(Model):
             },
             errors=next((one.errors for one in heaviest_first if one.errors is not None), None),
             quantiles_at=quantiles_at,
+            rate_share=next((one.rate_share for one in heaviest_first if one.rate_share is not None), None),
         )
 
     def _quantiles(self, made: dict[str, Prediction], given: tuple[float, ...], wanted: tuple[float, ...]) -> Array:

@@ -25,7 +25,13 @@ Ranges = Mapping[str, Any]
 """By parameter: `(low, high)`, `(low, high, "log")`, a list of choices, or an Optuna distribution."""
 Numeric = FloatDistribution | IntDistribution
 
-BOOSTER_RANGES: Ranges = {"target": list(TARGETS), "strategy": ["direct", "recursive"], "lags": (2, 8)}
+BOOSTER_RANGES: Ranges = {
+    "target": [name for name in TARGETS if name != "count"],  # the plain count is only a yardstick
+    "strategy": ["direct", "recursive"],
+    "lags": (2, 8),
+    "recency": (0.0, 5.0),
+    "regime_weeks": (0.0, 30.0),
+}
 TREE_RANGES: Ranges = {
     "trees": (30, 300, "log"),
     "learning_rate": (0.02, 0.3, "log"),
