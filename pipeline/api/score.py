@@ -1,6 +1,7 @@
 """Scores forecasts that were made earlier, and compares them with each other and with the baseline."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import pandas as pd
@@ -73,6 +74,8 @@ def score(data: Data, forecasts: Source | Sequence[Source], *, by: str | None = 
     misses = worst_misses(table[table["model"] == best], scores[scores["model"] == best])
     if (names := region_names(dataset)).ne(names.index).any():
         misses.insert(2, "name", misses["region"].map(names))
+    if dataset.groups is not None:  # sums have a region and a group too
+        dataset = replace(dataset, groups=dataset.groups.combine_first(inputs.panel_at().hierarchy.sums))
     board = dataset.split_groups(board)
     board.attrs.update(
         metric=str(ranked_on(metric)),

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.contests.base import entry_name, in_our_spelling, is_forecast_table, read_forecast_table
+from pipeline.contests.workbook import has_summary, is_workbook, read_workbook, workbook_reading_options
 from pipeline.data.dataset import Dataset
 from pipeline.data.reading.files import TABLE_ENDINGS
 from pipeline.data.reading.table import Source, Table
@@ -18,7 +19,6 @@ from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.tables import CONDITIONAL
 from pipeline.messages import UserError, log
 from pipeline.storage.runs import RECORD, Record, open_record, open_run, reading_options, run_that_wrote
-from pipeline.storage.workbook import has_summary, is_workbook, read_workbook, workbook_reading_options
 
 COLUMNS = ["model", *CELL, "quantile", "value", "point"]
 

@@ -91,5 +91,5 @@ def still_to_come(forecasts: pd.DataFrame, truth: pd.DataFrame, step: int) -> st
 
 
 def tell_of_unknown_series(forecasts: pd.DataFrame, truth: pd.DataFrame) -> None:
-    if len(truth) and len(unknown := pd.Index(forecasts["region"].unique()).difference(truth["region"].unique())):
+    if unknown := [name for key in ("target", "region") for name in sorted(set(forecasts[key]) - set(truth[key]))]:
         log.warning("Not scored, since the data has no value for them on these dates: %s.", some(unknown))

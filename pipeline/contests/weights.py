@@ -11,8 +11,7 @@ from pipeline.contests.blend import floors, with_points
 from pipeline.contests.entries import Entry, forecast_table, named_apart, read_forecasts, record_of
 from pipeline.contests.outcomes import shared_levels, truth_in
 from pipeline.data.reading.table import Source
-from pipeline.evaluation.scores import CELL, QUANTILE_METRICS, with_horizon
-from pipeline.evaluation.splits import OF_THE_MEDIAN
+from pipeline.evaluation.scores import CELL, OF_THE_MEDIAN, QUANTILE_METRICS, with_horizon
 from pipeline.evaluation.stacking import OutOfFold
 from pipeline.forecasting.tables import conditional
 from pipeline.messages import UserError, log, some

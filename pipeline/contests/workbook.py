@@ -8,9 +8,11 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
+from pipeline.data.reading.files import numbered
+from pipeline.data.reading.table import Table
 from pipeline.messages import UserError
 
-RANGE_END = re.compile(r"(\d+)% (low|high)")
+RANGE_END = re.compile(r"(\d+\.?\d*)\W+(low|high)", re.IGNORECASE)
 SHEETS = {"Forecast", "Notes"}
 
 
@@ -43,43 +45,44 @@ def workbook_reading_options(path: Path) -> dict[str, Any]:
 
 def read_workbook(path: Path) -> pd.DataFrame:
     """The forecast table of the sheet Forecast: its medians, and the ends of its ranges as quantiles."""
-    sheet, notes = _sheet(path, "Forecast"), _notes(path)
-    for name in ("Region", "Target", "Date", "Median"):
-        if name not in sheet:
-            raise UserError(f"{path}: the first row of the sheet Forecast has no heading '{name}'. Restore it.")
+    notes = _notes(path)
     if not (made := re.match(r"\d{4}-\d\d-\d\d", notes.get("Made on", ""))):
         raise UserError(f"{path}: the sheet Notes no longer says when it was 'Made on'. Restore that row.")
-    sheet = sheet[sheet["Target"].ne("") & sheet["Date"].ne("")]  # the others are a reader's remarks
+    sheet = _forecast_sheet(path)
+    target, date = sheet.require("Target"), sheet.require("Date")
+    sheet = sheet.where((sheet.text(target) != "") | (sheet.text(date) != ""))  # the others are a reader's remarks
     cells = pd.DataFrame(
         {
-            "model": sheet.get("Model", notes.get("Model", path.stem)),
+            "model": sheet.text(model) if (model := sheet.find("Model")) else notes.get("Model", path.stem),
             "origin": pd.Timestamp(made[0]),
-            "region": sheet.get("Region id", sheet["Region"]).astype(str),
-            **({"group": sheet["Group"].astype(str)} if "Group" in sheet else {}),
-            "target": sheet["Target"].astype(str),
-            "date": _converted(path, sheet["Date"], pd.to_datetime(sheet["Date"], format="ISO8601", errors="coerce")),
+            "region": sheet.text(sheet.find("Region id") or sheet.require("Region")),
+            **({"group": sheet.text(group)} if (group := sheet.find("Group")) else {}),
+            "target": sheet.text(target),
+            "date": sheet.dates(date),
         }
     )
-    levels = {"Median": 0.5}
-    for end in filter(None, (RANGE_END.fullmatch(str(name)) for name in sheet)):
-        levels[end[0]] = round(0.5 + int(end[1]) / (200 if end[2] == "high" else -200), 6)
-    parts = (
-        cells.assign(quantile=level, value=_converted(path, sheet[name], pd.to_numeric(sheet[name], errors="coerce")))
-        for name, level in levels.items()
-    )
-    return pd.concat(parts, ignore_index=True).dropna(subset="value").astype({"value": float})
+    levels = {sheet.require("Median"): 0.5}
+    for end in filter(None, map(RANGE_END.fullmatch, sheet.columns)):
+        levels[end[0]] = round(0.5 + float(end[1]) / (200 if end[2].lower() == "high" else -200), 6)
+    parts = (cells.assign(quantile=level, value=sheet.numbers(name)) for name, level in levels.items())
+    return pd.concat(parts, ignore_index=True).dropna(subset="value")
 
 
-def _sheet(path: Path, name: str) -> pd.DataFrame:
-    return pd.read_excel(path, name, dtype=object, na_filter=False)
+def _forecast_sheet(path: Path) -> Table:
+    """Under its headings, whatever has been typed above or beside them."""
+    cells = numbered(_cells(path, "Forecast"))
+    header = next((row for row, *texts in cells.itertuples() if "median" in map(str.lower, texts)), None)
+    if header is None:
+        raise UserError(f"{path}: the sheet Forecast has no heading 'Median'. Restore it.")
+    rows = cells.loc[header + 1 :].set_axis(cells.loc[header].tolist(), axis=1)
+    return Table(f"{path}, sheet Forecast", rows.loc[:, ~rows.columns.duplicated()])
+
+
+def _cells(path: Path, sheet: str) -> pd.DataFrame:
+    """As text. A fraction gets many decimals, so that only typed text such as 1.234 can be ambiguous."""
+    cells = pd.read_excel(path, sheet, header=None, dtype=object, na_filter=False)
+    return cells.map(lambda cell: f"{cell:.15f}" if isinstance(cell, float) else str(cell).strip())
 
 
 def _notes(path: Path) -> dict[str, str]:
-    return {str(row[0]): str(row[1]) for row in _sheet(path, "Notes").to_numpy() if len(row) > 1}
-
-
-def _converted(path: Path, cells: pd.Series, values: pd.Series) -> pd.Series:
-    if len(unread := cells[values.isna() & cells.ne("")]):
-        place = f"{path}, sheet Forecast, row {unread.index[0] + 2}"
-        raise UserError(f"{place}: '{unread.iloc[0]}' cannot be read as its {cells.name}. Correct it, or clear it.")
-    return values
+    return {row[0]: row[1] for row in _cells(path, "Notes").to_numpy() if len(row) > 1}

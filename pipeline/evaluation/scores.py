@@ -11,6 +11,8 @@ from pipeline.messages import UserError
 from pipeline.settings.contest import FunctionMetric
 
 QUANTILE_METRICS = ("pinball", "wis")
+OF_THE_MEDIAN = {"wis": "male", "pinball": "mae"}
+"""For each metric of quantiles, the median's error on the same scale."""
 ROOT_METRICS = ("rmsle", "rmse")
 """Each is the root of a mean loss, taken for each target and then averaged."""
 

@@ -13,7 +13,7 @@ from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan
 from pipeline.evaluation.ranking import ranked_on, summarise
-from pipeline.evaluation.scores import QUANTILE_METRICS, score_cells
+from pipeline.evaluation.scores import OF_THE_MEDIAN, QUANTILE_METRICS, score_cells
 from pipeline.forecasting.driver import Models, forecast_round
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import observed
@@ -23,9 +23,6 @@ from pipeline.models.base import PointModel
 from pipeline.models.blend import Blend
 from pipeline.parallel import in_parallel
 from pipeline.settings import Settings
-
-OF_THE_MEDIAN = {"wis": "male", "pinball": "mae"}
-"""For each metric of quantiles, the median's error on the same scale."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +91,8 @@ def on_medians(splits: Sequence[Split], model: Model) -> list[Split]:
     """
     if not all(isinstance(one, PointModel) for one in (model.models if isinstance(model, Blend) else [model])):
         return list(splits)
+    if any(np.any(split.truth.get("signed", False)) for split in splits):
+        return list(splits)  # its medians have no logs
     return [replace(split, metric=OF_THE_MEDIAN.get(split.metric, split.metric)) for split in splits]
 
 

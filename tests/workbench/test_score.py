@@ -1,5 +1,7 @@
 """Scores of earlier forecasts, against hand calculations."""
 
+import re
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -18,8 +20,8 @@ from pipeline import (
 )
 from pipeline.cli import app
 from pipeline.contests.entries import Entry, named_apart
+from pipeline.contests.workbook import read_workbook
 from pipeline.evaluation.comparison import differences
-from pipeline.storage.workbook import read_workbook
 
 WEEKS = pd.date_range("2024-01-06", periods=20, freq="7D")
 COUNTS = pd.concat(
@@ -106,13 +108,17 @@ def test_a_workbook_is_scored_as_it_was_sent_with_its_sums_and_what_is_not_in_ye
     book["Notes"].cell([row[0] for row in book["Notes"].values].index("Model") + 1, 2, "ours")
     headings, *rows = book["Forecast"].values
     edited = next(at for at, row in enumerate(rows) if "007" in row and "old" in row)
-    book["Forecast"].cell(edited + 2, headings.index("Median") + 1, 5000)
+    for heading in ("Median", "95% low"):
+        book["Forecast"].cell(edited + 2, headings.index(heading) + 1, 5000)
     book["Forecast"].append(["Checked on Monday"])
+    book["Forecast"].insert_rows(1, 2)
+    book["Forecast"]["A1"], book["Forecast"]["Z5"] = "Weekly outlook", "Ask the lab"
     book.save(sent)
     app(["score", str(data), str(sent), "--jobs", "1"], standalone_mode=False)
     shown = capsys.readouterr().out
     assert "2 of the 4 weeks forecast are not in yet (2024-05-25 to 2024-06-01)" in shown
-    assert {"007", "old", "100", "5,000"} <= set(shown.partition("worst misses of ours")[2].splitlines()[2].split())
+    assert re.search(r"worst misses of ours.* 007 +old +cases +2024-05-11 +100 +5,000 ", shown, re.DOTALL)
+    assert "|" not in shown
     table = score(data, sent, jobs=1).set_index("model")
     assert list(table["scored"]) == [24, 24]
     assert table["mae"]["ours"] - table["mae"]["baseline"] == pytest.approx((4900 - 20) / 24, abs=0.5)
