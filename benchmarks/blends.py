@@ -1,42 +1,38 @@
-"""Blends the default with Chronos-2 on the archive boards, and prints each one's relative WIS on logs.
+"""Blends real teams' forecasts with learnt weights, and prints the scores on weeks that the weights didn't see.
 
-python benchmarks/blends.py DATA/archives
-python benchmarks/blends.py DATA/archives --board mpox-new-york --run-chronos
+python benchmarks/blends.py DATA/us-deaths-2020 DATA/world-deaths-2020 DATA/county-cases-2020
 
-Chronos-2's forecasts are each board's own entry, unless `--run-chronos` makes them here.
+The members are the teams that forecast the most cells, whatever their skill. Their earlier entries serve as backtests.
 """
 
 import argparse
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from pipeline import blend, leaderboard, open_run, replay
+from pipeline import blend
+from pipeline.evaluation.stacking import EQUAL, LEARNT
 
 
-def scores(board: Path, run_chronos: bool, jobs: int | None) -> pd.Series:
-    def forecasts(model: str) -> pd.DataFrame:
-        with TemporaryDirectory() as folder:
-            replay(board, model=model, out=folder, jobs=jobs)
-            return open_run(folder).tables["forecasts"]
-
-    entered = pd.read_parquet(board / "entries.parquet").query("model == 'Chronos-2'")
-    members = [forecasts("ensemble"), forecasts("chronos") if run_chronos else entered]
-    blends = [blend(board, members, method=method).assign(model=method) for method in ("mean", "geometric")]
-    standings = leaderboard(board, [*(members if run_chronos else members[:1]), *blends])
-    return standings.set_index("model")["relative_log"].drop(["AutoETS", "flat-baseline"]).rename(board.name)
+def scores(board: Path, teams: int) -> pd.Series:
+    entries = pd.read_parquet(board / "entries.parquet").astype({"model": str})
+    entries = entries[~entries["model"].str.contains("baseline|ensemble", case=False)]
+    cells = entries.drop_duplicates(["model", "origin", "region", "date"])["model"].value_counts()
+    members = [entries[entries["model"] == name] for name in cells.index[:teams]]
+    last = max(set.intersection(*(set(member["origin"]) for member in members)))
+    unseen = pd.DataFrame(blend(board, members, round=last, backtests=members).attrs["unseen"]).set_index("model")
+    losses = unseen.iloc[:, 0]
+    alone = losses.drop([LEARNT, EQUAL])
+    shown = {"best member": alone.min(), "median member": alone.median(), **losses[[EQUAL, LEARNT]]}
+    return pd.Series({"metric": losses.name, "origins": unseen["origins"].iloc[0], **shown}, name=board.name)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("archives", type=Path)
-    parser.add_argument("--board", action="append")
-    parser.add_argument("--run-chronos", action="store_true")
-    parser.add_argument("--jobs", type=int)
+    parser.add_argument("boards", type=Path, nargs="+")
+    parser.add_argument("--teams", type=int, default=5)
     given = parser.parse_args()
-    names = given.board or sorted(path.name for path in given.archives.iterdir() if path.is_dir())
-    print(pd.DataFrame([scores(given.archives / name, given.run_chronos, given.jobs) for name in names]).round(3))
+    print(pd.DataFrame([scores(board, given.teams) for board in given.boards]).round(3).to_string())
 
 
 if __name__ == "__main__":
