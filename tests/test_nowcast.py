@@ -123,7 +123,24 @@ def test_periods_called_incomplete_are_estimated_and_never_lowered():
     counts = ending(steady(100, 30), 0.9, 0.8)
     counts[1, -1] = 150
     rows = forecast_of(load_panel(table_of(counts, 7), kind="new", incomplete=2), Baseline()).nowcast("baseline")
-    values = rows["value"].to_numpy().reshape(3, 2, 3)
+    values = rows["value"].to_numpy().reshape(3, -1, 3)[:, -2:]
     assert (values[..., 0] >= counts[:, -2:]).all()
     assert values[0, -1, 1] == pytest.approx(100, rel=0.25)
-    assert values[1, -1, 1] == 150
+    assert values[1, -1, 1] == pytest.approx(150, rel=0.05)
+
+
+@pytest.mark.parametrize("kind", ["new", "total"])
+def test_incomplete_periods_give_the_forecast_made_without_them(kind):
+    counts = (steady(100, 30) * np.exp(np.sin(np.arange(30) / 4)) * np.r_[[1] * 28, 0.5, 0.2]).round()
+    counts = counts.cumsum(axis=1) if kind == "total" else counts
+    called = forecast_of(load_panel(table_of(counts, 7), kind=kind, incomplete=2), Baseline())
+    cut = forecast_of(load_panel(table_of(counts[:, :-2], 7), called.panel.origin, kind=kind), Baseline())
+    np.testing.assert_array_equal(called.values[..., 1:], cut.values[..., 1:])
+    assert kind == "new" or (called.paths(50, past=2)[:, 1:] >= counts[:, -1:, None]).all()
+
+
+def test_a_region_with_only_incomplete_periods_is_still_forecast():
+    counts = steady(100, 20)
+    counts[0, :-1] = np.nan
+    forecast = forecast_of(load_panel(table_of(counts, 7).dropna(), kind="new", incomplete=2), Baseline())
+    np.testing.assert_allclose(forecast.values[..., 1], 100, rtol=0.3)

@@ -15,7 +15,7 @@ from pipeline.data.panel import Panel, Series
 from pipeline.messages import UserError
 from pipeline.models import Model, Prediction, Task
 from pipeline.uncertainty.marginals import nowcast_quantiles
-from pipeline.uncertainty.nowcast import nowcast_of
+from pipeline.uncertainty.nowcast import complete_part, nowcast_of
 from pipeline.uncertainty.paths import ErrorProcess
 from pipeline.uncertainty.quantiles import FINE_LEVELS, capped_mean, ranked_draws
 
@@ -192,6 +192,7 @@ def forecast_target(
     panel = panel.on(target)
     if panel.is_empty:
         raise UserError(f"No values of '{target}' were published by {panel.origin.date()}.")
+    reported, panel = panel, complete_part(panel)
     task = Task(target, horizon + panel.steps_missed, levels, threads)
     fix = f"The data ends on {panel.dates[-1].date()}; lower --horizon or move the origin."
     limits.refuse_past(limits.MAX_HORIZON_DAYS, task.horizon * panel.step, "Days to forecast", fix)
@@ -204,8 +205,25 @@ def forecast_target(
         prediction = model.predict(panel, task)
     if not np.isfinite(prediction.quantiles).all():
         raise ValueError(f"{model.name} returned missing or infinite values for '{target}'")
+    if panel is not reported:
+        prediction = _at_least(reported.series[target], prediction, panel, task)
     values = _in_input_terms(prediction.quantiles, panel, task)
     return TargetForecast(panel, task, prediction, values[:, panel.steps_missed :])
+
+
+def _at_least(reported: Series, prediction: Prediction, panel: Panel, task: Task) -> Prediction:
+    """Incomplete periods can only grow. Where they are already above the median, the whole forecast rises with them."""
+    signals, spec = panel.signals(task.target), panel.series[task.target].spec
+    so_far = np.nan_to_num(spec.transform(reported.spec.inverse(reported.repaired.new[:, len(panel.dates) :])))
+    known = so_far.shape[1]
+    least = signals.outcomes_of(np.pad(np.maximum(so_far, 0), [(0, 0), (0, task.horizon - known)]))
+    medians = prediction.quantiles[:, :known, task.levels.index(0.5)]
+    rise = np.maximum((least[:, :known].sum(axis=1) + 1) / (medians.sum(axis=1) + 1), 1)
+
+    def quantiles_at(levels: tuple[float, ...]) -> Array:
+        return np.maximum(prediction.at(task.levels, levels) * rise[:, None, None], least[..., None])
+
+    return replace(prediction, quantiles=quantiles_at(task.levels), quantiles_at=quantiles_at)
 
 
 def _in_input_terms(quantiles: Array, panel: Panel, task: Task) -> Array:

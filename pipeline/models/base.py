@@ -130,7 +130,7 @@ class PointModel(Model):
 
         nowcast, series = nowcast_of(panel, task.target), panel.series[task.target]
         signals = replace(panel.signals(task.target), new=nowcast.new)
-        sizes = ErrorSizes(signals, task.horizon, past, series.spec.is_count, nowcast.incomplete)
+        sizes = ErrorSizes(signals, task.horizon, past, series.spec.is_count)
         # Reports still to come will add to a total, on top of what is forecast.
         late = nowcast.unreported.sum(axis=1, keepdims=True) / sizes.spans * (series.cumulative and not self.plain)
         members = {name: median + late for name, median in now.members.items()}
@@ -146,7 +146,7 @@ class PointModel(Model):
     def _past(self, panel: Panel, task: Task, weeks: int) -> PastForecast | None:
         """The forecast from that many weeks before, on today's regions and in today's unit."""
         then = panel.earlier(weeks)
-        if then.is_empty or then.steps_missed > 2 * steps_a_week(panel.step):
+        if then.is_empty or then.steps_missed > panel.steps_missed + 2 * steps_a_week(panel.step):
             return None
         # Asking just what that week's own run asked lets the two share a cache entry.
         asked = replace(task, horizon=task.horizon - panel.steps_missed + then.steps_missed, threads=1)

@@ -89,13 +89,11 @@ class ErrorSizes:
     horizon: int
     past: list[PastForecast]
     is_count: bool = True
-    incomplete: int = 0
-    """How many of the newest steps are estimates at every origin, and so no outcome to measure an error by."""
 
     @cached_property
     def unseen(self) -> Array:
-        """For each region, how many of the newest steps are missing or incomplete. They lengthen its horizons."""
-        return np.fmax(steps_since(np.isfinite(self.signals.new))[:, -1], self.incomplete)
+        """For each region, how many of the newest steps are missing. They lengthen its horizons."""
+        return np.nan_to_num(steps_since(np.isfinite(self.signals.new))[:, -1])
 
     @cached_property
     def spans(self) -> Array:
@@ -114,14 +112,14 @@ class ErrorSizes:
     def rate(self) -> Array:
         """The counts to expect at the recent rate."""
         week = self.signals.week
-        weekly = week * rolling_mean(self._outcomes, week)[:, self._origins]
+        weekly = week * rolling_mean(self.signals.new, week)[:, self._origins]
         return recent_rate(weekly, self._dispersions[:, -1:]) / week * self.pattern
 
     def dispersion(self, counts: Array, steadiness: Array) -> Array:
         """The recent one, or a steady series' usual one. It shrinks towards 1 for counts below the recent ones."""
         usual = self._dispersions[:, self._origins[-52:]].mean(axis=1, keepdims=True)
         latest = steadiness * usual + (1 - steadiness) * self._dispersions[:, -1:]
-        low = np.quantile(np.nan_to_num(self._outcomes[:, -12:]), 0.25, axis=1, keepdims=True)
+        low = np.quantile(np.nan_to_num(self.signals.new[:, -12:]), 0.25, axis=1, keepdims=True)
         return np.minimum(latest, 1 + latest * (counts / self.spans + 1) / (low + 1))
 
     @cached_property
@@ -129,11 +127,10 @@ class ErrorSizes:
         """Forecasts by regions by horizons, each over the size that the history alone would give it."""
         errors = np.full((len(self.past), len(self.unseen), self.horizon), np.nan)
         for number, forecast in enumerate(self.past):
-            came = self._outcomes[:, forecast.last_date + 1 :][:, : min(forecast.median.shape[1], self.horizon)]
+            came = self.signals.new[:, forecast.last_date + 1 :][:, : min(forecast.median.shape[1], self.horizon)]
             came, known = np.cumsum(came, axis=1) if self.signals.cumulative else came, came.shape[1]
             counts = np.maximum(forecast.median[:, :known], 0) * self.spans[:known]
-            steps = np.arange(1, known + 1) + self.incomplete
-            errors[number, :, :known] = self._error(came, counts, steps, [forecast.last_date])
+            errors[number, :, :known] = self._error(came, counts, np.arange(1, known + 1), [forecast.last_date])
         return errors / self.history[0]
 
     @property
@@ -162,7 +159,7 @@ class ErrorSizes:
         for step in steps[:, None]:
             counts = rules.forecasts(slice(None), step, weeks_ahead(step, self.signals)) * self._pattern(step)
             span = self.signals.span(step[0])
-            came = span * shift(rolling_mean(self._outcomes, span), -step[0])[:, self._origins]
+            came = span * shift(rolling_mean(self.signals.new, span), -step[0])[:, self._origins]
             errors = np.abs(self._error(came, counts, step, self._origins))
             weight = self._similarity_weights * np.isfinite(errors)
             totals.append((np.fmin(errors, LARGEST_ERROR) * weight).sum(axis=2) / MEAN_ERROR)
@@ -201,13 +198,8 @@ class ErrorSizes:
         return np.log1p(self.signals.week * np.maximum(self.signals.level[:, self._origins], 0))
 
     @cached_property
-    def _outcomes(self) -> Array:
-        dates = len(self.signals.dates)
-        return np.where(np.arange(dates) < dates - self.incomplete, self.signals.new, np.nan)
-
-    @cached_property
     def _dispersions(self) -> Array:
-        measured = dispersion_of(self._outcomes, self.signals.week)
+        measured = dispersion_of(self.signals.new, self.signals.week)
         # Poisson counts often show a dispersion of up to 2 by chance.
         return (
             np.maximum(measured - 1 + 1 / np.maximum(measured, 1), 1) if self.is_count else measured + LEAST_DISPERSION
@@ -215,7 +207,7 @@ class ErrorSizes:
 
     @cached_property
     def _weekdays(self) -> Array:
-        return weekday_pattern(self._outcomes, self.signals.week)[:, -self.signals.week :]
+        return weekday_pattern(self.signals.new, self.signals.week)[:, -self.signals.week :]
 
     def _pattern(self, steps: Positions) -> Array:
         if self.signals.cumulative:

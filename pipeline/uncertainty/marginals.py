@@ -209,11 +209,7 @@ def nowcast_quantiles(nowcast: Nowcast, series: Series, levels: tuple[float, ...
     counts = np.expm1(logs)
     for chance, level in ((doubts.chance, doubts.expected[:, None]), (doubts.real, reported)):
         Branch(chance, level + 0 * new, np.full(new.shape, 1e-9)).widen(counts, levels)
-    counts = np.where(nowcast.doubted[recent][..., None], counts, np.expm1(logs))
-    # Reports are only ever added to a period that is called incomplete.
-    still_open = np.s_[:, new.shape[1] - nowcast.incomplete :]
-    counts[still_open] = np.fmax(counts[still_open], reported[still_open][..., None])
-    return counts
+    return np.where(nowcast.doubted[recent][..., None], counts, np.expm1(logs))
 
 
 def small_counts_rounded(counts: Array) -> Array:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features import Signals
-from features.windows import Array, carry_forward, ratio, rolling_sum, shift
-from pipeline.data.anomalies import ReportingAnomalies, bridge_isolated_outliers, flag_recent_anomalies, weekday_factors
+from features.windows import Array, shift
+from pipeline.data.anomalies import ReportingAnomalies, bridge_isolated_outliers, flag_recent_anomalies
 from pipeline.data.cadence import steps_a_week
 from pipeline.data.panel import Panel
 from pipeline.uncertainty.delays import Delays, reporting_delays
@@ -16,8 +16,6 @@ WEEKLY_CHANGE, CHANGE_WEEKS = 0.3, 8
 """How far a week's log count typically is from that of the week before, and the weeks that correct this."""
 SMALLEST_SHARE = 0.02
 """A count of which less than this has come in says nothing about the rest."""
-DAMPING = 0.7
-"""The share of growth that is left after each week."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +31,6 @@ class Nowcast:
     """Dips and spikes that the series came straight back from."""
     doubted: NDArray[np.bool_]
     doubts: ReportingAnomalies
-    incomplete: int
-    """How many of the newest dates the user has called incomplete."""
     week: int
 
     @property
@@ -72,10 +68,20 @@ def _nowcast(panel: Panel, target: str) -> Nowcast:
     doubted = (dates < complete) & (dates >= complete - doubts.steps[:, None])
     replaced = doubted & doubts.set_aside[:, None]
     variance[replaced] = np.nan_to_num(WEEKLY_CHANGE**2 / 4 + 1 / (new[replaced] + 1))
-    if complete < len(dates):
-        _project(new, variance, reported, complete, week)
-        unreported[:, complete:] = np.nan_to_num(new - reported)[:, complete:]
-    return Nowcast(new, variance, unreported, bridged & ~doubted, doubted, doubts, len(dates) - complete, week)
+    new[:, complete:] = np.nan
+    return Nowcast(new, variance, unreported, bridged & ~doubted, doubted, doubts, week)
+
+
+def complete_part(panel: Panel) -> Panel:
+    """Without the newest dates that the user calls incomplete, which are then forecast like any not yet reported."""
+    if not panel.known.incomplete:
+        return panel
+    archive, last = panel.known.archive, panel.dates[max(len(panel.dates) - panel.known.incomplete - 1, 0)]
+    # A region that has only just begun to report must not drop out.
+    is_new = archive.rows.groupby(["region", "target"], observed=True)["date"].transform("min") > last
+    rows = archive.rows.assign(date=archive.rows["date"].mask(is_new, last))
+    known = replace(panel.known, archive=replace(archive, rows=rows[rows["date"] <= last]), incomplete=0)
+    return Panel(known, panel.origin, panel.focus)
 
 
 def _add_late_reports(new: Array, variance: Array, delays: Delays, week: int) -> None:
@@ -93,21 +99,6 @@ def _add_late_reports(new: Array, variance: Array, delays: Delays, week: int) ->
         expected = lean * before + (1 - lean) * scaled
         new[:, -age] = np.maximum(so_far + (1 - share) * expected, 0)
         variance[:, -age] = np.nan_to_num(prior * lean)
-
-
-def _project(new: Array, variance: Array, reported: Array, complete: int, week: int) -> None:
-    """Periods that the user calls incomplete follow the damped trend before them, unless they already exceed it."""
-    past, ahead = new[:, :complete], np.arange(1, new.shape[1] - complete + 1)
-    factors = weekday_factors(past, week)[:, -week:]
-    pattern = factors[:, (ahead - 1) % factors.shape[1]]
-    level = carry_forward(ratio(rolling_sum(past, week), rolling_sum(np.isfinite(past).astype(float), week)))
-    logs = np.log(level + 1 / week)
-    growth = np.nan_to_num(logs - shift(logs, 2 * week))[:, -1:].clip(-1, 1) / (2 * week)
-    expected = level[:, -1:] * np.exp(growth * (week // 2 + np.cumsum(DAMPING ** (ahead / week)))) * pattern
-    new[:, complete:] = np.fmax(expected, reported[:, complete:])
-    variance[:, complete:] = np.nan_to_num(
-        _weekly_change(past, week) * np.maximum(ahead / week, 1) + 1 / (expected + 1)
-    )
 
 
 def _weekly_change(new: Array, week: int) -> Array:
