@@ -130,7 +130,7 @@ class PointModel(Model):
 
         nowcast, series = nowcast_of(panel, task.target), panel.series[task.target]
         signals = replace(panel.signals(task.target), new=nowcast.new)
-        sizes = ErrorSizes(signals, task.horizon, past, series.spec.is_count)
+        sizes = ErrorSizes.of(signals, task.horizon, past, series.spec.is_count)
         # Reports still to come will add to a total, on top of what is forecast.
         late = nowcast.unreported.sum(axis=1, keepdims=True) / sizes.spans * (series.cumulative and not self.plain)
         members = {name: median + late for name, median in now.members.items()}

@@ -4,12 +4,13 @@ A prior size comes from the horizon and the count. The series' whole history the
 forecasts have missed at this time of year and at such counts. The model's own recent errors scale it again.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from features import Signals
+from features.holidays import holiday_effects
 from features.season import YEAR, seasonal_pattern
 from features.windows import Array, Positions, ewma, interpolated, mean_over_regions, rolling_mean, shift, steps_since
 from pipeline.uncertainty.counts import dispersion_of, recent_rate, stabilised, weekday_pattern
@@ -86,9 +87,20 @@ class ErrorSizes:
     """Arrays are regions by horizons, and counts are sums over each horizon's span."""
 
     signals: Signals
-    horizon: int
+    """Without the holidays' effects, which recur and so are no errors."""
+    holidays: Array
+    """Those effects, as far as the horizon."""
     past: list[PastForecast]
-    is_count: bool = True
+    is_count: bool
+
+    @classmethod
+    def of(cls, signals: Signals, horizon: int, past: list[PastForecast], is_count: bool) -> "ErrorSizes":
+        holidays = holiday_effects(signals.new, signals.step, horizon)
+        return cls(replace(signals, new=signals.new / holidays[:, :-horizon]), holidays, past, is_count)
+
+    @property
+    def horizon(self) -> int:
+        return self.holidays.shape[1] - len(self.signals.dates)
 
     @cached_property
     def unseen(self) -> Array:
@@ -106,7 +118,8 @@ class ErrorSizes:
     @cached_property
     def pattern(self) -> Array:
         """What turns a mean count a step into each horizon's count."""
-        return self._pattern(np.arange(1, self.horizon + 1))
+        holidays = self.signals.outcomes_of(self.holidays[:, -self.horizon :])
+        return self._pattern(np.arange(1, self.horizon + 1)) * holidays
 
     @property
     def rate(self) -> Array:
@@ -126,8 +139,9 @@ class ErrorSizes:
     def past_errors(self) -> Array:
         """Forecasts by regions by horizons, each over the size that the history alone would give it."""
         errors = np.full((len(self.past), len(self.unseen), self.horizon), np.nan)
+        observed = self.signals.new * self.holidays[:, : -self.horizon]
         for number, forecast in enumerate(self.past):
-            came = self.signals.new[:, forecast.last_date + 1 :][:, : min(forecast.median.shape[1], self.horizon)]
+            came = observed[:, forecast.last_date + 1 :][:, : min(forecast.median.shape[1], self.horizon)]
             came, known = np.cumsum(came, axis=1) if self.signals.cumulative else came, came.shape[1]
             counts = np.maximum(forecast.median[:, :known], 0) * self.spans[:known]
             errors[number, :, :known] = self._error(came, counts, np.arange(1, known + 1), [forecast.last_date])
