@@ -8,6 +8,7 @@ from .api.epidemiology import surges as surges
 from .api.fetch import fetch as fetch
 from .api.forecast import forecast as forecast
 from .api.forecast import load_panel as load_panel
+from .api.inspect import inspect as inspect
 from .api.leaderboard import leaderboard as leaderboard
 from .api.leaderboard import replay as replay
 from .api.score import score as score

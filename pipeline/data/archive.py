@@ -59,13 +59,17 @@ class Archive:
 
     def grid(self, target: str, regions: pd.Index, dates: pd.DatetimeIndex) -> Array:
         """The newest values, regions by dates."""
-        rows = self.rows[self.rows["target"] == target]
-        across = regions.get_indexer(self.regions)[rows["region"].cat.codes]
-        along = dates.get_indexer(rows["date"])
-        inside = (across >= 0) & (along >= 0)
-        newest = np.full((len(regions), len(dates)), -1)
-        np.maximum.at(newest, (across[inside], along[inside]), np.flatnonzero(inside))
-        return np.append(rows["value"].to_numpy(), np.nan)[newest]
+        rows = self.rows_of(target)
+        across = regions.get_indexer(self.regions)[self.rows["region"].array.codes[rows]]
+        along = dates.get_indexer(self.rows["date"].to_numpy()[rows])
+        # Of a cell's values the last is kept, and those off the grid land in a spare row and column.
+        grid = np.full((len(regions) + 1, len(dates) + 1), np.nan)
+        grid[across, along] = self.rows["value"].to_numpy()[rows]
+        return grid[:-1, :-1].copy()
+
+    def rows_of(self, target: str | None) -> NDArray[np.intp]:
+        """The positions of a target's rows, or of all."""
+        return np.arange(len(self.rows)) if target is None else np.flatnonzero(self.rows["target"].array == target)
 
     @cached_property
     def dates(self) -> pd.DatetimeIndex:

@@ -13,11 +13,12 @@ import pandas as pd
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import CADENCE, DAILY, MONTHLY, WEEKLY
 from pipeline.data.covariates import Covariates
+from pipeline.data.headers import simplified
 from pipeline.data.meaning import Meaning
 from pipeline.data.reading.covariates import stacked, with_covariates
 from pipeline.data.reading.observations import read_observations, snapshots_in
 from pipeline.data.reading.regions import comparable, respelt, series_ids
-from pipeline.data.reading.table import Source, Table, simplified
+from pipeline.data.reading.table import Source, Table
 from pipeline.data.spec import TargetSpec
 from pipeline.messages import UserError, suggestion
 from pipeline.settings import Settings
@@ -44,8 +45,6 @@ class Dataset:
     """How many of the newest periods are still being reported."""
     groups: pd.DataFrame | None = None
     """Each series' `region` and `group`, by its id. None if the data has no groups, and so ids are regions."""
-    verdicts: None = None
-    """Unused, and to go with its last mention in `Inputs.round_at`."""
     absent: str | None = None
     """What a date with no row means, if that was declared."""
     meaning: Meaning | None = None
@@ -200,9 +199,6 @@ def _covariates(
     static = covariates.static.copy()
     if "population" in facts:
         static["population"] = facts["population"].reindex(static.index).fillna(static["population"])
-    if "name" in static:
-        names = static["name"].replace("", np.nan).fillna(groups["region"])
-        static["name"] = series_ids(names, groups["group"]).astype(str)
     return replace(covariates, static=static)
 
 

@@ -69,7 +69,8 @@ LEVEL = (
     r"|ativos|prevalence|inpatients?"
 )
 PATIENTS = r"hosp|hospital|hospitali\w+|patient\w*|icu|ventilat\w*|ricoverati|ospedal\w+|intensiv\w*|rea|uci"
-SELDOM_SUMMED = r"admissions?|visits?|w?ili|positi[vf]\w*|infected|infectious|sick|ill|isola\w+|quarant\w+|ongoing|open"
+ONGOING = r"infectious|sick|ill|isola\w+|quarant\w+|ongoing|open|absent|treatment|care|wards?"
+SELDOM_SUMMED = r"admissions?|visits?|w?ili|positi[vf]\w*|infected"
 SIGNED = r"excess|change|anomaly|net|difference|growth|balance|temp|temperature"
 WEATHER = (
     r"temp|temperatur\w*|t(min|max|avg|mean)|rain\w*|precip\w*|prcp|h?umid\w*|humedad|wind\w*|dew\w*|ndvi|chuva|lluvia"

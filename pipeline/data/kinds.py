@@ -30,20 +30,24 @@ FIRST_DAYS_OF_A_YEAR = [(1, 1), (1, 4)]
 
 
 def infer_spec(
-    name: str, values: Array, dates: pd.DatetimeIndex, step: int, declared: Kind | None = None, in_percent: bool = False
+    name: str,
+    values: Array,
+    dates: pd.DatetimeIndex,
+    step: int,
+    declared: Kind | None = None,
+    beside_total: bool = False,
 ) -> TargetSpec:
-    """`values` are regions by `dates`. `in_percent` says that the cells were written with a percent sign."""
+    """`values` are regions by `dates`. `beside_total` says that another target `is_unmarked_total`."""
     seen = values[np.isfinite(values)]
-    label = f"{name} %" if in_percent else name
     is_whole = bool(np.sum(seen % 1 != 0) <= STRAY_FRACTIONS * np.sum(seen != 0))
     is_signed = declared != "total" and _is_signed(name, values)
-    upper = np.inf if is_signed else _ceiling(label, seen, is_whole, declared == "share")
-    is_ratio = upper < np.inf or says(label, headers.SHARE) or _has_phrase(name, headers.RATE)
+    upper = np.inf if is_signed else _ceiling(name, seen, is_whole, declared == "share")
+    is_ratio = upper < np.inf or says(name, headers.SHARE) or _has_phrase(name, headers.RATE)
     spec = TargetSpec(is_count=is_whole and not (is_ratio or is_signed), lower=-np.inf if is_signed else 0, upper=upper)
     if declared:
         spec = replace(spec, kind=declared, is_count=spec.is_count and declared not in ("rate", "share"))
     elif not is_signed:
-        is_total, evidence, is_sure = _is_total(label, values, step, is_whole)
+        is_total, evidence, is_sure = _is_total(name, values, step, is_whole, beside_total)
         spec = replace(spec, kind="total" if is_total else "new", evidence=evidence, is_sure=is_sure)
     if spec.cumulative:
         return replace(spec, restart=_restart(name, values, dates))
@@ -57,9 +61,21 @@ def infer_spec(
     return replace(spec, kind=kind, evidence=evidence or spec.evidence or "many values are negative")
 
 
-def could_be_level(name: str) -> bool:
-    """Whether the name fits both the people who arrive each day and those who are there."""
-    return says(name, headers.PATIENTS) and not (_says_new(name) or says(name, headers.EVENTS))
+def is_unmarked_total(name: str, spec: TargetSpec) -> bool:
+    """Whether the values alone showed a running total. The file's other columns that only rise are then totals too."""
+    return spec.cumulative and bool(spec.evidence) and not says(name, f"{headers.CUMULATIVE}|total\\w*")
+
+
+def could_be_level(name: str, values: Array) -> bool:
+    """Whether it may count the people who are there, and not those who arrive each day.
+
+    Arrivals vary from day to day at least as much as Poisson counts do. A level varies far less.
+    """
+    if _says_new(name) or says(name, headers.EVENTS):
+        return False
+    jitter = np.diff(values, 2) ** 2 / np.where(values[:, 1:-1] >= 10, 6 * values[:, 1:-1], np.nan)
+    is_smooth = np.isfinite(jitter).sum() >= 14 and np.nanmean(jitter) < 0.4
+    return bool(is_smooth) or says(name, f"{headers.PATIENTS}|{headers.ONGOING}")
 
 
 def mixes_kinds(parts: dict[str, Array]) -> tuple[str, str] | None:
@@ -106,7 +122,7 @@ def _ceiling(name: str, seen: Array, is_whole: bool, is_share: bool) -> float:
         return 100.0
     if largest <= 1 and (is_share or (not is_whole and says(name, f"{headers.PROPORTION}|occupancy"))):
         return 1.0
-    is_named = says(name, "positivity") or (not is_whole and says(name, f"{headers.PROPORTION}|coverage|uptake"))
+    is_named = says(name, f"{headers.PROPORTION}|positivity|coverage|uptake")
     # Occupancy may be a number of beds, unless it stays just short of 100.
     is_pressed = np.sum(seen == 100) > 1 or (says(name, "occup\\w*") and np.sum(seen > 85) > len(seen) / 2)
     return 100.0 if is_share or is_named or (is_pressed and not is_whole) else np.inf
@@ -130,7 +146,7 @@ def _has_weekly_window(values: Array) -> bool:
     return bool(next_week < -0.3 * same and next_day > -0.25 * same)
 
 
-def _is_total(name: str, values: Array, step: int, is_whole: bool) -> tuple[bool, str, bool]:
+def _is_total(name: str, values: Array, step: int, is_whole: bool, beside_total: bool) -> tuple[bool, str, bool]:
     """Whether the values are running totals, the evidence, and whether that is enough to go on without asking."""
     held = carry_forward(values)
     moves = np.diff(held, axis=1)
@@ -161,7 +177,9 @@ def _is_total(name: str, values: Array, step: int, is_whole: bool) -> tuple[bool
         was_reset = bits >= PLENTY and lasting[soon < 0.2 * held[:, :-1]].sum() > 0.8 * lasting.sum()
         return was_reset, turns, was_reset or bits < PLENTY
     # People in hospital or still infected can rise for weeks, and so can a percentage.
-    is_doubtful = says(name, f"{headers.PATIENTS}|{headers.SELDOM_SUMMED}") or (not is_whole and np.nanmax(held) <= 100)
+    is_doubtful = says(name, f"{headers.PATIENTS}|{headers.ONGOING}|{headers.SELDOM_SUMMED}") or (
+        not is_whole and np.nanmax(held) <= 100
+    )
     if len(rises) < FEWEST_RISES:
         # Over so few steps, either reading gives much the same forecast.
         is_total = step == DAILY and not is_doubtful
@@ -169,9 +187,12 @@ def _is_total(name: str, values: Array, step: int, is_whole: bool) -> tuple[bool
     if is_doubtful:
         is_total = bits >= OVERWHELMING and len(falls) <= RARE_FALLS * len(rises)
         return is_total, turns, is_total
-    # While growth is exponential, new counts seldom fall either.
+    if beside_total and len(falls) <= RARE_FALLS * len(rises):
+        return True, f"{turns}, beside another running total", True
+    # While growth is exponential, new counts seldom fall either, least of all over a week or two.
     early, late = np.array_split(np.nansum(moves, axis=0), 2)
-    is_total = bits >= (PLENTY if late.mean() > 2 * early.mean() and not says(name, "total|confirmed") else ENOUGH)
+    is_exponential = late.mean() > 2 * early.mean() and not says(name, "total|confirmed")
+    is_total = bits >= (ENOUGH if not is_exponential else PLENTY if moves.shape[1] >= 14 else OVERWHELMING)
     return is_total, turns, is_total
 
 
@@ -205,7 +226,8 @@ def _restart(name: str, values: Array, dates: pd.DatetimeIndex) -> tuple[int, in
     is_named = says(name, "ytd|year\\w*|season\\w*")
     if not days and not _has_phrase(name, "ytd|year to date"):
         return None
-    for day in [*FIRST_DAYS_OF_A_YEAR, *(sorted(days) if is_named or len(days) > 1 else [])]:
+    own_days = sorted({*days, *((month, 1) for month, _ in days)}) if is_named or len(days) > 1 else []
+    for day in [*FIRST_DAYS_OF_A_YEAR, *own_days]:
         if np.array_equal(np.diff(years_begun(dates, day)) > 0, restarted):
             return day
     return None

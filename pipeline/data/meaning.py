@@ -8,10 +8,10 @@ import pandas as pd
 
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY, PERIOD
-from pipeline.data.kinds import could_be_level, infer_spec, mixes_kinds
-from pipeline.data.missing import WITHHELD, decoded, leaves_out_zeros, may_be_zero, zero_rows
+from pipeline.data.kinds import could_be_level, infer_spec, is_unmarked_total, mixes_kinds
+from pipeline.data.missing import WITHHELD, Mask, between_batches, decoded, leaves_out_zeros, may_be_zero, zero_rows
 from pipeline.data.spec import TargetSpec
-from pipeline.messages import counted
+from pipeline.messages import counted, some
 from pipeline.settings.reading import Kind, option
 
 
@@ -27,8 +27,12 @@ class Meaning:
 
     def settle(self, origin: pd.Timestamp, absent: str | None) -> "Meaning":
         self._decode()
-        if not self.archive.rows.empty:
-            self.specs = {target: self._spec(target) for target in self.archive.targets}
+        if self.archive.rows.empty:
+            return self
+        self.specs = {target: self._spec(target) for target in self.archive.targets}
+        if any(is_unmarked_total(target, spec) for target, spec in self.specs.items()):
+            self.specs |= {target: self._spec(target, True) for target, spec in self.specs.items() if not spec.is_sure}
+        if absent != "missing" or self.archive.tallied:
             self._fill(origin, absent)
         return self
 
@@ -39,12 +43,13 @@ class Meaning:
                 self.questions.setdefault(target, question)
         return self
 
-    def _spec(self, target: str) -> TargetSpec:
+    def _spec(self, target: str, beside_total: bool = False) -> TargetSpec:
         archive = self.archive
         if target in archive.tallied:
             return TargetSpec(evidence="rows of cases were counted")
-        values, in_percent = archive.whole_grid(target), target in archive.in_percent
-        return infer_spec(target, values, archive.dates, archive.step, self.kinds.get(target), in_percent)
+        name = f"{target} %" if target in archive.in_percent else target
+        values, declared = archive.whole_grid(target), self.kinds.get(target)
+        return infer_spec(name, values, archive.dates, archive.step, declared, beside_total)
 
     def _decode(self) -> None:
         rows = self.archive.rows
@@ -66,6 +71,8 @@ class Meaning:
                         f"{rows['date'].iloc[at].date()}, and no small count shows the threshold. "
                         "Write it as a range such as <5, or leave it blank."
                     )
+        if np.array_equal(values, written):
+            return
         blanks = pd.concat([self.archive.blanks, rows[np.isnan(values)]])
         self.archive = replace(self.archive, rows=rows.assign(value=values), blanks=blanks)
         self.archive = self.archive.where(self.archive.rows["value"].notna())
@@ -73,43 +80,51 @@ class Meaning:
     def _fill(self, origin: pd.Timestamp, absent: str | None) -> None:
         """Targets that have rows for the same cells came from one table, and are judged together."""
         archive, tables = self.archive, dict[bytes, list[str]]()
-        if absent == "missing" and not archive.tallied:
-            return
         written = {target: archive.written(target) for target in archive.targets}
         for target in archive.targets:
             tables.setdefault(np.packbits(written[target]).tobytes(), []).append(target)
         for targets in tables.values():
             has_row = written[targets[0]]
-            cells = np.ones_like(has_row)
-            if not (archive.tallied.issuperset(targets) or absent == "zero"):
-                counts = [target for target in targets if self.specs[target].is_count]
-                counts = [target for target in counts if not self.specs[target].cumulative]
-                if absent or not counts or has_row[has_row.any(axis=1)].all():
-                    continue
-                largest = np.fmax.reduce([np.abs(archive.whole_grid(target)) for target in counts])
-                own, period = has_row.any(axis=1), PERIOD[archive.step]
-                omits_zeros = leaves_out_zeros(largest[own], has_row[own], archive.dates, archive.step)
-                if omits_zeros is None:
-                    self.questions |= dict.fromkeys(
-                        targets,
-                        f"'{counts[0]}': {1 - has_row[own].mean():.0%} of {period}s have no row, and zeros are not "
-                        "written. Give --absent zero if they had no cases, or --absent missing if they are unknown.",
-                    )
-                if not omits_zeros:
-                    continue
-                cells &= may_be_zero(largest)
-                rows = counted(int((cells & ~has_row)[own].sum()), "absent row")
-                self.notices.append(
-                    f"'{counts[0]}' leaves out zeros, so read {rows} as {period}s without cases. "
-                    "--absent missing says otherwise."
+            if archive.tallied.issuperset(targets) or absent == "zero":
+                self._add_zeros(archive, targets, np.ones_like(has_row), origin)
+            elif not absent and not has_row[has_row.any(axis=1)].all():
+                self._infer_zeros(archive, targets, has_row, origin)
+
+    def _infer_zeros(self, archive: Archive, targets: list[str], has_row: Mask, origin: pd.Timestamp) -> None:
+        counts = [target for target in targets if self.specs[target].is_count and not self.specs[target].cumulative]
+        if not counts:
+            return
+        largest = np.fmax.reduce([np.abs(archive.whole_grid(target)) for target in counts])
+        own, period = has_row.any(axis=1), PERIOD[archive.step]
+        omits_zeros = leaves_out_zeros(largest[own], has_row[own], archive.dates, archive.step)
+        flows = [target for target in counts if self.specs[target].adds_over_time]
+        if omits_zeros:
+            cells, reason = may_be_zero(largest), "leaves out zeros"
+            self._add_zeros(archive, targets, cells, origin)
+        elif flows and archive.step == DAILY and (cells := between_batches(largest, has_row)).any():
+            reason = f"is reported on fixed weekdays in {some(archive.regions[cells.any(axis=1)], 3)}"
+            self._add_zeros(archive, flows, cells, archive.dates[-1])
+        else:
+            if omits_zeros is None:
+                self.questions |= dict.fromkeys(
+                    targets,
+                    f"'{counts[0]}': {1 - has_row[own].mean():.0%} of {period}s have no row, and zeros are not "
+                    "written. Give --absent zero if they had no cases, or --absent missing if they are unknown.",
                 )
-            for target in targets:
-                empty = cells & ~(has_row & np.isnan(archive.whole_grid(target)))
-                filled = zero_rows(archive, target, empty, origin, self.specs[target].cumulative)
-                rows = pd.concat([self.archive.rows, filled]).sort_values("as_of", kind="stable", ignore_index=True)
-                self.archive = replace(archive, rows=rows)
-                if not self.specs[target].cumulative:
-                    self.specs[target] = self._spec(target)
+            return
+        rows = counted(int((cells & ~has_row)[own].sum()), "absent row")
+        self.notices.append(
+            f"'{counts[0]}' {reason}, so read {rows} as {period}s without cases. --absent missing says otherwise."
+        )
+
+    def _add_zeros(self, archive: Archive, targets: list[str], cells: Mask, origin: pd.Timestamp) -> None:
+        for target in targets:
+            is_blank = archive.written(target) & np.isnan(archive.whole_grid(target))
+            zeros = zero_rows(archive, target, cells & ~is_blank, origin, self.specs[target].cumulative)
+            rows = pd.concat([self.archive.rows, zeros]).sort_values("as_of", kind="stable", ignore_index=True)
+            self.archive = replace(archive, rows=rows)
+            if not self.specs[target].cumulative:
+                self.specs[target] = self._spec(target)
 
     def _question(self, target: str, spec: TargetSpec, to_weeks: bool, groups: pd.Series | None) -> str | None:
         def choices(*kinds: str) -> str:
@@ -123,12 +138,12 @@ class Meaning:
                 f"Give {choices('total', 'new', 'level')}."
             )
         if to_weeks and spec.adds_over_time:
-            if is_inferred and could_be_level(target):
+            values = self.archive.whole_grid(target)
+            if is_inferred and could_be_level(target, values):
                 return (
                     f"'{target}' could be new each day, and so summed over a week, or a level such as people in "
                     f"hospital, and so averaged. Give {choices('new', 'level')}."
                 )
-            values = self.archive.whole_grid(target)
             if values.shape[1] >= 14 and np.isnan(spec.by_week(values)).all():
                 return (
                     f"No week of '{target}' has all seven days. Give --absent zero if the other days had no cases, "

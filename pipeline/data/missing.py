@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from features.windows import Array, carry_forward, rolling_mean
+from features.windows import Array, carry_forward, rolling_mean, steps_since
 from pipeline import limits
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY, DAY, date_grid
@@ -17,6 +17,7 @@ WITHHELD = 1 + 2.0**-20
 LARGEST_WITHHELD = 20
 SMALL_COUNT = 5
 FEWEST_ABSENT = 5
+BATCH_WEEKS = 8
 NEVER_ZERO = 20
 """A series at this level has no steps without cases, so a gap in it is missing."""
 LONGEST_WAIT = 14 * DAY
@@ -70,6 +71,19 @@ def may_be_zero(largest: Array) -> Mask:
         return carry_forward(np.where(np.isfinite(values), rolling_mean(np.nan_to_num(values), 4), np.nan))
 
     return ~(np.fmin(level_before(largest), level_before(largest[:, ::-1])[:, ::-1]) >= NEVER_ZERO)
+
+
+def between_batches(largest: Array, written: Mask) -> Mask:
+    """The absent days of a series that, in a daily table, has all its counts on one or two weekdays."""
+    weeks = min(largest.shape[1] // 7, BATCH_WEEKS)
+    if weeks < 3 or written[:, -7 * weeks :].mean(axis=1).max() < 0.7:
+        return np.zeros_like(written)
+    batches = (largest[:, -7 * weeks :] > 0).reshape(-1, weeks, 7).sum(axis=1)
+    is_batched = (batches.max(axis=1) >= weeks - 1) & ((batches > 0).sum(axis=1) <= 2)
+    is_silent = (batches == 0)[:, np.arange(-largest.shape[1], 0) % 7]
+    # A week that lacks its batch is missing, and so are the days after it.
+    is_covered = steps_since(largest > 0) < 7
+    return is_batched[:, None] & is_silent & is_covered & ~written
 
 
 def zero_rows(archive: Archive, target: str, cells: Mask, origin: pd.Timestamp, is_total: bool) -> pd.DataFrame:

@@ -139,8 +139,8 @@ class Panel:
 
     @_shared
     def _focused_rows(self) -> pd.DataFrame:
-        rows = self.known.archive.rows
-        return rows if self.focus is None else rows[rows["target"] == self.focus]
+        archive = self.known.archive
+        return archive.rows[["region", "date"]].take(archive.rows_of(self.focus))
 
     @_shared
     def regions(self) -> pd.Index:
@@ -164,6 +164,12 @@ class Panel:
     def steps_missed(self) -> int:
         """Dates on the grid before the origin whose data has not arrived."""
         return int(steps_between(self.dates[-1] + DAY, self.origin, self.step))
+
+    @property
+    def steps_overdue(self) -> int:
+        """Those of `steps_missed` that have ended. A week that is dated by its first day may still be under way."""
+        ended = self.dates[-1] + (self.known.archive.days_to_end + 1) * DAY
+        return int(steps_between(ended, self.origin, self.step))
 
     def dates_ahead(self, steps: int) -> pd.DatetimeIndex:
         return dates_after(self.dates[-1], steps, self.step)
@@ -191,12 +197,12 @@ class Panel:
         earlier_years = carry_forward(continued - values) / spec.unit
         return Series(values, spec, replace(repaired, total=np.maximum(repaired.total - earlier_years, 0)))
 
-    def restarted(self, target: str, totals: Array, dates: pd.DatetimeIndex) -> Array:
+    def restarted(self, target: str, totals: Array, dates: pd.DatetimeIndex, rows: Any = slice(None)) -> Array:
         """Forecasts of a total that ran on, by regions, future dates and levels or paths, with its yearly restart."""
         series = self.series[target]
         if series.spec.restart is None:
             return totals
-        last = np.broadcast_to(series.spec.inverse(series.repaired.total[:, -1:, None]), totals[:, :1].shape)
+        last = np.broadcast_to(series.spec.inverse(series.repaired.total[rows, -1:, None]), totals[:, :1].shape)
         carried = series.spec.carried(np.hstack([last, totals]), self.dates[-1:].append(dates))
         return series.spec.round(totals - carried[:, 1:])
 

@@ -1,12 +1,13 @@
 """Notices about the settings, the data and the forecasts."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import pandas as pd
 
 from pipeline.data.cadence import CADENCE, PERIOD
 from pipeline.data.dataset import Dataset
+from pipeline.data.names import SeriesNames
 from pipeline.data.panel import Panel
 from pipeline.forecasting.overrides import Override
 from pipeline.forecasting.review import repairs_made
@@ -42,24 +43,40 @@ def tell_about_data(panel: Panel, targets: Iterable[str], all_regions: bool = Tr
         log.info("%s: %s.", some(alike), description)
     for target in targets:
         seen = panel.on(target)
-        if seen.steps_missed:
-            log.warning("'%s' lacks its last %s.", target, counted(seen.steps_missed, PERIOD[seen.step]))
+        if seen.steps_overdue:
+            log.warning("'%s' lacks its last %s.", target, counted(seen.steps_overdue, PERIOD[seen.step]))
         if all_regions and len(blank := panel.regions.difference(seen.regions)):
             log.warning("'%s' has no values, and so no forecast, for %s.", target, some(blank))
     repairs = repairs_made(panel, targets)
-    for (fault, remedy), rows in repairs.groupby(["fault", "remedy"], sort=False):
-        places = (f"{row.region} {row.target} {row.date.date()}" for row in rows.itertuples())
-        log.info("%s: %s. Repair: %s.", fault.capitalize(), some(places, REPAIRS_ALOUD), remedy)
+    for repair in repairs_in_words(repairs):
+        log.info("%s", repair)
     return repairs
 
 
+def repairs_in_words(repairs: pd.DataFrame) -> Iterator[str]:
+    for (fault, remedy), rows in repairs.groupby(["fault", "remedy"], sort=False):
+        places = (f"{row.region} {row.target} {row.date.date()}" for row in rows.itertuples())
+        yield f"{fault.capitalize()}: {some(places, REPAIRS_ALOUD)}. Repair: {remedy}."
+
+
 def _description(panel: Panel, target: str) -> str:
-    kind = panel.series[target].spec
     how = "" if target in panel.known.kinds else " (inferred; --kind sets it)"
-    span = f"{CADENCE[panel.step]}, {panel.dates[0].date()} to {panel.dates[-1].date()}"
+    return f"{panel.series[target].spec}{how}, {span_of(panel, target)}, {extent_of(panel)}"
+
+
+def span_of(panel: Panel, target: str) -> str:
+    archive, spec, cadence = panel.known.archive, panel.series[target].spec, CADENCE[panel.step]
+    if panel.step != archive.step:
+        cadence = f"weekly {'sums' if spec.adds_over_time else 'means' if spec.is_averaged else 'closing values'}"
+    elif archive.days_to_end:
+        cadence = "weeks dated by their first day"
+    return f"{cadence}, {panel.dates[0].date()} to {panel.dates[-1].date()}"
+
+
+def extent_of(panel: Panel) -> str:
     places = counted(panel.known.places[panel.regions].nunique(), "region")
-    groups = "" if panel.known.groups is None else f" in {counted(panel.known.groups['group'].nunique(), 'group')}"
-    return f"{kind}{how}, {span}, {places}{groups}"
+    groups = panel.known.groups
+    return places if groups is None else f"{places} in {counted(groups['group'].nunique(), 'group')}"
 
 
 def tell_about_forecasts(
@@ -80,6 +97,4 @@ def tell_about_forecasts(
 
 
 def region_names(dataset: Dataset) -> pd.Series:
-    ids = dataset.archive.regions.to_series()
-    names = dataset.covariates.static.get("name", ids).reindex(ids)
-    return names.where(names.notna() & names.ne(""), ids)
+    return SeriesNames.of(dataset).labels

@@ -9,6 +9,7 @@ import pandas as pd
 from pipeline.data.cadence import DAY
 from pipeline.data.headers import says, simplified
 from pipeline.data.reading.columns import Roles
+from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.releases import Column, combined
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, counted, log, some
@@ -19,36 +20,57 @@ NOT_A_CASE = (
     r"(?i)discard\w*|descart\w*|not?[ _-](a[ _-])?case|non[ _-]?(cas|case)|ruled[ _-]out|excluded?|exclu\w*|rejected"
     r"|n[eé]gati[vf]\w*|not detected|duplicate|deleted|invalid|verworfen|kein fall|[ée]cart[ée]\w*"
 )
+CONFIRMED = r"(?i)(lab\w*[ _-])?(confirm|bestätigt|bevestigd|conferm)"
+A_CASE = r"(?i)(?!un|no|nicht).*(conf[ie]rm|best|beves|pro[bv]|poss?ib|s[uo]spe|presum|verdacht|[ck]lini|epi|compat)"
 OF_THE_CASE = r"class\w*|clasif\w*|klassi\w*|status|statut|estado|results?|resultado|final|definition|diagnosis"
-CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|epid\w*|mrn"
+CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|epid|mrn"
+ONE_ROW_A_CASE = "Keep one row for each case or, if each row is one, add --count-rows."
+MOST_CLASSES = 20
 
 
 def one_row_a_case(table: Table, roles: Roles, settings: Settings) -> Table:
-    """A line list without the further rows of a case. If some rows are no cases at all, the user chooses."""
+    """A line list without the further rows of a case. If some rows may be no cases at all, the user chooses."""
     chosen = {*map(simplified, [*settings.where, *roles.keys])}
-    for column in (c for c in table.columns if simplified(c) not in chosen and table.distinct(c) <= 20):
+    others = [column for column in table.columns if simplified(column) not in chosen]
+    for column in (column for column in others if table.distinct(column) <= MOST_CLASSES):
         labels = table.spellings(column)
-        is_out = labels.str.fullmatch(NOT_A_CASE)
-        # `negative` may as well be the result of a test for something else.
-        if is_out.any() and (says(column, OF_THE_CASE) or not labels[is_out].str.match("(?i)n[eé]g|not d").all()):
+        if (is_out := _may_be_no_case(column, labels)).any():
             keep = " ".join(option("where", f"{column}={label}") for label in labels[~is_out])
-            raise UserError(
-                f"{table.name}: each row would count as a case, but some have {some(map(repr, labels[is_out]))} in "
+            message = (
+                f"{table.name}: each row counts as a case, but some have {some(map(repr, labels[is_out]))} in "
                 f"'{column}'. Choose the rows to count: {keep or '--where'}"
             )
-    ids = [c for c in table.columns if re.fullmatch(CASE_ID, simplified(c)) and c not in roles.keys]
-    if settings.count_rows or not ids:
+            if not settings.count_rows:
+                raise UserError(message)
+            log.warning("%s", message)
+    if settings.count_rows:
         return table
-    has_id = np.asarray(table.text(ids[0]) != "")
-    again = has_id & pd.Series(table.combinations(ids[0], *roles.regions)).duplicated().to_numpy()
-    same_day = has_id & pd.Series(table.combinations(ids[0], roles.date, *roles.regions)).duplicated().to_numpy()
-    if (again & ~same_day).mean() > 0.05:
-        problem = "has rows on several dates. Keep one row for each case or, if each row is one, add --count-rows."
-        table.fail(again & ~same_day, ids[0], problem)
-    if same_day.any():
-        rows = counted(int(same_day.sum()), "row")
-        log.warning("%s: left out %s with an earlier row's '%s'. --count-rows counts them.", table.name, rows, ids[0])
-    return table.where(~same_day)
+    named = [column for column in others if re.fullmatch(CASE_ID, simplified(column))]
+    for column in named[:1] or others:
+        has_id = np.asarray(table.text(column) != "")
+        again = has_id & pd.Series(table.combinations(column, *roles.regions)).duplicated().to_numpy()
+        same_day = has_id & pd.Series(table.combinations(column, roles.date, *roles.regions)).duplicated().to_numpy()
+        if named and (again & ~same_day).mean() > 0.05:
+            table.fail(again & ~same_day, column, f"has rows on several dates. {ONE_ROW_A_CASE}")
+        if named and same_day.any():
+            rows = counted(int(same_day.sum()), "row")
+            log.warning(
+                "%s: left out %s with an earlier row's '%s'. --count-rows counts them.", table.name, rows, column
+            )
+            return table.where(~same_day)
+        # Whatever its header, an id has more values than there are days, and each keeps to its day.
+        is_id = 1.3 * table.distinct(roles.date) < table.distinct(column) > 0.9 * table.distinct(column, roles.date)
+        if is_id and same_day.mean() > 0.1 and not table.holds_dates(column):
+            table.fail(same_day, column, f"is in an earlier row too, as if it were a case's id. {ONE_ROW_A_CASE}")
+    return table
+
+
+def _may_be_no_case(column: str, labels: pd.Series) -> pd.Series:
+    """Beside confirmed cases, that is any class not known to be one of cases."""
+    if labels.str.match(CONFIRMED).any():
+        return ~(labels.str.match(A_CASE) | is_missing(labels))
+    # `negative` may as well be the result of a test for something else.
+    return labels.str.fullmatch(NOT_A_CASE) & (says(column, OF_THE_CASE) | ~labels.str.match("(?i)n[eé]g|not d"))
 
 
 def tallied(column: Column) -> Column:

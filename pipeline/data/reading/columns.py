@@ -9,9 +9,9 @@ import pandas as pd
 
 from pipeline.data import headers
 from pipeline.data.cadence import DAY
-from pipeline.data.headers import is_only, names_a_key, names_an_age, says, static_name
+from pipeline.data.headers import is_only, names_a_key, names_an_age, says, static_name, words_of
 from pipeline.data.reading.parsing import is_missing
-from pipeline.data.reading.table import Table, looks_like_date, words_of
+from pipeline.data.reading.table import Table, looks_like_date
 from pipeline.messages import UserError, some
 from pipeline.settings import Settings
 
@@ -225,10 +225,10 @@ def _with_further_keys(table: Table, roles: Roles, report: str | None) -> Roles:
 
 def _with_numbered_keys(table: Table, roles: Roles) -> Roles:
     """Where no label tells the rows apart, columns of whole numbers may, as `store` and `item` do."""
-    if table.distinct(*roles.keys) > (1 - WIDESPREAD) * len(table.cells):
+    among = [c for c in table.columns if c not in roles.keys and not says(c, headers.MEASURE) and not static_name(c)]
+    if not among or table.distinct(*roles.keys) > (1 - WIDESPREAD) * len(table.cells):
         return roles
     known = [roles.date, *filter(None, [roles.target])]
-    among = [c for c in table.columns if c not in roles.keys and not says(c, headers.MEASURE) and not static_name(c)]
     numbered = [c for c in among if table.holds_numbers(c) and _recurs_evenly(table, c, known)]
     values = [column for column in roles.values if column not in numbered]
     if not values or table.distinct(*roles.keys, *numbered) < 0.98 * len(table.cells):

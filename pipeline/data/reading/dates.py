@@ -189,7 +189,8 @@ def days_to_end(header: str, columns: list[Column], presume: bool) -> int:
     """Six if weekly dates name their week's first day: by the header or, if we may `presume`, by being Mondays."""
     dates = dates_in(columns)
     is_monday = presume and dates[-1].day_of_week == 0 and all((c.keys["as_of"] == ALWAYS).all() for c in columns)
-    return 6 * ((says(header, START) or (is_monday and not says(header, END))) and not _restarts_yearly(dates))
+    is_start = says(header, START) or is_only(header, "weekof") or (is_monday and not says(header, END))
+    return 6 * (is_start and not _restarts_yearly(dates))
 
 
 def on_one_grid(columns: list[Column], to_weeks: bool = False) -> tuple[list[Column], int]:
@@ -272,9 +273,11 @@ def _refuse_stray_dates(columns: list[Column], dates: pd.DatetimeIndex, gaps: np
 
     Where few rows are to be expected anyway, a late date is a typo if it follows a silence far longer than any before.
     """
+    if not len(wide := np.flatnonzero(gaps > (2 if columns[0].is_tally else WRONG_MONTH_GAP_DAYS))):
+        return
     weights = [pd.Series(c.values if c.is_tally else 1, c.keys["date"]) for c in columns]
     rows = pd.concat(weights).groupby(level=0).sum().to_numpy()
-    for at in np.flatnonzero(gaps > (2 if columns[0].is_tally else WRONG_MONTH_GAP_DAYS)):
+    for at in wide:
         is_early, is_late = at < MOST_STRAY_DATES, at >= len(gaps) - MOST_STRAY_DATES
         usual, longest = np.median(rows[: at + 1][-14:]), gaps[:at][-14:].max(initial=0) or np.inf
         if is_sparse:

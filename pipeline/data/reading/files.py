@@ -15,11 +15,12 @@ import chardet
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import feather
 
 from pipeline.limits import MAX_FILE_BYTES, MAX_ROWS, refuse_past
 from pipeline.messages import UserError, log
 
-TABLE_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".tsv")
+TABLE_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".tsv", ".arrow")
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
 CHUNK_BYTES = 2**24
 SEPARATORS = ",;\t|"
@@ -60,6 +61,8 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
         match path.suffix.lower():
             case ".parquet":
                 return _read_parquet(path), ","
+            case ".arrow":
+                return _from_arrow(feather.read_table(path)), ","
             case ".xlsx" | ".xlsm":
                 return _read_workbook(path), ","
             case ".xls" | ".ods":
@@ -73,8 +76,11 @@ def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
 def _read_parquet(path: Path) -> pd.DataFrame:
     with pq.ParquetFile(path) as file:
         refuse_past(MAX_ROWS, file.metadata.num_rows, f"{path}: rows", TOO_BIG)
-        frame = file.read().to_pandas(date_as_object=False, strings_to_categorical=True)
-    return numbered(frame)
+        return _from_arrow(file.read())
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    return numbered(table.to_pandas(date_as_object=False, strings_to_categorical=True))
 
 
 def numbered(frame: pd.DataFrame) -> pd.DataFrame:

@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data import headers
-from pipeline.data.headers import says, static_name
+from pipeline.data.headers import says, simplified, static_name
 from pipeline.data.kinds import mixes_kinds
 from pipeline.data.reading.columns import Roles, region_columns, region_ids
 from pipeline.data.reading.dates import SEASON, looks_like_period, period_ends
 from pipeline.data.reading.parsing import is_missing
-from pipeline.data.reading.table import Table, looks_like_date, simplified
+from pipeline.data.reading.table import Table, looks_like_date
 from pipeline.settings import Settings
 
 DATE_IN_NAME = r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)(?!\d)"
+YEAR = r"(?:19|20)\d\d"
 AGE_BAND = r"(?i)(age[d_ ]*)?([<>≥]=? ?\d+|\d+ ?(\+|(-|–|_|to) ?\d+))\D*"
 NOTES = r"(foot)?notes?|comments?|remarks?|source"
 PLACE_CODE = "[A-Z]{2,3}"
@@ -32,15 +33,14 @@ def name_of_values(table: Table) -> str:
 
 
 def seasons_as_rows(table: Table) -> Table:
-    """A table with a row for each week and a column for each season, as a long one. Any other stays as it is."""
-    seasons = [column for column in table.columns if re.fullmatch(SEASON, column)]
-    if not seasons or not any(says(column, headers.WEEK) for column in table.columns):
+    """A table with a row for each week or month and a column for each season or year, as a long one."""
+    label = "season" if any(re.fullmatch(SEASON, column) for column in table.columns) else "year"
+    spans = [column for column in table.columns if re.fullmatch(SEASON if label == "season" else YEAR, column)]
+    if not spans or table.find(label) or not any(says(c, f"{headers.WEEK}|{headers.MONTH}") for c in table.columns):
         return table
-    others, target = table.cells.columns.drop(seasons), name_of_values(table)
-    long = replace(table, cells=table.cells.melt(others, seasons, "season", "the cells", ignore_index=False))
-    return long.where(np.isfinite(values := long.measured("the cells"))).with_column(
-        target, values[np.isfinite(values)], ["the cells"]
-    )
+    cells = table.cells.melt(table.cells.columns.drop(spans), spans, label, "the cells", ignore_index=False)
+    long = replace(table, cells=cells.rename(columns={"the cells": name_of_values(table)}))
+    return long.where(~np.asarray(is_missing(pd.Series(long.text(long.columns[-1])).astype(str))))
 
 
 def has_dates_as_columns(table: Table) -> bool:

@@ -82,7 +82,7 @@ def read_observations(
             table, roles = long_with_roles(table, settings, history_of)
             table = _without_unplaced_rows(table, roles, quiet)
             table = table if roles.values else one_row_a_case(table, roles, settings)
-            for column in roles.groups:
+            for column in (*roles.regions, *roles.groups):
                 refuse_ages_as_dates(table, column)
             dates = table.dates(roles.date)
             regions = unified(region_ids(table, roles.regions), dates, table.name, merge_all=not roles.values)
@@ -110,7 +110,8 @@ def read_observations(
     if not quiet:
         _tell_about_twins(written, "regions")
         every = {name for column in columns for name in column.keys["region"].cat.categories}
-        if blank := sorted(every.difference(archive.regions, [""])):
+        every |= {column.target for column in columns}
+        if blank := sorted(every.difference(archive.regions, archive.targets, [""])):
             log.warning("No values at all for %s, so no forecast either.", some(blank))
     return archive, facts
 
@@ -170,7 +171,7 @@ def _chosen_rows(table: Table, settings: Settings) -> Table:
 def _without_lone_names(table: Table) -> Table:
     """A row with a name and nothing else is a heading, or what is left of a deleted row."""
     filled = table.cells.notna() & table.cells.ne("")
-    is_lone = filled.sum(axis=1).to_numpy() == 1
+    is_lone = filled.to_numpy(bool).sum(axis=1) == 1
     if len(table.columns) == 1 or not is_lone.any():
         return table
     text = table.cells[is_lone].to_numpy(object)[filled[is_lone].to_numpy()]

@@ -74,7 +74,8 @@ def unified(ids: pd.Categorical, dates: pd.DatetimeIndex, source: str, merge_all
 def refuse_ages_as_dates(table: Table, column: str) -> None:
     """A spreadsheet turns the band `5-9` into `05-Sep`. Where both occur, one group would be counted as two."""
     labels = table.spellings(column)
-    is_band = labels.str.fullmatch(r"\d\d? ?[-–] ?\d\d?")
+    if not (is_band := labels.str.fullmatch(r"\d\d? ?[-–] ?\d\d?")).any():
+        return
     for label in labels[~is_band & labels.str.fullmatch(r"\w+[-/. ]+\w+([-/. ]+\d+)?")]:
         parts = re.findall(r"\d+|[a-zä]+", label.lower())
         numbers = {int(part) % 100 if part.isdigit() else month_number(part) for part in parts}

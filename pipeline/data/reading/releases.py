@@ -1,6 +1,7 @@
 """Files tables' values by release, date and region, refusing two different values for one cell."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -34,10 +35,14 @@ class Column:
     """Whether the values were counted from rows of cases, so that a cell with no row had none."""
     in_percent: bool = False
 
-    @property
+    @cached_property
+    def dates(self) -> NDArray[np.datetime64]:
+        return self.keys["date"].unique().to_numpy()
+
+    @cached_property
     def may_omit_zeros(self) -> bool:
-        is_small = np.mean(self.values <= SMALL_COUNT) >= 0.5 and not np.nansum(self.values % 1)
-        return self.is_tally or bool(is_small and not (self.values == 0).any())
+        is_small = self.values.all() and np.mean(self.values <= SMALL_COUNT) >= 0.5 and not np.nansum(self.values % 1)
+        return self.is_tally or bool(is_small)
 
     def where(self, keep: NDArray[np.bool_]) -> "Column":
         return replace(self, keys=self.keys[keep], values=self.values[keep])
@@ -53,7 +58,9 @@ def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Colu
     keys = pd.DataFrame({"as_of": releases, "date": dates, "region": regions}, index=table.cells.index)
     unread = table.cells.drop(columns=[*roles.keys, *roles.values])
     columns = [
-        Column(table.name, name, keys, _with_flagged_zeros(table, name), unread, in_percent=table.is_in_percent(name))
+        Column(
+            table.name, name, keys, _with_flagged_zeros(table, name), unread, in_percent=table.percent_signs(name).any()
+        )
         for name in roles.values
     ] or [Column(table.name, "cases", keys, np.ones(len(keys)), unread)]
     if roles.target is None:
@@ -61,7 +68,11 @@ def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Colu
     targets = table.text(roles.target)
     if (targets == "").any():
         table.fail(targets == "", roles.target, "is blank. Give every row its target.")
-    return [replace(columns[0], target=name, in_percent=False).where(targets == name) for name in targets.unique()]
+    in_percent = set(targets[table.percent_signs(roles.values[0])].unique()) if roles.values else set()
+    return [
+        replace(columns[0], target=name, in_percent=name in in_percent).where(targets == name)
+        for name in targets.unique()
+    ]
 
 
 def _with_flagged_zeros(table: Table, column: str) -> Array:
@@ -89,7 +100,7 @@ def by_file(columns: list[Column]) -> dict[str, list[Column]]:
 
 
 def dates_in(columns: list[Column]) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(np.unique(np.concatenate([column.keys["date"].unique() for column in columns])))
+    return pd.DatetimeIndex(np.unique(np.concatenate([column.dates for column in columns])))
 
 
 def date_fault(columns: list[Column], date: pd.Timestamp, problem: str) -> UserError:
@@ -155,12 +166,13 @@ def _changes(columns: list[Column], regions: pd.Index, dates: pd.DatetimeIndex) 
     for _, rows in sorted(releases.groupby(releases).indices.items()):
         rows = rows[np.isfinite(values[rows])]
         rows = rows[np.argsort(cells[rows], kind="stable")]
-        repeated = np.diff(cells[rows], prepend=-1) == 0
-        clashes = np.flatnonzero(repeated & (np.diff(values[rows], prepend=np.nan) != 0))
+        own_cells, own_values = cells[rows], values[rows]
+        repeated = np.diff(own_cells, prepend=-1) == 0
+        clashes = np.flatnonzero(repeated & (np.diff(own_values, prepend=np.nan) != 0))
         if len(clashes):
             raise _clash(columns, rows[clashes[0] - 1], rows[clashes[0]])
         repeats += int(repeated.sum())
-        rows = rows[~repeated & (values[rows] != newest[cells[rows]])]
+        rows = rows[~repeated & (own_values != newest[own_cells])]
         newest[cells[rows]] = values[rows]
         changes.append(rows)
     if repeats:
@@ -173,12 +185,12 @@ def _clash(columns: list[Column], *positions: int) -> UserError:
     rows = pd.concat([column.keys.assign(source=column.source, value=column.values) for column in columns])
     first, second = (rows.iloc[position] for position in positions)
     other_file = "" if first.source == second.source else f"{second.source}, "
-    fix = "Name the columns that tell them apart with --region-column, keep one"
+    fix = "Keep one"
     unread = next(column.unread for column in columns if column.source == first.source)
     if unread is not None and not other_file:
         pair = unread.loc[[first.name, second.name]].astype(str).fillna("")
         if differing := [f"'{name}' ({some(pair[name].unique(), 2)})" for name in pair if pair[name].nunique() > 1]:
-            fix = f"They differ in {some(differing, 3)}. Name that with --group-column or --region-column, use --where"
+            fix = f"They differ in {some(differing, 3)}. Give --group-column, --region-column or --where"
     return UserError(
         f"{first.source}, row {first.name} and {other_file}row {second.name} give '{columns[0].target}' in "
         f"{first.region} on {first.date.date()} as {first.value:.12g} and {second.value:.12g}. "

@@ -33,7 +33,7 @@ from pipeline.settings import Settings
 
 Source: TypeAlias = str | Path | pd.DataFrame
 MISSING_CODES = [*(1 - 10.0**digits for digits in range(3, 10)), -999.9, -9999.9]
-YEARS = range(1700, 2200)
+YEARS = range(1700, 2060)
 MARKS_ON_NUMBERS = "()[]~≈>≥=*†$€£ "
 
 
@@ -106,11 +106,13 @@ class Table:
 
     def combinations(self, *columns: str) -> NDArray[np.intp]:
         """A code for each row, from 0 up, which it shares with the rows that agree with it in these columns."""
-        codes = np.zeros(len(self.cells), dtype=np.intp)
+        codes, size = np.zeros(len(self.cells), dtype=np.intp), 1
         for column in columns:
             own, values = self._distinct(column)
-            codes = pd.factorize(codes * len(values) + pd.factorize(values)[0][own])[0]
-        return codes
+            if size * len(values) > 2**62:
+                codes, size = pd.factorize(codes)[0], len(codes)
+            codes, size = codes * len(values) + pd.factorize(values)[0][own], size * len(values)
+        return pd.factorize(codes)[0]
 
     def distinct(self, *columns: str) -> int:
         if (key := frozenset(columns)) not in self._counted:
@@ -157,8 +159,11 @@ class Table:
             log.info("%s: read %g in '%s' as missing.", self.name, numbers[coded][0], column)
         return np.where(coded, np.nan, numbers)
 
-    def is_in_percent(self, column: str) -> bool:
-        return not is_numeric_dtype(self.cells[column]) and bool(self.spellings(column).str.endswith("%").any())
+    def percent_signs(self, column: str) -> NDArray[np.bool_]:
+        if is_numeric_dtype(self.cells[column]):
+            return np.zeros(len(self.cells), dtype=bool)
+        codes, values = self._distinct(column)
+        return values.str.endswith("%").to_numpy(bool)[codes]
 
     def numbers(self, column: str, suppressed_ok: bool = False) -> Array:
         if is_numeric_dtype(self.cells[column]):

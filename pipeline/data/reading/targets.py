@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.data import headers
-from pipeline.data.headers import says
+from pipeline.data.headers import says, simplified
 from pipeline.data.missing import decoded
 from pipeline.data.reading.columns import Roles
-from pipeline.data.reading.table import MISSING_CODES, Table, simplified
+from pipeline.data.reading.table import MISSING_CODES, Table
 from pipeline.messages import UserError, log, some
 
 FEW_TARGETS = 4
