@@ -19,6 +19,7 @@ FEWEST_RISES = 5
 ENOUGH, PLENTY, OVERWHELMING = 10, 40, 100
 """Evidence for totals, in bits: ten is what new counts would give by chance once in a thousand times."""
 RARE_FALLS = 0.03
+LONGEST_RISE_DAYS = 70
 BITS_A_FALL = 6
 BITS_A_RISE = {DAILY: (0.3, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
 """For each date with a rise, and for each region's. Daily counts are too noisy to keep rising, but a wave of weekly
@@ -185,7 +186,8 @@ def _is_total(name: str, values: Array, step: int, is_whole: bool, beside_total:
         is_total = step == DAILY and not is_doubtful
         return is_total, turns, is_total or len(rises) < 2 or bits < ENOUGH
     if is_doubtful:
-        is_total = bits >= OVERWHELMING and len(falls) <= RARE_FALLS * len(rises)
+        is_long = moves.shape[1] * step >= LONGEST_RISE_DAYS
+        is_total = is_long and bits >= OVERWHELMING and len(falls) <= RARE_FALLS * len(rises)
         return is_total, turns, is_total
     if beside_total and len(falls) <= RARE_FALLS * len(rises):
         return True, f"{turns}, beside another running total", True

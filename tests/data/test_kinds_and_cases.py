@@ -181,8 +181,8 @@ def test_report_dates_make_releases(form, grid):
 def test_a_small_file_that_spans_a_vast_grid_is_refused_before_it_is_laid_out():
     rows = pd.DataFrame(
         {
-            "region": np.arange(12_000) % 10_000,
-            "date": pd.date_range("2010-01-01", periods=4000).take(np.arange(12_000) % 4000),
+            "region": range(10_000),
+            "date": pd.date_range("2010-01-01", periods=4000).take(np.arange(10_000) % 4000),
             "cases": 1,
         }
     )

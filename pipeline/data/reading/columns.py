@@ -143,9 +143,9 @@ def place_columns(table: Table, among: list[str]) -> dict[str, int]:
 
 def _named_regions(table: Table, among: list[str], keys: Sequence[str]) -> list[str]:
     among = [column for column in among if not _is_unfilled(table, column)]
-    if keys and table.distinct(*keys) > 2:
-        # A row's id, such as `Italy X 4/8/20`, may well be named after a place.
-        among = [c for c in among if c not in place_columns(table, [c]) or table.distinct(c) < len(table.cells)]
+    if keys and len(named := place_columns(table, among)) > 1 and table.distinct(*keys) > 2:
+        # Beside a place's own column, a row's id such as `Italy X 4/8/20` may be named after it too.
+        among = [c for c in among if c not in named or table.distinct(c) < len(table.cells)]
     # With a row a date, numbers under `Region 1` and `Region 2` are those regions' counts.
     numbered = [c for c in place_columns(table, among) if re.search(r"\d", c) and table.holds_numbers(c)]
     if numbered and table.distinct(*keys) == len(table.cells):

@@ -7,11 +7,11 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections import Counter
 from itertools import islice
 from pathlib import Path
 
 import chardet
+import clevercsv
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -114,8 +114,9 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
         log.warning("%s: read as %s. If names look wrong, save it as UTF-8.", path, encoding)
     text = io.TextIOWrapper(io.BytesIO(content), encoding=encoding)
     top = list(islice(text, ROWS_SEARCHED_FOR_HEADER))
-    separator = max(SEPARATORS, key=lambda candidate: _regularity(top, candidate))
-    width = max(_widths(top, separator), default=1)
+    dialect = clevercsv.Sniffer().sniff("".join(top), SEPARATORS)
+    separator = (dialect and dialect.delimiter) or ","
+    width = max([1, *map(len, csv.reader(top, delimiter=separator, skipinitialspace=True))])
     text.seek(0)
     try:
         cells = pd.read_csv(
@@ -133,16 +134,6 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
     if b"'" in content:
         cells = cells.apply(lambda column: column.str.replace(ESCAPED_FORMULA, r"\1", regex=True))
     return table_in(numbered(cells), path), separator
-
-
-def _widths(lines: list[str], separator: str) -> list[int]:
-    return [len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if row]
-
-
-def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
-    """How many lines the separator cuts into the same number of cells, and that number."""
-    widths = Counter(width for width in _widths(lines, separator) if width > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
 def table_in(cells: pd.DataFrame, path: Path) -> pd.DataFrame:

@@ -171,8 +171,9 @@ def _chosen_rows(table: Table, settings: Settings) -> Table:
 def _without_lone_names(table: Table) -> Table:
     """A row with a name and nothing else is a heading, or what is left of a deleted row."""
     filled = table.cells.notna() & table.cells.ne("")
-    is_lone = filled.to_numpy(bool).sum(axis=1) == 1
-    if len(table.columns) == 1 or not is_lone.any():
+    if filled.all().sum() > 1 or len(table.columns) == 1:
+        return table
+    if not (is_lone := filled.to_numpy(bool).sum(axis=1) == 1).any():
         return table
     text = table.cells[is_lone].to_numpy(object)[filled[is_lone].to_numpy()]
     text = pd.Series([str(cell) for cell in text], dtype=str)

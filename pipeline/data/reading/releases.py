@@ -162,19 +162,19 @@ def _changes(columns: list[Column], regions: pd.Index, dates: pd.DatetimeIndex) 
     values = np.concatenate([column.values for column in columns])
     releases = pd.Series(np.concatenate([column.keys["as_of"].to_numpy("datetime64[us]") for column in columns]))
     newest = np.full(len(regions) * len(dates), np.nan)
-    changes, repeats = [], 0
+    first_row, changes, repeats = np.zeros(len(newest), dtype=np.intp), [], 0
     for _, rows in sorted(releases.groupby(releases).indices.items()):
         rows = rows[np.isfinite(values[rows])]
-        rows = rows[np.argsort(cells[rows], kind="stable")]
         own_cells, own_values = cells[rows], values[rows]
-        repeated = np.diff(own_cells, prepend=-1) == 0
-        clashes = np.flatnonzero(repeated & (np.diff(own_values, prepend=np.nan) != 0))
-        if len(clashes):
-            raise _clash(columns, rows[clashes[0] - 1], rows[clashes[0]])
-        repeats += int(repeated.sum())
+        first_row[own_cells[::-1]] = rows[::-1]
+        repeated = first_row[own_cells] != rows
+        again = rows[repeated]
+        if len(clashes := again[values[again] != values[first_row[cells[again]]]]):
+            raise _clash(columns, first_row[cells[clashes[0]]], clashes[0])
+        repeats += len(again)
         rows = rows[~repeated & (own_values != newest[own_cells])]
         newest[cells[rows]] = values[rows]
-        changes.append(rows)
+        changes.append(rows[np.argsort(cells[rows], kind="stable")])
     if repeats:
         log.warning("%s: dropped %s of '%s'.", columns[0].source, counted(repeats, "exact repeat"), columns[0].target)
     kept = np.concatenate(changes)

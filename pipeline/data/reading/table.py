@@ -115,7 +115,9 @@ class Table:
         return pd.factorize(codes)[0]
 
     def distinct(self, *columns: str) -> int:
-        if (key := frozenset(columns)) not in self._counted:
+        if len(key := frozenset(columns)) == 1:
+            return self.spellings(columns[0]).nunique()
+        if key not in self._counted:
             self._counted[key] = int(self.combinations(*columns).max(initial=-1)) + 1
         return self._counted[key]
 
