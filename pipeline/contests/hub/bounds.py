@@ -19,13 +19,15 @@ BOUND_CHECKS = {
     "cstm_check_tbl_value_max_popn_frac": "popn_frac",
 }
 """By function, the argument that gives its limit."""
+JUST_UNDER_ONE = 1 - 1e-15
 
 
 @dataclass(frozen=True)
 class UpperBound:
     description: str
-    highest: float | dict[str, float]
-    """The highest value allowed, everywhere or by location."""
+    limit: float
+    populations: dict[str, float] | None
+    """By location, if the limit is a fraction of them."""
     targets: list[str] | None
     output_types: list[str] | None
 
@@ -33,26 +35,26 @@ class UpperBound:
     def of(cls, function: str, arguments: dict[str, Any], hub: Path) -> "UpperBound":
         targets = _names(arguments.get("targets"))
         if (key := BOUND_CHECKS[function]) is None:
-            below = np.nextafter(_populations(arguments, hub), 0)
-            return cls("below the location's population", dict(below), targets, None)
+            return cls("below the location's population", JUST_UNDER_ONE, _populations(arguments, hub), targets, None)
         try:
             limit = float(arguments[key])
         except (KeyError, TypeError, ValueError):
             raise UserError(f"{hub / 'hub-config' / 'validations.yml'}: {function} needs a number as {key}.") from None
-        output_types = _names(arguments.get("output_types")) or ["quantile"]
+        types = _names(arguments.get("output_types")) or ["quantile"]
         if key == "max_value":
-            return cls(f"at most {limit:g}", limit, targets, output_types)
-        highest = dict(limit * _populations(arguments, hub))
-        return cls(f"at most {limit:g} of the location's population", highest, targets, output_types)
+            return cls(f"at most {limit:g}", limit, None, targets, types)
+        populations = _populations(arguments, hub)
+        return cls(f"at most {limit:g} of the location's population", limit, populations, targets, types)
 
     def of_rows(self, rows: pd.DataFrame) -> Array:
-        """By `target, output_type, location`, the highest value allowed, which is infinite where no bound applies."""
-        applies = np.full(len(rows), True)
+        """By `target, output_type, location`, the highest value allowed, or NaN where the bound does not apply."""
+        highest = np.full(len(rows), self.limit)
+        if self.populations is not None:
+            highest *= comparable(rows["location"]).map(self.populations).to_numpy(float)
         for column, names in (("target", self.targets), ("output_type", self.output_types)):
-            applies &= names is None or rows[column].isin(names).to_numpy()
-        by_place = isinstance(self.highest, dict)
-        highest = comparable(rows["location"]).map(self.highest).to_numpy(float) if by_place else self.highest
-        return np.fmin(np.where(applies, highest, np.inf), np.inf)
+            if names:
+                highest[~rows[column].isin(names)] = np.nan
+        return highest
 
 
 def _names(argument: object) -> list[str] | None:
@@ -60,9 +62,10 @@ def _names(argument: object) -> list[str] | None:
     return None if argument in (None, "", "~", "null", "NULL") else re.split(r"""['"]""", str(argument))
 
 
-def _populations(arguments: dict[str, Any], hub: Path) -> pd.Series:
+def _populations(arguments: dict[str, Any], hub: Path) -> dict[str, float]:
     if not (path := hub / arguments.get("popn_file_path", "auxiliary-data/locations.csv")).is_file():
-        return pd.Series(dtype=float)
+        return {}
     table = Table.read(path)
     locations = table.text(table.require(arguments.get("location_col", "location")))
-    return pd.Series(table.numbers(table.require(arguments.get("popn_col", "population"))), comparable(locations))
+    sizes = table.numbers(table.require(arguments.get("popn_col", "population")))
+    return dict(zip(comparable(locations), sizes, strict=True))

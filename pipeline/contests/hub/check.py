@@ -199,7 +199,7 @@ def _required_task_faults(rows: pd.DataFrame, task: ModelTask, hub_round: HubRou
 def _bound_faults(rows: pd.DataFrame, bound: UpperBound, hub_round: HubRound) -> Iterator[Fault]:
     rows = rows.assign(target=rows.get(hub_round.target_column, ""), location=rows.get("location", ""))
     above = rows.loc[strict_numbers(rows["value"]) > bound.of_rows(rows), "target"]
-    rule = "population" if isinstance(bound.highest, dict) else "value"
+    rule = "value" if bound.populations is None else "population"
     yield from fault_in(above, rule, f"values of {some(map(repr, above.unique()))} must stay {bound.description}")
 
 

@@ -292,8 +292,8 @@ def ranked_probability_scores(chances: Array, truth: Array) -> Array:
     >>> ranked_probability_scores(np.array([[0.2, 0.5, 0.3]]), np.array([1])).round(3)
     array([0.13])
     """
-    came = np.arange(chances.shape[1]) >= truth[:, None]
-    return ((chances.cumsum(axis=1) - came) ** 2).sum(axis=1)
+    observed = np.arange(chances.shape[1]) >= truth[:, None]
+    return ((chances.cumsum(axis=1) - observed) ** 2).sum(axis=1)
 
 
 def score_pmfs(entry: pd.DataFrame, truth: pd.DataFrame, categories: tuple[str, ...]) -> pd.DataFrame:

@@ -135,12 +135,12 @@ class ModelOutput:
         rules = task.outputs[request.output_type].value
         if request.output_type in ("pmf", "cdf"):
             return values
-        highest = np.full(len(rows), rules.get("maximum", np.inf))
+        highest = np.full(len(rows), rules.get("maximum", np.inf), float)
         locations = rows["region"].map({name: key[0] for name, key in task.series(self.group_columns).items()})
         cells = pd.DataFrame({"target": request.target, "output_type": request.output_type, "location": locations})
         for bound in self.config.upper_bounds(str(day.date())):
             highest = np.fmin(highest, bound.of_rows(cells))
-        held = np.clip(values, rules.get("minimum", 0), np.asarray(highest))
+        held = np.clip(values, rules.get("minimum", 0), highest)
         if len(moved := rows[(held != values) & (rows.get("quantile", 0) == 0.5)]):
             medians, places = counted(len(moved), "median"), some(moved["region"].unique())
             log.warning(
