@@ -11,17 +11,18 @@ import pandas as pd
 from pipeline.contests import open_contest
 from pipeline.contests.base import Contest
 from pipeline.data.panel import Panel
-from pipeline.forecasting.driver import Models, Round, forecast_round
+from pipeline.forecasting.driver import Models, forecast_round
+from pipeline.forecasting.question import Question
 
 NEIGHBOURS = 2
 """A listed region is set against this many unlisted ones on either side of it in size."""
 
 
-def pairs_of(contest: Contest, asked: Round) -> list[tuple[float, float]]:
+def pairs_of(contest: Contest, asked: Question) -> list[tuple[float, float]]:
     """The error of each listed forecast, and the mean of its neighbours'."""
     panel = Panel.as_of(contest.dataset, asked.origin)
     made = forecast_round(panel, asked, Models.of(contest.settings, contest.dataset), review=True)
-    cells = made["forecasts"].query("quantile == 0.5").merge(contest.scored(contest.truth([asked])))
+    cells = made["forecasts"].query("quantile == 0.5").merge(contest.scoring.truth([asked]))
     pairs, review = [], made["review"]
     for target, rows in cells.groupby("target"):
         seen = panel.on(str(target))

@@ -1,7 +1,9 @@
 """Times whole commands, with their start-up, reading and writing. Run it on an idle machine.
 
-python benchmarks/speed.py DATA                # everything
-python benchmarks/speed.py DATA --part submit
+python benchmarks/speed.py DATA
+python benchmarks/speed.py DATA --part small --part counties --against CHECKOUT
+
+With `--against`, each command is also run on the code in that folder, such as a checkout of the last release.
 """
 
 import argparse
@@ -10,16 +12,16 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
-from boards import ILINET
+from boards import BOARDS, ILINET, fetched
 
 from pipeline import simulate_outbreak
 
-HERE = Path(__file__).parent
-WEEKAHEAD = ["-m", "pipeline"]
+HERE = Path(__file__).resolve().parent
 
 
 def memory_of(process: psutil.Process) -> int:
@@ -28,64 +30,104 @@ def memory_of(process: psutil.Process) -> int:
     return 0
 
 
-def timed(label: str, scratch: Path, *arguments: object, cache: str | None = None) -> str:
-    """Prints the time and the peak memory of all the command's processes. The cache is empty unless it is shared."""
-    environment = os.environ | {"WEEKAHEAD_CACHE": str(scratch / f"cache of {cache or label}")}
-    with (scratch / "out").open("w") as out, (scratch / "errors").open("w") as errors:
-        command = [sys.executable, *map(str, arguments)]
-        began, peak = time.perf_counter(), 0
-        process = psutil.Popen(command, cwd=scratch, env=environment, stdout=out, stderr=errors)
+def measured(arguments: list[object], code: Path, folder: Path) -> str:
+    """The time, the CPU time and the peak memory of all the command's processes."""
+    folder.mkdir(exist_ok=True)
+    environment = os.environ | {"WEEKAHEAD_CACHE": str(folder / "cache"), "PYTHONPATH": str(code)}
+    with (folder / "output").open("w") as output:
+        command, before, peak = [sys.executable, *map(str, arguments)], os.times(), 0
+        process = psutil.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
         while process.poll() is None:
             peak = max(peak, memory_of(process))
-            time.sleep(0.1)
+            time.sleep(0.05)
     if process.returncode:
-        sys.exit((scratch / "errors").read_text())
-    print(f"{label}: {time.perf_counter() - began:.1f} s, {peak / 1e9:.2f} GB", flush=True)
-    return (scratch / "out").read_text()
+        sys.exit((folder / "output").read_text())
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return f"{after.elapsed - before.elapsed:.1f} s, {cpu:.1f} s of CPU, {peak / 1e9:.2f} GB"
 
 
-def season(data: Path, scratch: Path) -> None:
-    print(timed("FluSight 2024-25, peer", scratch, HERE / "peer.py", data))
-    print(timed("FluSight 2024-25, the default", scratch, HERE / "boards.py", data, "--board", "flusight-24"))
+@dataclass(frozen=True)
+class Timer:
+    scratch: Path
+    checkouts: list[Path]
+
+    def __call__(self, label: str, *arguments: object, cache: str | None = None) -> None:
+        """Prints a row of the table. The cache is empty unless it is shared by name."""
+        cells = [
+            measured(["-m", "pipeline", *arguments], code, self.scratch / f"{cache or label} {number}")
+            for number, code in enumerate(self.checkouts)
+        ]
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
-def submit(data: Path, scratch: Path) -> None:
-    hub = [*WEEKAHEAD, "submit", data / "flusight", "--history", data / ILINET, "--out", "hub", "--round"]
-    timed("FluSight round, cold", scratch, *hub, "2025-01-04", cache="hub")
-    timed("FluSight round, with last week's cache", scratch, *hub, "2025-01-11", cache="hub")
-    whole = [*WEEKAHEAD, "submit", data / "hubs/flusight-peaks", "--history", data / ILINET, "--out", "whole"]
-    timed("FluSight round with every target and samples, cold", scratch, *whole, "--round", "2025-01-11", "--samples")
-    timed("Kaggle week 4", scratch, *WEEKAHEAD, "submit", data / "kaggle-week-4", "--out", "entry.csv")
-    counties = ["forecast", data / "county-cases-2020", "--as-of", "2020-10-12", "--horizon", 27]
-    timed("All counties", scratch, *WEEKAHEAD, *counties, "--out", "counties.parquet")
+def small(_: Path, timed: Timer) -> None:
+    simulate_outbreak().to_csv(file := timed.scratch / "small.csv", index=False)
+    timed("A small file", "forecast", file, "--horizon=14", "--out=forecast.csv")
 
 
-def scaling(_: Path, scratch: Path) -> None:
-    for regions, days in [(300, 200), (3000, 200), (300, 2000)]:
-        simulate_outbreak(regions, days).to_parquet(scratch / "counts.parquet")
-        command = ["forecast", "counts.parquet", "--horizon", 28, "--out", "forecast.parquet"]
-        timed(f"{regions} simulated regions, {days} days", scratch, *WEEKAHEAD, *command)
+def season(data: Path, timed: Timer) -> None:
+    board = BOARDS["flusight-24"]
+    folder, options = board.inputs(data)
+    chosen = [f"--{name}={value}" for name, value in (options | {"from": board.start, "to": board.end}).items()]
+    timed("FluSight 2024-25, replayed", "replay", folder, *chosen, "--out=replay")
 
 
-def targets(data: Path, scratch: Path) -> None:
+def peer(data: Path, timed: Timer) -> None:
+    cell = measured([HERE / "peer.py", data], HERE.parent, timed.scratch / "peer")
+    print(f"| FluSight 2024-25, by mlforecast | {cell} |", flush=True)
+
+
+def counties(data: Path, timed: Timer) -> None:
+    command = ["forecast", fetched(data, "county-cases-2020"), "--as-of=2020-10-12"]
+    timed("One origin, 3,141 counties", *command, "--horizon=27", "--out=counties.parquet")
+
+
+def workbook(data: Path, timed: Timer) -> None:
+    command = ["forecast", fetched(data, "county-cases-2020"), "--as-of=2020-10-12", "--model=baseline", "--weekly"]
+    for ending in ("parquet", "xlsx"):
+        timed(f"All counties' baseline for 12 weeks, as {ending}", *command, "--horizon=12", f"--out=counties.{ending}")
+
+
+def targets(data: Path, timed: Timer) -> None:
     nhsn = data / "files/nhsn_2025-01-15.csv"
     columns = [column for column in nhsn.read_text().partition("\n")[0].split(",") if "newadm" in column]
     for count in (1, 12):
         chosen = [f"--value-column={column}" for column in columns[:count]]
-        timed(f"NHSN, {count} columns", scratch, *WEEKAHEAD, "forecast", nhsn, *chosen, "--horizon=4", "--out=nhsn.csv")
+        timed(f"NHSN, {count} of its columns", "forecast", nhsn, *chosen, "--horizon=4", "--out=nhsn.csv")
 
 
-PARTS: dict[str, Callable[[Path, Path], None]] = {part.__name__: part for part in (season, submit, scaling, targets)}
+def submit(data: Path, timed: Timer) -> None:
+    hub = ["submit", fetched(data, "flusight"), "--history", data / ILINET, "--out=hub", "--round"]
+    timed("A FluSight round, cold", *hub, "2025-01-04", cache="hub")
+    timed("A FluSight round, with last week's cache", *hub, "2025-01-11", cache="hub")
+    whole = ["submit", fetched(data, "hubs/flusight-peaks"), "--history", data / ILINET, "--out=whole"]
+    timed("A FluSight round with every target and samples, cold", *whole, "--round=2025-01-11", "--samples")
+    timed("Kaggle week 4", "submit", fetched(data, "kaggle-week-4"), "--out=entry.csv")
+
+
+def scaling(_: Path, timed: Timer) -> None:
+    for regions, days in [(300, 200), (3000, 200), (300, 2000)]:
+        simulate_outbreak(regions, days).to_parquet(file := timed.scratch / "counts.parquet")
+        timed(f"{regions} simulated regions, {days} days", "forecast", file, "--horizon=28", "--out=forecast.parquet")
+
+
+PARTS: dict[str, Callable[[Path, Timer], None]] = {
+    part.__name__: part for part in (small, season, counties, targets, workbook, submit, scaling, peer)
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--part", action="append", choices=PARTS)
+    parser.add_argument("--part", action="append", choices=PARTS, help="`peer` takes several minutes")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
     given = parser.parse_args()
+    checkouts = [HERE.parent, *([given.against.resolve()] if given.against else [])]
+    print(f"| Job | {' | '.join(code.name for code in checkouts)} |\n{'|---' * (len(checkouts) + 1)}|")
     with TemporaryDirectory() as scratch:
         for part in given.part or PARTS:
-            PARTS[part](given.data.resolve(), Path(scratch))
+            PARTS[part](given.data.resolve(), Timer(Path(scratch), checkouts))
 
 
 if __name__ == "__main__":
