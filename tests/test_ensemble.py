@@ -93,14 +93,15 @@ def test_a_forecast_is_the_same_with_last_weeks_cache(tmp_path, monkeypatch):
     forecast(data, 7, data["date"].max() - pd.Timedelta(days=6))
     kept = len(list(tmp_path.rglob("*.arrays")))
     pd.testing.assert_frame_equal(forecast(data, 7), cold, check_exact=True)
-    assert len(list(tmp_path.rglob("*.arrays"))) == kept + 2  # one more week, for the default and the baseline
+    assert len(list(tmp_path.rglob("*.arrays"))) == kept + 4  # a forecast and a sketch, of the default and the baseline
 
 
 def test_noise_around_a_steady_level_is_not_taken_for_growth():
     counts, level = 200 * np.random.default_rng(0).lognormal(0, 0.5, (1, 300)), np.full((1, 4), 200)
 
     def error(on):
-        return sum(log_error(weekly(n=counts[:, :end]), "n", level, {"autoregression": on}) for end in range(292, 300))
+        chosen = {"autoregression": on, "rules": False, "weekly_trees": 20}
+        return sum(log_error(weekly(n=counts[:, :end]), "n", level, chosen) for end in range(292, 300))
 
     assert error(True) < 0.7 * error(False)
 

@@ -44,9 +44,11 @@ def alternatives(trend: Trend) -> dict[str, Alternative]:
         found["season"] = Alternative(counts("season"), seasonal.weight(steps, trend.settings.settling_weeks))
     judged = rules if signals.training is signals else simple_rules(signals.training, trend.training_season)
     if trend.settings.rules and (best := best_rule(trend.record(), judged)):
+        name, weight = best
+        usual = trend.season.centre[:, : len(signals.dates)] if trend.season and name == "season" else 0
         # The other rules look further back, and would undo an outbreak that has just begun.
-        applies = 1 if best[0] == "last week" else familiarity(np.log1p(signals.level), signals.week)[:, -1:]
-        found["rule"] = Alternative(counts(best[0]), np.asarray(best[1] * applies))
+        applies = 1 if name == "last week" else familiarity(np.log1p(signals.level) - usual, signals.week)[:, -1:]
+        found["rule"] = Alternative(counts(name), np.asarray(weight * applies))
     return found
 
 
