@@ -1,85 +1,75 @@
-"""Sets totals from summed paths against forecasts of the summed series, and checks the chances of passing a limit.
+"""Checks what is read off the paths against FluSight's two seasons: totals, thresholds and trends.
 
-python benchmarks/totals.py DATA flusight    # or counties, or thresholds
+python benchmarks/totals.py DATA [--season 2023-24]
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
-from boards import ILINET
+from boards import ILINET, fetched
 
-from pipeline import backtest, forecast, open_run
-from pipeline.contests import open_contest
-from pipeline.data.panel import Panel
-from pipeline.evaluation.scores import CELL, score_cells
-from pipeline.forecasting.driver import observed
-from pipeline.settings import HUB_LEVELS
+from pipeline import forecast
+from pipeline.api.inputs import Inputs
+from pipeline.evaluation.backtest import BAND_NAMES, CHANCE_BANDS, plan_backtest
+from pipeline.forecasting.asking import outlook_for
+from pipeline.forecasting.driver import forecast_rounds
+from pipeline.forecasting.outlook import TRENDS, trend_chances
+from pipeline.forecasting.tables import observed
 
 ADMISSIONS = "wk inc flu hosp"
-SEASONS = [("2023-10-14", "2024-05-04"), ("2024-11-23", "2025-05-31")]
+SEASONS = {"2023-24": ("2023-10-14", "2024-05-04"), "2024-25": ("2024-11-23", "2025-05-31")}
 BUSY_WEEK = 5
 """Admissions per 100,000."""
+WEEK = pd.Timedelta(weeks=1)
 
 
-def summary(tables: dict[str, pd.DataFrame], truth: pd.DataFrame) -> pd.DataFrame:
-    forecasts = pd.concat(table.assign(model=name) for name, table in tables.items())
-    truth = truth.merge(forecasts[CELL].drop_duplicates()).rename(columns={"value": "truth"}).assign(horizon=0)
-    scores = score_cells(forecasts, truth, HUB_LEVELS)
-    scores["level"] = scores["region"].isin(["US", "Total"]).map({True: "nation", False: "states"})
-    return scores.groupby(["level", "model"], observed=True)[["wis", "wis_log", "mae", "cover_50", "cover_95"]].mean()
+def by_band(chance: pd.Series, happened: pd.Series) -> pd.DataFrame:
+    bands = pd.cut(chance, CHANCE_BANDS, include_lowest=True, labels=BAND_NAMES)
+    cells = pd.DataFrame({"chance": chance, "happened": happened}).groupby(bands, observed=True)
+    return cells.mean().assign(forecasts=cells.size())
 
 
-def flusight(data: Path) -> pd.DataFrame:
-    """The states' paths summed, against the national series forecast beside them, on every second round."""
-    hub, options = data / "flusight", {"target": ADMISSIONS, "history": data / ILINET}
-    origins = [day for season in SEASONS for day in pd.date_range(*season, freq="14D")]
-    tables = {
-        name: pd.concat(forecast(hub, 4, origin, totals=totals, **options) for origin in origins)
-        for name, totals in {"summed paths": True, "direct": False}.items()
-    }
-    return summary(tables, observed(Panel.as_of(open_contest(hub).dataset), [ADMISSIONS], ["US"]))
+def trend_outcomes(outlook: pd.DataFrame, final: pd.Series, steady_percent: float) -> pd.DataFrame:
+    """Each trend's chance, and whether the final data met the same rule."""
+    latest, ahead = (
+        final.reindex(pd.MultiIndex.from_arrays([outlook["region"], dates])).to_numpy()[:, None, None]
+        for dates in (outlook["origin"] - WEEK, outlook["trend_date"])
+    )
+    happened = trend_chances(latest, ahead, steady_percent, is_count=True)
+    cells = [outlook.assign(name=name, chance=outlook[name], happened=happened[name][:, 0]) for name in TRENDS]
+    return pd.concat([rows[pd.notna(ahead[:, 0, 0])] for rows in cells], ignore_index=True).dropna(subset="happened")
 
 
-def counties(data: Path) -> pd.DataFrame:
-    """Counties' paths summed to states and the nation, against those sums forecast as series, one to four weeks on."""
-    contest = open_contest(data / "county-cases-2020")
-
-    def summed(origin: pd.Timestamp | None) -> pd.DataFrame:
-        values = observed(Panel.as_of(contest.dataset, origin), ["cases"])
-        parts = [values.assign(region=values["region"].str[:2]), values.assign(region="Total")]
-        return pd.concat(parts).groupby(["region", "target", "date"], as_index=False)["value"].sum()
-
-    origins = [asked.origin for asked in contest.rounds()][:-4:2]
-    tables = {
-        "summed paths": pd.concat(forecast(contest.folder, 27, day, target="cases", totals=True) for day in origins),
-        "direct": pd.concat(forecast(summed(day), 27, day, kind="total") for day in origins),
-    }
-    truth = summed(None)
-    return summary(tables, truth[truth["date"].dt.day_name() == "Saturday"])
-
-
-def thresholds(data: Path) -> pd.DataFrame:
-    """Each state's chance of a busy week, in each of FluSight's two seasons."""
-    hub = data / "flusight"
-    people = open_contest(hub).dataset.covariates.static["population"]
-    limits = (BUSY_WEEK * people / 100_000).round().rename_axis("region").reset_index(name="limit")
-    tables = {}
-    for start, end in SEASONS:
-        with TemporaryDirectory() as folder:
-            backtest(hub, None, start, end, target=ADMISSIONS, history=data / ILINET, exceeds=limits, out=folder)
-            tables[start] = open_run(folder).tables["reliability"]
-    return pd.concat(tables)
+def check_season(data: Path, start: str, end: str) -> None:
+    options = {"target": ADMISSIONS, "history": data / ILINET, "totals": True, "exceeds_rate": BUSY_WEEK}
+    inputs = Inputs.read(forecast, fetched(data, "flusight"), options)
+    origins = list(pd.date_range(start, end, freq=2 * WEEK))
+    direct = plan_backtest(inputs.dataset, inputs.round_at(origins[-1], 4), origins)
+    outlook = outlook_for(direct.rounds[-1], inputs.panel_at(origins[-1]), inputs.settings)
+    summed = direct.asking(replace(outlook, summary=True))
+    for name, plan in {"The national series": direct, "The states' paths, summed": summed}.items():
+        tables = forecast_rounds(plan.dataset, plan.rounds, inputs.models, quiet=True)
+        scores = plan.score(tables).query("region == 'US' and model != 'baseline'")
+        print(name, len(scores), scores[["wis", "wis_log", "cover_50", "cover_95"]].mean().round(3).to_dict())
+    passed = summed.with_outcomes(tables["exceedance"]).query("region != 'US'")
+    print("Thresholds", by_band(passed["chance_by"], passed["passed_by"]).round(3), sep="\n")
+    final = observed(inputs.panel_at(), [ADMISSIONS]).set_index(["region", "date"])["value"]
+    trends = trend_outcomes(tables["outlook"].query("region != 'US'"), final, outlook.steady_percent)
+    print("Trends", by_band(trends["chance"], trends["happened"]).round(3), sep="\n")
+    named = trends[trends["trend"] == trends["name"]]
+    print(f"A trend was named for {3 * len(named) / len(trends):.0%}, and {named['happened'].mean():.0%} were right.")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (flusight, counties, thresholds)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("part", choices=parts)
+    parser.add_argument("--season", action="append", choices=SEASONS)
     given = parser.parse_args()
-    print(parts[given.part](given.data).round(4).to_string())
+    for season in given.season or SEASONS:
+        print(season)
+        check_season(given.data, *SEASONS[season])
 
 
 if __name__ == "__main__":
