@@ -118,3 +118,15 @@ def test_a_regions_population_is_counted_once_whether_or_not_its_groups_have_the
     forecast(data, 1, totals=True, run=tmp_path, **QUICK)
     people = open_run(tmp_path).tables["regions"].set_index(["region", "group"])["population"]
     assert (people["a", "Total"], people["Total", "Total"], people["Total", "young"]) == (whole, 2 * whole, 2000)
+
+
+@pytest.mark.parametrize("as_of", ["2023-12-24", "2024-01-07"])
+def test_a_total_that_restarts_each_year_does_so_in_its_sums_and_is_not_falling(tmp_path, as_of):
+    data = series(start="2021-01-02", a=[400] * 160, b=[600] * 160)
+    data["cases"] = data.groupby(["region", data["date"].dt.year])["cases"].cumsum()
+    table = forecast(data, 3, as_of, totals=True, exceeds=9000, run=tmp_path, **QUICK | {"kind": "total"})
+    total = table.set_index(["region", "date", "quantile"]).loc["Total", pd.Timestamp("2024-01-13"), 0.5]
+    assert (total["value"], total["chance"]) == (pytest.approx(2000, rel=0.15), pytest.approx(0, abs=0.02))
+    outlook = open_run(tmp_path).tables["outlook"].set_index("region").loc["Total"]
+    assert outlook["week"] == pytest.approx(1000, rel=0.1)
+    assert max(outlook["rising"], outlook["falling"]) < 0.5

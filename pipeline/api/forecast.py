@@ -56,7 +56,7 @@ def forecast(
         inputs.check_table_path(Path(out), TABLE_FORMATS if paths else (*TABLE_FORMATS, WORKBOOK))
     is_workbook = Path(out or "").suffix.lower() == WORKBOOK
     outlook = outlook_for(asked, panel, settings, paths or 0)
-    asked = replace(asked, outlook=replace(outlook, summary=bool(settings.outlook or run or is_workbook)))
+    asked = replace(asked, scored=False, outlook=replace(outlook, summary=bool(settings.outlook or run or is_workbook)))
     if is_workbook:
         _refuse_too_many_rows(asked, panel, len(inputs.models.by_name))
     with inputs.run_folder(run) as folder:

@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from pipeline.data.dataset import Dataset
-from pipeline.data.reading.regions import GROUP_MARK, comparable
+from pipeline.data.reading.regions import comparable
 from pipeline.messages import UserError, some, suggestion
 
 ALIAS_MARK = "; "
@@ -24,7 +24,7 @@ class SeriesNames:
         ids = dataset.archive.regions
         keys = dataset.split_groups(ids.to_frame(name="region"))
         labels = dataset.covariates.static.select_dtypes(exclude="number").reindex(ids).fillna("").astype(str)
-        names = labels.pop("name").str.partition(GROUP_MARK)[0] if "name" in labels else ""
+        names = labels.pop("name") if "name" in labels else ""
         aliases = [ALIAS_MARK.join(filter(None, row)) for row in labels.to_numpy()]
         return cls.from_keys(keys.assign(name=names, aliases=aliases))
 

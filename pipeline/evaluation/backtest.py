@@ -39,7 +39,7 @@ class Plan:
 
     def asking(self, outlook: Outlook) -> "Plan":
         """With totals, the truth gains each origin's sums."""
-        rounds = [replace(asked, outlook=replace(outlook, baseline_totals=outlook.totals)) for asked in self.rounds]
+        rounds = [replace(asked, outlook=outlook) for asked in self.rounds]
         if not outlook.totals:
             return replace(self, rounds=rounds)
         newest, parts = Panel.as_of(self.dataset), [self.truth]

@@ -141,15 +141,22 @@ class Forecaster:
             for name in self.models.by_name:
                 yield from self._tables_of(name, target)
             if self.models.with_baseline:
-                outlook = Outlook(totals=asked.outlook.baseline_totals)
-                rival = JointForecast(self.unedited("baseline", target), "baseline", outlook, self.models.settings.seed)
-                yield "rivals", rival.with_sums(rival.forecast.table("baseline", rival.own(asked.regions), asked.dates))
+                yield "rivals", self._baseline(target)
             if review:
                 regions = self.joint(self.subject, target).own(asked.regions)
                 yield "review", regions_to_review(self.unedited(self.subject, target), regions)
         if versioned:
             since = asked.origin - pd.Timedelta(weeks=KNOWN_WEEKS)
             yield "known", observed(self.panel, self.targets, asked.regions, since).assign(origin=asked.origin)
+
+    def _baseline(self, target: str) -> pd.DataFrame:
+        asked, models = self.asked, self.models
+        if not asked.scored:
+            medians = forecast_target(models.get("baseline"), self.panel, target, asked.horizon, (0.5,), self.threads)
+            return medians.table("baseline", asked.regions, asked.dates)
+        outlook = Outlook(totals=asked.outlook.totals)
+        joint = JointForecast(self.unedited("baseline", target), "baseline", outlook, models.settings.seed)
+        return joint.with_sums(joint.forecast.table("baseline", joint.own(asked.regions), asked.dates))
 
     def _quantiles(self, joint: JointForecast) -> pd.DataFrame:
         forecast, kept = joint.forecast, (joint.own(self.asked.regions), self.asked.dates)

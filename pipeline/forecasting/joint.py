@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from features.windows import Array, carry_forward, shift
+from features.windows import Array, carry_forward
 from pipeline.data.cadence import steps_a_week
 from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.panel import Panel
@@ -76,8 +76,10 @@ class JointForecast:
         forecast = self.forecast
         sums = np.zeros((len(self.sums), past + len(forecast.dates), count))
         for ids, paths in forecast.path_blocks(count, self.seed, self.own(), past):
+            rows = forecast.panel.regions.get_indexer(ids)
+            paths[:, past:] = forecast.panel.restarted(forecast.task.target, paths[:, past:], forecast.dates, rows)
             if len(self.sums):
-                members = self._hierarchy.live_members[:, forecast.panel.regions.get_indexer(ids)]
+                members = self._hierarchy.live_members[:, rows]
                 touched, parts = np.flatnonzero(members.sum(axis=1)), paths.copy()
                 # A part's missed report would look like a dip in the sum.
                 parts[:, :past] = np.nan_to_num(carry_forward(paths[:, :past].swapaxes(1, 2))).swapaxes(1, 2)
@@ -120,7 +122,7 @@ class JointForecast:
         """`trends` has a row for each date, and `outlook` one for each series."""
         forecast, spec, step = self.forecast, self.forecast.series.spec, self.forecast.panel.step
         dates, horizon = forecast.dates, len(forecast.dates)
-        new = np.diff(paths, axis=1) if spec.cumulative else paths
+        new = answers.new_counts(paths, forecast.dates_from(past), spec)
         weeks = self._over_weeks(new)
         latest, weeks = weeks[:, -horizon - 1, None], weeks[:, -horizon:]
         trends = answers.trend_chances(latest, weeks, self.outlook.steady_percent, spec.is_count)
@@ -130,7 +132,7 @@ class JointForecast:
         trend = {name: trends[name][:, judged] for name in TRENDS}
         history = self._history.loc[ids].to_numpy()
         last = history.shape[1] - 1 - np.isfinite(history)[:, ::-1].argmax(axis=1)
-        past_weeks = self._over_weeks(history - shift(history, 1) if spec.cumulative else history)
+        past_weeks = self._over_weeks(answers.new_counts(history, forecast.panel.dates, spec))
         ahead = np.array([forecast.panel.steps_missed + next_week + 1])
         usual = spec.round(answers.usual(past_weeks, ahead, step, self.outlook.percentile))
         columns = {
@@ -205,7 +207,7 @@ def seasonal_limits(panel: Panel, outlook: Outlook, horizon: int) -> pd.DataFram
     history, spec = history_of(panel, outlook.totals), panel.series[panel.hierarchy.target].spec
     values = carry_forward(history.to_numpy()) if spec.cumulative else history.to_numpy()
     steps = panel.steps_missed + np.arange(1, horizon + 1)
-    usual = answers.usual(values, steps, panel.step, outlook.percentile, spec.cumulative)
+    usual = answers.usual(values, steps, panel.step, outlook.percentile, spec.cumulative and not spec.restart)
     return pd.DataFrame(spec.round(usual), history.index)
 
 

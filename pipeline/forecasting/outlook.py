@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from features.windows import Array
 from pipeline.data.cadence import DAILY, MONTHLY, PERIOD, STEPS_A_YEAR, steps_a_week
+from pipeline.data.spec import TargetSpec, years_begun
 
 TRENDS = ("rising", "steady", "falling")
 TREND_STEPS = {1: 14, 7: 2, 30: 1}
@@ -27,8 +29,6 @@ class Outlook:
     """What to read off the paths."""
 
     totals: bool = False
-    baseline_totals: bool = False
-    """Whether the baseline's paths are summed too, for the totals to be scored against."""
     summary: bool = False
     """Whether to give the tables `trends` and `outlook`."""
     limits: tuple[tuple[str, str, float], ...] = ()
@@ -42,13 +42,24 @@ class Outlook:
     """How many sample paths to keep, as the table `paths`."""
 
 
+def new_counts(values: Array, dates: pd.DatetimeIndex, spec: TargetSpec) -> Array:
+    """What running totals add on each date but the first. Other values are left as they are."""
+    if not spec.cumulative:
+        return values
+    new = np.diff(values, axis=1)
+    if spec.restart:
+        is_first = np.diff(years_begun(dates, spec.restart)) > 0
+        new[:, is_first] = values[:, 1:][:, is_first]
+    return new
+
+
 def over_weeks(values: Array, step: int, summed: bool) -> Array:
     """For each date, the sum or mean of the week that ends on it, gaps aside. The first six days have none."""
     if (week := steps_a_week(step)) == 1:
         return values
-    padding = [(0, 0), (1, 0)] + [(0, 0)] * (values.ndim - 2)
-    sums, days = (np.pad(part, padding).cumsum(axis=1) for part in (np.nan_to_num(values), np.isfinite(values)))
-    sums, days = (part[:, week:] - part[:, :-week] for part in (sums, days))
+    seen = np.isfinite(values)
+    sums, days = (sliding_window_view(part, week, axis=1) for part in (np.where(seen, values, 0), seen.view(np.uint8)))
+    sums, days = (np.einsum("...i->...", windows) for windows in (sums, days))
     return sums * (week if summed else 1) / np.where(days, days, np.nan)
 
 

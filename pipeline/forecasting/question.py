@@ -21,6 +21,8 @@ class Question:
     """The targets whose paths are wanted, and how far. That may be past `horizon`, as for a season's peak."""
     metric: str | None = None
     """Set if it rewards another point than the median. The forecast table then has that `point` too."""
+    scored: bool = True
+    """Whether it will be scored against the baseline. If not, only the baseline's medians are kept, for charts."""
     outlook: Outlook = field(default_factory=Outlook)
 
     def scored_by(self, metric: str) -> "Question":

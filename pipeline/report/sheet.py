@@ -114,7 +114,7 @@ class Workbook:
         week, judged = "7 days" if step == DAILY else PERIOD[step], tables["outlook"]["trend_date"].max()
         usual = f"Percentile {settings['seasonal_percentile']:g} of the same time of year in past years"
         meanings = {
-            "Latest": "The last value reported. Late reports may yet change it.",
+            "Latest": "The last value as reported, leaving out any declared incomplete. It may yet be revised.",
             self._week: f"The next {week}: what running totals add, the sum of new counts, or else the mean.",
             "Next": "The median for the next date, with its range beside it.",
             "Median": "The outcome is as likely to be above it as below. Medians need not add up to their total's.",

@@ -54,9 +54,9 @@ def test_each_row_has_its_own_region_group_and_figures(ages, tmp_path):
     summary = {(row["Region"], row["Group"]): row for row in rows_of(book["Summary"])}
     assert len(summary) == 9
     assert next(iter(summary)) == ("Total", "Total")
-    assert summary["Total", "Total"]["Latest"] == ages.loc[ages["date"] == WEEKS[-1], "cases"].sum()
+    assert summary["Total", "Total"]["Latest"] == ages.loc[ages["date"] == WEEKS[-2], "cases"].sum()
     expected = {
-        "Latest": ages["cases"].iloc[-1],
+        "Latest": ages["cases"].iloc[-2],
         "Next": round(first["value"][0.5]),
         "95% high": round(first["value"][0.975]),
         "Chance above it at any time": last["chance_by"][0.5],
