@@ -12,7 +12,7 @@ from boards import median_errors
 
 RIVAL_VALUES = {
     "weekly": {"weekly_damping": (0.7, 0.9), "weekly_booster_share": (0.3, 0.9)},
-    "daily": {"daily_damping": (0.85, 0.94), "daily_persistence": (0.4, 1.0), "daily_booster_share": (0.2, 0.6)},
+    "daily": {"daily_damping": (0.85, 0.94), "daily_persistence": (0.4, 1.0), "daily_booster_share": (0.3, 0.7)},
 }
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from pipeline.settings.booster import FeatureGroup, LearnerName
 from pipeline.settings.section import Section
 
-DailyGroup = Literal["level", "recent", "per_head"]
+DailyGroup = Literal["level", "recent", "per_head", "peers"]
 WeeklyGroup = Literal["recent", "level", "season", "shared"]
 """The default's own feature groups, from `features.daily` and `features.weekly`."""
 
@@ -33,7 +33,7 @@ class EnsembleSettings(Section):
     """The daily fall that growth fades to."""
     daily_delay: Annotated[float, Field(ge=1), Search(5, 30, log=True)] = 12
     """Days in which a leading target's influence falls by a factor of e."""
-    daily_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 0.9)] = 0.4
+    daily_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 0.9)] = 0.5
     """The booster's weight in the blend. Zero switches it off."""
     daily_trees: Annotated[int, Field(ge=1), Search(40, 250, log=True)] = 100
     daily_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 15
@@ -59,6 +59,7 @@ class EnsembleSettings(Section):
         "level",
         "recent",
         "per_head",
+        "peers",
         "season",
         "shared",
         "covariates",

@@ -12,6 +12,7 @@ import pandas as pd
 
 from features import Columns, Signals, daily
 from features.daily import Recent, filled, last_weeks, weekly_sums
+from features.relative import relative
 from features.windows import Array, rolling_mean
 from pipeline.models.ensemble.trend import Record, Trend, feature_frame, interpolation
 from pipeline.models.learners import Trees
@@ -20,6 +21,8 @@ from pipeline.settings.ensemble import EnsembleSettings
 YOUNG_DECLINE = 0.02
 """The extra daily fall that growth fades to in an outbreak under two weeks old."""
 LONGEST_DECLINE_DAYS = 28
+EXCESS_WEIGHTS = np.array([0.6, 0.4])
+"""Of last week and the week before, in a region's growth beyond the others'."""
 REVERSION = 0.05
 """Weekly growth lost for each log unit of counts per head above the other regions'."""
 UNSEEN_DAILY = 0.25
@@ -31,9 +34,7 @@ RECORD_REGIONS, RECORD_ORIGINS, RECORD_STEPS = 200, 16, (7, 14, 28, 56, 91)
 """The record is a sample: enough to tell whether a simple rule is clearly better."""
 KNOTS = np.array([3, 7, 14, 21, 28])
 """The horizons that the booster learns. Others are interpolated."""
-TRAINING_DAYS, HALF_LIFE_DAYS, ROWS = 120, 60, 15_000
-SIZE_POWER = 0.75
-"""A row's weight grows as this power of its region's counts."""
+TRAINING_DAYS, ROWS = 120, 15_000
 MANY_REGIONS = 1000
 """From this many on, one past forecast a week gives rows enough."""
 
@@ -95,6 +96,10 @@ class DailyTrend(Trend):
     @property
     def weekday(self) -> Array:
         return self._now.weekday[:, : self.horizon]
+
+    def built(self, signals: Signals, borrowed: bool = False) -> Columns:
+        peers = signals.once(relative) if "peers" in self.settings.features else {}
+        return super().built(signals, borrowed) | peers
 
     @cached_property
     def _leader(self) -> str | None:
@@ -188,7 +193,7 @@ class Outbreak:
                 "date": np.full(len(regions), start - 1),
                 "horizon": ahead,
                 "label": np.log1p(came[regions, ahead - 1]) - np.log1p(expected[regions, ahead - 1]),
-                "weight": expected[regions, 6] ** SIZE_POWER * 0.5 ** ((back - ahead) / (HALF_LIFE_DAYS * stretch)),
+                "weight": expected[regions, 6],
             }
 
     def _recent(self, counts: Array, total: Array) -> Recent:
@@ -209,7 +214,7 @@ def damped_growth(recent: Recent, horizon: int, settings: EnsembleSettings, unse
     overall = np.array([[recent.overall(growth, recent.trust)] for growth in growths])
     shared = np.tanh(overall[0] + 0.15 * youth * (pooled[0] - pooled[1]))
     excess = pooled - overall + recent.trust * (growths - pooled)
-    growth = shared + settings.daily_persistence * excess.mean(axis=0) - REVERSION * _excess_per_head(recent)
+    growth = shared + settings.daily_persistence * EXCESS_WEIGHTS @ excess - REVERSION * _excess_per_head(recent)
 
     days = np.arange(1, horizon + 1)
     days_of_growth = np.cumsum(settings.daily_damping**days)
