@@ -17,7 +17,7 @@ from pipeline.models import Model, Prediction, Task
 from pipeline.uncertainty.marginals import nowcast_quantiles
 from pipeline.uncertainty.nowcast import complete_part, nowcast_of
 from pipeline.uncertainty.paths import ErrorProcess
-from pipeline.uncertainty.quantiles import FINE_LEVELS, capped_mean, ranked_draws
+from pipeline.uncertainty.quantiles import FINE_LEVELS, capped_mean, never_falling, ranked_draws
 
 COLUMNS = ["model", "origin", "region", "target", "date", "quantile", "value"]
 VALUES_AT_ONCE = 4_000_000
@@ -110,7 +110,7 @@ class TargetForecast:
         for block in (rows[start : start + size] for start in range(0, len(rows), size)):
             revision, errors = np.split(self._error_process.simulate(block, count, seed), [1], axis=1)
             paths = np.maximum(fine._drawn(fine.values[block], errors[:, missed:]), self.floor[block, None, None])
-            paths = np.maximum.accumulate(paths, axis=1) if self.cumulative else paths
+            paths = never_falling(paths, errors[:, missed:], self.series.unit) if self.cumulative else paths
             if past:
                 nowcast = fine._nowcast_values[block]
                 errors = np.hstack([revision.repeat(nowcast.shape[1] - missed, axis=1), errors[:, :missed]])

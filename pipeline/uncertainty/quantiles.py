@@ -43,3 +43,18 @@ def ranked_draws(
     draws = np.empty(errors.shape)
     np.put_along_axis(draws, errors.argsort(axis=-1), ascending, axis=-1)
     return draws
+
+
+def never_falling(draws: Array, errors: Array, unit: float) -> Array:
+    """Draws of running totals, made to rise along each path with each step's distribution kept as it is.
+
+    Raising each draw to the one before would inflate small counts. So a path that has to be raised takes the higher
+    value from another path, that need not have risen.
+    """
+    draws = draws.copy()
+    for step in range(1, draws.shape[1]):
+        before, now = draws[:, step - 1], draws[:, step]
+        ranks = np.maximum(now, before) + unit * ((before >= now) / 2 + errors[:, step] / 100)
+        np.put_along_axis(now, ranks.argsort(), np.sort(now), axis=-1)
+        np.maximum(now, before, out=now)
+    return draws

@@ -1,0 +1,100 @@
+"""Stated chances come true at their stated rate, on simulated counts whose parameters are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import nbinom
+
+from pipeline import load_panel
+from pipeline.forecasting.target import forecast_target
+from pipeline.models.ensemble import Ensemble
+from pipeline.uncertainty.counts import large_count_quantiles, small_count_cdf, weekday_pattern
+
+LEVELS = (0.025, 0.1, 0.5, 0.9, 0.975)
+
+
+def forecast_of(counts, horizon, step="7D", kind="new"):
+    dates = pd.date_range("2013-01-05", periods=counts.shape[1], freq=step, name="date")
+    regions = pd.Index([f"r{number:03}" for number in range(len(counts))], name="region")
+    panel = load_panel(pd.DataFrame(counts, regions, dates).stack().rename("n").reset_index(), kind=kind)
+    model = Ensemble(ensemble={"weekly_booster_share": 0, "daily_booster_share": 0})
+    model.past_origins = 3
+    return forecast_target(model, panel, "n", horizon, LEVELS, 1)
+
+
+def test_the_observation_model_is_the_negative_binomial():
+    rates, dispersion = np.array([0.05, 2, 6, 300]), np.array([1.5, 3, 2, 10])
+    exact = nbinom(rates / (dispersion - 1), 1 / dispersion)
+    np.testing.assert_allclose(small_count_cdf(rates[None], np.ones(1), dispersion), exact.cdf(np.arange(8)[:, None]))
+    assert large_count_quantiles(rates, dispersion, np.array(1.96))[-1] == pytest.approx(exact.ppf(0.975)[-1], rel=0.01)
+
+
+def test_weekdays_differ_only_if_they_do_so_week_after_week():
+    random = np.random.default_rng(0)
+    weekly = np.tile([0, 0, 280.0, 0, 0, 0, 0], (1, 12))
+    batches = random.poisson(90, (20, 84)) * (random.random((20, 84)) < 0.3)
+    np.testing.assert_allclose(weekday_pattern(weekly, 7), weekly / 40, atol=0.01)
+    assert np.mean(weekday_pattern(batches * 1.0, 7) == 1) > 0.8
+
+
+@pytest.mark.parametrize(("step", "kind"), [("7D", "new"), ("D", "new"), ("7D", "total")])
+def test_the_chance_of_any_case_of_a_rare_disease(step, kind):
+    counts = np.random.default_rng(1).poisson(0.03, (25, 140))
+    forecast = forecast_of(counts.cumsum(axis=1) if kind == "total" else counts, 6, step, kind)
+    new = forecast.paths(2000).sum(axis=0) - forecast.floor.sum()
+    expected = counts.sum(axis=0).mean() * (np.arange(1, 7) if kind == "total" else np.ones(6))
+    np.testing.assert_allclose((new > 0).mean(axis=1), 1 - np.exp(-expected), atol=0.08)
+    np.testing.assert_allclose(new.mean(axis=1), expected, rtol=0.25)
+    np.testing.assert_allclose(forecast.mean.sum(axis=0) - forecast.floor.sum(), expected, rtol=0.25)
+
+
+@pytest.mark.parametrize(("step", "dates", "chance"), [("ME", 84, 0.25), ("D", 120, 0.35)])
+def test_counts_that_come_in_batches_have_tails_of_the_batches_size(step, dates, chance):
+    random = np.random.default_rng(2)
+    counts = random.poisson(600, (4, dates)) * (random.random((4, dates)) < chance)
+    high = forecast_of(counts, 6, step).values[..., -1]
+    assert 350 < high.min() < high.max() < 3 * counts.max()
+
+
+def test_one_regions_outbreak_leaves_the_others_modest():
+    counts = np.zeros((4, 30))
+    counts[0, -4:] = 2, 9, 40, 170
+    high = forecast_of(counts, 4).values[..., -1]
+    assert high[1:].max() < 500
+    assert high[0, 1] > 170 * 4**2
+
+
+def test_random_walks_and_their_sum_a_year_ahead():
+    random = np.random.default_rng(3)
+    counts = random.poisson(800 * np.exp(random.normal(0, 0.06, (60, 190)).cumsum(axis=1)))
+    forecast, truth = forecast_of(counts[:, :-52], 52), counts[:, -52:]
+    assert 0.91 < np.mean((forecast.values[..., 0] <= truth) & (truth <= forecast.values[..., -1])) < 0.99
+    # Independent regions' variances add.
+    paths = forecast.paths(500)[:, 3]
+    assert paths.sum(axis=0).var() < 3 * paths.var(axis=1).sum()
+
+
+def test_waves_with_negative_binomial_counts_pass_a_limit_as_often_as_stated():
+    random = np.random.default_rng(4)
+    growth = np.zeros((150, 64))
+    for week in range(1, 64):
+        growth[:, week] = 0.7 * growth[:, week - 1] - 0.04 * growth.sum(axis=1) + random.normal(0, 0.08, 150)
+    rates = np.geomspace(2, 500, 150)[:, None] * np.exp(growth.cumsum(axis=1))
+    counts = random.negative_binomial(rates, 0.5)
+    limit, paths = counts[:, -5, None], forecast_of(counts[:, :-4], 4).paths(400)
+    chances, passed = (paths > limit[..., None]).mean(axis=2).ravel(), (counts[:, -4:] > limit).ravel()
+    for band in np.array_split(chances.argsort(), 3):
+        assert passed[band].mean() == pytest.approx(chances[band].mean(), abs=0.1)
+
+
+def test_a_long_history_holds_back_the_upper_tail_at_a_peak():
+    weeks = np.arange(6 * 52 + 14)
+    counts = np.random.default_rng(5).poisson(40 * np.exp(4 * np.exp(-(((weeks % 52 - 14) / 5) ** 2))), (3, len(weeks)))
+    assert forecast_of(counts, 4).values.max() < 2 * counts.max()
+
+
+def test_a_young_outbreaks_mean_is_above_its_median_and_below_its_90_percent_quantile():
+    counts = np.random.default_rng(6).poisson(np.geomspace(1, 5, 8)[:, None] * 1.2 ** np.arange(20))
+    forecast = forecast_of(counts, 14, "D")
+    assert (forecast.values[..., 2] < forecast.mean).all()
+    assert (forecast.mean < forecast.values[..., 3]).all()
