@@ -12,7 +12,9 @@ PATTERN_WEEKS, BEYOND_CHANCE = 8, 3
 """Weekdays differ if their variance is this many times what chance would give."""
 RATE_MEMORIES = np.array([0.5, 0.75, 0.9, 0.97, 0.995])
 """The candidates for a week's weight in the recent rate, against the next week's."""
-PRIOR_CASES, LARGEST_VOTE = 0.5, 3
+PRIOR_CASES = (0.5, 10)
+"""The candidates for how far a region's rate is drawn towards that of all regions."""
+LARGEST_VOTE = 3
 
 
 def large_count_quantiles(rate: Array, dispersion: Array, scores: Array) -> Array:
@@ -80,10 +82,10 @@ def recent_rate(weekly: Array, dispersion: Array) -> Array:
     for memory in RATE_MEMORIES:
         weight = np.cumsum(memory ** np.arange(weekly.shape[1]))
         total, weeks = weight * ewma(cases, memory), weight * ewma(seen, memory)
-        pooled = (total.sum(axis=0) + PRIOR_CASES) / (weeks.sum(axis=0) + PRIOR_CASES)
-        rates.append((total + PRIOR_CASES) / (weeks + PRIOR_CASES / pooled))
+        pooled = (total.sum(axis=0) + 0.5) / (weeks.sum(axis=0) + 0.5)
+        rates += [(total + prior) / (weeks + prior / pooled) for prior in PRIOR_CASES]
     before = np.array(rates)[..., :-1]
     likelihood = (seen[:, 1:] * (cases[:, 1:] * np.log(before) - before)).sum(axis=2)
-    # Regions also vote on the memory, each with a limited say so that the largest does not decide.
+    # Regions also vote on the candidates, each with a limited say so that the largest does not decide.
     votes = np.maximum(likelihood - likelihood.max(axis=0), -LARGEST_VOTE).sum(axis=1, keepdims=True)
     return dispersion * (softmax(likelihood + votes, axis=0) * np.array(rates)[..., -1]).sum(axis=0)[:, None]

@@ -11,8 +11,18 @@ import numpy as np
 
 from features import Signals
 from features.holidays import holiday_effects
-from features.season import YEAR, seasonal_pattern
-from features.windows import Array, Positions, ewma, interpolated, mean_over_regions, rolling_mean, shift, steps_since
+from features.season import FEWEST_YEARS, YEAR, YEARLY_MEMORY
+from features.windows import (
+    Array,
+    Positions,
+    ewma,
+    interpolated,
+    mean_over_regions,
+    ratio,
+    rolling_mean,
+    shift,
+    steps_since,
+)
 from pipeline.uncertainty.counts import dispersion_of, recent_rate, stabilised, weekday_pattern
 
 WEEK_AHEAD_ERROR, HORIZON_POWER, LARGEST_PRIOR = 0.13, 0.65, 2.0
@@ -62,10 +72,9 @@ class SimpleRules:
         pace = 0.6 * shared + 0.25 * trust * np.nan_to_num(logs - shift(logs, 2)) / 2
         logs = np.nan_to_num(interpolated(logs, ends=True))
         means = [ewma(logs, memory) for memory in MEMORIES]
-        if (season := seasonal_pattern(signals, horizon)) is None:
+        if (usual := _in_earlier_years(signals, horizon)) is None:
             return cls(signals, origins, logs, pace, means, None, 0 * logs)
-        usual = np.expm1(season.centre)
-        anomaly = ewma(logs - np.log1p(signals.week * usual[:, origins]), 0.6)
+        anomaly = ewma(np.nan_to_num(logs - np.log1p(signals.week * usual[:, origins])), 0.6)
         return cls(signals, origins, logs, pace, means, usual, anomaly)
 
     def forecasts(self, chosen: slice, steps: Positions, weeks: Array) -> Array:
@@ -76,7 +85,7 @@ class SimpleRules:
         if self.season is not None:
             usual = self.season[:, start + steps]
             if self.signals.cumulative:
-                running = self.season.cumsum(axis=1)
+                running = np.nancumsum(self.season, axis=1) + 0 * self.season
                 usual = (running[:, start + steps] - running[:, start]) / steps
             rules.append(np.log1p(week * usual) + self.anomaly[:, chosen] * ANOMALY_MEMORY**weeks)
         return np.expm1(np.maximum(np.broadcast_arrays(*rules), 0)) / week
@@ -181,7 +190,9 @@ class ErrorSizes:
         measured = _shrunk_factors(np.stack(totals, axis=2), np.stack(weights, axis=2))
         factors = np.array([_between(factor, steps, wanted) for factor in measured])
         now = rules.forecasts(slice(-1, None), ahead, weeks_ahead(ahead, self.signals)) * self.pattern
-        return factors.min(axis=0), np.take_along_axis(now, factors.argmin(axis=0)[None], axis=0)[0]
+        return factors.min(axis=0), np.take_along_axis(
+            np.where(np.isnan(now), now[0], now), factors.argmin(axis=0)[None], axis=0
+        )[0]
 
     def _error(self, observed: Array, expected: Array, steps: Positions, origins: Positions | list[int]) -> Array:
         """In prior standard deviations, as they were at those origins."""
@@ -227,6 +238,22 @@ class ErrorSizes:
         if self.signals.cumulative:
             return steps * np.ones((len(self.unseen), 1))
         return self._weekdays[:, (steps - 1) % self._weekdays.shape[1]]
+
+
+def _in_earlier_years(signals: Signals, horizon: int) -> Array | None:
+    """The usual count at each date, as far as the horizon. Later years would flatter the rule that uses it."""
+    year, dates = 12 if signals.step > 7 else YEAR / signals.step, len(signals.dates)
+    if dates < FEWEST_YEARS * year:
+        return None
+    window = {1: 21, 7: 3}.get(signals.step, 1)
+    logs = interpolated(np.log1p(shift(rolling_mean(np.maximum(signals.new, 0), window), -(window // 2))))
+    logs = np.pad(logs, [(0, 0), (0, horizon)], constant_values=np.nan)
+    total, weight = np.zeros((2, *logs.shape))
+    for back in range(1, int(logs.shape[1] / year) + 1):
+        earlier = shift(logs, round(back * year))
+        total += YEARLY_MEMORY**back * np.nan_to_num(earlier)
+        weight += YEARLY_MEMORY**back * np.isfinite(earlier)
+    return np.expm1(ratio(total, weight))
 
 
 def weeks_ahead(steps: Positions | Array, signals: Signals) -> Array:

@@ -20,7 +20,7 @@ from pipeline.uncertainty.predictors import Predictors
 
 FAR_WEEKS = 10
 """At this horizon, what the last weeks have shown counts half."""
-FAR_SIMPLE_RULE = 0.5
+FAR_SIMPLE_RULE = 0.4
 """Far ahead, a single method may be ignoring a clear season, so this much more of its distance from that counts."""
 MOST_NOISE = 0.95
 """The share of the rate's variance that can be put down to noise."""
@@ -84,6 +84,7 @@ class Distribution:
         steady = x.steadiness / (1 + (factor / 2) ** 4)
         to_noise = MOST_NOISE * _between(np.minimum((1 - calm**2) * noise, variance), variance, steady)
         dispersion = fitted.dispersion * (dispersion * factor**fitted.noise_power + to_noise * (x.median + dispersion))
+        dispersion = _between(dispersion, x.dispersion * x.recent.clip(1, 1.4) ** 2, steady)
         moving = calm**2 * (1 - to_noise / variance)
         lower, upper = _halves(x, fitted, variance - to_noise, moving, near, noise / (noise + prior))
 
@@ -98,11 +99,13 @@ class Distribution:
             outbreak * np.sqrt(np.minimum(x.weeks, OUTBREAK_WEEKS)) * (x.median / 100 + 0.1) ** fitted.outbreak_by_count
         )
         # A record says little if it is of few years or few cases, or if this wave has already broken it.
-        headroom = fitted.headroom * np.sqrt(x.weeks) * (1 + (x.years + 0.01) ** -2) * (1 + 10 / (x.record + 1))
+        headroom = (
+            fitted.headroom * x.weeks**fitted.headroom_power * (1 + (x.years + 0.01) ** -2) * (1 + 10 / (x.record + 1))
+        )
         return cls(
             x.median,
             x.is_count,
-            _between(dispersion, x.dispersion * x.recent.clip(1, 1.4) ** 2, np.maximum(sparse, steady)),
+            _between(dispersion, x.dispersion, sparse),
             rate,
             lower,
             np.hypot(upper, outbreak),
@@ -167,7 +170,7 @@ def _halves(
 
     both = moving * fitted.prior**2 * growth_variance(x.weeks) + fitted.revision**2 * x.revision
     fall, rise = np.minimum(near * x.change, 0), np.maximum(near * x.change, 0)
-    rule = x.simple_rule * (fitted.simple_rule + FAR_SIMPLE_RULE * (1 - near) * x.is_single)
+    rule = x.simple_rule * _between(fitted.far_simple_rule + FAR_SIMPLE_RULE * x.is_single, fitted.simple_rule, near)
     below = lower**2 * variance + both + np.minimum(rule, 0) ** 2 + moving * (fitted.fall * fall) ** 2
     further = (fitted.rise * rise) ** 2 + (fitted.highest_member * x.highest_member) ** 2
     above = upper**2 * variance + both + np.maximum(rule, 0) ** 2 + moving * further

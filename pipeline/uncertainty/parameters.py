@@ -42,6 +42,7 @@ class Parameters:
     rise: float = 0.61
     highest_member: float = 0.42
     simple_rule: float = 0.13
+    far_simple_rule: float = 0.3
     outbreak: float = 1.49
     own_outbreak: float = 1.05
     outbreak_by_count: float = -0.36
@@ -49,6 +50,8 @@ class Parameters:
 
     # How far past its record a log rate can go before it is held back.
     headroom: float = 0.078
+    headroom_power: float = 0.7
+    """Of the horizon."""
 
 
 FITTED = Parameters()
