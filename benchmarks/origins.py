@@ -80,7 +80,8 @@ def simulated(kind: str, _: Path) -> Origins:
 
     sizes = np.geomspace(0.3, 3000, 40)[:, None]
     sets = {
-        "walks": [(walks(*size), 52, "7D") for size in ((30, 208, 0.05), (20, 120, 0.1), (20, 300, 0.03))],
+        "walks": [(walks(*size), 52, "7D") for size in ((40, 208, 0.05), (30, 120, 0.1), (30, 300, 0.03))],
+        "wild": [(walks(regions, 30, step), 4, "7D") for regions, step in ((200, 0.3), (40, 0.2), (10, 0.25))],
         "steady": [(random.poisson(sizes * random.lognormal(0, 0.05, (40, 130))), 12, step) for step in ("7D", "D")]
         + [(random.poisson(mean, (40, weeks)), 6, "7D") for mean, weeks in ((2, 64), (6, 110), (100, 50))],
         "sparse": [
@@ -117,6 +118,6 @@ SOURCES: dict[str, tuple[float, Callable[[Path], Origins]]] = {
     "season-flusight-23": (0.3, partial(far_ahead, "flusight-23", 26, every(21, 6, "2023-10-28"))),
     "season-flusight-24": (0.3, partial(far_ahead, "flusight-24", 26, every(21, 5, "2024-11-23"))),
     "season-germany": (0.3, partial(far_ahead, "influenza-germany", 26, every(21, 5, "2023-11-26", "2024-11-24"))),
-    **{name: (1, partial(simulated, name)) for name in ("walks", "steady", "sparse")},
+    **{name: (1, partial(simulated, name)) for name in ("walks", "wild", "steady", "sparse")},
 }
 """Each with its weight in the fit."""

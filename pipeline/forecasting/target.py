@@ -70,7 +70,7 @@ class TargetForecast:
     @cached_property
     def mean(self) -> Array:
         """Regions by dates: the point forecast for a squared error."""
-        mean = capped_mean(self._fine.values, self._fine.task.levels, self.series.unit)
+        mean = capped_mean(self._as_outcomes(self._fine.values), self._fine.task.levels, self.series.unit)
         mean = np.maximum.accumulate(mean, axis=1) if self.cumulative else mean
         return self.series.spec.round(self._restarted(mean[..., None])[..., 0])
 
@@ -111,10 +111,11 @@ class TargetForecast:
             revision, errors = np.split(self._error_process.simulate(block, count, seed), [1], axis=1)
             paths = np.maximum(fine._drawn(fine.values[block], errors[:, missed:]), self.floor[block, None, None])
             paths = never_falling(paths, errors[:, missed:], self.series.unit) if self.cumulative else paths
+            first, paths = paths[:, :1], self._restarted(paths, block)
             if past:
                 nowcast = fine._nowcast_values[block]
                 errors = np.hstack([revision.repeat(nowcast.shape[1] - missed, axis=1), errors[:, :missed]])
-                paths = np.hstack([self._past_paths(block, fine._drawn(nowcast, errors), paths[:, :1], past), paths])
+                paths = np.hstack([self._past_paths(block, fine._drawn(nowcast, errors), first, past), paths])
             yield self.panel.regions[block], paths
 
     def table(
@@ -145,8 +146,8 @@ class TargetForecast:
     def _in_input_terms(self, quantiles: Array) -> Array:
         return _in_input_terms(quantiles, self.panel, self.task)[:, self.panel.steps_missed :]
 
-    def _restarted(self, totals: Array) -> Array:
-        return self.panel.restarted(self.task.target, totals, self.dates)
+    def _restarted(self, totals: Array, rows: Positions | slice = slice(None)) -> Array:
+        return self.panel.restarted(self.task.target, totals, self.dates, rows)
 
     def _drawn(self, quantiles: Array, errors: Array) -> Array:
         return ranked_draws(quantiles, self.task.levels, errors, self._as_outcomes)

@@ -266,6 +266,16 @@ def growth_variance(weeks: Array) -> Array:
     return 1 / ((WEEK_AHEAD_ERROR * weeks**HORIZON_POWER) ** -2 + LARGEST_PRIOR**-2)
 
 
+def correlation_of_changes(signals: Signals) -> float:
+    """Between two regions' changes over a fortnight, in the last two years. A short history adds a margin."""
+    logs = np.log1p(signals.week * np.maximum(signals.level[:, :: -2 * signals.week][:, :52], 0))
+    changes = np.nan_to_num(np.diff(logs))
+    sizes = np.linalg.norm(changes, axis=1)
+    scores, regions = changes[sizes > 0] / sizes[sizes > 0, None], np.count_nonzero(sizes)
+    found = ((scores.sum(axis=0) ** 2).sum() - regions) / (regions * (regions - 1)) if regions > 1 else 1
+    return min(max(found, 0) + 1 / logs.shape[1] ** 2, 1)
+
+
 def _shrunk_factors(totals: Array, weights: Array) -> Array:
     """Rules by regions by horizons. All regions' factor leans on the horizon before, and each region's on that."""
     # Regions' errors go together, so many regions are worth far fewer independent ones.

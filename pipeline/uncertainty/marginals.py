@@ -20,6 +20,8 @@ from pipeline.uncertainty.predictors import Predictors
 
 FAR_WEEKS = 10
 """At this horizon, what the last weeks have shown counts half."""
+REGIONS_TO_TRUST = 4
+"""With this many independent ones, the measured errors are half taken at face value."""
 FAR_SIMPLE_RULE = 0.4
 """Far ahead, a single method may be ignoring a clear season, so this much more of its distance from that counts."""
 MOST_NOISE = 0.95
@@ -76,7 +78,10 @@ class Distribution:
     @classmethod
     def of(cls, x: Predictors, fitted: Parameters = FITTED) -> "Distribution":
         near = 1 / (1 + (x.weeks / FAR_WEEKS) ** 2)
-        factor = np.minimum(x.history, x.history**fitted.history) * (x.recent * x.regional) ** (fitted.recent * near)
+        # Regions that move together have seen few waves, and the next may be unlike them.
+        trust = x.independent / (x.independent + REGIONS_TO_TRUST)
+        factor = np.minimum(x.history, x.history ** _between(fitted.history, 1, trust))
+        factor = factor * (x.recent * x.regional) ** (fitted.recent * near)
         prior, dispersion = growth_variance(x.weeks), x.dispersion**fitted.dispersion_power
         noise, calm = dispersion / (x.median + dispersion), np.minimum(factor, 1)
         # Counting noise does not shrink with the errors, so small errors leave less to the rate.
@@ -86,7 +91,8 @@ class Distribution:
         dispersion = fitted.dispersion * (dispersion * factor**fitted.noise_power + to_noise * (x.median + dispersion))
         dispersion = _between(dispersion, x.dispersion * x.recent.clip(1, 1.4) ** 2, steady)
         moving = calm**2 * (1 - to_noise / variance)
-        lower, upper = _halves(x, fitted, variance - to_noise, moving, near, noise / (noise + prior))
+        halves = _halves(x, fitted, variance - to_noise, moving, near, noise / (noise + prior))
+        lower, upper = (np.maximum(half, fitted.measured * trust * np.sqrt(variance - to_noise)) for half in halves)
 
         # A median says little about the rate of counts that are mostly zero.
         sparse = np.minimum(2 * x.zeros, 1) ** 2 / (1 + (x.median / x.dispersion) ** 2)

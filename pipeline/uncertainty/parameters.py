@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Parameters:
     # Powers of the measured error factors.
-    history: float = 0.73
+    history: float = 0.6
     recent: float = 0.55
 
     # The observation model.
@@ -23,6 +23,8 @@ class Parameters:
     upper: float = 0.47
     far_lower: float = 0.7
     far_upper: float = 0.73
+    measured: float = 1.05
+    """The least multiple, where the errors of many independent regions are in hand."""
     lower_tail: float = 0.039
     upper_tail: float = 0.055
 

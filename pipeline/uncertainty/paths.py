@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features import Signals
-from features.windows import Array, ratio
-from pipeline.uncertainty.errors import growth_variance, weeks_ahead
+from features.windows import Array
+from pipeline.uncertainty.errors import correlation_of_changes, growth_variance, weeks_ahead
 
 PRIOR_COMMON, PRIOR_PARENT, PRIOR_PASSING = 0.65, 0.15, 0.05
 """The shares that are taken where there are no past errors."""
@@ -23,7 +23,6 @@ FADING, SMOOTHNESS = 0.45, 1.5
 MEMORY_DAYS = 80
 """Errors also fade with the days between them, as one wave gives way to the next."""
 LARGEST_ERROR = 3
-CHANGES_COMPARED = 52
 REVISION_CORRELATION = 0.5
 
 
@@ -47,7 +46,8 @@ class ErrorProcess:
             growth = growth_variance(weeks_ahead(np.arange(1, median.shape[1] + 1), signals))
             signal = growth * counts / (growth * counts + 1) + 1e-6
         parents = np.zeros(len(median), np.intp) if signals.parents is None else signals.parents
-        prior = min(PRIOR_COMMON, _most_in_common(signals))
+        # Errors have more in common than changes have, since those are partly noise.
+        prior = min(PRIOR_COMMON, 3 * correlation_of_changes(signals))
         if errors is None or not np.nansum(np.abs(errors)):
             return cls(signal, parents, signals.step, signals.cumulative, prior)
 
@@ -103,16 +103,6 @@ def _persistence(horizon: int, step: int) -> Array:
     days = step * np.arange(1, horizon + 1) + max(7 - step, 0) / 2
     near, far = np.minimum.outer(days, days), np.maximum.outer(days, days)
     return np.exp(-((FADING * np.log(far / near)) ** SMOOTHNESS) - ((far - near) / MEMORY_DAYS) ** SMOOTHNESS)
-
-
-def _most_in_common(signals: Signals) -> float:
-    """A generous bound on the share of errors that regions have in common, from how their changes have correlated."""
-    logs = np.log1p(signals.week * signals.level[:, :: -2 * signals.week][:, :CHANGES_COMPARED])
-    changes = np.nan_to_num(np.diff(logs))
-    sizes = np.sqrt((changes**2).sum(axis=1, keepdims=True) / max(changes.shape[1], 1))
-    scores = np.nan_to_num(ratio(changes, sizes))
-    found = _correlation_within(np.ones(len(logs), np.intp), scores, (sizes > 0) * np.ones(scores.shape))
-    return 3 * float(np.fmax(found, 0)) + (4 / logs.shape[1]) ** 2
 
 
 def _correlation_within(groups: NDArray[np.intp], errors: Array, loadings: Array) -> float:

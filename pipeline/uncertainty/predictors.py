@@ -8,7 +8,7 @@ import numpy as np
 from features import Signals
 from features.season import YEAR
 from features.windows import Array, lagged, mean_over_regions, ratio
-from pipeline.uncertainty.errors import TEMPERING, ErrorSizes
+from pipeline.uncertainty.errors import TEMPERING, ErrorSizes, correlation_of_changes
 from pipeline.uncertainty.nowcast import Nowcast
 
 ZERO_STEPS = {1: 26, 7: 52}
@@ -40,6 +40,8 @@ class Predictors:
     recent: Array
     """The further factor for the model's own errors, in all regions."""
     regional: Array
+    independent: Array
+    """How many independent regions those errors are worth."""
     bias: Array
     """From -1 if the recent forecasts were all too high, to 1 if they were all too low."""
     revision: Array
@@ -99,6 +101,7 @@ class Predictors:
             "history": history,
             "recent": recent,
             "regional": regional,
+            "independent": len(counts) / (1 + (len(counts) - 1) * correlation_of_changes(signals)),
             "bias": bias,
             "revision": revision,
             "change": -distance_to(level[:, -1:] * sizes.pattern),
