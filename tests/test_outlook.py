@@ -124,7 +124,7 @@ def test_a_regions_population_is_counted_once_whether_or_not_its_groups_have_the
 def test_a_total_that_restarts_each_year_does_so_in_its_sums_and_is_not_falling(tmp_path, as_of):
     data = series(start="2021-01-02", a=[400] * 160, b=[600] * 160)
     data["cases"] = data.groupby(["region", data["date"].dt.year])["cases"].cumsum()
-    table = forecast(data, 3, as_of, totals=True, exceeds=9000, run=tmp_path, **QUICK | {"kind": "total"})
+    table = forecast(data, 3, as_of, totals=True, exceeds=9000, run=tmp_path, kind="total", jobs=1)
     total = table.set_index(["region", "date", "quantile"]).loc["Total", pd.Timestamp("2024-01-13"), 0.5]
     assert (total["value"], total["chance"]) == (pytest.approx(2000, rel=0.15), pytest.approx(0, abs=0.02))
     outlook = open_run(tmp_path).tables["outlook"].set_index("region").loc["Total"]

@@ -77,7 +77,6 @@ class JointForecast:
         sums = np.zeros((len(self.sums), past + len(forecast.dates), count))
         for ids, paths in forecast.path_blocks(count, self.seed, self.own(), past):
             rows = forecast.panel.regions.get_indexer(ids)
-            paths[:, past:] = forecast.panel.restarted(forecast.task.target, paths[:, past:], forecast.dates, rows)
             if len(self.sums):
                 members = self._hierarchy.live_members[:, rows]
                 touched, parts = np.flatnonzero(members.sum(axis=1)), paths.copy()
