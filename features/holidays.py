@@ -61,7 +61,7 @@ def _recurring(table: Array, step: int) -> Array:
     # Two years can agree by chance, so only those beyond them count.
     score = median / noise * np.sqrt(np.maximum(years - 2, 0))
     if step == 1:
-        # Days that depart together vouch for each other.
-        week = np.abs(uniform_filter1d(score, 7, axis=1)) * np.sqrt(7) * 0.7
-        score = maximum_filter1d(week, 7, axis=1).clip(np.abs(score), 2 * np.abs(score))
+        # Days that depart alike vouch for each other, though a week of them is worth fewer than seven.
+        size, evidence = (maximum_filter1d(np.abs(uniform_filter1d(v, 7, axis=1)), 7, axis=1) for v in (median, score))
+        score = np.where(np.abs(median) > 0.6 * size, np.maximum(np.abs(score), 2 * evidence), score)
     return median * np.maximum(1 - (STANDARD_ERRORS / (np.abs(score) + 1e-9)) ** 6, 0)

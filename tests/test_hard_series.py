@@ -35,7 +35,7 @@ def test_an_outbreak_does_not_spread_to_regions_that_never_had_a_case():
     counts = np.zeros((5, 70))
     counts[0, -4:] = [5, 25, 110, 520]
     found = median(counts)
-    assert found[0, 0] > 520 and found[1:].max() < 0.5
+    assert found[0, 0] > 520 and not found[1:].any()
 
 
 @pytest.mark.parametrize(("regions", "before", "after", "freq"), [(4, 40, 320, "7D"), (25, 14, 120, "ME")])

@@ -178,13 +178,14 @@ def _settled(trend: Trend, logs: Array, others: Mapping[str, Alternative]) -> li
 
 
 def with_plateaus_held(path: Array, signals: Signals) -> Array:
-    """A region that has not moved for a month is not following the others, whatever they do."""
+    """A region that has not moved for a month, or has never had a count, is not following the others."""
     month = signals.new[:, -STEADY_WEEKS * signals.week :]
     if month.shape[1] < STEADY_WEEKS * signals.week:
         return path
     weeks = month.reshape(len(month), STEADY_WEEKS, signals.week)
     sums = weeks.sum(axis=2)
     steady = (np.ptp(sums, axis=1) <= STEADY_WITHIN * sums.mean(axis=1)) & (signals.total[:, -1] >= SMALLEST_PLATEAU)
+    steady |= (sums == 0).all(axis=1) & (np.nansum([signals.new, *signals.others.values()], axis=(0, 2)) == 0)
     return np.where(steady[:, None], weeks.mean(axis=1)[:, np.arange(path.shape[1]) % signals.week], path)
 
 
