@@ -130,3 +130,10 @@ def test_a_total_that_restarts_each_year_does_so_in_its_sums_and_is_not_falling(
     outlook = open_run(tmp_path).tables["outlook"].set_index("region").loc["Total"]
     assert outlook["week"] == pytest.approx(1000, rel=0.1)
     assert max(outlook["rising"], outlook["falling"]) < 0.5
+
+
+@pytest.mark.parametrize(("kind", "values"), [("new", [20, 20, 20]), ("total", [20, 40, 60])])
+def test_less_than_a_week_of_days_has_an_outlook(tmp_path, kind, values):
+    found = outlook_of(series("D", a=values), 7, tmp_path, kind=kind).loc["a"]
+    assert found["week_low"] < 140 < found["week_high"]
+    assert np.isnan(found["usual"])

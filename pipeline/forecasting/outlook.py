@@ -57,6 +57,8 @@ def over_weeks(values: Array, step: int, summed: bool) -> Array:
     """For each date, the sum or mean of the week that ends on it, gaps aside. The first six days have none."""
     if (week := steps_a_week(step)) == 1:
         return values
+    if values.shape[1] < week:
+        return values[:, :0]
     seen = np.isfinite(values)
     sums, days = (sliding_window_view(part, week, axis=1) for part in (np.where(seen, values, 0), seen.view(np.uint8)))
     sums, days = (np.einsum("...i->...", windows) for windows in (sums, days))
