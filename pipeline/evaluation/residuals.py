@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.data.kinds import unit_of
 from pipeline.data.reading.regions import by_series
+from pipeline.data.spec import unit_of
 from pipeline.evaluation.scores import CELL
 from pipeline.messages import UserError
 from pipeline.storage.runs import Run

@@ -10,7 +10,7 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.data.cadence import DAILY, MONTHLY, WEEKLY, date_grid
-from pipeline.data.kinds import unit_of
+from pipeline.data.spec import unit_of
 from pipeline.report import style
 from pipeline.report.view import RunView, shown_widths
 
@@ -73,13 +73,13 @@ class Fans:
     def _own(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows[(rows["target"] == self.target) & rows["region"].isin(self.regions)]
 
-    def _rows(self, table: str) -> pd.DataFrame:
+    def rows(self, table: str) -> pd.DataFrame:
         """The model's rows of a table that the run may lack."""
         return self._own(self.view.forecasts(self.model, table))
 
     @cached_property
     def _forecasts(self) -> pd.DataFrame:
-        return self._rows("forecasts")
+        return self.rows("forecasts")
 
     @cached_property
     def _observations(self) -> pd.DataFrame:
@@ -138,7 +138,7 @@ class Fans:
     @cached_property
     def nowcast(self) -> Nowcast | None:
         """None if the run has none, or if it took the newest data as final."""
-        rows = self._rows("nowcast")
+        rows = self.rows("nowcast")
         for width in shown_widths(rows["quantile"].unique())[:1]:
             levels = (0.5, (1 - width) / 2, (1 + width) / 2)
             median, low, high = (self._before_origins(_at(rows, level)) for level in levels)
@@ -146,19 +146,23 @@ class Fans:
                 return Nowcast(median, Band(f"Nowcast's {width:.0%} interval", low, high))
         return None
 
-    def as_seen(self, row: int, at: int) -> Array:
-        """A region's values before an origin: what its forecast was made from, as far as the run kept that."""
+    def as_reported(self, row: int, at: int, nowcast: bool = False) -> Array:
+        """A region's values before an origin, as published by then if the run kept that, or with their nowcast."""
         seen = self.history[row, : self.starts[at]].copy()
-        for newer in (self.known, self.nowcast.median if self.nowcast else None):
+        for newer in (self.known, self.nowcast.median if nowcast and self.nowcast else None):
             if newer is not None and (steps := min(newer.shape[2], len(seen))):
                 np.copyto(seen[-steps:], newer[row, at, -steps:], where=np.isfinite(newer[row, at, -steps:]))
         return seen
 
+    @property
+    def threshold_name(self) -> str:
+        return "Usual for the season" if self.view.is_seasonal else "Threshold"
+
     @cached_property
     def threshold(self) -> Threshold | None:
-        if (rows := self._rows("exceedance")).empty:
+        if (rows := self.rows("exceedance")).empty:
             return None
-        return Threshold(*(self._gridded(rows, column) for column in ("limit", "chance", "chance_by")))
+        return Threshold(*(self.gridded(rows, column) for column in ("limit", "chance", "chance_by")))
 
     @cached_property
     def truth(self) -> Array:
@@ -167,7 +171,7 @@ class Fans:
         later = padded[:, self.starts[:, None] + np.arange(self.horizon)]
         if "truth" not in self.view.tables:
             return later
-        scored = self._gridded(self._own(self.view.tables["truth"]), "truth")
+        scored = self.gridded(self._own(self.view.tables["truth"]), "truth")
         return np.where(np.isnan(scored).all(axis=2, keepdims=True), later, scored)
 
     @cached_property
@@ -175,7 +179,7 @@ class Fans:
         """The wider comes first."""
         rows = self._forecasts
         return [
-            Band(f"{width:.0%} interval", *(self._gridded(_at(rows, 0.5 + side * width / 2)) for side in (-1, 1)))
+            Band(f"{width:.0%} interval", *(self.gridded(_at(rows, 0.5 + side * width / 2)) for side in (-1, 1)))
             for width in shown_widths(rows["quantile"].unique())
         ]
 
@@ -185,20 +189,21 @@ class Fans:
         view, board = self.view, self.view.board(self.target)
         tables: list[tuple[str, Role, pd.DataFrame, str, style.Dashes]] = [
             (f"Median ({self.model})", "median", self._forecasts, style.BLUE, style.SOLID),
-            ("Median before editing", "unedited", self._rows("unedited"), style.MAGENTA, style.DASHED),
+            ("Median before editing", "unedited", self.rows("unedited"), style.MAGENTA, style.DASHED),
         ]
-        if self.model != view.baseline:
-            tables.append((view.baseline, "other", view.rivals(view.baseline), style.MUTED, style.DASHED))
+        baseline = board.baseline if board else view.baseline
+        if self.model != baseline:
+            tables.append((baseline, "other", view.rivals(baseline), style.MUTED, style.DASHED))
         if board and (rival := board.rival):
             tables.append((f"{rival} (best rival)", "other", view.rivals(rival), style.ORANGE, style.DASH_DOT))
-        others = [name for name in view.models(self.target) if name not in (self.model, view.baseline)]
+        others = [name for name in view.models(self.target) if name not in (self.model, baseline)]
         for name, look in zip(others, cycle(style.OTHER_MODELS)):
             tables.append((name, "other", view.forecasts(name), *look))
-        if len(members := self._rows("members")):
+        if len(members := self.rows("members")):
             for (name, rows), look in zip(members.groupby("member", sort=False), cycle(style.MEMBERS)):
                 tables.append((f"Member: {name}", "member", rows, *look))
         lines = (
-            Line(label, role, self._gridded(self._own(_at(rows, 0.5))), colour, dashes)
+            Line(label, role, self.gridded(self._own(_at(rows, 0.5))), colour, dashes)
             for label, role, rows, colour, dashes in tables
         )
         return [line for line in lines if np.isfinite(line.values).any()]
@@ -208,15 +213,19 @@ class Fans:
         return self.dates.searchsorted(rows["date"]) - self.dates.searchsorted(rows["origin"])
 
     def _before_origins(self, rows: pd.DataFrame) -> Array:
-        return self._gridded(rows, steps=range(self._steps_ahead(rows).min(initial=-1), 0))
+        return self.gridded(rows, steps=range(self._steps_ahead(rows).min(initial=-1), 0))
 
-    def _gridded(self, rows: pd.DataFrame, column: str = "value", steps: range | None = None) -> Array:
+    def gridded(self, rows: pd.DataFrame, column: str = "value", steps: range | None = None) -> Array:
         steps = steps or range(self.horizon)
-        values = np.full((len(self.regions), len(self.origins), len(steps)), np.nan)
+        step = np.where(rows["date"].isin(self.dates), self._steps_ahead(rows) - steps.start, -1)
+        return self.pivoted(rows, step, len(steps), column)
+
+    def pivoted(self, rows: pd.DataFrame, positions: np.ndarray, count: int, column: str = "value") -> Array:
+        """Regions by origins by `count`, with each row at its position. Rows that fall outside are left out."""
+        values = np.full((len(self.regions), len(self.origins), count), np.nan)
         region, origin = self.regions.get_indexer(rows["region"]), self.origins.get_indexer(rows["origin"])
-        step = self._steps_ahead(rows) - steps.start
-        fits = (origin >= 0) & rows["date"].isin(self.dates).to_numpy() & (step >= 0) & (step < len(steps))
-        values[region[fits], origin[fits], step[fits]] = rows[column].to_numpy()[fits]
+        fits = (origin >= 0) & (positions >= 0) & (positions < count)
+        values[region[fits], origin[fits], positions[fits]] = rows[column].to_numpy()[fits]
         return values
 
 

@@ -114,8 +114,12 @@ def draw_fan(axes: Axes, fans: Fans, at: int, history: int, roles: Sequence[str]
         axes.fill_between(low.index, low, high, color=BLUE, alpha=opacity, linewidth=0, label=band.label)
     if np.isfinite(truth := fans.truth[0, at, : len(ahead)]).any():
         axes.plot(ahead, truth, "o", color=INK, markerfacecolor="white", markersize=4.5, label="Came true", zorder=4)
-    if fans.threshold and (limit := fans.threshold.limit[0, at, 0]) <= THRESHOLD_REACH * axes.dataLim.ymax:
-        axes.axhline(limit, color=ORANGE, linewidth=1.3, label="Threshold")
+    if fans.threshold and np.fmin.reduce(limits := fans.threshold.limit[0, at]) <= THRESHOLD_REACH * axes.dataLim.ymax:
+        look = {"color": ORANGE, "linewidth": 1.3, "label": fans.threshold_name}
+        if fans.view.is_seasonal:
+            axes.plot(ahead, limits[: len(ahead)], "_-", markersize=9, **look)
+        else:
+            axes.axhline(limits[0], **look)
     _scale(axes, fans, log)
     label_dates(axes)
 
@@ -125,7 +129,7 @@ def _scale(axes: Axes, fans: Fans, log: bool) -> None:
         axes.set_yscale("symlog", linthresh=fans.unit, linscale=0.3)  # linear below one count, so that zeros show
         axes.autoscale_view()
         low, high = np.maximum(axes.get_ylim(), fans.unit)
-        steps = (1, 2, 5) if high < 500 * low else (1,)
+        steps = (1, 2, 5) if high < 500 * low else (1, 3) if high < 20_000 * low else (1,)
         axes.yaxis.set_major_locator(MaxNLocator(6) if high < 10 * low else LogLocator(subs=steps))
         axes.yaxis.set_minor_locator(NullLocator())
         axes.set_yticks([tick for tick in axes.get_yticks() if low <= tick <= high])

@@ -10,6 +10,7 @@ import pandas as pd
 
 from features.windows import Array, carry_forward
 from pipeline.report.fans import Band, Fans
+from pipeline.report.panels import panels_of
 from pipeline.report.view import RunView
 
 BUDGET_BYTES = 13_000_000
@@ -18,8 +19,8 @@ REGIONS_PER_CHUNK = 32
 BYTES_PER_VALUE = 6
 LARGEST = 2.0 ** (8 * BYTES_PER_VALUE - 3)
 TENTHS_BELOW = 200
-CHANCE_SCALE = 1000
-"""Values are packed as whole numbers, so chances are packed in thousandths."""
+FINE_SCALE = 1000
+"""Values are packed as whole numbers, so chances and limits are packed in thousandths."""
 
 
 def packed_fans(view: RunView, edits: pd.DataFrame) -> dict[str, Any]:
@@ -77,11 +78,17 @@ def _target(fans: Fans, stride: int) -> dict[str, Any]:
         "nowcast": nowcast and {"median": placed(nowcast.median), **band(nowcast.band)},
         "threshold": threshold
         and {
-            "limit": placed(threshold.limit),
-            "on": placed(CHANCE_SCALE * threshold.chance),
-            "by": placed(CHANCE_SCALE * threshold.chance_by),
-            "scale": CHANCE_SCALE,
+            "limit": placed(FINE_SCALE * threshold.limit),
+            "on": placed(FINE_SCALE * threshold.chance),
+            "by": placed(FINE_SCALE * threshold.chance_by),
+            "label": fans.threshold_name,
+            "seasonal": fans.view.is_seasonal,
         },
+        "panels": [
+            {name: getattr(panel, name) for name in ("kind", "title", "subtitle", "keys")}
+            | placed(panel.values * (1 if panel.kind == "quantiles" else FINE_SCALE))
+            for panel in panels_of(fans)
+        ],
         "bands": [band(one) for one in fans.bands],
         "lines": [
             {name: getattr(line, name) for name in ("label", "role", "colour", "dashes", "width")} | placed(line.values)
@@ -104,6 +111,7 @@ def _target(fans: Fans, stride: int) -> dict[str, Any]:
         "rounds": [{"origin": f"{fans.origins[at]:%Y-%m-%d}", "start": int(fans.starts[at])} for at in kept],
         "regions": fans.view.names.index.get_indexer(fans.regions).tolist(),
         "decimals": decimals.tolist(),
+        "fineScale": FINE_SCALE,
         "rowLength": offset,
         "rowsPerChunk": REGIONS_PER_CHUNK,
         "chunks": [_packed(rows[chunk] * 10.0 ** decimals[chunk, None]) for chunk in chunks],

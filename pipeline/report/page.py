@@ -17,17 +17,19 @@ from matplotlib.figure import Figure
 
 from pipeline.contests import open_contest
 from pipeline.contests.leaderboard import Entrants
+from pipeline.data.cadence import PERIOD
 from pipeline.data.reading.regions import comparable
 from pipeline.data.reading.table import Source, Table
 from pipeline.messages import UserError, counted, log, some
 from pipeline.report import score_charts, style, summary
+from pipeline.report.outlook import outlook_tables
 from pipeline.report.packing import packed_fans
 from pipeline.report.view import RunView, Scoreboard
 from pipeline.settings import load_settings
 from pipeline.settings.reading import ReadingSettings
 from pipeline.storage.runs import REPORT, Run, open_run, save_report
 
-SCRIPTS = ("unpack.js", "scales.js", "fan.js", "grid.js", "picker.js", "explorer.js")
+SCRIPTS = ("unpack.js", "scales.js", "fan.js", "panels.js", "grid.js", "picker.js", "tables.js", "explorer.js")
 READING = ("target", "quantiles", "target_columns", "cutoff", "round", "metric", *ReadingSettings.model_fields)
 """The settings that decide how a contest is read."""
 KINDS = {"forecast": "Forecast", "submit": "Submission", "backtest": "Backtest", "replay": "Replay"}
@@ -90,7 +92,10 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=style.number, score=style.score, day=style.day, counted=counted, rows=_rows)
+    formats = (style.amount, style.capitalised, style.chance, style.day, style.number, style.ordinal, style.score)
+    templates.filters.update(
+        {one.__name__: one for one in formats}, short_day=style.short_day, counted=counted, rows=_rows
+    )
     templates.tests.update(known=pd.notna)
     return templates
 
@@ -101,7 +106,7 @@ def _rows(frame: pd.DataFrame) -> list[dict]:
 
 def _contents(view: RunView, subject: str | None) -> dict[str, Any]:
     record, origins = view.run.record, view.tables["forecasts"]["origin"]
-    edits = summary.edit_rows(view)
+    edits, outlooks = summary.edit_rows(view), outlook_tables(view)
     script = "\n".join((files(__package__) / "assets" / name).read_text("utf-8") for name in SCRIPTS)
     return {
         "view": view,
@@ -111,12 +116,13 @@ def _contents(view: RunView, subject: str | None) -> dict[str, Any]:
         "subject": subject or record["contest"] or next((Path(path).name for path in record["inputs"]), "a data frame"),
         "first_round": origins.min(),
         "last_round": origins.max(),
-        "verdicts": summary.verdicts(view),
+        "verdicts": summary.verdicts(view, outlooks),
+        "outlooks": outlooks,
+        "period": PERIOD[record["step"]],
         "boards": [_board(view, board) for board in view.boards],
         "fans": packed_fans(view, edits),
         "edits": edits,
         "settings": summary.settings_rows(view),
-        "metric_names": style.METRIC_NAMES,
         "script": script,
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
@@ -132,7 +138,7 @@ def _board(view: RunView, board: Scoreboard) -> dict[str, Any]:
 
 
 def _charts(view: RunView, board: Scoreboard) -> Iterator[dict[str, str]]:
-    by_round = {score_charts.error_by_round: "When the forecasts went well, and when badly."}
+    by_round = {score_charts.error_by_round: "The error of the forecasts made on each day."}
     by_region = {
         score_charts.error_by_region: "A dot is a region. Below the diagonal, we beat the baseline. "
         "Errors at or near zero are drawn along the edges."
@@ -141,7 +147,7 @@ def _charts(view: RunView, board: Scoreboard) -> Iterator[dict[str, str]]:
         score_charts.error_by_horizon: "How error grows with the distance ahead.",
         **(by_round if board.scores["origin"].nunique() > 1 else by_region),
         score_charts.calibration: "Below the diagonal, intervals are too narrow.",
-        score_charts.residuals: "A thick bar holds half the misses; a thin one, 90%.",
+        score_charts.residuals: "A thick bar spans the middle 50% of errors, and a thin one 90%.",
     }
     for chart, caption in captions.items():
         figure = chart(view, board.target)

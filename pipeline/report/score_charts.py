@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from pipeline.data.cadence import PERIOD
-from pipeline.data.kinds import unit_of
+from pipeline.data.spec import unit_of
 from pipeline.evaluation.ranking import breakdown, summarise
 from pipeline.evaluation.scores import CELL, coverage
 from pipeline.messages import UserError
 from pipeline.report import style
-from pipeline.report.style import METRIC_NAMES, canvas, label_dates, number
+from pipeline.report.style import canvas, capitalised, label_dates, number
 from pipeline.report.view import RunOrFolder, RunView, Scoreboard, central_widths
 
 SIZE = (4.5, 3.6)
@@ -26,7 +26,7 @@ Scored = RunOrFolder | RunView
 def error_by_horizon(run: Scored, target: str | None = None) -> Figure:
     view, board = _scored(run, target)
     with canvas(SIZE) as (figure, axes):
-        _errors(axes, board, board.shared, "horizon")
+        _errors(axes, board.by_cell, board.shared, "horizon")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set(title="Error by horizon", xlabel=f"Horizon, in {PERIOD[view.run.record['step']]}s")
         return _with_legend(figure)
@@ -46,7 +46,7 @@ def error_by_round(run: Scored, target: str | None = None) -> Figure:
 def error_by_region(run: Scored, target: str | None = None) -> Figure:
     """A dot for each region and target. Below the diagonal, our best model beat the baseline."""
     _, board = _scored(run, target)
-    errors = _errors_by_series(board)[["baseline", "error"]]
+    errors = _errors_by_series(board.by_cell)[["baseline", "error"]]
     # The axes are logarithmic, so the smallest errors, zero among them, are drawn at the edge.
     largest = errors.max(axis=None) or 1
     least = min(max(errors.stack().quantile(0.05), largest / 1e4), largest / 10)
@@ -55,9 +55,10 @@ def error_by_region(run: Scored, target: str | None = None) -> Figure:
         axes.plot(*errors.clip(lower=least).to_numpy().T, "o", color=style.BLUE, alpha=0.4, markersize=3.5, mew=0)
         axes.minorticks_off()
         for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(LogLocator(subs=(1, 3) if largest < 300 * least else (1,)))
             axis.set_major_formatter(lambda value, _: number(value))
-        name = METRIC_NAMES[board.loss]
-        axes.set(title="Error by region", xlabel=f"Baseline's {name}", ylabel=f"Our {name}")
+        name = capitalised(board.by_cell.loss_name)
+        axes.set(title="Error by region", xlabel=f"{name}: baseline", ylabel=f"{name}: ours")
         return figure
 
 
@@ -98,7 +99,7 @@ def residuals(run: Scored, target: str | None = None) -> Figure:
 def worst_regions(run: Scored, target: str | None = None, count: int = 10) -> pd.DataFrame:
     """`region, name, target, error, baseline, share, origin` for the series that cost our best model most."""
     view, board = _scored(run, target)
-    worst = _errors_by_series(board).nlargest(count, "share").reset_index(drop=True)
+    worst = _errors_by_series(board.by_cell).nlargest(count, "share").reset_index(drop=True)
     worst.insert(1, "name", worst["region"].map(view.names))
     return worst
 
@@ -130,8 +131,7 @@ def _errors(axes: Axes, board: Scoreboard, scores: pd.DataFrame, by: str) -> Non
     errors = breakdown(scores, board.metric, board.baseline, by)
     for model, look in _looks(board).items():
         axes.plot(by, board.loss, data=errors[errors["model"] == model], **look)
-    name = METRIC_NAMES[board.loss]
-    axes.set(ylabel=name[0].upper() + name[1:], ylim=(0, 1.08 * errors[board.loss].max() or 1))
+    axes.set(ylabel=capitalised(board.loss_name), ylim=(0, 1.08 * errors[board.loss].max() or 1))
     axes.yaxis.set_major_formatter(lambda value, _: number(value))
 
 

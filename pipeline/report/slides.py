@@ -143,8 +143,11 @@ def _shortened(name: str, letters: int) -> str:
 
 
 def _caption(fans: Fans, row: int, at: int) -> str:
-    series = (fans.as_seen(row, at), fans.lines[0].values[row, at])
-    caption = " → ".join(amount(last, fans.is_count) for one in series for last in one[np.isfinite(one)][-1:])
+    reported, nowcast, median = (
+        "".join(amount(last, fans.is_count) for last in values[np.isfinite(values)][-1:])
+        for values in (fans.as_reported(row, at), fans.as_reported(row, at, True), fans.lines[0].values[row, at])
+    )
+    caption = reported + f" ({nowcast})" * (nowcast != reported) + f" → {median}"
     if fans.threshold and np.isfinite(chances := fans.threshold.chance_by[row, at]).any():
         caption += f" · {chance(np.nanmax(chances))}"
     return caption
@@ -152,8 +155,8 @@ def _caption(fans: Fans, row: int, at: int) -> str:
 
 def _add_grid_heading(figure: Figure, fans: Fans, at: int, remark: str) -> None:
     last = fans.dates[fans.starts[at] :][: fans.horizon][-1]
-    key = f"Under each name: the latest value → the median for {day(last)}"
-    key += " · the chance of passing the threshold by then" if fans.threshold else ""
+    key = f"Under each name: the latest value{' (its nowcast)' if fans.nowcast else ''} → the median for {day(last)}"
+    key += f" · the chance of passing {fans.view.limit_words} by then" if fans.threshold else ""
     title = f"{fans.view.quantity(fans.target)}: forecast of {day(fans.origins[at])}"
     _add_heading(figure, title, f"{key}.\n{remark}")
 
@@ -168,7 +171,8 @@ def _in_words(fans: Fans, at: int) -> str:
             low, high = (amount(end[0, at, step], is_count) for end in (band.low, band.high))
             words += f" ({band.label}: {low} to {high})"
         if fans.threshold and np.isfinite(limit := fans.threshold.limit[0, at, step]):
-            words += f".\nThe chance of passing {number(limit, 12)} by then is "
+            passed = fans.view.limit_words if fans.view.is_seasonal else number(limit, 12)
+            words += f".\nThe chance of passing {passed} by then is "
             words += chance(fans.threshold.chance_by[0, at, step])
     return words + "."
 
@@ -203,7 +207,7 @@ def _grid(fans: Fans, at: int, log: bool) -> Figure:
             axes.text(x, y - 2.25 * points / row_points, _caption(fans, row, at), size=points, c=MUTED, in_layout=False)
         for band, opacity in zip(fans.bands, BAND_OPACITIES, strict=False):
             axes.add_collection(PolyCollection(marks[band.label], fc=BLUE, alpha=opacity, lw=0, label=band.label))
-        for kind, colour in {"_floor": RULE, "Threshold": ORANGE, "History": INK, "Median": BLUE}.items():
+        for kind, colour in {"_floor": RULE, fans.threshold_name: ORANGE, "History": INK, "Median": BLUE}.items():
             if kind in marks:
                 width = points / (5 if kind == "Median" else 7)
                 axes.add_collection(LineCollection(marks[kind], label=kind, colors=colour, linewidths=width))
@@ -225,7 +229,7 @@ def _shapes(fans: Fans, row: int, at: int, first: int, log: bool) -> dict[str, A
     def ahead(values: Array) -> Array:
         return np.vstack([past[-1:], points(values[row, at], start)])
 
-    past = points(fans.as_seen(row, at)[first:], first)
+    past = points(fans.as_reported(row, at, nowcast=True)[first:], first)
     shapes = {"History": past, "Median": ahead(fans.lines[0].values)}
     shapes |= {band.label: np.vstack([ahead(band.high), ahead(band.low)[::-1]]) for band in fans.bands}
     values = np.vstack(list(shapes.values()))[:, 1]
@@ -233,17 +237,19 @@ def _shapes(fans: Fans, row: int, at: int, first: int, log: bool) -> dict[str, A
     core = np.vstack(inner)[:, 1].max(initial=0)
     bottom = values.min(initial=core if log or fans.cumulative else 0)
     top = min(values.max(initial=0), np.inf if log else bottom + HEADROOM * max(core - bottom, 5 * fans.unit))
-    if fans.threshold and bottom <= (limit := fans.threshold.limit[row, at, 0]) <= THRESHOLD_REACH * top:
-        shapes["Threshold"], top = np.array([[first, limit], [end, limit]]), max(top, limit)
+    limits = points(fans.threshold.limit[row, at], start) if fans.threshold else past[:0]
+    if len(limits) and bottom <= (limit := limits[:, 1].max()) <= THRESHOLD_REACH * top:
+        shapes[fans.threshold_name] = limits if fans.view.is_seasonal else np.array([[first, limit], [end, limit]])
+        top = max(top, limit)
     shapes["_floor"] = np.array([[first, bottom], [end, bottom]])
 
-    def bent(values: Any) -> Any:
+    def scaled(values: Any) -> Any:
         return np.log(np.maximum(values, 0) + fans.unit) if log else values
 
-    low, high = bent(bottom), bent(max(top, bottom + 2 * fans.unit))
+    low, high = scaled(bottom), scaled(max(top, bottom + 2 * fans.unit))
     for kind, shape in shapes.items():
         square = np.column_stack(
-            [(shape[:, 0] - first) / max(end - first, 1), (bent(shape[:, 1]) - low) / (high - low)]
+            [(shape[:, 0] - first) / max(end - first, 1), (scaled(shape[:, 1]) - low) / (high - low)]
         )
         if square.max(initial=0) > 1:  # points in between keep an edge's slope where it is cut off
             square = np.linspace(square[:-1], square[1:], 8, axis=1).reshape(-1, 2)

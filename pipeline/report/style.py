@@ -22,14 +22,6 @@ OTHER_MODELS: list[tuple[str, Dashes]] = [
     (colour, dashes) for dashes in (SOLID, DOTTED) for colour in (AMBER, SKY, GREEN, PURPLE)
 ]
 MEMBERS = [(GREEN, DOTTED), (AMBER, DASH_DOT), (INK, DOTTED), (PURPLE, SOLID), (SKY, DASH_DOT), (GREEN, DASHED)]
-METRIC_NAMES = {
-    "male": "mean absolute log error",
-    "rmsle": "RMSLE",
-    "mae": "mean absolute error",
-    "pinball": "pinball loss",
-    "wis": "WIS",
-    "wis_log": "WIS on the log scale",
-}
 STYLE = {
     "font.size": 10,
     "text.parse_math": False,  # a `$` in a region's name is text
@@ -84,16 +76,21 @@ def amount(value: float, is_count: bool) -> str:
     >>> amount(2.6, True), amount(0.012345, False)
     ('3', '0.0123')
     """
-    return f"{value:,.0f}" if is_count else number(value, 3)
+    return "" if np.isnan(value) else f"{value:,.0f}" if is_count else number(value, 3)
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def chance(share: float) -> str:
-    """A chance read off sample paths is never certain.
+    """A chance read off sample paths is never certain. Halves round up, as in the page's script and in Excel.
 
     >>> chance(0), chance(0.454), chance(0.998)
     ('under 1%', '45%', 'over 99%')
     """
-    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
+    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{int(100 * share + 0.5)}%"
 
 
 def day(when: date) -> str:
@@ -102,6 +99,19 @@ def day(when: date) -> str:
     '4 January 2025'
     """
     return f"{when.day} {when:%B %Y}"
+
+
+def short_day(when: date) -> str:
+    return f"{when.day}\N{NO-BREAK SPACE}{when:%b}"
+
+
+def ordinal(place: float) -> str:
+    """
+    >>> [ordinal(place) for place in (1, 2, 3, 11, 22, 113, 97.5)]
+    ['1st', '2nd', '3rd', '11th', '22nd', '113th', '97.5th']
+    """
+    endings: dict[float, str] = {1: "st", 2: "nd", 3: "rd"}
+    return f"{place:g}{'th' if place % 100 in (11, 12, 13) else endings.get(place % 10, 'th')}"
 
 
 def score(value: float, typical: float) -> str:

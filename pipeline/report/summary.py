@@ -4,7 +4,7 @@ The templates lay these out and escape them.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 
 from pipeline.evaluation.ranking import summarise
+from pipeline.forecasting.outlook import TRENDS
 from pipeline.messages import counted
-from pipeline.report.style import METRIC_NAMES, day, score
+from pipeline.report.outlook import OutlookTable
+from pipeline.report.style import amount, capitalised, chance, day, ordinal, score
 from pipeline.report.view import RunView, Scoreboard
 from pipeline.settings import Settings
 
@@ -30,25 +32,18 @@ class Statistic:
 @dataclass(frozen=True)
 class Verdict:
     target: str | None
-    model: str
+    subject: str
+    """The model, or in an outlook the target."""
     sentence: str
-    """What follows the model's name."""
+    """What follows the subject."""
     rival: str | None
     """The best real entry other than the baseline."""
     statistics: list[Statistic]
     caveats: list[str]
 
 
-def verdicts(view: RunView) -> list[Verdict]:
-    return [_scored(view, board) for board in view.boards] or [_unscored(view)]
-
-
-def ordinal(place: int) -> str:
-    """
-    >>> [ordinal(place) for place in (1, 2, 3, 11, 22, 113)]
-    ['1st', '2nd', '3rd', '11th', '22nd', '113th']
-    """
-    return f"{place}{'th' if place % 100 in (11, 12, 13) else {1: 'st', 2: 'nd', 3: 'rd'}.get(place % 10, 'th')}"
+def verdicts(view: RunView, outlooks: list[OutlookTable]) -> list[Verdict]:
+    return [_scored(view, board) for board in view.boards] or [*map(_outlook, outlooks)] or [_unscored(view)]
 
 
 def _share(share: float) -> str:
@@ -63,7 +58,7 @@ def _signed(change: float) -> str:
 def _scored(view: RunView, board: Scoreboard) -> Verdict:
     row = board.standings.set_index("model").loc[board.ours[0]]
     note = row["note"] if isinstance(row.get("note"), str) else ""
-    caveats = [f"{part[0].upper()}{part[1:]}." for part in note.split("; ") if part]
+    caveats = [f"{capitalised(part)}." for part in note.split("; ") if part]
     if view.run.record["command"] == "replay":
         caveats.append("A replay has hindsight that the real teams lacked: the method came after the outcome.")
     if view.run.record["command"] == "submit":
@@ -72,13 +67,13 @@ def _scored(view: RunView, board: Scoreboard) -> Verdict:
         caveats.append("This is the best of the models compared, chosen on these same scores.")
     sentence = _against_baseline(board, row) + _place(board, row)
     rival = next((name for name in board.teams["model"] if name != board.baseline), None)
-    return Verdict(board.target, board.ours[0], sentence, rival, list(_statistics(board, row)), caveats)
+    return Verdict(board.target, board.ours[0], sentence, rival, list(_statistics(view, board, row)), caveats)
 
 
 def _against_baseline(board: Scoreboard, row: pd.Series) -> str:
     relative, regions = row[board.relative], f"{_share(row['regions_beating'])} of regions"
     if row.name == board.baseline:
-        return "is the yardstick itself"
+        return "is the baseline that other models are compared with"
     if pd.isna(relative):
         return f"forecast only {_share(row['cells'])} of the scored cells"
     if np.isclose(relative, 1):
@@ -98,11 +93,12 @@ def _place(board: Scoreboard, row: pd.Series) -> str:
     return f", and comes {ordinal(row['place'])} of the {placed} models compared." if placed > 1 else "."
 
 
-def _statistics(board: Scoreboard, row: pd.Series) -> Iterator[Statistic]:
+def _statistics(view: RunView, board: Scoreboard, row: pd.Series) -> Iterator[Statistic]:
     scores = board.scores[board.scores["model"].isin([row.name, board.baseline])]
-    errors = summarise(scores, board.loss, ["model"])
+    # The standings hold a user's function over all cells, which the mean of its losses by round is not.
+    errors = board.standings.set_index("model").get(board.loss, summarise(scores, board.loss, ["model"]))
     typical = errors[board.baseline]
-    meaning = f"{METRIC_NAMES[board.loss]}, against the baseline's {score(typical, typical)}"
+    meaning = f"{board.loss_name}, against the baseline's {score(typical, typical)}"
     yield Statistic(score(errors[row.name], typical), meaning)
     if pd.notna(row.get("gap")):
         interval = f"90% interval {_signed(row['gap_low'])} to {_signed(row['gap_high'])}"
@@ -113,23 +109,70 @@ def _statistics(board: Scoreboard, row: pd.Series) -> Iterator[Statistic]:
         if pd.notna(held := row.get(f"cover_{width}")):
             yield Statistic(_share(held), f"of outcomes fell inside the {width}% interval")
     ours = scores[scores["model"] == row.name]
-    spread = f"{counted(ours['region'].nunique(), 'region')} and {counted(ours['origin'].nunique(), 'round')}"
+    spread = f"{_coverage(view, ours['region'].unique())}, over {counted(ours['origin'].nunique(), 'round')}"
     yield Statistic(f"{len(ours):,}", f"values scored, in {spread}")
+
+
+def _coverage(view: RunView, series: Collection[str]) -> str:
+    """Such as `52 regions and 1 total`."""
+    places = view.series.loc[view.series.index.isin(series), "region"]
+    regions = places.drop(view.sums, errors="ignore").nunique()
+    totals = places.nunique() - regions
+    return counted(regions, "region") + (f" and {counted(totals, 'total')}" if totals else "")
 
 
 def _unscored(view: RunView) -> Verdict:
     model, tables = view.models(view.targets[0])[0], view.tables
-    regions, last = counted(view.region_count, "region"), day(tables["forecasts"]["date"].max())
+    regions, last = _coverage(view, view.series.index), day(tables["forecasts"]["date"].max())
     sentence = f"forecasts {regions} up to {last}, and has not been scored."
     nouns = {"overrides": "manual edit{}", "repairs": "repair{} to the data"}
     counts = {noun: len(tables.get(name, ())) for name, noun in nouns.items()}
     statistics = [Statistic(f"{count:,}", noun.format("s" * (count > 1))) for noun, count in counts.items() if count]
     if "exceedance" in tables:
-        chances = view.forecasts(model, "exceedance").groupby(["region", "target"])["chance_by"].max()
-        likely = f"{(chances > 0.5).sum():,} of {len(chances):,}"
-        statistics.insert(0, Statistic(likely, "forecasts are more likely than not to pass their threshold"))
-    caveat = "Whether it beats the baseline is not known until the outcome is. A backtest gives an estimate."
-    return Verdict(None, model, sentence, None, statistics, [caveat])
+        statistics = [*_likely_to_pass(view, view.forecasts(model, "exceedance")), *statistics]
+    return Verdict(None, model, sentence, None, statistics, ["A backtest estimates how well it will do."])
+
+
+def _outlook(outlook: OutlookTable) -> Verdict:
+    view, parts, first = outlook.view, outlook.parts, outlook.rows.iloc[0]
+    noun, counts = "series" if view.series["group"].any() else "regions", parts["trend"].value_counts()
+    if len(parts) == 1:
+        trend = parts["trend"].iloc[0]
+        trends = f"{trend}, with a chance of {chance(parts[trend].iloc[0])}" if trend in TRENDS else "no clear trend"
+    else:
+        each = [f"{trend} in {counts[trend]:,}" for trend in (*TRENDS, "unclear") if trend in counts] or ["no trend"]
+        trends = ", ".join([f"{each[0]} of {len(parts):,} {noun}", *each[1:]])
+
+    statistics, is_count = [], view.is_count(outlook.target)
+    if first["is_sum"] or len(parts) == 1:
+        week, low, high = (amount(first[name], is_count) for name in ("week", "week_low", "week_high"))
+        statistics.append(Statistic(week, f"{view.names[first['region']]}, {outlook.next_heading}: {low} to {high}"))
+    last = day(outlook.last_date)
+    for column, least, words, meaning in (
+        ("above_usual", 0.5, "will likely", f"be above what is usual on {day(first['week_date'])}"),
+        ("chance_by", 0.5, "will likely", f"pass {view.limit_words} by {last}"),
+        ("peak_beyond", outlook.possible, "may", f"peak on or after {last}"),
+    ):
+        if len(chances := parts[column].dropna()) and len(parts) == 1:
+            statistics.append(Statistic(chance(chances.iloc[0]), f"chance that it will {meaning}"))
+        elif len(chances):
+            statistics.append(Statistic(_count_above(chances, least), f"{noun} {words} {meaning}"))
+    caveats = [f"“Likely” means a chance above 50%, and “may” one above {outlook.possible:.0%}."] * (len(parts) > 1)
+    caveats.append(f"The model is {first['model']}, and this forecast has not been scored.")
+    if edits := len(view.tables.get("overrides", ())):
+        caveats.append(f"It has {counted(edits, 'manual edit')}.")
+    return Verdict(None, outlook.target, f"to {day(first['trend_date'])}: {trends}.", None, statistics, caveats)
+
+
+def _count_above(chances: pd.Series, least: float) -> str:
+    return f"{(chances > least).sum():,} of {len(chances):,}"
+
+
+def _likely_to_pass(view: RunView, exceedance: pd.DataFrame) -> Iterator[Statistic]:
+    """A sum is not counted beside its parts."""
+    chances = exceedance[~exceedance["region"].isin(view.sums)].groupby(["region", "target"])["chance_by"].max()
+    if len(chances):
+        yield Statistic(_count_above(chances, 0.5), f"forecasts are more likely than not to pass {view.limit_words}")
 
 
 def leaderboard_rows(board: Scoreboard) -> pd.DataFrame:

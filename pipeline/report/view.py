@@ -1,10 +1,10 @@
 """A run folder as the charts and the page read it: whose forecasts are ours, and whom they are set against."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,25 @@ from features.windows import Array
 from pipeline.contests.leaderboard import name_in_run
 from pipeline.data.cadence import CADENCE
 from pipeline.data.dataset import target_named
-from pipeline.data.hierarchy import TOTAL, are_counts
-from pipeline.data.reading.regions import by_series, comparable
+from pipeline.data.hierarchy import TOTAL
+from pipeline.data.names import SeriesNames
+from pipeline.data.reading.regions import by_series
 from pipeline.evaluation.ranking import ranked_on
 from pipeline.evaluation.scores import CELL
-from pipeline.messages import UserError, some, suggestion
 from pipeline.storage.runs import Run, open_run
 
 RunOrFolder: TypeAlias = Run | str | Path
 SHOWN_INTERVALS = (0.95, 0.5)
+METRIC_NAMES = {
+    "male": "mean absolute log error",
+    "rmsle": "RMSLE",
+    "mae": "mean absolute error",
+    "rmse": "RMSE",
+    "smape": "SMAPE",
+    "pinball": "pinball loss",
+    "wis": "WIS",
+    "wis_log": "WIS on the log scale",
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,33 @@ class Scoreboard:
     @property
     def loss(self) -> str:
         return ranked_on(self.metric)
+
+    @property
+    def is_on_logs(self) -> bool:
+        """WIS ranks on the log scale. A hub's proportions do not, and their two relative scores are then the same."""
+        if self.metric != "wis":
+            return False
+        others = self.standings[self.standings["relative"] != 1].dropna(subset="relative")
+        return others.empty or not others["relative"].equals(others["relative_log"])
+
+    @property
+    def loss_name(self) -> str:
+        """A user's function goes by its own name."""
+        return METRIC_NAMES.get(self.loss if self.is_on_logs else self.metric, f"the metric “{self.metric}”")
+
+    @property
+    def metric_heading(self) -> str:
+        if self.metric not in METRIC_NAMES:
+            return self.metric
+        return "WIS, natural scale" if self.is_on_logs else {"pinball": "Pinball"}.get(self.metric, self.metric.upper())
+
+    @cached_property
+    def by_cell(self) -> "Scoreboard":
+        """For errors by horizon or region. A user's function that gives one loss a round cannot be split so."""
+        if self.metric in METRIC_NAMES:
+            return self
+        losses_a_round = self.scores.groupby(["model", "origin"], observed=True)[self.loss].nunique()
+        return self if losses_a_round.max() > 1 else replace(self, metric="mae")
 
     @property
     def relative(self) -> str:
@@ -70,7 +107,7 @@ class Scoreboard:
 
     @cached_property
     def shared(self) -> pd.DataFrame:
-        """The compared models' scores where all of them have one, so that skipping hard rounds flatters nobody."""
+        """The compared models' scores where all of them have one, so that none gains by skipping hard rounds."""
         scores = self.scores[self.scores["model"].isin(self.compared)].dropna(subset=self.loss)
         forecasters = scores.groupby(CELL, observed=True)["model"].transform("size")
         return scores[forecasters == forecasters.max()]
@@ -93,30 +130,58 @@ class RunView:
         return {name: by_series(table) for name, table in self.run.tables.items()}
 
     @cached_property
-    def series(self) -> pd.DataFrame:
-        """By id: the `region`, its `name` and its `aliases`, and the `group`, which may be blank."""
+    def _series_names(self) -> SeriesNames:
         keys = self.run.tables["forecasts"].filter(["region", "group"]).drop_duplicates().astype(str)
         regions = self.run.tables["regions"].drop_duplicates("region").filter(["region", "name", "aliases"])
-        names = regions["name"].astype(str)
-        regions["name"] = names.mask(names.duplicated(keep=False), names + " (" + regions["region"] + ")")
         series = keys.merge(regions, how="left").set_axis(pd.Index(by_series(keys)["region"].array))
-        series = series.reindex(columns=["region", "name", "aliases", "group"]).astype(str)
-        series = series.fillna({"name": series["region"], "aliases": "", "group": ""})
         series.loc[series["region"] == "US", "aliases"] = "United States"  # hubs give it no other name
-        return series
+        return SeriesNames.from_keys(series)
+
+    @cached_property
+    def series(self) -> pd.DataFrame:
+        """By id: the `region`, its `name` and its `aliases`, and the `group`, which may be blank."""
+        series = self._series_names.table
+        is_shared = series.groupby("name")["region"].transform("nunique") > 1
+        return series.assign(name=series["name"].mask(is_shared, series["name"] + " (" + series["region"] + ")"))
+
+    @cached_property
+    def sums(self) -> pd.Index:
+        """The series that are sums of others. Older runs do not say, but name those that they added."""
+        regions, series = self.tables["regions"], self.series
+        if "is_sum" in regions:
+            return series.index.intersection(regions.loc[regions["is_sum"], "region"])
+        return series.index[(series["region"] == TOTAL) | (series["group"] == TOTAL)]
 
     @property
     def region_count(self) -> int:
-        return len(set(self.series["region"]) - {TOTAL}) or 1
+        return self.series["region"].drop(self.sums).nunique()
+
+    def spec(self, target: str) -> dict[str, Any]:
+        """What the record keeps of the target's spec. Older runs have none."""
+        return self.run.record.get("specs", {}).get(target, {})
 
     def quantity(self, target: str) -> str:
-        """What a value of the target is, such as `cases, weekly`."""
-        record = self.run.record
-        return f"{target}, {'running total' if record['cumulative'][target] else CADENCE[record['step']]}"
+        """What a value of the target is, such as `cases, weekly` or `positivity, weekly percentages`."""
+        spec, cadence = self.spec(target), CADENCE[self.run.record["step"]]
+        if self.run.record["cumulative"][target]:
+            return f"{target}, running total"
+        return f"{target}, {cadence}" + ("" if spec.get("kind", "new") == "new" else f" {spec['description']}")
 
     def is_count(self, target: str) -> bool:
+        if spec := self.spec(target):
+            return spec["is_count"]
         seen = self.tables["observations"]
-        return are_counts(seen.loc[seen["target"] == target, "value"].to_numpy())
+        positive = seen.loc[(seen["target"] == target) & (seen["value"] > 0), "value"]
+        return bool(2 * (positive == positive.round()).sum() >= len(positive))
+
+    @property
+    def is_seasonal(self) -> bool:
+        """Whether the threshold is what is usual for the time of year, and so differs by date."""
+        return self.run.record["settings"].get("exceeds") == "seasonal"
+
+    @property
+    def limit_words(self) -> str:
+        return "what is usual for the season" if self.is_seasonal else "the threshold"
 
     @property
     def baseline(self) -> str:
@@ -141,53 +206,48 @@ class RunView:
         return name.where(group.isin(["", TOTAL]), name + ", " + group)
 
     def regions_of(self, target: str) -> pd.Index:
-        """Those that have a forecast of the target, the scored ones first, and then by size."""
+        """Those that have a forecast of the target: the scored ones first, then by their latest reported value."""
         forecasts, seen = self.tables["forecasts"], self.tables["observations"]
-        sizes = seen[seen["target"] == target].groupby("region")["value"].max()
+        seen = seen[(seen["target"] == target) & (seen["date"] < forecasts["origin"].max())]
+        if (known := self.tables.get("known")) is not None:
+            seen = pd.concat([seen, known[(known["target"] == target) & (known["origin"] == known["origin"].max())]])
+        sizes = seen.sort_values("date", kind="stable").groupby("region")["value"].last()
         regions = forecasts.loc[forecasts["target"] == target, "region"].unique()
         by_size = sizes.reindex(regions).sort_values(ascending=False, kind="stable").index
         return by_size[(~by_size.isin(self._scored("region"))).argsort(kind="stable")]
 
     def series_named(self, regions: Sequence[str] = (), group: str | None = None) -> pd.Index:
         """The series of these regions, or of all, in this group, or in all."""
-        series = pd.concat([self._region_named(str(name)) for name in regions]) if regions else self.series
-        if group is not None:
-            if not (groups := [name for name in series["group"].unique() if name]):
-                raise UserError("The run has no groups. Leave out --group.")
-            series = series[comparable(series["group"]) == comparable([group])[0]]
-            if series.empty:
-                raise UserError(f"The run has no group '{group}'. {suggestion(group, groups)}")
-        return series.index.unique()
-
-    def _region_named(self, name: str) -> pd.DataFrame:
-        """By its id, its name, the last part of its id, or another name for it, whichever first matches."""
-        series, plain = self.series, comparable([name])[0]
-        keys = (series["region"], series["name"], self.names, series["region"].str.replace(".*/", "", regex=True))
-        in_aliases = (" " + comparable(series["aliases"]) + " ").str.contains(f" {plain} ", regex=False)
-        exact = (series.index == name, series["region"] == name)
-        for matches in (*exact, *(comparable(key) == plain for key in keys), in_aliases):
-            found = series[matches]
-            if found["region"].nunique() > 1:
-                raise UserError(f"'{name}' could be {some(found['region'].unique())}. Give one of these ids.")
-            if len(found):
-                return found
-        raise UserError(f"The run has no region '{name}'. {suggestion(name, [*series['region'], *series['name']])}")
+        found = [self._series_names.find(str(region), group or "") for region in regions or [""]]
+        return found[0].append(found[1:]).unique()
 
     @cached_property
     def boards(self) -> list[Scoreboard]:
-        """Empty for a run that was not scored. A hub's derived targets, such as the peak, have no charts to show."""
+        """Empty for a run that was not scored. A hub's derived targets, such as the peak, have no error charts."""
         if "standings" not in self.tables:
             return []
         standings, scores, record = self.tables["standings"], self.tables["scores"], self.run.record
         if "ours" not in standings:
             standings = standings.assign(ours=standings["model"].isin(record["models"]))
+        if record["settings"].get("totals") and (is_part := ~scores["region"].isin(self.sums)).any():
+            scores = scores[is_part]  # a backtest's standings score the sums apart
         if "target" not in standings:
             return [Scoreboard(None, standings, scores, record["metric"], self.baseline)]
-        return [
-            Scoreboard(str(target), rows, scores[scores["target"] == target], record["metric"], self.baseline)
+        boards = [
+            Scoreboard(str(target), rows, scores[scores["target"] == target], record["metric"], self._baseline_of(rows))
             for target, rows in standings.groupby("target")
             if rows["ours"].any() and target in record["cumulative"]
         ]
+        # The charts of a proportion then show the loss that it was ranked on.
+        return [
+            one if one.is_on_logs else replace(one, scores=one.scores.assign(wis_log=one.scores["wis"]))
+            for one in boards
+        ]
+
+    def _baseline_of(self, standings: pd.DataFrame) -> str:
+        """The record names only the first board's. Each board's scores are relative to its own."""
+        names = standings.loc[standings["relative"] == 1, "model"].to_list()
+        return self.baseline if self.baseline in names or not names else names[0]
 
     def board(self, target: str | None) -> Scoreboard | None:
         target = self.target_named(target)

@@ -1,5 +1,7 @@
 """Runs that the report's tests share."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,7 +91,13 @@ def names():
 
 
 @pytest.fixture
-def grouped(replayed):
+def grouped(grouped_run):
+    """A copy that a test may change."""
+    return copy.deepcopy(grouped_run)
+
+
+@pytest.fixture(scope="session")
+def grouped_run(replayed):
     """A forecast of two states by age, with every table that a run can lack. All series rise by 10 a week.
 
     Texas's older group ends at 200 once its late reports are in, and has a threshold, members and a review.
@@ -119,4 +127,5 @@ def grouped(replayed):
         ),
     }
     record = {"command": "forecast", "contest": None, "models": ["ensemble"], "cumulative": {"cases": False}}
+    record["specs"] = {}  # as in a run of the first format
     return Run(pipeline.open_run(replayed).record | record, tables)

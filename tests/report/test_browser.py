@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
 import shutil
+import subprocess
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
@@ -11,6 +14,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import pipeline
+from pipeline.contests.hub.derived import CATEGORIES
+from pipeline.report.style import chance
 from pipeline.storage.runs import save_run
 
 
@@ -128,64 +133,79 @@ def doubling(tmp_path_factory):
     return pipeline.write_report(folder).parent
 
 
-@pytest.fixture
-def by_age(grouped, tmp_path):
-    save_run(tmp_path, grouped)
-    return pipeline.write_report(tmp_path).parent
-
-
 @pytest.fixture(scope="module")
-def submissions(climb, tmp_path_factory):
-    """Reports of two entries to a hub with two targets: `past` has its outcome and a rival, and `live` has neither.
+def by_age(grouped_run, tmp_path_factory):
+    save_run(folder := tmp_path_factory.mktemp("by_age"), grouped_run)
+    return pipeline.write_report(folder).parent
 
-    Texas lacks one week's visits, which the past entry's review names.
-    """
-    hub, weeks = tmp_path_factory.mktemp("hub"), pd.date_range("2024-10-05", periods=13, freq="7D")
-    days, levels = weeks.strftime("%Y-%m-%d").tolist(), [0.025, 0.25, 0.5, 0.75, 0.975]
-    places, targets = {"48": 1000, "US": 9000}, {"wk inc beds": 1, "wk inc visits": 10}
-    quantiles = {"output_type_id": {"required": levels}, "is_required": True, "value": {"type": "double", "minimum": 0}}
-    ids = {"reference_date": days, "horizon": [0], "location": list(places), "target_end_date": days}
-    tasks = [
-        {
-            "task_ids": {
-                name: {"required": None, "optional": some} for name, some in (ids | {"target": [target]}).items()
-            },
-            "output_type": {"quantile": quantiles},
-            "target_metadata": [
-                {"target_id": target, "target_keys": {"target": target}, "target_units": "count", "time_unit": "week"}
-            ],
+
+BEDS, VISITS = "wk inc beds", "wk inc prop visits"
+LONG_NAME = "Department_of_Epidemiology-sharp_ensemble"
+
+
+def hub_tasks(days, places, levels):
+    def task(target, units, output_type, ids, **task_ids):
+        output = {"output_type_id": {"required": ids}, "is_required": True, "value": {"type": "double", "minimum": 0}}
+        task_ids = {"reference_date": days, "location": places, "target": [target], **task_ids}
+        about = {"target_id": target, "target_keys": {"target": target}, "target_units": units, "time_unit": "week"}
+        return {
+            "task_ids": {name: {"required": None, "optional": some} for name, some in task_ids.items()},
+            "output_type": {output_type: output},
+            "target_metadata": [about],
         }
-        for target in targets
+
+    weekly, seasonal = {"horizon": [0], "target_end_date": days}, {"horizon": None, "target_end_date": None}
+    tasks = [
+        task(BEDS, "count", "quantile", levels, **weekly),
+        task(VISITS, "proportion", "quantile", levels, **weekly),
+        task("wk beds rate change", "rate", "pmf", CATEGORIES, **weekly),
+        task("peak inc beds", "count", "quantile", levels, **seasonal),
+        task("peak week inc beds", "date", "pmf", days, **seasonal),
     ]
     due = {"relative_to": "reference_date", "start": -6, "end": -3}
     rounds = [
         {"round_id_from_variable": True, "round_id": "reference_date", "model_tasks": tasks, "submissions_due": due}
     ]
+    return json.dumps({"schema_version": "hubverse/v6.0.0/tasks-schema.json", "rounds": rounds})
+
+
+@pytest.fixture(scope="module")
+def submissions(climb, tmp_path_factory):
+    """Reports of two entries to a hub: `past` has its outcome and rivals, and `live` has neither.
+
+    Each target has another best rival. Ohio has no visits, and Texas lacks a week of them, which `past` reviews.
+    """
+    hub, weeks = tmp_path_factory.mktemp("hub"), pd.date_range("2024-10-05", periods=15, freq="7D")
+    days, levels = weeks.strftime("%Y-%m-%d").tolist(), [0.025, 0.25, 0.5, 0.75, 0.975]
+    places, units = {"39": 400, "48": 1000, "US": 9000}, {BEDS: 1, VISITS: 1e-5}
     seen = pd.DataFrame(
         [
-            (days[week], place, target, times * (size + 10 * week))
+            (days[week], place, target, round(unit * (size + 10 * week), 5))
             for place, size in places.items()
-            for target, times in targets.items()
+            for target, unit in units.items()
             for week in range(12)
+            if target == BEDS or not (place == "39" or (place, week) == ("48", 10))
         ],
         columns=["target_end_date", "location", "target", "observation"],
     )
     outcome = seen[seen["target_end_date"] == days[11]].merge(pd.DataFrame({"output_type_id": levels}), how="cross")
     outcome = outcome.assign(reference_date=days[11], horizon=0, output_type="quantile")
-    files = {
-        "hub-config/tasks.json": json.dumps({"schema_version": "hubverse/v6.0.0/tasks-schema.json", "rounds": rounds}),
-        "auxiliary-data/locations.csv": "abbreviation,location,location_name\nUS,US,US\nTX,48,Texas\n",
-        "target-data/time-series.csv": seen[seen["observation"] != 11_000].to_csv(index=False),
+    texts = {
+        "hub-config/tasks.json": hub_tasks(days, list(places), levels),
+        "auxiliary-data/locations.csv": "abbreviation,location,location_name,population\n"
+        "US,US,US,90000000\nTX,48,Texas,1000000\nOH,39,Ohio,400000\n",
+        "target-data/time-series.csv": seen.to_csv(index=False),
     }
-    for team, miss in {"Hub-baseline": 500, "Uni-sharp": 1}.items():
+    for team, misses in {"Hub-baseline": (500, 500), "Uni-sharp": (1, 300), LONG_NAME: (300, 100)}.items():
+        miss = outcome["target"].map({BEDS: misses[0], VISITS: misses[1] * units[VISITS]})
         entry = outcome.assign(value=outcome["observation"] + miss).drop(columns="observation")
-        files[f"model-output/{team}/{days[11]}-{team}.csv"] = entry.to_csv(index=False)
-    for name, text in files.items():
+        texts[f"model-output/{team}/{days[11]}-{team}.csv"] = entry.to_csv(index=False)
+    for name, text in texts.items():
         (hub / name).parent.mkdir(parents=True, exist_ok=True)
         (hub / name).write_text(text)
     folders = {"past": tmp_path_factory.mktemp("past"), "live": tmp_path_factory.mktemp("live")}
-    for folder, day in zip(folders.values(), days[11:], strict=True):
-        pipeline.submit(hub, round=day, model=climb, run=folder, jobs=1)
+    for folder, day in zip(folders.values(), days[11:13], strict=True):
+        pipeline.submit(hub, folder / "entry", day, model=climb, run=folder, jobs=1)
         pipeline.write_report(folder)
     return folders
 
@@ -342,22 +362,73 @@ def test_a_threshold_a_nowcast_and_groups_reach_the_chart(open_page, by_age):
 @pytest.mark.parametrize("width", [320, 1100])
 def test_a_submissions_first_screen_names_the_review_and_the_best_rival(open_page, submissions, width):
     page = open_page(submissions["past"], width)
-    for words in ("1 forecast needs a look", "The best rival is Uni-sharp."):
+    for words in ("a look", "The best rival is Uni-sharp."):
         expect(page.get_by_text(words).first).to_be_in_viewport(ratio=1)
 
 
-def test_a_hub_has_a_verdict_and_charts_for_each_target(open_page, submissions):
+def test_a_hubs_second_target_has_its_own_rival_and_is_named_throughout(open_page, submissions):
     page = open_page(submissions["past"])
-    expect(page.locator("#verdict .target")).to_have_text(["wk inc beds", "wk inc visits"])
-    pick(page, "United States", "US")
-    page.select_option("#target", "wk inc visits")
-    expect(page.locator("#legend b").first).to_have_text("91,008")
-    assert (legend(page)["Came true"], legend(page)["Uni-sharp (best rival)"]) == ("91,100", "91,101")
+    expect(page.locator("#verdict .target")).to_have_text([BEDS, VISITS])
+    expect(page.locator("#leaderboard h3")).to_have_text([BEDS, VISITS])
+    expect(page.locator("#errors h3")).to_contain_text([BEDS, BEDS, VISITS, VISITS])
+    expect(page.locator(".board th:nth-child(5)")).to_have_text(["WIS, natural scale", "WIS"])
+    expect(page.locator("#leaderboard > .aside")).to_contain_text(["on WIS on the log scale,", "on WIS,"])
+    pick(page, "ohio", "Ohio")
+    assert legend(page)["Uni-sharp (best rival)"] == "511"
+    page.select_option("#target", VISITS)
+    expect(page.locator("#fan-notes")).to_contain_text(f"Ohio has no forecast of {VISITS}, so this is US.")
+    expect(page.locator("#fan-target, #regions h3")).to_contain_text([VISITS, VISITS])
+    assert (legend(page)["Came true"], legend(page)[f"{LONG_NAME} (best rival)"]) == ("0.0911", "0.0921")
+    expect(page.locator("#panels figure")).to_have_count(0)
+    pick(page, "Texas", "Texas")
+    expect(page.locator("#fan-notes")).not_to_contain_text("Ohio")
+
+
+def test_peaks_and_rate_changes_are_drawn_as_handed_in(open_page, submissions):
+    page = open_page(submissions["live"], link="#region=48")
+    rows = pd.read_csv(next(submissions["live"].glob("entry/model-output/*/*.csv")), dtype={"location": str})
+    handed_in = rows[rows["location"] == "48"].set_index(["target", "output_type_id"])["value"]
+
+    def bars(title):
+        """By its tooltip, each bar's height."""
+        found = page.locator("#panels figure", has_text=title).locator("rect")
+        return dict(found.evaluate_all("(bars) => bars.map((bar) => [bar.textContent, bar.height.baseVal.value])"))
+
+    for title, target, labels in (
+        ("Rate change", "wk beds rate change", lambda ids: "28 December 2024, " + ids.str.replace("_", " ")),
+        ("Peak week", "peak week inc beds", lambda ids: pd.to_datetime(ids).strftime("%-d %B %Y")),
+    ):
+        chances, heights = handed_in[target], pd.Series(bars(title))
+        assert (chances > 0.05).sum() > 1
+        assert [words.partition(":")[0] for words in heights.index] == list(labels(chances.index))
+        assert list(heights / heights.sum()) == pytest.approx(list(chances), abs=0.002)
+    size = handed_in["peak inc beds"]
+    assert list(bars("Peak size")) == [
+        f"95% interval: {size['0.025']:,.0f} to {size['0.975']:,.0f}.",
+        f"50% interval: {size['0.25']:,.0f} to {size['0.75']:,.0f}.",
+        f"Median: {size['0.5']:,.0f}.",
+    ]
+
+
+def test_a_leaderboard_keeps_its_names_whole_at_768_pixels(open_page, submissions):
+    page = open_page(submissions["past"], width=768)
+    lines = page.locator(".entry").evaluate_all("(names) => names.map((name) => name.getClientRects().length)")
+    assert lines == [1] * 8
+    assert page.evaluate("document.documentElement.scrollWidth") == 768
+
+
+def test_a_heading_sorts_its_table(open_page, submissions):
+    board = open_page(submissions["past"]).locator(".board").first
+    names = ["Uni-sharp", "climb <b>", LONG_NAME, "Hub-baseline"]
+    for heading, order in (("Entry", sorted(names, key=str.lower)), ("Relative", names), ("Relative", names[::-1])):
+        board.get_by_role("button", name=heading).click()
+        expect(board.locator(".entry")).to_have_text(order)
+    expect(board.locator("[aria-sort=descending]")).to_have_text("Relative")
 
 
 def test_a_submission_with_no_truth_yet(open_page, submissions):
     page = open_page(submissions["live"])
-    expect(page.locator("h1")).to_contain_text("2 regions up to 28 December 2024, and has not been scored")
+    expect(page.locator("h1")).to_contain_text("up to 28 December 2024, and has not been scored")
     expect(page.locator("#attention")).to_be_in_viewport()
     expect(page.locator("nav a")).to_have_text(["Forecasts", "All regions", "Review"])
     pick(page, "texas", "Texas")
@@ -392,6 +463,152 @@ def test_a_320_pixel_screen_needs_no_sideways_scrolling(open_page, replayed, dou
         assert page.evaluate("document.documentElement.scrollWidth") == 320
 
 
+def test_the_focus_follows_a_tile_and_back_and_a_link_in_the_header(open_page, doubling):
+    page = open_page(doubling)
+    tile = page.locator("#grid a").nth(50)
+    tile.press("Enter")
+    expect(page.locator("#fan > svg")).to_be_focused()
+    page.go_back()
+    expect(tile).to_be_focused()
+    expect(tile).to_be_in_viewport()
+    page.go_forward()
+    expect(page.locator("#fan > svg")).to_be_focused()
+    for link, part in (("Review", "#review"), ("All regions", "#regions")):
+        page.press(f"nav >> text={link}", "Enter")
+        page.keyboard.press("Tab")
+        expect(page.locator(f"{part} :focus")).to_be_in_viewport()
+
+
+def test_a_date_outlasts_the_way_to_the_legend_and_can_be_fixed_and_released(open_page, by_age):
+    page = open_page(by_age, link="#region=048+|+65%2B")
+    date, box = page.locator("#fan-date"), page.locator("#fan > svg").bounding_box()
+    x, y = box["x"] + 0.93 * box["width"], box["y"] + 100
+    page.mouse.move(x - 400, y)
+    page.mouse.move(x, y, steps=3)
+    expect(page.locator("#readout")).to_have_text("11 Jan: median 210")
+    median = page.locator("#legend b").first.bounding_box()
+    page.mouse.move(median["x"], median["y"] + 5, steps=8)
+    assert (date.text_content(), legend(page)["Median (ensemble)"]) == ("11 January 2025", "210")
+    for release in (lambda: page.click("#release"), lambda: page.keyboard.press("Escape")):
+        expect(page.locator("#fan-hint")).to_contain_text("click")
+        page.mouse.click(x, y)
+        page.mouse.move(x - 300, y)
+        assert (date.text_content(), page.text_content("#fan-hint")) == ("11 January 2025", "This date is fixed.")
+        release()
+        page.mouse.move(x - 300, y + 1)
+        expect(date).to_contain_text("2024")
+
+
+def test_a_note_and_a_tile_give_the_reported_value_and_name_the_nowcast(open_page, tmp_path):
+    weeks, noise = pd.date_range("2024-06-01", periods=24, freq="7D"), np.random.default_rng(3)
+    final = pd.DataFrame({"region": list("abcdef")}).merge(pd.DataFrame({"date": weeks}), how="cross")
+    final["new"] = noise.poisson(90, len(final))
+    first = final.assign(new=(0.85 * final["new"]).round(), as_of=final["date"] + pd.Timedelta(days=3))
+    first.loc[23, "new"] = 870
+    later = final[final["date"] < weeks[-1]].assign(as_of=final["date"] + pd.Timedelta(days=10))
+    pipeline.forecast(pd.concat([first, later]), 2, "2024-11-13", run=tmp_path, jobs=1)
+    page = open_page(pipeline.write_report(tmp_path).parent)
+    expect(page.locator("#fan-notes")).to_contain_text(": 870 where about")
+    expect(page.locator("#grid small").first).to_have_text(re.compile(r"^870 \(nowcast.(?!870)[\d,]+\) →"))
+
+
+@pytest.fixture(scope="module")
+def analyst(climb, tmp_path_factory):
+    """Four years in 30 districts, forecast as of two weeks before the end, with their total and a limit.
+
+    District n has 100 n a week, but district 1 once had an outbreak of 50,000.
+    """
+    weeks = pd.DataFrame({"date": pd.date_range(end="2025-03-01", periods=210, freq="7D")})
+    table = pd.DataFrame({"size": range(1, 31)}).merge(weeks, how="cross")
+    table = table.assign(region="District " + table["size"].astype(str), cases=100 * table.pop("size"))
+    table.loc[100, "cases"] = 50_000
+    people = pd.DataFrame({"region": table["region"].unique(), "population": [5000] + [1_000_000] * 29})
+    folder = tmp_path_factory.mktemp("analyst")
+    options = {"totals": True, "exceeds": 2550, "covariates": people, "kind": "new", "jobs": 1}
+    pipeline.forecast(table, 2, "2025-02-16", model=climb, run=folder, **options)
+    return pipeline.write_report(folder).parent
+
+
+def test_the_total_has_its_outcome_and_is_no_region(open_page, analyst):
+    page = open_page(analyst, link="#region=Total")
+    assert legend(page)["Came true"] == "46,500"
+    expect(page.locator("#verdict")).to_contain_text("5 of 30")
+    assert page.get_attribute("#region", "placeholder") == "Search 30 regions"
+
+
+def test_the_outlook_ranks_by_rate_sorts_and_leads_to_a_regions_answers(open_page, analyst):
+    page, outlook = open_page(analyst), pipeline.open_run(analyst).tables["outlook"].set_index("region")
+    regions = page.locator(".outlook a:visible")
+    expect(regions).to_have_text(["Total", "District 1", *(f"District {size}" for size in range(30, 17, -1))])
+    page.get_by_role("button", name="Latest week").click()
+    expect(regions.nth(1)).to_have_text("District 30")
+    page.check(".outlook input")
+    regions.last.click()
+    expect(page.locator("#fan-region")).to_have_text("District 1")
+    row = outlook.loc["District 1"]
+    answers = [" ".join(words.split()) for words in page.locator("#panels dd").all_text_contents()]
+    assert answers[:3] == [
+        "100 15 Feb",
+        f"{row.week:.0f} {row.week_low:.0f} to {row.week_high:.0f}",
+        f"{20 * row.week:,.0f} rank 1",
+    ]
+    assert answers[4:6] == [f"{chance(row.above_usual)} usual 100", "under 1% limit 2,550"]
+    assert answers[-1].endswith(row.peak_timing)
+    bar = page.locator("#panels title", has_text="1 March 2025, rising").text_content()
+    assert float(bar.rpartition(" ")[2][:-1]) == pytest.approx(100 * row.rising, abs=0.55)
+
+
+def test_a_seasonal_limit_is_drawn_month_by_month(open_page, tmp_path):
+    months = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=49, freq="MS")})
+    months["new"] = 100 * months["date"].dt.month
+    pipeline.forecast(months, 2, model="baseline", exceeds="seasonal", run=tmp_path, jobs=1)
+    page = open_page(pipeline.write_report(tmp_path).parent)
+    expect(page.locator("#fan > svg")).to_contain_text("new, monthly")
+    expect(page.locator("#fan-notes")).to_contain_text("passing what is usual for the season by 31 March 2024")
+    assert legend(page)["Usual for the season"] == "300"
+    for date, line, value in (
+        ("29 February 2024", "Usual for the season", "200"),
+        ("31 January 2024", "History", "100"),
+    ):
+        page.press("#fan > svg", "ArrowLeft")
+        expect(page.locator("#fan-date")).to_have_text(date)
+        assert legend(page)[line] == value
+    lines = pipeline.report.chart(tmp_path).axes[0].lines
+    assert [list(line.get_ydata()) for line in lines if line.get_label() == "Usual for the season"] == [[200, 300]]
+
+
+def test_largest_first_follows_the_numbers_shown(open_page, analyst):
+    page = open_page(analyst, link="#order=size")
+    expect(tiles(page)).to_have_text(["Total", *(f"District {size}" for size in range(30, 0, -1))])
+
+
+def test_a_pdf_has_the_chart_and_every_tile_whole_and_no_control(open_page, analyst, tmp_path):
+    if shutil.which("pdftoppm") is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs poppler's `pdftoppm` on the PATH")
+    open_page(analyst, width=1600).pdf(path=(pdf := tmp_path / "page.pdf"), format="A4")
+    text = subprocess.run(["pdftotext", "-bbox", pdf, "-"], capture_output=True, text=True, check=True).stdout
+    subprocess.run(["pdftoppm", "-r", "72", pdf, tmp_path / "page"], check=True)  # a pixel is then a point
+    has_median = {"Values": [], "→": []}
+    for words, image in zip(text.split("<page ")[1:], sorted(tmp_path.glob("*.ppm")), strict=True):
+        pixels = np.array(Image.open(image)).astype(int)
+        is_blue = (pixels[..., 2] - pixels[..., 0] > 90) & (pixels[..., 1] > 90)
+        for x, y, word in re.findall(r'xMin="(\d+)\S+ yMin="(\d+).*>(Values|→)<', words):
+            x, y = int(x), int(y)
+            near = is_blue[y - 230 : y, 450:] if word == "Values" else is_blue[y : y + 62, x : x + 75]
+            has_median[word].append(near.any())
+    assert has_median["Values"] == [True], "the median, at the right of the main chart"
+    assert has_median["→"][1:] == [True] * 31, "each tile's median, on the page of its caption"
+    assert [word for word in ("Search", "Linear", "Order", "Save", "Show", "click") if f">{word}<" in text] == []
+
+
+@pytest.mark.parametrize(("low", "high"), [(120, 90_000), (1100, 9500), (31_000, 48_000), (0, 3e7), (0.0004, 0.03)])
+def test_log_ticks_enclose_the_forecast(tab, low, high):
+    script = (files("pipeline.report") / "assets/scales.js").read_text("utf-8")
+    ticks = tab[0].evaluate(f"() => {{ {script}; return valueScale({low}, {high}, {min(1, high / 100)}, true).ticks }}")
+    assert ticks[0] <= low < high <= ticks[-1]
+    assert 4 <= len(ticks) <= 11
+
+
 def test_log_scale_straightens_a_doubling(open_page, doubling):
     def rises():
         points = page.locator("#fan > svg polyline[stroke='#1c2530']").get_attribute("points")
@@ -403,14 +620,5 @@ def test_log_scale_straightens_a_doubling(open_page, doubling):
     page.check("[value=log]")
     expect(page.locator("#fan > svg")).to_contain_text("log scale")
     assert rises()[1:] / rises()[:-1] == pytest.approx(1, abs=0.001)
-
-
-def test_months_are_charted_as_months(open_page, tmp_path):
-    months = pd.DataFrame({"date": pd.date_range("2021-01-01", periods=37, freq="MS"), "new": range(100, 137)})
-    pipeline.forecast(months, 2, model="baseline", run=tmp_path, jobs=1)
-    page = open_page(pipeline.write_report(tmp_path).parent)
-    expect(page.locator("#fan > svg")).to_contain_text("new, monthly")
-    for date, line in (("29 February 2024", "Median (baseline)"), ("31 January 2024", "History")):
-        page.press("#fan > svg", "ArrowLeft")
-        expect(page.locator("#fan-date")).to_have_text(date)
-        assert legend(page)[line] == "136"
+    ticks = [int(tick.replace(",", "")) for tick in page.locator("#fan g [text-anchor=end]").all_text_contents()]
+    assert ticks[0] <= 9**5 < 9**5 * 128 <= ticks[-1]

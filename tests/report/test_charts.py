@@ -71,7 +71,7 @@ def test_a_slide_states_the_forecast_and_draws_its_nowcast_and_threshold(grouped
 def test_a_regions_groups_get_a_panel_each(grouped):
     figure = report.chart(grouped, region="Texas")
     assert [axes.get_title("left").strip() for axes in figure.axes] == ["Texas, 0-64", "Texas, 65+"]
-    assert words_in(figure)[-2:] == ["500 → 520", "200 → 220 · 45%"]
+    assert words_in(figure)[-2:] == ["250 (500) → 520", "100 (200) → 220 · 45%"]
     assert "Member: trend" in drawn(report.fan_chart(grouped, "Texas", group="65+", members=True))
 
 
@@ -149,7 +149,7 @@ def test_from_a_workbook_of_counts_to_a_sheet_and_a_slide_in_two_commands(tmp_pa
     pipeline.forecast(weeks.assign(new=1), 1, model="baseline", run="runs/newer", jobs=1)
     app(["chart", "f.xlsx", "--region", "Total", "--group", "total", "--out", "slide.svg"], standalone_mode=False)
 
-    sheet = pd.read_excel("f.xlsx").groupby(["Region", "Group"]).last()
+    sheet = pd.read_excel("f.xlsx", "Forecast").groupby(["Region", "Group"]).last()
     total = sheet.loc["Total", "Total"]
     assert total["Mean"] == pytest.approx(sheet.drop("Total").drop("Total", level="Group")["Mean"].sum())
     assert total["Median"] == pytest.approx(175, abs=3)

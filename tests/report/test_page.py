@@ -3,16 +3,29 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import pipeline
 from pipeline import UserError
-from pipeline.report import packing
+from pipeline.models import Model, Prediction
+from pipeline.report import packing, worst_regions
+
+
+class Compound(Model):
+    """Carries on the last week's growth, to within 2%."""
+
+    name = "compound"
+
+    def predict(self, panel, task):
+        before, last = panel.series[task.target].reported[:, -2:].T[..., None]
+        median = last * (last / before) ** np.arange(1, task.horizon + 1)
+        return Prediction(median[..., None] * (0.98 + 0.04 * np.array(task.levels)))
 
 
 def text_of(report, section):
-    inside = re.search(rf'<section id="{section}">(.*?)</section>', report.read_text("utf-8"), re.S)[1]
+    inside = re.search(rf'<section id="{section}"[^>]*>(.*?)</section>', report.read_text("utf-8"), re.S)[1]
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", inside)).split())
 
 
@@ -37,7 +50,7 @@ def test_verdict_matches_a_hand_calculation(replayed):
     verdict = text_of(replayed / "report.html", "verdict")
     assert "climb <b> beats the baseline by 51%, doing better in 75% of regions, and would place 2nd of 3." in verdict
     assert "7.75 mean absolute error, against the baseline's 16.25" in verdict
-    assert "24 values scored, in 4 regions and 3 rounds" in verdict
+    assert "24 values scored, in 4 regions, over 3 rounds" in verdict
     assert "hindsight" in verdict
 
 
@@ -51,6 +64,22 @@ def test_verdict_admits_a_loss_and_an_edit(contest, climb, tmp_path):
     assert "Île-de-France Scaled by 2 <u>a hunch</u>" in text_of(report, "review")
 
 
+def worst_miss(truth, forecast):
+    return abs(truth - forecast).max()
+
+
+@pytest.mark.parametrize(
+    ("metric", "name", "heading"),
+    [("rmse", "RMSE", "RMSE"), (worst_miss, "the metric “worst_miss”", "worst_miss")],
+)
+def test_a_metric_goes_by_its_name_and_has_the_standings_value(contest, climb, tmp_path, metric, name, heading):
+    standings = pipeline.replay(contest, model=climb, metric=metric, out=tmp_path, jobs=1).set_index("model")
+    report, ours = pipeline.write_report(tmp_path), standings.loc[climb.name, heading.lower()]
+    assert f"{ours:.2f} {name}, against" in text_of(report, "verdict")
+    assert re.search(f"Ranked on {name},.* Relative {heading} ", text_of(report, "leaderboard"))
+    assert ("are mean absolute errors" in text_of(report, "errors")) == callable(metric)
+
+
 def test_a_submission_is_ranked_only_once_its_outcome_is_in(contest, climb, tmp_path):
     folder, run = shutil.copytree(contest, tmp_path / "contest"), tmp_path / "run"
     truth = pd.read_parquet(folder / "truth.parquet")
@@ -61,6 +90,27 @@ def test_a_submission_is_ranked_only_once_its_outcome_is_in(contest, climb, tmp_
     assert "would place 2nd of 3" in text_of(pipeline.write_report(run), "verdict")
     shutil.rmtree(folder)
     assert "has not been scored" in text_of(pipeline.write_report(run), "verdict")
+
+
+def test_an_outlook_counts_the_regions_trends_and_states_its_rule(tmp_path):
+    growth = pd.DataFrame({"region": ["up", "up too", "level", "down"], "growth": [1.3, 1.25, 0.96, 0.75]})
+    table = growth.merge(pd.DataFrame({"week": range(10)}), how="cross")
+    table["date"] = pd.Timestamp("2024-10-05") + pd.to_timedelta(7 * table["week"], "D")
+    table["new"] = (50_000 * table.pop("growth") ** table.pop("week")).round()
+    pipeline.forecast(table, 3, model=Compound(), totals=True, steady_percent=15, run=tmp_path, jobs=1)
+    report = pipeline.write_report(tmp_path)
+    verdict, outlook = text_of(report, "verdict"), text_of(report, "outlook")
+    assert "new to 21 December 2024: rising in 2 of 4 regions, steady in 1, falling in 1." in verdict
+    assert "2 of 4 regions may peak on or after 28 December 2024" in verdict
+    assert re.search(r" up too .*? probably beyond the horizon level .* down .* probably past", outlook)
+    assert "more than 15% above or below" in outlook
+    assert "too few past years" in outlook
+
+
+def test_a_backtests_sums_are_not_among_its_worst_regions(contest, climb, tmp_path):
+    pipeline.backtest(contest, model=climb, totals=True, out=tmp_path, jobs=1)
+    assert "Total" in set(pipeline.open_run(tmp_path).tables["scores"]["region"])
+    assert sorted(worst_regions(tmp_path)["region"]) == ["01", "02", "03", "04"]
 
 
 def test_review_repairs_and_settings_are_listed(outbreak, tmp_path):
@@ -78,7 +128,7 @@ def test_one_constant_region_gets_a_report(value, tmp_path):
     counts = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=22), "region": "only", "new": value})
     pipeline.backtest(counts, 7, model="baseline", quantiles=[0.5], out=tmp_path, jobs=1)
     verdict = text_of(pipeline.write_report(tmp_path), "verdict")
-    assert verdict.startswith("baseline is the yardstick itself.")
+    assert verdict.startswith("baseline is the baseline that other models are compared with.")
     assert "nan" not in verdict
 
 

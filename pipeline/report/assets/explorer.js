@@ -17,7 +17,7 @@ const DEFAULTS = {
   scale: "linear", history: "recent", members: "", group: "", order: "review", tiles: "",
 };
 let state; // by the keys of DEFAULTS
-let shown; // what the state came to: the target, the round, the regions in order, the region and its forecast
+let shown; // the state, resolved: the target, the round, the regions in order, the region and its forecast
 let gridKey;
 let drawing = Promise.resolve();
 
@@ -31,12 +31,16 @@ function readAddress() {
   state = Object.fromEntries(Object.entries(DEFAULTS).map(([name, value]) => [name, given.get(name) ?? value]));
 }
 
+/** Each entry of the history holds the focus, as a position among these, so that Back and Forward restore it. */
+const focusable = () => [...document.querySelectorAll("a[href], button, input, select, [tabindex]")];
+const record = (method, url) => history[method]({ focus: focusable().indexOf(document.activeElement) }, "", url);
+
 /** Changes are taken one at a time, and `change` may be a function, so that each builds on the one before. */
-function show(change, record) {
+function show(change, method) {
   drawing = drawing.then(async () => {
     Object.assign(state, typeof change === "function" ? change() : change);
     await draw();
-    if (record) history[record]({}, "", address());
+    if (method) record(method, address());
   }).catch(reportError);
   return drawing;
 }
@@ -62,15 +66,17 @@ async function draw() {
   const about = (notes) => notes.filter(([one]) => one === region).map(([, words]) => words);
   const reasons = round === target.rounds.length - 1 ? about(target.reasons) : [];
   const members = state.members ? state.members === "show" : reasons.length > 0;
-  shown = { target, round, regions, region, forecast, options: { log, members, wholeHistory: state.history === "all" } };
+  const lacking = asked >= 0 && asked !== region ? asked : asked === shown?.region && target === shown.target ? shown.lacking : null;
+  shown = { target, round, regions, region, lacking, forecast, options: { log, members, wholeHistory: state.history === "all" } };
   if (key !== gridKey) {
-    fillGrid(state.tiles ? regions : regions.slice(0, FIRST_TILES), target, round, log);
+    await fillGrid(state.tiles ? regions : regions.slice(0, FIRST_TILES), target, round, log);
     for (const link of document.querySelectorAll("a[data-region]")) link.href = address({ ...link.dataset, members: "" });
   }
   gridKey = key;
   setControls();
   setCaption(reasons, about(target.edits));
   redrawFan(target, forecast, shown.options);
+  drawPanels(byId("panels"), target, state.region, forecast);
 }
 
 function setControls() {
@@ -87,35 +93,44 @@ function setControls() {
   byId("place").textContent = `${writeTick(regions.indexOf(region) + 1)} of ${writeTick(regions.length)}`;
   byId("more").hidden = Boolean(state.tiles) || regions.length <= FIRST_TILES;
   byId("more").textContent = `Show all ${writeTick(regions.length)}`;
+  byId("omitted").textContent = byId("more").hidden ? "" : `These are the first ${FIRST_TILES} of ${writeTick(regions.length)}.`;
+  byId("grid-target").textContent = target.name;
+  byId("grid-date").textContent = shown.forecast.median.length ? writeDate(shown.forecast.median.at(-1)[0]) : "the last date";
   byId("grid").querySelector("[aria-current]")?.removeAttribute("aria-current");
   byId("grid").children[regions.indexOf(region)]?.setAttribute("aria-current", true);
 }
 
-function thresholdInWords({ threshold }) {
+function thresholdInWords(target, { threshold }) {
   if (!threshold?.by.length) return "";
   const [day, chance] = threshold.by.at(-1);
-  return `The chance of passing ${writeTick(threshold.limit)} by ${writeDate(day)} is ${writeChance(chance)}.`;
+  const limit = target.threshold.seasonal ? "what is usual for the season" : writeLimit(threshold.limits[0][1]);
+  return `The chance of passing ${limit} by ${writeDate(day)} is ${writeChance(chance)}.`;
 }
 
 function setCaption(reasons, edits) {
-  const { region, forecast } = shown;
+  const { target, region, lacking, forecast } = shown;
   byId("fan-region").textContent = fans.names[region];
+  byId("fan-target").textContent = `${target.name},`;
   byId("fan-round").textContent = `${forecast.median.length ? "" : "was not "}forecast on ${writeDate(dayOf(state.round))}`;
   byId("fan-notes").replaceChildren();
   const notes = [
+    ["notice", lacking === null ? "" : `${fans.names[lacking]} has no forecast of ${target.name}, so this is ${fans.names[region]}.`],
     ...reasons.map((words) => ["review", `${words[0].toUpperCase()}${words.slice(1)}.`]),
     ...edits.map((words) => ["edited", `${words}.`]),
-    ["threshold", thresholdInWords(forecast)],
+    ["threshold", thresholdInWords(target, forecast)],
   ];
   for (const [tag, words] of notes.filter(([, words]) => words)) {
     add(add(byId("fan-notes"), "li"), "i", { class: `tag ${tag}` }, tag).after(` ${words}`);
   }
 }
 
-function goToChart() {
-  byId("fan").scrollIntoView();
-  byId("fan").querySelector(":scope > svg").focus({ preventScroll: true });
+/** Moves the view and the focus together. */
+function goTo(seen, focused = seen) {
+  seen.scrollIntoView();
+  focused.focus({ preventScroll: true });
+  record("replaceState");
 }
+const goToChart = () => goTo(byId("fan"), byId("fan").querySelector(":scope > svg"));
 
 function stepRegion(step) {
   const { regions, region } = shown;
@@ -142,10 +157,13 @@ for (const control of document.querySelectorAll("#target, #order, fieldset")) {
 }
 byId("save").onclick = () => {
   const { target, region, forecast, options } = shown;
-  const subtitle = `Forecast of ${writeDate(dayOf(state.round))}. ${thresholdInWords(forecast)}`;
+  const subtitle = `Forecast of ${writeDate(dayOf(state.round))}. ${thresholdInWords(target, forecast)}`;
   saveImage(`${fans.names[region]}: ${target.name}`, subtitle, target, forecast, options);
 };
-const pick = (region) => show({ region: fans.ids[region] }, "pushState");
+function pick(region) {
+  record("replaceState");
+  show({ region: fans.ids[region] }, "pushState");
+}
 regionPicker(byId("region"), byId("matches"), fans, () => shown.target.regions, pick);
 
 // A link adds an entry to the history before anything moves, so that Back returns to the list that it was in.
@@ -153,18 +171,29 @@ document.onclick = (event) => {
   const link = event.target.closest("a[href^='#']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  history.pushState({}, "", location.href);
-  if (link.dataset.region === undefined) byId(link.hash.slice(1)).scrollIntoView();
+  link.focus({ preventScroll: true });
+  record("replaceState");
+  record("pushState");
+  if (link.dataset.region === undefined) goTo(byId(link.hash.slice(1)));
   else adjust({ ...link.dataset, members: "" }).then(goToChart);
 };
 
-/** An address that this page did not write has come from outside, and whoever followed it wants the chart. */
+/** An address with no history state is a shared link, which opens on its chart. */
 async function followAddress() {
   readAddress();
   const fromOutside = history.state === null && location.hash.includes("region=");
   await show({}, fromOutside && "replaceState");
-  if (fromOutside) byId("fan").scrollIntoView();
+  if (fromOutside) goToChart();
+  else focusable()[history.state?.focus]?.focus({ preventScroll: true });
 }
 onpopstate = followAddress;
 followAddress();
-new ResizeObserver(() => show({})).observe(byId("fan").querySelector(":scope > svg"));
+
+let printing = false;
+const redraw = () => shown && redrawFan(shown.target, shown.forecast, shown.options, printing);
+onbeforeprint = onafterprint = ({ type }) => {
+  printing = type === "beforeprint";
+  redraw();
+};
+new ResizeObserver(redraw).observe(byId("fan").querySelector(":scope > svg"));
+document.querySelectorAll("table:has(thead)").forEach(makeSortable);

@@ -7,6 +7,8 @@ const FONT = "system-ui, Helvetica, Arial, sans-serif";
 const MARGIN = { top: 34, right: 14, bottom: 38 };
 const HEADROOM = 1.7; // how far the widest interval may stretch a linear axis before it is cut off
 const THRESHOLD_REACH = 3; // a threshold further than this many times above everything else is named, but not drawn
+const PRINTED = { width: 760, height: 330 };
+const PAUSE_MS = 400; // a pointer that is still for this long has stopped on a date
 const SVG = "http://www.w3.org/2000/svg";
 
 function add(parent, tag, attributes = {}, text = "") {
@@ -23,6 +25,9 @@ const asLine = (stroke, width, dashes = []) => (parent, points) =>
     points, stroke, fill: "none", "stroke-width": width, "stroke-linejoin": "round",
     "stroke-dasharray": dashes.map((length) => length * width).join(" "),
   });
+/** A limit for a single date is drawn as a dash. */
+const asLimit = (parent, points) =>
+  asLine(ORANGE, 1.5)(parent, points.length === 1 ? [-8, 8].map((dx) => [points[0][0] + dx, points[0][1]]) : points);
 const asBand = (opacity) => (parent, points) => add(parent, "polygon", { points, opacity, fill: BLUE });
 const asRings = (r, fill = "#fff", stroke = INK) => (parent, points) =>
   points.forEach(([cx, cy]) => add(parent, "circle", { cx, cy, r, fill, stroke, "stroke-width": 1.3 }));
@@ -51,12 +56,13 @@ function marksOf(target, forecast, days, radius, { wholeHistory, members }) {
   }));
   const plain = (label, points, key, layer, draw) => ({ label, values: [points], outline: points, key, layer, draw });
   const chance = (label, points) => ({ label, role: "chance", values: [points], outline: [], write: writeChance });
-  const limits = threshold && days.map((day) => [day, threshold.limit]);
+  const { label: limitName, seasonal } = target.threshold ?? {};
+  const limits = threshold && (seasonal ? threshold.limits : days.map((day) => [day, threshold.limits[0][1]]));
   return [
     ...lines("median"),
     ...bands.reverse(),
     ...lines("unedited"),
-    threshold && { ...plain("Threshold", limits, KEYS.line, 1, asLine(ORANGE, 1.5)), role: "threshold", write: writeTick },
+    threshold && { ...plain(limitName, limits, KEYS.line, 1, asLimit), role: "threshold", write: writeLimit },
     threshold && chance("Chance above it on this date", threshold.on),
     threshold && chance("Chance above it by this date", threshold.by),
     plain("Came true", forecast.truth, KEYS.dot, 4, asRings(radius)),
@@ -88,8 +94,8 @@ function layOut(target, forecast, width, options) {
   const low = Math.min(...all, options.log || target.cumulative ? core : 0);
   const reach = options.log ? 10 * (core + target.unit) : low + HEADROOM * Math.max(core - low, 5 * target.unit);
   const high = Math.min(Math.max(0, ...all), reach);
-  const limit = forecast.threshold?.limit <= THRESHOLD_REACH * high ? forecast.threshold.limit : high;
-  const scale = valueScale(Math.min(low, limit), Math.max(high, limit), target.unit, options.log);
+  const limits = (forecast.threshold?.limits ?? []).map(([, limit]) => limit).filter((limit) => limit <= THRESHOLD_REACH * high);
+  const scale = valueScale(Math.min(low, ...limits), Math.max(high, ...limits), target.unit, options.log);
   return { first, last: Math.max(last, first + 1), end, days, marks, scale };
 }
 
@@ -132,49 +138,84 @@ function drawPlot(svg, width, height, target, forecast, options) {
 
 /** Returns the function that redraws the page's chart. The date that a reader chose outlasts every redrawing. */
 function fanChart(figure) {
-  const svg = figure.querySelector(":scope > svg");
-  let plot, cursor, shown, touched;
-  let chosen = null; // by a click, a tap or a key
+  const [svg, hint, release] = [":scope > svg", "#fan-hint", "#release"].map((part) => figure.querySelector(part));
+  let plot, cursor, readout, shown, touched;
+  let fixed = null; // by a click, a tap or a key
   let hovered = null;
 
   const nearest = (distance) => plot.days.reduce((best, day) => (distance(day) < distance(best) ? day : best));
-  function point(wanted = chosen ?? hovered ?? plot.end) {
-    shown = nearest((day) => Math.abs(day - wanted));
+  function showDate() {
+    shown = nearest((day) => Math.abs(day - (fixed ?? hovered ?? plot.end)));
     cursor.setAttribute("points", [plot.x(shown), MARGIN.top, plot.x(shown), plot.bottom]);
+    const mark = plot.marks.find((one) => (one.role === "median" || one.label === "History") && valuesOn(shown, one));
+    readout.textContent = writeShortDate(shown) + (mark ? `: ${mark.role ?? "reported"} ${valuesOn(shown, mark)}` : "");
+    readout.setAttribute("x", Math.max(plot.x(shown) - 6, 220));
     const values = drawLegend(figure, plot.marks, shown);
     const slider = { min: plot.days[0], max: plot.days.at(-1), now: shown, text: `${writeDate(shown)}. ${values}` };
     for (const [name, value] of Object.entries(slider)) svg.setAttribute(`aria-value${name}`, value);
+    hint.textContent = fixed === null ? "Point at a date, and click or use the arrow keys to fix it." : "This date is fixed.";
+    release.hidden = fixed === null;
+  }
+  function fix(day) {
+    fixed = day;
+    showDate();
   }
   function under(event) {
     const pixel = event.clientX - svg.getBoundingClientRect().left;
     return nearest((day) => Math.abs(plot.x(day) - pixel));
   }
 
-  svg.onclick = (event) => point((chosen = under(event)));
+  // The legend is below the chart, and the way there crosses other dates. So a pointer that leaves goes back to the
+  // date at which its last unbroken descent began.
+  let last, descent;
+  function track(event) {
+    if (!last || event.clientY < last.clientY || event.clientY <= descent.clientY) descent = event;
+    else if (event.timeStamp - last.timeStamp > PAUSE_MS) descent = last;
+    last = event;
+  }
+  svg.onpointerleave = (event) => {
+    if (!last) return;
+    const inside = descent;
+    track(event);
+    [hovered, last] = [under(descent === event ? inside : descent), null];
+    showDate();
+  };
   svg.onpointerdown = (event) => (touched = event);
-  svg.onpointerleave = () => point();
   svg.onpointermove = (event) => {
-    if (event.pointerType !== "touch") return point((hovered = under(event)));
+    if (event.pointerType !== "touch") {
+      track(event);
+      hovered = under(event);
+      return showDate();
+    }
     // A finger that moves up or down is scrolling the page.
     const [across, down] = [event.clientX - touched.clientX, event.clientY - touched.clientY].map(Math.abs);
-    if (across > Math.max(16, 2 * down)) point((chosen = under(event)));
+    if (across > Math.max(16, 2 * down)) fix(under(event));
   };
+  svg.onclick = (event) => fix(under(event) === fixed ? null : under(event));
   svg.onkeydown = (event) => {
+    if (event.key === "Escape") return fix(null);
     const at = plot.days.indexOf(shown);
     const next = { ArrowLeft: at - 1, ArrowDown: at - 1, ArrowRight: at + 1, ArrowUp: at + 1, Home: 0, End: plot.days.length - 1 };
     if (!(event.key in next) || event.altKey || event.metaKey) return;
     event.preventDefault();
-    point((chosen = plot.days[next[event.key]] ?? shown));
+    fix(plot.days[next[event.key]] ?? shown);
+  };
+  release.onclick = () => {
+    hovered = null;
+    fix(null);
+    svg.focus({ preventScroll: true });
   };
 
   let start;
-  return (target, forecast, options) => {
-    if (start !== target.days[forecast.start]) chosen = hovered = null; // another round has other dates
+  return (target, forecast, options, printing) => {
+    if (start !== target.days[forecast.start]) fixed = hovered = null; // another round has other dates
     start = target.days[forecast.start];
-    const { width, height } = svg.getBoundingClientRect();
+    const { width, height } = printing ? PRINTED : svg.getBoundingClientRect();
+    svg.setAttribute("viewBox", [0, 0, width, height]);
     plot = drawPlot(svg, width, height, target, forecast, options);
     cursor = asLine(MUTED, 1, [2, 3])(svg, []);
-    point();
+    readout = add(svg, "text", { id: "readout", y: MARGIN.top + 12, "text-anchor": "end" });
+    showDate();
   };
 }
 

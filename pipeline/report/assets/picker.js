@@ -14,7 +14,7 @@ function regionPicker(input, list, { names, ids, aliases }, offered, choose) {
     const words = query.split(/[\s,]+/);
     const closeness = (region) =>
       4 * [names, ids].some((texts) => plainText(texts[region]) === query) +
-      2 * ` ${plainText(aliases[region])} `.includes(` ${query} `) +
+      2 * ` ${plainText(aliases[region]).replaceAll(";", "")} `.includes(` ${query} `) +
       searched[region].startsWith(query);
     matches = offered().filter((region) => words.every((word) => searched[region].includes(word)));
     if (query) matches = sortedBy(matches, (region) => -closeness(region));

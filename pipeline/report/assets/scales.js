@@ -3,39 +3,53 @@
 const DAY = 86400000;
 const MONTHS = "January February March April May June July August September October November December".split(" ");
 
-const [WHOLE, THREE_DIGITS, ALL_DIGITS] = [
-  { maximumFractionDigits: 0 }, { maximumSignificantDigits: 3 }, { maximumSignificantDigits: 12 },
+const [WHOLE, THREE_DIGITS, FOUR_DIGITS, ALL_DIGITS] = [
+  { maximumFractionDigits: 0 }, { maximumSignificantDigits: 3 }, { maximumSignificantDigits: 4 }, { maximumSignificantDigits: 12 },
 ].map((digits) => new Intl.NumberFormat("en", digits));
 const writeNumber = (value) => (Math.abs(value) >= 100 ? WHOLE : THREE_DIGITS).format(value);
+const writeLimit = (value) => (Math.abs(value) >= 1000 ? WHOLE : FOUR_DIGITS).format(value);
 const writeTick = ALL_DIGITS.format;
 const writeChance = (share) => (share < 0.01 ? "<1%" : share > 0.99 ? ">99%" : `${Math.round(100 * share)}%`);
+const writeAmount = (target, value) => (target.isCount ? WHOLE.format(value) : writeNumber(value));
+const { compare: compareText } = new Intl.Collator("en", { numeric: true });
 const dayOf = (text) => Date.parse(text) / DAY;
 function writeDate(day) {
   const date = new Date(day * DAY);
   return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]} ${date.getUTCFullYear()}`;
 }
+const writeShortDate = (day) => writeDate(day).replace(/( \w{3})\w* \d+$/, "$1");
 
-function roundTicks(low, high, least) {
+/** Evenly spaced ticks within the range or, if `enclosing`, out to the next on each side. */
+function roundTicks(low, high, least, enclosing) {
   const power = 10 ** Math.floor(Math.log10((high - low) / 8));
   const step = Math.max(least, [1, 2, 5, 10].map((times) => times * power).find((size) => (high - low) / size <= 8));
-  const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => (first + at) * step + 0);
+  const [first, last] = enclosing ? [Math.floor(low / step), Math.ceil(high / step)] : [Math.ceil(low / step), Math.floor(high / step)];
+  return Array.from({ length: last - first + 1 }, (_, at) => (first + at) * step + 0);
 }
 
-/** `share` maps a value to 0..1. The log scale adds one count, so that zeros show. */
+/** Ticks of 1, 2 and 5, or fewer, in each power of ten, from the one below `low` to the one above `high`. */
+function logTicks(low, high, least, decades) {
+  const multiples = decades < 2.3 ? [1, 2, 5] : decades < 4 ? [1, 3] : [1];
+  const ticks = [0];
+  for (let power = least; ticks.at(-1) < high; power *= decades > 9 ? 100 : 10) {
+    ticks.push(...multiples.map((times) => times * power));
+  }
+  return ticks.slice(ticks.findLastIndex((tick) => tick <= low), ticks.findIndex((tick) => tick >= high) + 1);
+}
+
+/** `share` maps a value to 0..1. The log scale adds one count, so that zeros show, and its ticks enclose the values. */
 function valueScale(low, high, unit, log) {
   const least = 10 ** Math.floor(Math.log10(unit));
   [low, high] = log ? [Math.max(low, 0), Math.max(high, 0)] : [low, high];
   high = Math.max(high, low + 2 * least);
-  const bent = (value) => (log ? Math.log(Math.max(value, 0) + unit) : value);
-  const share = (value) => (bent(value) - bent(low)) / (bent(high) - bent(low));
-  const decades = Math.log10((high + unit) / (low + unit));
-  if (!log || decades < 1) return { share, ticks: roundTicks(low, high, least) };
-  const ticks = [0];
-  for (let power = least; power <= high; power *= decades > 9 ? 100 : 10) {
-    ticks.push(...(decades > 2.5 ? [1] : [1, 2, 5]).map((times) => times * power));
+  let ticks = roundTicks(low, high, least, log);
+  if (log) {
+    const decades = Math.log10((high + unit) / (low + unit));
+    if (decades >= 0.7) ticks = logTicks(low, high, least, decades);
+    [low, high] = [ticks[0], ticks.at(-1)];
   }
-  return { share, ticks: ticks.filter((tick) => low <= tick && tick <= high) };
+  const scaled = (value) => (log ? Math.log(Math.max(value, 0) + unit) : value);
+  return { ticks, share: (value) => (scaled(value) - scaled(low)) / (scaled(high) - scaled(low)) };
 }
 
 /** At most `most` labelled dates: days or weeks counted from the forecast's start, or else the firsts of months. */

@@ -33,24 +33,26 @@ async function unpackForecast(target, region, round) {
     some.forEach((value, at) => isNaN(value + target.days[first + at]) || points.push([target.days[first + at], value]));
     return points;
   }
-  const read = ({ offset, steps }, first = start) =>
-    present(row.subarray(offset + round * steps, offset + (round + 1) * steps), first);
+  const ofRound = ({ offset, steps }) => row.subarray(offset + round * steps, offset + (round + 1) * steps);
+  const read = (place, first = start) => present(ofRound(place), first);
   const before = (place) => (place ? read(place, start - place.steps) : []);
-  const chances = (place) => read(place).map(([day, value]) => [day, value / target.threshold.scale]);
+  const readFine = (place) => read(place).map(([day, value]) => [day, value / target.fineScale]);
 
   const past = present(row.subarray(0, start), 0);
   const known = before(target.known);
   const nowcast = Object.fromEntries(["median", "low", "high"].map((part) => [part, before(target.nowcast?.[part])]));
   const lines = target.lines.map((line) => ({ ...line, points: read(line) })).filter(({ points }) => points.length);
-  const limit = target.threshold && read(target.threshold.limit)[0]?.[1];
+  const limits = target.threshold ? readFine(target.threshold.limit) : [];
   return {
     start, past, known, nowcast, lines,
+    // The median sets out from `latest`, which may be a nowcast. `reported` never is.
     latest: ([nowcast.median, known, past].find((points) => points.length) ?? []).slice(-1),
     reported: (known.length ? known : past).slice(-1),
     median: lines.find(({ role }) => role === "median")?.points ?? [],
     later: present(row.subarray(Math.max(start - 1, 0), target.days.length), Math.max(start - 1, 0)),
     truth: read(target.truth),
     bands: target.bands.map(({ label, low, high }) => ({ label, low: read(low), high: read(high) })),
-    threshold: limit == null ? null : { limit, on: chances(target.threshold.on), by: chances(target.threshold.by) },
+    threshold: limits.length ? { limits, on: readFine(target.threshold.on), by: readFine(target.threshold.by) } : null,
+    panels: target.panels.map((panel) => ({ ...panel, values: ofRound(panel) })).filter(({ values }) => values.some(isFinite)),
   };
 }
