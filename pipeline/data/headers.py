@@ -40,7 +40,7 @@ CODE = r"u?id|codes?|cod|codice|codigo|kod|ags|nuts|ibge|istat|insee|\w*schlusse
 
 COUNT = (
     r"cases?|counts?|n|num|number|value|observation|confirmed|deaths?|fatalities|admissions?|visits?|infections?"
-    r"|\w*anzahl\w*|\w*zahl|\w*falle?|cas|casos|casi|nb|nombre|aantal|liczba"
+    r"|\w*anzahl\w*|\w*zahl|\w*falle?|cas|casos|casi|nb|nombre|aantal|liczba|quantity|qty|freq|notifications|patients|people"
 )
 MEASURE = (
     rf"{COUNT}|adm|new|cum|recover\w+|active|tests?|tested|positiv\w*|negativ\w*|hosp\w*|icu|beds?|patients?|dead|died"
@@ -55,7 +55,7 @@ PROPORTION = r"prop|proportion|share|fraction|frac|anteil"
 COMPARISON = r"change|growth|increase|baseline|index|per"
 """Words that make a percentage a comparison or a rate, which may pass 100."""
 RATE = (
-    r"\b(rates?|tasa|taxa|concentration|copies|density|index|100 ?(k|000)|inc 100|/ m?l"
+    r"\b(rates?|tasa|taxa|concentration|copies|density|index|prevalence|\w*inzidenz|100 ?(k|000)|inc 100|/ m?l"
     r"|per (\d+|capita|mill\w*|thousand|hundred|m?l|lit\w+|g|gram|person|head|inhabitant|pop\w*))\b"
 )
 WINDOW = r"\b(rolling|moving|(7|14|28|seven) (d|days?|tage?|jours|dias)|(last|past) week)\b"
@@ -66,7 +66,7 @@ ARRIVALS = r"admissions?|adm|admitted|visits?|discharge\w*|deaths?"
 EVENTS = rf"{ARRIVALS}|cases?|counts?|infections?|excess|\w*falle?|cas|casos|casi"
 LEVEL = (
     r"beds?|betten|lits|camas|leitos|occup\w*|ocup\w*|belegt\w*|census|current\w*|attual\w*|a[ck]tiv[eo]\w*|actifs"
-    r"|ativos|prevalence|inpatients?"
+    r"|ativos|inpatients?|aktuell\w*|actuel\w*"
 )
 PATIENTS = r"hosp|hospital|hospitali\w+|patient\w*|icu|ventilat\w*|ricoverati|ospedal\w+|intensiv\w*|rea|uci"
 ONGOING = r"infectious|sick|ill|isola\w+|quarant\w+|ongoing|open|absent|treatment|care|wards?"

@@ -53,7 +53,9 @@ def infer_spec(
     if spec.cumulative:
         return replace(spec, restart=_restart(name, values, dates))
     is_rolling = (
-        step == DAILY and declared != "new" and (_has_phrase(name, headers.WINDOW) or _has_weekly_window(values))
+        step == DAILY
+        and declared != "new"
+        and (_has_phrase(name, f"{headers.WINDOW}|weekly") or _has_weekly_window(values))
     )
     spec = replace(spec, is_rolling=is_rolling)
     if declared:
@@ -175,7 +177,9 @@ def _is_total(name: str, values: Array, step: int, is_whole: bool, beside_total:
     lasting = np.where((moves < 0) & (soon > 0), np.maximum(held[:, :-1] - soon, 0), 0)
     if lasting.sum() >= 0.2 * rises.sum():
         # A wave ebbs. A long rise that ends in one step is a total that starts again, as with each season.
-        was_reset = bits >= PLENTY and lasting[soon < 0.2 * held[:, :-1]].sum() > 0.8 * lasting.sum()
+        drops = lasting[(lasting > 0) & (soon < 0.2 * held[:, :-1])]
+        is_habit = len(drops) == len(falls) > len(values) and bits >= ENOUGH
+        was_reset = (bits >= PLENTY or is_habit) and drops.sum() > 0.8 * lasting.sum()
         return was_reset, turns, was_reset or bits < PLENTY
     # People in hospital or still infected can rise for weeks, and so can a percentage.
     is_doubtful = says(name, f"{headers.PATIENTS}|{headers.ONGOING}|{headers.SELDOM_SUMMED}") or (

@@ -102,8 +102,16 @@ def test_a_total_restarts_when_it_did_before(name, month, random):
     assert np.nanmax(panel.series[name].repaired.new) < 100
 
 
+def test_a_monthly_total_is_known_by_its_yearly_restarts(random):
+    months = pd.date_range("2017-01-01", periods=40, freq="MS")
+    totals = pd.Series(random.poisson(200, 40)).groupby(months.year).cumsum()
+    assert spec_of(pd.DataFrame({"date": months, "cases": totals})).restart == (1, 1)
+
+
 def test_weather_and_bounds_are_no_targets(random):
-    others = {name: random.uniform(10, 30, 30).round(1) for name in ("precip_mm", "Humidity", "inc_low", "inc_up")}
+    others = {
+        name: random.uniform(10, 30, 30).round(1) for name in ("precip_mm", "Humidity", "enso", "inc_low", "inc_up")
+    }
     assert load_panel(series("inc", random.poisson(20, 30), 7).assign(**others)).targets == ["inc"]
 
 
@@ -198,6 +206,8 @@ def test_rows_that_may_be_no_cases_are_chosen_with_an_option_that_can_be_pasted(
 def test_a_case_with_a_row_for_each_test_counts_once(random, grid):
     rows = cases(random).assign(ref=[f"X{at}" for at in range(300)]).loc[np.repeat(range(300), 2)]
     assert "column 'ref'" in stop(rows)
+    tests = rows[["onset"]].assign(id=rows.index, test=["a", "b"] * 300, ct=random.random(600))
+    assert grid(tests).to_numpy().sum() == 300
     assert grid(rows.rename(columns={"ref": "Patient No"})).to_numpy().sum() == 300
 
 
@@ -258,6 +268,8 @@ def test_a_weekly_date_three_days_off_is_read_as_its_week(grid):
             "'10-14'",
         ),
         ("date,cases\n2566-01-01,5\n2566-01-02,6\n", "year 2566"),
+        ("year,week,cases\n2566,1,5\n2566,2,6\n", "year 2566"),
+        ("month,cases\n2019,90\n2020-01,8\n2020-02,7\n", "mixes annual rows"),
         ("date,cases\n2081-01-01,5\n2081-01-02,6\n", "year 2081"),
         ("start_date,end_date,cases\n2020-01-01,2020-12-31,90\n2021-01-01,2021-01-31,8\n", "1 monthly and 1 annual"),
     ],

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.cadence import DAY
-from pipeline.data.headers import says, simplified
-from pipeline.data.reading.columns import Roles
+from pipeline.data.headers import is_only, says, simplified
+from pipeline.data.reading.columns import Roles, is_case_id
 from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.releases import Column, combined
 from pipeline.data.reading.table import Table
@@ -58,15 +58,15 @@ def one_row_a_case(table: Table, roles: Roles, settings: Settings) -> Table:
                 "%s: left out %s with an earlier row's '%s'. --count-rows counts them.", table.name, rows, column
             )
             return table.where(~same_day)
-        # Whatever its header, an id has more values than there are days, and each keeps to its day.
-        is_id = 1.3 * table.distinct(roles.date) < table.distinct(column) > 0.9 * table.distinct(column, roles.date)
-        if is_id and same_day.mean() > 0.1 and not table.holds_dates(column):
+        if same_day.mean() > 0.1 and is_case_id(table, column, roles.date) and not table.holds_dates(column):
             table.fail(same_day, column, f"is in an earlier row too, as if it were a case's id. {ONE_ROW_A_CASE}")
     return table
 
 
 def _may_be_no_case(column: str, labels: pd.Series) -> pd.Series:
     """Beside confirmed cases, that is any class not known to be one of cases."""
+    if is_only(column, r"(is|lab)?(confirmed|case)"):
+        return labels.str.fullmatch("(?i)no?|false|0") | labels.str.fullmatch(NOT_A_CASE)
     if labels.str.match(CONFIRMED).any():
         return ~(labels.str.match(A_CASE) | is_missing(labels))
     # `negative` may as well be the result of a test for something else.

@@ -215,6 +215,8 @@ def _with_further_keys(table: Table, roles: Roles, report: str | None) -> Roles:
     if report and table.distinct(*roles.keys, report) > table.distinct(*roles.keys):
         roles = replace(roles, report=report)
     labels = _key_columns(table, _unused(table, roles), roles.keys)
+    if any(is_case_id(table, label, roles.date) for label in labels):
+        return roles
     if not roles.regions and (places := [label for label in labels if not says(label, headers.GROUP)][:1]):
         roles, labels = replace(roles, regions=places), [label for label in labels if label not in places]
     grouped = replace(roles, groups=[*roles.groups, *sorted(labels, key=table.columns.index)])
@@ -272,14 +274,16 @@ def _key_columns(table: Table, among: list[str], keys: Sequence[str]) -> list[st
 def _is_line_list(table: Table, roles: Roles, keyed: Roles) -> bool:
     """Whether each row is a case: no column counts anything, and some dates have more rows than others."""
     counts = [c for c in roles.values if not np.isin(np.nan_to_num(table.glimpse(c)), [0, 1]).all()]
-    if roles.target or any(says(column, headers.COUNT) and not _numbers_rows(table, column) for column in counts):
+    if roles.target or any(
+        says(column, headers.COUNT) and not _numbers_cases(table, column, roles) for column in counts
+    ):
         return False
     sizes = np.bincount(table.combinations(*roles.keys))
     is_ragged = np.bincount(sizes).max() < 0.8 * len(sizes)
     clashes = table.distinct(*keyed.keys) < len(table.cells)
     of_people = [
         any(says(c, headers.PERSON) for c in table.columns),
-        any(_numbers_rows(table, c) for c in table.columns),
+        any(_numbers_cases(table, c, roles) for c in table.columns),
     ]
     if not roles.values:
         gaps = np.diff(table.dates(roles.date, blank_ok=True).dropna().unique().sort_values())
@@ -287,7 +291,12 @@ def _is_line_list(table: Table, roles: Roles, keyed: Roles) -> bool:
     return bool(is_ragged and (any(of_people) or not counts) and (clashes or not keyed.groups))
 
 
-def _numbers_rows(table: Table, column: str) -> bool:
-    """Whether each row has a value of its own here, as with a case's number."""
+def _numbers_cases(table: Table, column: str, roles: Roles) -> bool:
     is_named = names_a_key(column) or re.fullmatch(r"(?i)case(.?(no|nr|num|number))?\.?", column)
-    return bool(is_named) and table.distinct(column) == len(table.cells)
+    return bool(is_named) and (table.distinct(column) == len(table.cells) or is_case_id(table, column, roles.date))
+
+
+def is_case_id(table: Table, column: str, date: str) -> bool:
+    """Whatever its header, an id has more values than there are dates, and each keeps to its date."""
+    values, dates = table.distinct(column), table.distinct(date)
+    return dates > 2 and values > 1.3 * dates and values > 0.9 * table.distinct(column, date)

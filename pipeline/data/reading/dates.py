@@ -19,7 +19,7 @@ from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, log, some
 
 PARTS = (headers.YEAR, headers.MONTH, headers.DAY_OF_MONTH, headers.WEEK)
-YEAR_AND_WEEK = r"(?i)^((?:19|20)\d\d)[\W_]*(?:[ek]?w|week|se?|v)?[\W_]*(\d\d?)$"
+YEAR_AND_WEEK = r"(?i)^((?:19|20|25)\d\d)[\W_]*(?:[ek]?w|week|se?|v)?[\W_]*(\d\d?)$"
 MARKED_WEEK = r"(?i)(?:19|20)\d\d[\W_]*(?:[ek]?w|week|se?|v)[\W_]*\d\d?"
 SEASON = r"(?:19|20)\d\d ?[-–/] ?(?:19|20)?\d\d"
 START = r"\w*start\w*|begin\w*|commenc\w*|from|ini|inicio|inizio|debut|anfang|wochenbeginn"
@@ -111,6 +111,9 @@ def period_ends(table: Table, column: str) -> pd.DatetimeIndex:
     """The last day of each row's week or month. `2020-03` is a month unless the header or another cell rules it out."""
     text = table.text(column)
     spellings = pd.Series(text.categories).str.removesuffix(".0")
+    if (is_year := spellings.str.fullmatch(r"\d{4}-?").to_numpy()).any():
+        problem = "is a whole year: the file mixes annual rows with monthly or weekly ones. Keep one kind."
+        table.fail(is_year[text.codes], column, problem)
     months, blank = read_months(spellings), is_missing(spellings).to_numpy()
     are_weeks = says(column, headers.WEEK) or spellings.str.fullmatch(MARKED_WEEK).any()
     if not says(column, headers.MONTH) and (are_weeks or np.sum(months.isna() & ~blank) > 0.1 * len(months)):
@@ -282,7 +285,8 @@ def _refuse_stray_dates(columns: list[Column], dates: pd.DatetimeIndex, gaps: np
         usual, longest = np.median(rows[: at + 1][-14:]), gaps[:at][-14:].max(initial=0) or np.inf
         if is_sparse:
             is_thin = gaps[at] > max(10 * longest, WRONG_MONTH_GAP_DAYS)
-            is_thin |= columns[0].is_tally and gaps[at] > 2 * longest and rows[at + 1 :].max() <= usual / 5
+            is_unlikely = gaps[at] > max(2 * longest, 14 / usual) and usual >= 2
+            is_thin |= columns[0].is_tally and is_unlikely and rows[at + 1 :].max() <= max(usual / 5, 1)
         else:
             is_thin = rows[at + 1 :].max() <= usual / 2
         if (is_thin and is_late) or (gaps[at] > WRONG_YEAR_GAP_DAYS and (is_early or is_late)):

@@ -110,7 +110,7 @@ def read_months(text: pd.Series) -> pd.DatetimeIndex:
     for number, name in enumerate(_MONTHS, 1):
         text = text.str.replace(rf"(^|[-/., ])(?:{name})[a-zäéûç]*", rf"\1-{number}", regex=True)
     text = text.str.replace(r"[-/., ]+", "-", regex=True).str.strip("-")
-    readings = [_parse(text, r"(19|20)\d\d-\d\d?", "%Y-%m"), _parse(text, r"\d\d?-(19|20)\d\d", "%m-%Y")]
+    readings = [_parse(text, r"(19|20|25)\d\d-\d\d?", "%Y-%m"), _parse(text, r"\d\d?-(19|20)\d\d", "%m-%Y")]
     firsts = np.fmax.reduce([reading.to_numpy().astype("datetime64[D]") for reading in readings])
     return pd.DatetimeIndex(firsts).as_unit("us") + pd.offsets.MonthEnd(0)
 

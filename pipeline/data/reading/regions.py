@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.data.nesting import parents_of
 from pipeline.data.reading.columns import ONLY_REGION, is_measurement, place_columns, region_ids
 from pipeline.data.reading.parsing import month_number
 from pipeline.data.reading.table import Table
@@ -93,16 +94,16 @@ def match_regions(
     A table with a `time` column and no place applies to every region.
     """
     labels = [c for c in table.columns if c != time and not is_measurement(table, c) and not table.holds_dates(c)]
-    places = list(place_columns(table, table.columns))
+    places = place_columns(table, table.columns)
     candidates = [[column] for column in dict.fromkeys([*places, *labels])]
-    candidates += [list(pair) for size in range(2, len(places[:5]) + 1) for pair in combinations(places[:5], size)]
+    candidates += [list(pair) for size in range(2, 6) for pair in combinations(list(places)[:5], size)]
     ids = pd.Series(regions, index=regions)
     other_names = [static[c].reindex(regions).dropna() for c in static.select_dtypes(exclude="number")]
     best: tuple[tuple[int, bool, int], list[str], pd.Series] = ((0, False, 0), [], ids[:0])
     for columns in candidates:
         keys = region_ids(table, columns)
-        # A county's FIPS code starts with its state's.
-        states = [ids[ids.str.fullmatch(r"\d{5}")].str[:2]] if re.search("(?i)state", columns[0]) else []
+        is_state = re.search("(?i)state", columns[0]) and places.get(columns[-1]) == max(places.values(), default=0)
+        states = [ids.map(parents_of(list(regions), {}))] if is_state else []
         for names in (ids, *states, *other_names):
             matched = respelt(names, keys.categories)
             matched = matched[matched.isin(keys.categories) & matched.ne("")]

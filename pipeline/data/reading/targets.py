@@ -71,7 +71,12 @@ def _series_among(table: Table, roles: Roles) -> list[str]:
     if len(columns := roles.values) == 1:
         return columns
     columns = [c for c in columns if not _is_stray(table, c) and not _is_code(table, c, roles)] or columns
-    return [column for column in columns if not _describes_others(table, column)] or columns
+    series = [column for column in columns if not _describes_others(table, column)]
+    if any(says(column, headers.WEATHER) for column in columns):
+        # Beside the weather, a measurement with an unfamiliar name is a further covariate.
+        known = f"{headers.MEASURE}|{headers.SHARE}"
+        series = [c for c in series if says(c, known) or not np.nansum(table.glimpse(c) % 1)] or series
+    return series or columns
 
 
 def _is_stray(table: Table, column: str) -> bool:
@@ -92,9 +97,8 @@ def _is_code(table: Table, column: str, roles: Roles) -> bool:
 
 def _describes_others(table: Table, column: str) -> bool:
     """A count of providers, a denominator, a bound, an average, the weather, or a change that is often negative."""
-    if says(column, f"{headers.REPORTERS}|{headers.AVERAGE}|{BOUND}|{headers.WEATHER}") or headers.is_only(
-        column, CONTEXT
-    ):
+    describes = f"{headers.REPORTERS}|{headers.AVERAGE}|{BOUND}|{headers.WEATHER}"
+    if says(column, describes) or headers.is_only(column, CONTEXT):
         return True
     numbers = table.glimpse(column)
     return bool(np.sum(decoded(numbers[~np.isin(numbers, MISSING_CODES)]) < 0) > 0.1 * np.isfinite(numbers).sum())
