@@ -9,8 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from features.windows import Array
-from pipeline.data.cadence import DAY as DAY
-from pipeline.data.cadence import date_grid
+from pipeline.data.cadence import DAY, date_grid
 
 ALWAYS = pd.Timestamp("1700-01-01")
 """The release date of values from a file without versions."""

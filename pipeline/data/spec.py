@@ -19,8 +19,8 @@ SIGNED_HEADROOM = 2
 class TargetSpec:
     """
     >>> beds = TargetSpec("level")
-    >>> beds.adds_over_regions, beds.adds_over_time, beds.over_time(np.array([190.0, 200, 210]))
-    (True, False, np.float64(200.0))
+    >>> beds.adds_over_regions, beds.adds_over_time, beds.by_week(np.array([[190.0, 200, 210]])).tolist()
+    (True, False, [[190.0, 195.0, 200.0]])
     """
 
     kind: Kind = "new"
@@ -92,22 +92,11 @@ class TargetSpec:
         """A model's output as users get it: in the input's terms, rounded, and within the bounds."""
         return self.clip(self.round(self.inverse(values)))
 
-    def over_time(self, values: Array, axis: int = 0) -> Array:
-        """One value for consecutive steps: the sum of new counts, the last of totals, and else the mean."""
-        if self.is_averaged:
-            return values.mean(axis)
-        return values.sum(axis) if self.adds_over_time else values.take(-1, axis)
-
     def by_week(self, daily: Array) -> Array:
-        """`over_time` of the seven days that end on each date. A sum needs all seven, and a mean any of them."""
+        """The seven days that end on each date, as one value: the sum of all, the mean of any, or the last."""
         if not self.adds_over_time:
             return rolling_mean(daily, 7) if self.is_averaged else daily
         return np.where(rolling_sum(np.isfinite(daily).astype(float), 7) == 7, rolling_sum(daily, 7), np.nan)
-
-    def over_regions(self, values: Array, axis: int = 0) -> Array:
-        if not self.adds_over_regions:
-            raise ValueError(f"{self} do not add up over regions")
-        return values.sum(axis)
 
     def carried(self, totals: Array, dates: pd.DatetimeIndex) -> Array:
         """What a total that restarts had reached by the end of the year before each date. Dates are axis 1."""

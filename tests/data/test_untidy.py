@@ -64,6 +64,7 @@ SPELLINGS = {
     "blank rows.csv": lambda f: csv(f).replace("\n", "\n,,\n\n"),
     "unsorted with an index.csv": lambda f: csv(f.sample(frac=1, random_state=0), index=True),
     "gzipped.csv.gz": lambda f: gzip.compress(csv(f).encode()),
+    "title and decimal commas.csv": lambda f: "Counts\nfinal, revised\n\n" + csv(f, sep=";", decimal=","),
     "typed.parquet": lambda f: f.to_parquet(),
 }
 
@@ -99,6 +100,11 @@ def test_untidy_files_read_as_clean_ones(name, tmp_path):
         "entry": listed("rival", "cases"),
         "overrides": listed("overrides", "value"),
     }
+
+
+def test_an_arrow_file_reads_as_its_frame(tmp_path):
+    CLEAN["train"].to_feather(tmp_path / "counts.arrow")
+    assert load_panel(tmp_path / "counts.arrow").fingerprint == load_panel(CLEAN["train"]).fingerprint
 
 
 def test_cyrillic_in_a_windows_encoding(tmp_path, caplog):
@@ -155,6 +161,7 @@ def test_row_order_changes_no_forecast(outbreak):
         ("a.csv", b"date,cases\n2021-02-28,1\n2021-02-30,2\n", "row 3, column 'date': '2021-02-30' is not a date"),
         ("a.csv", b"date,region,cases\n2021-01-01,A,1\n2021-01-02,,2\n", "row 3, column 'region'"),
         ("a.csv.gz", gzip.compress(b"date,cases\n" * 99, mtime=0)[:-9], "cannot be read"),
+        ("a.csv", b"date,place,cases\n" + b"2021-01-01,Kent,1\n" * 30 + b"2021-01-02,Kent\0,2\n", "cannot be read"),
         ("a.parquet", b"date,cases", "cannot be read"),
         ("a.xlsx", b"date,cases", "cannot be read"),
         ("a.xls", b"", "save this workbook as .xlsx"),

@@ -31,6 +31,7 @@ DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
     csv.Error,
+    clevercsv.Error,
     OSError,
     EOFError,
     KeyError,

@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
 from features.windows import Array
-from pipeline.data.headers import GROUP, says
-from pipeline.data.headers import simplified as simplified
-from pipeline.data.headers import words_of as words_of
+from pipeline.data.headers import GROUP, says, simplified
 from pipeline.data.reading.files import numbered, read_cells
 from pipeline.data.reading.parsing import (
     date_order_of,
