@@ -69,6 +69,13 @@ def daily(file: str, data: Path) -> Origins:
         yield from cut(wide, day, 21, "new")
 
 
+def ilinet(data: Path) -> Origins:
+    rows = pd.read_csv(data / boards.ILINET, parse_dates=["date"])
+    wide = rows.pivot(index="region", columns="date", values="ili_percent").iloc[:44:2]
+    for day in every(28, 3, "2015-11-28", "2016-11-26", "2017-11-25", "2018-11-24"):
+        yield from cut(wide, day, 26, "rate")
+
+
 def simulated(kind: str, _: Path) -> Origins:
     random = np.random.default_rng(77)
 
@@ -118,6 +125,7 @@ SOURCES: dict[str, tuple[float, Callable[[Path], Origins]]] = {
     "season-flusight-23": (0.3, partial(far_ahead, "flusight-23", 26, every(21, 6, "2023-10-28"))),
     "season-flusight-24": (0.3, partial(far_ahead, "flusight-24", 26, every(21, 5, "2024-11-23"))),
     "season-germany": (0.3, partial(far_ahead, "influenza-germany", 26, every(21, 5, "2023-11-26", "2024-11-24"))),
+    "season-ili": (0.3, ilinet),
     **{name: (1, partial(simulated, name)) for name in ("walks", "wild", "steady", "sparse")},
 }
 """Each with its weight in the fit."""

@@ -32,7 +32,7 @@ RIDGE, NUDGE = 1e-3, 0.04
 
 
 def cells_of(name: str, data: Path, out: Path) -> pd.DataFrame:
-    """A row for each region and date that has a truth. Regions whose newest data was in doubt are left out."""
+    """A row for each region and date that has a truth, unless its newest data was in doubt or long stale."""
     if not (path := out / f"{name}.parquet").exists():
         parts = []
         for panel, horizon, truth in SOURCES[name][1](data):
@@ -41,7 +41,7 @@ def cells_of(name: str, data: Path, out: Path) -> pd.DataFrame:
                 "truth": truth.reindex(index=panel.regions, columns=panel.dates_ahead(task.horizon)).to_numpy(),
                 "unit": series.unit,
                 "floor": series.repaired.total[:, -1:] * series.unit * series.cumulative,
-                "doubt": nowcast_of(panel, task.target).doubts.chance[:, None],
+                "doubt": (nowcast_of(panel, task.target).doubts.chance + (panel.staleness(task.target) > 8))[:, None],
             }
             arrays = (values[:, panel.steps_missed :].ravel() for values in np.broadcast_arrays(*columns.values()))
             parts.append(pd.DataFrame(dict(zip(columns, arrays, strict=True))))

@@ -1,6 +1,6 @@
-"""Checks each tail of the intervals, and whether doubted values were really faults.
+"""Checks each tail of the intervals, the mean, the nowcast, and whether doubted values were really faults.
 
-python benchmarks/uncertainty.py DATA outbreak    # or doubts, or nowcast
+python benchmarks/uncertainty.py DATA outbreak    # or record, incomplete, doubts, nowcast
 python benchmarks/uncertainty.py DATA tails --board covid-hub --model arima
 """
 
@@ -10,69 +10,86 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from boards import BOARDS
+from origins import BOARDS, cut, every, far_ahead, jhu, opened, rounds
 
-from pipeline import forecast
-from pipeline.contests import open_contest
+from pipeline import Ensemble, load_panel
 from pipeline.contests.base import Contest
 from pipeline.data.panel import Panel
-from pipeline.evaluation.scores import CELL
-from pipeline.forecasting.driver import Models, Round, forecast_rounds, observed
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.tables import observed
 from pipeline.forecasting.target import forecast_target
+from pipeline.models import make_model
 from pipeline.models.baseline import Baseline
-from pipeline.settings import load_settings
+from pipeline.settings import Settings
 from pipeline.uncertainty.nowcast import nowcast_of
 
 HUBS = ["flusight-23", "flusight-24", "covid-hub"]
-EARLY_2020 = [
-    ("global", "Country/Region", "2020-03-01"),
-    ("global", "Country/Region", "2020-03-08"),
-    ("US", "Province_State", "2020-03-15"),
-]
+LEVELS = (0.025, 0.25, 0.5, 0.75, 0.9, 0.975, 0.99)
 
 
-def opened(data: Path, name: str, model: str | None = None) -> tuple[Contest, list[Round]]:
-    board = BOARDS[name]
-    settings = load_settings(None, model=model, target=board.target, history=board.history and data / board.history)
-    contest = open_contest(data / board.folder, settings)
-    return contest, contest.rounds_between(*(pd.Timestamp(day) if day else None for day in (board.start, board.end)))
+def with_rounds(data: Path, name: str) -> tuple[Contest, list[Question]]:
+    contest, board = opened(data, name), BOARDS[name]
+    return contest, contest.rounds_between(*(day and pd.Timestamp(day) for day in (board.start, board.end)))
+
+
+def cells_of(panel: Panel, horizon: int, wide: pd.DataFrame, model: str = "ensemble") -> pd.DataFrame:
+    """By region and date: a column for each level, `mean` and `truth`."""
+    made = forecast_target(make_model(model, Settings()), panel, panel.focus, horizon, LEVELS, 1)
+    cells = made.table(model).pivot(index=["region", "date"], columns="quantile", values="value")
+    means = pd.DataFrame(made.mean, made.panel.regions, made.dates).stack()
+    return cells.assign(mean=means, truth=wide.stack()).dropna()
+
+
+def beyond(cells: pd.DataFrame) -> dict[str, float]:
+    below = {f"below {level:.1%}": (cells["truth"] < cells[level]).mean() for level in (0.025, 0.25)}
+    return below | {f"above {level:.1%}": (cells["truth"] > cells[level]).mean() for level in (0.75, 0.975)}
+
+
+def tails(data: Path, names: list[str], model: str) -> Iterator[dict]:
+    """The share of outcomes beyond each quantile, and the mean's RMSE over the median's."""
+    for name in names:
+        cells = pd.concat(cells_of(*origin, model) for origin in rounds(name, data))
+        squares = cells[["mean", 0.5]].sub(cells["truth"], axis=0).pow(2).mean()
+        means = {"RMSE": np.sqrt(squares["mean"] / squares[0.5]), "mean > 90%": (cells["mean"] > cells[0.9]).mean()}
+        yield {"board": name} | beyond(cells) | means
 
 
 def outbreak(data: Path) -> Iterator[dict]:
-    """How often a total two weeks on lay above the upper quantiles, as COVID-19 took off."""
-    for file, place, day in EARLY_2020:
-        wide = pd.read_csv(data / "jhu" / f"time_series_covid19_confirmed_{file}.csv").set_index(place)
-        wide = wide.filter(regex=r"^\d").groupby(level=0).sum().rename(columns=pd.Timestamp)
-        totals = wide.rename_axis(index="region", columns="date").stack().rename("cumulative_cases").reset_index()
-        table = forecast(totals[totals["date"] <= day], 14, quantiles=[0.975, 0.99])
-        last = table[table["date"] == table["date"].max()].pivot(index="region", columns="quantile", values="value")
-        above = last.lt(wide[table["date"].max()], axis=0).mean()
-        yield {"data": f"{file} to {day}", "regions": len(last), "above 97.5%": above[0.975], "above 99%": above[0.99]}
+    """Of the regions with ten cases or more as COVID-19 took off, those above the upper quantiles two weeks on."""
+    for file, day in [("global", "2020-03-01"), ("global", "2020-03-08"), ("US", "2020-03-15")]:
+        wide = jhu(data, f"confirmed_{file}")
+        last = cells_of(*next(cut(wide, day, 14, "total"))).groupby("region").last()[wide[day] >= 10]
+        above = {f"above {level:.1%}": (last["truth"] > last[level]).sum() for level in (0.5, 0.975, 0.99)}
+        yield {"data": f"{file} to {day}", "regions": len(last)} | above
 
 
-def tails(data: Path, names: list[str], model: str | None) -> Iterator[dict]:
-    """The share of outcomes below and above the central intervals."""
-    for name in names:
-        contest, rounds = opened(data, name, model)
-        made = forecast_rounds(contest.dataset, rounds, Models.of(contest.settings, contest.dataset), quiet=True)[
-            "forecasts"
-        ]
-        cells = contest.as_handed_in(made).merge(contest.scored(contest.truth(rounds)), on=CELL)
-        below = (cells["truth"] < cells["value"]).groupby(cells["quantile"]).mean()
-        above = (cells["truth"] > cells["value"]).groupby(cells["quantile"]).mean()
-        lower, upper = (
-            {f"below {at:.1%}": below[at] for at in (0.025, 0.25)},
-            {f"above {at:.1%}": above[at] for at in (0.75, 0.975)},
-        )
-        yield {"board": name} | lower | upper
+def record(data: Path) -> Iterator[dict]:
+    """Flu's share of emergency visits, as finally reported, on the way up to its highest peak."""
+    rows = observed(Panel.as_of(opened(data, "flusight-24").dataset), ["wk inc flu prop ed visits"])
+    for day in every(14, 4, "2024-12-28"):
+        panel = load_panel(rows[rows["date"] <= day])
+        highest = forecast_target(Ensemble(), panel, panel.targets[0], 4, (0.5, 0.99), 1).values.max(axis=(0, 1))
+        yield {"data to": day, "median": highest[0], "99%": highest[1], "highest ever": rows["value"].max()}
+
+
+def incomplete(data: Path) -> Iterator[dict]:
+    """German flu with the last two weeks 60% and 30% reported, against the same with those weeks left out."""
+    wide, cells = next(far_ahead("influenza-germany", 4, 1, data))[2], {}
+    for day in every(21, 5, "2023-12-16", "2024-12-14"):
+        seen = wide.loc[:, :day] * np.r_[np.ones(wide.columns.get_loc(day) - 1), 0.6, 0.3]
+        for name, (part, count) in {"--incomplete 2": (seen, 2), "left out": (seen.iloc[:, :-2], 0)}.items():
+            rows = part.round().rename_axis(index="region", columns="date").stack().reset_index(name="cases")
+            panel = load_panel(rows, day + pd.Timedelta(days=1), kind="new", incomplete=count)
+            cells.setdefault(name, []).append(cells_of(panel.on("cases"), 4, wide))
+    return ({"last two weeks": name} | beyond(pd.concat(parts)) for name, parts in cells.items())
 
 
 def doubts(data: Path, names: list[str]) -> Iterator[dict]:
     """Where the newest values were set aside: was the next week nearer to what was expected, or to them?"""
     for name in names:
-        contest, rounds = opened(data, name)
+        contest, asked_rounds = with_rounds(data, name)
         final, seen, right = Panel.as_of(contest.dataset), 0, []
-        for asked in rounds:
+        for asked in asked_rounds:
             panel, later = Panel.as_of(contest.dataset, asked.origin).on(asked.targets[0]), final.on(asked.targets[0])
             doubted, signals = nowcast_of(panel, asked.targets[0]).doubts, later.signals(asked.targets[0])
             if (at := later.dates.get_loc(panel.dates[-1]) + signals.week) < len(later.dates):
@@ -88,9 +105,9 @@ def doubts(data: Path, names: list[str]) -> Iterator[dict]:
 def nowcasts(data: Path, names: list[str]) -> Iterator[dict]:
     """The newest value at each round, as reported and as nowcast, against its final value."""
     for name in names:
-        contest, rounds = opened(data, name)
-        target = rounds[0].targets[0]
-        panels = (Panel.as_of(contest.dataset, asked.origin) for asked in rounds)
+        contest, asked_rounds = with_rounds(data, name)
+        target = asked_rounds[0].targets[0]
+        panels = (Panel.as_of(contest.dataset, asked.origin) for asked in asked_rounds)
         made = (forecast_target(Baseline(), panel, target, 1, (0.025, 0.5, 0.975), 1) for panel in panels)
         final, rows = observed(Panel.as_of(contest.dataset), [target]).set_index(["region", "date"])["value"], []
         for one in made:
@@ -107,17 +124,20 @@ def nowcasts(data: Path, names: list[str]) -> Iterator[dict]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("check", choices=["outbreak", "tails", "doubts", "nowcast"])
+    parser.add_argument("check", nargs="+", choices=["tails", "outbreak", "record", "incomplete", "doubts", "nowcast"])
     parser.add_argument("--board", action="append", choices=BOARDS)
-    parser.add_argument("--model")
+    parser.add_argument("--model", default="ensemble")
     given = parser.parse_args()
-    rows = {
-        "outbreak": outbreak(given.data),
-        "tails": tails(given.data, given.board or HUBS, given.model),
-        "nowcast": nowcasts(given.data, given.board or HUBS),
-        "doubts": doubts(given.data, given.board or [*HUBS, "us-deaths", "world-deaths", "counties"]),
+    checks = {
+        "tails": lambda: tails(given.data, given.board or HUBS, given.model),
+        "outbreak": lambda: outbreak(given.data),
+        "record": lambda: record(given.data),
+        "incomplete": lambda: incomplete(given.data),
+        "nowcast": lambda: nowcasts(given.data, given.board or HUBS),
+        "doubts": lambda: doubts(given.data, given.board or [*HUBS, "us-deaths", "world-deaths"]),
     }
-    print(pd.DataFrame(rows[given.check]).round(3).to_string(index=False))
+    for check in given.check:
+        print(pd.DataFrame(checks[check]()).round(3).to_string(index=False), flush=True)
 
 
 if __name__ == "__main__":

@@ -108,7 +108,7 @@ class TargetForecast:
         rows, fine, missed = self._rows(regions), self._fine, self.panel.steps_missed
         size = max(VALUES_AT_ONCE // ((self.task.horizon + past) * count), 1)
         for block in (rows[start : start + size] for start in range(0, len(rows), size)):
-            revision, errors = np.split(self._error_process.simulate(block, count, seed), [1], axis=1)
+            revision, errors = np.split(self.error_process.simulate(block, count, seed), [1], axis=1)
             paths = np.maximum(fine._drawn(fine.values[block], errors[:, missed:]), self.floor[block, None, None])
             paths = never_falling(paths, errors[:, missed:], self.series.unit) if self.cumulative else paths
             first, paths = paths[:, :1], self._restarted(paths, block)
@@ -180,7 +180,7 @@ class TargetForecast:
         return self.at(sorted({*FINE_LEVELS, *self.task.levels}))
 
     @cached_property
-    def _error_process(self) -> ErrorProcess:
+    def error_process(self) -> ErrorProcess:
         made, signals = self.prediction, self.panel.signals(self.task.target)
         return ErrorProcess.fitted(
             made.quantiles[..., self.task.levels.index(0.5)], made.rate_share, made.errors, signals

@@ -20,7 +20,8 @@ def last_week_carried_forward(panel: Panel, task: Task) -> Array:
     """From the values as reported, without repairs, so that it is the yardstick that everyone else uses."""
     series, week = panel.series[task.target], steps_a_week(panel.step)
     if series.cumulative:
-        level = carry_forward((series.reported - shift(series.reported, week)) / week)[:, -1] / series.unit
+        totals = series.spec.continued(series.reported, panel.dates) if series.spec.restart else series.reported
+        level = carry_forward((totals - shift(totals, week)) / week)[:, -1] / series.unit
     else:
         level = series.spec.transform(carry_forward(rolling_mean(series.reported, week))[:, -1])
     level = np.where(np.isnan(level), panel.signals(task.target).level[:, -1], level)

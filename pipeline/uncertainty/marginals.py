@@ -168,7 +168,9 @@ def _halves(
     x: Predictors, fitted: Parameters, variance: Array, moving: Array, near: Array, noisy: Array
 ) -> tuple[Array, Array]:
     """The log rate's standard deviations below and above. Where the rate is hardly `moving`, a change is just noise."""
-    lower = _between(fitted.far_lower, fitted.lower, near) * np.exp(near * fitted.lower_by_bias * x.bias)
+    lower = _between(fitted.far_lower, fitted.lower, near) * np.exp(
+        near * (fitted.lower_by_bias * x.bias + fitted.lower_by_excess * np.minimum(x.excess, 3))
+    )
     soon = fitted.upper_by_bias * x.bias + fitted.upper_by_recent * np.log(x.recent)
     soon = soon + fitted.upper_by_growth * x.growth + fitted.upper_by_height * x.height
     stretch = _between(fitted.far_upper_by_height * x.height, soon, near) + fitted.upper_by_noise * noisy

@@ -2,26 +2,27 @@
 
 An error, in standard deviations, is the sum of a part common to all regions, a part common to the regions of one
 parent, the region's own part, and counting noise. The first three persist, a little more smoothly than a random walk.
-Their shares, and how much of them lasts for one step only, are measured on the model's past errors.
+Their shares, and how much of them lasts for one step only, are measured on the model's past errors. A wave may
+also come early or late, which puts the errors of its rise and of its fall on opposite sides.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
 
 from features import Signals
 from features.windows import Array
 from pipeline.uncertainty.errors import correlation_of_changes, growth_variance, weeks_ahead
+from pipeline.uncertainty.parameters import FITTED_PATHS, PathParameters
 
-PRIOR_COMMON, PRIOR_PARENT, PRIOR_PASSING = 0.65, 0.15, 0.05
+PRIOR_COMMON, PRIOR_PARENT, PRIOR_TRANSIENT = 0.65, 0.15, 0.05
 """The shares that are taken where there are no past errors."""
 PRIOR_FORECASTS = 3
-FADING, SMOOTHNESS = 0.45, 1.5
-"""Errors at two horizons correlate as exp(-(FADING * log of their ratio) ** SMOOTHNESS)."""
-MEMORY_DAYS = 80
-"""Errors also fade with the days between them, as one wave gives way to the next."""
+STEEP_GROWTH, SMOOTHING_WEEKS, TIMING_WEEKS = 0.05, 1.5, 3
+"""An early or late wave shows where the weekly growth is this steep, and has half its effect this far ahead."""
 LARGEST_ERROR = 3
 REVISION_CORRELATION = 0.5
 
@@ -30,13 +31,16 @@ REVISION_CORRELATION = 0.5
 class ErrorProcess:
     signal: Array
     """Regions by horizons: the share of the variance that is not counting noise."""
+    steepness: Array
+    """Regions by horizons, from -1 where the median falls steeply to 1 where it rises so."""
     parents: NDArray[np.intp]
     step: int
     cumulative: bool
     common: float
     parent: float = PRIOR_PARENT
-    passing: float = PRIOR_PASSING
+    transient: float = PRIOR_TRANSIENT
     """The share that lasts for one step only, as a holiday's dip does."""
+    parameters: PathParameters = FITTED_PATHS
 
     @classmethod
     def fitted(cls, median: Array, signal: Array | None, errors: Array | None, signals: Signals) -> "ErrorProcess":
@@ -48,8 +52,9 @@ class ErrorProcess:
         parents = np.zeros(len(median), np.intp) if signals.parents is None else signals.parents
         # Errors have more in common than changes have, since those are partly noise.
         prior = min(PRIOR_COMMON, 3 * correlation_of_changes(signals))
+        typical = cls(signal, _steepness(median, signals), parents, signals.step, signals.cumulative, prior)
         if errors is None or not np.nansum(np.abs(errors)):
-            return cls(signal, parents, signals.step, signals.cumulative, prior)
+            return typical
 
         known = np.isfinite(errors)
         errors = np.nan_to_num(errors / np.nanmean(np.abs(errors))).clip(-LARGEST_ERROR, LARGEST_ERROR)
@@ -64,33 +69,40 @@ class ErrorProcess:
 
         common = shrunk(_correlation_within(np.ones_like(parents), errors, loadings), prior)
         siblings = shrunk(_correlation_within(parents, errors, loadings), common + PRIOR_PARENT * (1 - common))
-        passing = np.nan if signals.cumulative else _passing_share(errors, loadings, signals.step)
-        passing = shrunk(passing, PRIOR_PASSING, evidence * np.sqrt(median.size))
-        return cls(signal, parents, signals.step, signals.cumulative, common, max(siblings - common, 0), passing)
+        transient = np.nan if signals.cumulative else _transient_share(errors, loadings, signals.step)
+        transient = shrunk(transient, PRIOR_TRANSIENT, evidence * np.sqrt(median.size))
+        return replace(typical, common=common, parent=max(siblings - common, 0), transient=transient)
 
     def simulate(self, rows: NDArray[np.intp], count: int, seed: int) -> Array:
         """These regions by steps by draws, standard normal. Step 0 is the revision of the newest data."""
         horizon = self.signal.shape[1] + 1
 
-        def draws(*stream: int) -> Array:
-            return np.random.default_rng([seed, *stream]).standard_normal((horizon, count), np.float32)
+        def draws(*stream: int, steps: int = horizon + 1) -> Array:
+            return np.random.default_rng([seed, *stream]).standard_normal((steps, count), np.float32)
 
         walk, noise = self._mixing
         common = self.common**0.5 * draws(0, 0)
         of_parent = {parent: self.parent**0.5 * draws(1, parent) for parent in set(self.parents[rows]) - {0}}
         errors = np.empty((len(rows), horizon, count), np.float32)
+        signal = np.pad(self.signal[rows], [(0, 0), (1, 0)], constant_values=1)[..., None]
+        timing = np.pad(self.parameters.timing * self.steepness[rows], [(0, 0), (1, 0)])[..., None]
+        loadings = np.array(
+            [np.sqrt(signal * (1 - timing**2)), np.sqrt(signal) * timing, np.sqrt(1 - signal)], np.float32
+        )
         for at, row in enumerate(rows):
-            own = 1 - self.common - self.parent * (self.parents[row] > 0)
-            shocks = common + of_parent.get(self.parents[row], 0) + float(own) ** 0.5 * draws(2, row)
-            signal = np.r_[1, self.signal[row]][:, None]
-            errors[at] = np.sqrt(signal) * (walk @ shocks) + np.sqrt(1 - signal) * (noise @ draws(3, row))
+            own = draws(2, row, steps=2 * horizon + 1)
+            own_share = float(1 - self.common - self.parent * (self.parents[row] > 0))
+            shocks = common + of_parent.get(self.parents[row], 0) + own_share**0.5 * own[horizon:]
+            of_walk, of_timing, of_noise = loadings[:, at]
+            errors[at] = of_walk * (walk @ shocks[1:]) + of_timing * shocks[0] + of_noise * (noise @ own[:horizon])
         return errors
 
     @cached_property
     def _mixing(self) -> tuple[Array, Array]:
         """Matrices that turn independent shocks into the persistent part and the counting noise."""
         noise = np.eye(self.signal.shape[1])
-        walk = np.linalg.cholesky((1 - self.passing) * _persistence(len(noise), self.step) + self.passing * noise)
+        persistence = _persistence(len(noise), self.step, self.parameters)
+        walk = np.linalg.cholesky((1 - self.transient) * persistence + self.transient * noise)
         parts = (part.cumsum(axis=0) if self.cumulative else part for part in (walk, noise))
         walk, noise = ((part / np.linalg.norm(part, axis=1, keepdims=True)).astype(np.float32) for part in parts)
         walk, noise = (np.pad(part, (1, 0)) for part in (walk, noise))
@@ -98,11 +110,22 @@ class ErrorProcess:
         return walk, noise
 
 
-def _persistence(horizon: int, step: int) -> Array:
+def _persistence(horizon: int, step: int, fitted: PathParameters = FITTED_PATHS) -> Array:
     """The correlation between horizons. They are counted from the middle of the last week seen."""
     days = step * np.arange(1, horizon + 1) + max(7 - step, 0) / 2
     near, far = np.minimum.outer(days, days), np.maximum.outer(days, days)
-    return np.exp(-((FADING * np.log(far / near)) ** SMOOTHNESS) - ((far - near) / MEMORY_DAYS) ** SMOOTHNESS)
+    distances = np.array([fitted.fading * np.log(far / near), (far - near) / fitted.days])
+    return np.exp(-(distances**fitted.smoothness).sum(axis=0))
+
+
+def _steepness(median: Array, signals: Signals) -> Array:
+    if signals.cumulative:
+        return np.zeros(median.shape)
+    week, counts = 7 / signals.step, np.maximum(median, 0)
+    logs = np.log(counts + counts.mean(axis=1, keepdims=True) / 20 + 1e-6)
+    growth = gaussian_filter1d(logs, max(SMOOTHING_WEEKS * week, 0.7), order=1, mode="nearest") * week
+    steps = np.arange(1, median.shape[1] + 1)
+    return np.tanh(growth / STEEP_GROWTH) * steps / (steps + TIMING_WEEKS * week)
 
 
 def _correlation_within(groups: NDArray[np.intp], errors: Array, loadings: Array) -> float:
@@ -115,7 +138,7 @@ def _correlation_within(groups: NDArray[np.intp], errors: Array, loadings: Array
     return _ratio(over_pairs(errors * loadings), over_pairs(loadings**2))
 
 
-def _passing_share(errors: Array, loadings: Array, step: int) -> float:
+def _transient_share(errors: Array, loadings: Array, step: int) -> float:
     """From how much less the errors of neighbouring horizons correlate than persistence and counting noise explain."""
     pairs, before, after = loadings[..., 1:] * loadings[..., :-1], errors[..., :-1], errors[..., 1:]
     found = _ratio((pairs * before * after).sum(), (pairs * (before**2 + after**2) / 2).sum())
