@@ -137,3 +137,19 @@ def test_less_than_a_week_of_days_has_an_outlook(tmp_path, kind, values):
     found = outlook_of(series("D", a=values), 7, tmp_path, kind=kind).loc["a"]
     assert found["week_low"] < 140 < found["week_high"]
     assert np.isnan(found["usual"])
+
+
+@pytest.mark.parametrize("unassigned", [0, 30])
+def test_the_datas_own_total_is_never_ranked_among_its_regions(tmp_path, unassigned):
+    a, b = np.random.default_rng(2).poisson([[200], [400]], (2, 40))
+    people = pd.DataFrame({"region": ["a", "b", "Realm"], "population": [1000, 9000, 10_000]})
+    found = outlook_of(series(a=a, b=b, Realm=a + b + unassigned), 1, tmp_path, covariates=[people])
+    assert found["rank"].dropna().to_dict() == {"a": 1, "b": 2}
+    assert open_run(tmp_path).tables["regions"].query("is_sum")["region"].tolist() == ["Realm"]
+
+
+def test_a_large_run_has_an_outlook_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.api.forecast.CELLS_WITH_AN_OUTLOOK", 3)
+    for asked in (False, True):
+        forecast(series(a=[5] * 9, b=[9] * 9), 2, run=tmp_path, outlook=asked, **QUICK)
+        assert ("outlook" in open_run(tmp_path).tables) == asked

@@ -15,12 +15,13 @@ from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.joint import RATE_DECIMALS
 from pipeline.forecasting.question import Question
 from pipeline.limits import refuse_past
-from pipeline.messages import UserError
+from pipeline.messages import UserError, log
 from pipeline.settings import COVARIATES, FORECASTING, OUTLOOK, READING, Settings
 from pipeline.storage.runs import Run, save_run
 from pipeline.storage.writes import TABLE_FORMATS, spreadsheet_bytes, table_format
 
 WORKBOOK = ".xlsx"
+CELLS_WITH_AN_OUTLOOK = 100_000
 EXCEL_ROWS = 1_048_575
 """Excel's limit, less the heading."""
 
@@ -56,7 +57,8 @@ def forecast(
         inputs.check_table_path(Path(out), TABLE_FORMATS if paths else (*TABLE_FORMATS, WORKBOOK))
     is_workbook = Path(out or "").suffix.lower() == WORKBOOK
     outlook = outlook_for(asked, panel, settings, paths or 0)
-    asked = replace(asked, scored=False, outlook=replace(outlook, summary=bool(settings.outlook or run or is_workbook)))
+    summary = settings.outlook or is_workbook or bool(run and _is_small(asked, panel))
+    asked = replace(asked, scored=False, outlook=replace(outlook, summary=summary))
     if is_workbook:
         _refuse_too_many_rows(asked, panel, len(inputs.models.by_name))
     with inputs.run_folder(run) as folder:
@@ -72,6 +74,14 @@ def forecast(
 def load_panel(data: Data, as_of: Day = None, **options: Any) -> Panel:
     """What a model would be handed on that day, from files, frames or a contest."""
     return Panel.as_of(Inputs.read(load_panel, data, options).dataset, parse_day(as_of, "--as-of"))
+
+
+def _is_small(asked: Question, panel: Panel) -> bool:
+    """Whether an outlook that nobody asked for is worth its time."""
+    if len(panel.regions) * len(asked.targets) * asked.horizon > CELLS_WITH_AN_OUTLOOK:
+        log.info("So large a run has trends and peaks only with --outlook, or in a workbook.")
+        return False
+    return True
 
 
 def _refuse_too_many_rows(asked: Question, panel: Panel, models: int) -> None:

@@ -145,7 +145,7 @@ class Inputs:
         )
         dataset, seen = self.dataset, observed(newest, targets, regions)
         sums = tables.get("sums", pd.DataFrame(columns=["id", "region", "group"])).drop_duplicates("id").set_index("id")
-        if len(sums):
+        if rounds[-1].outlook.totals:
             seen = pd.concat([seen, observed_sums(newest, self.panel_at(rounds[-1].origin), targets)])
         if dataset.groups is not None:
             dataset = replace(

@@ -92,6 +92,12 @@ class Hierarchy:
         return keys.set_axis(pd.Index(series_ids(keys["region"], keys["group"]) if len(keys) else [], dtype=str))
 
     @cached_property
+    def own_totals(self) -> pd.DataFrame:
+        """The keys of the data's own totals, whether or not they agree with the sums of their parts."""
+        is_apart = np.isin(np.arange(len(self.keys)), list(self._reconciled[1]))
+        return self.keys[self.keys.index.isin(self.sums.index) | is_apart]
+
+    @cached_property
     def members(self) -> sparse.csr_array:
         """Sums by the panel's series: 1 where the series is a part of the sum, or was until it ended."""
         cells = np.array([(at, row) for at, rows in enumerate(self._reconciled[0].values()) for row in rows], int)
@@ -260,9 +266,3 @@ def _unused(name: str, taken: set[str]) -> str:
 
 def _agrees(total: Array, summed: Array) -> bool:
     return bool(np.nansum(np.abs(total - summed)) <= AGREEMENT * np.nansum(np.abs(total)))
-
-
-def are_counts(values: Array) -> bool:
-    """Rates and proportions do not add up."""
-    positive = values[values > 0]
-    return bool(2 * np.sum(positive == positive.round()) >= len(positive))

@@ -58,7 +58,8 @@ class JointForecast:
             summed = self.forecast.series.spec.round(self._hierarchy.live_members @ self.forecast.mean)
             means = pd.concat([means.drop(self.sums, errors="ignore"), pd.DataFrame(summed, self.sums)])
             yield "means", self._rows(means.index, {"date": self.forecast.dates}, mean=means.to_numpy())
-            yield "sums", self._hierarchy.sums.assign(population=self._population).reset_index(names="id")
+        if self.outlook.totals or self.outlook.summary:
+            yield "sums", self._totals.join(self._population.rename("population")).reset_index(names="id")
         if count := self.outlook.paths:
             keys = {"date": self.forecast.dates, "path": range(1, count + 1)}
             yield from (("paths", self._rows(ids, keys, value=paths)) for ids, paths in self._blocks(count))
@@ -66,6 +67,12 @@ class JointForecast:
     @property
     def _hierarchy(self) -> Hierarchy:
         return self.forecast.panel.hierarchy
+
+    @cached_property
+    def _totals(self) -> pd.DataFrame:
+        """The keys of the data's own totals, and of any sums that were asked for."""
+        own = self._hierarchy.own_totals
+        return pd.concat([own, self._hierarchy.sums.loc[self.sums.difference(own.index)]])
 
     @property
     def _population(self) -> pd.Series:
@@ -160,11 +167,8 @@ class JointForecast:
     @property
     def _ranked_groups(self) -> pd.Series:
         """The group of each series of one place. That may be a sum over the place's groups."""
-        keys = self._hierarchy.keys
-        if not len(self.sums):
-            return keys["group"]
-        places = keys["region"].drop(self.sums, errors="ignore")
-        keys = keys.combine_first(self._hierarchy.sums)
+        keys = self._hierarchy.keys.combine_first(self._totals)
+        places = keys["region"].drop(self._totals.index)
         return keys.loc[keys["region"].isin(places), "group"]
 
     def _over_weeks(self, new: Array) -> Array:

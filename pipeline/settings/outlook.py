@@ -26,7 +26,7 @@ class OutlookSettings(Section):
     per: int | None = Field(default=None, ge=1)
     """Also give rates per this many people."""
     outlook: bool = False
-    """Add the trends' chances and the peak to the table. The workbook and the run folder always have them."""
+    """Add the trends' chances and the peak to the table. A workbook always has them."""
     steady_percent: float = Field(default=10, ge=0)
     """A series is steady within this percentage of its latest week. Default: 10."""
     nowcast: bool = False
