@@ -231,9 +231,8 @@ def forecast_rounds(
     def unfinished() -> Iterator[tuple[Panel, Question]]:
         for asked in _spaced_out(rounds, tasks_at_once(settings)):
             panel = last if asked.origin == last.origin else Panel.as_of(dataset, asked.origin)
-            key = folder and _round_key(
-                panel, asked, models, versioned, asked.origin == reviewed, format is quantiles_of
-            )
+            flags = versioned, asked.origin == reviewed, format is quantiles_of
+            key = folder and _round_key(panel, asked, models, *flags)
             paths[asked] = path = round_path(folder, asked.origin, key) if folder and key else None
             if path and (kept := read_round(path)):
                 done[asked] = kept

@@ -83,9 +83,8 @@ class JointForecast:
         forecast = self.forecast
         sums = np.zeros((len(self.sums), past + len(forecast.dates), count))
         for ids, paths in forecast.path_blocks(count, self.seed, self.own(), past):
-            rows = forecast.panel.regions.get_indexer(ids)
             if len(self.sums):
-                members = self._hierarchy.live_members[:, rows]
+                members = self._hierarchy.live_members[:, forecast.panel.regions.get_indexer(ids)]
                 touched, parts = np.flatnonzero(members.sum(axis=1)), paths.copy()
                 # A part's missed report would look like a dip in the sum.
                 parts[:, :past] = np.nan_to_num(carry_forward(paths[:, :past].swapaxes(1, 2))).swapaxes(1, 2)
@@ -173,9 +172,8 @@ class JointForecast:
 
     def _over_weeks(self, new: Array) -> Array:
         spec = self.forecast.series.spec
-        return (
-            new if spec.is_rolling else answers.over_weeks(new, self.forecast.panel.step, spec.kind in ("new", "total"))
-        )
+        summed = spec.adds_over_time or spec.cumulative
+        return new if spec.is_rolling else answers.over_weeks(new, self.forecast.panel.step, summed)
 
     @cached_property
     def _history(self) -> pd.DataFrame:
