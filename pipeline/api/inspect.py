@@ -13,7 +13,7 @@ from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, parse_day, takes
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
-from pipeline.data.reading.table import Table
+from pipeline.data.reading.table import Source, Table
 from pipeline.forecasting.inspection import Finding, about_columns, about_panel
 from pipeline.messages import UserError, log
 from pipeline.settings import COVARIATES, READING, load_settings
@@ -36,7 +36,7 @@ def inspect(data: Data, as_of: Day = None, **options: Any) -> pd.DataFrame:
             panel = Panel.as_of(inputs.dataset, origin)
             findings = list(about_panel(panel, inputs.dataset.targets(settings.target)))
         except UserError as error:
-            sources = data if isinstance(data, list | tuple) else [data]
+            sources = [data] if isinstance(data, Source) else data
             files = [source for source in sources if isinstance(source, pd.DataFrame) or not Path(source).is_dir()]
             findings = [finding for file in files for finding in about_columns(Table.read(file, settings))]
             findings.append(Finding("stops", error.message))

@@ -12,7 +12,6 @@ from pipeline.data import headers
 from pipeline.data.cadence import DAILY, MONTHLY, WEEKLY, steps_a_week
 from pipeline.data.headers import says, words_of
 from pipeline.data.spec import TargetSpec, years_begun
-from pipeline.data.spec import unit_of as unit_of
 from pipeline.settings.reading import Kind
 
 FEWEST_RISES = 5

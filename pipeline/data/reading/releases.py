@@ -57,10 +57,9 @@ def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Colu
         releases = np.fmax(table.dates(roles.report, blank_ok=True).to_numpy(), dates.to_numpy()) + DAY.to_numpy()
     keys = pd.DataFrame({"as_of": releases, "date": dates, "region": regions}, index=table.cells.index)
     unread = table.cells.drop(columns=[*roles.keys, *roles.values])
+    signs = {name: table.percent_signs(name) for name in roles.values}
     columns = [
-        Column(
-            table.name, name, keys, _with_flagged_zeros(table, name), unread, in_percent=table.percent_signs(name).any()
-        )
+        Column(table.name, name, keys, _with_flagged_zeros(table, name), unread, in_percent=bool(signs[name].any()))
         for name in roles.values
     ] or [Column(table.name, "cases", keys, np.ones(len(keys)), unread)]
     if roles.target is None:
@@ -68,7 +67,7 @@ def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Colu
     targets = table.text(roles.target)
     if (targets == "").any():
         table.fail(targets == "", roles.target, "is blank. Give every row its target.")
-    in_percent = set(targets[table.percent_signs(roles.values[0])].unique()) if roles.values else set()
+    in_percent = set(targets[signs[roles.values[0]]].unique()) if roles.values else set()
     return [
         replace(columns[0], target=name, in_percent=name in in_percent).where(targets == name)
         for name in targets.unique()
