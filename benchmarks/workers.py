@@ -12,17 +12,16 @@ from functools import partial
 from importlib import import_module
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
-from distributed import LocalCluster, Worker
+from distributed import LocalCluster, Worker, get_task_stream
 
 import pipeline
-from pipeline.models import MODELS, make_model
 
 
 def load_libraries() -> None:
-    for name in MODELS:
-        make_model(name, pipeline.load_settings())
-    import_module("pipeline.api.tune")
+    for name in ("lightgbm", "pipeline.api.tune", "pipeline.api.leaderboard"):
+        import_module(name)
 
 
 def use_cache(folder: str, private: bool, dask_worker: Worker) -> None:
@@ -36,9 +35,20 @@ def timed(work: Callable[..., pd.DataFrame], workers: int, private_caches: bool)
         client.run(use_cache, folder, private_caches)
         client.run(load_libraries)
         load_libraries()
-        start = time.perf_counter()
-        table = work(scheduler=cluster.scheduler_address)
-        return time.perf_counter() - start, table
+
+        def clocks() -> np.ndarray:
+            return np.array([time.perf_counter(), time.process_time(), sum(client.run(time.process_time).values())])
+
+        start = clocks()
+        with get_task_stream(client) as stream:
+            table = work(scheduler=cluster.scheduler_address)
+        wall, own, theirs = clocks() - start
+    busy = sum(span["stop"] - span["start"] for task in stream.data for span in task["startstops"])
+    print(
+        f"{workers} worker(s): {wall:.1f} s, with a task in hand {busy / wall / workers:.0%} of the time. "
+        f"CPU seconds: {theirs:.1f} on workers, {own:.1f} in the command and the scheduler."
+    )
+    return wall, table
 
 
 def main() -> None:
@@ -53,7 +63,7 @@ def main() -> None:
     work = partial(work, given.contest, model=given.model)
     (one, alone), (two, paired) = (timed(work, workers, given.private_caches) for workers in (1, 2))
     pd.testing.assert_frame_equal(alone, paired, check_exact=True)
-    print(f"One worker: {one:.1f} s. Two: {two:.1f} s, {one / two:.2f} times as fast, with equal results.")
+    print(f"Two are {one / two:.2f} times as fast, with equal results.")
 
 
 if __name__ == "__main__":
