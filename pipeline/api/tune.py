@@ -5,15 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from optuna.pruners import BasePruner
-from optuna.samplers import BaseSampler
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, Metric, takes
 from pipeline.data.dataset import Data
 from pipeline.evaluation.splits import splits_of
 from pipeline.evaluation.tuning.files import Storage, checked_storage
-from pipeline.evaluation.tuning.search import Callback, Strategy
+from pipeline.evaluation.tuning.search import BasePruner, BaseSampler, Callback, Strategy
 from pipeline.evaluation.tuning.space import Ranges
 from pipeline.evaluation.tuning.tuner import run_tuning
 from pipeline.evaluation.tuning.verdict import Division

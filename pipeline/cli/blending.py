@@ -41,8 +41,8 @@ def blend(
     if "weights" in rows.attrs:
         import pandas as pd
 
-        weights = {name: f"{weight:.0%}" for name, weight in rows.attrs["weights"].items()}
-        table = pd.DataFrame(rows.attrs["unseen"] or {"model": list(weights)})
-        print_table(table.assign(weight=table["model"].map(weights)))
+        shares = {name: f"{weight:.0%}" for name, weight in rows.attrs["weights"].items()}
+        table = pd.DataFrame(rows.attrs["unseen"] or {"model": list(shares)})
+        print_table(table.assign(weight=table["model"].map(shares)))
         print(rows.attrs["verdict"])
     print(f"{out}: {len(rows):,} rows, checked")

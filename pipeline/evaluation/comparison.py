@@ -76,8 +76,8 @@ def comparison(scores: pd.DataFrame, metric: str, by: Sequence[str], pairs: pd.D
 
 
 def worst_misses(forecasts: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
-    """One model's largest errors in each target, one to a series. Those outside the 95% range come first."""
-    worst = scores.assign(inside=scores["cover_95"].fillna(0)).sort_values(["inside", "mae"], ascending=[True, False])
+    """One model's worst cells in each target, one to a series. WIS counts both the median's miss and the ranges'."""
+    worst = scores.sort_values(["wis", "mae"], ascending=False)
     worst = worst[worst["mae"] > 0].drop_duplicates(["region", "target"]).groupby("target").head(MISSES_SHOWN)
     misses = worst[["model", *CELL, "truth"]].rename(columns={"truth": "observed"})
     for name, level in {"median": 0.5, "low_95": 0.025, "high_95": 0.975}.items():
