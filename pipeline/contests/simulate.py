@@ -33,6 +33,7 @@ def write_simulated_contest(folder: str | Path, regions: int = 24, days: int = 2
         "regions": outbreak[["region", "population"]].drop_duplicates(),
     }
     write_simulated_tables(folder, tables)
+    write_outputs({folder / "contest.toml": b'kind = "total"\n'})
     return folder
 
 
