@@ -6,8 +6,8 @@ from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uni
 from features.season import YEAR
 from features.windows import Array, interpolated, mean_over_regions, quantile
 
-WINDOW = {1: 49, 7: 7}
-"""By the step in days: the steps whose median is the level that a date departs from."""
+WEEKS_AROUND = 3
+"""A date departs from the median of its weekday over this many weeks on either side."""
 MOST_YEARS = 10
 STANDARD_ERRORS = 3.5
 """An effect of fewer is taken for chance, and a larger one is shrunk the less the further it exceeds this."""
@@ -18,7 +18,7 @@ SMALLEST_NOISE = 0.1
 def holiday_effects(counts: Array, step: int, horizon: int = 0) -> Array:
     """A multiplier for each region and date, as far as the horizon. It is exactly 1 where nothing clearly recurs."""
     (regions, dates), year = counts.shape, YEAR / step
-    if dates <= 2 * year or step not in WINDOW:
+    if dates <= 2 * year or step > 7:
         return np.ones((regions, dates + horizon))
     departures = _departures(counts, step)
     # Dates in other years are matched to the nearest in the year around the last one.
@@ -40,16 +40,13 @@ def holiday_effects(counts: Array, step: int, horizon: int = 0) -> Array:
 
 
 def _departures(counts: Array, step: int) -> Array:
-    """Log counts less their running median and, on daily data, less their weekday's mean."""
-    logs = np.log1p(counts)
-    if step == 1:
-        for weekday in range(7):
-            logs[:, weekday::7] -= mean_over_regions(logs[:, weekday::7].T).T
-    reach = WINDOW[step] // 2
-    filled = np.nan_to_num(interpolated(logs, ends=True))
-    level = median_filter(filled.ravel(), WINDOW[step]).reshape(filled.shape)
-    # The first and last dates are set against the nearest whole window.
-    return logs - np.pad(level[:, reach:-reach], [(0, 0), (reach, reach)], mode="edge")
+    logs, week = np.log1p(counts), 7 // step
+    for weekday in range(week):
+        filled = np.nan_to_num(interpolated(logs[:, weekday::week], ends=True))
+        level = median_filter(filled.ravel(), 2 * WEEKS_AROUND + 1).reshape(filled.shape)[:, WEEKS_AROUND:-WEEKS_AROUND]
+        # The first and last dates are set against the nearest whole window.
+        logs[:, weekday::week] -= np.pad(level, [(0, 0), (WEEKS_AROUND, WEEKS_AROUND)], mode="edge")
+    return logs
 
 
 def _recurring(table: Array, step: int) -> Array:

@@ -107,3 +107,9 @@ def test_daily_noise_around_a_steady_level_is_forecast_by_its_mean():
         return np.abs(median(counts, 14, "D", rules=rules).mean(axis=1) / 60 - 1).mean()
 
     assert error(True) < min(0.03, error(False) / 2)
+
+
+def test_closed_weekends_are_no_holidays():
+    days = pd.date_range("2019-01-01", periods=1150)
+    expected = 500 * np.exp(1.5 * np.sin(np.arange(1150) * 2 * np.pi / 365)) * (days.day_of_week < 5)
+    assert (holiday_effects(np.random.default_rng(0).poisson(expected)[None].astype(float), 1, 60) == 1).all()

@@ -168,7 +168,7 @@ class WeeklyTrend(Trend):
         pace = ewma(parts.growth, 0.4)[:, None]
         change = (
             # The faster a rise, the sooner it burns out.
-            parts.loading[..., None] * pace * summed_powers(chosen.weekly_damping / (1 + np.maximum(pace, 0)))
+            parts.loading[..., None] * pace * summed_powers(chosen.weekly_damping / (1 + np.maximum(pace, 0) / 2))
             + parts.slope[..., None] * summed_powers(chosen.weekly_regional_damping)
             - np.minimum(chosen.weekly_reversion * steps, 1) * (parts.level - ewma(parts.level, 0.9))[..., None]
         )
