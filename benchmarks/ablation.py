@@ -6,6 +6,7 @@ python benchmarks/ablation.py DATA weekly
 import argparse
 from pathlib import Path
 
+import numpy as np
 from boards import median_errors
 
 from pipeline.settings.ensemble import EnsembleSettings
@@ -18,11 +19,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=6, help="how many of each board's rounds to forecast")
     given = parser.parse_args()
     # The daily boards have under a year of data and no `--history`.
-    parts = EnsembleSettings.switches(7) if given.cadence == "weekly" else ("revisions", "leader", "parents")
+    parts = EnsembleSettings.switches(7) if given.cadence == "weekly" else ("revisions", "leader", "parents", "rules")
     variants = {"whole": {}, **{part: {part: False} for part in parts}}
     variants["booster"] = {f"{given.cadence}_booster_share": 0}
     print(f"| Board | Error | {' | '.join(list(variants)[1:])} |\n{'|---' * (len(variants) + 1)}|")
-    for name, (whole, *without) in median_errors(given.data, given.cadence, variants, given.rounds).iterrows():
+    errors = median_errors(given.data, given.cadence, variants, given.rounds)
+    errors.loc["Geometric mean"] = np.exp(np.log(errors).mean())
+    for name, (whole, *without) in errors.iterrows():
         print(f"| {name} | {whole:#.3g} | {' | '.join(f'{error / whole - 1:+.1%}' for error in without)} |")
 
 

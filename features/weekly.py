@@ -53,7 +53,7 @@ class Decomposition:
         logs = np.nan_to_num(interpolated(np.log1p(signals.new), ends=True))
         size = (np.expm1(logs) + np.expm1(lagged(logs, 1))) / 2 + 0.01
         weights = size / (size + FULL_WEIGHT_COUNT) * seen * lagged(seen.astype(float), 1) + 1e-9
-        growth = _shared_growth(logs, weights, size)
+        growth = _shared_growth(logs, weights, size * seen + 1e-9)
         loading = _loadings(logs, seen, growth)
         curves = (loading * growth).cumsum(axis=1)
         departure, slope = _departures(logs, seen, curves, damping)

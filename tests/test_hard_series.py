@@ -31,6 +31,13 @@ def test_one_region_closing_does_not_empty_the_others(small, others, large, week
     np.testing.assert_allclose(median(counts)[:-1], small, rtol=0.3)
 
 
+def test_a_large_region_that_stops_reporting_does_not_follow_the_noise_of_small_ones():
+    counts = steady([2, 3, 4, 900], 75)
+    counts[:3, -2:] += 3
+    counts[-1, -5:] = np.nan
+    np.testing.assert_allclose(median(counts)[-1], 900, rtol=0.15)
+
+
 def test_an_outbreak_does_not_spread_to_regions_that_never_had_a_case():
     counts = np.zeros((5, 70))
     counts[0, -4:] = [5, 25, 110, 520]

@@ -48,7 +48,7 @@ class EnsembleSettings(Section):
     """The larger it is, the more similar weeks the analogue needs before it corrects the trend."""
     weekly_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 1)] = 0.8
     """The booster's weight in the blend, given a long history. Zero switches it off."""
-    weekly_trees: Annotated[int, Field(ge=1), Search(25, 200, log=True)] = 50
+    weekly_trees: Annotated[int, Field(ge=1), Search(25, 200, log=True)] = 60
     weekly_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 24
 
     settling_weeks: Annotated[float, Field(ge=0), Search(10, 60, log=True)] = 18

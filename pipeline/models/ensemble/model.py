@@ -25,7 +25,7 @@ from pipeline.models.ensemble.weekly import WeeklyTrend
 from pipeline.models.learners import Learner, checked, fit
 from pipeline.settings import Settings, load_settings
 from pipeline.settings.booster import BoosterSettings
-from pipeline.uncertainty.nowcast import revised_signals
+from pipeline.uncertainty.nowcast import nowcast_of
 
 FEWEST_ROWS = 200
 """With fewer to learn from, the booster corrects nothing."""
@@ -139,8 +139,10 @@ class Ensemble(PointModel):
     def _inputs(self, panel: Panel, task: Task) -> tuple[Signals, list[Signals]]:
         """The target's signals, and the borrowed series."""
         chosen = self.settings.ensemble
-        see = revised_signals if chosen.revisions else Panel.signals
-        signals = with_closest_targets(see(panel, task.target, task.horizon))
+        signals = with_closest_targets(panel.signals(task.target, task.horizon))
+        if chosen.revisions:
+            others = {name: nowcast_of(panel, name).new for name in signals.others}
+            signals = replace(signals, new=nowcast_of(panel, task.target).new, others=others)
         return signals, _borrowed(panel, signals) if chosen.borrowing else []
 
     def _trend(self, panel: Panel, task: Task) -> tuple[Trend, Array]:

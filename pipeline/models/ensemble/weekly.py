@@ -37,7 +37,7 @@ SEASONAL_YEARS = 4
 TREND_SHARE = 0.7
 """The booster starts from this share of the trend's change, so that with nothing learnt it is the more cautious."""
 WEEKS_TO_HALF_SHARE = 50
-ROWS, OWN_ROWS_SHARE = 10_000, 0.4
+ROWS, OWN_ROWS_SHARE = 12_000, 0.4
 FEATURE_NOISE = {
     "shared_height": 0.3,
     "shared_burden": 0.3,
@@ -99,7 +99,7 @@ class WeeklyTrend(Trend):
     @property
     def trees(self) -> Trees:
         count, leaves = self.settings.weekly_trees, self.settings.weekly_leaves
-        return Trees.correcting(count, leaves, learning_rate=0.25, huber=0.15, feature_share=0.5, l2_penalty=10)
+        return Trees.correcting(count, leaves, learning_rate=0.2, huber=0.15, feature_share=0.5, l2_penalty=10)
 
     @cached_property
     def _steps(self) -> Positions:
