@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 
 from features.windows import Array
 from pipeline import messages
-from pipeline.data.hierarchy import TOTAL
 from pipeline.limits import refuse_past
 from pipeline.messages import UserError, counted, some
 from pipeline.report.fans import Fans
@@ -65,9 +64,9 @@ def chart(
     ending = out and table_format(Path(out), (".png", ".svg"))
     view = RunView.of(run if isinstance(run, Run) else _run_folder(run))
     regions = [region] if isinstance(region, str) else list(region)
-    if group is None and len(regions) != 1 and view.series["group"].eq(TOTAL).any():
+    if group is None and len(regions) != 1 and view.all_groups:
         messages.log.info("Drawing the total of all groups. --group chooses one.")
-        group = TOTAL
+        group = view.all_groups
     chosen = view.series_named(regions, group)
     if not regions:
         chosen = view.regions_of(view.target_named(target)).intersection(chosen, sort=False)

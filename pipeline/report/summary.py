@@ -140,7 +140,8 @@ def _outlook(outlook: OutlookTable) -> Verdict:
         trend = parts["trend"].iloc[0]
         trends = f"{trend}, with a chance of {chance(parts[trend].iloc[0])}" if trend in TRENDS else "no clear trend"
     else:
-        each = [f"{trend} in {counts[trend]:,}" for trend in (*TRENDS, "unclear") if trend in counts] or ["no trend"]
+        commonest = sorted((trend for trend in (*TRENDS, "unclear") if trend in counts), key=lambda one: -counts[one])
+        each = [f"{trend} in {counts[trend]:,}" for trend in commonest] or ["no trend"]
         trends = ", ".join([f"{each[0]} of {len(parts):,} {noun}", *each[1:]])
 
     statistics, is_count = [], view.is_count(outlook.target)
@@ -161,7 +162,8 @@ def _outlook(outlook: OutlookTable) -> Verdict:
     caveats.append(f"The model is {first['model']}, and this forecast has not been scored.")
     if edits := len(view.tables.get("overrides", ())):
         caveats.append(f"It has {counted(edits, 'manual edit')}.")
-    return Verdict(None, outlook.target, f"to {day(first['trend_date'])}: {trends}.", None, statistics, caveats)
+    subject = f"New {outlook.target}" if view.run.record["cumulative"][outlook.target] else outlook.target
+    return Verdict(None, subject, f"to {day(first['trend_date'])}: {trends}.", None, statistics, caveats)
 
 
 def _count_above(chances: pd.Series, least: float) -> str:

@@ -153,6 +153,13 @@ class RunView:
         return series.index[(series["region"] == TOTAL) | (series["group"] == TOTAL)]
 
     @property
+    def all_groups(self) -> str | None:
+        """The group that stands for all the others together, such as `Total` or `00+`, if the run shows one."""
+        of_parts = {"", *self.series["group"].drop(self.sums)}
+        summed = set(self.series["group"]) - of_parts
+        return summed.pop() if len(summed) == 1 else TOTAL if TOTAL in summed else None
+
+    @property
     def region_count(self) -> int:
         return self.series["region"].drop(self.sums).nunique()
 

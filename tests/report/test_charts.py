@@ -75,6 +75,11 @@ def test_a_regions_groups_get_a_panel_each(grouped):
     assert "Member: trend" in drawn(report.fan_chart(grouped, "Texas", group="65+", members=True))
 
 
+def test_several_regions_are_drawn_by_the_group_that_sums_the_others(grouped):
+    grouped.tables["regions"]["is_sum"] = grouped.tables["regions"]["group"] == "0-64"
+    assert [axes.get_title("left").strip() for axes in report.chart(grouped).axes] == ["US, 0-64", "Texas, 0-64"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
