@@ -29,6 +29,8 @@ CELLS, ROUNDS = 1500, 8
 ON_COUNTS = 0.25
 """The weight of the score on counts, beside that on logs."""
 RIDGE, NUDGE = 1e-3, 0.04
+HUBS, COVERAGE = ("flusight", "covid-hub", "metrocast", "respicast"), (0.47, 0.54)
+"""Where a hub's 50% interval covers less or more than this, its inner quantiles are fitted to wider or narrower levels."""
 
 
 def cells_of(name: str, data: Path, out: Path) -> pd.DataFrame:
@@ -56,8 +58,8 @@ def quantiles(cells: pd.DataFrame, parameters: Parameters) -> np.ndarray:
     return np.where(is_count, small_counts_rounded(counts), counts) * unit + floor
 
 
-def pinball(values: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return (truth - values) * (LEVELS - (truth < values))
+def pinball(values: np.ndarray, truth: np.ndarray, levels: np.ndarray = LEVELS) -> np.ndarray:
+    return (truth - values) * (levels - (truth < values))
 
 
 def scores(cells: pd.DataFrame, parameters: Parameters) -> dict[str, float]:
@@ -75,7 +77,13 @@ def fitted(sources: dict[str, pd.DataFrame], start: Parameters) -> Parameters:
         sample = cells.sample(min(round(CELLS * max(weight, 0.6)), len(cells)), random_state=0)
         before = scores(sample, start)
         scale = before["on logs"] / before["on counts"]
-        parts.append(sample.assign(weight=weight / len(sample) / before["on logs"], scale=scale))
+        parts.append(
+            sample.assign(
+                weight=weight / len(sample) / before["on logs"],
+                scale=scale,
+                hub=(len(parts) + 1) * name.startswith(HUBS),
+            )
+        )
     cells = pd.concat(parts).astype("float32")
     weight, scale, unit = cells[["weight", "scale", "unit"]].to_numpy().T[..., None]
     weights = np.vstack([(1 - ON_COUNTS) * weight, ON_COUNTS * weight]) / len(LEVELS) / len(sources)
@@ -93,13 +101,19 @@ def fitted(sources: dict[str, pd.DataFrame], start: Parameters) -> Parameters:
         return on_both_scales(quantiles(cells, moved(by)))
 
     def loss(by: np.ndarray) -> float:
-        return np.nan_to_num((weights * pinball(at(by), truth)).sum(), nan=np.inf) + RIDGE * by @ by / 2
+        return np.nan_to_num((weights * pinball(at(by), truth, levels)).sum(), nan=np.inf) + RIDGE * by @ by / 2
 
     truth, best = on_both_scales(cells[["truth"]].to_numpy()), np.zeros(len(sizes))
+    hub, widening = np.tile(cells["hub"], 2), 0.0
     for nudge in NUDGE * (-1.0) ** np.arange(ROUNDS):
         values = at(best)
+        covered = (
+            pd.Series((values[:, 4] <= truth[:, 0]) & (truth[:, 0] <= values[:, -5])).groupby(hub).transform("mean")
+        )
+        widening = widening + 3 * (hub > 0) * (covered.clip(*COVERAGE) - covered).to_numpy()
+        levels = LEVELS + widening[:, None] * (LEVELS - 0.5) * (np.abs(LEVELS - 0.5) < 0.35)
         slopes = np.array([(at(best + step) - values).ravel() for step in nudge * np.eye(len(best))]) / float(nudge)
-        gradient = slopes @ (weights * (np.sign(values - truth) / 2 + 0.5 - LEVELS)).ravel().astype("float32")
+        gradient = slopes @ (weights * (np.sign(values - truth) / 2 + 0.5 - levels)).ravel().astype("float32")
         spread = (values[:, [-3]] - values[:, [2]]) / 2.56 + np.vstack([0.02 + 0 * scale, scale * unit / 2])
         density = (weights * norm.pdf(norm.ppf(LEVELS)) / spread).ravel().astype("float32")
         step = np.linalg.solve((slopes * density) @ slopes.T + 2 * RIDGE * np.eye(len(best)), -gradient - RIDGE * best)

@@ -230,8 +230,8 @@ def _at_least(reported: Series, prediction: Prediction, panel: Panel, task: Task
 def _in_input_terms(quantiles: Array, panel: Panel, task: Task) -> Array:
     series, spec = panel.series[task.target], panel.series[task.target].spec
     rates, steps = np.sort(np.maximum(quantiles, 0), axis=2), np.arange(1, quantiles.shape[1] + 1)
-    # A rate goes on over a day without a report, but nothing is counted on one.
-    last_week = series.repaired.closed[:, -steps_a_week(panel.step) :] & spec.is_count
+    # A rate or a level goes on over a day without a report, but nothing is counted on one.
+    last_week = series.repaired.closed[:, -steps_a_week(panel.step) :] & (spec.is_count and spec.kind != "level")
     rates[last_week[:, (steps - 1) % last_week.shape[1]]] = 0
     if not series.cumulative:
         return spec.restore(rates)

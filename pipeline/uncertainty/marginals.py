@@ -20,7 +20,7 @@ from pipeline.uncertainty.predictors import Predictors
 
 FAR_WEEKS = 10
 """At this horizon, what the last weeks have shown counts half."""
-REGIONS_TO_TRUST = 4
+REGIONS_TO_TRUST, TRUST_IF_SINGLE = 4, 0.85
 """With this many independent ones, the measured errors are half taken at face value."""
 FAR_SIMPLE_RULE = 0.4
 """Far ahead, a single method may be ignoring a clear season, so this much more of its distance from that counts."""
@@ -28,7 +28,7 @@ MOST_NOISE = 0.95
 """The share of the rate's variance that can be put down to noise."""
 OUTBREAK_WEEKS = 4
 """For how long a young outbreak's growth may go on."""
-HEADROOM_BY_EXCESS = 0.4
+HEADROOM_BY_EXCESS, LOWER_BY_EXCESS = 0.4, -0.1
 """Not fitted, since too few of the boards hold a wave that is far beyond all earlier ones."""
 LARGEST_LOG_ERROR, SMALLEST_RATE = 7, 1e-6
 NODES = np.linspace(-3, 3, 11)
@@ -79,9 +79,10 @@ class Distribution:
     def of(cls, x: Predictors, fitted: Parameters = FITTED) -> "Distribution":
         near = 1 / (1 + (x.weeks / FAR_WEEKS) ** 2)
         # Regions that move together have seen few waves, and the next may be unlike them.
-        trust = x.independent / (x.independent + REGIONS_TO_TRUST)
+        # A single method has no members to say which way it may err, and was not what the constants were fitted on.
+        trust = np.maximum(x.independent / (x.independent + REGIONS_TO_TRUST), TRUST_IF_SINGLE * x.is_single)
         factor = np.minimum(x.history, x.history ** _between(fitted.history, 1, trust))
-        factor = factor * (x.recent * x.regional) ** (fitted.recent * near)
+        factor = factor * (x.recent * x.regional) ** (near * _between(fitted.recent, TRUST_IF_SINGLE, x.is_single))
         prior, dispersion = growth_variance(x.weeks), x.dispersion**fitted.dispersion_power
         noise, calm = dispersion / (x.median + dispersion), np.minimum(factor, 1)
         # Counting noise does not shrink with the errors, so small errors leave less to the rate.
@@ -168,9 +169,10 @@ def _halves(
     x: Predictors, fitted: Parameters, variance: Array, moving: Array, near: Array, noisy: Array
 ) -> tuple[Array, Array]:
     """The log rate's standard deviations below and above. Where the rate is hardly `moving`, a change is just noise."""
-    lower = _between(fitted.far_lower, fitted.lower, near) * np.exp(
-        near * (fitted.lower_by_bias * x.bias + fitted.lower_by_excess * np.minimum(x.excess, 3))
-    )
+    young = 1 / (1 + (3 * x.years) ** 4)
+    stretch = fitted.lower_by_bias * x.bias + fitted.lower_by_youth * young
+    stretch = stretch + LOWER_BY_EXCESS * (1 - young) * np.minimum(x.excess, 3)
+    lower = _between(fitted.far_lower, fitted.lower, near) * np.exp(near * stretch)
     soon = fitted.upper_by_bias * x.bias + fitted.upper_by_recent * np.log(x.recent)
     soon = soon + fitted.upper_by_growth * x.growth + fitted.upper_by_height * x.height
     stretch = _between(fitted.far_upper_by_height * x.height, soon, near) + fitted.upper_by_noise * noisy
