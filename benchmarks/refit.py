@@ -24,13 +24,13 @@ from pipeline.uncertainty.parameters import FITTED, Parameters
 from pipeline.uncertainty.predictors import Predictors
 
 LEVELS = np.array([0.01, 0.025, 0.1, 0.2, 0.25, 0.4, 0.5, 0.6, 0.75, 0.8, 0.9, 0.975, 0.99])
-CELLS, ROUNDS = 1500, 8
+CELLS, ROUNDS = 900, 7
 """Each source gives this many cells for each unit of its weight."""
 ON_COUNTS = 0.25
 """The weight of the score on counts, beside that on logs."""
 RIDGE, NUDGE = 1e-3, 0.04
-HUBS, COVERAGE = ("flusight", "covid-hub", "metrocast", "respicast"), (0.47, 0.54)
-"""Where a hub's 50% interval covers less or more than this, its inner quantiles are fitted to wider or narrower levels."""
+HUBS, COVERAGE = ("flusight", "covid-hub", "metrocast", "respicast"), (0.48, 0.54)
+"""Where a hub's 50% interval covers less or more than this, its inner levels are widened or narrowed in the fit."""
 
 
 def cells_of(name: str, data: Path, out: Path) -> pd.DataFrame:
@@ -110,7 +110,7 @@ def fitted(sources: dict[str, pd.DataFrame], start: Parameters) -> Parameters:
         covered = (
             pd.Series((values[:, 4] <= truth[:, 0]) & (truth[:, 0] <= values[:, -5])).groupby(hub).transform("mean")
         )
-        widening = widening + 3 * (hub > 0) * (covered.clip(*COVERAGE) - covered).to_numpy()
+        widening = (widening + 6 * (hub > 0) * (covered.clip(*COVERAGE) - covered).to_numpy()).clip(-0.6, 0.6)
         levels = LEVELS + widening[:, None] * (LEVELS - 0.5) * (np.abs(LEVELS - 0.5) < 0.35)
         slopes = np.array([(at(best + step) - values).ravel() for step in nudge * np.eye(len(best))]) / float(nudge)
         gradient = slopes @ (weights * (np.sign(values - truth) / 2 + 0.5 - levels)).ravel().astype("float32")

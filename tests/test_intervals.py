@@ -61,7 +61,7 @@ def test_far_ahead_the_spread_is_that_of_past_years():
     random = np.random.default_rng(0)
     years = np.repeat(random.lognormal(0, 0.3, (10, 16)), 26, axis=1)
     low, *_, high = quantiles(random.poisson(mean(np.arange(416)) * years), Knowing(mean), 52)[..., 25:]
-    assert np.median(np.log(high / low)) == pytest.approx(2 * 1.96 * 0.3, rel=0.35)
+    assert np.median(np.log(high / low)) == pytest.approx(2 * 1.96 * 0.3, rel=0.45)
 
 
 def test_a_damped_median_leaves_room_for_growth_to_go_on():

@@ -26,6 +26,8 @@ from features.windows import (
 from pipeline.uncertainty.counts import dispersion_of, recent_rate, stabilised, weekday_pattern
 
 WEEK_AHEAD_ERROR, HORIZON_POWER, LARGEST_PRIOR = 0.13, 0.65, 2.0
+MONTH_WEEKS = 2
+"""A month counts as this many weeks, since monthly sums smooth growth over."""
 TEMPERING, LEAST_DISPERSION = 0.75, 0.2
 """A measured dispersion is raised to this power, since part of it is the epidemic's own curvature."""
 MEAN_ERROR = 0.8
@@ -77,9 +79,11 @@ class SimpleRules:
         anomaly = ewma(np.nan_to_num(logs - np.log1p(signals.week * usual[:, origins])), 0.6)
         return cls(signals, origins, logs, pace, means, usual, anomaly)
 
-    def forecasts(self, chosen: slice, steps: Positions, weeks: Array) -> Array:
+    def forecasts(self, chosen: slice, steps: Positions) -> Array:
         """Rules by regions by origins or horizons, in counts a step: one origin is chosen, or one horizon."""
         week, start = self.signals.week, self.origins[chosen]
+        # The rules move by months where the data does.
+        weeks = weeks_ahead(steps, self.signals) / (MONTH_WEEKS if self.signals.step > 7 else 1)
         trend = self.level[:, chosen] + self.pace[:, chosen] * DAMPING * (1 - DAMPING**weeks) / (1 - DAMPING)
         rules = [trend, *(mean[:, chosen] for mean in self.means)]
         if self.season is not None:
@@ -180,7 +184,7 @@ class ErrorSizes:
         rules = SimpleRules.of(self.signals, self._origins, self._weekly_logs, steps[-1])
         totals, weights = [], []
         for step in steps[:, None]:
-            counts = rules.forecasts(slice(None), step, weeks_ahead(step, self.signals)) * self._pattern(step)
+            counts = rules.forecasts(slice(None), step) * self._pattern(step)
             span = self.signals.span(step[0])
             came = span * shift(rolling_mean(self.signals.new, span), -step[0])[:, self._origins]
             errors = np.abs(self._error(came, counts, step, self._origins))
@@ -189,7 +193,7 @@ class ErrorSizes:
             weights.append(weight.sum(axis=2))
         measured = _shrunk_factors(np.stack(totals, axis=2), np.stack(weights, axis=2))
         factors = np.array([_between(factor, steps, wanted) for factor in measured])
-        now = rules.forecasts(slice(-1, None), ahead, weeks_ahead(ahead, self.signals)) * self.pattern
+        now = rules.forecasts(slice(-1, None), ahead) * self.pattern
         return factors.min(axis=0), np.take_along_axis(
             np.where(np.isnan(now), now[0], now), factors.argmin(axis=0)[None], axis=0
         )[0]
@@ -257,8 +261,9 @@ def _in_earlier_years(signals: Signals, horizon: int) -> Array | None:
 
 
 def weeks_ahead(steps: Positions | Array, signals: Signals) -> Array:
-    """From the middle of the last week seen to the middle of the span forecast. A month counts as a week."""
-    return (((steps + 1) / 2 if signals.cumulative else steps) + (signals.week - 1) / 2) / signals.week
+    """From the middle of the last week seen to the middle of the span forecast."""
+    weeks = (((steps + 1) / 2 if signals.cumulative else steps) + (signals.week - 1) / 2) / signals.week
+    return weeks * MONTH_WEEKS if signals.step > 7 else weeks
 
 
 def growth_variance(weeks: Array) -> Array:

@@ -26,8 +26,8 @@ FAR_SIMPLE_RULE = 0.4
 """Far ahead, a single method may be ignoring a clear season, so this much more of its distance from that counts."""
 MOST_NOISE = 0.95
 """The share of the rate's variance that can be put down to noise."""
-OUTBREAK_WEEKS = 4
-"""For how long a young outbreak's growth may go on."""
+OUTBREAK_WEEKS, LARGE_OUTBREAK = 4, 3000
+"""For how long a young outbreak's growth may go on, and the count past which its room to grow shrinks no further."""
 HEADROOM_BY_EXCESS, LOWER_BY_EXCESS = 0.4, -0.1
 """Not fitted, since too few of the boards hold a wave that is far beyond all earlier ones."""
 LARGEST_LOG_ERROR, SMALLEST_RATE = 7, 1e-6
@@ -103,7 +103,9 @@ class Distribution:
 
         outbreak = np.hypot(fitted.outbreak * x.outbreak, fitted.own_outbreak * x.own_outbreak)
         outbreak = (
-            outbreak * np.sqrt(np.minimum(x.weeks, OUTBREAK_WEEKS)) * (x.median / 100 + 0.1) ** fitted.outbreak_by_count
+            outbreak
+            * np.sqrt(np.minimum(x.weeks, OUTBREAK_WEEKS))
+            * (np.minimum(x.median, LARGE_OUTBREAK) / 100 + 0.1) ** fitted.outbreak_by_count
         )
         # A record says little if it is of few years or few cases, or if this wave has already broken it.
         headroom = (

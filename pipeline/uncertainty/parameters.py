@@ -6,54 +6,54 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Parameters:
     # Powers of the measured error factors.
-    history: float = 0.48
-    recent: float = 0.4
+    history: float = 0.47
+    recent: float = 0.39
 
     # The observation model.
     dispersion: float = 1.32
-    dispersion_power: float = 0.62
+    dispersion_power: float = 0.61
     noise_power: float = 1.72
     """Of the error factor, in the dispersion."""
     noise_tail: float = 0.03
-    mean_over_median: float = 0.34
+    mean_over_median: float = 0.33
     """In dispersions."""
 
     # The log rate's spread below and above its median, as multiples of the errors' size.
-    lower: float = 0.64
+    lower: float = 0.65
     upper: float = 0.55
     far_lower: float = 0.6
     far_upper: float = 0.81
-    measured: float = 1.06
+    measured: float = 1.09
     """The least multiple, where the errors of many independent regions are in hand."""
-    lower_tail: float = 0.05
-    upper_tail: float = 0.018
+    lower_tail: float = 0.047
+    upper_tail: float = 0.017
 
     # The logs of what multiplies those, for each unit of a predictor.
-    lower_by_bias: float = 0.59
-    lower_by_youth: float = 0.68
-    upper_by_bias: float = -0.32
-    upper_by_recent: float = 1.01
-    upper_by_growth: float = 0.24
+    lower_by_bias: float = 0.6
+    lower_by_youth: float = 0.71
+    upper_by_bias: float = -0.33
+    upper_by_recent: float = 1.03
+    upper_by_growth: float = 0.25
     upper_by_noise: float = 0.85
     upper_by_height: float = 0.28
     far_upper_by_height: float = 0.56
 
     # Further standard deviations, as shares of a predictor.
-    prior: float = 0.55
-    revision: float = 0.2
-    fall: float = 0.36
+    prior: float = 0.56
+    revision: float = 0.18
+    fall: float = 0.37
     rise: float = 0.62
     highest_member: float = 0.44
-    simple_rule: float = 0.07
-    far_simple_rule: float = 0.56
-    outbreak: float = 1.6
-    own_outbreak: float = 1.16
-    outbreak_by_count: float = -0.39
+    simple_rule: float = 0.06
+    far_simple_rule: float = 0.57
+    outbreak: float = 1.59
+    own_outbreak: float = 1.14
+    outbreak_by_count: float = -0.4
     """A power of the count in hundreds: a small outbreak has more room to grow."""
 
     # How far past its record a log rate can go before it is held back.
-    headroom: float = 0.143
-    headroom_power: float = 0.39
+    headroom: float = 0.148
+    headroom_power: float = 0.38
     """Of the horizon."""
 
 

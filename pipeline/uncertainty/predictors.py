@@ -15,7 +15,8 @@ ZERO_STEPS = {1: 26, 7: 52}
 """Over which zeros are counted, by the steps in a week."""
 WAVE_DAYS, USUAL_WEEKS = 90, 104
 LARGEST_GROWTH, LARGEST_HEIGHT = 0.5, 2
-MOVING_CORRELATION = 0.3
+MOVING_CORRELATION = 0.25
+"""A series is steady up to this autocorrelation, and surely moving from twice this."""
 REGIONS_FOR_AN_OUTBREAK = 4
 """With cases in this many, the other regions get half the room for growth that a pandemic would give them."""
 
@@ -131,7 +132,7 @@ def _steadiness(weekly: Array) -> Array:
         + 1 / np.sqrt(weekly.shape[1] * min(len(weekly), 4))
         + 2 / weekly.shape[1]
     )
-    return (1.5 - likely / MOVING_CORRELATION).clip(0, 1)
+    return (2 - likely / MOVING_CORRELATION).clip(0, 1)
 
 
 def _young_growth(signals: Signals, weekly: Array) -> tuple[Array, Array]:
