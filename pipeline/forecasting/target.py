@@ -70,7 +70,9 @@ class TargetForecast:
     @cached_property
     def mean(self) -> Array:
         """Regions by dates: the point forecast for a squared error."""
-        mean = capped_mean(self._as_outcomes(self._fine.values), self._fine.task.levels, self.series.unit)
+        floor, unit, share = self.floor[:, None], self.series.unit, self.error_process.signal[:, -len(self.dates) :]
+        counts = (self._as_outcomes(self._fine.values) - floor[..., None]) / unit
+        mean = floor + unit * capped_mean(counts, self._fine.task.levels, share)
         mean = np.maximum.accumulate(mean, axis=1) if self.cumulative else mean
         return self.series.spec.round(self._restarted(mean[..., None])[..., 0])
 

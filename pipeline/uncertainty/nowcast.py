@@ -49,7 +49,7 @@ def revised_signals(panel: Panel, target: str, horizon: int = 0) -> Signals:
 
 
 def nowcast_of(panel: Panel, target: str) -> Nowcast:
-    return panel.once(("nowcast", panel.origin, panel.focus, target), lambda: _nowcast(panel, target))
+    return panel.once(("nowcast", panel.origin, target, panel._grid_key), lambda: _nowcast(panel, target))
 
 
 def _nowcast(panel: Panel, target: str) -> Nowcast:

@@ -22,16 +22,17 @@ def interpolated_quantiles(quantiles: Array, levels: tuple[float, ...], wanted: 
     return low + (high - low) * (scores - given[above - 1]) / (given[above] - given[above - 1])
 
 
-def capped_mean(quantiles: Array, levels: tuple[float, ...], unit: float) -> Array:
-    """The mean, with the far upper tail capped, since its size is little known and would otherwise rule the result.
+def capped_mean(counts: Array, levels: tuple[float, ...], rate_share: Array) -> Array:
+    """The mean of these quantiles with the upper tail capped, since a rate's is little known and would rule the result.
 
-    The cap lies three times as far past the 90% quantile as that lies past the median. That keeps the mean under the
-    90% quantile. It lies a few counts further still, so that a rare disease keeps its mean above zero.
+    The cap lies well past the 90% quantile where the spread is counting noise, and short of it where it is a very
+    uncertain rate. It lies a few counts further still, so that a rare disease keeps its mean above zero.
     """
-    median, high = np.split(interpolated_quantiles(quantiles, levels, (0.5, 0.9)), 2, axis=-1)
-    cap = high + TAIL_SPREADS * (high - median) + TAIL_COUNTS * unit
+    median, high = np.moveaxis(np.maximum(interpolated_quantiles(counts, levels, (0.5, 0.9)), 0), -1, 0)
+    reach = (1 + TAIL_SPREADS * (1 - rate_share)) / (1 + rate_share * np.log((high + 1) / (median + 1)))
+    cap = (median + reach * (high - median) + TAIL_COUNTS)[..., None]
     edges = np.r_[0, (np.array(levels[1:]) + levels[:-1]) / 2, 1]
-    return np.minimum(quantiles, cap) @ np.diff(edges)
+    return np.minimum(counts, cap) @ np.diff(edges)
 
 
 def ranked_draws(
