@@ -1,7 +1,6 @@
 """Fits the constants of `pipeline/uncertainty/parameters.py` again, from their present values, and prints them.
 
 python benchmarks/refit.py DATA --out runs/refit
-python benchmarks/refit.py DATA --out runs/refit --leave-out flusight-24 --leave-out dengue-sprint
 
 The default's medians are kept in `--out`, so empty it after a change to the model or to the predictors.
 """
@@ -125,12 +124,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--leave-out", action="append", choices=SOURCES, default=[], help="scored, but not fitted on")
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
     tables = Parallel(-1)(delayed(cells_of)(name, given.data, given.out) for name in SOURCES)
     sources = dict(zip(SOURCES, tables, strict=True))
-    new = fitted({name: cells for name, cells in sources.items() if name not in given.leave_out}, FITTED)
+    new = fitted(sources, FITTED)
     for title, parameters in {"With the present constants": FITTED, "Fitted again": new}.items():
         table = pd.DataFrame({name: scores(cells, parameters) for name, cells in sources.items()}).T
         print(title, table.astype(float).round(4).to_string(), sep="\n")

@@ -64,6 +64,14 @@ def test_one_regions_outbreak_leaves_the_others_modest():
     assert high[0, 1] > 170 * 4**2
 
 
+def test_a_calm_past_is_no_guide_once_the_series_has_left_it():
+    counts = np.random.default_rng(7).poisson(60, (6, 80))
+    counts[0, -2:] = 120, 190
+    high = forecast_of(counts, 4).values[:, -1, -1]
+    assert high[0] > 2 * 190
+    assert high[1:].max() < 100
+
+
 def test_random_walks_and_their_sum_a_year_ahead():
     random = np.random.default_rng(3)
     counts = random.poisson(800 * np.exp(random.normal(0, 0.06, (60, 190)).cumsum(axis=1)))

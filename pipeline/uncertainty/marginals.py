@@ -20,8 +20,9 @@ from pipeline.uncertainty.predictors import Predictors
 
 FAR_WEEKS = 10
 """At this horizon, what the last weeks have shown counts half."""
-REGIONS_TO_TRUST, TRUST_IF_SINGLE = 4, 0.85
+REGIONS_TO_TRUST = 4
 """With this many independent ones, the measured errors are half taken at face value."""
+TRUST_IF_SINGLE = 0.85
 FAR_SIMPLE_RULE = 0.4
 """Far ahead, a single method may be ignoring a clear season, so this much more of its distance from that counts."""
 MOST_NOISE = 0.95
@@ -78,11 +79,7 @@ class Distribution:
     @classmethod
     def of(cls, x: Predictors, fitted: Parameters = FITTED) -> "Distribution":
         near = 1 / (1 + (x.weeks / FAR_WEEKS) ** 2)
-        # Regions that move together have seen few waves, and the next may be unlike them.
-        # A single method has no members to say which way it may err, and was not what the constants were fitted on.
-        trust = np.maximum(x.independent / (x.independent + REGIONS_TO_TRUST), TRUST_IF_SINGLE * x.is_single)
-        factor = np.minimum(x.history, x.history ** _between(fitted.history, 1, trust))
-        factor = factor * (x.recent * x.regional) ** (near * _between(fitted.recent, TRUST_IF_SINGLE, x.is_single))
+        factor, trust = _error_factor(x, fitted, near)
         prior, dispersion = growth_variance(x.weeks), x.dispersion**fitted.dispersion_power
         noise, calm = dispersion / (x.median + dispersion), np.minimum(factor, 1)
         # Counting noise does not shrink with the errors, so small errors leave less to the rate.
@@ -101,25 +98,15 @@ class Distribution:
         by_mean = x.rate.clip(x.median - x.dispersion / 2, x.median + x.dispersion) / np.maximum(x.history, 1)
         rate = _between(by_median, by_mean * np.exp(-(np.minimum(upper, 1) ** 2) / 2), sparse) + SMALLEST_RATE
 
-        outbreak = np.hypot(fitted.outbreak * x.outbreak, fitted.own_outbreak * x.own_outbreak)
-        outbreak = (
-            outbreak
-            * np.sqrt(np.minimum(x.weeks, OUTBREAK_WEEKS))
-            * (np.minimum(x.median, LARGE_OUTBREAK) / 100 + 0.1) ** fitted.outbreak_by_count
-        )
-        # A record says little if it is of few years or few cases, or if this wave has already broken it.
-        headroom = (
-            fitted.headroom * x.weeks**fitted.headroom_power * (1 + (x.years + 0.01) ** -2) * (1 + 10 / (x.record + 1))
-        )
         return cls(
             x.median,
             x.is_count,
             _between(dispersion, x.dispersion, sparse),
             rate,
             lower,
-            np.hypot(upper, outbreak),
+            np.hypot(upper, _outbreak(x, fitted)),
             np.log(np.maximum(x.record / rate, 1)),
-            headroom + HEADROOM_BY_EXCESS * x.excess**2,
+            _headroom(x, fitted),
             fitted,
         )
 
@@ -145,7 +132,7 @@ class Distribution:
             rates = self._rates(of_rate * score, score > 0)
             counts[at] = large_count_quantiles(rates, self.dispersion, of_count * stretched)
 
-        # Choosing by the rate, not by a quantile, keeps each level's value the same whichever others are asked for.
+        # Choosing at a fixed score keeps each level's value the same, whichever others are asked for.
         lowest = large_count_quantiles(self._rates(-3 * below[0], False), self.dispersion, -3 * below[1])
         small = self.is_count.astype(bool) & (lowest < EXACT_COUNTS)
         rates = np.array([self._rates(node, node > 0, small) for node in NODES.tolist()])
@@ -165,6 +152,30 @@ class Distribution:
             record, headroom = self.record[cells], self.headroom[cells]
             logs = np.minimum(logs, record) + headroom * np.log1p(np.maximum(logs - record, 0) / headroom)
         return self.rate[cells] * np.exp(logs.clip(-4 * LARGEST_LOG_ERROR, LARGEST_LOG_ERROR))
+
+
+def _error_factor(x: Predictors, fitted: Parameters, near: Array) -> tuple[Array, Array]:
+    """The errors' size as a multiple of their prior, and how far the measured size is taken at face value.
+
+    Regions that move together have seen few waves, and the next may be unlike them. A single method is trusted more,
+    since the constants were fitted on the default, whose members also say which way it may err.
+    """
+    trust = np.maximum(x.independent / (x.independent + REGIONS_TO_TRUST), TRUST_IF_SINGLE * x.is_single)
+    history = np.minimum(x.history, x.history ** _between(fitted.history, 1, trust))
+    return history * (x.recent * x.regional) ** (near * _between(fitted.recent, TRUST_IF_SINGLE, x.is_single)), trust
+
+
+def _outbreak(x: Predictors, fitted: Parameters) -> Array:
+    """The standard deviation of a young outbreak's further growth."""
+    room = (np.minimum(x.median, LARGE_OUTBREAK) / 100 + 0.1) ** fitted.outbreak_by_count
+    pace = np.hypot(fitted.outbreak * x.outbreak, fitted.own_outbreak * x.own_outbreak)
+    return room * pace * np.sqrt(np.minimum(x.weeks, OUTBREAK_WEEKS))
+
+
+def _headroom(x: Predictors, fitted: Parameters) -> Array:
+    """A record says little if it is of few years or few cases, or if this wave has already broken it."""
+    doubt = (1 + (x.years + 0.01) ** -2) * (1 + 10 / (x.record + 1))
+    return fitted.headroom * x.weeks**fitted.headroom_power * doubt + HEADROOM_BY_EXCESS * x.excess**2
 
 
 def _halves(

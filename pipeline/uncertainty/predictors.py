@@ -17,6 +17,7 @@ WAVE_DAYS, USUAL_WEEKS = 90, 104
 LARGEST_GROWTH, LARGEST_HEIGHT = 0.5, 2
 MOVING_CORRELATION = 0.25
 """A series is steady up to this autocorrelation, and surely moving from twice this."""
+SURPRISING_DEVIATIONS, FACTOR_IF_SURPRISED = 3, 1.5
 REGIONS_FOR_AN_OUTBREAK = 4
 """With cases in this many, the other regions get half the room for growth that a pandemic would give them."""
 
@@ -73,7 +74,8 @@ class Predictors:
         signals, week = sizes.signals, sizes.signals.week
         counts, level = np.maximum(median, 0) * sizes.spans, np.nan_to_num(signals.level)
         weekly = week * level[:, ::-week][:, USUAL_WEEKS - 1 :: -1]
-        steadiness, (history, simple) = _steadiness(weekly), sizes.history
+        surprise, (history, simple) = _surprise(weekly), sizes.history
+        steadiness = _steadiness(weekly) * (1 - surprise)
         dispersion = sizes.dispersion(counts, steadiness)
         recent, regional, bias = sizes.recent
 
@@ -99,7 +101,7 @@ class Predictors:
             "zeros": np.nan_to_num(ratio((latest == 0).sum(axis=1), np.isfinite(latest).sum(axis=1)))[:, None],
             "rate": sizes.rate,
             "steadiness": steadiness,
-            "history": history,
+            "history": np.maximum(history, FACTOR_IF_SURPRISED * surprise),
             "recent": recent,
             "regional": regional,
             "independent": len(counts) / (1 + (len(counts) - 1) * correlation_of_changes(signals)),
@@ -133,6 +135,13 @@ def _steadiness(weekly: Array) -> Array:
         + 2 / weekly.shape[1]
     )
     return (2 - likely / MOVING_CORRELATION).clip(0, 1)
+
+
+def _surprise(weekly: Array) -> Array:
+    """From 0 to 1, as the last week leaves the range of the others. A calm past then no longer describes the series."""
+    roots = np.sqrt(weekly)
+    sizes = np.abs(roots - roots.mean(axis=1, keepdims=True)) / np.maximum(roots.std(axis=1, keepdims=True), 0.5)
+    return (sizes[:, -1:] - SURPRISING_DEVIATIONS).clip(0, 1)
 
 
 def _young_growth(signals: Signals, weekly: Array) -> tuple[Array, Array]:
