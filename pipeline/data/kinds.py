@@ -25,6 +25,7 @@ BITS_A_RISE = {DAILY: (0.3, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
 counts rises for months, in all regions at once."""
 STRAY_FRACTIONS = 0.1
 """Counts are still counts with up to this share of fractions, such as imputed cells."""
+SMOOTH = "it varies less from day to day than new counts would"
 FIRST_DAYS_OF_A_YEAR = [(1, 1), (1, 4)]
 """By the calendar, and by epidemiological weeks, the first of which ends on 4 January at the earliest."""
 
@@ -59,7 +60,7 @@ def infer_spec(
     spec = replace(spec, is_rolling=is_rolling)
     if declared:
         return spec
-    kind, evidence = _kind_of_amount(name, spec, is_ratio, is_whole)
+    kind, evidence = _kind_of_amount(name, spec, is_ratio, is_whole, step == DAILY and _is_smooth(values))
     return replace(spec, kind=kind, evidence=evidence or spec.evidence or "many values are negative")
 
 
@@ -68,16 +69,10 @@ def is_unmarked_total(name: str, spec: TargetSpec) -> bool:
     return spec.cumulative and bool(spec.evidence) and not says(name, f"{headers.CUMULATIVE}|total\\w*")
 
 
-def could_be_level(name: str, values: Array) -> bool:
-    """Whether it may count the people who are there, and not those who arrive each day.
-
-    Arrivals vary from day to day at least as much as Poisson counts do. A level varies far less.
-    """
-    if _says_new(name) or says(name, headers.EVENTS):
-        return False
-    jitter = np.diff(values, 2) ** 2 / np.where(values[:, 1:-1] >= 10, 6 * values[:, 1:-1], np.nan)
-    is_smooth = np.isfinite(jitter).sum() >= 14 and np.nanmean(jitter) < 0.4
-    return bool(is_smooth) or says(name, f"{headers.PATIENTS}|{headers.ONGOING}")
+def could_be_level_or_new(name: str, spec: TargetSpec) -> bool:
+    """Whether only one of the name and the values speaks for people who are there, against people who arrive."""
+    is_named = not _says_events(name) and says(name, f"{headers.PATIENTS}|{headers.ONGOING}")
+    return spec.adds_over_time if is_named else spec.evidence == SMOOTH
 
 
 def mixes_kinds(parts: dict[str, Array]) -> tuple[str, str] | None:
@@ -100,7 +95,19 @@ def _says_level(name: str) -> bool:
     return says(name, headers.LEVEL) and not is_flow
 
 
-def _kind_of_amount(name: str, spec: TargetSpec, is_ratio: bool, is_whole: bool) -> tuple[Kind, str]:
+def _says_events(name: str) -> bool:
+    return _says_new(name) or says(name, headers.EVENTS)
+
+
+def _is_smooth(daily: Array) -> bool:
+    """Arrivals vary from day to day at least as much as Poisson counts do. A level varies far less."""
+    jitter = np.diff(daily, 2) ** 2 / np.where(daily[:, 1:-1] >= 10, 6 * daily[:, 1:-1], np.nan)
+    # Poisson counts' median is 0.45, and falls under this limit by chance about once in 300 times.
+    cells = np.isfinite(jitter).sum()
+    return bool(cells >= 14 and np.nanmedian(jitter) < min(0.25, 0.45 * np.exp(-8 / np.sqrt(cells))))
+
+
+def _kind_of_amount(name: str, spec: TargetSpec, is_ratio: bool, is_whole: bool, is_smooth: bool) -> tuple[Kind, str]:
     """The kind of what is no running total, and the evidence."""
     if spec.upper < np.inf:
         return "share", f"it is named or written like a share, and no value is over {spec.upper:g}"
@@ -112,7 +119,7 @@ def _kind_of_amount(name: str, spec: TargetSpec, is_ratio: bool, is_whole: bool)
         return "rate", "the values are not whole numbers"
     if spec.is_rolling or says(name, headers.AVERAGE):
         return "level", "each value covers the days before it"
-    return "new", ""
+    return ("level", SMOOTH) if is_smooth and not _says_events(name) else ("new", "")
 
 
 def _ceiling(name: str, seen: Array, is_whole: bool, is_share: bool) -> float:

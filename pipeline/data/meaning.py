@@ -8,7 +8,7 @@ import pandas as pd
 
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY, PERIOD
-from pipeline.data.kinds import could_be_level, infer_spec, is_unmarked_total, mixes_kinds
+from pipeline.data.kinds import could_be_level_or_new, infer_spec, is_unmarked_total, mixes_kinds
 from pipeline.data.missing import WITHHELD, Mask, between_batches, decoded, leaves_out_zeros, may_be_zero, zero_rows
 from pipeline.data.spec import TargetSpec
 from pipeline.messages import counted, some
@@ -137,13 +137,13 @@ class Meaning:
                 f"'{target}' could be running totals, or new counts or levels that keep rising. "
                 f"Give {choices('total', 'new', 'level')}."
             )
+        if to_weeks and is_inferred and could_be_level_or_new(target, spec):
+            return (
+                f"'{target}' could be new each day, and so summed over a week, or a level such as people in "
+                f"hospital, and so averaged. Give {choices('new', 'level')}."
+            )
         if to_weeks and spec.adds_over_time:
             values = self.archive.whole_grid(target)
-            if is_inferred and could_be_level(target, values):
-                return (
-                    f"'{target}' could be new each day, and so summed over a week, or a level such as people in "
-                    f"hospital, and so averaged. Give {choices('new', 'level')}."
-                )
             if values.shape[1] >= 14 and np.isnan(spec.by_week(values)).all():
                 return (
                     f"No week of '{target}' has all seven days. Give --absent zero if the other days had no cases, "

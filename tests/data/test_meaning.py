@@ -125,6 +125,12 @@ def test_what_is_too_smooth_for_arrivals_is_not_summed_unasked(random):
     assert spec_of(series("y", random.poisson(300, 42)), weekly=True).kind == "new"
 
 
+def test_people_who_stay_are_a_level_even_with_a_few_jumps(random):
+    present = 300 + random.integers(-6, 7, 42).cumsum() + np.repeat([0, 150, 20], 14)
+    assert spec_of(series("residents", present)).kind == "level"
+    assert spec_of(series("hospitalized", present), weekly=True).kind == "level"
+
+
 def test_samples_on_varying_days_are_averaged(random):
     days = np.concatenate([7 * week + np.sort(random.choice(7, 2, replace=False)) for week in range(12)])
     rows = series("gene copies", random.integers(4000, 6000, 84)).iloc[days]
