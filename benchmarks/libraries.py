@@ -53,7 +53,10 @@ def use_own_cache(folder: str, dask_worker: Worker) -> None:
 
 
 def dask(contest: Path) -> None:
-    """Counts the fits in a backtest on workers that share no disk. Each fit leaves one file in a cache."""
+    """Counts the fits in a backtest on workers that share no disk.
+
+    Each fit leaves one file in a cache, and a round's own fit leaves a second.
+    """
     start = load_panel(contest).dates[-ROUNDS]
     for name, hand_out in {"ours": cluster.on_cluster, "Client.map": plain_map}.items():
         workers = LocalCluster(n_workers=WORKERS, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
@@ -61,7 +64,8 @@ def dask(contest: Path) -> None:
             client.run(use_own_cache, folder)
             with patch.object(cluster, "on_cluster", hand_out):
                 backtest(contest, start=start, model="baseline", scheduler=workers.scheduler_address)
-            print(f"{name}: {len(list(Path(folder).rglob('*.arrays')))} fits for {ROUNDS} rounds on {WORKERS} workers")
+            fits = len(list(Path(folder).rglob("*.arrays"))) - ROUNDS
+            print(f"{name}: {fits} fits for {ROUNDS} rounds on {WORKERS} workers")
 
 
 if __name__ == "__main__":
