@@ -50,7 +50,7 @@ def forecast(
         print_table(likeliest[[*keys, "limit"] if is_fixed else keys].assign(chance=likeliest["chance_by"]))
 
 
-@command(BACKTESTED, FORECASTING, READING, "scheduler")
+@command(BACKTESTED, FORECASTING, READING, "round", "scheduler")
 def backtest(
     data: DataOrContest,
     out: OutFolder,

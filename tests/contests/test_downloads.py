@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import UserError, backtest, check, leaderboard, replay, submit
+from pipeline import UserError, backtest, blend, check, leaderboard, open_run, replay, submit
+from pipeline.cli import app
 
 PAST, AHEAD = pd.date_range("2023-02-01", "2023-03-09"), pd.date_range("2023-03-10", "2023-03-14")
 PLACES = ["Côte d'Ivoire", "Guinea", "Guinea-Bissau", "Papua New Guinea"]
@@ -74,6 +75,8 @@ def test_a_series_that_first_appears_in_the_template_is_filled_and_named(kind, e
     write(tmp_path, train=steady(PAST, region=PLACES[:3]), sample_submission=future.assign(visits=0), truth=future)
     filled = submit(tmp_path, tmp_path / "s.csv", model="baseline", kind=kind)
     assert filled.groupby("region")["visits"].max().tolist() == [100, 200, 300, expected]
+    entries = [shutil.copy(tmp_path / "s.csv", tmp_path / name) for name in ("a.csv", "b.csv")]
+    pd.testing.assert_frame_equal(blend(tmp_path, entries, kind=kind), filled)
     assert "no values for Papua New Guinea" in caplog.text
     board = replay(tmp_path, model="baseline", kind=kind, metric="mae", out=tmp_path / "run")
     assert board["mae"].tolist() == [(400 - expected) / 4]
@@ -130,7 +133,8 @@ def test_a_download_that_runs_past_the_contest_is_entered_and_scored_from_its_ro
             command(folder, model="baseline")
     filled = submit(folder, folder / "s.csv", "2023-03-10", model="baseline")
     assert check(folder, folder / "s.csv").empty
-    assert len(backtest(folder, model="baseline", round="2023-03-10"))
+    app(["backtest", str(folder), "--model=baseline", "--round=2023-03-10", f"--out={folder}/b"], standalone_mode=False)
+    assert open_run(folder / "b").tables["scores"]["date"].max() < AHEAD[0]
 
     scored = filled.astype({"date": "datetime64[us]"}).merge(rows, on=["region", "date"]).query("date >= '2023-03-10'")
     rmsle = np.sqrt(np.mean((np.log1p(scored["visits_x"]) - np.log1p(scored["visits_y"])) ** 2))

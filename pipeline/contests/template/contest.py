@@ -182,7 +182,8 @@ class TemplateContest(Contest):
                 log.warning("The template lacks %s. If that is the same series, spell the two alike.", some(unasked))
         elif not self._wants_whole_numbers:
             return quantiles_of
-        return partial(_entry, new=self.origins[self._new_series], whole=self._wants_whole_numbers)
+        totals = {target for target in self.dataset.targets() if self.dataset.spec(target).cumulative}
+        return partial(_entry, new=self.origins[self._new_series], totals=totals, whole=self._wants_whole_numbers)
 
     def submission(self, forecasts: pd.DataFrame, asked: Question) -> pd.DataFrame:
         key, cells = ["region", "target", "date", "quantile"], self.with_origins(self.form.cells)
@@ -232,14 +233,14 @@ class TemplateContest(Contest):
             yield from crossing_faults(cells[["region", "target", "date"]], cells["quantile"], values)
 
 
-def _entry(forecast: Forecast, new: pd.Series, whole: bool) -> pd.DataFrame:
+def _entry(forecast: Forecast, new: pd.Series, totals: set[str], whole: bool) -> pd.DataFrame:
     """The quantiles, with those of the `new` series whose origin this is. Each could be like any of the others."""
     rows, parts = forecast.quantiles, []
     numbers = rows.columns.intersection(["value", "point"])
-    names = pd.DataFrame({"region": new.index[new == forecast.question.origin]})
+    names = pd.DataFrame({"region": new.index[new == forecast.question.origin].difference(rows["region"].unique())})
     for (target, level), cells in rows.groupby(["target", "quantile"], observed=True) if len(names) else ():
         typical = cells.groupby(["model", "origin", "date"], observed=True)[numbers].quantile(level)
-        typical *= not forecast.targets[target].panel.series[target].cumulative
+        typical *= target not in totals
         parts.append(typical.reset_index().assign(target=target, quantile=level).merge(names, how="cross"))
     rows = pd.concat([rows, *parts], ignore_index=True)
     return rows.round(dict.fromkeys(numbers, 0)) if whole else rows
