@@ -13,7 +13,9 @@ from pipeline.cli import app
 from pipeline.contests.base import Rules
 from pipeline.settings import Settings
 from pipeline.settings.blend import BlendSettings
-from pipeline.settings.models import BoosterSettings, RtSettings
+from pipeline.settings.booster import BoosterSettings
+from pipeline.settings.chronos import ChronosSettings
+from pipeline.settings.models import RtSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("submissions/*.md"))]
@@ -83,7 +85,9 @@ def test_the_reference_names_every_command_option_setting_and_limit():
     named = set(re.findall(r"`\[?([\w-]+)", text))
     options = {name for command in COMMANDS.values() for p in command.params for name in p.opts if name[0] == "-"}
     keys = {
-        key for section in (Settings, BlendSettings, BoosterSettings, RtSettings) for key in section.model_fields
+        key
+        for section in (Settings, BlendSettings, BoosterSettings, ChronosSettings, RtSettings)
+        for key in section.model_fields
     } - {"source"}
     assert not {*COMMANDS, *options, *keys} - named
     assert not {name for name in named if name.startswith("--")} - options
