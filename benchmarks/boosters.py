@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from boards import BOARDS, Board
+from boards import BOARDS, Board, fetched
 from joblib import Parallel, delayed
 
 from pipeline import load_settings
@@ -35,8 +35,8 @@ FEWEST_ROUNDS, ROUNDS_OF_ONE_REGION = 3, 48
 
 def errors(board: Board, data: Path, models: dict[str, Model]) -> pd.Series:
     """By the board's own metric or, where that needs quantiles, the mean absolute log error."""
-    settings = load_settings(target=board.target, history=board.history and data / board.history)
-    contest = open_contest(data / board.folder, settings)
+    folder, options = board.inputs(data)
+    contest = open_contest(folder, load_settings(**options))
     every = contest.rounds_between(*(day and pd.Timestamp(day) for day in (board.start, board.end)))
     count = max(round(ROUNDS_OF_ONE_REGION / len(contest.dataset.archive.regions) ** (1 / 3)), FEWEST_ROUNDS)
     chosen = [every[at] for at in np.unique(((np.arange(count) + 0.5) / count * len(every)).astype(int))]
@@ -47,7 +47,7 @@ def errors(board: Board, data: Path, models: dict[str, Model]) -> pd.Series:
             tables.append(forecast_target(model, panel, target, asked.horizon, (0.5,), 1).table(name))
     metric = "male" if contest.scoring.metric() == "wis" else contest.scoring.metric()
     scores = summarise(score_cells(pd.concat(tables), truth, (0.5,)), metric, ["model"])[list(models)]
-    return pd.Series({"rounds": len(chosen), **scores.drop("baseline") / scores["baseline"]})
+    return pd.Series({"rounds": len(chosen), **scores / scores["baseline"], "baseline": scores["baseline"]})
 
 
 def main() -> None:
@@ -62,8 +62,11 @@ def main() -> None:
     else:
         models["catboost"] = make_model("catboost", USUAL)
     names = given.board or list(BOARDS)
-    rows = Parallel(-1)(delayed(errors)(BOARDS[name], given.data, models) for name in names)
-    print(pd.DataFrame(rows, names).round(3).to_string())
+    for name in names:  # before the workers start, as some boards share a folder
+        fetched(given.data, BOARDS[name].folder)
+    rows = Parallel(-1, return_as="generator")(delayed(errors)(BOARDS[name], given.data, models) for name in names)
+    for name, row in zip(names, rows, strict=True):
+        print(f"{name}:", ", ".join(f"{column} {value:.4g}" for column, value in row.items()), flush=True)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from pipeline.data.dataset import load_dataset
 from pipeline.evaluation.backtest import plan_backtest, rolling_origins
 from pipeline.evaluation.diagnostics import gain, judged
 from pipeline.evaluation.splits import Split, splits_of
-from pipeline.forecasting.driver import Round
+from pipeline.forecasting.question import Question
 from pipeline.models import make_model
 from pipeline.parallel import in_parallel
 from pipeline.settings import load_settings
@@ -38,14 +38,6 @@ class RawTotal:
 
     def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
         return (label - signals.total[:, -1:]) / horizon
-
-
-class RawIncrease:
-    def label(self, signals: Signals, horizon: int, outcome: Array) -> Array:
-        return outcome
-
-    def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
-        return label
 
 
 def raw_lags(signals: Signals) -> Columns:
@@ -70,7 +62,7 @@ VARIANTS = {
     "unlagged": Variant({"features": (*GROUPS, "covariates"), "covariate_lag_days": 0}, ("self-isolation.csv",)),
     "ratio of increases": Variant({"target": "increase_ratio", "features": (*GROUPS, "lags")}),
     "raw totals": Variant({"target": "raw_total"}, extra_features=(raw_lags,)),
-    "raw increases": Variant({"target": "raw_increase"}, extra_features=(raw_lags,)),
+    "raw increases": Variant({"target": "count"}, extra_features=(raw_lags,)),
     "direct": Variant({"strategy": "direct"}),
 }
 COMPARISONS = [
@@ -92,7 +84,7 @@ def weekly_splits(contest: Path, covariates: tuple[str, ...]) -> list[Split]:
     counts = pd.concat(pd.read_csv(contest / name, keep_default_na=False) for name in ("train.csv", "truth.csv"))
     dataset = load_dataset(counts.drop(columns="deaths"), settings, contest / "regions.csv")
     origins = rolling_origins(dataset, HORIZON, pd.Timestamp(FIRST_ORIGIN))
-    plan = plan_backtest(dataset, Round(origins[-1], HORIZON, ("confirmed",), (0.5,)), origins)
+    plan = plan_backtest(dataset, Question(origins[-1], HORIZON, ("confirmed",), (0.5,)), origins)
     return splits_of(replace(plan, metric="male"), settings)
 
 
@@ -100,7 +92,7 @@ def errors(job: tuple[str, str, int, Split]) -> pd.DataFrame:
     """MALE on the Russian regions and on the countries."""
     name, learner, seed, split = job
     # Here and through the module, so that each worker has them.
-    features.TARGETS.update(raw_total=RawTotal(), raw_increase=RawIncrease())
+    features.TARGETS.update(raw_total=RawTotal())
     booster = RECIPE.booster.model_copy(update=VARIANTS[name].changes)
     model = make_model(learner, RECIPE.model_copy(update={"seed": seed, "booster": booster}))
     model.extra_features = VARIANTS[name].extra_features
@@ -129,7 +121,7 @@ def show(places: str, male: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("contest", type=Path)
-    parser.add_argument("--seeds", type=int, default=3, help="each week's error is the mean over this many seeds")
+    parser.add_argument("--seeds", type=int, default=1, help="each week's error is the mean over this many seeds")
     parser.add_argument("--jobs", type=int)
     given = parser.parse_args()
     splits = {name: weekly_splits(given.contest, variant.covariates) for name, variant in VARIANTS.items()}

@@ -10,10 +10,11 @@ from scipy.stats import t as student
 
 from features import Builder, Increasing
 from features.windows import Array, ratio
+from pipeline.data.names import SeriesNames
 from pipeline.data.panel import Panel
 from pipeline.evaluation.splits import Split, score_table
 from pipeline.forecasting.driver import Models
-from pipeline.messages import UserError, log, suggestion
+from pipeline.messages import UserError, log
 from pipeline.models import Model, Task
 from pipeline.models.booster import Booster, too_little_to_learn
 from pipeline.models.ensemble import Ensemble
@@ -128,12 +129,11 @@ def contribution_table(
     model: Featured, panel: Panel, targets: Sequence[str], horizon: int, region: str | None
 ) -> pd.DataFrame:
     """For one region, or else averaged over all, with the mean size of each contribution as its `importance`."""
-    if region is not None and region not in panel.regions:
-        raise UserError(f"--region: no '{region}' by {panel.origin.date()}. {suggestion(region, panel.regions)}")
+    ids = SeriesNames.of(panel.known).find(region or "", place="--region")
     tables = {}
     for target in panel.published(targets):
         seen = panel.on(target)
-        if not (wanted := (seen.regions == region) | (region is None)).any():
+        if not (wanted := seen.regions.isin(ids)).any():
             continue
         task = Task(target, horizon + seen.steps_missed, (0.5,))
         if isinstance(model, Ensemble):
