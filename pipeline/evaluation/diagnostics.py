@@ -20,7 +20,7 @@ from pipeline.models.booster import Booster, too_little_to_learn
 from pipeline.models.ensemble import Ensemble
 from pipeline.models.learners import Learner
 from pipeline.settings import Settings
-from pipeline.settings.models import FeatureGroup
+from pipeline.settings.booster import FeatureGroup
 
 GROUPS = get_args(FeatureGroup)
 AS_GIVEN, RESEEDED = "(as given)", "(another seed)"

@@ -7,7 +7,6 @@ from pydantic import Field, field_validator
 
 from pipeline.settings.blend import BlendSettings
 from pipeline.settings.booster import BoosterSettings
-from pipeline.settings.booster import FeatureGroup as FeatureGroup
 from pipeline.settings.chronos import ChronosSettings
 from pipeline.settings.ensemble import EnsembleSettings
 from pipeline.settings.section import Section
