@@ -69,7 +69,7 @@ def record(data: Path) -> Iterator[dict]:
     for day in every(14, 4, "2024-12-28"):
         panel = load_panel(rows[rows["date"] <= day])
         highest = forecast_target(Ensemble(), panel, panel.targets[0], 4, (0.5, 0.99), 1).values.max(axis=(0, 1))
-        yield {"data to": day, "median": highest[0], "99%": highest[1], "highest ever": rows["value"].max()}
+        yield {"data to": day.date(), "median": highest[0], "99%": highest[1], "highest ever": rows["value"].max()}
 
 
 def incomplete(data: Path) -> Iterator[dict]:
