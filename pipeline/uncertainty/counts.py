@@ -82,7 +82,7 @@ def recent_rate(weekly: Array, dispersion: Array) -> Array:
     for memory in RATE_MEMORIES:
         weight = np.cumsum(memory ** np.arange(weekly.shape[1]))
         total, weeks = weight * ewma(cases, memory), weight * ewma(seen, memory)
-        pooled = (total.sum(axis=0) + 0.5) / (weeks.sum(axis=0) + 0.5)
+        pooled = (total.sum(axis=0) + 1) / (weeks.sum(axis=0) + 0.5)
         rates += [(total + prior) / (weeks + prior / pooled) for prior in PRIOR_CASES]
     before = np.array(rates)[..., :-1]
     likelihood = (seen[:, 1:] * (cases[:, 1:] * np.log(before) - before)).sum(axis=2)

@@ -31,6 +31,8 @@ OUTBREAK_WEEKS, LARGE_OUTBREAK = 4, 3000
 """For how long a young outbreak's growth may go on, and the count past which its room to grow shrinks no further."""
 HEADROOM_BY_EXCESS, LOWER_BY_EXCESS = 0.4, -0.1
 """Not fitted, since too few of the boards hold a wave that is far beyond all earlier ones."""
+UPPER_BY_WANING = -0.3
+"""Chosen by the peak's week, since the interval score hardly depends on it."""
 LARGEST_LOG_ERROR, SMALLEST_RATE = 7, 1e-6
 NODES = np.linspace(-3, 3, 11)
 """The normal scores of the rates over which a small count's chances are averaged."""
@@ -188,7 +190,10 @@ def _halves(
     lower = _between(fitted.far_lower, fitted.lower, near) * np.exp(near * stretch)
     soon = fitted.upper_by_bias * x.bias + fitted.upper_by_recent * np.log(x.recent)
     soon = soon + fitted.upper_by_growth * x.growth + fitted.upper_by_height * x.height
+    # A wave that is past its peak has little chance of being far higher than forecast.
+    waning = np.sqrt(near) * (-2 * x.change).clip(0, 1) * x.height.clip(0) / 2
     stretch = _between(fitted.far_upper_by_height * x.height, soon, near) + fitted.upper_by_noise * noisy
+    stretch = stretch + UPPER_BY_WANING * waning
     upper = _between(fitted.far_upper, fitted.upper, near) * np.exp(moving * stretch)
 
     both = moving * fitted.prior**2 * growth_variance(x.weeks) + fitted.revision**2 * x.revision

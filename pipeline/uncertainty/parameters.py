@@ -62,8 +62,8 @@ class PathParameters:
     """Errors at horizons g < h, d days apart, correlate as exp(-(fading log(h/g))^smoothness - (d/days)^smoothness)."""
 
     fading: float = 0.45
-    days: float = 90
-    smoothness: float = 1.4
+    days: float = 70
+    smoothness: float = 1.25
     timing: float = 0.9
     """Far ahead, an error's correlation with a wave coming early, where the median rises or falls steeply."""
 
