@@ -96,7 +96,8 @@ class Distribution:
 
         # A median says little about the rate of counts that are mostly zero.
         sparse = np.minimum(2 * x.zeros, 1) ** 2 / (1 + (x.median / x.dispersion) ** 2)
-        by_median = x.median + fitted.mean_over_median * dispersion * x.median / (x.median + dispersion / 10)
+        skew = fitted.mean_over_median + fitted.monthly_mean_over_median * x.is_monthly
+        by_median = x.median + skew * dispersion * x.median / (x.median + dispersion / 10)
         by_mean = x.rate.clip(x.median - x.dispersion / 2, x.median + x.dispersion) / np.maximum(x.history, 1)
         rate = _between(by_median, by_mean * np.exp(-(np.minimum(upper, 1) ** 2) / 2), sparse) + SMALLEST_RATE
 
@@ -192,7 +193,10 @@ def _halves(
     soon = soon + fitted.upper_by_growth * x.growth + fitted.upper_by_height * x.height
     # A wave that is past its peak has little chance of being far higher than forecast.
     waning = np.sqrt(near) * (-2 * x.change).clip(0, 1) * x.height.clip(0) / 2
-    stretch = _between(fitted.far_upper_by_height * x.height, soon, near) + fitted.upper_by_noise * noisy
+    stretch = (
+        _between(fitted.far_upper_by_height * x.height, soon, near)
+        + (fitted.upper_by_noise + fitted.monthly_upper_by_noise * x.is_monthly) * noisy
+    )
     stretch = stretch + UPPER_BY_WANING * waning
     upper = _between(fitted.far_upper, fitted.upper, near) * np.exp(moving * stretch)
 
@@ -201,6 +205,7 @@ def _halves(
     rule = x.simple_rule * _between(fitted.far_simple_rule + FAR_SIMPLE_RULE * x.is_single, fitted.simple_rule, near)
     below = lower**2 * variance + both + np.minimum(rule, 0) ** 2 + moving * (fitted.fall * fall) ** 2
     further = (fitted.rise * rise) ** 2 + (fitted.highest_member * x.highest_member) ** 2
+    further = further * np.exp(2 * fitted.monthly_further * x.is_monthly)
     above = upper**2 * variance + both + np.maximum(rule, 0) ** 2 + moving * further
     # The predictors are in log(1 + count), which moves less than the log of a small rate.
     small = (x.median + 1) / (x.median + 0.5)

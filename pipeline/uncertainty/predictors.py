@@ -30,6 +30,7 @@ class Predictors:
     weeks: Array
     dispersion: Array
     is_count: Array
+    is_monthly: Array
     zeros: Array
     """Their share of the recent counts."""
     rate: Array
@@ -98,6 +99,7 @@ class Predictors:
             "weeks": sizes.weeks,
             "dispersion": dispersion,
             "is_count": sizes.is_count,
+            "is_monthly": signals.step > 7,
             "zeros": np.nan_to_num(ratio((latest == 0).sum(axis=1), np.isfinite(latest).sum(axis=1)))[:, None],
             "rate": sizes.rate,
             "steadiness": steadiness,
