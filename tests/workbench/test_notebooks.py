@@ -11,7 +11,7 @@ nbformat = pytest.importorskip("nbformat")
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 SMALL_BUDGETS = {
-    "1-entering-a-contest": "CONTEST, SPLITS, TRIALS = Path('template'), 2, 2",
+    "1-entering-a-contest": "CONTEST, WEEKS, TRIALS, SIZE = Path('template'), 2, 2, {'trees': 10}",
     "2-a-hubs-week": "HUB, OPTIONS = 'league/contest', {'model': 'seir'}",
     "3-an-analysts-spreadsheet": "COUNTS, LIMIT = simulate_outbreak(regions=2, days=63), 50_000",
     "4-surges-and-scenarios": "COUNTS, FOLDER = 'league/contest', Path('league')",
