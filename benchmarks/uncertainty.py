@@ -134,7 +134,7 @@ def main() -> None:
         "record": lambda: record(given.data),
         "incomplete": lambda: incomplete(given.data),
         "nowcast": lambda: nowcasts(given.data, given.board or HUBS),
-        "doubts": lambda: doubts(given.data, given.board or [*HUBS, "us-deaths", "world-deaths"]),
+        "doubts": lambda: doubts(given.data, given.board or [*HUBS, "us-deaths"]),
     }
     for check in given.check:
         print(pd.DataFrame(checks[check]()).round(3).to_string(index=False), flush=True)

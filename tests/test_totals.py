@@ -122,7 +122,8 @@ def test_a_totals_nowcast_is_read_off_the_paths():
     table = table[table["date"] == wide.index[-1]].pivot(index="region", columns="quantile", values="value")
     widths = table[0.975] - table[0.025]
     assert table[0.5]["Total"] == pytest.approx(360, rel=0.2)
-    assert np.linalg.norm(widths.drop("Total")) < widths["Total"] < 0.97 * widths.drop("Total").sum()
+    # The regions are independent, so their variances add.
+    assert widths["Total"] == pytest.approx(np.linalg.norm(widths.drop("Total")), rel=0.15)
 
 
 def test_two_limits_for_one_region_are_an_error_however_it_is_spelt():

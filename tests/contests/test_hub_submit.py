@@ -121,13 +121,19 @@ def test_a_required_past_week_is_its_nowcast(hub, model_tasks):
 
 
 def test_samples_are_paths_that_agree_with_the_quantiles(hub):
-    rows = enter(hub, samples=True).query("target == 'pox beds' and location == '02'")
+    everywhere = enter(hub, samples=True).query("target == 'pox beds'")
+    rows = everywhere.query("location == '02'")
     paths, quantiles = (
         rows[rows["output_type"] == kind].pivot(index="output_type_id", columns="horizon", values="value")
         for kind in ("sample", "quantile")
     )
     np.testing.assert_allclose(paths.quantile([0.25, 0.5, 0.75]), quantiles.loc[["0.25", "0.5", "0.75"]], rtol=0.03)
-    assert paths.corr("spearman").loc[1, 2] > 0.4  # 40 independent draws would pass this once in 200 times
+    samples = everywhere.query("output_type == 'sample'")
+    ranks = (
+        samples.pivot(index=["location", "output_type_id"], columns="horizon", values="value").groupby(level=0).rank()
+    )
+    # Over all locations, independent draws would lie over three standard errors below this.
+    assert ranks[1].corr(ranks[2]) > 3.5 / np.sqrt(len(ranks))
 
 
 @pytest.mark.parametrize(
