@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import scipy
+from numpy.typing import NDArray
 
 from features.windows import Array
 
@@ -216,7 +217,7 @@ def _resolved(
     return {label: inside.difference(totals) for label, inside in totals.items()}
 
 
-def _summands(total: Array, dates: Array, units: list[list[str]], rows: Mapping[str, Array]) -> set[str]:
+def _summands(total: Array, dates: NDArray[np.bool_], units: list[list[str]], rows: Mapping[str, Array]) -> set[str]:
     """The rows of all the units, or of some of them, that add up to the total. Empty if none do."""
     total = total[dates]
     if not units or not total.any():
