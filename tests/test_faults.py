@@ -252,14 +252,15 @@ def test_under_a_memory_cap_a_small_job_runs_and_too_many_paths_are_refused(limi
 
 def test_an_option_that_a_message_suggests_can_be_pasted_into_a_shell(weeks, tmp_path):
     days = pd.date_range("2024-03-01", periods=28).repeat(3)
-    cases = pd.DataFrame({"onset": days, "Case status": ["Doctor's $5 test; positive", "Confirmed", "Discarded"] * 28})
+    statuses = ["Confirmed; doctor's $5 test", "Confirmed", "Discarded"]
+    cases = pd.DataFrame({"onset": days, "Case status": statuses * 28})
     cases.assign(case_id=cases.index, age=40).drop(cases.index[2::6]).to_csv("cases.csv", index=False)
     options = ["forecast", "cases.csv", "--horizon=1", "--model=baseline", "--out=f.csv"]
     with pytest.raises(UserError) as caught:
         run_command(*options)
     suggested = caught.value.message[caught.value.message.index("--where") :]
     pasted = subprocess.run(["sh", "-c", f"printf '%s\\n' {suggested}"], capture_output=True, text=True, check=True)
-    run_command(*options, *pasted.stdout.splitlines())
+    run_command(*options, "--count-rows", *pasted.stdout.splitlines())
     assert pd.read_csv("f.csv").query("quantile == 0.5")["value"].tolist() == pytest.approx([2], abs=0.1)
 
 
