@@ -42,7 +42,8 @@ def relative(signals: Signals) -> Columns:
         columns["excess_growth_3d"] = _centred(last_days - shift(last_days, 7), weights)
     if signals.parents is not None and signals.parents.any():
         sums = np.zeros((2, signals.parents.max() + 1, len(signals.dates)))
-        np.add.at(sums, (slice(None), signals.parents), [weights * excess, weights])
+        np.add.at(sums[0], signals.parents, weights * excess)
+        np.add.at(sums[1], signals.parents, weights)
         siblings = (sums[0] / (sums[1] + 1))[signals.parents]
         columns["sibling_excess_growth"] = np.where(signals.parents[:, None] > 0, siblings, 0)
     return columns | _leading(signals)
@@ -51,7 +52,7 @@ def relative(signals: Signals) -> Columns:
 def shape(signals: Signals) -> Columns:
     """How far an outbreak has come, without reference to a date: longer means, the total and counts per head."""
     level = signals.log_level
-    columns = {f"mean_{weeks}w": _log_mean(signals, weeks * signals.week) - level for weeks in (2, 4, 12)}
+    columns: Columns = {f"mean_{weeks}w": _log_mean(signals, weeks * signals.week) - level for weeks in (2, 4, 12)}
     columns["total_over_level"] = np.log1p(signals.total) - level
     if signals.step == 1:
         columns["largest_day"] = np.log(rolling_max(signals.new, 7) + signals.offset) - level

@@ -96,7 +96,7 @@ def _shared_growth(logs: Array, weights: Array, counts: Array) -> Array:
 
 def _loadings(logs: Array, seen: NDArray[np.bool_], growth: Array) -> Array:
     """A running regression of each region's growth on the shared curve's, held at 1 unless it is clearly less."""
-    change, shared = logs - lagged(logs, 1), growth * seen * lagged(seen, 1)
+    change, shared = logs - lagged(logs, 1), growth * seen * lagged(seen.astype(float), 1)
     weeks = np.cumsum(LOADING_MEMORY ** np.arange(len(growth)))
     both, theirs, own = ewma(np.array([change * shared, shared**2, change**2]), LOADING_MEMORY)
     shortfall = 1 - np.clip(both / (theirs + 1e-9), 0, 1)

@@ -83,7 +83,7 @@ class Pool:
         """Begins `work(shared, *arguments)`. Call what it returns to wait for the result."""
         if self.executor is None:
             return partial(work, self.shared, *arguments)
-        send = partial(self.executor.submit, _on_worker, self.key, work, arguments)
+        send = partial(self.executor.submit, partial(_on_worker, self.key, work, arguments))
         # The first tasks carry the data. A worker that they missed, or that joined later, asks for it.
         self.submitted += 1
         future = send(self.shared if self.submitted <= self.size else None)

@@ -2,16 +2,14 @@
 
 import glob
 import shutil
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from pipeline.boards import archives, hubs, tables, templates
-from pipeline.boards.git import HOST, Files, Git
+from pipeline.boards.git import HOST, Git, Recipe
 from pipeline.messages import UserError
 from pipeline.storage.writes import table_bytes, table_format
 
-Recipe = Callable[[Git], Files]
 RECIPES: dict[str, Recipe] = {**templates.RECIPES, **tables.RECIPES, **hubs.RECIPES, **archives.RECIPES}
 """By the board's path in a folder of boards."""
 NAMES = {name: path for path in RECIPES for name in (PurePosixPath(path).name, path)}

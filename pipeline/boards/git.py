@@ -4,7 +4,7 @@ import io
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -99,3 +99,6 @@ class Git:
         except subprocess.CalledProcessError as error:
             said = error.stderr.decode(errors="replace").strip()
             raise UserError(f"Could not fetch {url}. Is this machine offline? Git said:\n{said}") from None
+
+
+Recipe = Callable[[Git], Files]

@@ -1,12 +1,11 @@
 """Recipes for the forecast hubs: each as it stood at a commit, with the entries of some rounds."""
 
 import io
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from pipeline.boards.git import Files, Git, Source
+from pipeline.boards.git import Files, Git, Recipe, Source
 from pipeline.contests.hub.git_history import daily_versions
 
 RULES = r"hub-config/.*\.(json|yml)|auxiliary-data/locations\.csv"
@@ -38,7 +37,7 @@ class Hub:
     last: str
     data: str = ""
     """Matches the files to take besides the rules and the entries."""
-    extras: tuple[Callable[[Git], Files], ...] = ()
+    extras: tuple[Recipe, ...] = ()
     """Their files come last, and replace the hub's own."""
 
     def __call__(self, git: Git) -> Files:

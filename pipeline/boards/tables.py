@@ -7,7 +7,7 @@ from itertools import product
 
 import pandas as pd
 
-from pipeline.boards.git import Files, Git, Source
+from pipeline.boards.git import Files, Git, Recipe, Source
 from pipeline.boards.jhu import jhu, totals
 
 WEEK = pd.Timedelta(days=7)
@@ -162,7 +162,7 @@ def seasonal_baseline(cells: pd.DataFrame, counts: pd.Series) -> pd.DataFrame:
 
 
 PROJECTIONS = "evaluations/{date}/projections_{origin}_{date}"
-RECIPES = {
+RECIPES: dict[str, Recipe] = {
     "us-deaths-2020": Covid2020("states", "deaths", "Baseline", "2020-05-04", "2020-10-12", f"{PROJECTIONS}.csv"),
     "world-deaths-2020": Covid2020(
         "countries", "deaths", "Baseline", "2020-05-04", "2020-10-05", f"global/{PROJECTIONS}.csv"

@@ -7,7 +7,7 @@ from zipfile import ZipFile
 
 import pandas as pd
 
-from pipeline.boards.git import Files, Git, Source
+from pipeline.boards.git import Files, Git, Recipe, Source
 from pipeline.boards.jhu import PLACES, by_date, daily_reports, jhu, totals
 
 KAGGLE = "Kaggle's COVID19 Global Forecasting, as an entrant downloaded it"
@@ -90,7 +90,7 @@ def sberbank(git: Git) -> Files:
     yield "covariates/self-isolation.csv", isolation.rename(columns={"country": "region"})
 
 
-RECIPES = {
+RECIPES: dict[str, Recipe] = {
     "kaggle-week-2": Kaggle(2, WEEKS_2_AND_3, "wk2", jhu("2666c91045d23636ec66972b1f32a0a7f07d06f2"), "2020-04-02"),
     "kaggle-week-3": Kaggle(3, WEEKS_2_AND_3, "wk3", jhu("9fbca1dc80e6b3cca7f2bf08eefeb7759664222a"), "2020-04-09"),
     "kaggle-week-4": Kaggle(

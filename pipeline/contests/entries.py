@@ -77,6 +77,7 @@ def read_forecasts(sources: Sequence[Source], read_file: Callable[[Source], pd.D
     """From run folders, workbooks, forecast tables and folders of those. A contest gives `read_file` for its format."""
     entries = []
     for number, source in enumerate(_expanded(sources), 1):
+        label: tuple[str, ...]
         if isinstance(source, pd.DataFrame):
             label, rows = (f"frame {number}",), (read_file or _forecast_table)(source)
         else:

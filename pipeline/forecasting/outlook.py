@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from features.windows import Array
+from features.windows import Array, Positions
 from pipeline.data.cadence import DAILY, MONTHLY, PERIOD, STEPS_A_YEAR, steps_a_week
 from pipeline.data.spec import TargetSpec, years_begun
 
@@ -131,7 +131,7 @@ def exceedance(ahead: Array, limits: Array) -> dict[str, Array]:
     return {"limit": limits} | {name: np.where(np.isnan(limits), np.nan, chance) for name, chance in chances.items()}
 
 
-def usual(history: Array, steps: Array, step: int, percentile: float, cumulative: bool = False) -> Array:
+def usual(history: Array, steps: Positions, step: int, percentile: float, cumulative: bool = False) -> Array:
     """Series by `steps` past the history's end: the percentile of the same time of year. NaN with too few years.
 
     Daily and weekly data takes the same weekday of the nearest week and of the two beside it. A running total is the
@@ -142,7 +142,7 @@ def usual(history: Array, steps: Array, step: int, percentile: float, cumulative
     lags = week * (np.round(years * STEPS_A_YEAR[step] / week).astype(int) + ([0] if step == MONTHLY else [-1, 0, 1]))
     padded = np.pad(history, [(0, 0), (1, 1)], constant_values=np.nan)
 
-    def in_past_years(ahead: Array) -> Array:
+    def in_past_years(ahead: Positions) -> Array:
         return padded[:, np.clip(last + ahead[:, None, None] - lags, -1, last + 1) + 1]
 
     past = in_past_years(steps)

@@ -38,7 +38,7 @@ class Trees:
     """The features that may only raise LightGBM's prediction."""
 
     @classmethod
-    def correcting(cls, count: int, leaves: int, **options: float) -> "Trees":
+    def correcting(cls, count: int, leaves: int, **options: Any) -> "Trees":
         """For the default's booster, which learns a trend's errors."""
         return cls(count, leaves, (leaves - 1).bit_length(), min_leaf_rows=50, from_zero=True, **options)
 

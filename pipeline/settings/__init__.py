@@ -102,7 +102,7 @@ def settings_in(groups: Sequence[str | Sequence[str]]) -> list[str]:
 def load_settings(config: Config = None, **options: Any) -> Settings:
     """Config files or shipped configs' names, each laid over those before, and then the options that are not None."""
     stored: dict[str, Any] = {}
-    for one in config if isinstance(config, list | tuple) else [] if config is None else [config]:
+    for one in [config] if isinstance(config, Settings | str | Path) else config or []:
         if isinstance(one, Settings):
             layer = {name: getattr(one, name) for name in one.model_fields_set}
         else:
@@ -163,7 +163,7 @@ def validated(section: type[AnySection], values: dict[str, Any], source: str) ->
     *parents, key = (str(part) for part in fault["loc"])
     if fault["type"] != "extra_forbidden":
         name = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
-        raise UserError(f"{source}: {name} = {fault['input']!r}: {fault['msg']}.")
+        raise UserError(f"{source}: {name} = {fault['input']!r}: {fault['msg'].removeprefix('Value error, ')}.")
     owner: Any = section.model_fields[parents[0]].annotation if parents else section
     known = next(iter(get_args(owner)), owner).model_fields
     raise UserError(f"{source}: unknown setting '{'.'.join([*parents, key])}'. {suggestion(key, known)}")

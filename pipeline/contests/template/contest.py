@@ -86,7 +86,7 @@ class TemplateContest(Contest):
         archive, test = self.download.archive, test_file(self.folder)
         settings = self.settings.model_copy(update={"target": archive.targets})
         keys = Keys(*long_with_roles(next(iter(self._training.values())), settings), archive.regions)
-        return read_form(self._template, test and Table.read(test, settings), keys, archive, self.settings)
+        return read_form(self._template, Table.read(test, settings) if test else None, keys, archive, self.settings)
 
     @property
     def is_strict(self) -> bool:
