@@ -44,7 +44,8 @@ def test_a_notebook_runs_on_a_simulation_and_draws_its_charts(path, tmp_path, mo
     stored = charts(notebook)
     (parameters,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
     parameters.source += "\n" + SMALL_BUDGETS[path.stem]
-    assert charts(nbclient.execute(notebook, cwd=str(tmp_path))) == stored >= 3
+    # A "repeated" cell makes an earlier cell's calls with other settings.
+    assert charts(nbclient.execute(notebook, cwd=str(tmp_path), skip_cells_with_tag="repeated")) == stored >= 3
     assert not warned(notebook)
 
 
