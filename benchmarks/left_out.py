@@ -11,7 +11,7 @@ import pandas as pd
 from boards import median_errors
 
 RIVAL_VALUES = {
-    "weekly": {"weekly_damping": (0.7, 0.9), "weekly_booster_share": (0.6, 1.0)},
+    "weekly": {"weekly_damping": (0.7, 0.9), "weekly_booster_share": (0.4, 0.8)},
     "daily": {"daily_damping": (0.85, 0.94), "daily_persistence": (0.4, 1.0), "daily_booster_share": (0.3, 0.7)},
 }
 
