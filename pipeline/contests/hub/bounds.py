@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,13 @@ def _names(argument: object) -> list[str] | None:
 def _populations(arguments: dict[str, Any], hub: Path) -> dict[str, float]:
     if not (path := hub / arguments.get("popn_file_path", "auxiliary-data/locations.csv")).is_file():
         return {}
+    columns = arguments.get("location_col", "location"), arguments.get("popn_col", "population")
+    return _read_populations(path.resolve(), path.stat().st_mtime_ns, *columns)
+
+
+@lru_cache(maxsize=4)
+def _read_populations(path: Path, changed_at: int, location: str, population: str) -> dict[str, float]:
+    """Every round of a replay asks for them."""
     table = Table.read(path)
-    locations = table.text(table.require(arguments.get("location_col", "location")))
-    sizes = table.numbers(table.require(arguments.get("popn_col", "population")))
-    return dict(zip(comparable(locations), sizes, strict=True))
+    locations = comparable(table.text(table.require(location)))
+    return dict(zip(locations, table.numbers(table.require(population)), strict=True))

@@ -7,7 +7,9 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -18,6 +20,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.feather
 import pyarrow.parquet
+from joblib import cpu_count
 
 from features.windows import Array
 from pipeline.contests.base import entry_name
@@ -50,14 +53,20 @@ class ModelOutput:
         """A forecast table for each model. A team cannot mend another's file, so its faults stop nothing."""
         by_model = defaultdict(list)
         for path in paths:
+            by_model[model_of(path)].append(path)
+        # Arrow reads without holding Python's lock.
+        with ThreadPoolExecutor(cpu_count()) as threads:
+            tables = threads.map(partial(self._read_model, hub_round=hub_round), by_model, by_model.values())
+            return [table for table in tables if table is not None]
+
+    def _read_model(self, model: str, paths: list[Path], hub_round: HubRound) -> pd.DataFrame | None:
+        parts = []
+        for path in paths:
             try:
-                rows = self._scored_rows_of_file(path, hub_round)
+                parts.append(self._scored_rows_of_file(path, hub_round))
             except UserError as error:
                 log.warning("Left out a team's file. %s", error)
-            else:
-                by_model[model_of(path)].append(rows)
-        tables = (self._forecast_table(pa.concat_tables(parts), name, hub_round) for name, parts in by_model.items())
-        return list(map(self._without_repeats, tables))
+        return self._without_repeats(self._forecast_table(pa.concat_tables(parts), model, hub_round)) if parts else None
 
     def _without_repeats(self, rows: pd.DataFrame) -> pd.DataFrame:
         repeated = rows.duplicated([*CELL, "quantile"], keep=False) & rows["quantile"].notna()
