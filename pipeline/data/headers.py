@@ -78,7 +78,9 @@ WEATHER = (
 )
 REPORTERS = r"providers?|reporting|\w*hosprep|sentinels?|facilities|practices|sites|labs|coverage"
 
-_NOT_NUMBERS = re.compile(r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|weekday|code\d?")
+_NOT_NUMBERS = re.compile(
+    r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|weekday|day.?of.?week|code\d?"
+)
 
 
 def words_of(name: str) -> list[str]:

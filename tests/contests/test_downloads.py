@@ -45,6 +45,35 @@ def test_ids_that_are_made_of_their_keys_need_no_test_file(keys, header, form, t
     assert filled["Predicted"].tolist() == future["visits"].tolist()
 
 
+@pytest.mark.parametrize(
+    ("step", "columns", "form"),
+    [
+        ("W-WED", {"year": "%G", "week": "%V"}, "%G-W%V"),
+        ("W-WED", {"year": "%G", "epiweek": "%V"}, "%G%V"),
+        ("W-MON", {"week_start": "%F"}, "%G_W%V"),
+        ("MS", {"year": "%Y", "month": "%m"}, "%Y X %m"),
+        ("MS", {"date": "%F"}, "%m_%Y"),
+    ],
+)
+def test_ids_may_number_their_weeks_or_months(step, columns, form, tmp_path):
+    rows = steady(pd.date_range(end="2023-06-30", periods=20, freq=step), district=["Gulu", "Lira"])
+    rows["visits"] += np.random.default_rng(0).integers(0, 50, len(rows))
+    asked = rows.groupby("district").tail(6)
+    train = rows.drop(asked.groupby("district").tail(3).index)
+    train = train.drop(columns="date").assign(**{name: train["date"].dt.strftime(how) for name, how in columns.items()})
+    ids = asked["district"] + "_" + asked["date"].dt.strftime(form)
+    filled = submit(write(tmp_path, train=train, sample_submission=ids.to_frame("ID").assign(y=0)), model="baseline")
+    is_known = asked.index.isin(train.index)
+    assert filled.loc[is_known, "y"].tolist() == asked.loc[is_known, "visits"].tolist()
+
+
+def test_a_test_file_without_the_ids_and_flags_beside_numbered_keys_change_nothing(tmp_path):
+    past, future = (steady(dates, site=[1, 2, 3]).eval("open = date.dt.day % 2") for dates in (PAST, AHEAD))
+    ids = future["site"].astype(str) + "_" + future["date"].astype(str)
+    write(tmp_path, train=past, test=future.drop(columns="visits"), submission=ids.to_frame("Id").assign(visits=0))
+    assert submit(tmp_path, model="baseline")["visits"].tolist() == future["visits"].tolist()
+
+
 def test_a_test_file_may_name_series_by_another_of_the_training_files_columns(tmp_path):
     past, future = (steady(dates, country=PLACES).eval("iso_code = visits + 7") for dates in (PAST, AHEAD))
     test = future[["iso_code", "date"]].assign(id=future.index)

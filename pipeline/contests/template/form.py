@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.contests.template.keys import DATES_IN_IDS, Keys, split_ids
+from pipeline.contests.template.keys import DATES_IN_IDS, PERIODS_IN_IDS, YEAR, Keys, split_ids
 from pipeline.data.archive import Archive
-from pipeline.data.cadence import DAY, MONTHLY, month_ends
-from pipeline.data.headers import TARGET_NAMES, names_a_key, says, simplified, words_of
-from pipeline.data.reading.dates import with_dates
+from pipeline.data.cadence import DAILY, DAY, MONTHLY, month_ends
+from pipeline.data.headers import TARGET_NAMES, WEEK, names_a_key, says, simplified, words_of
+from pipeline.data.reading.dates import period_ends, with_dates
 from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.regions import comparable, respelt
 from pipeline.data.reading.table import Table
@@ -186,12 +186,12 @@ def _looked_up(
     twins = {key: twin for key in fixed if (twin := test.find(key, key.rsplit("_", 1)[0]))}
     key, test_key = next(iter(twins.items()), (fixed[0], test.columns[0]))
     ids, levels = _ids_and_levels(template, key)
+    dated, date = with_dates(test, settings.date_column)
+    if date is None or (not twins and _dated_ids(ids, archive)):
+        return _spelt_out(template, fixed, keys, archive)
     rows = _identities(test, [test_key], None).get_level_values(0).get_indexer(comparable(ids))
     if (rows < 0).any():
         template.fail(rows < 0, key, f"is not an id in {test.name}.")
-    dated, date = with_dates(test, settings.date_column)
-    if date is None:
-        return _spelt_out(template, fixed, keys, archive)
     cells = _described(dated, date, [test_key], keys, archive).iloc[rows]
     return cells.reset_index(drop=True).assign(quantile=levels)
 
@@ -200,16 +200,31 @@ def _spelt_out(template: Table, fixed: list[str], keys: Keys, archive: Archive) 
     """Ids that are made of their keys, such as `Italy X 04/08/2020` and `1001_deaths_2022-11-01`."""
     for key in fixed:
         ids, levels = _ids_and_levels(template, key)
-        if parts := split_ids(ids, DATES_IN_IDS):
+        if parts := _dated_ids(ids, archive):
             break
         if (has_date := ids.str.contains("|".join(DATES_IN_IDS))).mean() > 0.5 and not has_date.all():
             template.fail(~has_date.to_numpy(), key, "has no date in it, unlike the other ids.")
     else:
         raise UserError(f"{template.name} has no dates, and there is no test.csv to say what its rows mean.")
-    columns = {"date": parts[0], key: parts[1]}
+    is_day = split_ids(parts[0], DATES_IN_IDS) is not None
+    columns = {"date": parts[0] if is_day else _period_dates(parts[0], template, keys, archive), key: parts[1]}
     targets = "|".join(map(re.escape, sorted(archive.targets, key=len, reverse=True)))
     if parts := split_ids(parts[1], [f"(?<![A-Za-z])(?i:{targets})(?![A-Za-z])"]):
         columns |= {"target": parts[0], key: parts[1]}
     cells = template.cells[fixed].assign(**{name: values.array for name, values in columns.items()})
-    table, _ = with_dates(Table(template.name, cells, date_order=template.date_order), "date")
+    table = Table(template.name, cells, date_order=template.date_order)
     return _described(table, "date", [], keys, archive).assign(quantile=levels)
+
+
+def _dated_ids(ids: pd.Series, archive: Archive) -> tuple[pd.Series, pd.Series] | None:
+    return split_ids(ids, DATES_IN_IDS if archive.step == DAILY else (*DATES_IN_IDS, *PERIODS_IN_IDS))
+
+
+def _period_dates(periods: pd.Series, template: Table, keys: Keys, archive: Archive) -> pd.Series:
+    """The training data's date within each numbered week or month. Weeks are numbered as they are there."""
+    numbers = periods.str.replace(YEAR, "", n=1, regex=True).str.extract(r"(\d+)")[0].str.zfill(2)
+    weeks = keys.roles.date if says(keys.roles.date, WEEK) else "iso_week" if "W" in periods.iloc[0] else "week"
+    header = "month" if archive.step == MONTHLY else weeks
+    spelt = pd.DataFrame({header: (periods.str.extract(f"({YEAR})")[0] + "-" + numbers).array}, template.cells.index)
+    ends = period_ends(Table(template.name, spelt), header)
+    return pd.Series(ends if archive.step == MONTHLY else ends - (ends - archive.dates[-1]).days % 7 * DAY)

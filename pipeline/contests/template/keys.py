@@ -20,10 +20,9 @@ DATES_IN_IDS = (
     rf"\d\d?[-/.]\d\d?[-/.](?:{YEAR}|\d\d)",
     rf"\d\d?[- ]?[A-Z][a-z]{{2,8}}[- ]?(?:{YEAR}|\d\d)",
     rf"{YEAR}[01]\d[0-3]\d",
-    rf"{YEAR}[-_ ]?[WM]\d\d?",
-    rf"{YEAR}[-/][01]\d",
 )
-"""Days before weeks and months, whose spellings are parts of theirs."""
+PERIODS_IN_IDS = (rf"{YEAR}[-_/ X]{{0,3}}[WM]?\d\d?", rf"\d\d?[-_/ X]{{1,3}}{YEAR}")
+"""A year, and a week's or a month's number. They are tried after days, of whose spellings they are parts."""
 
 
 def split_ids(ids: pd.Series, patterns: Iterable[str]) -> tuple[pd.Series, pd.Series] | None:
@@ -97,7 +96,8 @@ class Keys:
         firsts = self.training.where(~series.duplicated().to_numpy())
         cells = pd.DataFrame({c: np.asarray(firsts.text(c)) for c in firsts.columns}, series.unique(), dtype=str)
         others = [column for column in cells if column not in (*self.roles.keys, *self.roles.values)]
-        yield from (parts[1] for column in others if (parts := split_ids(cells[column], DATES_IN_IDS)))
+        patterns = (*DATES_IN_IDS, *PERIODS_IN_IDS)
+        yield from (parts[1] for column in others if (parts := split_ids(cells[column], patterns)))
         # Where two keys take the same values, only the order of their names tells `store_item` from `item_store`.
         for order in permutations(sorted(self.columns, key=lambda key: simplified(hint).find(simplified(key)))):
             yield cells[list(order)].agg(" ".join, axis=1)

@@ -232,6 +232,10 @@ def _with_numbered_keys(table: Table, roles: Roles) -> Roles:
         return roles
     known = [roles.date, *filter(None, [roles.target])]
     numbered = [c for c in among if table.holds_numbers(c) and _recurs_evenly(table, c, known)]
+    for column in numbered[::-1]:  # a flag that goes by the date, such as a holiday's, tells no rows apart
+        others = [other for other in numbered if other != column]
+        if table.distinct(*roles.keys, *others) == table.distinct(*roles.keys, *numbered):
+            numbered = others
     values = [column for column in roles.values if column not in numbered]
     if not values or table.distinct(*roles.keys, *numbered) < 0.98 * len(table.cells):
         return roles
