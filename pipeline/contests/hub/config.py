@@ -215,9 +215,6 @@ class HubRound:
         """The values that the targets' metadata gives a key."""
         return {about.get(key) for task in self.tasks for about in task.targets.values()}
 
-    def quantile_task(self, target: str) -> ModelTask | None:
-        return next((task for task in self.tasks if target in task.targets and task.levels), None)
-
     def window(self, day: pd.Timestamp) -> tuple[pd.Timestamp, pd.Timestamp]:
         """The first and last days on which that day's round takes submissions."""
         opens, closes = (
