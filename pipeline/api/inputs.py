@@ -172,7 +172,7 @@ def _settings_for(command: Callable[..., Any], options: Mapping[str, Any]) -> Se
 
 
 def _spec_facts(spec: TargetSpec) -> dict[str, Any]:
-    facts = {name: bool(getattr(spec, name)) for name in ("is_count", "adds_over_regions")}
+    facts = {name: bool(getattr(spec, name)) for name in ("is_count", "is_averaged", "adds_over_regions")}
     return {"kind": spec.kind, "description": str(spec)} | facts
 
 

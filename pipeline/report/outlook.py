@@ -48,8 +48,7 @@ class OutlookTable:
         period = f"7 days to {date}" if record["step"] == DAILY else f"next {PERIOD[record['step']]} ({date})"
         if spec["kind"] == "total":
             return f"new in the {period}"
-        is_mean = record["step"] == DAILY and spec["kind"] != "new" and spec["description"] != "rolling sums"
-        return f"mean of the {period}" if is_mean else period
+        return f"mean of the {period}" if record["step"] == DAILY and spec.get("is_averaged") else period
 
 
 def outlook_tables(view: RunView) -> list[OutlookTable]:

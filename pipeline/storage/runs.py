@@ -69,7 +69,7 @@ class Record(TypedDict):
     cumulative: dict[str, bool]
     """By target, whether its values are running totals."""
     specs: NotRequired[dict[str, dict[str, Any]]]
-    """By target: its `kind`, `is_count`, `adds_over_regions` and `description`."""
+    """By target: its `kind`, `is_count`, `is_averaged`, `adds_over_regions` and `description`."""
     caveats: dict[str, str]
     """By model, what standings must say beside it."""
     settings: dict[str, Any]

@@ -107,6 +107,18 @@ def test_an_outlook_counts_the_regions_trends_and_states_its_rule(tmp_path):
     assert "too few past years" in outlook
 
 
+@pytest.mark.parametrize(
+    ("column", "heading"),
+    [("rolling_7_day_sum", " 7 days to 18 jan"), ("beds occupied", " mean of the 7 days to 18 jan")],
+)
+def test_an_outlook_calls_a_week_a_mean_only_where_it_is_one(tmp_path, column, heading):
+    days = pd.date_range(end="2025-01-11", periods=70)
+    table = pd.DataFrame({"region": "north", "date": days, column: np.random.default_rng(0).poisson(700, 70)})
+    pipeline.forecast(table, 7, model="baseline", run=tmp_path, jobs=1)
+    outlook = text_of(pipeline.write_report(tmp_path), "outlook").lower()
+    assert re.search("( mean of the| new in the)? 7 days to 18 jan", outlook)[0] == heading
+
+
 def test_a_backtests_sums_are_not_among_its_worst_regions(contest, climb, tmp_path):
     pipeline.backtest(contest, model=climb, totals=True, out=tmp_path, jobs=1)
     assert "Total" in set(pipeline.open_run(tmp_path).tables["scores"]["region"])
