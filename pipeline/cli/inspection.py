@@ -4,6 +4,7 @@ from typing import Any
 
 import pipeline
 from pipeline.cli.app import AsOf, DataOrContest, command
+from pipeline.cli.printing import printable
 from pipeline.settings import COVARIATES, READING
 
 
@@ -13,5 +14,5 @@ def inspect(data: DataOrContest, as_of: AsOf = None, **options: Any) -> None:
     for subject, rows in pipeline.inspect(data, as_of, **options).groupby("subject", sort=False):
         print("forecast would stop" if subject == "stops" else subject)
         for row in rows.itertuples():
-            finding = "".join(letter if letter.isprintable() else " " for letter in row.finding)
+            finding = printable(row.finding)
             print(f"  {finding}  [{row.option}]" if row.option else f"  {finding}")

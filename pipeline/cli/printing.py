@@ -11,11 +11,16 @@ SHARES = ("cells", "cover_50", "cover_95", "cells_beating", "regions_beating", "
 GAPS = ["gap", "gap_low", "gap_high"]
 
 
+def printable(text: str) -> str:
+    """Control characters in a user's text would act on the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 def _text(column: str, value: Any) -> str:
     if column in SHARES:
         return f"{value:.0%}"
     if not isinstance(value, float):
-        return "".join(letter if letter.isprintable() else " " for letter in str(value).removesuffix(" 00:00:00"))
+        return printable(str(value).removesuffix(" 00:00:00"))
     if abs(value) >= 1e9:
         return f"{value:.3g}"
     if column == "limit":

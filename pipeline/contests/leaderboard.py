@@ -129,7 +129,7 @@ class Entrants:
         if (stated := contest.rules.baseline) and self.teams and stated not in {*self.teams, *self.ours}:
             raise UserError(f"contest.toml: no entry is named '{stated}'. {suggestion(stated, self.teams)}")
         by_model = (part for entry in ours for part in entry.groupby("model", observed=True))
-        self.barred = {name: contest.scoring.why_unplaced(rows) for name, rows in by_model}
+        self.barred = {name: reason for name, rows in by_model if (reason := contest.scoring.why_unplaced(rows))}
         self.entries = [*rivals, *ours]
         self.scores = [contest.scoring.score(entry, self.truth) for entry in self.entries]
         self.references = _references(contest, rounds, self.truth, self.scores, self.teams)
@@ -142,7 +142,7 @@ class Entrants:
     def ranked(self, notes: dict[str, str], our_baseline: pd.DataFrame | None = None) -> Board:
         """`notes` are what the standings must say beside our entries."""
         contest, references, entries, scores = self.contest, self.references, [*self.entries], [*self.scores]
-        unplaced = [*conditional([*self.ours, *self.teams]), *filter(self.barred.get, self.barred)]
+        unplaced = [*conditional([*self.ours, *self.teams]), *self.barred]
         if our_baseline is not None:
             entries.append(our_baseline)
             scores.append(_on_boards(contest.scoring.score(our_baseline, self.truth), references, "baseline"))
@@ -157,7 +157,7 @@ class Entrants:
         if "rps" in table:
             table.insert(table.columns.get_loc("relative"), "rps", table.pop("rps"))
         caveats = [notes.get(name_in_run(row.model), "") if row.ours else "" for row in table.itertuples()]
-        table["note"] = table["model"].map(lambda name: self.barred.get(name) or None).fillna(table["note"]).astype(str)
+        table["note"] = table["model"].map(self.barred.get).fillna(table["note"]).astype(str)
         table["note"] = (table["note"] + "; " + pd.Series(caveats)).str.strip("; ")
         drawn = set()
         for board, (_, baseline) in zip(boards, references.values(), strict=True):

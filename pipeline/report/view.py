@@ -18,6 +18,7 @@ from pipeline.data.names import SeriesNames
 from pipeline.data.reading.regions import by_series
 from pipeline.evaluation.ranking import ranked_on
 from pipeline.evaluation.scores import CELL
+from pipeline.settings.outlook import SEASONAL
 from pipeline.storage.runs import Run, open_run
 
 RunOrFolder: TypeAlias = Run | str | Path
@@ -184,7 +185,7 @@ class RunView:
     @property
     def is_seasonal(self) -> bool:
         """Whether the threshold is what is usual for the time of year, and so differs by date."""
-        return self.run.record["settings"].get("exceeds") == "seasonal"
+        return self.run.record["settings"].get("exceeds") == SEASONAL
 
     @property
     def limit_words(self) -> str:

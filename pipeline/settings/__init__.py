@@ -12,7 +12,7 @@ from pipeline.messages import UserError, suggestion
 from pipeline.settings.contest import ContestSettings
 from pipeline.settings.hub import HubSettings
 from pipeline.settings.models import ModelSettings
-from pipeline.settings.outlook import OutlookSettings
+from pipeline.settings.outlook import SEASONAL, OutlookSettings
 from pipeline.settings.reading import ReadingSettings
 from pipeline.settings.section import AsList, Files, Metavar, Names, Section
 
@@ -141,7 +141,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         if name in stored:
             stored[name] = [path.parent / str(file) for file in getattr(settings, name)]
     for name in ("overrides", "exceeds"):
-        if isinstance(file := getattr(settings, name), str) and (name, file) != ("exceeds", "seasonal"):
+        if isinstance(file := getattr(settings, name), str) and (name, file) != ("exceeds", SEASONAL):
             stored[name] = path.parent / file
     return stored | {"source": (path,)}
 

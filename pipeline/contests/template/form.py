@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.contests.template.keys import DATES_IN_IDS, PERIODS_IN_IDS, YEAR, Keys, split_ids
+from pipeline.contests.template.keys import DATES_IN_IDS, PERIODS_IN_IDS, Keys, split_ids
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY, DAY, MONTHLY, month_ends
 from pipeline.data.headers import TARGET_NAMES, WEEK, names_a_key, says, simplified, words_of
 from pipeline.data.reading.dates import period_ends, with_dates
+from pipeline.data.reading.layouts import YEAR
 from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.regions import comparable, respelt
 from pipeline.data.reading.table import Table

@@ -10,11 +10,11 @@ import pandas as pd
 
 from pipeline.data.headers import simplified
 from pipeline.data.reading.columns import Roles, region_columns, region_ids
+from pipeline.data.reading.layouts import YEAR
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, some
 
-YEAR = r"(?:19|20)\d\d"
 DATES_IN_IDS = (
     rf"{YEAR}[-/._]\d\d?[-/._]\d\d?",
     rf"\d\d?[-/.]\d\d?[-/.](?:{YEAR}|\d\d)",
