@@ -1,4 +1,4 @@
-"""Gets public surveillance data, and past contests."""
+"""Gets public surveillance data, past contests and the training corpus."""
 
 from pathlib import Path
 
@@ -23,10 +23,11 @@ def fetch(
     url: str | None = None,
     timeout: float = 120,
 ) -> pd.DataFrame | Path:
-    """A past contest, or CDC's `ilinet`, `nhsn` or `nssp` series for the states and the nation, with their releases.
+    """A past contest, the training `corpus`, or CDC's `ilinet`, `nhsn` or `nssp` series.
 
-    A contest, such as `kaggle-week-4`, is built by git in the new folder `out`, whose path is returned.
-    Of a series, `target` keeps some of `flu`, `covid` and `rsv`. `timeout` is the seconds to wait for each request.
+    A contest, such as `kaggle-week-4`, or the corpus is built by git in the new folder `out`, whose path is returned.
+    A series covers the states and the nation, with its releases, and `target` keeps some of `flu`, `covid` and `rsv`.
+    `timeout` is the seconds to wait for each request.
     """
     if not 0 < timeout <= LONGEST_TIMEOUT:
         raise UserError(f"--timeout is a number of seconds above zero, and at most {LONGEST_TIMEOUT:,}.")
@@ -35,7 +36,7 @@ def fetch(
     if source not in NAMES:
         raise UserError(f"There is no source or board '{source}'. {suggestion(source, [*SOURCES, *NAMES])}")
     if target or url:
-        raise UserError(f"{source} is a board, which is fetched whole by git. Drop --target and --url.")
+        raise UserError(f"{source} is fetched whole by git. Drop --target and --url.")
     if not out:
         raise UserError(f"Name a new folder for {source} as --out.")
     build_board(RECIPES[NAMES[source]], Path(out), timeout)

@@ -1,16 +1,22 @@
-"""Builds past contests, with their real entries, from public repositories. Nothing here forecasts."""
+"""Builds past contests with their real entries, and the training corpus, from public repositories."""
 
 import glob
 import shutil
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
-from pipeline.boards import archives, hubs, tables, templates
+from pipeline.boards import archives, corpus, hubs, tables, templates
 from pipeline.boards.git import HOST, Git, Recipe
 from pipeline.messages import UserError
 from pipeline.storage.writes import table_bytes, table_format
 
-RECIPES: dict[str, Recipe] = {**templates.RECIPES, **tables.RECIPES, **hubs.RECIPES, **archives.RECIPES}
+RECIPES: dict[str, Recipe] = {
+    **templates.RECIPES,
+    **tables.RECIPES,
+    **hubs.RECIPES,
+    **archives.RECIPES,
+    "corpus": corpus.corpus,
+}
 """By the board's path in a folder of boards."""
 NAMES = {name: path for path in RECIPES for name in (PurePosixPath(path).name, path)}
 

@@ -1,7 +1,7 @@
 """Recipes for boards that no team entered: public counts of other diseases, one to four steps ahead."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +14,9 @@ from pipeline.settings import Settings
 
 HORIZON, DRAWS = 4, 10_000
 SATURDAY = pd.offsets.Week(0, weekday=5)
+IDOBE = Source("NSSAC/IDOBE", "6d7ff165a46cdf00778a63c4888aba5aa9aa8ed1", "Project Tycho, by IDOBE (CC BY 4.0)")
+CHAP = Source("dhis2-chap/chap-core", "c12ec1206f148c557443d95ae19f2e92c3939b30", "DHIS2 CHAP's example data")
+JAPAN = Source("AlFontal/jpinfectpy", "0cba3319affe93886668a3addafa679015dc1e2d", "Japan's weekly sentinel reports")
 
 
 @dataclass(frozen=True)
@@ -60,17 +63,21 @@ def chickenpox(git: Git) -> pd.DataFrame:
     return rows.assign(date=pd.to_datetime(rows["Date"], format="%d/%m/%y") + SATURDAY)
 
 
+def outbreaks(git: Git) -> pd.DataFrame:
+    """IDOBE's outbreaks, joined back into weekly `new_cases` by `disease`, `region` and `date`."""
+    rows = git.table(IDOBE, "raw_data/outbreaks_disease_location.csv", parse_dates=["start_date"])
+    rows = rows[rows["event"] == "CASES"].rename(columns={"location": "region"})
+    rows = rows.melt(["disease", "region", "start_date"], rows.filter(regex=r"^\d+$").columns, "week", "new_cases")
+    rows = rows.assign(date=rows["start_date"] + rows["week"].astype(int) * WEEK).dropna(subset="new_cases")
+    # A few outbreaks overlap and disagree. The lower count is taken.
+    rows = rows.sort_values("new_cases", kind="stable").drop_duplicates(["disease", "region", "date"]).sort_index()
+    return rows[rows["new_cases"] % 1 == 0]  # fractions were interpolated
+
+
 def polio(git: Git) -> pd.DataFrame:
-    source = Source("NSSAC/IDOBE", "6d7ff165a46cdf00778a63c4888aba5aa9aa8ed1", "Project Tycho, by IDOBE (CC BY 4.0)")
     states = "ALABAMA|COLORADO|FLORIDA|INDIANA|KANSAS|KENTUCKY|MISSISSIPPI|MISSOURI|NEW JERSEY|TEXAS|UTAH|WEST VIRGINIA"
-    rows = git.table(source, "raw_data/outbreaks_disease_location.csv", parse_dates=["start_date"])
-    rows = rows[
-        rows["disease"].eq("POLIOMYELITIS") & rows["event"].eq("CASES") & rows["location"].str.fullmatch(states)
-    ]
-    rows = rows.melt(["location", "start_date"], rows.filter(regex=r"^\d+$").columns, "week").dropna()
-    rows = rows.assign(date=rows["start_date"] + rows["week"].astype(int) * WEEK, region=rows["location"])
-    rows = rows[rows["date"].dt.year.between(1942, 1952)].drop_duplicates(["region", "date"])
-    return rows.assign(new_cases=rows["value"])[rows["value"] % 1 == 0]  # fractions were interpolated
+    rows = outbreaks(git).query("disease == 'POLIOMYELITIS'")
+    return rows[rows["region"].str.fullmatch(states) & rows["date"].dt.year.between(1942, 1952)]
 
 
 def dengai(git: Git, city: str, region: str, start: str) -> pd.DataFrame:
@@ -110,24 +117,27 @@ def german_influenza(git: Git) -> pd.DataFrame:
 
 
 def vietnam(git: Git) -> pd.DataFrame:
-    source = Source("dhis2-chap/chap-core", "c12ec1206f148c557443d95ae19f2e92c3939b30", "DHIS2 CHAP's example data")
-    rows = git.table(source, "example_data/vietnam_monthly.csv")
+    rows = git.table(CHAP, "example_data/vietnam_monthly.csv")
     rows = rows.assign(date=pd.to_datetime(rows["time_period"]) + pd.offsets.MonthEnd())
     return rows.rename(columns={"location": "region", "disease_cases": "new_cases"})
 
 
+def sentinels(git: Git) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each disease in Japan's sentinel reports, with its `date, region, new_cases`."""
+    reports = pd.read_parquet(io.BytesIO(git.read(JAPAN, "src/jp_idwr_db/data/sentinel.parquet")))
+    reports = reports.assign(date=pd.to_datetime(reports["date"]) - pd.Timedelta(days=1), region=reports["prefecture"])
+    for disease, rows in reports.groupby("disease"):
+        totals = rows.pivot(index="date", columns="region", values="count").asfreq(WEEK)
+        # The source counts from the start of each year.
+        is_first_week = totals.index.to_series().isin(rows.loc[rows["week"] == 1, "date"])
+        counts = totals.diff().mask(is_first_week, totals, axis=0)
+        yield disease, counts.where(counts >= 0).stack().reset_index(name="new_cases")
+
+
 def japan(git: Git) -> pd.DataFrame:
-    credit = "Japan's weekly sentinel reports"
-    source = Source("AlFontal/jpinfectpy", "0cba3319affe93886668a3addafa679015dc1e2d", credit)
-    rows = pd.read_parquet(io.BytesIO(git.read(source, "src/jp_idwr_db/data/sentinel.parquet")))
     prefectures = "Chiba Fukui Gifu Hiroshima Kagawa Mie Miyagi Nagano Nagasaki Osaka Shiga Shimane Shizuoka Tokushima"
-    rows = rows[rows["prefecture"].isin([*prefectures.split(), "Tokyo", "Yamaguchi"])]
-    rows = rows[rows["disease"] == "Hand, foot and mouth disease"]
-    rows = rows.assign(date=pd.to_datetime(rows["date"]) - pd.Timedelta(days=1), region=rows["prefecture"])
-    totals = rows.pivot(index="date", columns="region", values="count").asfreq(WEEK)
-    # The source counts from the start of each year.
-    counts = totals.diff().mask(totals.index.to_series().isin(rows.loc[rows["week"] == 1, "date"]), totals, axis=0)
-    return counts.where(counts >= 0).stack().reset_index(name="new_cases")
+    rows = dict(sentinels(git))["Hand, foot and mouth disease"]
+    return rows[rows["region"].isin([*prefectures.split(), "Tokyo", "Yamaguchi"])]
 
 
 RECIPES = {

@@ -140,8 +140,7 @@ class DengueSprint:
         ).dropna(subset=["model", *CELL])
         entries = rows.rename(columns=LEVELS).melt(["model", *CELL], list(LEVELS.values()), "quantile")
 
-        weeks = pd.read_parquet(io.BytesIO(git.read(DENGUE, "data/3_primary/complete_dataset.parquet")))
-        weeks = weeks.assign(date=pd.to_datetime(weeks["date"]) + TO_SATURDAY, region=weeks["uf"])
+        weeks = infodengue(git)
         weeks = weeks[weeks["region"].isin(rows["region"]) & (weeks["date"] <= rows["date"].max())]
         counts = weeks.groupby(["region", "date"])["casos"].sum()
         yield "observations.csv", counts.reset_index(name="new_cases")[["date", "region", "new_cases"]]
@@ -149,6 +148,12 @@ class DengueSprint:
         yield "truth.parquet", truth
         entries = pd.concat([entries.astype({"quantile": float}), seasonal_baseline(truth[CELL], counts)])
         yield "entries.parquet", entries[ENTRY]
+
+
+def infodengue(git: Git) -> pd.DataFrame:
+    """Brazil's weekly dengue cases, `casos`, by `region` and `date`."""
+    weeks = pd.read_parquet(io.BytesIO(git.read(DENGUE, "data/3_primary/complete_dataset.parquet")))
+    return weeks.assign(date=pd.to_datetime(weeks["date"]) + TO_SATURDAY, region=weeks["uf"])
 
 
 def seasonal_baseline(cells: pd.DataFrame, counts: pd.Series) -> pd.DataFrame:
