@@ -40,11 +40,16 @@ class Board:
     end: str | None = None
     target: str | tuple[str, ...] | None = None
     history: str | None = None
+    cutoff: str | None = None
 
     def inputs(self, data: Path) -> tuple[Path, dict[str, object]]:
         """The board's folder, and the options that it is entered with."""
         folder = fetched(data, self.folder)
-        return folder, {"target": self.target, "history": self.history and next(data.glob(f"**/{self.history}"))}
+        # A hub's cut-down clone may lack the older data, and then it is among the publishers' files.
+        name = self.history and Path(self.history).name
+        places = (folder / "auxiliary-data", (data / ILINET).parent, data / "files")
+        history = name and next(place / name for place in places if (place / name).exists())
+        return folder, {"target": self.target, "history": history, "cutoff": self.cutoff}
 
     def standings(self, data: Path, **options: object) -> pd.DataFrame:
         folder, own = self.inputs(data)
@@ -69,11 +74,17 @@ class Board:
         return summarise(scores, "male" if metric == "wis" else metric, ["model"])[list(variants)]
 
 
+SEASON_2025, LATE_ROUND = ("2025-11-22", "2026-05-30"), "2025-12-29"
 BOARDS = {
+    "flusight-25": Board("flusight-2025", "relative_log", *SEASON_2025, "wk inc flu hosp", ILINET, LATE_ROUND),
+    "covid-hub-25": Board("covid-hub-2025", "relative_log", *SEASON_2025, "wk inc covid hosp", NHSN, LATE_ROUND),
     "flusight-23": Board("flusight", "relative_log", "2023-10-14", "2024-05-04", "wk inc flu hosp", ILINET),
     "flusight-24": Board("flusight", "relative_log", "2024-11-23", "2025-05-31", "wk inc flu hosp", ILINET),
     "covid-hub": Board("covid-hub", "relative_log", "2024-11-30", "2025-08-30", "wk inc covid hosp"),
     "covid-hub-nhsn": Board("covid-hub", "relative_log", "2024-11-30", "2025-08-30", "wk inc covid hosp", NHSN),
+    "metrocast": Board("hubs/metrocast", "relative_log", "2025-11-22", "2026-01-24"),
+    "respicast": Board("hubs/respicast", "relative_log", "2024-10-23", "2025-04-16"),
+    "respicast-covid": Board("hubs/respicast-covid", "relative_log", "2026-01-14", "2026-01-28"),
     "us-deaths": Board("us-deaths-2020", "relative"),
     "world-deaths": Board("world-deaths-2020", "relative"),
     "counties": Board("county-cases-2020", "relative"),
@@ -82,6 +93,7 @@ BOARDS = {
     "kaggle-4": Board("kaggle-week-4", "rmsle"),
     "sberbank": Board("sberbank-2020", "male"),
     "dengue-sprint": Board("dengue-sprint", "relative_log"),
+    "dengue-sprint-2024": Board("dengue-sprint-2024", "relative_log"),
 }
 ARCHIVES = [
     "chickenpox-hungary",

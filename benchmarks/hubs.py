@@ -10,13 +10,13 @@ import argparse
 from pathlib import Path
 
 import pandas as pd
+from boards import BOARDS as ALL_BOARDS
 from boards import ILINET, Board
 
 PEAK_TARGETS = ("peak inc flu hosp", "peak week inc flu hosp", "wk flu hosp rate change")
 BOARDS = {
-    "metrocast": Board("hubs/metrocast", "relative_log", "2025-11-22", "2026-01-24"),
-    "respicast": Board("hubs/respicast", "relative_log", "2024-10-23", "2025-04-16"),
-    "peaks": Board("hubs/flusight-peaks", "relative_log", "2024-11-23", "2025-05-31", PEAK_TARGETS, Path(ILINET).name),
+    **{name: ALL_BOARDS[name] for name in ("metrocast", "respicast", "respicast-covid")},
+    "peaks": Board("hubs/flusight-peaks", "relative_log", "2024-11-23", "2025-05-31", PEAK_TARGETS, ILINET),
 }
 
 

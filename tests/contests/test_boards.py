@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from zipfile import ZipFile
 
 import numpy as np
@@ -119,10 +120,11 @@ def test_a_hub_is_cut_to_its_rounds_and_a_release_is_a_new_week(publish, tmp_pat
         "2024-01-17T18:00:00Z": "2024-01-06,01,4\n2024-01-13,01,5",
     }.items():
         source = publish({"admissions.csv": header + rows}, time=time)
-    monkeypatch.setattr(hubs, "FLUSIGHT", source)
     monkeypatch.setattr(hubs, "FLUSIGHT_FILES", {"flu": "admissions.csv"})
     files = dict(
-        hubs.Hub(source, "2024-01-06", "2024-01-13", extras=(hubs.flusight_releases,))(Git(tmp_path / "c", 60))
+        hubs.Hub(source, "2024-01-06", "2024-01-13", extras=(partial(hubs.flusight_releases, source=source),))(
+            Git(tmp_path / "c", 60)
+        )
     )
     series = files.pop("target-data/time-series.parquet").astype({"as_of": str})
     assert series.groupby("as_of")["observation"].agg(list).to_dict() == {"2024-01-10": [2], "2024-01-17": [4, 5]}
