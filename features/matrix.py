@@ -15,6 +15,10 @@ from features.trend import log_trend
 from features.windows import Array, Positions, rolling_mean, shift
 
 
+class LookAheadError(Exception):
+    """A builder's value on one date depends on later dates."""
+
+
 @dataclass(frozen=True)
 class Increasing:
     """Marks a builder whose features may raise a forecast as they rise, but never lower it."""
@@ -41,8 +45,8 @@ class Design:
         increasing: set[str] = set()
         for build in builders:
             with suppress(*((LookupError, ValueError) if borrowed else ())):
-                built = build(signals)
-                columns |= {name: np.broadcast_to(values, signals.new.shape) for name, values in built.items()}
+                columns |= (built := _columns_of(build, signals))
+                _refuse_look_ahead(build, signals, built)
                 increasing.update(built if isinstance(build, Increasing) else ())
         return cls(signals, columns, frozenset(increasing))
 
@@ -61,6 +65,25 @@ class Design:
         region_count, date_count = self.signals.new.shape
         regions, steps = np.divmod(np.arange(region_count * horizon), horizon)
         return self.rows(regions, np.full_like(regions, date_count - 1), steps + 1)
+
+
+def _columns_of(build: Builder, signals: Signals) -> Columns:
+    return {name: np.broadcast_to(values, signals.new.shape) for name, values in build(signals).items()}
+
+
+def _refuse_look_ahead(build: Builder, signals: Signals, built: Columns) -> None:
+    """Builds a user's features again on shortened data. Ours have tests for this."""
+    build, length = build.build if isinstance(build, Increasing) else build, len(signals.dates)
+    if str(getattr(build, "__module__", "")).startswith(("features.", "pipeline.")):
+        return
+    for kept in sorted({length // 4, length // 2, length - 1} - {0}, reverse=True):
+        with suppress(LookupError, ValueError):  # it may need a longer history
+            for name, values in _columns_of(build, signals.subset(dates=slice(kept))).items():
+                if name in built and not np.allclose(values, built[name][:, :kept], equal_nan=True):
+                    raise LookAheadError(
+                        f"The feature '{name}' looks ahead: its values up to {signals.dates[kept - 1].date()} change "
+                        "when the later dates are removed. Build each date's value from that date and earlier ones."
+                    )
 
 
 def training_matrix(

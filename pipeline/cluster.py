@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import cloudpickle
 import dask
 from distributed import Client, Future, KilledWorker, wait
 from distributed.comm import CommClosedError, get_address_host_port
@@ -21,21 +22,21 @@ FIRST_WORKER_SECONDS = 10
 POLL_SECONDS = 1
 FETCH_SECONDS = 60
 DRAWN_PER_THREAD = 4
-SAME_INSTALL = "Install the same weekahead, libraries and modules of your own on the scheduler and every worker."
+SAME_INSTALL = "Install the same weekahead and libraries on the scheduler and every worker."
 # Data travels inside each task, however large: scattered data would be lost with the worker that held it.
 DASK_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100GB"}
 
 
 class _Task:
-    """As a plain object, it keeps Dask from looking inside the work for tasks of its own."""
+    """Holds the work as bytes: Dask would look in it for tasks of its own, and send only the names of a user's code."""
 
     def __init__(self, work: Callable[[], Any]) -> None:
-        self.work, self.code = work, code_fingerprint()
+        self.work, self.code = cloudpickle.dumps(work), code_fingerprint()
 
     def __call__(self) -> Any:
         if self.code != code_fingerprint():
             raise UserError(f"A worker runs other code than this machine, so forecasts could differ. {SAME_INSTALL}")
-        return self.work()
+        return cloudpickle.loads(self.work)()
 
 
 class _Executor(Executor):

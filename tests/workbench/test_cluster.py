@@ -77,6 +77,13 @@ def test_a_search_equals_the_local_one(scheduler, outbreak, tmp_path):
     assert "127.0.0.1" not in (tmp_path / "tuned.toml").read_text()
 
 
+def test_a_users_module_need_not_be_on_the_workers(scheduler, outbreak, own_code):
+    early, model = outbreak[outbreak["date"] < "2021-03-07"], "mine:Scaled"
+    there = forecasts(early, own_code / "there", model=model, scheduler=scheduler)
+    assert set(there["model"]) == {"Scaled"}
+    pd.testing.assert_frame_equal(there, forecasts(early, own_code / "here", model=model), check_exact=True)
+
+
 def test_a_worker_with_other_code_is_refused(scheduler, outbreak, monkeypatch):
     monkeypatch.setattr("pipeline.cluster.code_fingerprint", lambda: "another release")
     with pytest.raises(UserError, match="runs other code"):
