@@ -14,6 +14,7 @@ from pipeline.data.cadence import DAILY, steps_between
 from pipeline.data.dataset import Data
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.comparison import comparison, differences, on_shared_cells, paired_by, worst_misses
+from pipeline.evaluation.history import Histories
 from pipeline.evaluation.ranking import ranked_on
 from pipeline.evaluation.scores import QUANTILE_METRICS, score_cells
 from pipeline.forecasting.driver import baseline_table
@@ -57,7 +58,7 @@ def score(data: Data, forecasts: Source | Sequence[Source], *, by: str | None = 
     if metric in QUANTILE_METRICS and levels == (0.5,):
         raise UserError(f"{metric} needs quantiles, and these forecasts share only the median. Give --metric mae.")
 
-    every = score_cells(table, truth, levels, metric)
+    every = score_cells(table, truth, levels, metric, Histories(dataset))
     scores = on_shared_cells(every, metric)
     if scores["model"].nunique() < table["model"].nunique():
         raise UserError(f"{some(map(repr, named))} share no forecast that can be scored. Score them apart.")

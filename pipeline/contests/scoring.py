@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import pandas as pd
 
+from pipeline.evaluation.history import Histories
 from pipeline.evaluation.scores import score_cells
 from pipeline.forecasting.question import Question
 
@@ -57,8 +59,12 @@ class Scoring(ABC, Generic[Judged]):
     def _scores_region(self, region: str) -> bool:
         return self.rules.scored_regions is None or bool(self.rules.scored_regions.search(region))
 
+    @cached_property
+    def past(self) -> Histories:
+        return Histories(self.contest.dataset)
+
     def score(self, entry: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
-        return score_cells(entry, truth, self.levels, self.metric())
+        return score_cells(entry, truth, self.levels, self.metric(), self.past)
 
     @abstractmethod
     def rivals(self, rounds: list[Question]) -> list[pd.DataFrame]:

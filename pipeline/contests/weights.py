@@ -76,7 +76,7 @@ def learn_weights(contest: Contest, backtests: Sequence[Source], origin: pd.Time
         raise UserError("A backtest forecasts the same cell and level twice. Keep one row of each.")
     least = floors(contest, pd.MultiIndex.from_frame(forecasts[CELL]), method)[:, 0]
     forecasts["value"] = forecasts["value"].clip(lower=least)
-    folds, cells = OutOfFold.of(forecasts, levels, metric, method), forecasts[CELL].drop_duplicates()
+    folds, cells = OutOfFold.of(forecasts, levels, metric, method, scoring.past), forecasts[CELL].drop_duplicates()
 
     def known_on(day: pd.Timestamp) -> pd.DataFrame:
         return scoring.scored(with_horizon(truth_in(dataset, cells, day), dataset.step))

@@ -10,6 +10,7 @@ import pandas as pd
 from pipeline.data.cadence import DAY, MONTHLY, WEEKLY, shifted
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
+from pipeline.evaluation.history import Histories
 from pipeline.evaluation.scores import CELL, score_cells, with_horizon
 from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.question import Question
@@ -62,7 +63,8 @@ class Plan:
         """Scored cells for the models and the baseline."""
         forecasts = tables["forecasts"]
         baseline = [] if (forecasts["model"] == "baseline").any() else [tables["rivals"]]
-        return score_cells(pd.concat([forecasts, *baseline]), self.truth, self.levels, self.metric)
+        past = Histories(self.dataset)
+        return score_cells(pd.concat([forecasts, *baseline]), self.truth, self.levels, self.metric, past)
 
     def with_outcomes(self, exceedance: pd.DataFrame) -> pd.DataFrame:
         """Beside each chance, whether the limit was `passed` on that date, and `passed_by` it."""

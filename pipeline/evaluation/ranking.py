@@ -21,9 +21,17 @@ def ranked_on(metric: str) -> str:
 
 def summarise(scores: pd.DataFrame, metric: str, by: list[str]) -> pd.Series:
     """The metric for each group."""
-    if isinstance(metric, FunctionMetric):
+    if isinstance(metric, FunctionMetric) and not metric.takes_history:
         groups = scores.dropna(subset="point").groupby(by, observed=True)[["truth", "point"]]
         return groups.apply(lambda rows: np.mean(metric.function(*rows.to_numpy().T))).rename(str(metric))
+    if metric == "wape":
+        sums = (
+            scores.dropna(subset=metric)
+            .assign(truth=scores["truth"].abs())
+            .groupby(by, observed=True)[[metric, "truth"]]
+            .sum()
+        )
+        return (sums[metric] / sums["truth"].where(sums["truth"] > 0)).rename(metric)
     if metric not in ROOT_METRICS:
         return scores.groupby(by, observed=True)[metric].mean()
     roots = scores.groupby(list(dict.fromkeys([*by, "target"])), observed=True)[metric].mean() ** 0.5

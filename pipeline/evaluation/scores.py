@@ -1,12 +1,14 @@
 """Losses for each cell, as plain array functions, and forecast tables scored with them."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array
 from pipeline.data.cadence import steps_between
+from pipeline.evaluation.history import Histories, series_loss
 from pipeline.messages import UserError
 from pipeline.settings.contest import FunctionMetric
 
@@ -91,23 +93,29 @@ LOSSES: dict[str, Loss] = {
     "mae": absolute_error,
     "rmse": squared_error,
     "smape": symmetric_percentage_error,
+    "wape": absolute_error,
     "pinball": pinball,
     "wis": wis,
     "wis_log": wis_of_logs,
     "cover_50": coverage(0.5),
     "cover_95": coverage(0.95),
 }
-"""By the metric that is their mean."""
+"""By the metric that is made from their mean."""
 
 
 def score_cells(
-    forecasts: pd.DataFrame, truth: pd.DataFrame, levels: Sequence[float], metric: str = ""
+    forecasts: pd.DataFrame,
+    truth: pd.DataFrame,
+    levels: Sequence[float],
+    metric: str = "",
+    past: Histories | None = None,
 ) -> pd.DataFrame:
     """A row for each model and each cell of `truth` that it forecast, with every loss.
 
     `truth` has the cell's keys, `truth`, `horizon` and optionally a `weight` for the pinball loss. Where its
     optional `signed` is true, values have no logs, and `wis_log` is plain WIS. A loss that needs a level which the
-    model left out is missing. RMSE, and a `metric` that is a function, judge a forecast's `point` where it has one.
+    model left out is missing. RMSE, RMSSE and a `metric` that is a function judge a forecast's `point` where it has
+    one. A `metric` that goes by each series' history needs the `past`.
     """
     cells = pd.MultiIndex.from_frame(truth[CELL])
     wanted = np.round(levels, 6)
@@ -126,25 +134,29 @@ def score_cells(
         losses["pinball"] *= np.asarray(part.get("weight", 1.0))
         losses["wis_log"] = np.where(part.get("signed", False), losses["wis"], losses["wis_log"])
         point = quantile_at(quantiles, wanted, 0.5).copy()
-        if "point" in rows:
+        if "point" in rows and metric != "mase":
             stated = scored & rows["point"].notna().to_numpy()
             point[cell[stated]] = rows["point"].to_numpy()[stated]
             losses["rmse"] = (point[forecast] - part["truth"]) ** 2
         parts.append(part.assign(model=model, point=point[forecast], **losses))
     scores = pd.concat(parts, ignore_index=True)
     kept = ["model", *CELL, "horizon", "truth", *LOSSES]
-    if isinstance(metric, FunctionMetric):
-        scores[str(metric)] = _losses_by_round(scores, metric)
+    if isinstance(metric, FunctionMetric) or series_loss(metric):
+        scores[str(metric)] = _losses_by_round(scores, metric, past)
         kept += ["point", str(metric)]
     return scores[kept].astype({"model": "category"})
 
 
-def _losses_by_round(scores: pd.DataFrame, metric: FunctionMetric) -> Array:
-    """If the function gives one number, each of a round's cells gets the round's."""
-    losses, given = np.full(len(scores), np.nan), scores.dropna(subset="point")
+def _losses_by_round(scores: pd.DataFrame, metric: Any, past: Histories | None) -> Array:
+    """If a function gives one number, each of the cells that it was given gets that."""
+    losses, given, by_series = np.full(len(scores), np.nan), scores.dropna(subset="point"), series_loss(metric)
     for _, rows in given.groupby(["model", "origin"], observed=True):
-        loss = np.asarray(metric.function(rows["truth"].to_numpy(), rows["point"].to_numpy()), float)
-        if loss.shape not in ((), (len(rows),)) or not np.isfinite(loss).all() or (loss < 0).any():
+        if by_series and past:
+            loss = past.losses(rows, rows["point"].to_numpy(), by_series)
+        else:
+            loss = np.asarray(metric.function(rows["truth"].to_numpy(), rows["point"].to_numpy()), float)
+        stated = loss[~np.isnan(loss)] if by_series else loss  # a series may have too little history to be scored
+        if loss.shape not in ((), (len(rows),)) or not np.isfinite(stated).all() or (stated < 0).any():
             raise UserError(
                 f"The metric '{metric}' must give a finite loss of zero or more: one, or one for each cell."
             )

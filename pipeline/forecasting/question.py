@@ -26,4 +26,5 @@ class Question:
     outlook: Outlook = field(default_factory=Outlook)
 
     def scored_by(self, metric: str) -> "Question":
-        return replace(self, metric=metric if metric == "rmse" or isinstance(metric, FunctionMetric) else None)
+        rewards_another_point = metric in ("rmse", "rmsse") or isinstance(metric, FunctionMetric)
+        return replace(self, metric=metric if rewards_another_point else None)

@@ -1,5 +1,6 @@
 """What a contest's files may leave unsaid. `contest.toml` can say it once, and an option wins over that."""
 
+import inspect
 from collections.abc import Callable
 from datetime import date
 from typing import Annotated, Any
@@ -8,13 +9,18 @@ from pydantic import field_validator
 
 from pipeline.settings.section import Metavar, Section
 
-METRICS = ("male", "rmsle", "mae", "rmse", "smape", "pinball", "wis")
+METRICS = ("male", "rmsle", "mae", "rmse", "smape", "wape", "mase", "rmsse", "pinball", "wis")
 
 
 class FunctionMetric(str):
     """A user's `function(truth, forecast)`, which gives one loss or a loss for each cell. As text, it is its name."""
 
     function: Callable[..., Any]
+
+    @property
+    def takes_history(self) -> bool:
+        """If so, it is called for each series in turn."""
+        return "history" in inspect.signature(self.function).parameters
 
 
 def as_metric(metric: Any) -> str:
@@ -36,9 +42,9 @@ def as_metric(metric: Any) -> str:
 
 class ContestSettings(Section):
     metric: Annotated[Any, Metavar("NAME")] = None
-    """male, rmsle, mae, rmse, smape, pinball or wis. Default: the contest's.
+    """male, rmsle, mae, rmse, smape, wape, mase, rmsse, pinball or wis. Default: the contest's.
 
-    In Python also a function of the truth and the point forecast.
+    In Python also a function of the truth and the point forecast, and optionally of the series' `history`.
     """
     round: Annotated[date | None, Metavar("DATE")] = None
     """The contest's origin, if its training file runs on past it. Later rows are then the truth."""

@@ -143,7 +143,8 @@ class HubScoring(Scoring["HubContest"]):
                 by_categories[request.ids].extend(rows)
             else:
                 by_levels[task.levels or (0.5,)].extend(rows)
-        parts = [score_cells(entry, truth.iloc[rows], levels, self.metric()) for levels, rows in by_levels.items()]
+        metric = self.metric()
+        parts = [score_cells(entry, truth.iloc[rows], levels, metric, self.past) for levels, rows in by_levels.items()]
         parts += [score_pmfs(entry, truth.iloc[rows], ids) for ids, rows in by_categories.items()]
         return pd.concat(parts)
 
