@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.contests.base import Contest, find_table
+from pipeline.contests.base import NAME_IT, Contest, find_table
 from pipeline.contests.hub.contest import HubContest
 from pipeline.contests.table import TableContest
 from pipeline.contests.template.contest import TemplateContest
@@ -27,7 +27,8 @@ def open_contest(folder: str | Path, settings: Settings | None = None) -> Contes
     if not (folder := Path(folder)).is_dir():
         raise UserError(f"{folder}: no such folder.")
     if (kind := _kind_of(folder)) is None:
-        raise UserError(f"{folder} is not a contest: it has no hub-config/tasks.json, train.csv or observations.csv.")
+        usual = "hub-config/tasks.json, train.csv or observations.csv"
+        raise UserError(f"{folder} is not a contest: it has no {usual}. {NAME_IT}")
     return kind(folder, settings or Settings())
 
 

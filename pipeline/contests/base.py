@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -32,11 +33,29 @@ from pipeline.settings.reading import ReadingSettings
 from pipeline.storage.writes import table_bytes, table_format, write_whole
 
 
-def find_table(folder: Path, *stems: str) -> Path | None:
-    """The first that is there, whatever its name's case and punctuation."""
+Role = Literal["train", "test", "template", "observations", "entries", "truth", "regions", "private_leaderboard"]
+NAME_IT = "If a file has another name, give that under [files] in contest.toml."
+
+
+def read_rules(folder: Path) -> "Rules":
+    path = folder / "contest.toml"
+    return validated(Rules, read_toml(path), str(path)) if path.is_file() else Rules()
+
+
+def stated_file(folder: Path, role: str) -> Path | None:
+    """The file that `contest.toml` names. A download must not be able to point at the user's other files."""
+    if (name := read_rules(folder).files.get(cast(Role, role))) is None:
+        return None
+    if not (path := folder / name).is_file() or not path.resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"{folder / 'contest.toml'}: files.{role} = '{name}' is not a file in the contest's folder.")
+    return path
+
+
+def find_table(folder: Path, stem: str) -> Path | None:
+    """As `contest.toml` names it, or else by its usual name, in any case and with any punctuation."""
     files = {simplified(path.name): path for path in tables_in(folder) if path.is_file()}
-    names = (simplified(stem + ending) for stem in stems for ending in TABLE_ENDINGS)
-    return next((files[name] for name in names if name in files), None)
+    names = (simplified(stem + ending) for ending in TABLE_ENDINGS)
+    return stated_file(folder, stem) or next((files[name] for name in names if name in files), None)
 
 
 def read_cell_values(table: Table, keys: list[str]) -> pd.DataFrame:
@@ -85,6 +104,7 @@ class Rules(ContestSettings, ReadingSettings):
     """`contest.toml`."""
 
     target_columns: dict[str, str] = {}  # noqa: RUF012  (pydantic copies it)
+    files: dict[Role, str] = {}  # noqa: RUF012
     scored_targets: list[str] | None = None
     scored_regions: re.Pattern[str] | None = None
     baseline: str | None = None
@@ -103,8 +123,7 @@ class Contest(ABC):
     unused_settings: tuple[str, ...] = ("samples", "team", "target_columns", "cutoff")
 
     def __init__(self, folder: Path, settings: Settings) -> None:
-        self.folder, path = folder, folder / "contest.toml"
-        self.rules = validated(Rules, read_toml(path), str(path)) if path.is_file() else Rules()
+        self.folder, self.rules = folder, read_rules(folder)
         stated = self.rules.model_fields_set.intersection(Settings.model_fields) - settings.model_fields_set
         self.settings = settings.model_copy(update={name: getattr(self.rules, name) for name in stated})
 

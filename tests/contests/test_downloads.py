@@ -219,3 +219,50 @@ def test_kaggles_download_scores_as_the_original_does(shared, tmp_path):
     folder = shutil.copytree(shared / "downloads/kaggle-week-4", tmp_path / "download", copy_function=shutil.copyfile)
     served, original = replay(folder, model="baseline", round="2020-04-15"), shared / "kaggle-week-4"
     assert ours(served)["rmsle"] == pytest.approx(ours(replay(original, model="baseline"))["rmsle"], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("names", "rules"),
+    [
+        (("ca_train", "ca_test", "ca_submission"), ""),
+        (("past", "ahead", "form"), '[files]\ntrain = "past.csv"\ntest = "ahead.csv"\ntemplate = "form.csv"'),
+    ],
+    ids=["sharing a prefix", "named in contest.toml"],
+)
+def test_files_may_have_other_names(names, rules, tmp_path):
+    place = {"Province/State": ["California"], "Country/Region": ["US"], "Lat": [36.1162], "Long": [-119.6816]}
+    train = steady(PAST, **place).rename(columns={"visits": "ConfirmedCases"}).assign(Fatalities=4)
+    test = steady(AHEAD, **place).drop(columns="visits").assign(ForecastId=range(1, 6))
+    blank = test[["ForecastId"]].assign(ConfirmedCases=1, Fatalities=1)
+    write(tmp_path, **dict(zip(names, [train, test, blank], strict=True)))
+    (tmp_path / "contest.toml").write_text(rules)
+    for _ in range(2):  # the entry of the first time is not taken for the template
+        filled = submit(tmp_path, tmp_path / "submission.csv", model="baseline", kind="total")
+    assert filled.to_numpy().tolist() == [[str(number), 100, 4] for number in range(1, 6)]
+    with pytest.raises(UserError, match=names[2]):
+        submit(tmp_path, tmp_path / f"{names[2]}.csv", model="baseline", kind="total")
+
+
+@pytest.mark.parametrize("name", ["absent.csv", "../private.csv"])
+def test_contest_toml_names_only_files_in_its_folder(name, template):
+    shutil.copy(template / "train.csv", template.parent / "private.csv")
+    (template / "contest.toml").write_text(f'[files]\ntrain = "{name}"')
+    with pytest.raises(UserError, match="is not a file in the contest's folder"):
+        submit(template, model="baseline")
+
+
+@pytest.mark.parametrize("in_ids", [False, True])
+def test_the_templates_keys_define_the_series(in_ids, tmp_path):
+    keys = {"site_code": ["C4001", "C4002", "C1004", "C1007"], "product_code": ["AS21126", "AS27000"]}
+    rows = steady(pd.date_range("2018-01-01", "2019-09-01", freq="MS"), **keys)
+    days = rows.pop("date")
+    rows = rows.assign(year=days.dt.year, month=days.dt.month, region="Region " + rows["site_code"].str[1])
+    rows["district"] = rows["site_code"].map({"C4001": "Adzope", "C4002": "Akoupe"}).fillna("Yopougon")
+    future = rows[days >= "2019-07-01"]
+    blank = future[["year", "month", *keys]]
+    blank = blank.astype(str).agg(" X ".join, axis=1).to_frame("ID") if in_ids else blank
+    write(tmp_path, Train=rows.drop(future.index), SampleSubmission=blank.assign(prediction=0), truth=future)
+    filled = submit(tmp_path, tmp_path / "s.csv", model="baseline", run=tmp_path / "run")
+    assert filled["prediction"].tolist() == future["visits"].tolist()
+    assert set(open_run(tmp_path / "run").tables["forecasts"]["region"]) == set(keys["site_code"])
+    assert leaderboard(tmp_path, tmp_path / "s.csv").set_index("model").loc["s", "rmsle"] == 0

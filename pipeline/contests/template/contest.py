@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.contests.base import Contest, entry_name, find_table
+from pipeline.contests.base import NAME_IT, Contest, entry_name, find_table
 from pipeline.contests.faults import (
     Fault,
     column_faults,
@@ -21,12 +21,13 @@ from pipeline.contests.faults import (
 )
 from pipeline.contests.template.files import feature_files, read_training, template_file, test_file, training_file
 from pipeline.contests.template.form import Form, read_form
-from pipeline.contests.template.keys import Keys
+from pipeline.contests.template.keys import Keys, keyed_as_asked
 from pipeline.contests.template.scoring import TemplateScoring
 from pipeline.data.cadence import DAY
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.headers import says
 from pipeline.data.panel import Panel
+from pipeline.data.reading.columns import Roles
 from pipeline.data.reading.observations import long_with_roles
 from pipeline.data.reading.table import Table
 from pipeline.evaluation.backtest import latest_origins, rolling_origins
@@ -34,6 +35,7 @@ from pipeline.forecasting.forecast import Forecast, Format, quantiles_of
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.target import COLUMNS
 from pipeline.messages import UserError, counted, log, some
+from pipeline.settings import Settings
 
 LATEST_SPLITS = 3
 
@@ -53,19 +55,37 @@ class TemplateContest(Contest):
     @cached_property
     def _template(self) -> Table:
         if (template := template_file(self.folder)) is None:
-            raise UserError(f"{self.folder} has no submission.csv or sample_submission.csv to fill in.")
+            raise UserError(f"{self.folder} has no sample_submission.csv to fill in. {NAME_IT}")
         return Table.read(template, self.settings)
+
+    @cached_property
+    def _test(self) -> Table | None:
+        return Table.read(test, self.settings) if (test := test_file(self.folder)) else None
+
+    @cached_property
+    def _layout(self) -> tuple[Table, Roles, Settings]:
+        """The training file's rows, what its columns hold, and the settings that read it so."""
+        named = self.settings.model_copy(update={"target": [*self._template.columns, *self.settings.target]})
+        rows, inferred = long_with_roles(next(iter(self._training.values())), named)
+        forms = list(filter(None, [self._template, self._test]))
+        if named.region_column or (roles := keyed_as_asked(rows, inferred, forms)) is inferred:
+            return rows, inferred, named
+        return rows, roles, named.model_copy(update={"region_column": roles.regions, "group_column": [*roles.groups]})
+
+    @property
+    def reading(self) -> Settings:
+        """For any file that is laid out like the training file."""
+        return self._layout[2]
 
     @cached_property
     def download(self) -> Dataset:
         """All the training rows, which may run on past the contest's origin."""
         if self.settings.weekly:
             raise UserError(f"{self.name}'s template fixes its dates. Drop --weekly.")
-        features, settings = feature_files(self.folder), self.settings
+        features, settings = feature_files(self.folder), self.reading
         own = [path.resolve() for path in features]
         others = [c for c in settings.covariates if not isinstance(c, str | Path) or Path(c).resolve() not in own]
-        named = [*self._template.columns, *settings.target]
-        settings = settings.model_copy(update={"covariates": [*features, *others], "target": named})
+        settings = settings.model_copy(update={"covariates": [*features, *others]})
         dataset = load_dataset(list(self._training.values()), settings, find_table(self.folder, "regions"), quiet=True)
         # Features that are handed out for the dates to forecast are known ahead.
         given = {column for path in features if says(path.name, "test") for column in Table.read(path).columns}
@@ -83,10 +103,8 @@ class TemplateContest(Contest):
 
     @cached_property
     def form(self) -> Form:
-        archive, test = self.download.archive, test_file(self.folder)
-        settings = self.settings.model_copy(update={"target": archive.targets})
-        keys = Keys(*long_with_roles(next(iter(self._training.values())), settings), archive.regions)
-        return read_form(self._template, Table.read(test, settings) if test else None, keys, archive, self.settings)
+        archive, (rows, roles, _) = self.download.archive, self._layout
+        return read_form(self._template, self._test, Keys(rows, roles, archive.regions), archive, self.settings)
 
     @property
     def is_strict(self) -> bool:

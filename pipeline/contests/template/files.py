@@ -2,9 +2,10 @@
 
 import re
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
-from pipeline.contests.base import entry_name, find_table
+from pipeline.contests.base import entry_name, find_table, stated_file
 from pipeline.data.headers import says, simplified
 from pipeline.data.reading.files import tables_in
 from pipeline.data.reading.table import Table
@@ -18,12 +19,12 @@ TRAIN, FEATURES, LABELS = "train(ing)?", "features?|values", "labels?"
 
 def template_file(folder: Path) -> Path | None:
     """`submission.csv` comes last, since beside a sample it is the user's own."""
-    samples = (path for path in tables_in(folder) if _is_named(path, f"({BLANK})sub(mission)?s?|submission({BLANK})"))
-    return next(samples, None) or find_table(folder, "submission")
+    sample = f"({BLANK})sub(mission)?s?|submission({BLANK})"
+    return stated_file(folder, "template") or _named(folder, sample) or _named(folder, "submission")
 
 
 def test_file(folder: Path) -> Path | None:
-    return next((path for path in tables_in(folder) if _is_named(path, "test(ing)?(data|set)?")), None)
+    return stated_file(folder, "test") or _named(folder, "test(ing)?(data|set)?")
 
 
 def training_file(folder: Path) -> Path | None:
@@ -58,8 +59,11 @@ def _columns(table: Table) -> set[str]:
     return set(map(simplified, table.columns))
 
 
-def _is_named(path: Path, pattern: str) -> bool:
-    return bool(re.fullmatch(pattern, simplified(entry_name(path))))
+def _named(folder: Path, pattern: str) -> Path | None:
+    """The file of that name or, as `ca_test` goes with `ca_train`, with it in place of a training file's word."""
+    beside = [re.sub(TRAIN, f"({pattern})", simplified(entry_name(path)), count=1) for path in _saying(folder, TRAIN)]
+    named = product([*beside, pattern], tables_in(folder))
+    return next((path for whole, path in named if re.fullmatch(whole, simplified(entry_name(path)))), None)
 
 
 def _saying(folder: Path, *words: str) -> list[Path]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.contests.template.keys import DATES_IN_IDS, PERIODS_IN_IDS, Keys, split_ids
+from pipeline.contests.template.keys import DATES_IN_IDS, IN_IDS, Keys, split_ids
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY, DAY, MONTHLY, month_ends
 from pipeline.data.headers import TARGET_NAMES, WEEK, names_a_key, says, simplified, words_of
@@ -218,7 +218,7 @@ def _spelt_out(template: Table, fixed: list[str], keys: Keys, archive: Archive) 
 
 
 def _dated_ids(ids: pd.Series, archive: Archive) -> tuple[pd.Series, pd.Series] | None:
-    return split_ids(ids, DATES_IN_IDS if archive.step == DAILY else (*DATES_IN_IDS, *PERIODS_IN_IDS))
+    return split_ids(ids, DATES_IN_IDS if archive.step == DAILY else IN_IDS)
 
 
 def _period_dates(periods: pd.Series, template: Table, keys: Keys, archive: Archive) -> pd.Series:

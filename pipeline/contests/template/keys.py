@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import permutations
+from dataclasses import dataclass, replace
+from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from pipeline.data.reading.columns import Roles, region_columns, region_ids
 from pipeline.data.reading.layouts import YEAR
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table
-from pipeline.messages import UserError, some
+from pipeline.messages import UserError, log, some
 
 DATES_IN_IDS = (
     rf"{YEAR}[-/._]\d\d?[-/._]\d\d?",
@@ -23,6 +23,7 @@ DATES_IN_IDS = (
 )
 PERIODS_IN_IDS = (rf"{YEAR}[-_/ X]{{0,3}}[WM]?\d\d?", rf"\d\d?[-_/ X]{{1,3}}{YEAR}")
 """A year, and a week's or a month's number. They are tried after days, of whose spellings they are parts."""
+IN_IDS, IDS_SAMPLED = (*DATES_IN_IDS, *PERIODS_IN_IDS), 100
 
 
 def split_ids(ids: pd.Series, patterns: Iterable[str]) -> tuple[pd.Series, pd.Series] | None:
@@ -36,6 +37,43 @@ def split_ids(ids: pd.Series, patterns: Iterable[str]) -> tuple[pd.Series, pd.Se
         if re.match(whole, ids.iloc[0]) and (parts := ids.str.extract(whole)).notna().all(axis=None):
             return parts[1], parts[0] + " " + parts[2]
     return None
+
+
+def keyed_as_asked(training: Table, roles: Roles, forms: Sequence[Table]) -> Roles:
+    """The training file's roles, with the keys of the template and the test file if those have other ones.
+
+    A single other label for the same series, such as a code, changes nothing.
+    """
+    keys = [*roles.regions, *roles.groups]
+    if all(any(form.find(key) for form in forms) for key in keys):
+        return roles
+    ids = (pd.Series(form.spellings(column)) for form in forms for column in form.columns)
+    parts = (split_ids(some_ids.iloc[:: len(some_ids) // IDS_SAMPLED + 1], IN_IDS) for some_ids in ids)
+    phrases = [_phrases(words) for part in parts if part for words in _words(part[1])]
+
+    def is_asked(column: str) -> bool:
+        if column in roles.values or training.distinct(*keys, column) > training.distinct(*keys):
+            return False
+        labels = set(map(tuple, _words(training.spellings(column))))
+        return any(form.find(column) for form in forms) or 2 * sum(bool(labels & own) for own in phrases) > len(phrases)
+
+    def tell_rows_apart(columns: list[str]) -> bool:
+        return training.distinct(*replace(roles, regions=columns, groups=()).keys) == training.distinct(*roles.keys)
+
+    asked = list(filter(is_asked, training.columns))
+    if set(keys) <= set(asked) or not tell_rows_apart(asked):
+        return roles
+    for column in [column for column in asked if column not in keys]:
+        asked = fewer if tell_rows_apart(fewer := [other for other in asked if other != column]) else asked
+    if len(asked) < 2 and not set(asked) & set(keys):
+        return roles
+    log.info("%s: the template's keys define the series: %s.", training.name, some(asked))
+    regions = [column for column in roles.regions if column in asked] or asked[:1]
+    return replace(roles, regions=regions, groups=[column for column in asked if column not in regions])
+
+
+def _phrases(words: list[str]) -> set[tuple[str, ...]]:
+    return {tuple(words[start:end]) for start, end in combinations(range(len(words) + 1), 2)}
 
 
 @dataclass(frozen=True)
@@ -96,8 +134,7 @@ class Keys:
         firsts = self.training.where(~series.duplicated().to_numpy())
         cells = pd.DataFrame({c: np.asarray(firsts.text(c)) for c in firsts.columns}, series.unique(), dtype=str)
         others = [column for column in cells if column not in (*self.roles.keys, *self.roles.values)]
-        patterns = (*DATES_IN_IDS, *PERIODS_IN_IDS)
-        yield from (parts[1] for column in others if (parts := split_ids(cells[column], patterns)))
+        yield from (parts[1] for column in others if (parts := split_ids(cells[column], IN_IDS)))
         # Where two keys take the same values, only the order of their names tells `store_item` from `item_store`.
         for order in permutations(sorted(self.columns, key=lambda key: simplified(hint).find(simplified(key)))):
             yield cells[list(order)].agg(" ".join, axis=1)

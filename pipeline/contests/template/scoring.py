@@ -49,7 +49,7 @@ class TemplateScoring(Scoring["TemplateContest"]):
         table = Table.read(path, contest.settings)
         if self.levels == (0.5,) and all(map(table.find, contest.form.rows.columns)) and not contest.form.date_key:
             return contest.form.cells[KEY].assign(value=contest.form.values_in(table)).dropna()
-        rows = read_observations([table], contest.settings, quiet=True)[0].rows
+        rows = read_observations([table], contest.reading, quiet=True)[0].rows
         return in_our_spelling(rows.astype({"region": str, "target": str}), contest.download)[[*KEY, "value"]]
 
     @cached_property
