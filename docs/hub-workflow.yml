@@ -1,5 +1,5 @@
 # Enters a forecast hub every week. Copy this to .github/workflows/weekahead.yml in a repository of your own that
-# holds team.toml, and fill in the lines under `env`. docs/hubs.md explains each step.
+# holds team.toml and any model of your own, and fill in the lines under `env`. docs/hubs.md explains each step.
 name: Weekly forecast
 
 on:
@@ -35,14 +35,23 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
 
-      - name: Pull the hub
-        uses: actions/checkout@v4
+      - name: Pull the hub, without the teams' forecasts
+        id: hub
+        uses: actions/checkout@v7
         with:
           repository: ${{ env.HUB }}
           path: hub
           persist-credentials: false
+          sparse-checkout: |
+            hub-config
+            target-data
+            auxiliary-data
+            supporting-files
+            model-metadata
+            model-output/${{ env.MODEL }}
+            model-output/${{ env.ENSEMBLE }}
 
       - name: Find the round, and whether it still needs an entry
         id: round
@@ -54,17 +63,21 @@ jobs:
           today=$(date +%F)
           shifted() { date -d "$1 $2 days" +%F; }
           # The round's date and its stated deadline, in days from that date. Hubs may put comments in their JSON.
-          found=$(sed -E 's#(^|[^:])//.*#\1#' hub/hub-config/tasks.json |
-            jq -r --arg from "${ROUND:-$(shifted "$today" -3)}" --arg to "${ROUND:-$(shifted "$today" 3)}" '
-              .rounds[] | .round_id as $id | .submissions_due.end as $due | .model_tasks[].task_ids[$id][] // empty
-              | .[] | select(. >= $from and . <= $to) | "\(.) \($due)"')
-          if [[ -z $found ]]; then
+          rounds=$(sed -E 's#(^|[^:])//.*#\1#' hub/hub-config/tasks.json | jq -r '
+            .rounds[] | .round_id as $id | .submissions_due.end as $due | .model_tasks[].task_ids[$id][] // empty
+            | .[] | "\(.) \($due)"')
+          found=$(awk -v from="${ROUND:-$(shifted "$today" -3)}" -v to="${ROUND:-$(shifted "$today" 3)}" \
+            '$1 >= from && $1 <= to' <<< "$rounds")
+          if [[ -z $rounds ]]; then # the hub lists no dates, and weekahead finds the open round
+            echo "options=--live${ROUND:+ --round $ROUND}${CUTOFF:+ --cutoff $CUTOFF}" >> "$GITHUB_OUTPUT"
+            exit 0
+          elif [[ -z $found ]]; then
             echo "::notice::The hub has no round ${ROUND:-this week}."
             [[ -z $ROUND ]] || exit 1
             exit 0
           fi
           read -r round due <<< "$found"
-          has() { compgen -G "hub/model-output/$1/$round-*" > /dev/null; }
+          has() { git -C hub ls-files "model-output/$1/$round-*" | grep -q .; } # also those not checked out
           if [[ -z $CUTOFF && $today > $(shifted "$round" "$due") ]]; then
             if has "$MODEL"; then
               echo "::notice::Round $round has our entry."
@@ -80,17 +93,22 @@ jobs:
           fi
           echo "options=--round $round${CUTOFF:+ --cutoff $CUTOFF}" >> "$GITHUB_OUTPUT"
 
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         if: steps.round.outputs.options
         with:
           python-version: "3.12"
 
       - name: Install weekahead
         if: steps.round.outputs.options
-        run: pip install "$WEEKAHEAD"
+        run: |
+          pip install "$WEEKAHEAD"
+          test ! -f requirements.txt || pip install -r requirements.txt # what a model of your own needs
 
       - name: Get the history, unless this repository keeps a copy
+        id: history
         if: steps.round.outputs.options
+        timeout-minutes: 10
+        continue-on-error: true # a forecast without it is better than none
         env:
           DELPHI_EPIDATA_KEY: ${{ secrets.DELPHI_EPIDATA_KEY }}
         run: |
@@ -104,9 +122,15 @@ jobs:
           OPTIONS: ${{ steps.round.outputs.options }}
         run: |
           read -ra options <<< "$OPTIONS"
+          if [[ -f history.parquet ]]; then
+            options+=(--history history.parquet)
+          else
+            echo "::warning::The history could not be downloaded, so the model learns from the hub's data alone."
+          fi
           code=0
-          weekahead submit hub --live "${options[@]}" --samples --config team.toml --history history.parquet \
-            --out hub --run run || code=$?
+          weekahead submit hub --live "${options[@]}" --samples --config team.toml --out hub --run run 2> notices.txt ||
+            code=$?
+          sed '/^Left out .* not out yet/s/^/::warning::/' notices.txt
           case $code in
             0) echo "written=true" >> "$GITHUB_OUTPUT" ;;
             3) echo "::notice::The data is not out yet. The next run will try again." ;;
@@ -115,20 +139,22 @@ jobs:
           esac
 
       - name: Check the files, and draw the report
+        id: check
         if: steps.submit.outputs.written
         run: |
-          git -C hub add --all
+          git -C hub add --all --sparse
           git -C hub diff --cached --name-only | while read -r file; do weekahead check hub "hub/$file"; done
           weekahead report run
 
       - name: Keep the run and its report
         if: ${{ !cancelled() && steps.submit.outputs.written }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: forecast
           path: run
 
       - name: Push to the fork, and open a pull request
+        id: push
         if: steps.submit.outputs.written
         working-directory: hub
         env:

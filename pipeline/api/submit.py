@@ -45,7 +45,7 @@ def submit(
     """The rows to hand in. `out` is a file or, for a hub, the folder that is to hold `model-output/`.
 
     The file for a round that has closed is the team's record, and is changed only with `replace`. With `live`, only
-    a hub's round that is open today is entered, and only once its data is out.
+    a hub's round that is open today is entered, and only its targets whose data is out.
     """
     day, cutoff = parse_day(round, "--round"), options.get("cutoff")
     if cutoff and not isinstance(cutoff, Mapping) and (moved := parse_day(cutoff, "--cutoff")):
@@ -55,9 +55,10 @@ def submit(
         raise UserError("A submission comes from one model. Compare several with `backtest` or `replay`.")
     if inputs.settings.future_covariates == "observed":
         raise UserError("A run on the covariates that came true is not a forecast, and cannot be submitted.")
-    opened, (model,) = inputs.contest, inputs.models.by_name
+    opened = inputs.contest
     if out:
         opened.check_destination(Path(out), inputs.check_table_path)
+    (model,) = inputs.models.by_name
     *_, asked = rounds = opened.questions(parse_day(inputs.settings.round, "--round"), live)
     with inputs.run_folder(run) as folder:
         tables = forecast_rounds(opened.dataset, rounds, inputs.models, format=opened.format)

@@ -21,7 +21,7 @@ from pipeline.messages import counted, some
 from pipeline.settings import CONTEST, FORECASTING, READING
 
 ROUND_HELP = "A hub's round, or a template contest's origin. Default: the one after the newest data."
-LIVE_HELP = "Enter the hub's round that is open today. Exit 3 if its data is not out yet, and 4 if none is open."
+LIVE_HELP = "Enter the open round's targets whose data is out. Exit 3 if there are none, and 4 if no round is open."
 
 
 @command()

@@ -247,7 +247,7 @@ def test_a_backfill_of_years_does_not_move_the_round(hub, rewrite):
     assert set(enter(hub, None, target="pox beds")["origin_date"].astype(str)) == {"2024-05-22"}
 
 
-def test_live_waits_for_each_target_as_long_as_it_usually_takes(hub, rewrite, monkeypatch):
+def test_live_enters_the_targets_that_are_out_and_names_the_rest(hub, rewrite, model_tasks, monkeypatch, caplog):
     def shares_a_week_later(data):
         days = pd.to_datetime(data["as_of"]) + data["target"].eq("pox share").astype(int) * pd.Timedelta(weeks=1)
         return data.assign(as_of=days)[days <= "2024-04-07"]
@@ -256,6 +256,11 @@ def test_live_waits_for_each_target_as_long_as_it_usually_takes(hub, rewrite, mo
     rewrite(path := hub / "target-data" / "time-series.csv", shares_a_week_later)
     assert "pox share" in set(enter(hub, live=True)["target"])
     rewrite(path, lambda data: data.query("target == 'pox share' or as_of < '2024-04-07'"))
+    assert set(enter(hub, live=True)["target"]) == {"pox share"}
+    for target in ("pox beds", "pox trend", "pox peak"):
+        assert f"Left out '{target}': its data is not out yet" in caplog.text
+    with model_tasks() as tasks:
+        tasks[0]["task_ids"]["target"] = {"required": ["pox beds"], "optional": None}
     with pytest.raises(UserError, match="'pox beds' for 2024-04-03 is not out yet"):
         enter(hub, live=True)
 
@@ -286,6 +291,13 @@ def test_bad_team_details_write_nothing(team, message, hub):
     with pytest.raises(UserError, match=message):
         submit(hub, hub, ROUND, team=team, model="baseline")
     assert {path: path.read_bytes() for path in hub.parent.rglob("*.*") if path.is_file()} == before
+
+
+@pytest.mark.parametrize("team", [{"team_abr": "Lab"}, TEAM | {"license": "mine"}, TEAM | {"team_abbr": "a b"}])
+def test_bad_team_details_are_refused_before_the_data_is_read(team, hub):
+    shutil.rmtree(hub / "target-data")
+    with pytest.raises(UserError, match=r"\[team\]"):
+        submit(hub, hub, ROUND, team=team)
 
 
 def test_a_link_in_the_clone_cannot_steer_the_write(hub, tmp_path):

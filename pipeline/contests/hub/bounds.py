@@ -1,6 +1,5 @@
 """The upper bounds that a hub states in `validations.yml`, which both writing and checking use."""
 
-import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
+from pipeline.contests.hub.validations import as_list
 from pipeline.data.reading.regions import comparable
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError
@@ -29,38 +29,39 @@ class UpperBound:
     limit: float
     populations: dict[str, float] | None
     """By location, if the limit is a fraction of them."""
-    targets: list[str] | None
-    output_types: list[str] | None
+    targets: list[dict[str, Any]]
+    """It applies to a row that has, for every task id of any one of these, one of the values listed."""
+    output_types: list[str]
 
     @classmethod
     def of(cls, function: str, arguments: dict[str, Any], hub: Path) -> "UpperBound":
-        targets = _names(arguments.get("targets"))
+        targets, place = as_list(arguments.get("targets")) or [{}], f"{hub / 'hub-config/validations.yml'}: {function}"
+        if not all(isinstance(target, dict) for target in targets):
+            raise UserError(f"{place} needs task ids and their values as targets, such as list(target = 'a').")
         if (key := BOUND_CHECKS[function]) is None:
-            return cls("below the location's population", JUST_UNDER_ONE, _populations(arguments, hub), targets, None)
+            return cls("below the location's population", JUST_UNDER_ONE, _populations(arguments, hub), targets, [])
         try:
             limit = float(arguments[key])
         except (KeyError, TypeError, ValueError):
-            raise UserError(f"{hub / 'hub-config' / 'validations.yml'}: {function} needs a number as {key}.") from None
-        types = _names(arguments.get("output_types")) or ["quantile"]
+            raise UserError(f"{place} needs a number as {key}.") from None
+        types = as_list(arguments.get("output_types")) or ["quantile"]
         if key == "max_value":
             return cls(f"at most {limit:g}", limit, None, targets, types)
         populations = _populations(arguments, hub)
         return cls(f"at most {limit:g} of the location's population", limit, populations, targets, types)
 
     def of_rows(self, rows: pd.DataFrame) -> Array:
-        """By `target, output_type, location`, the highest value allowed, or NaN where the bound does not apply."""
+        """By a submission's task ids and output type, the highest value allowed. NaN where the bound does not apply."""
         highest = np.full(len(rows), self.limit)
         if self.populations is not None:
             highest *= comparable(rows["location"]).map(self.populations).to_numpy(float)
-        for column, names in (("target", self.targets), ("output_type", self.output_types)):
-            if names:
-                highest[~rows[column].isin(names)] = np.nan
-        return highest
 
+        def matches(target: dict[str, Any]) -> pd.Series:
+            wanted = {column: as_list(values) for column, values in target.items()}
+            wanted |= {"output_type": self.output_types} if self.output_types else {}
+            return rows.reindex(columns=list(wanted)).astype(str).isin(wanted).all(axis=1)
 
-def _names(argument: object) -> list[str] | None:
-    """Whether they are written as YAML or as an R expression, such as `list(target = c('a', 'b'))`."""
-    return None if argument in (None, "", "~", "null", "NULL") else re.split(r"""['"]""", str(argument))
+        return np.where(np.any([matches(target) for target in self.targets], axis=0), highest, np.nan)
 
 
 def _populations(arguments: dict[str, Any], hub: Path) -> dict[str, float]:

@@ -197,8 +197,8 @@ def _required_task_faults(rows: pd.DataFrame, task: ModelTask, hub_round: HubRou
 
 
 def _bound_faults(rows: pd.DataFrame, bound: UpperBound, hub_round: HubRound) -> Iterator[Fault]:
-    rows = rows.assign(target=rows.get(hub_round.target_column, ""), location=rows.get("location", ""))
-    above = rows.loc[strict_numbers(rows["value"]) > bound.of_rows(rows), "target"]
+    is_above = strict_numbers(rows["value"]) > bound.of_rows(rows.assign(location=rows.get("location", "")))
+    above = rows.assign(target=rows.get(hub_round.target_column, "")).loc[is_above, "target"]
     rule = "value" if bound.populations is None else "population"
     yield from fault_in(above, rule, f"values of {some(map(repr, above.unique()))} must stay {bound.description}")
 

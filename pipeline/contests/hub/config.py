@@ -2,16 +2,17 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from pipeline.contests.hub.bounds import BOUND_CHECKS, UpperBound
+from pipeline.contests.hub.validations import checks_for, read_validations
 from pipeline.data.cadence import DAILY, DAY, WEEKLY
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table
@@ -225,8 +226,9 @@ class HubRound:
 
 
 class HubConfig:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, unlisted: Callable[[], Iterable[pd.Timestamp]] | None = None) -> None:
+        """`unlisted` gives the rounds' dates, should `tasks.json` list none. Without it, today is the one round."""
+        self.folder, self._unlisted = folder, unlisted or (lambda: [self.today])
 
     @cached_property
     def _tasks(self) -> dict[str, Any]:
@@ -241,10 +243,13 @@ class HubConfig:
                 tasks, column = [ModelTask.of(task) for task in spec["model_tasks"]], spec["round_id"]
                 if not spec["round_id_from_variable"]:
                     raise UserError(f"{path}: only hubs whose rounds are named by a date column are supported.")
+                if not any(task.ids[column].listed for task in tasks):
+                    days = Choices.of({"optional": [str(day.date()) for day in self._unlisted()]})
+                    tasks = [replace(task, ids=task.ids | {column: days}) for task in tasks]
                 derived = spec.get("derived_task_ids") or self._tasks.get("derived_task_ids") or []
                 formats = spec.get("file_format") or self.file_formats
                 shared = spec["submissions_due"], derived, formats, self.data_layout.get("date_col")
-                for day in {day for task in tasks for day in task.ids[column].allowed}:
+                for day in {day for task in tasks for day in task.ids[column].listed}:
                     open_tasks = [task for task in tasks if day in task.ids[column].allowed]
                     rounds[pd.Timestamp(day)] = HubRound(column, open_tasks, *shared)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -329,20 +334,10 @@ class HubConfig:
 
     @cached_property
     def _validations(self) -> dict[str, Any]:
-        path = self.folder / "hub-config" / "validations.yml"
-        try:
-            # This loader leaves everything as text, the R expressions included.
-            stated = yaml.load(path.read_bytes(), yaml.BaseLoader) if path.is_file() else {}
-        except yaml.YAMLError as error:
-            raise UserError(f"{path}: not valid YAML: {error}") from None
-        return stated if isinstance(stated, dict) else {}
+        return read_validations(self.folder / "hub-config" / "validations.yml")
 
     def extra_checks(self, day: str) -> list[tuple[str, dict[str, Any]]]:
-        """The function and arguments of each check that `validations.yml` adds for a round's files."""
-        checks: dict[str, Any] = {}
-        for section in ("default", day):
-            checks |= (self._validations.get(section) or {}).get("validate_model_data") or {}
-        return [(check.get("fn", ""), check.get("args") or {}) for check in checks.values() if check]
+        return checks_for(self._validations, day)
 
     def upper_bounds(self, day: str) -> list[UpperBound]:
         checks = self.extra_checks(day)

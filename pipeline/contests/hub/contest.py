@@ -1,7 +1,7 @@
 """A hub clone as a contest."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from pipeline.contests.hub.calendar import Calendar, DataNotOut
 from pipeline.contests.hub.check import hub_faults
 from pipeline.contests.hub.config import HubConfig
 from pipeline.contests.hub.derived import HubQuestion, Request, requests_of
-from pipeline.contests.hub.metadata import submission_files, team_table
+from pipeline.contests.hub.metadata import check_team, submission_files, team_table
 from pipeline.contests.hub.model_output import ModelOutput
 from pipeline.contests.hub.scoring import HubScoring
 from pipeline.contests.hub.target_data import TargetData, read_target_data
@@ -43,7 +43,7 @@ class HubContest(Contest):
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         super().__init__(folder, settings)
-        self.config = HubConfig(folder)
+        self.config = HubConfig(folder, self._unlisted_rounds)
         self._requests = cache(self._find_requests)
 
     @cached_property
@@ -51,6 +51,15 @@ class HubContest(Contest):
         return HubScoring(self)
 
     # The data and the calendar
+
+    def _unlisted_rounds(self) -> pd.DatetimeIndex:
+        """Every week, on the weekday of the round named, or else of the teams' newest file, or else of the data."""
+        config = HubConfig(self.folder)
+        dates, files = read_target_data(config, self.settings).rows["date"], f"{config.output_folder}/*/*"
+        newest = max(_dates_in_names(self.folder.glob(files)), default=dates.max())
+        anchor = pd.Timestamp(self.settings.round or newest)
+        days = pd.date_range(dates.min(), max(dates.max(), config.today) + STALEST_DATA)
+        return days[days.day_of_week == anchor.day_of_week]
 
     @cached_property
     def data(self) -> TargetData:
@@ -98,8 +107,10 @@ class HubContest(Contest):
         rows = self.dataset.archive.rows
         return rows[(rows["date"] < origin) & (rows["as_of"] <= origin)].groupby(["target", "region"])["date"].max()
 
-    def _find_requests(self, origin: pd.Timestamp, samples: bool = False) -> tuple[list[Request], dict[str, str]]:
-        """For the series with recent data, and for any other that the hub requires."""
+    def _find_requests(
+        self, origin: pd.Timestamp, samples: bool = False, late: tuple[str, ...] = ()
+    ) -> tuple[list[Request], dict[str, str]]:
+        """For the series with recent data, and for any other that the hub requires. None rests on a `late` target."""
         day, last = self.date_of_round(origin), self._last_reports(origin)
         required = {name for task in self.config.rounds[day].tasks for name in task.choices("location").required}
         series = defaultdict(set)
@@ -113,13 +124,15 @@ class HubContest(Contest):
             # A rate change is the same forecast in other words, and goes with its count.
             requests = [r for r in requests if r.target in named or (r.quantity == "rate change" and r.source in named)]
             reasons = {target: why for target, why in reasons.items() if target in named}
-        return requests, reasons
+        reasons |= {request.target: "its data is not out yet" for request in requests if request.source in late}
+        return [request for request in requests if request.source not in late], reasons
 
-    def _round(self, day: pd.Timestamp) -> HubQuestion | None:
+    def _round(self, day: pd.Timestamp, late: tuple[str, ...] = ()) -> HubQuestion | None:
         """None if no target had recent data on that day."""
         origin, hub_round = self.calendar.origin_of(day), self.config.rounds[day]
         dates = self.dataset.archive.rows["date"]
-        if not dates.min() < origin <= dates.max() + STALEST_DATA or not (requests := self._requests(origin)[0]):
+        is_covered = dates.min() < origin <= dates.max() + STALEST_DATA
+        if not is_covered or not (requests := self._requests(origin, False, late)[0]):
             return None
         # The weekly forecast is the same whichever targets are handed in with it.
         weekly = [task for task in hub_round.tasks if any(r.source in task.targets for r in requests)]
@@ -174,9 +187,9 @@ class HubContest(Contest):
     # Choosing a round
 
     def questions(self, day: pd.Timestamp | None = None, live: bool = False) -> list[Question]:
-        asked = self._live_round(day) if live else self._round_on(day)
+        asked, late = self._live_round(day) if live else (self._round_on(day), ())
         self._tell_about_round(asked)
-        requests, reasons = self._requests(asked.origin, self.settings.samples)
+        requests, reasons = self._requests(asked.origin, self.settings.samples, late)
         for target, why in reasons.items():
             log.warning("Left out '%s': %s.", target, why)
         tasks = self.config.rounds[self.date_of_round(asked.origin)].tasks
@@ -217,11 +230,16 @@ class HubContest(Contest):
                 missing[target] = usual
         return missing
 
-    def _live_round(self, day: pd.Timestamp | None) -> HubQuestion:
+    def _live_round(self, day: pd.Timestamp | None) -> tuple[HubQuestion, tuple[str, ...]]:
+        """The open round without the targets whose data is late, and those targets. A required one is waited for."""
         day = self.calendar.round_open_today(day, self._newest_date)
         asked = self._round(day)
         missing = self.missing_releases(asked) if asked else {}
-        if asked is None or missing:
+        required = {
+            name for task in self.config.rounds[day].tasks for name in task.choices(task.target_column).required
+        }
+        is_held_up = asked and any(r.source in missing and r.target in required for r in asked.requests)
+        if is_held_up or (asked := self._round(day, tuple(missing))) is None:
             data = (
                 f"the data of {some(map(repr, missing))} for {max(missing.values()).date()}" if missing else "its data"
             )
@@ -229,7 +247,7 @@ class HubContest(Contest):
                 f"Round {day.date()} is open until {self.calendar.closes(day).date()}, but {data} is not out yet. "
                 "Pull the hub and try again, or drop --live to use the data in hand."
             )
-        return asked
+        return asked, tuple(missing)
 
     def _tell_about_round(self, asked: Question) -> None:
         day, rows = self.date_of_round(asked.origin), self.dataset.archive.rows
@@ -285,12 +303,13 @@ class HubContest(Contest):
     def check_destination(self, out: Path, check_table_path: Callable[[Path], None]) -> None:
         if out.is_file() or out.name.endswith(TABLE_FORMATS):
             raise UserError(f"{out}: for a hub, --out is the folder that is to hold model-output/, such as the clone.")
+        check_team(self.settings.team, self.config.metadata_schema, out)
 
     def starter_config(self) -> str:
         return team_table(self.config.metadata_schema)
 
     def check(self, path: Path) -> list[Fault]:
-        return list(hub_faults(path, self.config))
+        return list(hub_faults(path, HubConfig(self.folder, lambda: _dates_in_names([path]) or [self.config.today])))
 
     def own_files(self) -> list[Path]:
         folders = ("hub-config", "target-data", "auxiliary-data", "supporting-files", "model-metadata")
@@ -306,3 +325,7 @@ class HubContest(Contest):
         days = {str(self.date_of_round(asked.origin).date()) for asked in rounds}
         files = sorted((self.folder / self.config.output_folder).glob("*/*"))
         return [path for path in files if path.name[:10] in days and path.suffix in (".csv", *TYPED_FORMATS)]
+
+
+def _dates_in_names(paths: Iterable[Path]) -> list[pd.Timestamp]:
+    return list(pd.to_datetime([path.name[:10] for path in paths], format="%Y-%m-%d", errors="coerce").dropna())

@@ -39,10 +39,13 @@ def model_id(team: dict[str, Any], model: str) -> str:
     return "-".join(parts.values())
 
 
-def refuse_unknown_keys(team: dict[str, Any], schema: dict[str, Any]) -> None:
+def check_team(team: dict[str, Any], schema: dict[str, Any], root: Path) -> None:
     known = schema.get("properties", team)
     for key in team.keys() - known.keys():
         raise UserError(f"[team]: the hub's schema has no '{key}'. {suggestion(key, known)}")
+    described = metadata_path(root, model_id(team, "model"))
+    if not missing_details(team, schema):
+        _metadata_file(described, team, schema)
 
 
 def missing_details(team: dict[str, Any], schema: dict[str, Any]) -> list[str]:
@@ -105,7 +108,6 @@ def metadata_faults(path: Path, schema: dict[str, Any]) -> list[str]:
 def submission_files(
     submission: pd.DataFrame, model: str, day: pd.Timestamp, root: Path, config: HubConfig, team: dict[str, Any]
 ) -> dict[Path, bytes]:
-    refuse_unknown_keys(team, config.metadata_schema)
     name = model_id(team, model)
     formats = config.rounds[day].file_formats
     ending = "." + next((name for name in ("csv", "parquet") if name in formats), "arrow")

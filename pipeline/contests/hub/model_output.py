@@ -145,8 +145,7 @@ class ModelOutput:
         if request.output_type in ("pmf", "cdf"):
             return values
         highest = np.full(len(rows), rules.get("maximum", np.inf), float)
-        locations = rows["region"].map({name: key[0] for name, key in task.series(self.group_columns).items()})
-        cells = pd.DataFrame({"target": request.target, "output_type": request.output_type, "location": locations})
+        cells = self._task_ids(rows.reset_index(drop=True), day, request).assign(output_type=request.output_type)
         for bound in self.config.upper_bounds(str(day.date())):
             highest = np.fmin(highest, bound.of_rows(cells))
         held = np.clip(values, rules.get("minimum", 0), highest)
@@ -183,6 +182,23 @@ class ModelOutput:
         rows = rows.reindex(columns=[*hub_round.task_columns, *OUTPUT_COLUMNS])
         return rows.astype({"horizon": "Int32" if rows["horizon"].isna().any() else "int32"})
 
+    def _task_ids(self, own: pd.DataFrame, day: pd.Timestamp, request: Request) -> pd.DataFrame:
+        """The hub's columns for some rows of a forecast table."""
+        hub_round = self.config.rounds[day]
+        task = hub_round.tasks[request.task]
+        series = task.series(self.group_columns)
+        rows = pd.DataFrame([series[name] for name in own["region"]], columns=["location", *self.group_columns])
+        named_ids = {hub_round.id_column: day.date(), hub_round.target_column: request.target}
+        fixed = {column: value for column, value in hub_round.fixed_ids.items() if column not in rows}
+        for column, value in (named_ids | fixed).items():
+            if task.choices(column).listed:
+                rows[column] = value
+        if task.horizons:
+            rows["horizon"] = self.calendar.horizons(day, own["date"])
+        if task.horizons and hub_round.date_column:
+            rows[hub_round.date_column] = own["date"].dt.date
+        return rows
+
     def _rows(self, forecasts: pd.DataFrame, day: pd.Timestamp, request: Request) -> pd.DataFrame:
         hub_round = self.config.rounds[day]
         task, kind = hub_round.tasks[request.task], request.output_type
@@ -196,17 +212,7 @@ class ModelOutput:
         keys = ["region", "date", "output_type_id"]
         cells = pd.MultiIndex.from_product([request.regions, request.cell_dates, request.ids], names=keys)
         own = own.drop_duplicates(keys).set_index(keys)["value"].reindex(cells).dropna().reset_index()
-        series = task.series(self.group_columns)
-        rows = pd.DataFrame([series[name] for name in own["region"]], columns=["location", *self.group_columns])
-        named_ids = {hub_round.id_column: day.date(), hub_round.target_column: request.target}
-        fixed = {column: value for column, value in hub_round.fixed_ids.items() if column not in rows}
-        for column, value in (named_ids | fixed).items():
-            if task.choices(column).listed:
-                rows[column] = value
-        if task.horizons:
-            rows["horizon"] = self.calendar.horizons(day, own["date"])
-        if task.horizons and hub_round.date_column:
-            rows[hub_round.date_column] = own["date"].dt.date
+        rows = self._task_ids(own, day, request)
         rows["output_type_id"] = own["output_type_id"].astype(str)
         if kind == "sample":
             # A sample's id names one joint draw, which differs across compound task ids and across model tasks.
