@@ -4,9 +4,10 @@ import io
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import sleep
 from typing import Any
 
 import pandas as pd
@@ -14,12 +15,22 @@ import pandas as pd
 from pipeline.messages import UserError, log
 
 HOST = "https://github.com/"
-FILES_A_REQUEST = 100
-NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "GCM_INTERACTIVE": "never"}
+FILES_A_REQUEST, FILES_A_READ = 1000, 100
+WAITS = (15, 60, 180)
+"""Seconds before each further try."""
+THROTTLED = "limiting some unauthenticated|returned error: 429|HTTP 429|could not read Username"
+OFFLINE = "Could not resolve|Failed to connect"
+GONE = "not our ref|not found|does not appear to be a git repository"
+"""What git says. GitHub may also turn an anonymous request away by asking for a password."""
+NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "GCM_INTERACTIVE": "never", "LC_ALL": "C"}
 FETCH = ["fetch", "origin", "--filter=blob:none", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--stdin"]
 
 Files = Iterator[tuple[str, bytes | str | pd.DataFrame]]
 """What a recipe makes: each file's path in the board, and its content."""
+
+
+class Interrupted(UserError):
+    """A download that may well go on later."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +42,7 @@ class Source:
 
 @dataclass
 class Git:
-    """Bare clones under `folder`. Each git command may take `timeout` seconds."""
+    """Bare clones under `folder`. Only what they lack is asked for, with `timeout` seconds for each hundred files."""
 
     folder: Path
     timeout: float
@@ -53,52 +64,69 @@ class Git:
         return pd.read_csv(io.BytesIO(self.read(source, path)), **options)
 
     def blobs(self, source: Source, ids: list[str]) -> Iterator[bytes]:
-        for start in range(0, len(ids), FILES_A_REQUEST):
-            if start and not start % (5 * FILES_A_REQUEST):
-                log.info("%s: %d of %d files.", source.repository, start, len(ids))
-            batch = ids[start : start + FILES_A_REQUEST]
-            self.run(source, "-c", "fetch.negotiationAlgorithm=noop", *FETCH, given="\n".join(batch))
-            stream = io.BytesIO(self.run(source, "cat-file", "--batch", given="\n".join(batch)))
+        lacking = self._lacking(source, ids, "--objects")
+        for start in range(0, len(lacking), FILES_A_REQUEST):
+            if start:
+                log.info("%s: %d of %d files.", source.repository, start, len(lacking))
+            self._fetch(source, lacking[start : start + FILES_A_REQUEST], "-c", "fetch.negotiationAlgorithm=noop")
+        for start in range(0, len(ids), FILES_A_READ):
+            stream = io.BytesIO(self.run(source, "cat-file", "--batch", given=ids[start : start + FILES_A_READ]))
             for header in stream:
                 yield stream.read(int(header.split()[2]) + 1)[:-1]
 
     def clone(self, source: Source) -> Path:
         """Holds the commit and its history, at first without any file's content."""
-        if source.repository not in {known.repository for known in self.sources}:
-            log.info("Fetching from %s%s", HOST, source.repository)
-            (self.folder / source.repository).mkdir(parents=True)
-            self._run(source, "init", "--bare")
-            self._run(source, "remote", "add", "origin", HOST + source.repository)
         if source not in self.sources:
-            self._run(source, *FETCH, given=f"{source.commit}:refs/pinned/{source.commit}")
             self.sources.append(source)
+            (self.folder / source.repository).mkdir(parents=True, exist_ok=True)
+            self.run(source, "init", "--bare")
+            self.run(source, "config", "remote.origin.url", HOST + source.repository)
+            if self._lacking(source, [source.commit], "--no-walk"):
+                log.info("Fetching from %s%s", HOST, source.repository)
+                self._fetch(source, [f"{source.commit}:refs/pinned/{source.commit}"])
         return self.folder / source.repository
 
-    def run(self, source: Source, *arguments: str, given: str = "") -> bytes:
-        self.clone(source)
-        return self._run(source, *arguments, given=given)
+    def run(self, source: Source, *arguments: str, given: Sequence[str] = ()) -> bytes:
+        if (done := self._attempt(source, arguments, given)).returncode:
+            raise UserError(f"Could not read {source.repository}. Git said:\n{done.stderr.decode(errors='replace')}")
+        return done.stdout
 
-    def _run(self, source: Source, *arguments: str, given: str = "") -> bytes:
-        clone, url = self.folder / source.repository, HOST + source.repository
+    def _lacking(self, source: Source, ids: list[str], kind: str) -> list[str]:
+        held = self.run(source, "rev-list", kind, "--missing=allow-any", "--ignore-missing", "--stdin", given=ids)
+        return sorted(set(ids) - set(held.decode().split()))
+
+    def _fetch(self, source: Source, wanted: list[str], *options: str) -> None:
+        url = HOST + source.repository
+        for wait in (*WAITS, None):
+            if not (done := self._attempt(source, [*options, *FETCH], wanted)).returncode:
+                return
+            if re.search(GONE, said := done.stderr.decode(errors="replace").strip()):
+                raise UserError(f"Could not fetch {url}, which is gone or lacks what was asked for. Git said:\n{said}")
+            if re.search(OFFLINE, said):
+                raise Interrupted(f"Could not reach {url}. Is this machine offline? Git said:\n{said}")
+            cause = "GitHub is limiting anonymous downloads" if re.search(THROTTLED, said) else "The download failed"
+            if wait is None:
+                raise Interrupted(f"{cause}, so {url} could not be fetched. Git said:\n{said}")
+            log.warning("%s. Trying again in %d seconds.", cause, wait)
+            sleep(wait)
+
+    def _attempt(self, source: Source, arguments: Sequence[str], given: Sequence[str]) -> subprocess.CompletedProcess:
         # The timeout ends git but not its HTTP helper, which needs a limit of its own.
         limits = ["-c", "http.lowSpeedLimit=1", "-c", f"http.lowSpeedTime={self.timeout + 1:.0f}"]
         try:
             return subprocess.run(
-                ["git", f"--git-dir={clone}", *limits, *arguments],
-                input=f"{given}\n".encode(),
+                ["git", f"--git-dir={self.clone(source)}", *limits, *arguments],
+                input="".join(f"{line}\n" for line in given).encode(),
                 capture_output=True,
-                check=True,
-                timeout=self.timeout,
+                timeout=self.timeout * max(len(given) / FILES_A_READ, 1),
                 env=os.environ | NO_PROMPTS,
                 start_new_session=True,  # without a terminal, ssh cannot prompt either
-            ).stdout
+            )
         except FileNotFoundError:
             raise UserError("Fetching a board needs git 2.29 or newer, and git is not installed.") from None
-        except subprocess.TimeoutExpired:
-            raise UserError(f"{url} took over {self.timeout:g} seconds. Try again, or raise --timeout.") from None
-        except subprocess.CalledProcessError as error:
-            said = error.stderr.decode(errors="replace").strip()
-            raise UserError(f"Could not fetch {url}. Is this machine offline? Git said:\n{said}") from None
+        except subprocess.TimeoutExpired as error:
+            url = HOST + source.repository
+            raise Interrupted(f"{url} took over {error.timeout:g} seconds. You can raise --timeout.") from None
 
 
 Recipe = Callable[[Git], Files]

@@ -10,7 +10,7 @@ from epidatpy import EpiDataContext
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
-from pipeline.messages import UserError, log
+from pipeline.messages import UserError, log, some
 
 SERVICE = "https://delphi.cmu.edu/epidata/v5/"
 RATE_LIMITED = 429
@@ -18,13 +18,14 @@ RETRY = Retry(
     3,
     connect=0,
     read=False,
-    status_forcelist=[RATE_LIMITED],
+    status_forcelist=[RATE_LIMITED, 502, 503, 504],
     backoff_factor=15,
     retry_after_max=60,
     raise_on_status=False,
 )
-"""Waits out the service's limit on anonymous requests, which it counts by the minute."""
+"""Waits out the service's limit on anonymous requests, which it counts by the minute, or a gateway's fault."""
 SECONDS_TO_CONNECT = 10
+LONGEST_PAUSE = pd.Timedelta(weeks=8)
 COLUMNS = ["signal", "report_time", "geo_value", "reference_time", "value"]
 DISEASES = ("flu", "covid", "rsv")
 RSV_COUNTED_FROM = "2024-11-01"
@@ -51,7 +52,7 @@ SOURCES = {
 def fetch_series(source: str, targets: dict[str, str], url: str, timeout: float) -> pd.DataFrame:
     """`as_of, date, region, target, value` for the states and the nation. One release alone has no `as_of`."""
     rows = _reply(SOURCES[source].name, list(targets), url, timeout)
-    rows = rows[rows["signal"].isin(targets) & rows["value"].notna() & ~rows["geo_value"].isin(["nyc", "ny_minus_nyc"])]
+    rows = _with_one_new_york(rows[rows["signal"].isin(targets) & rows["value"].notna()])
     if "age_group" in rows:
         rows = rows[rows["age_group"].fillna("all") == "all"]
     if "fill_method" in rows:
@@ -76,8 +77,21 @@ def fetch_series(source: str, targets: dict[str, str], url: str, timeout: float)
         raise UserError(f"The service's reply for {source} was empty, so nothing was written. Try again later.")
     if absent := [name for name in targets.values() if name not in set(series["target"])]:
         log.warning("The service's reply had nothing for %s.", ", ".join(absent))
+    ends = series.groupby("region")["date"].max()
+    if len(ended := ends[ends < ends.max() - LONGEST_PAUSE]):
+        log.warning("The service's data stops early for %s.", some(f"{at} ({end.date()})" for at, end in ended.items()))
     series = series.sort_values(["target", "region", "date", "as_of"], ignore_index=True)
     return series if series["as_of"].nunique() > 1 else series.drop(columns="as_of")
+
+
+def _with_one_new_york(rows: pd.DataFrame) -> pd.DataFrame:
+    """Delphi pools the city and the rest into `ny` only while both report, which ILINet's city did until 2025-09-27."""
+    places, weeks = rows["geo_value"].astype(str), rows["reference_time"].astype(str)
+    stands_in = places.eq("ny_minus_nyc") & (weeks > max(weeks[places == "ny"], default=""))
+    if stands_in.any():
+        log.warning("From %s, NY is the series that Delphi has for the state without the city.", weeks[stands_in].min())
+    places = places.mask(stands_in, "ny")
+    return rows.assign(geo_value=places)[~places.isin(["nyc", "ny_minus_nyc"])]
 
 
 def _reply(source: str, signals: list[str], url: str, timeout: float) -> pd.DataFrame:

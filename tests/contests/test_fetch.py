@@ -117,3 +117,21 @@ def test_offline(service):
     service.server_close()
     with pytest.raises(UserError, match="Could not reach"):
         fetch("nhsn", url=service.url)
+
+
+@pytest.mark.parametrize("status", [502, 503, 504])
+def test_a_gateways_fault_is_tried_again(status, service, waits):
+    service.reply = lambda query: archive(query) if len(service.asked) > 2 else (status, {}, "")
+    assert set(fetch("ilinet", url=service.url)["region"]) == {"CA", "WY", "US"}
+
+
+def test_new_york_goes_on_after_the_city_stops_and_any_other_stop_is_named(service, caplog):
+    weeks = pd.date_range("2025-09-20", periods=12, freq="7D").astype(str)
+    reports = {"ny": (weeks[:2], 2), "nyc": (weeks[:2], 3), "ny_minus_nyc": (weeks, 1), "vi": (weeks[:1], 5)}
+    lines = [
+        f"ili,2026-01-02,state,{at},source,{week},{value},all\n" for at, (own, value) in reports.items() for week in own
+    ]
+    service.reply = lambda query: (200, {}, HEADER + "".join(lines))
+    rows = fetch("ilinet", url=service.url)
+    assert rows.groupby("region")["value"].agg(list).to_dict() == {"NY": [2, 2, *[1] * 10], "VI": [5]}
+    assert "From 2025-10-04, NY is" in caplog.text and "stops early for VI (2025-09-20)." in caplog.text
