@@ -16,13 +16,14 @@ test-real: .venv/has-dev
 	$(BIN)/pytest -n 2 -m real
 
 # DHIS2 CHAP needs a newer Python than weekahead does, and has an environment of its own.
+# That is inside .venv, which CHAP leaves out when it copies the repository.
 CHAP_PYTHON ?= python3.13
-test-chap: .venv/has-dev .venv-chap/bin/chap
-	CHAP=.venv-chap/bin/chap $(BIN)/pytest tests/test_chap.py
+test-chap: .venv/has-dev .venv/chap/bin/chap
+	CHAP=.venv/chap/bin/chap $(BIN)/pytest tests/test_chap.py
 
-.venv-chap/bin/chap:
-	$(CHAP_PYTHON) -m venv .venv-chap
-	.venv-chap/bin/python -m pip install --quiet --disable-pip-version-check chap-core==2.5.1 uv
+.venv/chap/bin/chap:
+	$(CHAP_PYTHON) -m venv .venv/chap
+	.venv/chap/bin/python -m pip install --quiet --disable-pip-version-check chap-core==2.5.1 uv
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -1,10 +1,10 @@
-"""The model folder for DHIS2 CHAP, run as its MLproject says, on files as CHAP writes them."""
+"""The model for DHIS2 CHAP, run as its MLproject says, on files as CHAP writes them."""
 
 import os
 import runpy
 import shlex
-import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,10 @@ import pandas as pd
 import pytest
 import yaml
 
-FOLDER = Path(__file__).parents[1] / "chap"
-each_cadence = pytest.mark.parametrize(("frequency", "columns"), [("M", ["population", "rainfall"]), ("W-SUN", [])])
+FOLDER = Path(__file__).parents[1]
+each_cadence = pytest.mark.parametrize(
+    ("frequency", "columns"), [("M", ["population", "rainfall"]), ("W-SUN", []), ("D", [])]
+)
 
 
 def dataset(levels, frequency, columns, length):
@@ -24,6 +26,14 @@ def dataset(levels, frequency, columns, length):
     return rows.assign(disease_cases=(rows["location"].map(levels) * random.uniform(0.9, 1.1, len(rows))).round())
 
 
+def run(entry_point, monkeypatch):
+    command = yaml.safe_load((FOLDER / "MLproject").read_text())["entry_points"][entry_point]["command"]
+    files = {"train_data": "past.csv", "historic_data": "past.csv", "future_data": "future.csv", "out_file": "out.csv"}
+    _, *arguments = shlex.split(command.format(model="model", **files))
+    monkeypatch.setattr("sys.argv", arguments)
+    runpy.run_path(str(FOLDER / arguments[0]), run_name="__main__")
+
+
 @each_cadence
 def test_every_location_and_period_gets_samples_at_its_own_level(frequency, columns, tmp_path, monkeypatch):
     rows = dataset({"007": 400, "Cà Mau": 40, "Silent": np.nan}, frequency, columns, 33)
@@ -31,11 +41,10 @@ def test_every_location_and_period_gets_samples_at_its_own_level(frequency, colu
     rows.drop(future.index).to_csv(tmp_path / "past.csv")
     future.to_csv(tmp_path / "future.csv")
 
-    command = yaml.safe_load((FOLDER / "MLproject").read_text())["entry_points"]["predict"]["command"]
-    _, *arguments = shlex.split(command.format(historic_data="past.csv", future_data="future.csv", out_file="out.csv"))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", arguments)
-    runpy.run_path(str(FOLDER / arguments[0]), run_name="__main__")
+    run("train", monkeypatch)
+    assert Path("model").exists()
+    run("predict", monkeypatch)
 
     answer = pd.read_csv("out.csv", converters={"location": str}, index_col=["location", "time_period"])
     assert list(answer.index) == list(zip(future["location"], future["time_period"], strict=True))
@@ -45,10 +54,20 @@ def test_every_location_and_period_gets_samples_at_its_own_level(frequency, colu
     assert medians == pytest.approx({"007": 400, "Cà Mau": 40, "Silent": 220}, rel=0.2)
 
 
-def test_chaps_copy_of_the_folder_holds_the_library(tmp_path):
-    copy = shutil.copytree(FOLDER, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__", ".venv"))
-    for name in ("pyproject.toml", "README.md", "pipeline/__init__.py", "features/__init__.py"):
-        assert (copy / "weekahead" / name).read_bytes() == (FOLDER.parent / name).read_bytes()
+@pytest.mark.parametrize("entry_point", ["train", "predict"])
+def test_yearly_data_is_refused(entry_point, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("past.csv", "future.csv"):
+        dataset({"North": 400}, "Y", [], 8).to_csv(name)
+    with pytest.raises(SystemExit, match="holds years, and weekahead forecasts days, weeks or months"):
+        run(entry_point, monkeypatch)
+
+
+def test_the_model_needs_no_symbolic_link():
+    """A checkout on Windows turns them into text files."""
+    project = FOLDER / yaml.safe_load((FOLDER / "MLproject").read_text())["uv_env"]
+    assert tomllib.loads(project.read_text())["project"]["name"] == "weekahead"
+    assert not [path for path in (project, *FOLDER.glob("chap/**/*")) if path.is_symlink()]
 
 
 @pytest.mark.skipif("CHAP" not in os.environ, reason="needs CHAP itself: make test-chap")
