@@ -1,7 +1,6 @@
 """Commands that work on a contest."""
 
 import json
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +18,7 @@ from pipeline.cli.app import (
 from pipeline.cli.printing import print_standings, print_table
 from pipeline.messages import counted, some
 from pipeline.settings import CONTEST, FORECASTING, READING
+from pipeline.storage.paths import relative_path
 
 ROUND_HELP = "A hub's round, or a template contest's origin. Default: the one after the newest data."
 LIVE_HELP = "Enter the open round's targets whose data is out. Exit 3 if there are none, and 4 if no round is open."
@@ -50,7 +50,7 @@ def submit(
     run = run or new_run_folder("submit")
     rows = pipeline.submit(contest, out, round, run=run, replace=replace, live=live, **options)
     written = json.loads((run / RECORD).read_bytes())["outputs"][0]
-    print(f"{os.path.relpath(run.resolve() / written) if out.is_dir() else out}: {len(rows):,} rows, checked")
+    print(f"{relative_path(run / written, Path()) if out.is_dir() else out}: {len(rows):,} rows, checked")
 
 
 @command("metric", READING)
