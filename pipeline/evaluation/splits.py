@@ -12,6 +12,7 @@ from features.windows import Array
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan
+from pipeline.evaluation.history import Histories
 from pipeline.evaluation.ranking import ranked_on, summarise
 from pipeline.evaluation.scores import OF_THE_MEDIAN, QUANTILE_METRICS, score_cells
 from pipeline.forecasting.driver import Models, forecast_round
@@ -56,7 +57,8 @@ class Split:
             # Any point but the median is read off the whole distribution.
             asked, levels = asked if asked.metric else replace(asked, levels=(0.5,)), (0.5,)
         models = Models({model.name: model}, model.settings, with_baseline=False)
-        return score_cells(forecast_round(self.panel, asked, models)["forecasts"], self.truth, levels, self.metric)
+        forecasts = forecast_round(self.panel, asked, models)["forecasts"]
+        return score_cells(forecasts, self.truth, levels, self.metric, Histories(self.dataset))
 
 
 def splits_of(plan: Plan, settings: Settings, most: int | None = None) -> list[Split]:

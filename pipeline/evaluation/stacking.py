@@ -8,6 +8,7 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.evaluation.comparison import comparison, differences
+from pipeline.evaluation.history import Histories, series_loss
 from pipeline.evaluation.ranking import ranked_on
 from pipeline.evaluation.scores import CELL, LOSSES, ROOT_METRICS, score_cells
 from pipeline.models.blend import blended
@@ -30,14 +31,22 @@ class OutOfFold:
     """Members by cells by levels."""
     metric: str
     method: Method
+    past: Histories | None = None
 
     @classmethod
-    def of(cls, forecasts: pd.DataFrame, levels: tuple[float, ...], metric: str, method: Method) -> "OutOfFold":
+    def of(
+        cls,
+        forecasts: pd.DataFrame,
+        levels: tuple[float, ...],
+        metric: str,
+        method: Method,
+        past: Histories | None = None,
+    ) -> "OutOfFold":
         names = list(forecasts["model"].unique())
         table = forecasts.pivot(index=CELL, columns=["model", "quantile"], values="value")
         table = table.reindex(columns=pd.MultiIndex.from_product([names, levels])).dropna()
         values = table.to_numpy().reshape(len(table), len(names), len(levels)).swapaxes(0, 1)
-        return cls(names, table.index, levels, np.sort(values), metric, method)
+        return cls(names, table.index, levels, np.sort(values), metric, method, past)
 
     def shared(self, truth: pd.DataFrame) -> pd.DataFrame:
         return truth[pd.MultiIndex.from_frame(truth[CELL]).isin(self.cells)].reset_index(drop=True)
@@ -67,7 +76,7 @@ class OutOfFold:
                 parts += [self._table(name, own, unseen) for name, own in weights.items()]
         if not parts:
             return pd.DataFrame()
-        scores = score_cells(pd.concat(parts, ignore_index=True), truth, self.levels, self.metric)
+        scores = score_cells(pd.concat(parts, ignore_index=True), truth, self.levels, self.metric, self.past)
         table = comparison(scores, self.metric, [], differences(scores, self.metric))
         table = table[["model", ranked_on(self.metric), "difference", "low", "high"]]
         return table.assign(origins=scores["origin"].nunique())
@@ -88,6 +97,8 @@ class OutOfFold:
         weights = np.asarray(truth.get("weight", 1.0) if metric == "pinball" else 1.0)
 
         def loss_of(quantiles: Array) -> float:
+            if self.past and (by_series := series_loss(metric)):
+                return float(np.nanmean(self.past.losses(truth, quantiles[:, self.levels.index(0.5)], by_series)))
             if isinstance(metric, FunctionMetric):
                 return float(np.mean(metric.function(observed, quantiles[:, self.levels.index(0.5)])))
             losses = weights * LOSSES[loss](quantiles, observed, levels)
