@@ -39,9 +39,10 @@ chronos: .venv/has-runtime
 pins:
 	$(PIN) --extra dev -o requirements/dev.txt
 	$(PIN) -c requirements/dev.txt -o requirements/runtime.txt
+	$(PIN) --resolution lowest-direct -o requirements/lowest.txt
 
 .venv/pyvenv.cfg:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Needs Python 3.11 to 3.14: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
 .venv/has-%: requirements/%.txt pyproject.toml | .venv/pyvenv.cfg
