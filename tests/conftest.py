@@ -54,3 +54,23 @@ def cli(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
 
     return run
+
+
+@pytest.fixture
+def own_code(tmp_path, monkeypatch):
+    """A user's folder, made the current one. Its model `mine:Scaled` triples the baseline, with a second module."""
+    (folder := tmp_path / "team").mkdir()
+    (folder / "my_numbers.py").write_text("def scale(values):\n    return 3 * values\n")
+    (folder / "mine.py").write_text(
+        "import my_numbers\n"
+        "from pipeline.models.base import PointForecast\n"
+        "from pipeline.models.baseline import Baseline\n\n"
+        "class Scaled(Baseline):\n"
+        "    def point_forecast(self, panel, task):\n"
+        "        return PointForecast(my_numbers.scale(super().point_forecast(panel, task).median))\n"
+    )
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield folder
+    for module in folder.glob("*.py"):
+        sys.modules.pop(module.stem, None)

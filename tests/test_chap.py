@@ -76,6 +76,7 @@ def test_chap_evaluates_the_folder(frequency, columns, tmp_path):
     dataset({"North": 400, "South": 40}, frequency, columns, 72).to_csv(tmp_path / "cases.csv", index=False)
     chap = Path(os.environ["CHAP"]).absolute()
     options = "--dataset-csv cases.csv --output-file eval.nc --backtest-params.n-periods 3 --backtest-params.n-splits 2"
+    options += " --backtest-params.future-weather-provider observed" * (frequency == "D")
     with_uv = os.environ | {"PATH": f"{chap.parent}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run([chap, "eval", "--model-name", FOLDER, *options.split()], cwd=tmp_path, env=with_uv, check=True)
     script = "import xarray; print(*xarray.load_dataset('eval.nc')['forecast'].groupby('location').median(...).values)"

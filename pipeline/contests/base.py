@@ -32,7 +32,6 @@ from pipeline.settings.contest import ContestSettings
 from pipeline.settings.reading import ReadingSettings
 from pipeline.storage.writes import table_bytes, table_format, write_whole
 
-
 Role = Literal["train", "test", "template", "observations", "entries", "truth", "regions", "private_leaderboard"]
 NAME_IT = "If a file has another name, give that under [files] in contest.toml."
 
