@@ -5,13 +5,14 @@ from pathlib import Path
 import pytest
 
 from pipeline import write_simulated_contest, write_simulated_league
+from pipeline.boards.git import HOST
 
 nbclient = pytest.importorskip("nbclient")
 nbformat = pytest.importorskip("nbformat")
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 SMALL_BUDGETS = {
-    "1-entering-a-contest": "CONTEST, WEEKS, TRIALS, SIZE = Path('template'), 2, 2, {'trees': 10}",
+    "1-entering-a-contest": "CONTEST, HORIZON, WEEKS, TRIALS, SIZE = Path('template'), 14, 2, 2, {'trees': 10}",
     "2-a-hubs-week": "HUB, OPTIONS = 'league/contest', {'model': 'seir'}",
     "3-an-analysts-spreadsheet": "COUNTS, LIMIT = simulate_outbreak(regions=2, days=63), 50_000",
     "4-surges-and-scenarios": "COUNTS, FOLDER = 'league/contest', Path('league')",
@@ -37,8 +38,11 @@ def test_every_notebook_has_a_small_budget():
 
 @each_notebook
 def test_a_notebook_runs_on_a_simulation_and_draws_its_charts(path, tmp_path, monkeypatch):
+    """Its parameters are first set as in a fresh clone, with no data and nothing to fetch."""
+    (tmp_path / "gitconfig").write_text(f'[url "{tmp_path.as_uri()}/"]\ninsteadOf = {HOST}\n')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    write_simulated_contest(tmp_path / "template", regions=2, days=56)
+    write_simulated_contest(tmp_path / "template", regions=2, days=63)
     write_simulated_league(tmp_path / "league", counties=4, rounds=2)
     notebook = nbformat.read(path, as_version=4)
     stored = charts(notebook)
