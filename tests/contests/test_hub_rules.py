@@ -40,9 +40,8 @@ def test_swedens_hub(round, shared, tmp_path):
     rows = submit(hub, tmp_path, round, model="baseline")
     (path,) = tmp_path.glob("model-output/*/2026-09-20-*")
     assert check(hub, path).empty
-    assert rows.groupby("location")["horizon"].agg(list).to_dict() == dict.fromkeys(
-        ["SE", "SE-M", "SE-O"], [0, 1, 2, 3]
-    )
+    horizons = rows.groupby("location")["horizon"].agg(tuple).to_dict()
+    assert horizons == dict.fromkeys(["SE", "SE-M", "SE-O"], (0, 1, 2, 3))
 
 
 def test_a_rounds_own_section_is_merged_into_the_default(hub):

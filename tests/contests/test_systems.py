@@ -29,7 +29,7 @@ def test_without_openmp_the_message_says_what_to_install(said, fix, cli, outbrea
 def test_files_on_another_drive_are_named_in_full(hub, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("os.path.relpath", lambda path, start: ntpath.relpath(f"D:{path}", f"C:{start}"))
-    app("submit hub --round 2024-04-10 --model baseline --out out --run run".split(), standalone_mode=False)
+    app(["submit", "hub", "--round=2024-04-10", "--model=baseline", "--out=out", "--run=run"], standalone_mode=False)
     (entry,) = tmp_path.glob("out/model-output/*/*")
     assert open_run("run").record["outputs"] == [str(entry)]
     assert capsys.readouterr().out.startswith(f"{entry}: ")
