@@ -27,7 +27,8 @@ def load_model(reference: str, settings: Settings) -> object:
             raise UserError(f"--model: {module.__file__} has no '{name}'. {suggestion(name, vars(module))}")
         if not inspect.isfunction(found := getattr(module, name)) and not inspect.isclass(found):
             return found
-        return found(settings=settings) if "settings" in inspect.signature(found).parameters else found()
+        given = {"settings": settings} if "settings" in inspect.signature(found).parameters else {}
+        return found(**given)
     except UserError:
         raise
     except Exception as error:
