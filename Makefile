@@ -16,13 +16,14 @@ test-real: .venv/has-dev
 	$(BIN)/pytest -n 2 -m real
 
 # DHIS2 CHAP needs a newer Python than weekahead does, and has an environment of its own.
+# That is inside .venv, which CHAP leaves out when it copies the repository.
 CHAP_PYTHON ?= python3.13
-test-chap: .venv/has-dev .venv-chap/bin/chap
-	CHAP=.venv-chap/bin/chap $(BIN)/pytest tests/test_chap.py
+test-chap: .venv/has-dev .venv/chap/bin/chap
+	CHAP=.venv/chap/bin/chap $(BIN)/pytest tests/test_chap.py
 
-.venv-chap/bin/chap:
-	$(CHAP_PYTHON) -m venv .venv-chap
-	.venv-chap/bin/python -m pip install --quiet --disable-pip-version-check chap-core==2.5.1 uv
+.venv/chap/bin/chap:
+	$(CHAP_PYTHON) -m venv .venv/chap
+	.venv/chap/bin/python -m pip install --quiet --disable-pip-version-check chap-core==2.5.1 uv
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -38,9 +39,10 @@ chronos: .venv/has-runtime
 pins:
 	$(PIN) --extra dev -o requirements/dev.txt
 	$(PIN) -c requirements/dev.txt -o requirements/runtime.txt
+	$(PIN) --resolution lowest-direct -o requirements/lowest.txt
 
 .venv/pyvenv.cfg:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Needs Python 3.11 to 3.14: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
 .venv/has-%: requirements/%.txt pyproject.toml | .venv/pyvenv.cfg
