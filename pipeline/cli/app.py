@@ -67,5 +67,5 @@ def _option(name: str, field: FieldInfo, text: str | None) -> Any:
         return None
     kind = list[str] if origin in (list, dict) else origin if origin in (bool, int, float) else str
     usual = "|".join(get_args(declared)) if origin is Literal else {bool: None, int: "N", float: "N"}.get(kind, "NAME")
-    text = text or (field.description or "").partition("\n")[0] + " Repeatable." * (origin in (list, dict))
+    text = text or (field.description or "").partition("\n\n")[0] + " Repeatable." * (origin in (list, dict))
     return Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar or usual, help=text)]

@@ -18,5 +18,12 @@ def best_point(forecast: TargetForecast, metric: str) -> Array:
         return forecast.mean
     outcomes = forecast.at(EVEN_LEVELS).values
     candidates = [forecast.mean, *np.moveaxis(outcomes, 2, 0)]
-    losses = [np.mean(metric.function(outcomes.ravel(), point.repeat(len(EVEN_LEVELS)))) for point in candidates]
-    return candidates[np.argmin(np.nan_to_num(losses, nan=np.inf))]
+
+    def loss(point: Array) -> float:
+        truths, points = outcomes.reshape(len(point), -1), point.repeat(len(EVEN_LEVELS), axis=1)
+        if not metric.takes_history:
+            return np.mean(metric.function(truths.ravel(), points.ravel()))
+        series = zip(truths, points, forecast.series.reported, strict=True)
+        return np.nansum([np.mean(metric.function(truth, own, history=past)) for truth, own, past in series])
+
+    return candidates[np.argmin(np.nan_to_num([loss(point) for point in candidates], nan=np.inf))]

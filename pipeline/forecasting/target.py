@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from features.matrix import LookAheadError
 from features.windows import Array, Positions, carry_forward, steps_since
 from pipeline import limits
 from pipeline.data.cadence import date_grid, shifted, steps_a_week
@@ -204,8 +205,11 @@ def forecast_target(
     limits.refuse_past(limits.MAX_FORECAST_ROWS, rows, "Forecast rows", fix)
     limits.refuse_past_memory(rows * BYTES_A_ROW, f"A forecast of {rows:,} rows", fix)
     # Threaded linear algebra would fight the workers for cores, and round differently at each --jobs.
-    with threadpool_limits(1):
-        prediction = model.predict(panel, task)
+    try:
+        with threadpool_limits(1):
+            prediction = model.predict(panel, task)
+    except LookAheadError as error:
+        raise UserError(f"{model.name}: {error}") from None
     if not np.isfinite(prediction.quantiles).all():
         raise ValueError(f"{model.name} returned missing or infinite values for '{target}'")
     if panel is not reported:

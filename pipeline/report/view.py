@@ -28,7 +28,7 @@ METRIC_NAMES = {
     "rmsle": "RMSLE",
     "mae": "mean absolute error",
     "rmse": "RMSE",
-    "smape": "SMAPE",
+    **{name: name.upper() for name in ("smape", "wape", "mase", "rmsse")},
     "pinball": "pinball loss",
     "wis": "WIS",
     "wis_log": "WIS on the log scale",

@@ -34,6 +34,7 @@ class Settings(ReadingSettings, ModelSettings, OutlookSettings, ContestSettings,
     """The config files that these came from."""
     model: Annotated[list[Any], AsList] = Field(default=["ensemble"], min_length=1)
     """ensemble (default), baseline, lightgbm, catboost, adaboost, diem, rt-mixed, seir, arima, chronos or blend.
+    Or your own, as module:name.
 
     In Python also a `Model`, or a scikit-learn regressor.
     """

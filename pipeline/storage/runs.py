@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import os
 import uuid
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -23,6 +22,7 @@ from pipeline.settings.models import ModelSettings
 from pipeline.settings.reading import ReadingSettings
 from pipeline.storage.cache import read_sealed, sealed
 from pipeline.storage.outputs import last_written, write_outputs
+from pipeline.storage.paths import relative_path
 from pipeline.storage.writes import check_folder, file_hash, hash_of, spreadsheet_bytes, table_bytes, write_whole
 
 RUN_FORMAT = 1
@@ -175,7 +175,7 @@ def save_run(
     files |= {f"{name}.csv": spreadsheet_bytes(tables[name]) for name in ALSO_AS_CSV if name in tables}
     contents = {
         "tables": {name: hash_of(files[f"{name}.parquet"]) for name in tables},
-        "outputs": [os.path.relpath(path.resolve(), folder.resolve()) for path in beside],
+        "outputs": [str(relative_path(path, folder)) for path in beside],
         "output_hashes": [hash_of(content) for content in beside.values()],
     }
     files[RECORD] = json.dumps(run.record | contents, indent=2, ensure_ascii=False).encode()

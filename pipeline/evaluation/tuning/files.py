@@ -1,6 +1,5 @@
 """What a search stores: the config that it chose, and the study that lets it resume."""
 
-import os
 import re
 import textwrap
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from pipeline.messages import UserError, log
 from pipeline.settings import Settings
 from pipeline.settings.contest import FunctionMetric
 from pipeline.storage.outputs import write_outputs
+from pipeline.storage.paths import relative_path
 from pipeline.storage.writes import refuse_overwriting
 
 FILES = ("covariates", "history", "overrides", "exceeds")
@@ -65,7 +65,7 @@ def _files_named_from(config: Path, settings: Settings) -> dict[str, Any]:
 
     def named(source: Any) -> Any:
         if isinstance(source, Path) or (isinstance(source, str) and Path(source).exists()):
-            return Path(os.path.relpath(Path(source).resolve(), config.parent.resolve())).as_posix()
+            return relative_path(Path(source), config.parent).as_posix()
         return source  # such as a limit's number
 
     values = {}
