@@ -45,9 +45,10 @@ def chart(
     target: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the first.")] = None,
     origin: Annotated[str | None, typer.Option("--round", metavar="DATE", help="Default: the last.")] = None,
     log: Annotated[bool, typer.Option("--log", help="Use a log scale.")] = False,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="Default: the region and the target.")] = None,
 ) -> None:
     """Save a region's forecast, or a grid of regions, as a picture for a slide."""
     from pipeline.report import chart
 
-    chart(run, out, region=region or (), group=group, target=target, origin=origin, log=log)
+    chart(run, out, region=region or (), group=group, target=target, origin=origin, log=log, title=title)
     print(out)

@@ -10,7 +10,7 @@ from pipeline.data.dataset import Dataset
 from pipeline.data.names import SeriesNames
 from pipeline.data.panel import Panel
 from pipeline.forecasting.overrides import Override
-from pipeline.forecasting.review import repairs_made
+from pipeline.forecasting.review import recent, repairs_made
 from pipeline.messages import UserError, counted, log, some
 from pipeline.settings import Settings
 
@@ -48,7 +48,7 @@ def tell_about_data(panel: Panel, targets: Iterable[str], all_regions: bool = Tr
         if all_regions and len(blank := panel.regions.difference(seen.regions)):
             log.warning("'%s' has no values, and so no forecast, for %s.", target, some(blank))
     repairs = repairs_made(panel, targets)
-    for repair in repairs_in_words(repairs):
+    for repair in repairs_in_words(recent(repairs, panel.dates[-1])):
         log.info("%s", repair)
     return repairs
 
@@ -88,12 +88,20 @@ def tell_about_forecasts(
         log.warning("%s gave the baseline for %s: %s.", model, some(rows["region"].unique()), reason)
     if overrides:
         log.info("Edited by hand: %s.", some(dict.fromkeys(names[edit.region] for edit in overrides)))
-    if aloud:
-        log.info("To review: %s.", counted(len(review), "forecast") if len(review) else "nothing stands out")
-        for row in review.head(REVIEWED_ALOUD).itertuples():
-            log.info("  %s, %s: %s", names[row.region], row.target, row.reason)
-        if len(review) > REVIEWED_ALOUD:
-            log.info("  The rest are in the run's review.csv and report.")
+    if not aloud:
+        return
+    outlook = tables.get("outlook", pd.DataFrame(columns=["region", "target", "unusual", "times_usual"]))
+    unusual = outlook[outlook["unusual"] != ""].drop_duplicates(["region", "target"])
+    unusual = unusual.sort_values("times_usual", ascending=False).rename(columns={"unusual": "reason"})
+    for heading, rows, file in (("Unusual", unusual, "outlook"), ("To review", review, "review")):
+        if len(rows):
+            log.info("%s: %s.", heading, counted(len(rows), "forecast"))
+        for row in rows.head(REVIEWED_ALOUD).itertuples():
+            log.info("  %s, %s: %s", names.get(row.region, row.region), row.target, row.reason)
+        if len(rows) > REVIEWED_ALOUD:
+            log.info("  The rest are in the run's %s.csv and report.", file)
+    if unusual.empty and review.empty:
+        log.info("To review: nothing stands out.")
 
 
 def region_names(dataset: Dataset) -> pd.Series:

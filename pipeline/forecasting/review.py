@@ -1,5 +1,6 @@
 """Picks the few forecasts that deserve a human look, and lists the repairs made to the data."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
@@ -65,7 +66,7 @@ def regions_to_review(forecast: TargetForecast, among: Collection[str] | None = 
         *_revised(panel, target, signals),
     ]
     sizes = np.array([flag.size for flag in flags])
-    largest = sizes.max(axis=0) * (among is None or panel.regions.isin(among))
+    largest = sizes.max(axis=0) * (among is None or panel.regions.isin(among)) * ~panel.hierarchy.ended
     ranked = np.argsort(-largest, kind="stable")
     rows = ranked[
         (largest[ranked] > 0) & ((np.arange(len(ranked)) < MOST_PER_TARGET) | nowcast.doubts.set_aside[ranked])
@@ -79,6 +80,20 @@ def regions_to_review(forecast: TargetForecast, among: Collection[str] | None = 
     return pd.DataFrame(
         {"region": panel.regions[rows], "target": target, "reason": reason, "size": largest[rows].round(2)}
     )
+
+
+def in_plain_words(reason: str) -> str:
+    """For a reader who knows the data and not the model.
+
+    >>> in_plain_words("the forecast is 80% below the baseline; members disagree: the a's forecast is 2 times the b's")
+    "the forecast is 80% below the latest level; the model's methods disagree"
+    """
+    return re.sub("members disagree[^;]*", "the model's methods disagree", reason).replace("baseline", "latest level")
+
+
+def recent(repairs: pd.DataFrame, origin: pd.Timestamp) -> pd.DataFrame:
+    """Those of the last year. Older ones hardly bear on a forecast."""
+    return repairs[repairs["date"] >= origin - pd.DateOffset(years=1)]
 
 
 def repairs_made(panel: Panel, targets: list[str]) -> pd.DataFrame:
@@ -233,15 +248,15 @@ def _stale(panel: Panel, target: str, signals: Signals) -> Iterator[Flag]:
 
 def _repaired(panel: Panel, target: str, signals: Signals) -> Iterator[Flag]:
     """Recent repairs that moved a good part of a week's count."""
-    series, recent = panel.series[target], slice(-RECENT_WEEKS * signals.week, None)
+    series, lately = panel.series[target], slice(-RECENT_WEEKS * signals.week, None)
     moves = series.reported - shift(carry_forward(series.reported), 1) if series.cumulative else series.reported
-    removed = np.nan_to_num(np.abs(moves / series.unit - np.nan_to_num(signals.new)))[:, recent]
+    removed = np.nan_to_num(np.abs(moves / series.unit - np.nan_to_num(signals.new)))[:, lately]
     count = signals.week * np.nan_to_num(signals.level[:, -1])
 
     def flag(fault: str, amounts: Array) -> Flag:
         def reason(row: int) -> str:
             at = amounts[row].argmax()
-            move, day = moves[row, recent][at], panel.dates[recent][at]
+            move, day = moves[row, lately][at], panel.dates[lately][at]
             amount = _amount(move, series.unit, "+")
             return f"{'suspected backlog' if fault == 'backlog' else fault}: {amount} on {day.day} {day:%B}"
 
@@ -249,7 +264,7 @@ def _repaired(panel: Panel, target: str, signals: Signals) -> Iterator[Flag]:
         return Flag(_size(doubt > (REVISED - 1) * (count + CUSHION), doubt, count + doubt), reason)
 
     for fault, cells in series.repaired.changes.items():
-        yield flag(fault, np.where(cells[:, recent], removed, 0))
+        yield flag(fault, np.where(cells[:, lately], removed, 0))
 
 
 def _revised(panel: Panel, target: str, signals: Signals) -> Iterator[Flag]:

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.data.cadence import DAILY, MONTHLY, WEEKLY, date_grid
+from pipeline.data.cadence import DAILY, MONTHLY, STEPS_A_YEAR, WEEKLY, date_grid, steps_a_week
 from pipeline.data.spec import unit_of
 from pipeline.report import style
 from pipeline.report.view import RunView, shown_widths
 
 SHORTEST_HISTORY = {DAILY: 28, WEEKLY: 20, MONTHLY: 24}
+SEASONS = 5
 Role = Literal["median", "unedited", "other", "member"]
 
 
@@ -64,7 +65,7 @@ class Fans:
 
     @property
     def step(self) -> int:
-        return self.view.run.record["step"]
+        return self.view.step
 
     @property
     def cumulative(self) -> bool:
@@ -163,6 +164,19 @@ class Fans:
         if (rows := self.rows("exceedance")).empty:
             return None
         return Threshold(*(self.gridded(rows, column) for column in ("limit", "chance", "chance_by")))
+
+    @cached_property
+    def usual(self) -> Array:
+        """For the time of year. Only a forecast with an outlook has it."""
+        rows = self.rows("trends")
+        return self.gridded(rows.reindex(columns=rows.columns.union(["usual"])), "usual")
+
+    def past_seasons(self, at: int, steps: np.ndarray) -> Array:
+        """The first region's values at these places in `dates` in each earlier year, as far as the origin saw them."""
+        week, start = steps_a_week(self.step), self.starts[at]
+        years = np.arange(1, min(SEASONS, start // STEPS_A_YEAR[self.step]) + 1)
+        earlier = steps - week * np.round(years * STEPS_A_YEAR[self.step] / week).astype(int)[:, None]
+        return np.where((earlier >= 0) & (earlier < start), self.history[0, earlier.clip(0, start - 1)], np.nan)
 
     @cached_property
     def truth(self) -> Array:

@@ -11,26 +11,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from features.windows import Array
-from pipeline.data.cadence import MONTHLY
+from pipeline.data.cadence import MONTHLY, STEPS_A_YEAR, dates_after
 from pipeline.messages import UserError, some, suggestion
 from pipeline.report.fans import Fans
-from pipeline.report.style import (
-    AMBER,
-    BLUE,
-    GREEN,
-    INK,
-    ORANGE,
-    canvas,
-    day,
-    label_dates,
-    number,
-)
+from pipeline.report.style import AMBER, BLUE, DOTTED, GREEN, INK, ORANGE, PAST_YEARS, canvas, label_dates
 from pipeline.report.view import RunOrFolder, RunView
+from pipeline.report.wording import day, number
 
 THRESHOLD_REACH = 3
 """A threshold further than this many times above everything else is named, but not drawn."""
 BAND_OPACITIES = (0.14, 0.26)
 ON_SLIDES = ("median", "unedited")
+SEASON_AHEAD = 0.25
+"""The share of a year for which past years are drawn after the origin."""
 
 
 def fan_chart(
@@ -80,9 +73,7 @@ def fans_for(
 
 
 def draw_fan(axes: Axes, fans: Fans, at: int, history: int, roles: Sequence[str], log: bool) -> None:
-    # A month is dated by its last day, which would be drawn over the next month's label.
-    dates = fans.dates - pd.offsets.MonthBegin() if fans.step == MONTHLY else fans.dates
-    start = fans.starts[at]
+    dates, start = _as_drawn(fans.dates, fans.step), fans.starts[at]
     ahead = dates[start : start + fans.horizon]
 
     def before(values: Array) -> pd.Series:
@@ -122,6 +113,29 @@ def draw_fan(axes: Axes, fans: Fans, at: int, history: int, roles: Sequence[str]
             axes.axhline(limits[0], **look)
     _scale(axes, fans, log)
     label_dates(axes)
+
+
+def draw_seasons(axes: Axes, fans: Fans, at: int, history: int, log: bool) -> None:
+    """Past years and the usual level, behind a fan. They run on past it, to show what the season has yet to bring."""
+    start, year = fans.starts[at], STEPS_A_YEAR[fans.step]
+    steps = np.arange(max(start - history, 0), start + max(fans.horizon, round(SEASON_AHEAD * year)))
+    dates = _as_drawn(fans.dates.append(dates_after(fans.dates[-1], len(steps), fans.step))[steps], fans.step)
+    seasons, (bottom, top) = fans.past_seasons(at, steps), axes.get_ylim()
+    axes.plot(dates, seasons.T, color=PAST_YEARS, linewidth=0.9, zorder=0.8)[0].set_label("Past years")
+    usual = fans.usual[0, at]
+    if np.isfinite(usual).any() and not fans.view.is_seasonal:
+        look = {"color": ORANGE, "dashes": DOTTED, "marker": "_", "markersize": 9, "label": "Usual for the season"}
+        axes.plot(dates[start - steps[0] :][: len(usual)], usual, **look)
+    # A pandemic's year runs off the top, or it would flatten the forecast.
+    highest = np.fmax.reduce(seasons, axis=1, initial=0)
+    reach = np.fmax.reduce([top, *usual, 1.05 * highest[highest <= 2 * np.median(highest)].max()])
+    axes.set_ylim(bottom, reach)
+    _scale(axes, fans, log)
+
+
+def _as_drawn(dates: pd.DatetimeIndex, step: int) -> pd.DatetimeIndex:
+    """A month is dated by its last day, which would be drawn over the next month's label."""
+    return dates - pd.offsets.MonthBegin() if step == MONTHLY else dates
 
 
 def _scale(axes: Axes, fans: Fans, log: bool) -> None:

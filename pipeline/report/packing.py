@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array, carry_forward
+from pipeline.data.spec import TargetSpec
 from pipeline.report.fans import Band, Fans
 from pipeline.report.panels import panels_of
 from pipeline.report.view import RunView
@@ -23,13 +24,13 @@ FINE_SCALE = 1000
 """Values are packed as whole numbers, so chances and limits are packed in thousandths."""
 
 
-def packed_fans(view: RunView, edits: pd.DataFrame) -> dict[str, Any]:
+def packed_fans(view: RunView, flagged: pd.DataFrame, edits: pd.DataFrame) -> dict[str, Any]:
     """If all rounds would not fit the budget, evenly spaced ones are kept, and always the last."""
     everything = [Fans(view, target, view.models(target)[0], view.regions_of(target)) for target in view.targets]
     everything = [fans for fans in everything if not fans.is_empty]
     most_rounds, stride = max(len(fans.origins) for fans in everything), 1
     while True:
-        targets = [_target(fans, stride) | _notes(view, fans.target, edits) for fans in everything]
+        targets = [_target(fans, stride) | _notes(view, fans.target, flagged, edits) for fans in everything]
         size = sum(len(chunk) for target in targets for chunk in target["chunks"])
         if size <= BUDGET_BYTES or stride >= most_rounds:
             break
@@ -43,8 +44,8 @@ def packed_fans(view: RunView, edits: pd.DataFrame) -> dict[str, Any]:
     return {name: values.to_list() for name, values in series.items()} | {"targets": targets, "stride": stride}
 
 
-def _notes(view: RunView, target: str, edits: pd.DataFrame) -> dict[str, list[tuple[int, str]]]:
-    """Pairs of a region's position and words: the last round's `reasons` for a look, largest first, and `edits`."""
+def _notes(view: RunView, target: str, flagged: pd.DataFrame, edits: pd.DataFrame) -> dict[str, list[tuple]]:
+    """A region's position, words and a tag: the last round's `reasons` for a look, largest first, and `edits`."""
 
     def about_target(rows: pd.DataFrame) -> Iterator[tuple[int, Any]]:
         for row in rows.itertuples():
@@ -52,8 +53,8 @@ def _notes(view: RunView, target: str, edits: pd.DataFrame) -> dict[str, list[tu
                 yield view.names.index.get_loc(row.region), row
 
     return {
-        "reasons": [(at, row.reason) for at, row in about_target(view.tables.get("review", pd.DataFrame()))],
-        "edits": [(at, f"{row.words} ({row.note})" if row.note else row.words) for at, row in about_target(edits)],
+        "reasons": [(at, row.reason, "unusual" if row.is_unusual else "review") for at, row in about_target(flagged)],
+        "edits": [(at, row.words + f" ({row.note})" * bool(row.note), "edited") for at, row in about_target(edits)],
     }
 
 
@@ -96,8 +97,12 @@ def _target(fans: Fans, stride: int) -> dict[str, Any]:
         ],
     }
     rows = np.hstack(arrays)
-    small = np.nan_to_num(fans.history).max(axis=1) < TENTHS_BELOW * fans.unit
-    decimals = small - int(np.floor(np.log10(fans.unit)))
+    if fans.is_count:
+        # Tenths keep a small count's lines smooth. They must round to the same whole number as the tables' value.
+        decimals = (np.nan_to_num(fans.history).max(axis=1) < TENTHS_BELOW).astype(int)
+        rows = np.clip(rows, rows.round() - 0.4, rows.round() + 0.4)
+    else:
+        decimals = np.full(len(rows), TargetSpec(unit=fans.unit).decimals)
     chunks = (slice(first, first + REGIONS_PER_CHUNK) for first in range(0, len(rows), REGIONS_PER_CHUNK))
     return layout | {
         "name": fans.target,

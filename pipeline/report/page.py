@@ -17,12 +17,12 @@ from matplotlib.figure import Figure
 
 from pipeline.contests import open_contest
 from pipeline.contests.leaderboard import Entrants
-from pipeline.data.cadence import PERIOD
 from pipeline.data.reading.regions import comparable
 from pipeline.data.reading.table import Source, Table
+from pipeline.forecasting.review import recent
 from pipeline.messages import UserError, counted, log, some
-from pipeline.report import score_charts, style, summary
-from pipeline.report.outlook import outlook_tables
+from pipeline.report import score_charts, summary, wording
+from pipeline.report.outlook import definitions, needing_a_look, outlook_tables
 from pipeline.report.packing import packed_fans
 from pipeline.report.view import RunView, Scoreboard
 from pipeline.settings import load_settings
@@ -92,10 +92,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    formats = (style.amount, style.capitalised, style.chance, style.day, style.number, style.ordinal, style.score)
-    templates.filters.update(
-        {one.__name__: one for one in formats}, short_day=style.short_day, counted=counted, rows=_rows
-    )
+    formats = ("amount", "capitalised", "chance", "day", "number", "score", "short_day")
+    templates.filters.update({name: getattr(wording, name) for name in formats}, counted=counted, rows=_rows)
     templates.tests.update(known=pd.notna)
     return templates
 
@@ -107,6 +105,7 @@ def _rows(frame: pd.DataFrame) -> list[dict]:
 def _contents(view: RunView, subject: str | None) -> dict[str, Any]:
     record, origins = view.run.record, view.tables["forecasts"]["origin"]
     edits, outlooks = summary.edit_rows(view), outlook_tables(view)
+    flagged, repairs = needing_a_look(view, outlooks), view.tables.get("repairs")
     script = "\n".join((files(__package__) / "assets" / name).read_text("utf-8") for name in SCRIPTS)
     return {
         "view": view,
@@ -118,9 +117,11 @@ def _contents(view: RunView, subject: str | None) -> dict[str, Any]:
         "last_round": origins.max(),
         "verdicts": summary.verdicts(view, outlooks),
         "outlooks": outlooks,
-        "period": PERIOD[record["step"]],
+        "definitions": definitions(view) if outlooks else {},
+        "flagged": flagged,
+        "repairs": [] if repairs is None else list(recent(repairs, origins.max()).groupby(["fault", "remedy"])),
         "boards": [_board(view, board) for board in view.boards],
-        "fans": packed_fans(view, edits),
+        "fans": packed_fans(view, flagged, edits),
         "edits": edits,
         "settings": summary.settings_rows(view),
         "script": script,
@@ -129,12 +130,11 @@ def _contents(view: RunView, subject: str | None) -> dict[str, Any]:
 
 
 def _board(view: RunView, board: Scoreboard) -> dict[str, Any]:
-    return {
-        "board": board,
-        "standings": summary.leaderboard_rows(board),
-        "charts": list(_charts(view, board)),
-        "worst": score_charts.worst_regions(view, board.target),
-    }
+    """A hub's derived targets, such as the peak, have no error charts."""
+    part = {"board": board, "standings": summary.leaderboard_rows(board)}
+    if board.target not in (None, *view.targets):
+        return part
+    return part | {"charts": list(_charts(view, board)), "worst": score_charts.worst_regions(view, board.target)}
 
 
 def _charts(view: RunView, board: Scoreboard) -> Iterator[dict[str, str]]:

@@ -14,6 +14,7 @@ from pipeline.data.cadence import MONTHLY
 from pipeline.forecasting.outlook import TRENDS
 from pipeline.report.fans import Fans
 from pipeline.report.view import RunView, shown_widths
+from pipeline.report.wording import spaced
 
 
 @dataclass(frozen=True)
@@ -61,5 +62,5 @@ def _hub_panels(fans: Fans, target: str, rows: pd.DataFrame) -> Iterator[Panel]:
 
 def _categories(fans: Fans, rows: pd.DataFrame, categories: Sequence[str], title: str, subtitle: str) -> Panel:
     chances = np.stack([fans.gridded(rows[rows["output_type_id"] == name]) for name in categories], axis=3)
-    labels = [name.replace("_", " ") for name in categories]
+    labels = [spaced(name) for name in categories]
     return Panel("categories", title, subtitle, labels, chances.reshape(*chances.shape[:2], -1))

@@ -15,8 +15,9 @@ from pipeline.evaluation.ranking import breakdown, summarise
 from pipeline.evaluation.scores import CELL, coverage
 from pipeline.messages import UserError
 from pipeline.report import style
-from pipeline.report.style import canvas, capitalised, label_dates, number
+from pipeline.report.style import canvas, label_dates
 from pipeline.report.view import RunOrFolder, RunView, Scoreboard, central_widths
+from pipeline.report.wording import capitalised, number
 
 SIZE = (4.5, 3.6)
 FACTORS = np.array([1.001, 1.002, 1.005, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 30, 100, 1000])

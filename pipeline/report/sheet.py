@@ -7,29 +7,49 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pipeline.data.cadence import CADENCE, DAILY, PERIOD
-from pipeline.forecasting.outlook import FEWEST_YEARS, PEAK_RANGE, PEOPLE, TRENDS, WEEK_RANGE, trend_rule
-from pipeline.report.view import shown_widths
+from pipeline.data.cadence import CADENCE, DAILY, MONTHLY
+from pipeline.forecasting.outlook import ENDED, PEAK_RANGE, PEOPLE, TRENDS, WEEK_RANGE, week_words
+from pipeline.forecasting.review import in_plain_words
+from pipeline.report.outlook import definitions, outlook_rows
+from pipeline.report.view import RunView, shown_widths
+from pipeline.report.wording import capitalised, day
 from pipeline.report.xlsx import DECIMALS, xlsx_bytes
-from pipeline.settings.outlook import SEASONAL
 from pipeline.storage.runs import Run, reading_options
 
 ON_DATE, BY_DATE = "Chance above it on this date", "Chance above it by this date"
 AT_ANY_TIME = "Chance above it at any time"
 USUAL, ABOVE_USUAL = "Usual for the time of year", "Chance above usual"
-BEYOND, PASSED = "Chance the peak lies beyond", "Chance the peak has passed"
+WHY, WHEN = "Why it needs a look", "When is the peak?"
 HIGHLIGHTED = {"Trend": "Rising", "Needs a look": "Yes"}
+PEAK_ENDS = {"": "", "_low": f", {PEAK_RANGE:.0%} low", "_high": f", {PEAK_RANGE:.0%} high"}
+DETAILS = {
+    **{name: f"Chance {name}" for name in TRENDS},
+    "above_usual": ABOVE_USUAL,
+    "years_left_out": "Years left out of the usual",
+    "limit": "Threshold",
+    "peak_so_far": "Peak so far",
+    "peak_so_far_date": "Date of the peak so far",
+    **{f"peak{column}": f"Peak{heading}" for column, heading in PEAK_ENDS.items()},
+    **{f"peak_date{column}": f"Peak date{heading}" for column, heading in PEAK_ENDS.items()},
+    "peak_beyond": "Chance the peak lies beyond",
+    "peak_passed": "Chance the peak has passed",
+}
+"""By the outlook's columns."""
 
 
 def workbook_bytes(run: Run) -> bytes:
-    """The .xlsx file of a `forecast` run. Its sheets are Summary, Forecast, Review, any Nowcast, and Notes."""
+    """The .xlsx file of a `forecast` run."""
     book = Workbook(run)
     sheets = {"Summary": book.summary(), "Forecast": book.forecast(), "Review": book.review()}
     if len(run.tables.get("nowcast", ())):
         sheets["Nowcast"] = book.ranges(book.cells("nowcast"))
+    sheets["Details"] = book.details()
     notes = book.notes({heading for sheet in sheets.values() for heading in sheet})
     sheets["Notes"] = pd.DataFrame(notes.items(), columns=["Item", "Note"])
-    formats = {heading: "0%" for sheet in sheets.values() for heading in sheet if heading.startswith("Chance")}
+    columns = {heading: values for sheet in sheets.values() for heading, values in sheet.items()}
+    dates = "mmm yyyy" if run.record["step"] == MONTHLY else "d mmm yyyy"
+    formats = {heading: "0%" for heading in columns if heading.startswith("Chance")}
+    formats |= {heading: dates for heading, values in columns.items() if values.dtype.kind == "M"}
     formats |= {"Mean": "#,##0.0", "Rank": "0"} | dict.fromkeys(book.rate_headings, "#,##0.00")
     return xlsx_bytes(sheets, formats | {"Threshold": "General"}, notes, HIGHLIGHTED, created=book.origin)
 
@@ -48,30 +68,31 @@ class Workbook:
         return [f"{self._week} {per}", f"Median {per}"]
 
     def summary(self) -> pd.DataFrame:
-        """A row for each series, with the sums first, largest to smallest. What is asked first is on the left."""
-        tables = self.run.tables
-        first = self._forecast_cells.drop_duplicates(self._keys)
-        rows = first.merge(tables["outlook"], on=self._keys)
-        rows = rows.merge(tables["review"][[*self._keys[1:], "reason"]], how="left")
-        rows = rows.assign(size=-rows["week"].where(rows["is_sum"]))
-        rows = rows.sort_values(["model", "target", "size", "place"], ignore_index=True)
-        low, high = (f"{WEEK_RANGE:.0%} {end}" for end in ("low", "high"))
-        shown = {"Latest date": rows["latest_date"], "Latest": rows["latest"], "Next date": rows["date"]}
-        shown |= {"Next": rows["Median"]} | {name: rows[name] for name in list(self._levels)[1:][-2:]}
-        if self._week != "Next":
-            shown |= {self._week: rows["week"], f"Its {low}": rows["week_low"], f"Its {high}": rows["week_high"]}
-        shown |= {"Trend": rows["trend"].str.capitalize()} | {f"Chance {name}": rows[name] for name in TRENDS}
-        shown["Needs a look"] = rows["reason"].notna().map({True: "Yes", False: "No"})
-        if len(exceedance := tables.get("exceedance", ())):
-            over_horizon = {"limit": "first", "chance_by": "last"}
-            limits = rows[self._keys].merge(exceedance.groupby(self._keys, as_index=False).agg(over_horizon), "left")
-            shown |= {"Threshold": limits["limit"], AT_ANY_TIME: limits["chance_by"]}
-        if rows["rate"].notna().any():
-            shown |= {self.rate_headings[0]: rows["rate"], "Rank": rows["rank"]}
-        shown[USUAL] = rows["usual"].astype(object).fillna("Too few years")
-        if rows["usual"].notna().any():
-            shown[ABOVE_USUAL] = rows["above_usual"]
-        return self._named(rows).assign(**shown, **_peak(rows))
+        """A row for each series. Those that need a look come first."""
+        rows, is_plain = self._outlook, self._week == "Next"
+        shown = {
+            "Needs a look": rows["why"].notna().map({True: "Yes", False: "No"}),
+            WHY: rows["why"],
+            "Latest date": rows["latest_date"],
+            self._week.replace("Next", "Latest").replace("next", "latest"): rows[
+                "latest" if is_plain else "latest_week"
+            ],
+            self._week: self._rounded(rows, rows["week"]),
+            **{f"{WEEK_RANGE:.0%} {end}": self._rounded(rows, rows[f"week_{end}"]) for end in ("low", "high")},
+            "Trend": rows["trend"].str.capitalize(),
+            USUAL: rows["usual"].astype(object).mask(rows["usual"].isna() & (rows["trend"] != ENDED), "Too few years"),
+            **({AT_ANY_TIME: rows["chance_by"]} if rows["limit"].notna().any() else {}),
+            WHEN: (rows["peak_words"] + ", " + rows["peak_detail"]).str.removesuffix(", "),
+        }
+        return self._named(rows).assign(**shown)
+
+    def details(self) -> pd.DataFrame:
+        """The figures behind the summary's words, in its order."""
+        rows = self._outlook
+        headings = {"latest": "Latest"} if self._week != "Next" else {}
+        headings |= DETAILS | {"rate": self.rate_headings[0], "rank": "Rank"}
+        shown = rows[list(headings)].replace("", None).dropna(axis=1, how="all")
+        return self._named(rows).join(shown.rename(columns=headings))
 
     def forecast(self) -> pd.DataFrame:
         cells, tables = self._forecast_cells, self.run.tables
@@ -91,48 +112,43 @@ class Workbook:
         rows = self.run.tables[table]
         at = {name: np.isclose(rows["quantile"], level) for name, level in self._levels.items()}
         cells = rows.loc[at["Median"], [*self._keys, "date"]]
-        is_count = cells["target"].map(self._decimals).to_numpy() == 0
         for name, chosen in at.items():
-            values = rows["value"].to_numpy()[chosen]
-            cells[name] = np.where(is_count, values.round(), values)
+            cells[name] = self._rounded(cells, rows["value"][chosen])
         return cells.merge(self._series).sort_values(["model", "target", "place", "date"], ignore_index=True)
 
     def ranges(self, cells: pd.DataFrame) -> pd.DataFrame:
         return self._named(cells).assign(Date=cells["date"], **cells[list(self._levels)])
 
     def review(self) -> pd.DataFrame:
-        if (review := self.run.tables["review"]).empty:
-            return pd.DataFrame({"Why it needs a look": ["Nothing stands out."]})
-        rows = review.merge(self._series)
-        reasons = rows["reason"].str[0].str.upper() + rows["reason"].str[1:] + "."
-        return self._named(rows).assign(**{"Why it needs a look": reasons})
+        if (rows := self._outlook.dropna(subset="why").drop_duplicates(self._keys[1:])).empty:
+            return pd.DataFrame({WHY: ["Nothing stands out."]})
+        return self._named(rows.drop(columns="model")).assign(**{WHY: rows["why"]})
 
     def notes(self, headings: set[str]) -> dict[str, str]:
         """What the run was, and what those of the columns mean that the workbook has."""
-        record, tables = self.run.record, self.run.tables
-        settings, step = record["settings"], record["step"]
-        week, judged = "7 days" if step == DAILY else PERIOD[step], tables["outlook"]["trend_date"].max()
-        usual = f"Percentile {settings['seasonal_percentile']:g} of the same time of year in past years"
+        record, tables, step = self.run.record, self.run.tables, self._view.step
+        rules, week = definitions(self._view), week_words(step)
+        next_week, judged = (day(tables["outlook"][name].max(), step) for name in ("week_date", "trend_date"))
         meanings = {
+            "Needs a look": f"It is unusual, or its data or forecast is in doubt. Unusual: {rules['Unusual']}",
             "Latest": "The last value as reported, leaving out any declared incomplete. It may yet be revised.",
-            self._week: f"The next {week}: what running totals add, the sum of new counts, or else the mean.",
-            "Next": "The median for the next date, with its range beside it.",
+            self._week: f"The median for the next {week} ({next_week}), with its range beside it."
+            + " It is what running totals add, the sum of new counts, or else the mean." * (self._week != "Next"),
             "Median": "The outcome is as likely to be above it as below. Medians need not add up to their total's.",
             "Mean": "The average over all simulated outcomes. Means add up exactly to their total's mean.",
-            "Trend": f"Judged for the {week} to {judged.date()}. {trend_rule(step, settings['steady_percent'])} "
-            "It is unclear if none of the three is more likely than not.",
-            "Needs a look": "Whether the sheet Review lists it. One that is not listed can still be wrong.",
-            "Threshold": f"{usual}. It changes with the date, and Summary shows the first."
-            if settings["exceeds"] == SEASONAL
+            "Trend": f"Judged for {judged}. {rules['Trend']}",
+            USUAL: f"For the next {week}. {rules['Usual']}",
+            "Threshold": "What is usual for the time of year. It changes with the date, and Details shows the first."
+            if self._view.is_seasonal
             else "The limit that was given, in the data's own terms.",
             AT_ANY_TIME: "The chance of being above the threshold on at least one date of the forecast.",
             ON_DATE: "The chance that the value on that date is above the threshold.",
             BY_DATE: "The chance that it is above the threshold on that date or on an earlier one of the forecast.",
             "Rank": "1 is the region with the highest rate. A group with no population of its own has its region's.",
-            USUAL: f"{usual}, for the next {week}. It takes {FEWEST_YEARS} years of data.",
-            "Peak": "The highest value within the horizon. For running totals, the most added on one date.",
-            BEYOND: "The chance that it is still at its highest when the forecast ends. A longer horizon sees more.",
-            PASSED: f"The chance that nothing within the horizon is above the latest {week}.",
+            WHEN: rules["Peak"],
+            "Peak": "The highest value ahead, within the horizon. For running totals, the most added on one date.",
+            DETAILS["peak_beyond"]: "The chance that it is still at its highest when the forecast ends.",
+            DETAILS["peak_passed"]: f"The chance that nothing within the horizon is above the latest {week}.",
         }
         notes = {
             "Made on": f"{self.origin.date()}, from the data before that day.",
@@ -149,6 +165,22 @@ class Workbook:
             notes["Data read with"] = json.dumps(options, ensure_ascii=False)
         return notes
 
+    @cached_property
+    def _view(self) -> RunView:
+        return RunView(self.run)
+
+    @cached_property
+    def _outlook(self) -> pd.DataFrame:
+        rows = outlook_rows(self._view)
+        reasons = zip(rows["unusual"], rows["reason"].fillna(""), strict=True)
+        why = pd.Series([capitalised(in_plain_words("; ".join(filter(None, both)))) for both in reasons], dtype=str)
+        keys = {key: rows["region"].map(self._view.series[key]) for key in self._keys[1:-1]}
+        rows = rows.assign(**keys, why=(why + ".").where(why != "")).merge(self._series[[*keys, "name"]])
+        return rows.sort_values("why", key=pd.isna, kind="stable", ignore_index=True)
+
+    def _rounded(self, rows: pd.DataFrame, values: pd.Series) -> np.ndarray:
+        return np.where(rows["target"].map(self._decimals) == 0, values.round(), values)
+
     @property
     def _specs(self) -> dict[str, dict]:
         return self.run.record["specs"]
@@ -161,7 +193,7 @@ class Workbook:
     def _week(self) -> str:
         """The heading of the next week's figure. For weekly new counts, that is simply the next value."""
         record = self.run.record
-        period = "7 days" if record["step"] == DAILY else PERIOD[record["step"]]
+        period = week_words(record["step"])
         if all(record["cumulative"].values()):
             return f"New in the next {period}"
         return f"Next {period}" if record["step"] == DAILY or any(record["cumulative"].values()) else "Next"
@@ -200,18 +232,3 @@ class Workbook:
         if "model" in rows and len(self.run.record["models"]) > 1:
             named["Model"] = rows["model"]
         return named.assign(**{DECIMALS: rows["target"].map(self._decimals)})
-
-
-def _peak(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    low, high = (f"{PEAK_RANGE:.0%} {end}" for end in ("low", "high"))
-    return {
-        "Peak": rows["peak"],
-        f"Peak, {low}": rows["peak_low"],
-        f"Peak, {high}": rows["peak_high"],
-        "Peak date": rows["peak_date"],
-        f"Peak date, {low}": rows["peak_date_low"],
-        f"Peak date, {high}": rows["peak_date_high"],
-        "When is the peak?": rows["peak_timing"].str.capitalize(),
-        BEYOND: rows["peak_beyond"],
-        PASSED: rows["peak_passed"],
-    }

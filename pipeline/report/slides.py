@@ -16,26 +16,24 @@ from matplotlib.figure import Figure
 
 from features.windows import Array
 from pipeline import messages
+from pipeline.data.cadence import STEPS_A_YEAR
+from pipeline.data.reading.columns import ONLY_REGION
 from pipeline.limits import refuse_past
 from pipeline.messages import UserError, counted, some
 from pipeline.report.fans import Fans
-from pipeline.report.forecast_charts import BAND_OPACITIES, ON_SLIDES, THRESHOLD_REACH, add_legend, draw_fan, fans_for
-from pipeline.report.style import (
-    BLUE,
-    INK,
-    MUTED,
-    ORANGE,
-    RULE,
-    STYLE,
-    Chart,
-    amount,
-    canvas,
-    chance,
-    day,
-    label_dates,
-    number,
+from pipeline.report.forecast_charts import (
+    BAND_OPACITIES,
+    ON_SLIDES,
+    SEASON_AHEAD,
+    THRESHOLD_REACH,
+    add_legend,
+    draw_fan,
+    draw_seasons,
+    fans_for,
 )
+from pipeline.report.style import BLUE, INK, MUTED, ORANGE, RULE, STYLE, Chart, canvas, label_dates
 from pipeline.report.view import RunOrFolder, RunView
+from pipeline.report.wording import amount, capitalised, chance, day, number, spaced
 from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import Run, run_that_wrote, runs_newest_first
 from pipeline.storage.writes import table_format
@@ -56,6 +54,7 @@ def chart(
     target: str | None = None,
     origin: str | date | None = None,
     log: bool = False,
+    title: str | None = None,
 ) -> Figure:
     """A picture for a slide: one series' forecast, or a grid of several. `out` is a .png or .svg file to write.
 
@@ -74,7 +73,7 @@ def chart(
         messages.log.info("Drawing '%s'. --target chooses among %s.", view.targets[0], some(view.targets))
     fans, at = fans_for(view, chosen, target, origin)
     draw = _slide if len(fans.regions) == 1 else _panels if len(fans.regions) <= PANELS_WITH_AXES else _grid
-    figure = draw(fans, at, log)
+    figure = draw(fans, at, log, title or _title(fans, at))
     if out and ending:
         write_outputs({Path(out): _image(figure, ending[1:])})
     return figure
@@ -103,17 +102,29 @@ def _image(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def _slide(fans: Fans, at: int, log: bool) -> Figure:
+def _title(fans: Fans, at: int) -> str:
+    quantity, name = spaced(fans.target), fans.view.names[fans.regions[0]]
+    if len(fans.regions) > 1:
+        return f"{capitalised(fans.view.quantity(fans.target))}: forecast of {day(fans.origins[at])}"
+    return capitalised(quantity) if name == ONLY_REGION else f"{name}: {quantity}"
+
+
+def _slide(fans: Fans, at: int, log: bool, title: str) -> Figure:
     with canvas(tuple(SLIDE)) as (figure, axes):
-        draw_fan(axes, fans, at, fans.recent, ON_SLIDES, log)
+        year = STEPS_A_YEAR[fans.step]
+        has_seasons = fans.starts[at] >= year and not fans.cumulative
+        history = max(fans.recent, round((1 - SEASON_AHEAD) * year) * has_seasons)
+        draw_fan(axes, fans, at, history, ON_SLIDES, log)
+        if has_seasons:
+            draw_seasons(axes, fans, at, history, log)
         axes.tick_params(labelsize=11)
         axes.yaxis.label.set_fontsize(11)
-        _add_heading(figure, f"{fans.view.names[fans.regions[0]]}: {fans.target}", _in_words(fans, at))
+        _add_heading(figure, title, _in_words(fans, at))
         add_legend(figure, 85, fontsize=10.5)
     return figure
 
 
-def _panels(fans: Fans, at: int, log: bool) -> Figure:
+def _panels(fans: Fans, at: int, log: bool, title: str) -> Figure:
     """A few series, each on axes of its own."""
     count, view = len(fans.regions), fans.view
     rows = 1 if count < 4 else 2 if count < 9 else 3
@@ -131,7 +142,7 @@ def _panels(fans: Fans, at: int, log: bool) -> Figure:
                 _caption(fans, row, at), (0, 1), (0, 3), "axes fraction", "offset points", size=9, color=MUTED
             )
     with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        _add_grid_heading(figure, fans, at, f"Each panel has its own {'log ' * log}scale.")
+        _add_grid_heading(figure, fans, at, title, f"Each panel has its own {'log ' * log}scale.")
         add_legend(figure, 80)
     return figure
 
@@ -152,11 +163,10 @@ def _caption(fans: Fans, row: int, at: int) -> str:
     return caption
 
 
-def _add_grid_heading(figure: Figure, fans: Fans, at: int, remark: str) -> None:
-    last = fans.dates[fans.starts[at] :][: fans.horizon][-1]
-    key = f"Under each name: the latest value{' (its nowcast)' if fans.nowcast else ''} → the median for {day(last)}"
+def _add_grid_heading(figure: Figure, fans: Fans, at: int, title: str, remark: str) -> None:
+    last = day(fans.dates[fans.starts[at] :][: fans.horizon][-1], fans.step)
+    key = f"Under each name: the latest value{' (its nowcast)' if fans.nowcast else ''} → the median for {last}"
     key += f" · the chance of passing {fans.view.limit_words} by then" if fans.threshold else ""
-    title = f"{fans.view.quantity(fans.target)}: forecast of {day(fans.origins[at])}"
     _add_heading(figure, title, f"{key}.\n{remark}")
 
 
@@ -165,7 +175,8 @@ def _in_words(fans: Fans, at: int) -> str:
     median, is_count = fans.lines[0].values[0, at], fans.is_count
     words = f"Forecast of {day(fans.origins[at])}"
     for step in np.flatnonzero(np.isfinite(median))[-1:]:
-        words += f": a median of {amount(median[step], is_count)} for {day(fans.dates[fans.starts[at] + step])}"
+        when = day(fans.dates[fans.starts[at] + step], fans.step)
+        words += f": a median of {amount(median[step], is_count)} for {when}"
         for band in fans.bands[:1]:
             low, high = (amount(end[0, at, step], is_count) for end in (band.low, band.high))
             words += f" ({band.label}: {low} to {high})"
@@ -184,7 +195,7 @@ def _add_heading(figure: Figure, title: str, subtitle: str) -> None:
     figure.set_layout_engine("constrained", rect=(0.02, 0.005, 0.96, 0.83 - 0.04 * subtitle.count("\n")))
 
 
-def _grid(fans: Fans, at: int, log: bool) -> Figure:
+def _grid(fans: Fans, at: int, log: bool, title: str) -> Figure:
     """Many series. Each is a square of one pair of axes, because thousands of axes would take minutes to lay out."""
     count = len(fans.regions)
     refuse_past(MOST_PANELS, count, "Panels in the grid", "Choose some with --region or --group.")
@@ -201,8 +212,8 @@ def _grid(fans: Fans, at: int, log: bool) -> Figure:
             x, y = row % columns, -(row // columns)
             for kind, shape in _shapes(fans, row, at, first, log).items():
                 marks.setdefault(kind, []).append(shape * size + [x, y - 0.9])
-            title = _shortened(name, int(72 * 1.4 * SLIDE[0] * scale / columns / points))
-            axes.text(x, y - points / row_points, title, size=points, weight="bold", in_layout=False)
+            name = _shortened(name, int(72 * 1.4 * SLIDE[0] * scale / columns / points))
+            axes.text(x, y - points / row_points, name, size=points, weight="bold", in_layout=False)
             axes.text(x, y - 2.25 * points / row_points, _caption(fans, row, at), size=points, c=MUTED, in_layout=False)
         for band, opacity in zip(fans.bands, BAND_OPACITIES, strict=False):
             axes.add_collection(PolyCollection(marks[band.label], fc=BLUE, alpha=opacity, lw=0, label=band.label))
@@ -213,7 +224,8 @@ def _grid(fans: Fans, at: int, log: bool) -> Figure:
         axes.set(xlim=(0, columns - 0.1), ylim=(-rows, 0))
         axes.set_axis_off()
         own_scale = "its own log scale" if log else "its own scale, which may cut off the widest interval"
-        _add_grid_heading(figure, fans, at, f"Each panel starts on {day(fans.dates[first])} and has {own_scale}.")
+        remark = f"Each panel runs from {day(fans.dates[first], fans.step)} and has {own_scale}."
+        _add_grid_heading(figure, fans, at, title, remark)
         add_legend(figure, 85, fontsize=9 * scale)
     return figure
 

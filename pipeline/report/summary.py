@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.evaluation.ranking import summarise
-from pipeline.forecasting.outlook import TRENDS
+from pipeline.evaluation.ranking import gap_to_rival, summarise
+from pipeline.forecasting.outlook import BEYOND, ENDED, MAYBE_BEYOND, TRENDS, week_words
 from pipeline.messages import counted
 from pipeline.report.outlook import OutlookTable
-from pipeline.report.style import amount, capitalised, chance, day, ordinal, score
 from pipeline.report.view import RunView, Scoreboard
+from pipeline.report.wording import amount, capitalised, chance, day, ordinal, score, spaced
 from pipeline.settings import Settings
 
 LEADERS_SHOWN = 10
@@ -66,45 +66,53 @@ def _scored(view: RunView, board: Scoreboard) -> Verdict:
     if len(board.ours) > 1 + (board.baseline in board.ours):
         caveats.append("This is the best of the models compared, chosen on these same scores.")
     sentence = _against_baseline(board, row) + _place(board, row)
-    rival = next((name for name in board.teams["model"] if name != board.baseline), None)
+    rival = next(iter(board.rivals["model"]), None)
     return Verdict(board.target, board.ours[0], sentence, rival, list(_statistics(view, board, row)), caveats)
+
+
+def _baseline_name(board: Scoreboard) -> str:
+    """Where a hub has no baseline for a target, scores are relative to its ensemble."""
+    return "the baseline" if "baseline" in board.baseline.lower() else board.baseline
 
 
 def _against_baseline(board: Scoreboard, row: pd.Series) -> str:
     relative, regions = row[board.relative], f"{_share(row['regions_beating'])} of regions"
+    baseline = _baseline_name(board)
     if row.name == board.baseline:
         return "is the baseline that other models are compared with"
     if pd.isna(relative):
         return f"forecast only {_share(row['cells'])} of the scored cells"
     if np.isclose(relative, 1):
-        return f"ties with the baseline, doing better in {regions}"
+        return f"ties with {baseline}, doing better in {regions}"
     if relative < 1:
-        return f"beats the baseline by {_share(1 - relative)}, doing better in {regions}"
+        return f"beats {baseline} by {_share(1 - relative)}, doing better in {regions}"
     margin = f"{_share(relative - 1)} more error" if relative < 10 else "over ten times the error"
-    return f"loses to the baseline with {margin}, doing better in {regions}"
+    return f"loses to {baseline} with {margin}, doing better in {regions}"
 
 
 def _place(board: Scoreboard, row: pd.Series) -> str:
     placed = board.standings["place"].count()
     if pd.isna(row["place"]):
         return ", and takes no place."
-    if board.has_rivals:
+    if len(board.rivals):
         return f", and would place {ordinal(row['place'])} of {placed:,}."
     return f", and comes {ordinal(row['place'])} of the {placed} models compared." if placed > 1 else "."
 
 
 def _statistics(view: RunView, board: Scoreboard, row: pd.Series) -> Iterator[Statistic]:
+    for _, rival in board.rivals[:1].iterrows() if pd.notna(row[board.relative]) else ():
+        meaning = f"error against {rival['model']}"
+        if rival["model"] == board.rival and (gap := gap_to_rival(board.scores, board.metric, row.name, board.rival)):
+            interval = f"90% interval {_signed(gap['gap_low'])} to {_signed(gap['gap_high'])}"
+            yield Statistic(_signed(gap["gap"]), f"{meaning} ({interval})")
+        elif rival[board.relative] > 0:
+            yield Statistic(_signed(row[board.relative] / rival[board.relative] - 1), meaning)
     scores = board.scores[board.scores["model"].isin([row.name, board.baseline])]
     # The standings hold a user's function over all cells, which the mean of its losses by round is not.
     errors = board.standings.set_index("model").get(board.loss, summarise(scores, board.loss, ["model"]))
     typical = errors[board.baseline]
-    meaning = f"{board.loss_name}, against the baseline's {score(typical, typical)}"
+    meaning = f"{board.loss_name}, against {_baseline_name(board)}'s {score(typical, typical)}"
     yield Statistic(score(errors[row.name], typical), meaning)
-    if pd.notna(row.get("gap")):
-        interval = f"90% interval {_signed(row['gap_low'])} to {_signed(row['gap_high'])}"
-        yield Statistic(_signed(row["gap"]), f"error against {board.teams['model'].iloc[0]} ({interval})")
-    elif board.has_rivals and pd.notna(row[board.relative]) and (best := board.teams[board.relative].min()) > 0:
-        yield Statistic(_signed(row[board.relative] / best - 1), f"error against {board.teams['model'].iloc[0]}")
     for width in (50, 95):
         if pd.notna(held := row.get(f"cover_{width}")):
             yield Statistic(_share(held), f"of outcomes fell inside the {width}% interval")
@@ -123,7 +131,7 @@ def _coverage(view: RunView, series: Collection[str]) -> str:
 
 def _unscored(view: RunView) -> Verdict:
     model, tables = view.models(view.targets[0])[0], view.tables
-    regions, last = _coverage(view, view.series.index), day(tables["forecasts"]["date"].max())
+    regions, last = _coverage(view, view.series.index), day(view.last_date, view.step)
     sentence = f"forecasts {regions} up to {last}, and has not been scored."
     nouns = {"overrides": "manual edit{}", "repairs": "repair{} to the data"}
     counts = {noun: len(tables.get(name, ())) for name, noun in nouns.items()}
@@ -134,47 +142,51 @@ def _unscored(view: RunView) -> Verdict:
 
 
 def _outlook(outlook: OutlookTable) -> Verdict:
-    view, parts, first = outlook.view, outlook.parts, outlook.rows.iloc[0]
+    view, rows, step = outlook.view, outlook.rows, outlook.view.step
+    parts, whole = rows[~rows["is_sum"]], rows[rows["is_sum"] | (len(rows) == 1)].nlargest(1, "week")
     noun, counts = "series" if view.series["group"].any() else "regions", parts["trend"].value_counts()
     if len(parts) == 1:
         trend = parts["trend"].iloc[0]
         trends = f"{trend}, with a chance of {chance(parts[trend].iloc[0])}" if trend in TRENDS else "no clear trend"
     else:
-        commonest = sorted((trend for trend in (*TRENDS, "unclear") if trend in counts), key=lambda one: -counts[one])
+        commonest = sorted(counts.index, key=lambda one: (one == ENDED, -counts[one], (*TRENDS, one).index(one)))
         each = [f"{trend} in {counts[trend]:,}" for trend in commonest] or ["no trend"]
         trends = ", ".join([f"{each[0]} of {len(parts):,} {noun}", *each[1:]])
 
-    statistics, is_count = [], view.is_count(outlook.target)
-    if first["is_sum"] or len(parts) == 1:
-        week, low, high = (amount(first[name], is_count) for name in ("week", "week_low", "week_high"))
-        statistics.append(Statistic(week, f"{view.names[first['region']]}, {outlook.next_heading}: {low} to {high}"))
-    last = day(outlook.last_date)
-    for column, least, words, meaning in (
-        ("above_usual", 0.5, "will likely", f"be above what is usual on {day(first['week_date'])}"),
-        ("chance_by", 0.5, "will likely", f"pass {view.limit_words} by {last}"),
-        ("peak_beyond", outlook.possible, "may", f"peak on or after {last}"),
+    statistics, is_count, last = [], view.is_count(outlook.target), day(view.last_date, step)
+    for row in whole.itertuples():
+        week, low, high = (amount(one, is_count) for one in (row.week, row.week_low, row.week_high))
+        name = f"{view.names[row.region]}, " * (len(rows) > 1)
+        statistics.append(Statistic(week, f"{name}{outlook.next_heading}: {low} to {high}"))
+        if pd.notna(row.peak_so_far):
+            words, _, size = row.peak_words.rpartition(" at ")
+            statistics.append(Statistic(size, name + words[0].lower() + words[1:]))
+    for column, meaning in (
+        ("above_usual", f"be above what is usual in the next {week_words(step)}"),
+        ("chance_by", f"pass {view.limit_words} by {last}"),
     ):
         if len(chances := parts[column].dropna()) and len(parts) == 1:
             statistics.append(Statistic(chance(chances.iloc[0]), f"chance that it will {meaning}"))
         elif len(chances):
-            statistics.append(Statistic(_count_above(chances, least), f"{noun} {words} {meaning}"))
-    caveats = [f"“Likely” means a chance above 50%, and “may” one above {outlook.possible:.0%}."] * (len(parts) > 1)
-    caveats.append(f"The model is {first['model']}, and this forecast has not been scored.")
+            statistics.append(Statistic(_count_likely(chances), f"{noun} are more likely than not to {meaning}"))
+    if len(parts) > 1 and (later := parts["peak_timing"].isin([BEYOND, MAYBE_BEYOND])).any():
+        statistics.append(Statistic(_count_likely(later), f"{noun} may still be rising by {last}"))
+    caveats = [f"The model is {rows['model'].iloc[0]}, and this forecast has not been scored."]
     if edits := len(view.tables.get("overrides", ())):
         caveats.append(f"It has {counted(edits, 'manual edit')}.")
-    subject = f"New {outlook.target}" if view.run.record["cumulative"][outlook.target] else outlook.target
-    return Verdict(None, subject, f"to {day(first['trend_date'])}: {trends}.", None, statistics, caveats)
+    subject = capitalised("new " * view.run.record["cumulative"][outlook.target] + spaced(outlook.target))
+    return Verdict(None, subject, f"to {day(rows['trend_date'].iloc[0], step)}: {trends}.", None, statistics, caveats)
 
 
-def _count_above(chances: pd.Series, least: float) -> str:
-    return f"{(chances > least).sum():,} of {len(chances):,}"
+def _count_likely(chances: pd.Series) -> str:
+    return f"{(chances > 0.5).sum():,} of {len(chances):,}"
 
 
 def _likely_to_pass(view: RunView, exceedance: pd.DataFrame) -> Iterator[Statistic]:
     """A sum is not counted beside its parts."""
     chances = exceedance[~exceedance["region"].isin(view.sums)].groupby(["region", "target"])["chance_by"].max()
     if len(chances):
-        yield Statistic(_count_above(chances, 0.5), f"forecasts are more likely than not to pass {view.limit_words}")
+        yield Statistic(_count_likely(chances), f"forecasts are more likely than not to pass {view.limit_words}")
 
 
 def leaderboard_rows(board: Scoreboard) -> pd.DataFrame:
@@ -203,12 +215,12 @@ def edit_rows(view: RunView) -> pd.DataFrame:
     on_target = (pairs["target_named"] == "") | (pairs["target_named"] == pairs["target"])
     on_date = pairs["date_named"].isna() | (pairs["date_named"] == pairs["date"])
     pairs = pairs[on_target & on_date].drop_duplicates(["edit", "target"], keep="last")
-    return pairs.assign(words=[_edit_in_words(row) for row in pairs.itertuples()])
+    return pairs.assign(words=[_edit_in_words(row, view.step) for row in pairs.itertuples()])
 
 
-def _edit_in_words(edit: Any) -> str:
+def _edit_in_words(edit: Any, step: int) -> str:
     value = f"{float(edit.value):,.15g}" if edit.action in ("scale", "set", "cap") else edit.value
-    when = f"on {day(edit.date)}" if pd.notna(edit.date_named) else ""
+    when = f"for {day(edit.date, step)}" if pd.notna(edit.date_named) else ""
     return " ".join(filter(None, [EDITS[edit.action], value, when]))
 
 

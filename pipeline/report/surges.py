@@ -12,7 +12,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from pipeline.models.diem.curve import REACH, Curve
 from pipeline.models.diem.monitor import Watch
-from pipeline.report.style import BLUE, INK, MUTED, ORANGE, STYLE, Chart, canvas, label_dates, number
+from pipeline.report.style import BLUE, INK, MUTED, ORANGE, STYLE, Chart, canvas, label_dates
+from pipeline.report.wording import number
 
 MOST_REGIONS = 60
 COLUMNS = 4

@@ -15,9 +15,11 @@ from pipeline.data.cadence import CADENCE
 from pipeline.data.dataset import target_named
 from pipeline.data.hierarchy import TOTAL
 from pipeline.data.names import SeriesNames
+from pipeline.data.reading.columns import ONLY_REGION
 from pipeline.data.reading.regions import by_series
 from pipeline.evaluation.ranking import ranked_on
 from pipeline.evaluation.scores import CELL
+from pipeline.report.wording import spaced
 from pipeline.settings.outlook import SEASONAL
 from pipeline.storage.runs import Run, open_run
 
@@ -32,6 +34,7 @@ METRIC_NAMES = {
     "pinball": "pinball loss",
     "wis": "WIS",
     "wis_log": "WIS on the log scale",
+    "rps": "ranked probability score",
 }
 
 
@@ -93,14 +96,14 @@ class Scoreboard:
         return self.standings[~self.standings["ours"] & self.standings["place"].notna()]
 
     @property
-    def has_rivals(self) -> bool:
-        return bool((self.teams["model"] != self.baseline).any())
+    def rivals(self) -> pd.DataFrame:
+        return self.teams[self.teams["model"] != self.baseline]
 
     @cached_property
     def rival(self) -> str | None:
         """The best real entry whose forecasts, and not just its score, were published."""
-        scored = set(self.scores["model"].unique()) - {self.baseline}
-        return next((name for name in self.teams["model"] if name in scored), None)
+        scored = set(self.scores["model"].unique())
+        return next((name for name in self.rivals["model"] if name in scored), None)
 
     @property
     def compared(self) -> list[str]:
@@ -170,10 +173,10 @@ class RunView:
 
     def quantity(self, target: str) -> str:
         """What a value of the target is, such as `cases, weekly` or `positivity, weekly percentages`."""
-        spec, cadence = self.spec(target), CADENCE[self.run.record["step"]]
+        spec, cadence = self.spec(target), CADENCE[self.step]
         if self.run.record["cumulative"][target]:
-            return f"{target}, running total"
-        return f"{target}, {cadence}" + ("" if spec.get("kind", "new") == "new" else f" {spec['description']}")
+            return f"{spaced(target)}, running total"
+        return f"{spaced(target)}, {cadence}" + ("" if spec.get("kind", "new") == "new" else f" {spec['description']}")
 
     def is_count(self, target: str) -> bool:
         if spec := self.spec(target):
@@ -190,6 +193,14 @@ class RunView:
     @property
     def limit_words(self) -> str:
         return "what is usual for the season" if self.is_seasonal else "the threshold"
+
+    @property
+    def step(self) -> int:
+        return self.run.record["step"]
+
+    @cached_property
+    def last_date(self) -> pd.Timestamp:
+        return self.tables["forecasts"]["date"].max()
 
     @property
     def baseline(self) -> str:
@@ -211,7 +222,7 @@ class RunView:
     def names(self) -> pd.Series:
         """By series id. Regions that share a name are told apart by their ids."""
         name, group = self.series["name"], self.series["group"]
-        return name.where(group.isin(["", TOTAL]), name + ", " + group)
+        return name.where(group.isin(["", TOTAL]), (name + ", ").mask(name == ONLY_REGION, "") + group)
 
     def regions_of(self, target: str) -> pd.Index:
         """Those that have a forecast of the target: the scored ones first, then by their latest reported value."""
@@ -231,7 +242,7 @@ class RunView:
 
     @cached_property
     def boards(self) -> list[Scoreboard]:
-        """Empty for a run that was not scored. A hub's derived targets, such as the peak, have no error charts."""
+        """Empty for a run that was not scored."""
         if "standings" not in self.tables:
             return []
         standings, scores, record = self.tables["standings"], self.tables["scores"], self.run.record
@@ -241,11 +252,12 @@ class RunView:
             scores = scores[is_part]  # a backtest's standings score the sums apart
         if "target" not in standings:
             return [Scoreboard(None, standings, scores, record["metric"], self.baseline)]
-        boards = [
-            Scoreboard(str(target), rows, scores[scores["target"] == target], record["metric"], self._baseline_of(rows))
-            for target, rows in standings.groupby("target")
-            if rows["ours"].any() and target in record["cumulative"]
-        ]
+        boards = []
+        for target, rows in standings.groupby("target", sort=False):
+            metric = "rps" if "rps" in rows and rows["rps"].notna().any() else record["metric"]
+            if rows["ours"].any():
+                own = scores[scores["target"] == target]
+                boards.append(Scoreboard(str(target), rows, own, metric, self._baseline_of(rows)))
         # The charts of a proportion then show the loss that it was ranked on.
         return [
             one if one.is_on_logs else replace(one, scores=one.scores.assign(wis_log=one.scores["wis"]))

@@ -10,7 +10,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from pipeline.evaluation.diagnostics import STARTS
 from pipeline.report import style
-from pipeline.report.style import canvas, label_dates, number
+from pipeline.report.style import canvas, label_dates
+from pipeline.report.wording import number
 
 COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.PURPLE)
 VERDICT_COLOURS = {"helps": style.BLUE, "hurts": style.ORANGE}

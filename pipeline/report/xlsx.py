@@ -13,7 +13,7 @@ from xlsxwriter.worksheet import Worksheet
 
 DECIMALS = "decimals"
 """A column that is not written, and says how many decimals its row's numbers show."""
-WIDEST_COLUMN, WIDEST_HEADING = 90, 11
+WIDEST_COLUMN, WIDEST_AMONG_MANY, WIDEST_HEADING = 90, 48, 11
 LINE_HEIGHT = 15
 EXCEL_EPOCH = pd.Timestamp("1899-12-30")
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f]")
@@ -37,6 +37,7 @@ def xlsx_bytes(
             sheet = book.add_worksheet(title, TableSheet)
             decimals = table.get(DECIMALS, pd.Series(0, table.index))
             columns = table.drop(columns=DECIMALS, errors="ignore")
+            sheet.widest = WIDEST_COLUMN if columns.shape[1] < 6 else WIDEST_AMONG_MANY
             for at, (heading, values) in enumerate(columns.items()):
                 sheet.add_column(values, decimals, formats.get(heading), style)
                 if heading in notes:
@@ -60,6 +61,7 @@ class TableSheet(Worksheet):
         super().__init__()
         self.cells: list[list[str]] = []
         self.heights: dict[int, int] = {}
+        self.widest = WIDEST_COLUMN
 
     def add_column(
         self, values: pd.Series, decimals: pd.Series, pattern: str | None, style: Callable[..., Format]
@@ -67,17 +69,20 @@ class TableSheet(Worksheet):
         at, is_text = len(self.cells), isinstance(values.dtype, pd.StringDtype)
         self.write_string(0, at, values.name, style(**HEADING, align="left" if is_text else "right"))
         if is_text:
-            lengths = values.str.len().to_numpy()
-            width = min(max(lengths.max(), min(len(values.name), WIDEST_HEADING)) + 4, WIDEST_COLUMN)
-            self.heights |= {row + 2: lengths[row] // width + 1 for row in (lengths > width).nonzero()[0]}
-            text = style(num_format="@", text_wrap=bool(width == WIDEST_COLUMN), valign="top", align="left", indent=1)
+            lengths = values.str.len().fillna(0).to_numpy(int)
+            width = min(max(lengths.max(), min(len(values.name), WIDEST_HEADING)) + 4, self.widest)
+            for row in (lengths > width).nonzero()[0]:
+                self.heights[row + 2] = max(self.heights.get(row + 2, 1), lengths[row] // (width - 4) + 1)
+            text = style(num_format="@", text_wrap=bool(width == self.widest), valign="top", align="left", indent=1)
             styles = dict.fromkeys(decimals.unique(), text)
         else:
             width = 16 if values.dtype == object else 12
             if values.dtype.kind == "M":
-                values, pattern, width = (values - EXCEL_EPOCH).dt.days, "d mmm yyyy", 14
+                values, width = (values - EXCEL_EPOCH).dt.days, 14
             patterns = {places: pattern or f"#,##0.{'0' * places}".rstrip(".") for places in decimals.unique()}
-            styles = {places: style(num_format=one, align="right", indent=1) for places, one in patterns.items()}
+            styles = {
+                places: style(num_format=one, align="right", valign="top", indent=1) for places, one in patterns.items()
+            }
         self.set_column(at, at, width)
         indices = decimals.map({places: one._get_xf_index() for places, one in styles.items()}).tolist()
         codes, distinct = pd.factorize(values)

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from pipeline.settings.section import Metavar, Section
+from pipeline.settings.section import AsList, Metavar, Section
 
 SEASONAL = "seasonal"
-BACKTESTED = ("totals", "exceeds", "exceeds_rate", "seasonal_percentile", "per")
+BACKTESTED = ("totals", "exceeds", "exceeds_rate", "seasonal_percentile", "unusual_years", "per")
 """The settings whose answers a backtest scores."""
 
 
@@ -23,6 +23,8 @@ class OutlookSettings(Section):
     """Give the chance of passing this rate per 100,000 people, or per --per."""
     seasonal_percentile: float = Field(default=75, ge=0, le=100)
     """What is usual for the time of year is this percentile of past years. Default: 75."""
+    unusual_years: Annotated[list[int], AsList, Metavar("YEAR")] = []
+    """A calendar year, such as a pandemic's, that has no part in what is usual."""
     per: int | None = Field(default=None, ge=1)
     """Also give rates per this many people."""
     outlook: bool = False

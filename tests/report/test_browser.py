@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import pipeline
 from pipeline.contests.hub.derived import CATEGORIES
-from pipeline.report.style import chance
+from pipeline.report.wording import chance
 from pipeline.storage.runs import save_run
 
 

@@ -7,13 +7,13 @@ const fans = JSON.parse(byId("fans").textContent);
 const redrawFan = fanChart(byId("fan"));
 const fillGrid = regionGrid(byId("grid"), fans);
 
-// The page opens on an edit if there is one, and otherwise on the grid's first region, halfway through the rounds.
-const edit = document.querySelector(".edits a")?.dataset;
+// The page opens on the most unusual series, or an edit, or else the grid's first region, halfway through the rounds.
+const opening = document.querySelector("#unusual a, .edits a")?.dataset;
 const [{ name: firstTarget, rounds: firstRounds }] = fans.targets;
 const DEFAULTS = {
-  region: edit?.region ?? "",
-  target: edit?.target ?? firstTarget,
-  round: edit?.round ?? firstRounds[Math.floor(firstRounds.length / 2)].origin,
+  region: opening?.region ?? "",
+  target: opening?.target ?? firstTarget,
+  round: opening?.round ?? firstRounds[Math.floor(firstRounds.length / 2)].origin,
   scale: "linear", history: "recent", members: "", group: "", order: "review", tiles: "",
 };
 let state; // by the keys of DEFAULTS
@@ -51,6 +51,7 @@ async function draw() {
   const later = target.rounds.findIndex(({ origin }) => origin >= state.round);
   const round = later < 0 ? target.rounds.length - 1 : later;
   const asked = fans.ids.indexOf(state.region);
+  const absence = state.region && (asked < 0 ? `This report has no region “${state.region}”` : `${fans.names[asked]} has no forecast of ${target.name}`);
   if (state.group && asked >= 0) state.group = fans.groups[asked];
   if (![...byId("order").options].some(({ value }) => value === state.order)) state.order = DEFAULTS.order;
   const log = state.scale === "log";
@@ -63,10 +64,11 @@ async function draw() {
   const forecast = await unpackForecast(target, region, round);
   Object.assign(state, { region: fans.ids[region], target: target.name, round: target.rounds[round].origin });
 
-  const about = (notes) => notes.filter(([one]) => one === region).map(([, words]) => words);
+  const about = (notes) => notes.filter(([one]) => one === region).map(([, words, tag]) => [tag, words]);
   const reasons = round === target.rounds.length - 1 ? about(target.reasons) : [];
-  const members = state.members ? state.members === "show" : reasons.length > 0;
-  const lacking = asked >= 0 && asked !== region ? asked : asked === shown?.region && target === shown.target ? shown.lacking : null;
+  const members = state.members ? state.members === "show" : reasons.some(([tag]) => tag === "review");
+  const stays = asked === shown?.region && target === shown.target;
+  const lacking = absence && asked !== region ? absence : stays ? shown.lacking : null;
   shown = { target, round, regions, region, lacking, forecast, options: { log, members, wholeHistory: state.history === "all" } };
   if (key !== gridKey) {
     await fillGrid(state.tiles ? regions : regions.slice(0, FIRST_TILES), target, round, log);
@@ -74,7 +76,7 @@ async function draw() {
   }
   gridKey = key;
   setControls();
-  setCaption(reasons, about(target.edits));
+  setCaption([...reasons, ...about(target.edits)]);
   redrawFan(target, forecast, shown.options);
   drawPanels(byId("panels"), target, state.region, forecast);
 }
@@ -95,7 +97,7 @@ function setControls() {
   byId("more").textContent = `Show all ${writeTick(regions.length)}`;
   byId("omitted").textContent = byId("more").hidden ? "" : `These are the first ${FIRST_TILES} of ${writeTick(regions.length)}.`;
   byId("grid-target").textContent = target.name;
-  byId("grid-date").textContent = shown.forecast.median.length ? writeDate(shown.forecast.median.at(-1)[0]) : "the last date";
+  byId("grid-date").textContent = shown.forecast.median.length ? writeDate(shown.forecast.median.at(-1)[0], target.step) : "the last date";
   byId("grid").querySelector("[aria-current]")?.removeAttribute("aria-current");
   byId("grid").children[regions.indexOf(region)]?.setAttribute("aria-current", true);
 }
@@ -104,19 +106,18 @@ function thresholdInWords(target, { threshold }) {
   if (!threshold?.by.length) return "";
   const [day, chance] = threshold.by.at(-1);
   const limit = target.threshold.seasonal ? "what is usual for the season" : writeLimit(threshold.limits[0][1]);
-  return `The chance of passing ${limit} by ${writeDate(day)} is ${writeChance(chance)}.`;
+  return `The chance of passing ${limit} by ${writeDate(day, target.step)} is ${writeChance(chance)}.`;
 }
 
-function setCaption(reasons, edits) {
+function setCaption(remarks) {
   const { target, region, lacking, forecast } = shown;
   byId("fan-region").textContent = fans.names[region];
   byId("fan-target").textContent = `${target.name},`;
   byId("fan-round").textContent = `${forecast.median.length ? "" : "was not "}forecast on ${writeDate(dayOf(state.round))}`;
   byId("fan-notes").replaceChildren();
   const notes = [
-    ["notice", lacking === null ? "" : `${fans.names[lacking]} has no forecast of ${target.name}, so this is ${fans.names[region]}.`],
-    ...reasons.map((words) => ["review", `${words[0].toUpperCase()}${words.slice(1)}.`]),
-    ...edits.map((words) => ["edited", `${words}.`]),
+    ["notice", lacking === null ? "" : `${lacking}, so this is ${fans.names[region]}.`],
+    ...remarks.map(([tag, words]) => [tag, `${words[0].toUpperCase()}${words.slice(1)}.`]),
     ["threshold", thresholdInWords(target, forecast)],
   ];
   for (const [tag, words] of notes.filter(([, words]) => words)) {

@@ -75,7 +75,7 @@ function marksOf(target, forecast, days, radius, { wholeHistory, members }) {
       key: KEYS.bar, layer: 0, draw: asBars(2.4 * radius),
     },
     wholeHistory && forecast.later.length > 1 && plain("Later reports", forecast.later, KEYS.line, 1, asLine("#a9b1ba", 1.2)),
-  ].filter((mark) => mark && mark.values[0].length);
+  ].filter((mark) => mark && mark.values[0].length).map((mark) => ({ write: (value) => writeAmount(target, value), ...mark }));
 }
 
 /** The dates shown, the marks, and the scale of values that fits them. */
@@ -139,7 +139,7 @@ function drawPlot(svg, width, height, target, forecast, options) {
 /** Returns the function that redraws the page's chart. The date that a reader chose outlasts every redrawing. */
 function fanChart(figure) {
   const [svg, hint, release] = [":scope > svg", "#fan-hint", "#release"].map((part) => figure.querySelector(part));
-  let plot, cursor, readout, shown, touched;
+  let plot, cursor, readout, shown, touched, step;
   let fixed = null; // by a click, a tap or a key
   let hovered = null;
 
@@ -148,10 +148,11 @@ function fanChart(figure) {
     shown = nearest((day) => Math.abs(day - (fixed ?? hovered ?? plot.end)));
     cursor.setAttribute("points", [plot.x(shown), MARGIN.top, plot.x(shown), plot.bottom]);
     const mark = plot.marks.find((one) => (one.role === "median" || one.label === "History") && valuesOn(shown, one));
-    readout.textContent = writeShortDate(shown) + (mark ? `: ${mark.role ?? "reported"} ${valuesOn(shown, mark)}` : "");
-    readout.setAttribute("x", Math.max(plot.x(shown) - 6, 220));
+    readout.textContent = writeShortDate(shown, step) + (mark ? `: ${mark.role ?? "reported"} ${valuesOn(shown, mark)}` : "");
+    readout.setAttribute("x", Math.max(plot.x(shown) - 6, 250));
+    figure.querySelector("#fan-date").textContent = writeDate(shown, step);
     const values = drawLegend(figure, plot.marks, shown);
-    const slider = { min: plot.days[0], max: plot.days.at(-1), now: shown, text: `${writeDate(shown)}. ${values}` };
+    const slider = { min: plot.days[0], max: plot.days.at(-1), now: shown, text: `${writeDate(shown, step)}. ${values}` };
     for (const [name, value] of Object.entries(slider)) svg.setAttribute(`aria-value${name}`, value);
     hint.textContent = fixed === null ? "Point at a date, and click or use the arrow keys to fix it." : "This date is fixed.";
     release.hidden = fixed === null;
@@ -209,7 +210,7 @@ function fanChart(figure) {
   let start;
   return (target, forecast, options, printing) => {
     if (start !== target.days[forecast.start]) fixed = hovered = null; // another round has other dates
-    start = target.days[forecast.start];
+    [start, step] = [target.days[forecast.start], target.step];
     const { width, height } = printing ? PRINTED : svg.getBoundingClientRect();
     svg.setAttribute("viewBox", [0, 0, width, height]);
     plot = drawPlot(svg, width, height, target, forecast, options);
@@ -219,13 +220,12 @@ function fanChart(figure) {
   };
 }
 
-const valuesOn = (day, { values, write = writeNumber }) =>
+const valuesOn = (day, { values, write }) =>
   values.flatMap((points) => points.filter(([at]) => at === day)).map(([, value]) => write(value)).join(" to ");
 
 /** Returns the same values as a sentence, for a screen reader. */
 function drawLegend(figure, marks, day) {
   const legend = figure.querySelector("#legend");
-  figure.querySelector("#fan-date").textContent = writeDate(day);
   legend.replaceChildren();
   for (const mark of marks) {
     const item = add(legend, "li");

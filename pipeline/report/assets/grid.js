@@ -75,10 +75,8 @@ function regionGrid(grid, { names, ids }) {
     const forecasts = await Promise.all(regions.map((region) => unpackForecast(target, region, round)));
     watcher.disconnect();
     undrawn.clear();
-    const tags = new Map([
-      ...target.edits.map(([region]) => [region, "edited"]),
-      ...(round === target.rounds.length - 1 ? target.reasons : []).map(([region]) => [region, "review"]),
-    ]);
+    const noted = [...(round === target.rounds.length - 1 ? target.reasons : []), ...target.edits];
+    const tags = new Map(noted.reverse().map(([region, , tag]) => [region, tag]));
     grid.replaceChildren();
     for (const [at, region] of regions.entries()) {
       const tile = add(grid, "a", { "data-region": ids[region], title: names[region] });

@@ -1,6 +1,6 @@
 // The small charts under the fan chart, from panels.py. Each bar has its value as a tooltip.
 
-const PANEL = { width: 300, height: 150, left: 34, top: 8, bottom: 130 };
+const PANEL = { width: 300, height: 160, left: 34, top: 8, bottom: 130 };
 const CATEGORY_COLOURS = {
   3: [BLUE, "#d5dae0", ORANGE],
   5: [BLUE, "#a6d3ef", "#d5dae0", "#f5bf94", ORANGE],
@@ -11,7 +11,7 @@ function addBar(svg, [x, y, width, height], fill, words) {
 }
 
 /** An axis of chances up to `most`, with a column for each day. Returns where a column and a chance lie. */
-function chanceAxes(svg, days, most) {
+function chanceAxes(svg, days, most, step) {
   const slot = (PANEL.width - PANEL.left) / days.length;
   const x = (column) => PANEL.left + column * slot;
   const y = (chance) => PANEL.bottom - (chance / most) * (PANEL.bottom - PANEL.top);
@@ -19,9 +19,13 @@ function chanceAxes(svg, days, most) {
     asLine(RULE, 1)(svg, [[PANEL.left, y(tick)], [PANEL.width, y(tick)]]);
     add(svg, "text", { x: PANEL.left - 4, y: y(tick) + 4, "text-anchor": "end" }, `${Math.round(100 * tick)}%`);
   }
+  let lastYear;
   days.forEach((day, column) => {
     if (column % Math.ceil(48 / slot) || x(column + 0.5) > PANEL.width - 18) return;
-    add(svg, "text", { x: x(column + 0.5), y: PANEL.bottom + 15, "text-anchor": "middle" }, writeShortDate(day));
+    const [, label, year] = writeShortDate(day, step).match(/(.*) (.*)/);
+    const place = { x: x(column + 0.5), "text-anchor": "middle" };
+    add(svg, "text", { ...place, y: PANEL.bottom + 15 }, label);
+    if (year !== lastYear) add(svg, "text", { ...place, y: PANEL.bottom + 27 }, (lastYear = year));
   });
   return { x, y, slot };
 }
@@ -32,11 +36,11 @@ function drawCategories(svg, caption, { keys, values }, target, start) {
   const steps = Array.from({ length: values.length / keys.length }, (_, step) => step).filter((step) => chancesOn(step).every(isFinite));
   const days = steps.map((step) => target.days[start + step]);
   const colours = CATEGORY_COLOURS[keys.length];
-  const { x, y, slot } = chanceAxes(svg, days, 1);
+  const { x, y, slot } = chanceAxes(svg, days, 1, target.step);
   steps.forEach((step, column) => {
     let below = 0;
     chancesOn(step).map((value) => value / target.fineScale).forEach((chance, at) => {
-      const words = `${writeDate(days[column])}, ${keys[at]}: ${writeChance(chance)}`;
+      const words = `${writeDate(days[column], target.step)}, ${keys[at]}: ${writeChance(chance)}`;
       addBar(svg, [x(column + 0.08), y(below + chance), 0.84 * slot, y(0) - y(chance)], colours[at], words);
       const fill = [BLUE, ORANGE].includes(colours[at]) ? "#fff" : INK;
       const place = { x: x(column + 0.5), y: y(below + chance / 2) + 4, "text-anchor": "middle", "pointer-events": "none" };

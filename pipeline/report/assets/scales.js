@@ -13,11 +13,12 @@ const writeChance = (share) => (share < 0.01 ? "<1%" : share > 0.99 ? ">99%" : `
 const writeAmount = (target, value) => (target.isCount ? WHOLE.format(value) : writeNumber(value));
 const { compare: compareText } = new Intl.Collator("en", { numeric: true });
 const dayOf = (text) => Date.parse(text) / DAY;
-function writeDate(day) {
+/** Given the data's step, a month goes by its name and not by its last day. */
+function writeDate(day, step) {
   const date = new Date(day * DAY);
-  return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]} ${date.getUTCFullYear()}`;
+  return `${step > 7 ? "" : `${date.getUTCDate()} `}${MONTHS[date.getUTCMonth()]} ${date.getUTCFullYear()}`;
 }
-const writeShortDate = (day) => writeDate(day).replace(/( \w{3})\w* \d+$/, "$1");
+const writeShortDate = (day, step) => writeDate(day, step).replace(/([A-Z]\w\w)\w*/, "$1");
 
 /** Evenly spaced ticks within the range or, if `enclosing`, out to the next on each side. */
 function roundTicks(low, high, least, enclosing) {
