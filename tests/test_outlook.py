@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, backtest, forecast, open_run
-from pipeline.forecasting.outlook import over_weeks, peak, peak_outside, usual
+from pipeline.forecasting.outlook import over_weeks, peak, peak_outside
 
 QUICK = {"model": "baseline", "kind": "new", "jobs": 1}
 
@@ -88,7 +88,9 @@ def test_a_seasonal_limit_follows_the_weeks_and_says_when_years_are_too_few(capl
 
 
 def test_a_running_totals_usual_value_adds_what_past_years_added():
-    assert usual(np.arange(48.0)[None] * 10, np.array([1, 2]), 30, 75, cumulative=True).tolist() == [[480, 490]]
+    totals = series("ME", "2017-01-31", a=10 * np.arange(48))
+    table = forecast(totals, 2, exceeds="seasonal", **QUICK | {"kind": "total"})
+    assert table["limit"].unique().tolist() == [480, 490]
 
 
 def test_a_seasonal_limit_in_a_backtest_knows_only_earlier_years(tmp_path):

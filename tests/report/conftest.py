@@ -29,6 +29,22 @@ class Climb(Model):
         return Prediction(median[..., None] + 100 * (np.array(task.levels) - 0.5))
 
 
+class Compound(Model):
+    """Carries on the last step's growth, or a growth that is given, to within 10%."""
+
+    name = "compound"
+
+    def __init__(self, growth=None):
+        super().__init__()
+        self.growth = growth
+
+    def predict(self, panel, task):
+        before, last = pd.DataFrame(panel.series[task.target].reported).ffill(axis=1).to_numpy()[:, -2:].T[..., None]
+        growth = self.growth or (last + 1) / (before + 1)
+        median = (last * growth ** np.arange(1, task.horizon + 1)) / panel.series[task.target].unit
+        return Prediction(median[..., None] * (0.9 + 0.2 * np.array(task.levels)))
+
+
 def count(region, week):
     """Region 04 stands still, and the others rise by 10 a week."""
     return 1000 * int(region) + (0 if region == "04" else 10 * week)
@@ -72,6 +88,39 @@ def contest(tmp_path_factory):
 @pytest.fixture(scope="session")
 def climb():
     return Climb()
+
+
+@pytest.fixture(scope="session")
+def compound():
+    return Compound
+
+
+@pytest.fixture(scope="session")
+def seasons():
+    """Five years of months. Each September peaks at 20 times a region's size, but Flood's last year is five times that.
+
+    Gone stops ten months early, and Nil has had no case for a year.
+    """
+    dates = pd.date_range("2020-01-31", "2024-12-31", freq="ME")
+    wave = np.tile([2, 1, 1, 1, 2, 5, 10, 16, 20, 15, 9, 5], 5).astype(float)
+    last_year = dates.year == 2024
+    values = {
+        "Calm": 1000 * wave,
+        "Flood": 20 * wave * np.where(last_year, 5, 1),
+        "Gone": np.where(dates < "2024-03", 400 * wave, np.nan),
+        "Nil": np.where(last_year, 0, wave // 10),
+    }
+    wide = pd.DataFrame(values, dates).rename_axis(index="date", columns="region")
+    return wide.stack().dropna().reset_index(name="count_of_cases")
+
+
+@pytest.fixture(scope="session")
+def monthly(seasons, tmp_path_factory):
+    """The run, report and workbook `f.xlsx` of a forecast that halves each month."""
+    folder = tmp_path_factory.mktemp("monthly")
+    options = {"totals": True, "exceeds": "seasonal", "absent": "missing", "kind": "new", "jobs": 1}
+    pipeline.forecast(seasons, 4, model=Compound(0.5), out=folder / "f.xlsx", run=folder, **options)
+    return pipeline.write_report(folder).parent
 
 
 @pytest.fixture(scope="session")

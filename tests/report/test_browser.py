@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from importlib.resources import files
+from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import pipeline
 from pipeline.contests.hub.derived import CATEGORIES
-from pipeline.report.wording import chance
+from pipeline.models import Prediction
+from pipeline.report.wording import amount, chance, day
 from pipeline.storage.runs import save_run
 
 
@@ -204,8 +206,8 @@ def submissions(climb, tmp_path_factory):
         (hub / name).parent.mkdir(parents=True, exist_ok=True)
         (hub / name).write_text(text)
     folders = {"past": tmp_path_factory.mktemp("past"), "live": tmp_path_factory.mktemp("live")}
-    for folder, day in zip(folders.values(), days[11:13], strict=True):
-        pipeline.submit(hub, folder / "entry", day, model=climb, run=folder, jobs=1)
+    for folder, date in zip(folders.values(), days[11:13], strict=True):
+        pipeline.submit(hub, folder / "entry", date, model=climb, run=folder, jobs=1)
         pipeline.write_report(folder)
     return folders
 
@@ -262,9 +264,10 @@ def test_a_link_in_a_new_tab_and_a_reload_bring_the_same_chart(open_page, replay
         expect(page.locator("#fan > svg")).to_be_in_viewport(ratio=1)
 
 
-def test_a_link_that_names_nothing_in_the_run_opens_the_first_chart(open_page, replayed, names):
+def test_a_link_that_names_nothing_in_the_run_says_so_and_opens_the_first_chart(open_page, replayed, names):
     page = open_page(replayed, link="#region=gone&target=%&round=x&order=up&group=old&scale=<b>")
     expect(page.locator("#fan-region")).to_have_text(names["04"])
+    expect(page.locator("#fan-notes")).to_contain_text("This report has no region “gone”, so this is")
 
 
 def test_a_saved_image_has_its_title_and_legend(open_page, by_age):
@@ -485,7 +488,7 @@ def test_a_date_outlasts_the_way_to_the_legend_and_can_be_fixed_and_released(ope
     x, y = box["x"] + 0.93 * box["width"], box["y"] + 100
     page.mouse.move(x - 400, y)
     page.mouse.move(x, y, steps=3)
-    expect(page.locator("#readout")).to_have_text("11 Jan: median 210")
+    expect(page.locator("#readout")).to_have_text("11 Jan 2025: median 210")
     median = page.locator("#legend b").first.bounding_box()
     page.mouse.move(median["x"], median["y"] + 5, steps=8)
     assert (date.text_content(), legend(page)["Median (ensemble)"]) == ("11 January 2025", "210")
@@ -548,12 +551,12 @@ def test_the_outlook_ranks_by_rate_sorts_and_leads_to_a_regions_answers(open_pag
     row = outlook.loc["District 1"]
     answers = [" ".join(words.split()) for words in page.locator("#panels dd").all_text_contents()]
     assert answers[:3] == [
-        "100 15 Feb",
+        "100 15 Feb 2025",
         f"{row.week:.0f} {row.week_low:.0f} to {row.week_high:.0f}",
         f"{20 * row.week:,.0f} rank 1",
     ]
     assert answers[4:6] == [f"{chance(row.above_usual)} usual 100", "under 1% limit 2,550"]
-    assert answers[-1].endswith(row.peak_timing)
+    assert answers[-1].lower().startswith(row.peak_timing)
     bar = page.locator("#panels title", has_text="1 March 2025, rising").text_content()
     assert float(bar.rpartition(" ")[2][:-1]) == pytest.approx(100 * row.rising, abs=0.55)
 
@@ -564,17 +567,128 @@ def test_a_seasonal_limit_is_drawn_month_by_month(open_page, tmp_path):
     pipeline.forecast(months, 2, model="baseline", exceeds="seasonal", run=tmp_path, jobs=1)
     page = open_page(pipeline.write_report(tmp_path).parent)
     expect(page.locator("#fan > svg")).to_contain_text("new, monthly")
-    expect(page.locator("#fan-notes")).to_contain_text("passing what is usual for the season by 31 March 2024")
+    expect(page.locator("#fan-notes")).to_contain_text("passing what is usual for the season by March 2024")
     assert legend(page)["Usual for the season"] == "300"
     for date, line, value in (
-        ("29 February 2024", "Usual for the season", "200"),
-        ("31 January 2024", "History", "100"),
+        ("February 2024", "Usual for the season", "200"),
+        ("January 2024", "History", "100"),
     ):
         page.press("#fan > svg", "ArrowLeft")
         expect(page.locator("#fan-date")).to_have_text(date)
         assert legend(page)[line] == value
     lines = pipeline.report.chart(tmp_path).axes[0].lines
     assert [list(line.get_ydata()) for line in lines if line.get_label() == "Usual for the season"] == [[200, 300]]
+
+
+def outlook_row(page, name):
+    row = page.locator(".outlook tr", has=page.get_by_role("link", name=name, exact=True))
+    return [" ".join(text.split()) for text in row.locator("td").all_inner_texts()]
+
+
+@pytest.mark.parametrize("width", [320, 1100])
+def test_the_page_opens_on_what_is_unusual_and_says_by_how_much(open_page, monthly, width):
+    page = open_page(monthly, width)
+    expect(page.locator("#attention")).to_contain_text("unusual for the time of year")
+    first = page.locator("#unusual li").first
+    expect(first).to_have_text("Flood 500 in the latest month, 5.0 times the usual 100.")
+    expect(first).to_be_in_viewport(ratio=1)
+    expect(page.locator(".outlook td").first).to_have_text("Flood unusual")
+    expect(page.locator("#fan-region")).to_have_text("Flood")
+
+
+def test_the_page_tells_of_a_past_peak_of_no_peak_and_of_a_series_that_has_ended(open_page, monthly):
+    page = open_page(monthly)
+    assert outlook_row(page, "Total")[-1] == "Peaked in September 2024 at 22,000"
+    expect(page.locator("#verdict")).to_contain_text("22,000 Total, peaked in September 2024")
+    assert outlook_row(page, "Nil")[-2:] == ["under 1%", "No clear peak"]
+    assert outlook_row(page, "Gone") == ["Gone", "400 Feb 2024", "", "ended", "", "", ""]
+    expect(page.locator("h1")).to_contain_text("falling in 2 of 4 regions, steady in 1, ended in 1.")
+
+
+def test_months_are_months_and_have_their_year(open_page, seasons, climb, tmp_path):
+    class Repeat(type(climb)):
+        def predict(self, panel, task):
+            median = np.tile(panel.series[task.target].reported[:, -12:], 2)[:, : task.horizon]
+            return Prediction(median[..., None] * (0.95 + 0.1 * np.array(task.levels)))
+
+    pipeline.forecast(seasons.query("region == 'Calm'"), 18, model=Repeat(), exceeds=9000, run=tmp_path, jobs=1)
+    page = open_page(pipeline.write_report(tmp_path).parent)
+    peak = outlook_row(page, "Calm")[-1]
+    assert peak.startswith("Peaked in September 2024 at 20,000 next around September 2025 (Sep 2025 to Sep 2025)")
+    expect(page.locator("#readout")).to_contain_text("Jun 2026: median")
+    text = " ".join(page.locator("main > :not(#review)").all_text_contents())
+    assert re.findall(r"\b(?:28|29|30|31)\s(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)", text) == []
+
+
+def assert_one_number_for_next_week(page, folder, target, series):
+    """By series id, its keys in the workbook."""
+    sheets = pd.read_excel(folder / "f.xlsx", None)
+    for id_, keys in series.items():
+        page.evaluate("(hash) => (location.hash = hash)", urlencode({"region": id_, "target": target}))
+        expect(page.locator("#fan-region")).to_have_text(id_.replace(" | ", ", "))
+        wanted = pd.DataFrame([keys | {"Target": target}])
+        summary, dated = (sheets[name].merge(wanted).iloc[0] for name in ("Summary", "Forecast"))
+        assert summary[["Next", "95% low", "95% high"]].tolist() == dated[["Median", "95% low", "95% high"]].tolist()
+        while page.inner_text("#fan-date") != day(dated["Date"]):
+            page.press("#fan > svg", "ArrowLeft")
+        median, low, high = (amount(dated[name], target != "rate") for name in ("Median", "95% low", "95% high"))
+        assert (next(iter(legend(page).values())), legend(page)["95% interval"]) == (median, f"{low} to {high}")
+        assert page.locator("#panels dd").nth(1).inner_text().split() == [median, low, "to", high]
+
+
+def test_next_week_is_one_number_on_the_page_the_chart_and_the_workbook(open_page, compound, tmp_path):
+    weeks = pd.DataFrame({"date": pd.date_range("2024-10-05", periods=9, freq="7D")})
+    table = pd.DataFrame({"region": ["a", "b", "c"], "cases": [11, 617, 8000]}).merge(weeks, how="cross")
+    edit = pd.DataFrame({"region": ["c"], "action": "set", "value": 9000, "target": "cases"})
+    options = {"model": compound(1.1345), "totals": True, "overrides": edit, "value_column": ["cases", "rate"]}
+    pipeline.forecast(table.assign(rate=table["cases"] / 730), 2, out=tmp_path / "f.xlsx", run=tmp_path, **options)
+    page = open_page(pipeline.write_report(tmp_path).parent)
+    assert_one_number_for_next_week(page, tmp_path, "rate", {name: {"Region": name} for name in "ab"})
+    assert_one_number_for_next_week(page, tmp_path, "cases", {name: {"Region": name} for name in ("Total", *"abc")})
+    assert legend(page)["Median (compound)"] == "9,000"
+
+
+def test_german_flu_has_one_number_for_next_week_in_all_17_regions(open_page, shared, tmp_path):
+    options = {"model": "baseline", "totals": True, "target": "Fallzahl", "out": tmp_path / "f.xlsx", "run": tmp_path}
+    table = pipeline.forecast(shared / "files" / "IfSG_Influenzafaelle.tsv", 4, "2025-01-12", **options)
+    series = {f"{name} | 00+": {"Region": name, "Group": "00+"} for name in table["region"].unique()}
+    assert len(series) == 17
+    assert_one_number_for_next_week(open_page(pipeline.write_report(tmp_path).parent), tmp_path, "Fallzahl", series)
+
+
+def test_every_ranked_target_of_a_hub_has_a_verdict(open_page, shared, tmp_path):
+    hub = shared / "hubs" / "flusight-peaks"
+    standings = pipeline.replay(hub, "2025-01-11", "2025-01-11", model="baseline", out=tmp_path, jobs=1)
+    page, ours = open_page(pipeline.write_report(tmp_path).parent), standings[standings["ours"]]
+    assert len(ours) == 4
+    expect(page.locator("#verdict .target")).to_have_text(ours["target"].tolist())
+    expect(page.locator("#leaderboard h3")).to_have_text(ours["target"].tolist())
+    lost = ours["target"].tolist().index("peak week inc flu hosp")
+    expect(page.locator("h1").nth(lost)).to_contain_text("loses to FluSight-ensemble")
+    expect(page.locator("#verdict")).to_contain_text("ranked probability score, against FluSight-ensemble's")
+
+
+def test_the_best_rival_has_its_own_figure_under_it_though_the_baseline_leads(open_page, contest, climb, tmp_path):
+    folder = shutil.copytree(contest, tmp_path / "contest")
+    entries = pd.read_parquet(folder / "truth.parquet").merge(pd.DataFrame({"model": ["steady", "blunt"]}), "cross")
+    entries["value"] += entries["model"].map({"steady": 1, "blunt": 31})
+    entries.to_parquet(folder / "entries.parquet")
+    (folder / "contest.toml").write_text('baseline = "steady"')
+    pipeline.replay(folder, model=climb, out=tmp_path / "run", jobs=1)
+    page = open_page(pipeline.write_report(tmp_path / "run").parent)
+    expect(page.locator(".rival")).to_have_text("The best rival is blunt.")
+    expect(page.locator(".rival + .figures li").first).to_contain_text("−75.0% error against blunt")  # 7.75 to 31
+
+
+def test_the_outlook_fits_its_box_and_keeps_its_names_in_view_on_a_phone(open_page, analyst, monthly):
+    for folder in (analyst, monthly):
+        for width in (768, 1100):
+            box = open_page(folder, width).locator(".scrolls")
+            assert box.evaluate("(box) => box.scrollWidth - box.clientWidth") == 0
+        page = open_page(folder, 320)
+        page.locator(".outlook .when").first.scroll_into_view_if_needed()
+        assert page.locator(".scrolls").evaluate("(box) => box.scrollLeft") > 100
+        expect(page.locator(".outlook a").first).to_be_in_viewport(ratio=1)
 
 
 def test_largest_first_follows_the_numbers_shown(open_page, analyst):

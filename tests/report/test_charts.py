@@ -68,6 +68,19 @@ def test_a_slide_states_the_forecast_and_draws_its_nowcast_and_threshold(grouped
     assert [*lines["Nowcast"], *lines["Median (ensemble)"]] == pytest.approx([200.1, 200.1, 210.1, 220.1])
 
 
+def test_a_slide_has_past_years_and_the_usual_level_behind_the_forecast_and_takes_a_title(seasons, compound, tmp_path):
+    flood = seasons.query("region == 'Flood'").drop(columns="region")
+    pipeline.forecast(flood, 2, model=compound(0.5), run=tmp_path, jobs=1)
+    figure = report.chart(tmp_path)
+    lines = drawn(figure)
+    assert words_in(figure)[0] == "Count of cases"
+    assert "for February 2025 " in words_in(figure)[1]
+    assert lines["Usual for the season"] == [40, 20]
+    assert max(lines["Past years"]) == 400 < max(lines["History"]) == 2000
+    app(["chart", str(tmp_path), "--title", "Dengue, $1$", "--out", str(tmp_path / "a.svg")], standalone_mode=False)
+    assert "Dengue, $1$" in [text.text for text in ElementTree.parse(tmp_path / "a.svg").iterfind(".//{*}text")]
+
+
 def test_a_regions_groups_get_a_panel_each(grouped):
     figure = report.chart(grouped, region="Texas")
     assert [axes.get_title("left").strip() for axes in figure.axes] == ["Texas, 0-64", "Texas, 65+"]

@@ -9,19 +9,7 @@ import pytest
 
 import pipeline
 from pipeline import UserError
-from pipeline.models import Model, Prediction
 from pipeline.report import packing, worst_regions
-
-
-class Compound(Model):
-    """Carries on the last week's growth, to within 2%."""
-
-    name = "compound"
-
-    def predict(self, panel, task):
-        before, last = panel.series[task.target].reported[:, -2:].T[..., None]
-        median = last * (last / before) ** np.arange(1, task.horizon + 1)
-        return Prediction(median[..., None] * (0.98 + 0.04 * np.array(task.levels)))
 
 
 def text_of(report, section):
@@ -92,17 +80,19 @@ def test_a_submission_is_ranked_only_once_its_outcome_is_in(contest, climb, tmp_
     assert "has not been scored" in text_of(pipeline.write_report(run), "verdict")
 
 
-def test_an_outlook_counts_the_regions_trends_and_states_its_rule(tmp_path):
+def test_an_outlook_counts_the_regions_trends_and_states_its_rule(compound, tmp_path):
     growth = pd.DataFrame({"region": ["up", "up too", "level", "down"], "growth": [1.3, 1.25, 0.96, 0.75]})
     table = growth.merge(pd.DataFrame({"week": range(10)}), how="cross")
     table["date"] = pd.Timestamp("2024-10-05") + pd.to_timedelta(7 * table["week"], "D")
     table["new"] = (50_000 * table.pop("growth") ** table.pop("week")).round()
-    pipeline.forecast(table, 3, model=Compound(), totals=True, steady_percent=15, run=tmp_path, jobs=1)
+    pipeline.forecast(table, 3, model=compound(), totals=True, steady_percent=15, run=tmp_path, jobs=1)
     report = pipeline.write_report(tmp_path)
     verdict, outlook = text_of(report, "verdict"), text_of(report, "outlook")
-    assert "new to 21 December 2024: rising in 2 of 4 regions, steady in 1, falling in 1." in verdict
-    assert "2 of 4 regions may peak on or after 28 December 2024" in verdict
-    assert re.search(r" up too .*? probably beyond the horizon level .* down .* probably past", outlook)
+    assert "New to 21 December 2024: rising in 2 of 4 regions, steady in 1, falling in 1." in verdict
+    assert "2 of 4 regions may still be rising by 28 December 2024" in verdict
+    assert re.search(
+        r" up too .*? beyond the horizon .* level .* No clear peak down .* Peaked in the week of 5 Oct", outlook
+    )
     assert "more than 15% above or below" in outlook
     assert "too few past years" in outlook
 

@@ -37,7 +37,7 @@ def test_each_row_has_its_own_region_group_and_figures(ages, tmp_path):
     facts = pd.DataFrame({"region": ["09", "11"], "name": ["Bayern", "Berlin"], "population": [200_000, 10_000]})
     limits = pd.DataFrame({"region": ["Berlin"], "group": ["60+"], "limit": [45]})
     table, book = written(ages, tmp_path, covariates=[facts], exceeds=limits, totals=True, incomplete=1, per=1000)
-    assert book.sheetnames == ["Summary", "Forecast", "Review", "Nowcast", "Notes"]
+    assert book.sheetnames == ["Summary", "Forecast", "Review", "Nowcast", "Details", "Notes"]
     assert len(rows := rows_of(book["Forecast"])) == 3 * 3 * 2
     wanted = table.query("region == '11' and group == '60+'").set_index(["date", "quantile"])
     first, last = wanted.loc["2024-03-30"], wanted.loc["2024-04-06"]
@@ -51,7 +51,8 @@ def test_each_row_has_its_own_region_group_and_figures(ages, tmp_path):
         "Chance above it by this date": last["chance_by"][0.5],
         "Median per 1,000": pytest.approx(round(last["value"][0.5]) / 10),
     }
-    summary = {(row["Region"], row["Group"]): row for row in rows_of(book["Summary"])}
+    both = zip(rows_of(book["Summary"]), rows_of(book["Details"]), strict=True)
+    summary = {(more["Region"], more["Group"]): row | more for row, more in both}
     assert len(summary) == 9
     assert next(iter(summary)) == ("Total", "Total")
     assert summary["Total", "Total"]["Latest"] == ages.loc[ages["date"] == WEEKS[-2], "cases"].sum()
@@ -76,7 +77,8 @@ def test_with_no_options_the_summary_answers_and_the_notes_state_the_rule(tmp_pa
     rows = {row["Region"]: row for row in rows_of(book.active)}
     assert rows["Surge"]["Trend"] == "Rising"
     assert "beyond the horizon" in rows["Surge"]["When is the peak?"]
-    assert rows["Surge"]["Chance above usual"] > 0.95 > rows["Calm"]["Chance above usual"]
+    chances = {row["Region"]: row["Chance above usual"] for row in rows_of(book["Details"])}
+    assert chances["Surge"] > 0.95 > chances["Calm"]
     assert (rows["Fault"]["Latest"], rows["Fault"]["Needs a look"], rows["Calm"]["Needs a look"]) == (0, "Yes", "No")
     assert "more than 10% above or below the latest week" in dict(book["Notes"].values)["Trend"]
 
