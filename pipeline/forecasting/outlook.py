@@ -5,10 +5,12 @@ Paths are series by dates by draws. Trends and peaks are those of new counts, so
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from features.windows import Array, Positions
 from pipeline.data.cadence import DAILY, PERIOD, STEPS_A_YEAR, steps_a_week
@@ -119,7 +121,7 @@ class Answers:
         return self.history.index.isin(panel.regions[panel.hierarchy.ended]) & (not self.are_sums)
 
     def _unless_ended(self, columns: dict[str, Array]) -> dict[str, Array]:
-        blanks = {"f": np.nan, "M": np.datetime64("NaT"), "U": ""}
+        blanks: dict[str, Any] = {"f": np.nan, "M": np.datetime64("NaT"), "U": ""}
         return {name: np.where(self._ended, blanks[one.dtype.kind], one.T).T for name, one in columns.items()}
 
     @cached_property
@@ -146,9 +148,10 @@ class Answers:
         levels = (0.5, round((1 - WEEK_RANGE) / 2, 6), round((1 + WEEK_RANGE) / 2, 6))
         values = np.quantile(self._weeks[1][:, at], levels, axis=1).T
         if not (self.are_sums or spec.restart) and (self._step != DAILY or spec.cumulative or spec.is_rolling):
-            fuller = forecast.at(sorted({*levels, *forecast.task.levels}))
+            wanted = tuple(sorted({*levels, *forecast.task.levels}))
+            fuller = forecast if wanted == forecast.task.levels else forecast.at(wanted)
             rows = forecast.panel.regions.get_indexer(self.history.index)
-            stated = fuller.values[rows, at][:, [fuller.task.levels.index(level) for level in levels]]
+            stated = fuller.values[rows, at][:, [wanted.index(level) for level in levels]]
             before = self.paths[:, at - steps_a_week(self._step)] if spec.cumulative else np.zeros((1, 1))
             values = np.where(np.ptp(before, axis=1, keepdims=True) == 0, stated - before[:, :1], values)
         return dict(zip(("week", "week_low", "week_high"), spec.round(values).T, strict=True))
@@ -175,7 +178,7 @@ class Answers:
         columns = {"usual": usual.level[:, 1], "above_usual": chance, "times_usual": times[told].round(2)}
         return columns | {"unusual": np.array(words), "years_left_out": np.array(years)}
 
-    def _peak(self, is_falling: Array) -> dict[str, Array]:
+    def _peak(self, is_falling: NDArray[np.bool_]) -> dict[str, Array]:
         """The words follow the medians, as the chart does. The highest of a noisy path need be no wave's peak."""
         spec, (latest, weeks) = self._spec, self._weeks
         outside = peak_outside(latest, weeks, self._step)
@@ -286,7 +289,7 @@ def peak_outside(latest: Array, weeks: Array, step: int) -> dict[str, Array]:
     return {"peak_passed": passed.mean(axis=1), "peak_beyond": (_at_end(weeks, step) & ~passed).mean(axis=1)}
 
 
-def _at_end(weeks: Array, step: int) -> Array:
+def _at_end(weeks: Array, step: int) -> NDArray[np.bool_]:
     return weeks[:, -1 - steps_a_week(step) // 2 :].max(axis=1) == weeks.max(axis=1)
 
 

@@ -14,7 +14,7 @@ from features.windows import Array
 from pipeline.data.cadence import MONTHLY, STEPS_A_YEAR, dates_after
 from pipeline.messages import UserError, some, suggestion
 from pipeline.report.fans import Fans
-from pipeline.report.style import AMBER, BLUE, DOTTED, GREEN, INK, ORANGE, PAST_YEARS, canvas, label_dates
+from pipeline.report.style import AMBER, BLUE, GREEN, INK, ORANGE, PAST_YEARS, canvas, label_dates
 from pipeline.report.view import RunOrFolder, RunView
 from pipeline.report.wording import day, number
 
@@ -124,8 +124,8 @@ def draw_seasons(axes: Axes, fans: Fans, at: int, history: int, log: bool) -> No
     axes.plot(dates, seasons.T, color=PAST_YEARS, linewidth=0.9, zorder=0.8)[0].set_label("Past years")
     usual = fans.usual[0, at]
     if np.isfinite(usual).any() and not fans.view.is_seasonal:
-        look = {"color": ORANGE, "dashes": DOTTED, "marker": "_", "markersize": 9, "label": "Usual for the season"}
-        axes.plot(dates[start - steps[0] :][: len(usual)], usual, **look)
+        ahead = dates[start - steps[0] :][: len(usual)]
+        axes.plot(ahead, usual, "_-", color=ORANGE, linewidth=1.3, markersize=9, label="Usual for the season")
     # A pandemic's year runs off the top, or it would flatten the forecast.
     highest = np.fmax.reduce(seasons, axis=1, initial=0)
     reach = np.fmax.reduce([top, *usual, 1.05 * highest[highest <= 2 * np.median(highest)].max()])

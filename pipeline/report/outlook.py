@@ -58,7 +58,7 @@ def _peak_words(view: RunView, row: Any) -> tuple[str, str]:
     if row.peak_timing not in (answers.WITHIN, answers.MAYBE_BEYOND, answers.BEYOND):
         return words, ""
     size, low, high = (amount(one, is_count) for one in (row.peak, row.peak_low, row.peak_high))
-    size += f"{' a day' * (step == DAILY)} ({low} to {high})"
+    size += f"{' on one day' * (step == DAILY)} ({low}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{high})"
     if row.peak_timing != answers.WITHIN:
         return words, f"highest by {short_day(view.last_date, step)}: {size}"
     dates = " to ".join(short_day(one, step) for one in (row.peak_date_low, row.peak_date_high))
@@ -79,7 +79,7 @@ def definitions(view: RunView) -> dict[str, str]:
         "Unusual": f"The latest {week} is over {answers.UNUSUAL_FACTOR} times the usual, or the next has a chance of "
         f"over {answers.UNUSUAL_CHANCE:.0%} of being above it. {FEW_CASES} cases or fewer are never above it.",
         "Peak": f"That of the latest wave, unless the median climbs clearly by {day(view.last_date, view.step)}. A "
-        f"peak ahead has {PEAK_RANGE:.0%} ranges. It is usually above every median, as the worst week's date is open.",
+        f"peak ahead has {PEAK_RANGE:.0%} ranges. It is above every median, as its date is uncertain.",
     }
 
 

@@ -21,7 +21,11 @@ AT_ANY_TIME = "Chance above it at any time"
 USUAL, ABOVE_USUAL = "Usual for the time of year", "Chance above usual"
 WHY, WHEN = "Why it needs a look", "When is the peak?"
 HIGHLIGHTED = {"Trend": "Rising", "Needs a look": "Yes"}
-PEAK_ENDS = {"": "", "_low": f", {PEAK_RANGE:.0%} low", "_high": f", {PEAK_RANGE:.0%} high"}
+PEAK_AHEAD = {
+    column + end: heading + f", {PEAK_RANGE:.0%} {end[1:]}" * bool(end)
+    for column, heading in (("peak", "Peak"), ("peak_date", "Peak date"))
+    for end in ("", "_low", "_high")
+}
 DETAILS = {
     **{name: f"Chance {name}" for name in TRENDS},
     "above_usual": ABOVE_USUAL,
@@ -29,8 +33,7 @@ DETAILS = {
     "limit": "Threshold",
     "peak_so_far": "Peak so far",
     "peak_so_far_date": "Date of the peak so far",
-    **{f"peak{column}": f"Peak{heading}" for column, heading in PEAK_ENDS.items()},
-    **{f"peak_date{column}": f"Peak date{heading}" for column, heading in PEAK_ENDS.items()},
+    **PEAK_AHEAD,
     "peak_beyond": "Chance the peak lies beyond",
     "peak_passed": "Chance the peak has passed",
 }
@@ -82,13 +85,14 @@ class Workbook:
             "Trend": rows["trend"].str.capitalize(),
             USUAL: rows["usual"].astype(object).mask(rows["usual"].isna() & (rows["trend"] != ENDED), "Too few years"),
             **({AT_ANY_TIME: rows["chance_by"]} if rows["limit"].notna().any() else {}),
-            WHEN: (rows["peak_words"] + ", " + rows["peak_detail"]).str.removesuffix(", "),
+            WHEN: (rows["peak_words"] + ", " + rows["peak_detail"]).str.removesuffix(", ").str.replace("\xa0", " "),
         }
         return self._named(rows).assign(**shown)
 
     def details(self) -> pd.DataFrame:
         """The figures behind the summary's words, in its order."""
-        rows = self._outlook
+        rows = self._outlook.copy()
+        rows.loc[rows["peak_detail"] == "", list(PEAK_AHEAD)] = None
         headings = {"latest": "Latest"} if self._week != "Next" else {}
         headings |= DETAILS | {"rate": self.rate_headings[0], "rank": "Rank"}
         shown = rows[list(headings)].replace("", None).dropna(axis=1, how="all")
@@ -146,7 +150,7 @@ class Workbook:
             BY_DATE: "The chance that it is above the threshold on that date or on an earlier one of the forecast.",
             "Rank": "1 is the region with the highest rate. A group with no population of its own has its region's.",
             WHEN: rules["Peak"],
-            "Peak": "The highest value ahead, within the horizon. For running totals, the most added on one date.",
+            "Peak": "The highest value ahead, where the forecast climbs. Running totals go by what they add.",
             DETAILS["peak_beyond"]: "The chance that it is still at its highest when the forecast ends.",
             DETAILS["peak_passed"]: f"The chance that nothing within the horizon is above the latest {week}.",
         }

@@ -120,7 +120,7 @@ def _slide(fans: Fans, at: int, log: bool, title: str) -> Figure:
         axes.tick_params(labelsize=11)
         axes.yaxis.label.set_fontsize(11)
         _add_heading(figure, title, _in_words(fans, at))
-        add_legend(figure, 85, fontsize=10.5)
+        add_legend(figure, 75, fontsize=10.5)
     return figure
 
 

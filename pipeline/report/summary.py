@@ -102,7 +102,8 @@ def _place(board: Scoreboard, row: pd.Series) -> str:
 def _statistics(view: RunView, board: Scoreboard, row: pd.Series) -> Iterator[Statistic]:
     for _, rival in board.rivals[:1].iterrows() if pd.notna(row[board.relative]) else ():
         meaning = f"error against {rival['model']}"
-        if rival["model"] == board.rival and (gap := gap_to_rival(board.scores, board.metric, row.name, board.rival)):
+        has_cells = rival["model"] == board.rival
+        if has_cells and (gap := gap_to_rival(board.scores, board.metric, row.name, rival["model"])):
             interval = f"90% interval {_signed(gap['gap_low'])} to {_signed(gap['gap_high'])}"
             yield Statistic(_signed(gap["gap"]), f"{meaning} ({interval})")
         elif rival[board.relative] > 0:

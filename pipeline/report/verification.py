@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from features.windows import Array
 from pipeline.contests.base import in_our_spelling
@@ -19,7 +20,7 @@ from pipeline.forecasting.thresholds import few_cases
 from pipeline.report.sheet import ABOVE_USUAL, AT_ANY_TIME, DETAILS, USUAL, WHEN
 
 KEYS = ["region", "target"]
-Claim = tuple[str, pd.Series, Array, Array]
+Claim = tuple[str, pd.Series, NDArray[np.bool_], NDArray[np.bool_]]
 """Its words, and by series: whether it was made, whether it came true, and whether the data can tell yet."""
 
 
@@ -37,17 +38,20 @@ def verified(workbooks: Iterable[Path], dataset: Dataset) -> pd.DataFrame:
 
 def _claims(path: Path, dataset: Dataset) -> Iterator[Claim]:
     sheets, cells = pd.read_excel(path, None, header=None, dtype=object, na_filter=False), read_workbook(path)
-    said = _table(sheets["Summary"], dataset)
+    model = min(cells["model"].unique(), key=lambda name: name == "baseline")
+    said = _table(sheets["Summary"], dataset, model)
+    if said.empty:
+        return
     if "Details" in sheets:
-        said = said.combine_first(_table(sheets["Details"], dataset))
-    dated, step = _table(sheets["Forecast"], dataset, ["Date"]), dataset.step
+        said = said.combine_first(_table(sheets["Details"], dataset, model))
+    dated, step = _table(sheets["Forecast"], dataset, model, ["Date"]), dataset.step
     margin = re.search(r"more than ([\d.]+)% above", " ".join(map(str, sheets["Notes"].to_numpy().ravel())))
     # A week before the latest is needed too, for what running totals added.
     dates = date_grid(shifted(cells["date"].min(), -steps_a_week(step) - 1, step), cells["date"].max(), step)
     wanted = said.index.to_frame(index=False).merge(pd.DataFrame({"date": dates}), how="cross")
     for target, truth in truth_in(dataset, wanted.assign(origin=cells["origin"].iloc[0])).groupby("target"):
         values = truth.pivot(index="region", columns="date", values="truth").reindex(columns=dates)
-        own, limits = said.xs(target, level="target").reindex(values.index), dated.xs(target, level="target")
+        own, limits = said.xs(target, level="target").reindex(values.index), dated.query("target == @target")
         limits = limits.reindex(columns=["Date", "Threshold"]).pivot_table("Threshold", "region", "Date", "first")
         limits = limits.reindex(index=values.index, columns=dates[steps_a_week(step) + 1 :]).apply(_numbers)
         spec = dataset.spec(str(target)).scaled_to(values.to_numpy())
@@ -61,7 +65,8 @@ def _of_target(
         return _numbers(said.get(heading, pd.Series(np.nan, said.index)))
 
     horizon, words = limits.shape[1], said.reindex(columns=["Trend", WHEN]).fillna("").astype(str)
-    latest, weeks = np.split(reported_weeks(values, step, spec).to_numpy()[:, -horizon - 1 :], [1], axis=1)
+    complete = reported_weeks(values, step, spec).where(values.notna())
+    latest, weeks = np.split(complete.to_numpy()[:, -horizon - 1 :], [1], axis=1)
     judged, next_week = (weeks[:, min(steps, horizon) - 1] for steps in (TREND_STEPS[step], steps_a_week(step)))
     trends = trend_chances(latest[..., None], judged[:, None, None], steady_percent, spec.is_count)
     for name in TRENDS:
@@ -79,7 +84,7 @@ def _of_target(
     held = (low <= new.max(axis=1)) & (new.max(axis=1) <= high)
     yield f"the peak's size, in its {PEAK_RANGE:.0%} range", is_ahead, held, is_whole & np.isfinite(low)
     dates = said.reindex(columns=[DETAILS[f"peak_date_{end}"] for end in ends]).apply(pd.to_datetime, errors="coerce")
-    low, high, came = *dates.to_numpy().T, values.columns[-horizon:][new.argmax(axis=1)]
+    (low, high), came = dates.to_numpy().T, values.columns[-horizon:][new.argmax(axis=1)]
     held = (low <= came) & (came <= high)
     yield f"the peak's date, in its {PEAK_RANGE:.0%} range", is_ahead, held, is_whole & pd.notna(low)
 
@@ -97,13 +102,14 @@ def _numbers(cells: pd.Series) -> pd.Series:
     return pd.to_numeric(cells, errors="coerce").astype(float)
 
 
-def _table(cells: pd.DataFrame, dataset: Dataset, also: Iterable[str] = ()) -> pd.DataFrame:
-    """By series id and target, from under the headings. Of several models, the first is kept."""
+def _table(cells: pd.DataFrame, dataset: Dataset, model: str, also: Iterable[str] = ()) -> pd.DataFrame:
+    """By series id and target, from under the headings."""
     is_below = cells.eq("Target").any(axis=1).cummax()
     if not is_below.any():
         return pd.DataFrame(index=pd.MultiIndex.from_arrays([[], []], names=KEYS))
     rows = cells[is_below][1:].set_axis(cells[is_below].iloc[0], axis=1)
     rows = rows.loc[rows["Target"] != "", ~rows.columns.duplicated()]
+    rows = rows[rows["Model"] == model] if "Model" in rows else rows
     names = {"Region id" if "Region id" in rows else "Region": "region", "Group": "group", "Target": "target"}
     keys = in_our_spelling(rows.filter(names).rename(columns=names).astype(str), dataset)
     return rows.join(keys).drop_duplicates([*KEYS, *also]).set_index(KEYS)

@@ -590,7 +590,7 @@ def test_the_page_opens_on_what_is_unusual_and_says_by_how_much(open_page, month
     page = open_page(monthly, width)
     expect(page.locator("#attention")).to_contain_text("unusual for the time of year")
     first = page.locator("#unusual li").first
-    expect(first).to_have_text("Flood 500 in the latest month, 5.0 times the usual 100.")
+    expect(first).to_have_text("Flood: 500 in the latest month, 5.0 times the usual 100.")
     expect(first).to_be_in_viewport(ratio=1)
     expect(page.locator(".outlook td").first).to_have_text("Flood unusual")
     expect(page.locator("#fan-region")).to_have_text("Flood")

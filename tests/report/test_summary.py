@@ -98,7 +98,8 @@ def test_years_far_from_the_others_or_named_are_left_out_of_the_usual(written, y
 
 def test_vietnam_has_peaked_and_its_provinces_without_cases_have_no_peak(written, shared):
     data = shared / "archives" / "dengue-vietnam" / "observations.csv"
-    summary, _ = written(data, growth=0.7, totals=True, exceeds="seasonal")
+    summary, details = written(data, growth=0.7, totals=True, exceeds="seasonal")
+    assert "Peak" not in details
     assert summary[WHEN]["Total"] == "Peaked in September 2010 at 19,884"
     assert not summary.query("Trend == 'Falling'")[WHEN].str.contains("beyond").any()
     assert len(without := summary.query("Latest == 0")) > 12
@@ -125,7 +126,7 @@ def test_a_few_cases_do_not_pass_a_usual_of_none(written):
     ],
 )
 def test_the_peak_is_that_of_the_latest_wave(written, values, growth, words):
-    assert written(weekly(a=values), growth=growth)[0][WHEN].item().replace("\xa0", " ").startswith(words)
+    assert written(weekly(a=values), growth=growth)[0][WHEN].item().startswith(words)
 
 
 def test_a_series_that_has_ended_is_marked_and_leaves_the_totals_usual(monthly):
@@ -177,6 +178,13 @@ def test_a_run_stored_with_fewer_outlook_columns_still_gets_its_page(monthly, tm
     save_run(tmp_path, run)
     assert "Probably past" in pipeline.write_report(tmp_path).read_text("utf-8")
     assert pipeline.report.chart(tmp_path, region="Calm").axes
+
+
+def test_a_week_of_days_is_verified_only_once_it_is_whole(written, tmp_path):
+    days = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=42), "cases": 100})
+    written(days, 14, as_of="2024-01-29")
+    verified = [pipeline.score(days[:last], tmp_path / "f.xlsx", jobs=1).attrs["outlook"] for last in (41, 42)]
+    assert verified == [[], [{"said": "steady", "series": 1, "happened": 1}]]
 
 
 def test_score_says_whether_trends_peaks_and_alerts_came_true(written, tmp_path, capsys):
