@@ -70,14 +70,9 @@ def _scored(view: RunView, board: Scoreboard) -> Verdict:
     return Verdict(board.target, board.ours[0], sentence, rival, list(_statistics(view, board, row)), caveats)
 
 
-def _baseline_name(board: Scoreboard) -> str:
-    """Where a hub has no baseline for a target, scores are relative to its ensemble."""
-    return "the baseline" if "baseline" in board.baseline.lower() else board.baseline
-
-
 def _against_baseline(board: Scoreboard, row: pd.Series) -> str:
     relative, regions = row[board.relative], f"{_share(row['regions_beating'])} of regions"
-    baseline = _baseline_name(board)
+    baseline = board.baseline_name
     if row.name == board.baseline:
         return "is the baseline that other models are compared with"
     if pd.isna(relative):
@@ -112,7 +107,7 @@ def _statistics(view: RunView, board: Scoreboard, row: pd.Series) -> Iterator[St
     # The standings hold a user's function over all cells, which the mean of its losses by round is not.
     errors = board.standings.set_index("model").get(board.loss, summarise(scores, board.loss, ["model"]))
     typical = errors[board.baseline]
-    meaning = f"{board.loss_name}, against {_baseline_name(board)}'s {score(typical, typical)}"
+    meaning = f"{board.loss_name}, against {board.baseline_name}'s {score(typical, typical)}"
     yield Statistic(score(errors[row.name], typical), meaning)
     for width in (50, 95):
         if pd.notna(held := row.get(f"cover_{width}")):

@@ -66,6 +66,11 @@ class Scoreboard:
         return METRIC_NAMES.get(self.loss if self.is_on_logs else self.metric, f"the metric “{self.metric}”")
 
     @property
+    def baseline_name(self) -> str:
+        """Where a hub has no baseline for a target, scores are relative to its ensemble."""
+        return "the baseline" if "baseline" in self.baseline.lower() else self.baseline
+
+    @property
     def metric_heading(self) -> str:
         if self.metric not in METRIC_NAMES:
             return self.metric

@@ -91,7 +91,7 @@ def test_an_outlook_counts_the_regions_trends_and_states_its_rule(compound, tmp_
     assert "New to 21 December 2024: rising in 2 of 4 regions, steady in 1, falling in 1." in verdict
     assert "2 of 4 regions may still be rising by 28 December 2024" in verdict
     assert re.search(
-        r" up too .*? beyond the horizon .* level .* No clear peak down .* Peaked in the week of 5 Oct", outlook
+        r" up too .*? Probably beyond the horizon .* level .* No clear peak down .* Peaked in .* 5 Oct", outlook
     )
     assert "more than 15% above or below" in outlook
     assert "too few past years" in outlook
