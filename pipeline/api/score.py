@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
 import pandas as pd
@@ -9,7 +10,8 @@ import pandas as pd
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import takes
 from pipeline.contests import outcomes
-from pipeline.contests.entries import Entry, forecast_table, named_apart, options_read_with, read_forecasts
+from pipeline.contests.entries import Entry, expanded, forecast_table, named_apart, options_read_with, read_forecasts
+from pipeline.contests.workbook import has_summary, is_workbook
 from pipeline.data.cadence import DAILY, steps_between
 from pipeline.data.dataset import Data
 from pipeline.data.reading.table import Source
@@ -23,6 +25,7 @@ from pipeline.forecasting.notices import region_names
 from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.question import Question
 from pipeline.messages import UserError, counted, log, some
+from pipeline.report.verification import verified
 from pipeline.settings import CONTEST, READING, load_settings
 from pipeline.settings.contest import METRICS
 
@@ -36,8 +39,8 @@ def score(data: Data, forecasts: Source | Sequence[Source], *, by: str | None = 
     A forecast is a workbook, a forecast table (file or frame), a run folder, a backtest, a contest's submission, or a
     folder of those. `difference` is the score less the best model's, and `low` and `high` are its 90% interval.
 
-    The frame's `attrs` hold the `differences` between every pair, the worst `misses` of the best model, and in words
-    what is `pending`.
+    The frame's `attrs` hold the `differences` between every pair, the worst `misses` of the best model, how the
+    workbooks' `outlook` came out, and in words what is `pending`.
     """
     sources = [forecasts] if isinstance(forecasts, Source) else list(forecasts)
     if not sources:
@@ -78,10 +81,12 @@ def score(data: Data, forecasts: Source | Sequence[Source], *, by: str | None = 
     if dataset.groups is not None:  # sums have a region and a group too
         dataset = replace(dataset, groups=dataset.groups.combine_first(inputs.panel_at().hierarchy.sums))
     board = dataset.split_groups(board)
+    sent = [one for one in expanded(sources) if isinstance(one, Path) and is_workbook(one) and has_summary(one)]
     board.attrs.update(
         metric=str(ranked_on(metric)),
         paired_by=paired_by(scores),
         pending=pending,
+        outlook=verified(sent, inputs.dataset).to_dict("records"),
         differences=dataset.split_groups(pairs).to_dict("records"),
         misses=dataset.split_groups(misses).to_dict("records"),
     )

@@ -43,6 +43,9 @@ def score(
         print(f"\nThe worst misses of {misses.pop('model').iloc[0]}:")
         figures = {name: misses[name].map(_figure) for name in misses.select_dtypes("number")}
         print_table(misses.assign(**figures))
+    if about["outlook"]:
+        print("\nWhat the workbooks said, and how often it came true:")
+        print_table(pd.DataFrame(about["outlook"]))
     if about["pending"]:
         print(f"\n{about['pending']}")
 

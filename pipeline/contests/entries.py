@@ -59,7 +59,7 @@ def record_of(source: Source) -> Record | None:
 def options_read_with(sources: Sequence[Source]) -> dict[str, Any]:
     """The reading options, such as --weekly, that these forecasts were made with, as far as they say and agree."""
     known = []
-    for source in _expanded(sources):
+    for source in expanded(sources):
         if is_workbook(source):
             known.append(workbook_reading_options(Path(str(source))))
         elif record := record_of(source):
@@ -76,7 +76,7 @@ def options_read_with(sources: Sequence[Source]) -> dict[str, Any]:
 def read_forecasts(sources: Sequence[Source], read_file: Callable[[Source], pd.DataFrame] | None = None) -> list[Entry]:
     """From run folders, workbooks, forecast tables and folders of those. A contest gives `read_file` for its format."""
     entries = []
-    for number, source in enumerate(_expanded(sources), 1):
+    for number, source in enumerate(expanded(sources), 1):
         label: tuple[str, ...]
         if isinstance(source, pd.DataFrame):
             label, rows = (f"frame {number}",), (read_file or _forecast_table)(source)
@@ -106,7 +106,7 @@ def _forecast_table(source: Source) -> pd.DataFrame:
     return read_forecast_table(table)
 
 
-def _expanded(sources: Sequence[Source]) -> list[Path | pd.DataFrame]:
+def expanded(sources: Sequence[Source]) -> list[Path | pd.DataFrame]:
     """A folder that is not a run stands for the runs and the files in it."""
     found: list[Path | pd.DataFrame] = []
     for source in sources:
@@ -115,7 +115,7 @@ def _expanded(sources: Sequence[Source]) -> list[Path | pd.DataFrame]:
         elif not (path := Path(source)).is_dir() or (path / RECORD).is_file():
             found.append(path)
         elif inside := [one for one in sorted(path.glob("[!.~]*")) if _may_hold_forecasts(one)]:
-            found += _expanded(inside)
+            found += expanded(inside)
         else:
             raise UserError(f"{path}: the folder holds no forecasts.")
     return found

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from pipeline.data.panel import Panel
-from pipeline.forecasting.joint import PATHS, population_of, seasonal_limits
-from pipeline.forecasting.outlook import FEWEST_YEARS, PEOPLE, Outlook
+from pipeline.forecasting.joint import PATHS, history_of, population_of
+from pipeline.forecasting.outlook import PEOPLE, Outlook
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.thresholds import limits_by_series, read_limits
+from pipeline.forecasting.thresholds import FEWEST_YEARS, limits_by_series, read_limits
 from pipeline.limits import MAX_FORECAST_ROWS, refuse_past, refuse_past_memory
 from pipeline.messages import UserError, log, some
 from pipeline.settings import Settings
@@ -25,6 +25,7 @@ def outlook_for(question: Question, panel: Panel, settings: Settings, paths: int
         totals=totals,
         seasonal=isinstance(exceeds, str) and exceeds == SEASONAL,
         percentile=settings.seasonal_percentile,
+        unusual_years=tuple(settings.unusual_years),
         steady_percent=settings.steady_percent,
         per=settings.per or PEOPLE,
         paths=paths,
@@ -79,7 +80,8 @@ def _check_populations(panels: Mapping[str, Panel], totals: bool, option: str) -
 
 def _tell_about_few_years(panels: Mapping[str, Panel], outlook: Outlook, horizon: int) -> None:
     for target, panel in panels.items():
-        if (lacking := seasonal_limits(panel, outlook, horizon).isna().any(axis=1)).any():
+        limits = outlook.seasonal_limits(history_of(panel, outlook.totals), panel, horizon)
+        if (lacking := limits.isna().any(axis=1)).any():
             which = "" if lacking.all() else f" for {some(lacking.index[lacking])}"
             why = f"it takes the same time of year in {FEWEST_YEARS} past years"
             log.warning("'%s': too few years for a seasonal limit%s: %s.", target, which, why)

@@ -13,7 +13,7 @@ from pipeline.data.cadence import steps_a_week
 from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.panel import Panel
 from pipeline.forecasting import outlook as answers
-from pipeline.forecasting.outlook import TREND_STEPS, TRENDS, WEEK_RANGE, Outlook
+from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.target import TargetForecast
 
 RATE_DECIMALS = 4
@@ -121,40 +121,9 @@ class JointForecast:
             chances = answers.exceedance(paths[limited, past:], limits[limited])
             yield "exceedance", self._rows(ids[limited], dates, **chances).dropna(subset="limit")
         if self.outlook.summary:
-            yield from self._summary(ids, paths, past)
-
-    def _summary(self, ids: pd.Index, paths: Array, past: int) -> Named:
-        """`trends` has a row for each date, and `outlook` one for each series."""
-        forecast, spec, step = self.forecast, self.forecast.series.spec, self.forecast.panel.step
-        dates, horizon = forecast.dates, len(forecast.dates)
-        new = answers.new_counts(paths, forecast.dates_from(past), spec)
-        weeks = self._over_weeks(new)
-        latest, weeks = weeks[:, -horizon - 1, None], weeks[:, -horizon:]
-        trends = answers.trend_chances(latest, weeks, self.outlook.steady_percent, spec.is_count)
-        yield "trends", self._rows(ids, {"date": dates}, **trends)
-
-        judged, next_week = (min(steps, horizon) - 1 for steps in (TREND_STEPS[step], steps_a_week(step)))
-        trend = {name: trends[name][:, judged] for name in TRENDS}
-        history = self._history.loc[ids].to_numpy()
-        last = history.shape[1] - 1 - np.isfinite(history)[:, ::-1].argmax(axis=1)
-        past_weeks = self._over_weeks(answers.new_counts(history, forecast.panel.dates, spec))
-        ahead = np.array([forecast.panel.steps_missed + next_week + 1])
-        usual = spec.round(answers.usual(past_weeks, ahead, step, self.outlook.percentile))
-        columns = {
-            "latest_date": forecast.panel.dates[last].to_numpy(),
-            "latest": history[np.arange(len(ids)), last],
-            "week_date": dates[[next_week] * len(ids)].to_numpy(),
-            **answers.ranged("week", spec.round(weeks[:, next_week]), WEEK_RANGE),
-            "usual": usual,
-            "above_usual": answers.exceedance(weeks[:, [next_week]], usual)["chance"],
-            "trend_date": dates[[judged] * len(ids)].to_numpy(),
-            "trend": answers.trend_words(trend),
-            **trend,
-            **answers.peak(spec.round(new[:, -horizon:]), dates),
-            **(outside := answers.peak_outside(latest, weeks, step)),
-            "peak_timing": answers.peak_words(**outside),
-        }
-        yield "outlook", self._rows(ids, {}, **columns)
+            found = answers.Answers(forecast, self.outlook, self._history.loc[ids], paths, ids is self.sums)
+            yield "trends", self._rows(ids, dates, **found.by_date())
+            yield "outlook", self._rows(ids, {}, **found.by_series())
 
     def _with_rates(self, outlook: pd.DataFrame) -> pd.DataFrame:
         """Regions are ranked within each group, and sums not at all."""
@@ -170,11 +139,6 @@ class JointForecast:
         places = keys["region"].drop(self._totals.index)
         return keys.loc[keys["region"].isin(places), "group"]
 
-    def _over_weeks(self, new: Array) -> Array:
-        spec = self.forecast.series.spec
-        summed = spec.adds_over_time or spec.cumulative
-        return new if spec.is_rolling else answers.over_weeks(new, self.forecast.panel.step, summed)
-
     @cached_property
     def _history(self) -> pd.DataFrame:
         return history_of(self.forecast.panel, self.outlook.totals)
@@ -184,7 +148,7 @@ class JointForecast:
         """Series by dates."""
         forecast, horizon = self.forecast, len(self.forecast.dates)
         if self.outlook.seasonal:
-            return seasonal_limits(forecast.panel, self.outlook, horizon)
+            return self.outlook.seasonal_limits(self._history, forecast.panel, horizon)
         limits = {one: limit for target, one, limit in self.outlook.limits if target == forecast.task.target}
         return pd.DataFrame(np.outer(list(limits.values()), np.ones(horizon)), list(limits))
 
@@ -202,14 +166,6 @@ def history_of(panel: Panel, totals: bool) -> pd.DataFrame:
     hierarchy = panel.hierarchy
     own = pd.DataFrame(panel.series[hierarchy.target].reported, panel.regions, panel.dates)
     return pd.concat([own, hierarchy.summed(panel).drop(own.index, errors="ignore")]) if totals else own
-
-
-def seasonal_limits(panel: Panel, outlook: Outlook, horizon: int) -> pd.DataFrame:
-    history, spec = history_of(panel, outlook.totals), panel.series[panel.hierarchy.target].spec
-    values = carry_forward(history.to_numpy()) if spec.cumulative else history.to_numpy()
-    steps = panel.steps_missed + np.arange(1, horizon + 1)
-    usual = answers.usual(values, steps, panel.step, outlook.percentile, spec.cumulative and not spec.restart)
-    return pd.DataFrame(spec.round(usual), history.index)
 
 
 def population_of(panel: Panel, totals: bool) -> pd.Series:
