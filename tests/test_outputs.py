@@ -1,5 +1,6 @@
 """An output replaces our own unchanged file, and nobody else's."""
 
+import os
 import shutil
 from functools import partial
 
@@ -98,3 +99,37 @@ def test_the_record_holds_the_settings_that_each_model_ran_with(tmp_path):
     assert record["settings"]["ensemble"]["weekly_damping"] == own["ensemble"]["weekly_damping"] == 0.55
     assert own["arguments"]["booster"]["alpha"] == 3 and own["arguments"]["extra_features"] == ["lags"]
     assert "ensemble" not in stored_settings(load_settings(), [mine, Ensemble()])
+
+
+def test_a_rerun_keeps_a_files_permissions_and_leaves_a_read_only_one_alone(tmp_path):
+    write_outputs({(out := tmp_path / "f.csv"): b"first"})
+    out.chmod(0o600)
+    write_outputs({out: b"second"})
+    assert out.stat().st_mode & 0o777 == 0o600
+    out.chmod(0o400)
+    for write in (partial(write_outputs, {out: b"third"}), partial(run_forecast, COUNTS, out=out)):
+        with pytest.raises(UserError, match="read-only"):
+            write()
+    assert contents(tmp_path) == {"f.csv": b"second"}
+
+
+def test_an_output_is_written_through_a_link_but_not_one_in_a_run_folder(tmp_path):
+    (link := tmp_path / "latest.csv").symlink_to("f.csv")
+    for horizon in (1, 2):
+        table = run_forecast(COUNTS, horizon=horizon, out=link, run=tmp_path / "run")
+    assert link.is_symlink() and len(pd.read_csv(tmp_path / "f.csv")) == len(table)
+    (tmp_path / "run" / "report.html").symlink_to(tmp_path / "f.csv")
+    save_report(tmp_path / "run", b"a page")
+    assert len(pd.read_csv(tmp_path / "f.csv")) == len(table) and not list(tmp_path.glob("*.kept-*"))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("name", ["pipe.csv", "link.csv"])
+def test_only_a_regular_file_is_ever_replaced(name, tmp_path):
+    os.mkfifo(tmp_path / "pipe.csv")
+    (tmp_path / "link.csv").symlink_to("pipe.csv")
+    out = tmp_path / name
+    for write in (partial(write_outputs, {out: b"rows"}), partial(run_forecast, COUNTS, out=out)):
+        with pytest.raises(UserError, match="device, pipe or socket"):
+            write()
+    assert out.is_fifo() and len(list(tmp_path.iterdir())) == 2

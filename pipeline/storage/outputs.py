@@ -41,7 +41,13 @@ def write_outputs(
 
     What is set aside stays in its folder, or moves to `keep_in`. `vouched` has the hashes of files that are ours
     though the ledger may lack them.
+
+    A symbolic link is written through, except in a run's folder or a hub's, where someone else may have put it.
     """
+    files = {
+        Path(os.path.realpath(path)) if path.is_symlink() and not (keep_in or path.parent == run) else path: content
+        for path, content in files.items()
+    }
 
     def our_hashes(path: Path) -> list[str]:
         written = last_written(path)

@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import re
+import stat
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -24,15 +25,18 @@ FORMULA_START = re.compile(r"^(?![+-]\d+(\.\d+)?\Z)(?=[=+\-@\t\r])")
 def write_whole(files: Mapping[Path, bytes], make_room: Callable[[Path], None] = lambda path: None) -> None:
     """Every file is written in full beside its place before any is moved into it.
 
-    This replaces whatever is there. For a file that a user may touch, call `write_outputs`.
+    This replaces any regular file that is not read-only, and keeps its permissions.
+    For a file that a user may touch, call `write_outputs`.
     """
     drafts = {path: path.with_name(f"{_draft_prefix(path)}{uuid.uuid4().hex}.part") for path in files}
     try:
         for path, content in files.items():
-            if path.is_dir():
-                raise IsADirectoryError(errno.EISDIR, "It is a folder")
+            if obstacle := _obstacle(path):
+                raise PermissionError(errno.EPERM, f"It is {obstacle}")
             path.parent.mkdir(parents=True, exist_ok=True)
             with drafts[path].open("wb") as file:
+                if path.is_file():
+                    drafts[path].chmod(path.stat().st_mode & 0o777)
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
@@ -50,6 +54,15 @@ def write_whole(files: Mapping[Path, bytes], make_room: Callable[[Path], None] =
                 draft.unlink()
 
 
+def _obstacle(path: Path) -> str | None:
+    """What is at the path, if it must not be replaced. The mode decides, since `os.access` allows root everything."""
+    if not path.exists():
+        return None
+    if not path.is_file():
+        return "a folder" if path.is_dir() else "a device, pipe or socket"
+    return None if path.stat().st_mode & stat.S_IWUSR else "read-only"
+
+
 def _draft_prefix(path: Path) -> str:
     return f".{zlib.crc32(os.fsencode(path.name)):08x}-"
 
@@ -59,6 +72,8 @@ def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
         raise UserError(f"{path} is a folder. Name a file to write.")
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
         raise UserError(f"{path} is an input, or someone's entry, and would be lost. Choose another --out.")
+    if obstacle := _obstacle(path):
+        raise UserError(f"{path} is {obstacle}. Choose another --out.")
 
 
 def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()) -> None:
