@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 import tracemalloc
 
 import numpy as np
@@ -108,3 +109,17 @@ def test_a_second_config_is_laid_over_the_first(tmp_path):
     settings = load_settings([team, tuned])
     assert (settings.seed, settings.team, settings.source) == (3, {"team_abbr": "us"}, (team, tuned))
     assert (settings.booster.trees, settings.booster.lags) == (9, 2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
+@pytest.mark.parametrize(("controller", "line"), [("", "0::/job/step"), ("memory", "4:memory:/job/step")])
+def test_a_containers_limit_counts_against_free_memory(controller, line, tmp_path, monkeypatch):
+    limit, use, cached = limits.CGROUP_FILES[controller]
+    for group, size in {"job": "9000", "job/step": "max"}.items():
+        (folder := tmp_path / controller / group).mkdir(parents=True)
+        for name, text in {limit: size, use: "5000", "memory.stat": f"anon 4000\n{cached} 1000\n"}.items():
+            (folder / name).write_text(text)
+    (tmp_path / "own").write_text(f"1:cpu:/\n{line}\n")
+    monkeypatch.setattr(limits, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "CGROUPS", tmp_path)
+    assert limits.memory_left() == 5000
