@@ -93,8 +93,9 @@ def test_each_region_adds_up_its_own_ages():
 
 
 def test_unlike_quantities_add_over_regions_only():
-    rows = pd.concat(long(counts(Tests=900, Cases=90, Deaths=9), "what").assign(region=name) for name in ("A", "B"))
-    assert set(hierarchy_of(rows, group_column="what").sums.index) == {
+    means = {"Tests": 900, "Cases": 90, "Deaths": 9}
+    rows = pd.concat(long(counts(at, **means), "indicator").assign(region=f"R{at}") for at in (1, 2))
+    assert set(hierarchy_of(rows, group_column="indicator").sums.index) == {
         "Total | Tests",
         "Total | Cases",
         "Total | Deaths",
@@ -146,3 +147,17 @@ def test_a_region_is_found_by_id_name_or_alias_with_all_its_groups():
 def test_a_short_series_as_large_as_all_the_others_is_hardly_ever_taken_for_their_total():
     files = (counts(seed, 1, **{"All Hallows": 180, "a": 120, "b": 60})[:16] for seed in range(100))
     assert not any(map(totals_in, files))
+
+
+@pytest.mark.parametrize(("key", "own"), [("age_group", 0), ("disease", 5000)])
+def test_a_group_of_people_does_not_take_its_regions_population(key, own):
+    rows = long(counts(a=50, b=70), key).assign(region="Kent", population=5000)
+    people = hierarchy_of(rows).population_with_sums.fillna(0)
+    assert people.to_dict() == {"Kent | a": own, "Kent | b": own} | ({} if own else {"Kent | Total": 5000})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_total_is_found_among_rolling_sums_with_gaps(seed):
+    wide = counts(seed, **{f"r{at}": 20 * 1.2**at for at in range(30)}).rolling(7).sum()[6:]
+    wide.iloc[np.arange(len(wide)) % 7 > 0, ::3] = np.nan
+    assert totals_in(wide) == {}

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,10 +23,13 @@ from pipeline.forecasting.notices import tell_about_scenario, tell_about_unused
 from pipeline.forecasting.overrides import overrides_table
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import Tables, observed, observed_sums
+from pipeline.messages import OpenQuestion, Unsettled, UserError, notices_kept
 from pipeline.settings import Settings, load_settings
 from pipeline.storage.cache import versions
 from pipeline.storage.runs import RUN_FORMAT, Record, Run, file_hashes, locked_folder, model_settings, stored_settings
 from pipeline.storage.writes import TABLE_FORMATS, refuse_overwriting, table_format
+
+MOST_QUESTIONS = 8
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,10 @@ class Inputs:
             return cls.read_contest(command, only, options)
         settings = _settings_for(command, options)
         tell_about_unused(settings.changed & {"round"}, "files of counts")
-        return cls(command.__name__, settings, load_dataset(data, settings))
+        try:
+            return cls(command.__name__, settings, load_dataset(data, settings))
+        except Unsettled as first:
+            raise Unsettled(*read_past(first, data, settings)[1]) from None
 
     @classmethod
     def read_contest(cls, command: Callable[..., Any], folder: FilePath, options: Mapping[str, Any]) -> "Inputs":
@@ -156,11 +162,32 @@ class Inputs:
             )
         tables = tables | {
             "observations": seen,
-            "regions": _region_facts(self.dataset, sums).reindex(regions).reset_index(names="region"),
+            "regions": _region_facts(self.dataset, sums, newest.on(targets[0]))
+            .reindex(regions)
+            .reset_index(names="region"),
             "overrides": overrides_table(self.models.overrides),
         }
         split = {name: dataset.split_groups(table) for name, table in tables.items()}
         return Run(record | results, split)  # type: ignore[arg-type]
+
+
+def read_past(first: Unsettled, data: Data, settings: Settings) -> tuple[Dataset | None, list[OpenQuestion]]:
+    """Every open question, found by presuming an answer to each in turn, and the data as those answers read it."""
+    asked = list(first.questions)
+    # An error may be only the result of what was presumed.
+    with notices_kept(), suppress(UserError):
+        while asked[-1].answers and len(asked) < MOST_QUESTIONS:
+            settings = load_settings([settings, Settings.model_validate(asked[-1].answers[0])])
+            try:
+                dataset = load_dataset(data, settings)
+            except Unsettled as further:
+                if further.questions[0] in asked:
+                    break
+                asked += further.questions
+            else:
+                meaning = dataset.settled(dataset.archive.next_origin).meaning
+                return dataset, asked + (meaning.open_questions(dataset.targets(settings.target)) if meaning else [])
+    return None, asked
 
 
 def _settings_for(command: Callable[..., Any], options: Mapping[str, Any]) -> Settings:
@@ -176,8 +203,9 @@ def _spec_facts(spec: TargetSpec) -> dict[str, Any]:
     return {"kind": spec.kind, "description": str(spec)} | facts
 
 
-def _region_facts(dataset: Dataset, sums: pd.DataFrame) -> pd.DataFrame:
+def _region_facts(dataset: Dataset, sums: pd.DataFrame, panel: Panel) -> pd.DataFrame:
     """By series id. Aliases are the labels, such as `TX`, that tell regions apart."""
     facts = SeriesNames.of(dataset).with_sums([sums]).table[["name", "aliases"]]
     own, summed = (table.reindex(facts.index, columns=["population"]) for table in (dataset.covariates.static, sums))
+    own = own.drop(panel.hierarchy.without_own_population).reindex(facts.index)
     return facts.assign(population=own.where(own > 0).fillna(summed).astype(float), is_sum=facts.index.isin(sums.index))

@@ -23,8 +23,11 @@ class Archive:
     """Days between dates: 1, 7, or 30 for a calendar month."""
     tallied: frozenset[str] = frozenset()
     """The targets that were counted from rows of cases, and so are new counts."""
-    in_percent: frozenset[str] = frozenset()
-    """The targets whose cells have a percent sign."""
+    headings: dict[str, str] = field(default_factory=dict)
+    """By target, what else its file calls it, such as a percent sign in its cells."""
+    group_columns: tuple[str, ...] = ()
+    withheld_marks: tuple[str, ...] = ()
+    """These two as the files spell them, for questions."""
     days_to_end: int = 0
     """From a date to the last day of the period that it names: 6 where weeks are dated by their first day."""
     blanks: pd.DataFrame = field(default_factory=pd.DataFrame)

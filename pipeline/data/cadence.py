@@ -10,6 +10,8 @@ import pandas as pd
 
 DAILY, WEEKLY, MONTHLY = 1, 7, 30
 DAY = pd.Timedelta(days=1)
+WEEK_ENDS = {"cdc": 5, "iso": 6}
+"""By week system, its last weekday: Saturday or Sunday."""
 PERIOD = {DAILY: "day", WEEKLY: "week", MONTHLY: "month"}
 CADENCE = {DAILY: "daily", WEEKLY: "weekly", MONTHLY: "monthly"}
 STEPS_A_YEAR = {DAILY: 365.25, WEEKLY: 365.25 / 7, MONTHLY: 12.0}

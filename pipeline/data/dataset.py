@@ -5,24 +5,29 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from pipeline.data.archive import Archive
-from pipeline.data.cadence import CADENCE, DAILY, MONTHLY, WEEKLY
+from pipeline.data.cadence import CADENCE, DAILY, MONTHLY, WEEK_ENDS, WEEKLY
 from pipeline.data.covariates import Covariates
 from pipeline.data.headers import simplified
 from pipeline.data.meaning import Meaning
 from pipeline.data.reading.covariates import stacked, with_covariates
-from pipeline.data.reading.observations import read_observations, snapshots_in
+from pipeline.data.reading.files import tables_in
+from pipeline.data.reading.observations import read_observations, regions_in_names, snapshots_in
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Source, Table
 from pipeline.data.spec import TargetSpec
 from pipeline.messages import UserError, suggestion
 from pipeline.settings import Settings
-from pipeline.settings.reading import Kind
+from pipeline.settings.reading import DeclaredKind, Kind
+
+SPELLING = {"date_order", "decimal", "mark"}
+"""The settings that `history` shares with the data."""
+FILE_NAME = "the file's name"
 
 Data: TypeAlias = Source | Sequence[Source]
 
@@ -32,11 +37,14 @@ class Dataset:
     archive: Archive
     covariates: Covariates = field(default_factory=Covariates)
     history: tuple[Archive, ...] = ()
-    kinds: dict[str, Kind] = field(default_factory=dict)
+    kinds: dict[str, DeclaredKind] = field(default_factory=dict)
     """Declared kinds."""
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
     """Declared bounds."""
     weekly: bool = False
+    week_end: int = WEEK_ENDS["cdc"]
+    adds_regions: bool = False
+    """Whether the run gives totals or rates, and so must know whether the targets add up."""
     held_out: frozenset[str] = frozenset()
     """Regions that models forecast but do not learn from."""
     train_until: pd.Timestamp | None = None
@@ -47,6 +55,8 @@ class Dataset:
     """Each series' `region` and `group`, by its id. None if the data has no groups, and so ids are regions."""
     absent: str | None = None
     """What a date with no row means, if that was declared."""
+    decided: dict[str, Any] = field(default_factory=dict)
+    """The settings that say outright what was worked out from the files."""
     meaning: Meaning | None = None
     """What an origin made of its rows. None before `settled`."""
 
@@ -85,7 +95,7 @@ class Dataset:
 
     @cached_property
     def _newest_meaning(self) -> Meaning:
-        return Meaning(self.archive, self.kinds).settle(self.archive.next_origin, self.absent)
+        return Meaning(self.archive, self.kinds, self.absent).settle(self.archive.next_origin)
 
     def declaring(self, target: str, kind: Kind, lower: float = 0.0, upper: float = np.inf) -> "Dataset":
         """With what a contest's own files say of a target. The user's `--kind` still stands."""
@@ -94,7 +104,8 @@ class Dataset:
     def settled(self, origin: pd.Timestamp) -> "Dataset":
         """What was known on that day, with its meaning settled from those rows alone."""
         known, groups = self.known_on(origin), None if self.groups is None else self.groups["group"]
-        meaning = Meaning(known.archive, self.kinds).settle(origin, self.absent).question_kinds(self.weekly, groups)
+        meaning = Meaning(known.archive, self.kinds, self.absent).settle(origin)
+        meaning = meaning.for_run(self.week_end if self.weekly else None, self.adds_regions, groups)
         return replace(known, archive=meaning.archive, meaning=meaning)
 
     def known_on(self, origin: pd.Timestamp) -> "Dataset":
@@ -112,7 +123,8 @@ class Dataset:
         facts = self.covariates.static.select_dtypes(exclude="number").reindex(sorted(self.held_out))
         aliases = comparable([*facts.index, *facts.stack().dropna()])
         held_out = frozenset(history.regions[comparable(history.regions).isin(aliases)])
-        return Dataset(history, weekly=self.step == WEEKLY, held_out=held_out, train_until=self.train_until)
+        borrowed = Dataset(history, held_out=held_out, train_until=self.train_until)
+        return replace(borrowed, weekly=self.step == WEEKLY, week_end=self.week_end)
 
     def targets(self, wanted: Sequence[str] = ()) -> list[str]:
         """The targets with these names, or all of them."""
@@ -138,14 +150,14 @@ def load_dataset(
     A contest's files are read with `quiet`, since their layout is not the user's to check or change.
     """
     sources = [data] if isinstance(data, Source | Table) else list(data)
-    archive, facts, files = _read(sources, settings, quiet=quiet)
+    archive, facts, decided, files = _read(sources, settings, quiet=quiet)
     if settings.weekly and archive.step == MONTHLY:
         raise UserError("The data is monthly, and cannot be made weekly. Drop --weekly.")
     groups = facts.reindex(archive.regions)[["region", "group"]] if "group" in facts else None
     if groups is not None:
         groups = groups.fillna({"region": archive.regions.to_series(), "group": ""})
-    covariates = _covariates(archive, facts, groups, region_facts, settings)
-    spelling = Settings(date_order=settings.date_order, decimal=settings.decimal, value_column=settings.history_column)
+    covariates = _covariates(archive, facts, groups, region_facts, settings.model_copy(update={"encoding": None}))
+    spelling = Settings(**settings.model_dump(include=SPELLING), value_column=settings.history_column)
     targets = settings.target or archive.targets
     history = [_read([source], spelling, quiet=True, history_of=targets) for source in settings.history]
     files += [file for *_, own in history for file in own]
@@ -156,10 +168,13 @@ def load_dataset(
         tuple(borrowed for borrowed, *_ in history),
         _declared_kinds(archive, settings),
         weekly=settings.weekly,
+        week_end=WEEK_ENDS[settings.week_system or "cdc"],
+        adds_regions=bool(settings.totals or settings.per or settings.exceeds_rate),
         files=tuple(files),
         incomplete=settings.incomplete,
         groups=groups,
         absent=settings.absent,
+        decided=decided,
     )
     _refuse_other_cadences(dataset)
     return dataset
@@ -167,14 +182,23 @@ def load_dataset(
 
 def _read(
     sources: Sequence[Source | Table], settings: Settings, quiet: bool, history_of: Sequence[str] = ()
-) -> tuple[Archive, pd.DataFrame, list[Path]]:
-    """The archive, its facts, and the files that it came from. A folder stands for the snapshots in it."""
+) -> tuple[Archive, pd.DataFrame, dict[str, Any], list[Path]]:
+    """What `read_observations` gives, and the files. A folder stands for the snapshots in it, or the regions' files."""
     folders = [isinstance(source, str | Path) and Path(source).is_dir() for source in sources]
-    each = [snapshots_in(Path(str(s))) if is_folder else [s] for s, is_folder in zip(sources, folders, strict=True)]
+    files_in = tables_in if settings.region_in_name else snapshots_in
+    each = [files_in(Path(str(s))) if is_folder else [s] for s, is_folder in zip(sources, folders, strict=True)]
     files = list(chain.from_iterable(each))
+    paths = [Path(file) for file in files if isinstance(file, str | Path)]
     tables = (file if isinstance(file, Table) else Table.read(file, settings) for file in files)
-    archive, facts = read_observations(tables, settings, are_snapshots=all(folders), history_of=history_of, quiet=quiet)
-    return archive, facts, [Path(file) for file in files if isinstance(file, str | Path)]
+    if not settings.region_in_name:
+        read = read_observations(tables, settings, are_snapshots=all(folders), history_of=history_of, quiet=quiet)
+        return *read, paths
+    if not paths or len(paths) < len(files):
+        raise UserError("--region-in-name needs files, each named for its region.")
+    named = (table.with_column(FILE_NAME, name) for table, name in zip(tables, regions_in_names(paths), strict=True))
+    by_name = settings.model_copy(update={"region_column": [FILE_NAME, *settings.region_column]})
+    archive, facts, decided = read_observations(named, by_name, quiet=quiet)
+    return archive, facts, decided | {"region_column": settings.region_column}, paths
 
 
 def _covariates(
@@ -202,7 +226,7 @@ def _covariates(
     return replace(covariates, static=static)
 
 
-def _declared_kinds(archive: Archive, settings: Settings) -> dict[str, Kind]:
+def _declared_kinds(archive: Archive, settings: Settings) -> dict[str, DeclaredKind]:
     if isinstance(settings.kind, dict):
         return {target_named(name, archive.targets): kind for name, kind in settings.kind.items()}
     return dict.fromkeys(archive.targets, settings.kind) if settings.kind else {}

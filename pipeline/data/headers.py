@@ -35,15 +35,24 @@ PLACES = (
 """Widest first."""
 AGE = r"age(group|grp|band)?|alter\w*|edad|eta|idade|leeftijd\w*|wiek|возраст"
 PERSON = rf"{AGE}|sexe?|sexo|sesso|gender|geschlecht|geslacht"
-GROUP = rf"{PERSON}|race|ethnicity|indi[ck]at\w+|metric|measure|pathogen|virus|disease|(sub)?type|variant|category"
+UNLIKE = r"indi[ck]at\w+|metric|measure|pathogen|virus|disease"
+PARTS = rf"{PERSON}|race|ethnicity|subtype|variant"
+"""Groups that add up, where those that are `UNLIKE` do not."""
+GROUP = rf"{PARTS}|{UNLIKE}|type|category"
 CODE = r"u?id|codes?|cod|codice|codigo|kod|ags|nuts|ibge|istat|insee|\w*schlussel|\w*fips"
 
+ARRIVALS = r"admissions?|adm|admitted|visits?|discharge\w*|deaths?"
+EVENTS = (
+    rf"{ARRIVALS}|cases?|confirmed|fatalities|infections?|notifications|recover\w+|tests?|excess"
+    r"|\w*falle?|fallzahl|cas|casos|casi"
+)
+NUMBER = r"counts?|n|num|number|\w*zahl|anzahl\w*|nb|nombre|aantal|liczba|quantity|qty|freq"
 COUNT = (
-    r"cases?|counts?|n|num|number|value|observation|confirmed|deaths?|fatalities|admissions?|visits?|infections?"
-    r"|\w*anzahl\w*|\w*zahl|\w*falle?|cas|casos|casi|nb|nombre|aantal|liczba|quantity|qty|freq|notifications|patients|people"
+    rf"{NUMBER}|cases?|confirmed|deaths?|fatalities|admissions?|visits?|infections?|\w*falle?|cas|casos|casi"
+    r"|value|observation|notifications|patients|people"
 )
 MEASURE = (
-    rf"{COUNT}|adm|new|cum|recover\w+|active|tests?|tested|positiv\w*|negativ\w*|hosp\w*|icu|beds?|patients?|dead|died"
+    rf"{COUNT}|{EVENTS}|new|cum|active|tested|positiv\w*|negativ\w*|hosp\w*|icu|beds?|patients?|dead|died"
     r"|rates?|percent\w*|pct|in[cz]iden\w*|vaccin\w*|doses?|\w*infe[ck]t\w*|\w*storben\w*|genesen\w*|deces|decessi"
     r"|deceduti|guariti|ricover\w+|tamponi|muertes|fallecidos|obitos|confirm\w+|flu|influenza|w?ili|s?ari|covid|rsv"
     r"|measles|mumps|pertussis|dengue|malaria|cholera|\w*pox|\w*virus|temp|temperature|humidity|rain\w*|mobility"
@@ -55,22 +64,19 @@ PROPORTION = r"prop|proportion|share|fraction|frac|anteil"
 COMPARISON = r"change|growth|increase|baseline|index|per"
 """Words that make a percentage a comparison or a rate, which may pass 100."""
 RATE = (
-    r"\b(rates?|tasa|taxa|concentration|copies|density|index|prevalence|\w*inzidenz|100 ?(k|000)|inc 100|/ m?l"
+    r"\b(rates?|tasa|taxa|concentration|copies|density|prevalence|\w*inzidenz|100 ?(k|000)|inc 100|/ m?l"
     r"|per (\d+|capita|mill\w*|thousand|hundred|m?l|lit\w+|g|gram|person|head|inhabitant|pop\w*))\b"
 )
 WINDOW = r"\b(rolling|moving|(7|14|28|seven) (d|days?|tage?|jours|dias)|(last|past) week)\b"
 """These two are searched for in a header's words and numbers."""
 CUMULATIVE = r"cum|a?c?[ck]umul\w*|ytd|ever"
 NEW = r"new|inc|incident|incidence|increase|nuovi|nuevos|novos|neue?|nouveaux|nouvelles|nieuwe"
-ARRIVALS = r"admissions?|adm|admitted|visits?|discharge\w*|deaths?"
-EVENTS = rf"{ARRIVALS}|cases?|counts?|infections?|excess|\w*falle?|cas|casos|casi"
 LEVEL = (
     r"beds?|betten|lits|camas|leitos|occup\w*|ocup\w*|belegt\w*|census|current\w*|attual\w*|a[ck]tiv[eo]\w*|actifs"
     r"|ativos|inpatients?|aktuell\w*|actuel\w*"
 )
-PATIENTS = r"hosp|hospital|hospitali\w+|patient\w*|icu|ventilat\w*|ricoverati|ospedal\w+|intensiv\w*|rea|uci"
-ONGOING = r"infectious|sick|ill|isola\w+|quarant\w+|ongoing|open|absent|treatment|care|wards?"
-SELDOM_SUMMED = r"admissions?|visits?|w?ili|positi[vf]\w*|infected"
+PATIENTS = r"hosp|hospital|hospitali\w+|patient\w*|icu|ventilat\w*|ricoverati|ospedal\w+|intensiv\w*|isola\w+"
+"""People who may be counted when they arrive, or for as long as they stay."""
 SIGNED = r"excess|change|anomaly|net|difference|growth|balance|temp|temperature"
 WEATHER = (
     r"temp|temperatur\w*|t(min|max|avg|mean)|rain\w*|precip\w*|prcp|h?umid\w*|humedad|wind\w*|dew\w*|ndvi|chuva|lluvia"

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from features.windows import Array, carry_forward, shift, steps_since
-from pipeline.data.nesting import are_unlike, lineage, measure_of, overlapping_ranges, own_totals, parents_of
+from pipeline.data.headers import UNLIKE, says
+from pipeline.data.nesting import lineage, overlapping_ranges, own_totals, parents_of
 from pipeline.data.reading.regions import series_ids
 from pipeline.messages import counted, some
 
@@ -79,7 +80,7 @@ class Hierarchy:
     def all_groups(self) -> str | None:
         """The `group` of a sum over all groups, which may be the data's own. None if they are unlike quantities."""
         groups = set(self.keys["group"])
-        if are_unlike(groups) and self.target not in self.panel.known.archive.tallied:
+        if len(groups) > 1 and any(says(column, UNLIKE) for column in self.panel.known.archive.group_columns):
             return None
         parts = groups - set(self._group_totals)
         widest = [group for group, inside in self._group_totals.items() if inside == parts]
@@ -109,24 +110,36 @@ class Hierarchy:
         return sparse.csr_array(self.members * ~self.ended)
 
     @cached_property
-    def population(self) -> pd.Series:
-        """Of each of the panel's series. NaN where it is unknown."""
+    def _given_population(self) -> pd.Series:
         people = self.panel.static.reindex(columns=["population"])["population"].astype(float)
         return people.where(people > 0)
 
     @cached_property
-    def groups_share_population(self) -> bool:
-        """Whether populations are those of whole regions, though the data has groups."""
-        by_region = self.population.groupby(self.keys["region"])
-        return bool(by_region.count().max() > 1 and by_region.nunique().max() == 1)
+    def without_own_population(self) -> pd.Index:
+        """The groups of people that only carry their region's. Diseases and variants do share all its people."""
+        by_region = self._given_population.groupby(self.keys["region"])
+        is_shared = (by_region.transform("count") > 1) & (by_region.transform("nunique") == 1)
+        columns = self.panel.known.archive.group_columns
+        if not is_shared.any() or all(says(column, f"{UNLIKE}|(sub)?type|variant") for column in columns):
+            return self.keys.index[:0]
+        return self.keys.index[is_shared & (self.keys["group"] != (self.all_groups or TOTAL))]
+
+    @cached_property
+    def population(self) -> pd.Series:
+        """Of each of the panel's series. NaN where it is unknown."""
+        return self._given_population.mask(self.keys.index.isin(self.without_own_population))
 
     @cached_property
     def population_with_sums(self) -> pd.Series:
         """A sum has its own if the data gives one, and else its parts', if all of theirs are known."""
         sums, rows = self.live_members.nonzero()
-        parts = self.keys.assign(population=self.population).iloc[rows].assign(sum=self.sums.index[sums])
-        parts = parts.drop_duplicates(["sum", "region"]) if self.groups_share_population else parts
-        return self.population.combine_first(parts.groupby("sum")["population"].sum(skipna=False))
+        parts = self.keys.assign(people=self._given_population).iloc[rows].assign(sum=self.sums.index[sums])
+        is_alike = parts.groupby(["sum", "region"])["people"].transform("nunique") == 1
+        is_partial = parts.index.isin(self.without_own_population) & (
+            self.sums["group"].to_numpy()[sums] != self.all_groups
+        )
+        parts = parts.assign(people=parts["people"].mask(is_partial))[~(is_alike & parts.duplicated(["sum", "region"]))]
+        return self.population.combine_first(parts.groupby("sum")["people"].sum(skipna=False))
 
     @cached_property
     def _reconciled(self) -> tuple[dict[tuple[str, str], set[int]], dict[int, set[int]]]:
@@ -177,7 +190,8 @@ class Hierarchy:
         used = (members.sum(axis=0) > 0) | self.keys.index.isin([*sums.index, *unreconciled]) | self.ended
         used[[row for rows in self._reconciled[1].values() for row in rows]] = True
         lists = {
-            "The data's own totals, forecast as the sums of their parts": described[is_own],
+            "The data's own totals, forecast as the sums of their parts": described[is_own & (sizes > 1)],
+            "The same as another series, and so counted once": sizes.index[is_own & (sizes == 1)],
             "The data's own totals that differ from the sums of their parts, and so are forecast alone": unreconciled,
             "New totals": described[~is_own],
             "In no total, having ended": self.keys.index[self.ended],
@@ -234,8 +248,6 @@ class Hierarchy:
 
     def _rows_of_sums(self) -> dict[tuple[str, str], set[int]]:
         by_group = self._rows_by_group()
-        if all(map(measure_of, by_group)) and are_unlike(by_group):
-            return {}
         whole = {
             row for rows in by_group.values() for row in rows.get(self.all_groups or "", set().union(*rows.values()))
         }

@@ -1,4 +1,7 @@
-"""Infers a target's spec from its name and from the values that an origin has seen."""
+"""Infers a target's spec from its name and from the values that an origin has seen.
+
+A familiar name may confirm what the values suggest. Without one, the spec lists the kinds that it `could_be`.
+"""
 
 import re
 from dataclasses import replace
@@ -7,25 +10,27 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_ndtr
 
-from features.windows import Array, carry_forward, rolling_max, rolling_sum
+from features.windows import Array, carry_forward, rolling_max
 from pipeline.data import headers
 from pipeline.data.cadence import DAILY, MONTHLY, WEEKLY, steps_a_week
-from pipeline.data.headers import says, words_of
+from pipeline.data.headers import is_only, says, words_of
 from pipeline.data.spec import TargetSpec, years_begun
-from pipeline.settings.reading import Kind
+from pipeline.settings.reading import DeclaredKind, Kind
 
 FEWEST_RISES = 5
 ENOUGH, PLENTY, OVERWHELMING = 10, 40, 100
 """Evidence for totals, in bits: ten is what new counts would give by chance once in a thousand times."""
 RARE_FALLS = 0.03
-LONGEST_RISE_DAYS = 70
+LONGEST_RISE_DAYS, LONGEST_RISE_BESIDE_TOTAL_DAYS, LONGEST_SLOW_RISE_DAYS = 70, 42, 182
+"""How long a level can rise without a fall: from next to nothing, the same in a file of totals, and from any size."""
 BITS_A_FALL = 6
 BITS_A_RISE = {DAILY: (0.3, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
 """For each date with a rise, and for each region's. Daily counts are too noisy to keep rising, but a wave of weekly
 counts rises for months, in all regions at once."""
 STRAY_FRACTIONS = 0.1
 """Counts are still counts with up to this share of fractions, such as imputed cells."""
-SMOOTH = "it varies less from day to day than new counts would"
+STRAY_OVERSHOOTS = 0.02
+"""A percentage is still one with up to this share of its values over 100, or with a single one."""
 FIRST_DAYS_OF_A_YEAR = [(1, 1), (1, 4)]
 """By the calendar, and by epidemiological weeks, the first of which ends on 4 January at the earliest."""
 
@@ -35,44 +40,39 @@ def infer_spec(
     values: Array,
     dates: pd.DatetimeIndex,
     step: int,
-    declared: Kind | None = None,
+    declared: DeclaredKind | None = None,
     beside_total: bool = False,
 ) -> TargetSpec:
     """`values` are regions by `dates`. `beside_total` says that another target `is_unmarked_total`."""
     seen = values[np.isfinite(values)]
     is_whole = bool(np.sum(seen % 1 != 0) <= STRAY_FRACTIONS * np.sum(seen != 0))
-    is_signed = declared != "total" and _is_signed(name, values)
+    is_signed = declared != "total" and _is_signed(name, values, may_be_counts=bool(declared) or _says_events(name))
     upper = np.inf if is_signed else _ceiling(name, seen, is_whole, declared == "share")
     is_ratio = upper < np.inf or says(name, headers.SHARE) or _has_phrase(name, headers.RATE)
-    spec = TargetSpec(is_count=is_whole and not (is_ratio or is_signed), lower=-np.inf if is_signed else 0, upper=upper)
+    is_count = is_whole and not (is_ratio or is_signed or declared in ("rate", "share"))
+    spec = TargetSpec(is_count=is_count, lower=-np.inf if is_signed else 0, upper=upper)
+
+    is_total = declared == "total" if declared or is_signed else _is_total(name, values, step, is_whole, beside_total)
+    moves = np.diff(carry_forward(values))
+    turns = f"the values rise {np.sum(moves > 0):,} times and fall {np.sum(moves < 0):,}"
+    if is_total:
+        return replace(spec, kind="total", restart=_restart(name, values, dates), evidence="" if declared else turns)
+    is_rolling = step == DAILY and declared != "new" and _has_phrase(name, f"{headers.WINDOW}|weekly")
     if declared:
-        spec = replace(spec, kind=declared, is_count=spec.is_count and declared not in ("rate", "share"))
-    elif not is_signed:
-        is_total, evidence, is_sure = _is_total(name, values, step, is_whole, beside_total)
-        spec = replace(spec, kind="total" if is_total else "new", evidence=evidence, is_sure=is_sure)
-    if spec.cumulative:
-        return replace(spec, restart=_restart(name, values, dates))
-    is_rolling = (
-        step == DAILY
-        and declared != "new"
-        and (_has_phrase(name, f"{headers.WINDOW}|weekly") or _has_weekly_window(values))
-    )
-    spec = replace(spec, is_rolling=is_rolling)
-    if declared:
-        return spec
-    kind, evidence = _kind_of_amount(name, spec, is_ratio, is_whole, step == DAILY and _is_smooth(values))
-    return replace(spec, kind=kind, evidence=evidence or spec.evidence or "many values are negative")
+        kind = "level" if declared == "rolling" else declared
+        return replace(spec, kind=kind, is_rolling=is_rolling or (declared == "rolling" and step == DAILY))
+    spec = replace(spec, is_rolling=is_rolling or (step == DAILY and _has_weekly_window(values)))
+    kind, evidence, could_be = _kind_of_amount(name, spec, is_ratio, is_whole, step == DAILY and _is_smooth(values))
+    ruled_out = {"rolling": step != DAILY, "share": is_signed or seen.max(initial=0) > 100}
+    could_be = [other for other in could_be if not ruled_out.get(other)]
+    if is_total is None:
+        return replace(spec, kind=kind, evidence=turns, could_be=("total", *(could_be or [kind])))
+    return replace(spec, kind=kind, evidence=evidence, could_be=tuple(could_be))
 
 
 def is_unmarked_total(name: str, spec: TargetSpec) -> bool:
     """Whether the values alone showed a running total. The file's other columns that only rise are then totals too."""
     return spec.cumulative and bool(spec.evidence) and not says(name, f"{headers.CUMULATIVE}|total\\w*")
-
-
-def could_be_level_or_new(name: str, spec: TargetSpec) -> bool:
-    """Whether only one of the name and the values speaks for people who are there, against people who arrive."""
-    is_named = not _says_events(name) and says(name, f"{headers.PATIENTS}|{headers.ONGOING}")
-    return spec.adds_over_time if is_named else spec.evidence == SMOOTH
 
 
 def mixes_kinds(parts: dict[str, Array]) -> tuple[str, str] | None:
@@ -96,7 +96,10 @@ def _says_level(name: str) -> bool:
 
 
 def _says_events(name: str) -> bool:
-    return _says_new(name) or says(name, headers.EVENTS)
+    """An incidence may be a count or a rate, and cases in hospital may be those who arrived or those who are there."""
+    is_new = _says_new(name) and not says(name, "incidence")
+    is_counted = says(name, headers.EVENTS) and not says(name, headers.PATIENTS)
+    return is_new or is_counted or says(name, headers.ARRIVALS) or is_only(name, headers.NUMBER)
 
 
 def _is_smooth(daily: Array) -> bool:
@@ -107,25 +110,31 @@ def _is_smooth(daily: Array) -> bool:
     return bool(cells >= 14 and np.nanmedian(jitter) < min(0.25, 0.45 * np.exp(-8 / np.sqrt(cells))))
 
 
-def _kind_of_amount(name: str, spec: TargetSpec, is_ratio: bool, is_whole: bool, is_smooth: bool) -> tuple[Kind, str]:
-    """The kind of what is no running total, and the evidence."""
-    if spec.upper < np.inf:
-        return "share", f"it is named or written like a share, and no value is over {spec.upper:g}"
+def _kind_of_amount(
+    name: str, spec: TargetSpec, is_ratio: bool, is_whole: bool, is_smooth: bool
+) -> tuple[Kind, str, list[DeclaredKind]]:
+    """The likeliest kind of what is no running total, the evidence, and the kinds that it could be if that is weak."""
     if is_ratio:
-        return "rate", "it is named like a rate"
-    if _says_level(name):
-        return "level", "it is named like a level"
-    if not is_whole and not says(name, headers.EVENTS):
-        return "rate", "the values are not whole numbers"
+        return ("share", "it is named or written like one", []) if spec.upper < np.inf else ("rate", "by its name", [])
+    is_events = _says_events(name)
+    if _says_level(name) or (says(name, headers.PATIENTS) and is_smooth and not (is_events or spec.is_rolling)):
+        return "level", "by its name", []
+    likeliest: Kind = "rate" if not (is_whole or is_events) else "level" if is_smooth and not is_events else "new"
     if spec.is_rolling or says(name, headers.AVERAGE):
-        return "level", "each value covers the days before it"
-    return ("level", SMOOTH) if is_smooth and not _says_events(name) else ("new", "")
+        could_be: list[DeclaredKind] = [] if is_events else ["rolling" if spec.is_rolling else "level", "rate"]
+        return "rate" if likeliest == "rate" else "level", "each value covers the days before it", could_be
+    # Beside `cases`, a word that we do not know may mean `active` or `in the last week`.
+    is_plain = is_only(name, f"({headers.NEW}|daily|{headers.EVENTS}|{headers.NUMBER})+")
+    if is_events and is_whole and (is_plain or not is_smooth):
+        return "new", "it is named like a count of events, and holds whole numbers", []
+    doubt = "the values are smoother than new counts" if is_whole else "the values are not whole numbers"
+    return likeliest, doubt if is_events else "its name does not say", ["new", "level", "rolling", "rate", "share"]
 
 
 def _ceiling(name: str, seen: Array, is_whole: bool, is_share: bool) -> float:
     """100 for a percentage, 1 for a proportion, and else infinite."""
-    largest = seen.max(initial=0)
-    if largest > 100 or (says(name, headers.COMPARISON) and not says(name, "cent") and not is_share):
+    largest, is_comparison = seen.max(initial=0), says(name, headers.COMPARISON) and not says(name, "cent")
+    if np.sum(seen > 100) > max(1, STRAY_OVERSHOOTS * len(seen)) or (not is_share and (is_comparison or largest > 105)):
         return np.inf
     if says(name, headers.PERCENT):
         return 100.0
@@ -134,16 +143,15 @@ def _ceiling(name: str, seen: Array, is_whole: bool, is_share: bool) -> float:
     is_named = says(name, f"{headers.PROPORTION}|positivity|coverage|uptake")
     # Occupancy may be a number of beds, unless it stays just short of 100.
     is_pressed = np.sum(seen == 100) > 1 or (says(name, "occup\\w*") and np.sum(seen > 85) > len(seen) / 2)
-    return 100.0 if is_share or is_named or (is_pressed and not is_whole) else np.inf
+    return 100.0 if is_share or is_named or (is_pressed and not is_whole and largest <= 100) else np.inf
 
 
-def _is_signed(name: str, values: Array) -> bool:
-    """A correction is a lone negative count. A signed quantity is negative often, or for several steps on end."""
-    if not (negatives := np.sum(values < 0)):
-        return False
-    has_run = (rolling_sum((values < 0).astype(float), 3) == 3).any(axis=1)
-    is_often = negatives >= max(3, 0.1 * np.isfinite(values).sum())
-    return says(name, headers.SIGNED) or bool(is_often or has_run.mean() >= 0.25)
+def _is_signed(name: str, values: Array, may_be_counts: bool) -> bool:
+    """Corrections are a few negative counts. A signed quantity is negative often, or has been for its last steps."""
+    negatives = np.sum(values < 0)
+    is_often = negatives > max(3, 0.1 * np.isfinite(values).sum())
+    is_now = not may_be_counts and np.mean((values[:, -3:] < 0).sum(axis=1) == 3) >= 0.25
+    return bool(negatives and (says(name, headers.SIGNED) or is_often or is_now))
 
 
 def _has_weekly_window(values: Array) -> bool:
@@ -155,57 +163,45 @@ def _has_weekly_window(values: Array) -> bool:
     return bool(next_week < -0.3 * same and next_day > -0.25 * same)
 
 
-def _is_total(name: str, values: Array, step: int, is_whole: bool, beside_total: bool) -> tuple[bool, str, bool]:
-    """Whether the values are running totals, the evidence, and whether that is enough to go on without asking."""
+def _is_total(name: str, values: Array, step: int, is_whole: bool, beside_total: bool) -> bool | None:
+    """Whether the values are running totals. None if they have only risen, and that is too little to go on."""
     held = carry_forward(values)
     moves = np.diff(held, axis=1)
     rises, falls = moves[moves > 0], -moves[moves < 0]
-    turns = f"the values rise {len(rises):,} times and fall {len(falls):,}"
     # A sum over the last 14 days is often called cumulative.
     if says(name, headers.CUMULATIVE) and len(falls) <= max(20, len(rises) / 2):
-        return True, "it is named like a running total", True
-    is_small = not is_whole and np.nanmax(held) <= 1
-    if (
-        is_small
-        or _says_level(name)
-        or _has_phrase(name, headers.WINDOW)
-        or says(name, f"{headers.SHARE}|{headers.AVERAGE}")
-    ):
-        return False, turns, True
-    if len(falls) >= 0.12 * len(rises) and not (len(falls) == 1 and falls.sum() < 0.2 * rises.sum()):
-        return False, turns, True
+        return True
+    is_named = (
+        _says_level(name) or _has_phrase(name, headers.WINDOW) or says(name, f"{headers.SHARE}|{headers.AVERAGE}")
+    )
+    often_falls = len(falls) >= 0.12 * len(rises) and not (len(falls) == 1 and falls.sum() < 0.2 * rises.sum())
+    if is_named or often_falls or (not is_whole and np.nanmax(held) <= 1):
+        return False
 
-    bits = _evidence_for_totals(values, held, step)
-    if _says_new(name):
-        return False, "it is named like new counts", bits < OVERWHELMING
-    # A total soon makes good a large fall, unless it is a blank written as zero. A wave past its peak does not.
+    bits, is_counts = _evidence_for_totals(values, held, step), is_whole and _says_events(name)
+    # A total soon makes good a large fall, unless it starts again from nothing. A wave past its peak ebbs.
     soon = rolling_max(held[:, ::-1], steps_a_week(step) + 1)[:, ::-1][:, 1:]
     lasting = np.where((moves < 0) & (soon > 0), np.maximum(held[:, :-1] - soon, 0), 0)
+    restarts = lasting[(lasting > 0) & (soon < 0.2 * held[:, :-1])]
+    if _says_new(name):
+        return None if bits >= OVERWHELMING else False
     if lasting.sum() >= 0.2 * rises.sum():
-        # A wave ebbs. A long rise that ends in one step is a total that starts again, as with each season.
-        drops = lasting[(lasting > 0) & (soon < 0.2 * held[:, :-1])]
-        is_habit = len(drops) == len(falls) > len(values) and bits >= ENOUGH
-        was_reset = (bits >= PLENTY or is_habit) and drops.sum() > 0.8 * lasting.sum()
-        return was_reset, turns, was_reset or bits < PLENTY
-    # People in hospital or still infected can rise for weeks, and so can a percentage.
-    is_doubtful = says(name, f"{headers.PATIENTS}|{headers.ONGOING}|{headers.SELDOM_SUMMED}") or (
-        not is_whole and np.nanmax(held) <= 100
-    )
+        is_habit = len(restarts) == len(falls) > len(values) and bits >= ENOUGH
+        was_reset = (bits >= PLENTY or is_habit) and restarts.sum() > 0.8 * lasting.sum()
+        return True if was_reset else None if bits >= PLENTY else False
     if len(rises) < FEWEST_RISES:
         # Over so few steps, either reading gives much the same forecast.
-        is_total = step == DAILY and not is_doubtful
-        return is_total, turns, is_total or len(rises) < 2 or bits < ENOUGH
-    if is_doubtful:
-        is_long = moves.shape[1] * step >= LONGEST_RISE_DAYS
-        is_total = is_long and bits >= OVERWHELMING and len(falls) <= RARE_FALLS * len(rises)
-        return is_total, turns, is_total
-    if beside_total and len(falls) <= RARE_FALLS * len(rises):
-        return True, f"{turns}, beside another running total", True
-    # While growth is exponential, new counts seldom fall either, least of all over a week or two.
-    early, late = np.array_split(np.nansum(moves, axis=0), 2)
-    is_exponential = late.mean() > 2 * early.mean() and not says(name, "total|confirmed")
-    is_total = bits >= (ENOUGH if not is_exponential else PLENTY if moves.shape[1] >= 14 else OVERWHELMING)
-    return is_total, turns, is_total
+        return True if is_counts and step == DAILY else None if len(rises) > 1 and bits >= ENOUGH else False
+    if is_counts:
+        # While growth is exponential, new counts seldom fall either, least of all over a week or two.
+        early, late = np.array_split(np.nansum(moves, axis=0), 2)
+        is_exponential = late.mean() > 2 * early.mean() and not says(name, "total|confirmed")
+        needed = ENOUGH if not is_exponential else PLENTY if moves.shape[1] >= 14 else OVERWHELMING
+        return bits >= needed or (beside_total and len(falls) <= RARE_FALLS * len(rises)) or None
+    longest = LONGEST_RISE_BESIDE_TOTAL_DAYS if beside_total else LONGEST_RISE_DAYS
+    longest = longest if rises.sum() >= 0.8 * np.nansum(held[:, -1]) else LONGEST_SLOW_RISE_DAYS
+    is_long = np.isfinite(values).any(axis=0).sum() * step >= longest
+    return bool(is_long and bits >= OVERWHELMING and len(falls) <= RARE_FALLS * len(rises)) or None
 
 
 def _says_new(name: str) -> bool:

@@ -1,53 +1,102 @@
 """Settles what the rows that an origin can see mean, and what the user must be asked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from features.windows import steps_since
 from pipeline.data.archive import Archive
-from pipeline.data.cadence import DAILY, PERIOD
-from pipeline.data.kinds import could_be_level_or_new, infer_spec, is_unmarked_total, mixes_kinds
+from pipeline.data.cadence import DAILY, PERIOD, WEEK_ENDS
+from pipeline.data.kinds import infer_spec, is_unmarked_total, mixes_kinds
 from pipeline.data.missing import WITHHELD, Mask, between_batches, decoded, leaves_out_zeros, may_be_zero, zero_rows
 from pipeline.data.spec import TargetSpec
-from pipeline.messages import counted, some
-from pipeline.settings.reading import Kind, option
+from pipeline.messages import Answer, OpenQuestion, Unsettled, counted, either, some
+from pipeline.settings.reading import DeclaredKind
+
+KINDS = {
+    "total": "running totals",
+    "new": "new counts",
+    "level": "a level, such as beds in use",
+    "rolling": "sums or means over the last days",
+    "rate": "a rate",
+    "share": "a percentage",
+}
+LONGEST_WITHOUT_A_WEEK = 21
+"""A series whose days have made no whole week for so long is one that weekly sums would empty."""
 
 
 @dataclass
 class Meaning:
     archive: Archive
-    kinds: Mapping[str, Kind] = field(default_factory=dict)
-    """Those that were declared."""
+    kinds: Mapping[str, DeclaredKind] = field(default_factory=dict)
+    absent: str | None = None
+    """These two as they were declared."""
     specs: dict[str, TargetSpec] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
-    questions: dict[str, str] = field(default_factory=dict)
-    """By target: what its rows leave open, and the options that would settle it."""
+    questions: dict[str, list[OpenQuestion]] = field(default_factory=dict)
+    """By target: what its rows leave open, and this run depends on."""
 
-    def settle(self, origin: pd.Timestamp, absent: str | None) -> "Meaning":
+    def settle(self, origin: pd.Timestamp) -> "Meaning":
         self._decode()
         if self.archive.rows.empty:
             return self
         self.specs = {target: self._spec(target) for target in self.archive.targets}
         if any(is_unmarked_total(target, spec) for target, spec in self.specs.items()):
-            self.specs |= {target: self._spec(target, True) for target, spec in self.specs.items() if not spec.is_sure}
-        if absent != "missing" or self.archive.tallied:
-            self._fill(origin, absent)
+            self.specs |= {
+                name: self._spec(name, True) for name, spec in self.specs.items() if "total" in spec.could_be
+            }
+        if self.absent != "missing" or self.archive.tallied:
+            self._fill(origin)
         return self
 
-    def question_kinds(self, weekly: bool, groups: pd.Series | None) -> "Meaning":
-        """`groups` has each series' group, by its id."""
+    def for_run(self, week_end: int | None, adds_regions: bool, groups: pd.Series | None) -> "Meaning":
+        """With the questions of a run that makes weeks ending on that weekday, or adds regions up.
+
+        `groups` has each series' group, by its id.
+        """
+        week_end = week_end if self.archive.step == DAILY else None
         for target, spec in self.specs.items():
-            if question := self._question(target, spec, weekly and self.archive.step == DAILY, groups):
-                self.questions.setdefault(target, question)
+            in_weeks = {kind if kind in ("new", "rolling") else "mean" for kind in spec.could_be}
+            in_sums = {kind in ("rate", "share") for kind in spec.could_be}
+            if "total" in spec.could_be or (week_end and len(in_weeks) > 1) or (adds_regions and len(in_sums) > 1):
+                self._ask([target], self.kind_question(target))
+            elif week_end and not (spec.is_averaged or spec.is_rolling):
+                self._leave_no_series_empty(target, week_end)
+            self._ask([target], *self._conflicts(target, groups))
+        needs_whole_weeks = week_end and any(spec.adds_over_time or spec.cumulative for spec in self.specs.values())
+        if week_end and needs_whole_weeks and (days := ((last := self.archive.dates[-1]).day_of_week - week_end) % 7):
+            whole = " With --week-system iso it ends one." * (last.day_of_week == WEEK_ENDS["iso"])
+            self.notices.append(f"Left out {counted(days, 'day')} of a part week, up to {last.date()}.{whole}")
         return self
+
+    def open_questions(self, targets: Iterable[str]) -> list[OpenQuestion]:
+        return list({one.text: one for target in targets for one in self.questions.get(target, [])}.values())
+
+    def require_settled(self, targets: Iterable[str], origin: pd.Timestamp) -> None:
+        if asked := self.open_questions(targets):
+            raise Unsettled(
+                replace(asked[0], text=f"With the data before {origin.date()}: {asked[0].text}"), *asked[1:]
+            )
+
+    def kind_question(self, target: str) -> OpenQuestion:
+        spec = self.specs[target]
+        text = f"'{target}' could be {'; or '.join(KINDS[kind] for kind in spec.could_be)}: {spec.evidence}."
+        return OpenQuestion(text, self._kind_answers(target, spec.could_be))
+
+    def _kind_answers(self, target: str, kinds: Iterable[str]) -> list[Answer]:
+        return either("kind", [kind if len(self.specs) == 1 else f"{target}={kind}" for kind in kinds])
+
+    def _ask(self, targets: list[str], *questions: OpenQuestion) -> None:
+        for target in targets if questions else []:
+            self.questions.setdefault(target, []).extend(questions)
 
     def _spec(self, target: str, beside_total: bool = False) -> TargetSpec:
         archive = self.archive
         if target in archive.tallied:
             return TargetSpec(evidence="rows of cases were counted")
-        name = f"{target} %" if target in archive.in_percent else target
+        name = f"{target} {archive.headings.get(target, '')}".strip()
         values, declared = archive.whole_grid(target), self.kinds.get(target)
         return infer_spec(name, values, archive.dates, archive.step, declared, beside_total)
 
@@ -66,18 +115,20 @@ class Meaning:
                 elif mark and np.isfinite(values[at]):
                     self.notices.append(f"'{target}': read each withheld count, such as '*', as {values[at]:g}.")
                 elif mark:
-                    self.questions[target] = (
+                    text = (
                         f"'{target}' is withheld, as with '*', in {rows['region'].iloc[at]} on "
-                        f"{rows['date'].iloc[at].date()}, and no small count shows the threshold. "
-                        "Write it as a range such as <5, or leave it blank."
+                        f"{rows['date'].iloc[at].date()}, and no small count shows the threshold."
                     )
+                    marks = self.archive.withheld_marks
+                    answers = [{"mark": [f"{mark}={value}" for mark in marks]} for value in ("missing", 0)]
+                    self._ask([target], OpenQuestion(text, answers))
         if np.array_equal(values, written):
             return
         blanks = pd.concat([self.archive.blanks, rows[np.isnan(values)]])
         self.archive = replace(self.archive, rows=rows.assign(value=values), blanks=blanks)
         self.archive = self.archive.where(self.archive.rows["value"].notna())
 
-    def _fill(self, origin: pd.Timestamp, absent: str | None) -> None:
+    def _fill(self, origin: pd.Timestamp) -> None:
         """Targets that have rows for the same cells came from one table, and are judged together."""
         archive, tables = self.archive, dict[bytes, list[str]]()
         written = {target: archive.written(target) for target in archive.targets}
@@ -85,36 +136,40 @@ class Meaning:
             tables.setdefault(np.packbits(written[target]).tobytes(), []).append(target)
         for targets in tables.values():
             has_row = written[targets[0]]
-            if archive.tallied.issuperset(targets) or absent == "zero":
+            if archive.tallied.issuperset(targets) or self.absent == "zero":
                 self._add_zeros(archive, targets, np.ones_like(has_row), origin)
-            elif not absent and not has_row[has_row.any(axis=1)].all():
+            elif not self.absent and not has_row[has_row.any(axis=1)].all():
                 self._infer_zeros(archive, targets, has_row, origin)
 
     def _infer_zeros(self, archive: Archive, targets: list[str], has_row: Mask, origin: pd.Timestamp) -> None:
-        counts = [target for target in targets if self.specs[target].is_count and not self.specs[target].cumulative]
-        if not counts:
+        """Only new counts can show that a gap is a zero, and a level's gap is never one."""
+        flows = [target for target in targets if self.specs[target].is_count and self.specs[target].adds_over_time]
+        if not flows:
             return
-        largest = np.fmax.reduce([np.abs(archive.whole_grid(target)) for target in counts])
+        largest = np.fmax.reduce([np.abs(archive.whole_grid(target)) for target in flows])
         own, period = has_row.any(axis=1), PERIOD[archive.step]
         omits_zeros = leaves_out_zeros(largest[own], has_row[own], archive.dates, archive.step)
-        flows = [target for target in counts if self.specs[target].adds_over_time]
-        if omits_zeros:
-            cells, reason = may_be_zero(largest), "leaves out zeros"
-            self._add_zeros(archive, targets, cells, origin)
-        elif flows and archive.step == DAILY and (cells := between_batches(largest, has_row)).any():
+        if not omits_zeros and archive.step == DAILY and (cells := between_batches(largest, has_row)).any():
             reason = f"is reported on fixed weekdays in {some(archive.regions[cells.any(axis=1)], 3)}"
-            self._add_zeros(archive, flows, cells, archive.dates[-1])
+            filled, until = flows, archive.dates[-1]
+        elif omits_zeros:
+            cells, reason = may_be_zero(largest), "leaves out zeros"
+            filled, until = [target for target in targets if self.specs[target].kind != "level"], origin
+        elif omits_zeros is None:
+            filled = []
         else:
-            if omits_zeros is None:
-                self.questions |= dict.fromkeys(
-                    targets,
-                    f"'{counts[0]}': {1 - has_row[own].mean():.0%} of {period}s have no row, and zeros are not "
-                    "written. Give --absent zero if they had no cases, or --absent missing if they are unknown.",
-                )
             return
+        if not filled or all(self.specs[target].could_be for target in flows):
+            text = (
+                f"'{flows[0]}': {1 - has_row[own].mean():.0%} of {period}s have no row, and zeros are not written. "
+                "Did they have no cases, or are they unknown?"
+            )
+            self._ask(targets, OpenQuestion(text, either("absent", ["zero", "missing"])))
+            return
+        self._add_zeros(archive, filled, cells, until)
         rows = counted(int((cells & ~has_row)[own].sum()), "absent row")
         self.notices.append(
-            f"'{counts[0]}' {reason}, so read {rows} as {period}s without cases. --absent missing says otherwise."
+            f"'{flows[0]}' {reason}, so read {rows} as {period}s without cases. --absent missing says otherwise."
         )
 
     def _add_zeros(self, archive: Archive, targets: list[str], cells: Mask, origin: pd.Timestamp) -> None:
@@ -126,34 +181,37 @@ class Meaning:
             if not self.specs[target].cumulative:
                 self.specs[target] = self._spec(target)
 
-    def _question(self, target: str, spec: TargetSpec, to_weeks: bool, groups: pd.Series | None) -> str | None:
-        def choices(*kinds: str) -> str:
-            prefix = "" if len(self.specs) == 1 else f"{target}="
-            return " or ".join(option("kind", prefix + kind) for kind in kinds)
+    def _leave_no_series_empty(self, target: str, week_end: int) -> None:
+        """A series whose latest days make no week would be forecast from an old one, or from none."""
+        archive, spec = self.archive, self.specs[target]
+        values = archive.whole_grid(target)
+        seen = np.isfinite(values)
+        since_week = steps_since(np.isfinite(spec.by_week(values)) & (archive.dates.day_of_week == week_end))[:, -1]
+        since_start = seen.shape[1] - seen.argmax(axis=1)
+        emptied = np.fmin(since_week, since_start + 7) - steps_since(seen)[:, -1] >= LONGEST_WITHOUT_A_WEEK
+        if not emptied.any():
+            return
+        text = f"'{target}' lacks days in every recent week in {some(archive.regions[emptied], 3)}"
+        others_remain = (seen.any(axis=1) & ~emptied).any()
+        if self.absent == "missing" and others_remain:
+            self.notices.append(f"{text}, so it has no weekly forecast there.")
+            is_lost = (archive.rows["target"] == target) & archive.rows["region"].isin(archive.regions[emptied])
+            self.archive = archive.where(~is_lost)
+            return
+        can_fill = (archive.written(target) == seen)[emptied].all()
+        answers = either("absent", ["zero"] * int(can_fill) + ["missing"] * int(others_remain))
+        answers += self._kind_answers(target, [] if spec.cumulative else ["rolling", "level"])
+        question = "Did those days have no cases, are they unknown, or are these no new counts?"
+        self._ask([target], OpenQuestion(f"{text}. {question}", answers))
 
-        is_inferred = target not in self.kinds and target not in self.archive.tallied
-        if not spec.is_sure:
-            return (
-                f"'{target}' could be running totals, or new counts or levels that keep rising. "
-                f"Give {choices('total', 'new', 'level')}."
+    def _conflicts(self, target: str, groups: pd.Series | None) -> Iterator[OpenQuestion]:
+        if self.kinds.get(target) == "share" and self.specs[target].upper == np.inf and not self.specs[target].signed:
+            yield OpenQuestion(
+                f"'{target}' is often over 100, so it is no share.", self._kind_answers(target, ["rate"])
             )
-        if to_weeks and is_inferred and could_be_level_or_new(target, spec):
-            return (
-                f"'{target}' could be new each day, and so summed over a week, or a level such as people in "
-                f"hospital, and so averaged. Give {choices('new', 'level')}."
-            )
-        if to_weeks and spec.adds_over_time:
-            values = self.archive.whole_grid(target)
-            if values.shape[1] >= 14 and np.isnan(spec.by_week(values)).all():
-                return (
-                    f"No week of '{target}' has all seven days. Give --absent zero if the other days had no cases, "
-                    f"or {choices('level', 'rate')} to average the days that it has."
-                )
-        if is_inferred and groups is not None:
+        if groups is not None and target not in self.kinds and target not in self.archive.tallied:
             values, of_group = self.archive.whole_grid(target), groups.reindex(self.archive.regions)
             if mixed := mixes_kinds({str(g): values[at] for g, at in of_group.groupby(of_group).indices.items()}):
-                return (
-                    f"'{target}' holds running totals for '{mixed[0]}' but not for '{mixed[1]}'. "
-                    "Name the column that tells them apart with --target-column, or give --kind."
-                )
-        return None
+                text = f"'{target}' holds running totals for '{mixed[0]}' but not for '{mixed[1]}'."
+                by_column = either("target_column", self.archive.group_columns if len(self.specs) == 1 else [])
+                yield OpenQuestion(text, by_column or self._kind_answers(target, ["total", "new", "level"]))

@@ -17,6 +17,7 @@ WITHHELD = 1 + 2.0**-20
 LARGEST_WITHHELD = 20
 SMALL_COUNT = 5
 FEWEST_ABSENT = 5
+ABSENT_A_STRAY_ZERO = 20
 BATCH_WEEKS = 8
 NEVER_ZERO = 20
 """A series at this level has no steps without cases, so a gap in it is missing."""
@@ -45,8 +46,8 @@ def decoded(values: Array) -> Array:
 
 
 def leaves_out_zeros(largest: Array, written: Mask, dates: pd.DatetimeIndex, step: int) -> bool | None:
-    """True if a zero is hardly ever written, though the counts beside the gaps are small. None if they are large and
-    the gaps are everywhere.
+    """True if most gaps are in series that never write a zero, though the counts beside the gaps are small. None if
+    those are large and the gaps are everywhere.
 
     `largest` is each row's largest count, regions by dates, and `written` marks the cells that have a row.
     """
@@ -54,23 +55,29 @@ def leaves_out_zeros(largest: Array, written: Mask, dates: pd.DatetimeIndex, ste
         # A weekday that never has a row is one without reports, which says nothing about zeros.
         reported = np.isin(dates.day_of_week, dates.day_of_week[written.any(axis=0)])
         written, largest = written[:, reported], largest[:, reported]
+    gaps = np.sum(~written, axis=1)
+    is_zeroless = ABSENT_A_STRAY_ZERO * np.sum(largest == 0, axis=1) < gaps
+    written, largest = written[is_zeroless], largest[is_zeroless]
     absent = ~np.pad(written, ((0, 0), (1, 1)), constant_values=True)
     beside_gap = (absent[:, :-2] | absent[:, 2:]) & np.isfinite(largest)
-    writes_zeros = np.sum(largest == 0) > min(0.02 * written.sum(), absent.sum() / 50)
-    if writes_zeros or not beside_gap.any() or absent.sum() < max(FEWEST_ABSENT, 0.02 * written.size):
+    if absent.sum() < max(FEWEST_ABSENT, 0.02 * written.size, gaps.sum() / 2) or not beside_gap.any():
         return False
     if np.median(largest[beside_gap]) <= SMALL_COUNT:
         return True
-    return None if written.mean() < 2 / 3 and beside_gap.sum() > max(written.sum() / 3, FEWEST_ABSENT) else False
+    is_everywhere = written.mean() < 2 / 3 and beside_gap.sum() > max(written.sum() / 3, FEWEST_ABSENT)
+    return None if is_everywhere and is_zeroless.mean() >= 0.5 else False
 
 
 def may_be_zero(largest: Array) -> Mask:
-    """The cells that have small counts before or after them. A large series that stops has not gone to zero."""
+    """The cells that have small counts before or after them. A large series that stops has not gone to zero, and
+    nor has one that usually writes its zeros.
+    """
 
     def level_before(values: Array) -> Array:
         return carry_forward(np.where(np.isfinite(values), rolling_mean(np.nan_to_num(values), 4), np.nan))
 
-    return ~(np.fmin(level_before(largest), level_before(largest[:, ::-1])[:, ::-1]) >= NEVER_ZERO)
+    is_large = np.fmin(level_before(largest), level_before(largest[:, ::-1])[:, ::-1]) >= NEVER_ZERO
+    return ~is_large & (np.sum(largest == 0, axis=1) < np.isnan(largest).sum(axis=1))[:, None]
 
 
 def between_batches(largest: Array, written: Mask) -> Mask:

@@ -6,7 +6,7 @@ A total shares the noise of its parts, and a region that is merely large does no
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,18 +27,6 @@ RANGE = re.compile(
 )
 OPEN_ENDED = re.compile(r"(?i)\+|plus|over|older|above|more")
 UNITS = re.compile(r"(?i)[ _+]|plus|and|or|over|older|above|more|old|y(ea)?rs?|y|jahre|ans|a[nñ]os|mo(nth)?s?")
-MEASURES = (
-    r"case|confirmed|infect|positive|f[aä]lle|\bcas(os|i)?\b",
-    r"death|died|dead|deceased|fatal|todesf|d[eé]c[eè]s|decedut|muert|[oó]bito",
-    r"test|specimen|sample|tampon",
-    r"hospitali[sz]|admi(ss|t)",
-    r"\bicu\b|intensive",
-    r"recover|discharg|genesen",
-    r"vaccin|dose",
-    r"visit|consultation",
-    r"\bbeds?\b",
-)
-"""Quantities that a column of indicators may hold. A label is the last one that it matches."""
 
 OWN_ROW_SIZES = (0.8, 1.5)
 """A row under a parent's own name is its total if it is this many times the rest. Mainland France is not, in JHU."""
@@ -48,6 +36,7 @@ MOST_NOISE_LEFT = 0.5
 """A total less its parts keeps at most this share of their noise. An unrelated series would have about twice theirs."""
 LEAST_EVIDENCE = 6.0
 """As a log likelihood ratio."""
+STRAY_DATES = 0.05
 PAIRS_SEARCHED = 100_000
 """In a file of many regions, only the largest are tried as sums of some of the others."""
 
@@ -90,19 +79,6 @@ def lineage(place: str, parent_of: Mapping[str, str]) -> list[str]:
     while line[-1] and (parent := parent_of.get(line[-1], "")) not in line:
         line.append(parent)
     return [*filter(None, line), ""]
-
-
-def are_unlike(labels: Iterable[str]) -> bool:
-    """Whether labels name different quantities, which no total adds up.
-
-    >>> are_unlike(["Tests", "Cases", "Deaths"]), are_unlike(["Confirmed cases", "Probable cases"])
-    (True, False)
-    """
-    return len({measure_of(label) for label in labels} - {None}) > 1
-
-
-def measure_of(label: str) -> str | None:
-    return next((words for words in reversed(MEASURES) if re.search(words, label.lower().replace("_", " "))), None)
 
 
 def overlapping_ranges(labels: Collection[str]) -> dict[str, set[str]]:
@@ -182,7 +158,7 @@ def own_totals(values: pd.DataFrame, parent_of: Mapping[str, str]) -> dict[str, 
             continue
         siblings = sorted(children[parent_of.get(label, "")] - {label})
         units = [unit for sibling in siblings if (unit := sorted(under[sibling] & parts))]
-        if found := _summands(rows[label], reported[label], units, rows):
+        if found := _summands(label, units, rows, reported):
             totals[label] = found
             parts.discard(label)
     return _resolved(totals, named, parts, rows)
@@ -209,35 +185,43 @@ def _resolved(
         # `Overall` is the sum of the ages, so `Female` and `Male` beside them are a second breakdown.
         for other in inside & parts - totals[label]:
             totals[other] = set()
-    counted = {rows[part].tobytes(): part for inside in totals.values() for part in sorted(inside & parts)}
-    for label in parts.difference(*totals.values()):
-        # A province with one district is a copy of it. Sparse series may be alike by chance.
-        if len(set(rows[label])) > 10 and (twin := counted.get(rows[label].tobytes())):
+    first_alike: dict[bytes, str] = {}
+    for label in [*sorted(parts & set().union(*totals.values())), *sorted(parts.difference(*totals.values()))]:
+        # A province with one district is a copy of it, and so are counties that each carry their district's count.
+        # Sparse series may be alike by chance.
+        twin = first_alike.setdefault(rows[label].tobytes(), label)
+        is_copy = twin != label and len(set(rows[label])) > 4 and np.count_nonzero(np.diff(rows[label])) > 10
+        if is_copy and not any(label in inside for inside in totals.values()):
             totals[label] = {twin}
     return {label: inside.difference(totals) for label, inside in totals.items()}
 
 
-def _summands(total: Array, dates: NDArray[np.bool_], units: list[list[str]], rows: Mapping[str, Array]) -> set[str]:
-    """The rows of all the units, or of some of them, that add up to the total. Empty if none do."""
-    total = total[dates]
+def _summands(
+    label: str, units: list[list[str]], rows: Mapping[str, Array], reported: Mapping[str, NDArray[np.bool_]]
+) -> set[str]:
+    """The rows of all the units, or of some of them, that add up to this one. Empty if none do."""
+    total, dates = rows[label], reported[label]
     if not units or not total.any():
         return set()
-    sums = np.array([np.sum([rows[label] for label in unit], axis=0)[dates] for unit in units])
-    weights = 1 / np.sqrt(np.abs(total) + 1)
-    fits = np.flatnonzero(sums.sum(axis=1) <= total.sum() / TOTAL_SIZES[0])
-    choices = [(np.arange(len(units)), 0.0)]
-    if len(fits):
+    parts = np.array([rows[part][dates] for unit in units for part in unit])
+    is_exact = total.sum() > 2 and np.allclose(total[dates], parts.sum(axis=0))
+    choices = [([part for unit in units for part in unit], dates, 0.0)]
+    sums = np.array([np.sum([rows[part] for part in unit], axis=0) for unit in units])
+    if not is_exact and len(fits := np.flatnonzero(sums @ dates <= total.sum() / TOTAL_SIZES[0])):
+        weights = dates / np.sqrt(np.abs(total) + 1)
         shares, _ = scipy.optimize.nnls((sums[fits] * weights).T, total * weights, maxiter=100 * len(fits))
-        chosen = fits[shares > 0.5]
-        # Each choice among many must earn its place, or some subset would fit by chance.
-        choices.append((chosen, min(len(chosen), len(units) - len(chosen)) * np.log(len(units))))
-    for choice, penalty in sorted(choices, key=lambda one: np.abs(total - sums[one[0]].sum(axis=0)).sum()):
-        labels = [label for at in choice for label in units[at]]
-        parts = np.array([rows[label][dates] for label in labels]).reshape(len(labels), len(total))
-        if parts.any(axis=1).sum() < 2:
-            continue
-        is_exact = len(choice) == len(units) and total.sum() > 2 and np.allclose(total, parts.sum(axis=0))
-        if is_exact or _evidence(total, parts) > LEAST_EVIDENCE + penalty:
+        chosen = [part for at in fits[shares > 0.5] for part in units[at]]
+        # Some subset fits by chance, so it must never pass the total, and its gaps are no evidence.
+        whole = np.all([dates, *(reported[part] for part in chosen)], axis=0)
+        is_over = sums[fits[shares > 0.5]].sum(axis=0) > total + 1
+        if chosen and np.sum(is_over & whole) <= STRAY_DATES * whole.sum():
+            count = np.sum(shares > 0.5)
+            choices.append((chosen, whole, min(count, len(units) - count) * np.log(len(units))))
+    for labels, on, penalty in sorted(
+        choices, key=lambda one: np.abs(total - sum(rows[p] for p in one[0]))[dates].sum()
+    ):
+        parts = np.array([rows[part][on] for part in labels])
+        if parts.any(axis=1).sum() > 1 and (is_exact or _evidence(total[on], parts) > LEAST_EVIDENCE + penalty):
             return set(labels)
     return set()
 

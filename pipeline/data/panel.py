@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import joblib
@@ -11,14 +12,14 @@ from numpy.typing import NDArray
 
 from features import Signals
 from features.windows import Array, carry_forward, steps_since
-from pipeline.data.cadence import DAY, date_grid, dates_after, steps_a_week, steps_between
+from pipeline.data.cadence import DAY, WEEK_ENDS, date_grid, dates_after, steps_a_week, steps_between
 from pipeline.data.dataset import Dataset
 from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.repairs import Repaired, repair_counts, repair_totals
 from pipeline.data.spec import TargetSpec
 from pipeline.messages import UserError
 
-SATURDAY = 5
+SATURDAY = WEEK_ENDS["cdc"]
 MOST_ROWS_REMEMBERED = 500_000
 """Each earlier view holds its own copy of the rows, so those of a larger archive are made afresh."""
 
@@ -91,9 +92,8 @@ class Panel:
 
     def require_settled(self, targets: Iterable[str]) -> None:
         """Stops with a question if this origin's rows leave the meaning of one of these targets open."""
-        questions = self.known.meaning.questions if self.known.meaning else {}
-        if asked := list(dict.fromkeys(questions[target] for target in targets if target in questions)):
-            raise UserError(f"With the data before {self.origin.date()}: " + "\n".join(asked))
+        if self.known.meaning:
+            self.known.meaning.require_settled(targets, self.origin)
 
     def on(self, target: str) -> "Panel":
         return self._view(self.known, self.origin, target)
@@ -152,13 +152,13 @@ class Panel:
         first, last = self._focused_rows["date"].min(), self._focused_rows["date"].max()
         if self.step != self.known.archive.step and self.focus and self.known.spec(self.focus).is_averaged:
             # A week that has ended has a mean, whichever of its days had the last sample.
-            last = max(last, min(pd.offsets.Week(weekday=SATURDAY).rollforward(last), self.origin - DAY))
+            last = max(last, min(pd.offsets.Week(weekday=self.known.week_end).rollforward(last), self.origin - DAY))
         return date_grid(first, last, self.known.archive.step)
 
     @_shared
     def dates(self) -> pd.DatetimeIndex:
         days = self._reported_dates
-        return days if self.step == self.known.archive.step else days[6:][days[6:].day_of_week == SATURDAY]
+        return days if self.step == self.known.archive.step else days[6:][days[6:].day_of_week == self.known.week_end]
 
     @property
     def steps_missed(self) -> int:
@@ -189,7 +189,8 @@ class Panel:
         if self.step != archive.step:
             values = spec.by_week(values)[:, self._reported_dates.get_indexer(self.dates)]
             spec = replace(spec, is_count=spec.is_count and not spec.is_averaged)
-        spec, repair = spec.scaled_to(values), repair_totals if spec.cumulative else repair_counts
+        spec = spec.scaled_to(values)
+        repair = repair_totals if spec.cumulative else partial(repair_counts, is_new=spec.adds_over_time)
         if spec.restart is None:
             return Series(values, spec, repair(spec.transform(values), steps_a_week(self.step)))
         continued = spec.continued(values, self.dates)
@@ -293,7 +294,7 @@ class Panel:
         view = (
             self.origin,
             self.focus,
-            known.weekly,
+            known.weekly and known.week_end,
             known.incomplete,
             [known.spec(target) for target in self.targets],
             covariates.given_static,

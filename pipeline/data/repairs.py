@@ -48,9 +48,9 @@ def repair_totals(reported: Array, week: int) -> Repaired:
     return Repaired(new, np.maximum(carry_forward(capped), 0), changes, closed)
 
 
-def repair_counts(reported: Array, week: int) -> Repaired:
-    """A negative count corrects earlier ones, so it counts as none."""
-    closed = _never_reported(reported, week)
+def repair_counts(reported: Array, week: int, is_new: bool = True) -> Repaired:
+    """A negative count corrects earlier ones, so it counts as none. Only new counts are zero on a closed day."""
+    closed = _never_reported(reported, week) & is_new
     counts = np.where(closed, 0, np.maximum(reported, 0))
     new, backlog = _without_backlogs(counts, week)
     return Repaired(new, np.nancumsum(counts, axis=1), {"negative count": reported < 0, "backlog": backlog}, closed)

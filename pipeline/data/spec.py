@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from features.windows import Array, carry_forward, rolling_mean, rolling_sum
-from pipeline.settings.reading import Kind
+from pipeline.settings.reading import DeclaredKind, Kind
 
 TYPICAL_COUNT = 100
 DECIMALS = 3
@@ -37,8 +37,8 @@ class TargetSpec:
     """The month and day on which a running total starts again each year."""
     evidence: str = field(default="", compare=False, repr=False)
     """Why it was taken to be of this kind. Empty if that was declared."""
-    is_sure: bool = field(default=True, compare=False, repr=False)
-    """If not, the values have only risen, `kind` is a guess, and the user is asked."""
+    could_be: tuple[DeclaredKind, ...] = field(default=(), compare=False, repr=False)
+    """If any, `kind` is only the likeliest, and a run that depends on it asks."""
 
     @property
     def cumulative(self) -> bool:
@@ -94,6 +94,9 @@ class TargetSpec:
 
     def by_week(self, daily: Array) -> Array:
         """The seven days that end on each date, as one value: the sum of all, the mean of any, or the last."""
+        if self.is_rolling:
+            # Some regions publish their seven-day sums on one weekday only, so the nearest stands in.
+            return pd.DataFrame(daily).ffill(axis=1, limit=3).bfill(axis=1, limit=3).to_numpy(copy=True)
         if not self.adds_over_time:
             return rolling_mean(daily, 7) if self.is_averaged else daily
         return np.where(rolling_sum(np.isfinite(daily).astype(float), 7) == 7, rolling_sum(daily, 7), np.nan)

@@ -33,6 +33,7 @@ def outlook_for(question: Question, panel: Panel, settings: Settings, paths: int
         raise UserError("Give --exceeds or --exceeds-rate, not both.")
     if not (panels := {target: panel.on(target) for target in panel.published(question.targets)}):
         return outlook
+    panel.require_settled(panels)
     _refuse_too_large(panels, outlook, question.horizon, len(settings.model))
     for target, one in panels.items() if totals else ():
         log.warning("'%s': %s", target, " ".join(one.hierarchy.describe()))
@@ -70,11 +71,11 @@ def _check_populations(panels: Mapping[str, Panel], totals: bool, option: str) -
         raise UserError(f"{option}: the data already holds rates or shares. Drop it, or correct the kind with --kind.")
     if (population := population_of(counts[0], totals)).isna().all():
         fix = "Give --covariates a table with the columns 'region' and 'population'."
+        if len(counts[0].hierarchy.without_own_population):
+            fix = "Give each group its own in a column 'population', or add --totals for the regions' rates."
         raise UserError(f"{option}: no populations are known. {fix}")
     if population.isna().any():
         log.warning("No population, and so no rate, for: %s.", some(population.index[population.isna()]))
-    if counts[0].hierarchy.groups_share_population:
-        log.warning("The groups have no populations of their own, so their rates are per the whole region's.")
 
 
 def _tell_about_few_years(panels: Mapping[str, Panel], outlook: Outlook, horizon: int) -> None:

@@ -11,7 +11,7 @@ from pipeline.data.reading.parsing import is_missing, read_dates
 from pipeline.data.reading.table import Table
 from pipeline.forecasting.notices import extent_of, repairs_in_words, span_of
 from pipeline.forecasting.review import repairs_made
-from pipeline.messages import counted, some
+from pipeline.messages import as_options, counted, some
 
 COLUMNS_SHOWN = 40
 
@@ -41,21 +41,18 @@ def about_panel(panel: Panel, targets: list[str]) -> Iterator[Finding]:
     covariates = known.covariates
     if names := [*covariates.static.select_dtypes("number"), *covariates.dated, *covariates.monthly]:
         yield Finding("covariates", f"{some(names, 12)}.", "--covariates, --known-ahead")
-    questions = (known.meaning.questions.get(target) for target in targets)
-    yield from (Finding("stops", question) for question in dict.fromkeys(questions) if question)
+    yield from (Finding("stops", one.worded(as_options)) for one in known.meaning.open_questions(targets))
 
 
 def _about_target(panel: Panel, target: str) -> Iterator[Finding]:
     values, spec, subject = panel.series[target].reported, panel.series[target].spec, f"target '{target}'"
-    kind = (
-        f"{str(spec).capitalize()}: {spec.evidence or 'as declared'}." if spec.is_sure else f"Unclear: {spec.evidence}."
-    )
-    yield Finding(subject, kind, "--kind")
+    kind = f"Unclear, and could be {', '.join(spec.could_be)}" if spec.could_be else str(spec).capitalize()
+    yield Finding(subject, f"{kind}: {spec.evidence or 'as declared'}.", "--kind")
     seen = values[np.isfinite(values)]
     sizes = f"Values from {seen.min():,.6g} to {seen.max():,.6g}" if len(seen) else "No values"
     missing = f"{values.size - len(seen):,} of {values.size:,} missing"
     yield Finding(subject, f"{span_of(panel, target).capitalize()}. {sizes}, with {missing}.", "--absent")
-    if not spec.is_sure or not len(seen):
+    if "total" in spec.could_be or not len(seen):
         return
     bounds = f"Forecasts lie between {spec.lower:g} and {spec.upper:g}. " * bool(spec.upper < np.inf)
     yield Finding(subject, bounds + " ".join(panel.hierarchy.describe()), "--totals")

@@ -87,7 +87,7 @@ def test_the_date_order_that_gives_a_regular_series_is_taken(form, grid):
 
 def test_dates_that_fit_both_orders_need_the_option(grid):
     rows = long(dates=["03/04/2020"])
-    with pytest.raises(UserError, match=r"'03/04/2020'.*`date_order`"):
+    with pytest.raises(UserError, match=r"'03/04/2020'.*\n *`date_order=.dmy"):
         grid(rows)
     assert list(grid(rows, date_order="dmy").columns) == ["2020-04-03"]
 
@@ -113,9 +113,9 @@ def test_numbers(cells, options, expected, grid):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1,234", "2,345"], "`decimal`"),
-        (["950", "1.234"], "`decimal`"),
-        (["12,34", *(f"1,{n}" for n in range(100, 130))], "`decimal`"),
+        (["1,234", "2,345"], "`decimal="),
+        (["950", "1.234"], "`decimal="),
+        (["12,34", *(f"1,{n}" for n in range(100, 130))], "`decimal="),
         (["12", "13", "l4"], "row 3, column 'cases': 'l4' is not a number"),
         (["(14.5)", "(3.5)", "7"], r"row 1, column 'cases': '\(14.5\)' is not a number"),
     ],
@@ -162,7 +162,7 @@ def test_options_override_the_roles(grid):
         .rename(columns={"region": "AGS", "date": "onset"})
         .assign(seen=DAYS.repeat(2)[np.arange(42) // 5], tests=9)
     )
-    with pytest.raises(UserError, match="`date_column`"):
+    with pytest.raises(UserError, match='`date_column="onset"`'):
         grid(rows)
     assert list(grid(rows, "cases", date_column="onset").index) == ["11", "12"]
     assert grid(rows, date_column="onset", region_column="ags", value_column="cases").shape == (2, 21)

@@ -40,7 +40,8 @@ def kind(data, **options):
         ("cases", np.tile(NOISE.cumsum(), 2), 1, "total"),
         ("% positive", np.linspace(1, 30, 60), 1, "new"),
         ("y", np.linspace(0.01, 0.3, 60), 1, "new"),
-        ("New York", NOISE.cumsum(), 1, "total"),
+        ("New York", np.tile(NOISE, 2).cumsum(), 1, "total"),
+        ("New York", NOISE.cumsum(), 1, "asks"),
         ("cases", NOISE[:14].cumsum(), 1, "total"),
         ("cases", NOISE.cumsum(), 7, "total"),
         ("cases", np.geomspace(2, 120, 12).round(), 1, "asks"),
@@ -55,7 +56,7 @@ def test_the_kind_is_settled_or_asked_for(name, values, step, expected):
 
 
 def test_a_forecast_stops_until_the_kind_is_given():
-    with pytest.raises(UserError, match='`kind="total"` or `kind="new"`'):
+    with pytest.raises(UserError, match=r'`kind="total"`\n *`kind="new"`'):
         forecast(series("cases", RISING), 1, model="baseline")
     assert forecast(series("cases", RISING), 1, model="baseline", kind="cases=new")["value"].min() < RISING[-1]
 
@@ -160,7 +161,7 @@ def test_a_count_of_one_in_every_row_is_summed(grid):
 
 
 def test_counts_with_a_unit_are_not_taken_for_a_line_list():
-    with pytest.raises(UserError, match="`value_column`"):
+    with pytest.raises(UserError, match="no column holds plain numbers"):
         load_panel(series("cases", [f"{count} cases" for count in NOISE], 1))
 
 

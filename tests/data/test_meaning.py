@@ -80,7 +80,7 @@ def test_signed_values_are_forecast_below_zero(random):
 @pytest.mark.parametrize("regions", [1, 5])
 def test_twelve_days_of_growth_are_asked_about(regions):
     rows = pd.concat(series("cases", np.geomspace(4 + at, 150, 12).round(), region=f"R{at}") for at in range(regions))
-    assert "--kind total or --kind new" in stop(rows)
+    assert "--kind total\n    --kind new" in stop(rows)
 
 
 def test_a_column_that_only_rises_is_a_total_beside_an_unmarked_total(random):
@@ -121,8 +121,9 @@ def test_a_rolling_sum_is_known_by_its_values(random, grid):
 
 
 def test_what_is_too_smooth_for_arrivals_is_not_summed_unasked(random):
-    assert "--kind new or --kind level" in stop(series("y", 300 + random.integers(-6, 7, 42).cumsum()), weekly=True)
-    assert spec_of(series("y", random.poisson(300, 42)), weekly=True).kind == "new"
+    present = 300 + random.integers(-6, 7, 42).cumsum()
+    assert "--kind level" in stop(series("casos aislados", present), weekly=True)
+    assert spec_of(series("casos importados", random.poisson(300, 42)), weekly=True).kind == "new"
 
 
 def test_people_who_stay_are_a_level_even_with_a_few_jumps(random):
@@ -203,7 +204,7 @@ def test_one_late_onset_is_named(random):
 @pytest.mark.parametrize("other", ["Ruled out", "Not confirmed", "Other diagnosis"])
 def test_rows_that_may_be_no_cases_are_chosen_with_an_option_that_can_be_pasted(other, random, grid):
     rows = cases(random).assign(**{"Case type": np.resize(["Lab confirmed", "Probable", other], 300)})
-    words = shlex.split(stop(rows).partition("count: ")[2])
+    words = shlex.split(stop(rows).partition("Give:")[2])
     assert words[::2] == ["--where", "--where"]
     assert grid(rows, where=words[1::2]).to_numpy().sum() == 200
     assert grid(rows, count_rows=True).to_numpy().sum() == 300

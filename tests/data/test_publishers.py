@@ -131,7 +131,7 @@ def test_columns_that_describe_the_counts_are_no_targets_unless_named():
 
 def test_many_columns_need_a_choice():
     rows = weekly(region="AB").assign(**{f"cases_{n}": WAVY[n : n + 24] for n in range(22)})
-    with pytest.raises(UserError, match=r"23 columns.*`value_column`"):
+    with pytest.raises(UserError, match=r"23 columns.*\n *`value_column="):
         load_panel(rows)
     assert load_panel(rows, target="cases_3").targets == ["cases_3"]
 
@@ -158,7 +158,7 @@ def test_series_pool_with_those_that_move_like_them(shared_by, parents):
 def test_indicators_of_different_kinds_cannot_share_a_target():
     days = pd.date_range("2021-01-01", periods=48)
     rows = pd.DataFrame({"date": days, "in ward": WAVY, "ever ill": WAVY.cumsum()}).melt("date", var_name="indicator")
-    with pytest.raises(UserError, match=r"totals for 'ever ill'.*`target_column`"):
+    with pytest.raises(UserError, match=r"totals for 'ever ill'.*\n *`target_column=.indicator"):
         forecast(rows, 1)
     series = load_panel(rows, target_column="indicator").series
     assert {name: one.cumulative for name, one in series.items()} == {"ever ill": True, "in ward": False}
@@ -224,3 +224,9 @@ def test_cdcs_own_ilinet_file_is_the_same_history_as_the_converted_one(shared):
     raw, converted = load_panel(weekly(), "2021-06-01", history=files).borrowed
     shared_rows = raw.new[raw.regions.get_indexer(converted.regions)]
     assert np.mean(np.isclose(shared_rows, converted.new, rtol=0.02, equal_nan=True)) > 0.98
+
+
+def test_the_date_again_in_digits_is_no_region_and_a_band_is_no_population(grid):
+    wide = weekly(region=["EC", "WC"]).pivot(index="date", columns="region", values="cases")
+    assert list(grid(wide.assign(YYYYMMDD=WEEKS.strftime("%Y%m%d"))).index) == ["EC", "WC"]
+    assert "population" not in load_panel(weekly(region="AB").assign(population="10,000-30,000")).static

@@ -12,9 +12,8 @@ from pipeline.data.reading.columns import Roles, is_case_id
 from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.releases import Column, combined
 from pipeline.data.reading.table import Table
-from pipeline.messages import UserError, counted, log, some
+from pipeline.messages import ask, counted, log, some
 from pipeline.settings import Settings
-from pipeline.settings.reading import option
 
 NOT_A_CASE = (
     r"(?i)discard\w*|descart\w*|not?[ _-](a[ _-])?case|non[ _-]?(cas|case)|ruled[ _-]out|excluded?|exclu\w*|rejected"
@@ -24,7 +23,8 @@ CONFIRMED = r"(?i)(lab\w*[ _-])?(confirm|bestätigt|bevestigd|conferm)"
 A_CASE = r"(?i)(?!un|no|nicht).*(conf[ie]rm|best|beves|pro[bv]|poss?ib|s[uo]spe|presum|verdacht|[ck]lini|epi|compat)"
 OF_THE_CASE = r"class\w*|clasif\w*|klassi\w*|status|statut|estado|results?|resultado|final|definition|diagnosis"
 CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|epid|mrn"
-ONE_ROW_A_CASE = "Keep one row for each case or, if each row is one, add --count-rows."
+ONE_ROW_A_CASE = "Keep one row for each case, unless each row is one."
+COUNT_ROWS = {"count_rows": True}
 MOST_CLASSES = 20
 
 
@@ -35,23 +35,26 @@ def one_row_a_case(table: Table, roles: Roles, settings: Settings) -> Table:
     for column in (column for column in others if table.distinct(column) <= MOST_CLASSES):
         labels = table.spellings(column)
         if (is_out := _may_be_no_case(column, labels)).any():
-            keep = " ".join(option("where", f"{column}={label}") for label in labels[~is_out])
-            message = (
+            keep = [f"{column}={label}" for label in labels[~is_out]]
+            question = ask(
                 f"{table.name}: each row counts as a case, but some have {some(map(repr, labels[is_out]))} in "
-                f"'{column}'. Choose the rows to count: {keep or '--where'}"
+                f"'{column}'. Which rows are to be counted?",
+                {"where": keep} if keep else COUNT_ROWS,
             )
             if not settings.count_rows:
-                raise UserError(message)
-            log.warning("%s", message)
+                raise question
+            log.warning("%s", question.questions[0].text)
     if settings.count_rows:
         return table
     named = [column for column in others if re.fullmatch(CASE_ID, simplified(column))]
+    # `count_rows` would also count a case's further rows.
+    table.decided["count_rows"] = not named
     for column in named[:1] or others:
         has_id = np.asarray(table.text(column) != "")
         again = has_id & pd.Series(table.combinations(column, *roles.regions)).duplicated().to_numpy()
         same_day = has_id & pd.Series(table.combinations(column, roles.date, *roles.regions)).duplicated().to_numpy()
         if named and (again & ~same_day).mean() > 0.05:
-            table.fail(again & ~same_day, column, f"has rows on several dates. {ONE_ROW_A_CASE}")
+            table.fail(again & ~same_day, column, f"has rows on several dates. {ONE_ROW_A_CASE}", COUNT_ROWS)
         if named and same_day.any():
             rows = counted(int(same_day.sum()), "row")
             log.warning(
@@ -59,7 +62,8 @@ def one_row_a_case(table: Table, roles: Roles, settings: Settings) -> Table:
             )
             return table.where(~same_day)
         if same_day.mean() > 0.1 and is_case_id(table, column, roles.date) and not table.holds_dates(column):
-            table.fail(same_day, column, f"is in an earlier row too, as if it were a case's id. {ONE_ROW_A_CASE}")
+            problem = f"is in an earlier row too, as if it were a case's id. {ONE_ROW_A_CASE}"
+            table.fail(same_day, column, problem, COUNT_ROWS)
     return table
 
 
@@ -94,9 +98,10 @@ def by_report_date(column: Column, report: str, settings: Settings) -> Column:
         log.info("%s: each row is the count so far on its '%s'.", column.source, report)
         return replace(column, keys=column.keys.assign(as_of=column.keys["as_of"] - DAY))
     if (keeps_rising or (rises > 0 and last_change < 0.1)) and not settings.report_column:
-        raise UserError(
+        raise ask(
             f"{column.source}: does a row hold the cases added on its '{report}', or all reported by then? "
-            f"If those added, give {option('report-column', report)}. If all, rename that column as_of."
+            "If all, rename that column as_of. If those added, name it.",
+            {"report_column": report},
         )
     log.info("%s: each row is the cases added on its '%s'.", column.source, report)
     return tallied(column)

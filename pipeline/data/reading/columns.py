@@ -12,7 +12,7 @@ from pipeline.data.cadence import DAY
 from pipeline.data.headers import is_only, names_a_key, names_an_age, says, static_name, words_of
 from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.table import Table, looks_like_date
-from pipeline.messages import UserError, some
+from pipeline.messages import UserError, ask, either, some
 from pipeline.settings import Settings
 
 ONLY_REGION = "all"
@@ -55,8 +55,7 @@ def infer_roles(table: Table, settings: Settings) -> Roles:
     """The roles that the settings name, and the others by the headers and by what tells the rows apart."""
     date = table.require(settings.date_column) if settings.date_column else date_column(table)
     if date is None:
-        fix = "Name it with --date-column, or add a year column beside a week's or month's number."
-        raise UserError(f"{table.name}: no date among {some(table.columns)}. {fix}")
+        raise UserError(f"{table.name}: no date among {some(table.columns)}. Add a column of dates, as 2020-04-27.")
     groups = [table.require(name) for name in settings.group_column]
     target = table.require(settings.target_column) if settings.target_column else table.find(*headers.TARGET_NAMES)
     if target and not settings.target_column and (target in groups or table.holds_numbers(target)):
@@ -74,17 +73,21 @@ def infer_roles(table: Table, settings: Settings) -> Roles:
         roles = replace(
             roles, values=[column for column in roles.values if column not in map(table.find, settings.where)]
         )
+    if target and not settings.target_column and len(roles.values) > 1 and table.distinct(target) == 1:
+        roles = replace(roles, target=None)
     keyed = _with_numbered_keys(table, _with_further_keys(table, roles, report))
     if settings.repeats and roles.values:
         return replace(keyed, groups=roles.groups)
     may_be_cases = not settings.value_column or (len(roles.values) == 1 and (table.glimpse(*roles.values) == 1).all())
     if may_be_cases and _is_line_list(table, roles, keyed):
         return replace(roles, values=[], report=report)
-    if not roles.values or (target and len(roles.values) > 1):
-        raise UserError(
-            f"{table.name}: can't tell which column holds the counts. Name it with --value-column or, "
-            "if each row is one case, add --count-rows."
+    if not roles.values:
+        problem = (
+            f"no column holds plain numbers ({some(table.columns)}). Correct the counts, unless each row is a case."
         )
+        raise ask(f"{table.name}: {problem}", {"count_rows": True})
+    if roles.target and len(roles.values) > 1:
+        raise ask(f"{table.name}: which column holds the counts?", *either("value_column", roles.values))
     return keyed
 
 
@@ -105,7 +108,7 @@ def date_column(table: Table) -> str | None:
     if len(dated) == 2:
         dated = [column for column in dated if not says(column, headers.REPORTED)] or dated
     if len(dated) > 1:
-        raise UserError(f"{table.name}: {some(dated)} all hold dates. Choose one with --date-column.")
+        raise ask(f"{table.name}: {some(dated)} all hold dates.", *either("date_column", dated))
     return dated[0] if dated else None
 
 
@@ -187,11 +190,16 @@ def region_ids(table: Table, columns: Sequence[str]) -> pd.Categorical:
     if not columns:
         return pd.Categorical.from_codes(np.zeros(len(table.cells), dtype=int), [ONLY_REGION])
     if len(columns) == 1:
-        return table.text(columns[0])
+        return _renamed(table.text(columns[0]), table)
     codes = table.combinations(*columns)
     firsts = np.unique(codes, return_index=True)[1]
-    keys = zip(*(table.text(column)[firsts] for column in columns), strict=True)
-    return pd.Categorical(["/".join(filter(None, key)) for key in keys]).take(codes)
+    keys = zip(*(_renamed(table.text(column), table)[firsts] for column in columns), strict=True)
+    return _renamed(pd.Categorical(["/".join(filter(None, key)) for key in keys]), table).take(codes)
+
+
+def _renamed(ids: pd.Categorical, table: Table) -> pd.Categorical:
+    names = table.settings.rename
+    return pd.Categorical([names.get(name, name) for name in ids.categories]).take(ids.codes) if names else ids
 
 
 def is_measurement(table: Table, column: str) -> bool:
@@ -200,6 +208,8 @@ def is_measurement(table: Table, column: str) -> bool:
 
 def _is_amount(table: Table, column: str) -> bool:
     if not is_measurement(table, column) or names_an_age(column) or static_name(column):
+        return False
+    if _holds_dates_as_numbers(table, column):
         return False
     return not (is_only(column, headers.GROUP) and table.distinct(column) <= MOST_NUMBERED_GROUPS)
 

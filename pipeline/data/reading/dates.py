@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -15,16 +16,17 @@ from pipeline.data.headers import is_only, says
 from pipeline.data.reading.columns import date_column
 from pipeline.data.reading.parsing import is_missing, read_months
 from pipeline.data.reading.releases import Column, by_file, date_fault, dates_in
-from pipeline.data.reading.table import Table
-from pipeline.messages import UserError, log, some
+from pipeline.data.reading.table import YEARS, Table, looks_like_date
+from pipeline.messages import Answer, UserError, ask, either, log, some
 
 PARTS = (headers.YEAR, headers.MONTH, headers.DAY_OF_MONTH, headers.WEEK)
-YEAR_AND_WEEK = r"(?i)^((?:19|20|25)\d\d)[\W_]*(?:[ek]?w|week|se?|v)?[\W_]*(\d\d?)$"
-MARKED_WEEK = r"(?i)(?:19|20)\d\d[\W_]*(?:[ek]?w|week|se?|v)[\W_]*\d\d?"
+YEAR_AND_WEEK = r"(?i)^((?:19|20|25)\d\d)[\W_]*(?:(?:[ek]|sun)?w|week|se?|v)?[\W_]*(\d\d?)$"
+MARKED_WEEK = r"(?i)(?:19|20)\d\d[\W_]*(?:(?:[ek]|sun)?w|week|se?|v)[\W_]*\d\d?"
 SEASON = r"(?:19|20)\d\d ?[-–/] ?(?:19|20)?\d\d"
 START = r"\w*start\w*|begin\w*|commenc\w*|from|ini|inicio|inizio|debut|anfang|wochenbeginn"
 END = r"end|ending|ended|\w*enddate|weekend\w*|to|fin|fim|fine|ende|wochenende"
 
+WEEK_SYSTEMS = {"iso": "ISO weeks, dated by their Sunday", "cdc": "CDC weeks, dated by their Saturday"}
 USUAL_SEASON_START = 40
 WRONG_YEAR_GAP_DAYS = 300
 WRONG_MONTH_GAP_DAYS = 20
@@ -32,7 +34,7 @@ MOST_STRAY_DATES = 3
 WEEKS_THAT_MAKE_A_HABIT = 4
 
 
-def with_dates(table: Table, named: str | None = None) -> tuple[Table, str | None]:
+def with_dates(table: Table, named: str | None = None, named_year: str | None = None) -> tuple[Table, str | None]:
     """The table with dates in place of its weeks, months or parts of dates, and their column if there is one."""
     _refuse_mixed_periods(table)
     table = _with_years_of_seasons(table)
@@ -40,18 +42,44 @@ def with_dates(table: Table, named: str | None = None) -> tuple[Table, str | Non
     # One date in every row may only stamp the file.
     is_stamp = date and not named and table.distinct(date) == 1
     if date and table.holds_dates(date) and not is_stamp:
+        table.decided["date_column"] = date
         return table, date
     year, month, day, week = (_part(table, name) for name in PARTS)
+    year = table.require(named_year) if named_year else year
     if year and month and day and (is_stamp or date in (None, day)):
         return table.with_column("date", _calendar_days(table, year, month, day), [year, month, day]), "date"
+    is_number = named and date and not looks_like_date(table.spellings(date)).any()
     for column in [date] if date and not is_stamp else [*filter(None, [week, month]), *table.columns]:
-        if _holds_periods(table.spellings(column), column):
+        if _holds_periods(table.spellings(column), column, is_named=bool(named)):
+            table.decided["date_column"] = column
             return table.with_column(column, period_ends(table, column), [*filter(None, [year])]), column
-        if year and column in (week, month) and column != year:
+        if year and (is_number or column in (week, month)) and column != year:
+            table.decided.update(date_column=column, year_column=year)
             years, periods = (pd.Series(table.text(c)).astype(str).str.removesuffix(".0") for c in (year, column))
             table = table.with_column(column, (years + "-" + periods).array, [year])
             return table.with_column(column, period_ends(table, column)), column
     return table, date
+
+
+def with_numbered_periods(table: Table) -> tuple[Table, str | None]:
+    """For a table with no familiar header: a column of years, and one that counts up through each of them."""
+    whole = {c: numbers for c in table.columns if np.all((numbers := table.glimpse(c)) % 1 == 0)}
+    pairs = []
+    for year, column in permutations(whole, 2):
+        if np.isin(whole[year], YEARS).all() and np.isin(whole[column], range(1, 54)).all():
+            periods, rows = np.unique(100 * whole[year] + whole[column], return_counts=True)
+            is_even = len(periods) > 2 and np.mean(np.diff(periods) == 1) > 0.8 and rows.max() <= 2 * np.median(rows)
+            pairs += [(year, column)] if is_even else []
+    if len(pairs) == 1 and whole[pairs[0][1]].max() > 31:
+        return with_dates(table, *reversed(pairs[0]))
+    answers: list[Answer] = []
+    for year, column in pairs:
+        as_months: Answer = {"year_column": year, "date_column": column}
+        answers += [as_months] if whole[column].max() <= 12 else []
+        answers += [{**as_months, "week_system": system} for system in WEEK_SYSTEMS]
+    if answers:
+        raise ask(f"{table.name}: no column holds dates. Which numbers are the months or the weeks?", *answers)
+    return table, None
 
 
 def _refuse_mixed_periods(table: Table) -> None:
@@ -63,7 +91,9 @@ def _refuse_mixed_periods(table: Table) -> None:
     periods = pd.cut(days, [-1, 0, 8, 32, 366], labels=["daily", "weekly", "monthly", "annual"]).value_counts()
     if (periods > 0).sum() > 1 and periods[["monthly", "annual"]].any():
         mixture = " and ".join(f"{count:,} {period}" for period, count in periods[periods > 0].items())
-        raise UserError(f"{table.name}: it mixes {mixture} rows. Keep one kind, as with --where COLUMN=VALUE.")
+        labels = [c for c in table.columns if table.distinct(c) == (periods > 0).sum() and not table.holds_numbers(c)]
+        kinds = [f"{c}={label}" for c in labels if not table.holds_dates(c) for label in table.spellings(c)]
+        raise ask(f"{table.name}: it mixes {mixture} rows. Keep one kind.", *either("where", kinds))
 
 
 def _with_years_of_seasons(table: Table) -> Table:
@@ -93,10 +123,10 @@ def _part(table: Table, pattern: str) -> str | None:
     return worded[0] if worded and pattern != headers.DAY_OF_MONTH else None
 
 
-def _holds_periods(text: pd.Series, header: str) -> bool:
+def _holds_periods(text: pd.Series, header: str, is_named: bool) -> bool:
     text = text[~is_missing(text)][:200].str.removesuffix(".0")
     # Six digits could be a count, and `2020.1` a measurement, unless the header says otherwise.
-    is_named = says(header, f"{headers.WEEK}|{headers.MONTH}|{headers.DATE}|period\\w*|time")
+    is_named |= says(header, f"{headers.WEEK}|{headers.MONTH}|{headers.DATE}|period\\w*|time")
     is_named |= not says(header, headers.MEASURE) and len(text) > 8 and text.str.fullmatch(r"20\d\d[0-5]\d").all()
     return not says(header, "season|saison") and bool(looks_like_period(text, is_named).sum() * 2 > len(text))
 
@@ -115,7 +145,7 @@ def period_ends(table: Table, column: str) -> pd.DatetimeIndex:
         problem = "is a whole year: the file mixes annual rows with monthly or weekly ones. Keep one kind."
         table.fail(is_year[text.codes], column, problem)
     months, blank = read_months(spellings), is_missing(spellings).to_numpy()
-    are_weeks = says(column, headers.WEEK) or spellings.str.fullmatch(MARKED_WEEK).any()
+    are_weeks = table.settings.week_system or says(column, headers.WEEK) or spellings.str.fullmatch(MARKED_WEEK).any()
     if not says(column, headers.MONTH) and (are_weeks or np.sum(months.isna() & ~blank) > 0.1 * len(months)):
         return _week_ends(table, column)
     if (unread := months.isna() & ~blank).any():
@@ -152,17 +182,23 @@ def _week_ends(table: Table, column: str) -> pd.DatetimeIndex:
     years, weeks = _week_years(*np.nan_to_num(numbers).T), np.nan_to_num(numbers[:, 1])
     codes, pairs = pd.factorize((100 * years + weeks).astype(int))
     stated = [name for name, words in (("iso", r"iso\w*"), ("cdc", r"(epi|mmwr|cdc)\w*")) if says(column, words)]
+    stated = ["cdc"] if spellings.str.contains("(?i)sun").any() else stated
     is_plain = is_only(column, "(week|wk)(num|number|no)?|date") and not spellings.str.contains(r"\d-?W").any()
-    ends = {
-        system: pd.DatetimeIndex([_week_end(pair // 100, pair % 100, system) for pair in pairs]).take(codes)
-        for system in stated or (["cdc", "iso"] if is_plain else ["iso", "cdc"])
-    }
-    system = min(ends, key=lambda system: ends[system].isna().sum())
-    if (unread := ends[system].isna() & ~is_missing(spellings).to_numpy()[text.codes]).any():
+    # The January days of a week 53 may be filed under their calendar year, which has no such week.
+    in_january = (pairs % 100 == 53) & np.isin(pairs - 52, pairs)
+    strict, ends, is_filled = {}, {}, ~is_missing(spellings).to_numpy()[text.codes]
+    for system in ["cdc", "iso"] if is_plain else ["iso", "cdc"]:
+        strict[system], earlier = (pd.DatetimeIndex([_week_end(p, system) for p in ps]) for ps in (pairs, pairs - 100))
+        ends[system] = strict[system].where(strict[system].notna() | ~in_january, earlier).take(codes)
+    unread = {system: dates.isna() & is_filled for system, dates in ends.items()}
+    chosen = [table.settings.week_system] if table.settings.week_system else stated or ends
+    system = min(chosen, key=lambda system: (unread[system].sum(), strict[system].isna().sum()))
+    if unread[system].any():
+        others = either("week_system", [other for other in ends if not unread[other].any()])
         name = "an ISO week" if system == "iso" else "a CDC week"
-        table.fail(unread, column, f"is not {name} of its year. Name the column epiweek or iso_week to choose.")
-    reading = "ISO weeks, dated by their Sunday" if system == "iso" else "CDC weeks, dated by their Saturday"
-    log.info("%s: '%s' holds %s.", table.name, column, reading)
+        table.fail(unread[system], column, f"is not {name} of its year. Correct it.", *others)
+    log.info("%s: '%s' holds %s.", table.name, column, WEEK_SYSTEMS[system])
+    table.decided["week_system"] = system
     return ends[system]
 
 
@@ -181,9 +217,9 @@ def _week_years(years: Array, weeks: Array) -> Array:
     return (year - ends_old + starts_new)[starts.cumsum() - 1]
 
 
-def _week_end(year: int, week: int, system: str) -> np.datetime64:
+def _week_end(year_and_week: int, system: str) -> np.datetime64:
     try:
-        return np.datetime64(Week(int(year), int(week), system).enddate())
+        return np.datetime64(Week(*divmod(int(year_and_week), 100), system).enddate())
     except ValueError:
         return np.datetime64("NaT", "D")
 

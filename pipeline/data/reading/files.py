@@ -17,12 +17,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import feather
 
-from pipeline.limits import MAX_FILE_BYTES, MAX_ROWS, refuse_past
-from pipeline.messages import UserError, log
+from pipeline.limits import MAX_FILE_BYTES, MAX_ROWS, refuse_past, refuse_past_memory
+from pipeline.messages import UserError, counted, log
 
 TABLE_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".tsv", ".arrow")
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
-CHUNK_BYTES = 2**24
+COPIES_WHILE_READING = 3
 SEPARATORS = ",;\t|"
 TOO_BIG = "Split the file, or keep only the regions and dates that you need."
 DAMAGE = (
@@ -53,23 +52,23 @@ def tables_in(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("[!.~]*")) if path.name.lower().endswith(TABLE_ENDINGS)]
 
 
-def read_cells(path: Path) -> tuple[pd.DataFrame, str]:
-    """The file's cells, indexed by their row number in it, and its separator (a comma if it has none)."""
+def read_cells(path: Path, encoding: str | None = None) -> tuple[pd.DataFrame, str, str | None]:
+    """The cells, indexed by their row number in the file, its separator (or a comma), and any legacy encoding."""
     if not path.is_file():
         raise UserError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}.")
     refuse_past(MAX_FILE_BYTES, path.stat().st_size, f"{path}: bytes", TOO_BIG)
     try:
         match path.suffix.lower():
             case ".parquet":
-                return _read_parquet(path), ","
+                return _read_parquet(path), ",", None
             case ".arrow":
-                return _from_arrow(feather.read_table(path)), ","
+                return _from_arrow(feather.read_table(path)), ",", None
             case ".xlsx" | ".xlsm":
-                return _read_workbook(path), ","
+                return _read_workbook(path), ",", None
             case ".xls" | ".ods":
                 raise UserError(f"{path}: save this workbook as .xlsx or CSV.")
             case _:
-                return _read_text(path)
+                return _read_text(path, encoding)
     except DAMAGE as error:
         raise UserError(f"{path}: cannot be read as a {path.suffix} file ({error}).") from None
 
@@ -103,17 +102,21 @@ def _read_workbook(path: Path) -> pd.DataFrame:
     return table_in(numbered(sheet.replace(" 00:00:00$", "", regex=True)), path)
 
 
-def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
+def _read_text(path: Path, encoding: str | None) -> tuple[pd.DataFrame, str, str | None]:
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        content = b"".join(islice(iter(lambda: file.read(CHUNK_BYTES), b""), MAX_FILE_BYTES // CHUNK_BYTES + 1))
-    refuse_past(MAX_FILE_BYTES, len(content), f"{path}: bytes unpacked", TOO_BIG)
+        # Seeking unpacks without keeping anything.
+        size = file.seek(MAX_FILE_BYTES + 1) if path.suffix.lower() == ".gz" else path.stat().st_size
+        refuse_past(MAX_FILE_BYTES, size, f"{path}: bytes unpacked", TOO_BIG)
+        refuse_past_memory(COPIES_WHILE_READING * size, str(path), TOO_BIG)
+        file.seek(0)
+        content = file.read()
     refuse_past(MAX_ROWS, content.count(b"\n"), f"{path}: rows", TOO_BIG)
-    encoding = chardet.detect(content, max_bytes=MAX_FILE_BYTES, include_encodings=ENCODINGS)["encoding"]
-    if encoding is None:
+    if (used := encoding or chardet.detect(content, max_bytes=MAX_FILE_BYTES)["encoding"]) is None:
         raise UserError(f"{path}: not a text file. Save it as UTF-8 CSV.")
-    if encoding.startswith("Windows"):
-        log.warning("%s: read as %s. If names look wrong, save it as UTF-8.", path, encoding)
-    text = io.TextIOWrapper(io.BytesIO(content), encoding=encoding)
+    if (legacy := None if used.lower().startswith(("ascii", "utf")) else used) and not encoding:
+        log.warning("%s: read as %s. If names look wrong, set --encoding.", path, legacy)
+    content = _without_comments(io.TextIOWrapper(io.BytesIO(content), encoding=used).read(), path).encode()
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig")
     top = list(islice(text, ROWS_SEARCHED_FOR_HEADER))
     dialect = clevercsv.Sniffer().sniff("".join(top), SEPARATORS)
     separator = (dialect and dialect.delimiter) or ","
@@ -134,7 +137,22 @@ def _read_text(path: Path) -> tuple[pd.DataFrame, str]:
         raise UserError(f"{path}: {cause}. Put quotes round cells that hold a '{separator}'.") from None
     if b"'" in content:
         cells = cells.apply(lambda column: column.str.replace(ESCAPED_FORMULA, r"\1", regex=True))
-    return table_in(numbered(cells), path), separator
+    return table_in(numbered(cells), path), separator, legacy
+
+
+def _without_comments(text: str, path: Path) -> str:
+    """Comments become blank lines, so that rows keep their numbers. Among the data, `#1 Clinic` is no comment."""
+    if "#" not in text:
+        return text
+    top, rest = text[: (end := len(re.findall(r"\A(?:#.*\n|\n)*", text)[0]))].splitlines(), text[end:]
+    below = rest[: rest.find("\n")]
+    # A header such as `# date,cases` stands directly above figures, and has as many cells.
+    fits = top and any(0 < top[-1].count(mark) == below.count(mark) for mark in SEPARATORS)
+    header = [top.pop()] if fits and re.search(rf'(^|[{SEPARATORS}])[ "]?\d', below) else []
+    rest, later = re.subn(r"(?m)^#+(?: \D.*)?$", "", rest)
+    if comments := sum(map(bool, top)) + later:
+        log.info("%s: skipped %s.", path, counted(comments, "comment line"))
+    return "\n".join([*[""] * len(top), *header, rest])
 
 
 def table_in(cells: pd.DataFrame, path: Path) -> pd.DataFrame:

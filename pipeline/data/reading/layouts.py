@@ -1,13 +1,17 @@
-"""Turns wide tables, with a column for each date or for each region, into long ones."""
+"""Turns wide tables, with a column for each date, season, region or delay, into long ones."""
 
+import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pipeline.data import headers
+from pipeline.data.cadence import DAY, MONTHLY, shifted
 from pipeline.data.headers import says, simplified, static_name
 from pipeline.data.kinds import mixes_kinds
 from pipeline.data.reading.columns import Roles, region_columns, region_ids
@@ -22,6 +26,7 @@ AGE_BAND = r"(?i)(age[d_ ]*)?([<>≥]=? ?\d+|\d+ ?(\+|(-|–|_|to) ?\d+))\D*"
 NOTES = r"(foot)?notes?|comments?|remarks?|source"
 PLACE_CODE = "[A-Z]{2,3}"
 FEWEST_LOWER_CASE_REGIONS = 4
+FEWEST_DELAYS = 3
 
 
 def name_of_values(table: Table) -> str:
@@ -32,14 +37,20 @@ def name_of_values(table: Table) -> str:
     return (path.suffix and re.sub(DATE_IN_NAME, "", path.name.split(".")[0]).strip("-_ ")) or "value"
 
 
+def _melted(table: Table, kept: pd.DataFrame, wide: pd.DataFrame, value: str, labels: Mapping[str, Any]) -> Table:
+    """A row for each cell of `wide`, beside its row of `kept`. Each of `labels` has an item for each of its columns."""
+    cells = kept.iloc[np.tile(np.arange(len(kept)), wide.shape[1])]
+    added = {name: pd.Index(items).repeat(len(kept)) for name, items in labels.items()}
+    return replace(table, cells=cells.assign(**added, **{value: pd.concat([wide[c] for c in wide]).array}))
+
+
 def seasons_as_rows(table: Table) -> Table:
     """A table with a row for each week or month and a column for each season or year, as a long one."""
     label = "season" if any(re.fullmatch(SEASON, column) for column in table.columns) else "year"
     spans = [column for column in table.columns if re.fullmatch(SEASON if label == "season" else YEAR, column)]
     if not spans or table.find(label) or not any(says(c, f"{headers.WEEK}|{headers.MONTH}") for c in table.columns):
         return table
-    cells = table.cells.melt(table.cells.columns.drop(spans), spans, label, "the cells", ignore_index=False)
-    long = replace(table, cells=cells.rename(columns={"the cells": name_of_values(table)}))
+    long = _melted(table, table.cells.drop(columns=spans), table.cells[spans], name_of_values(table), {label: spans})
     return long.where(~np.asarray(is_missing(pd.Series(long.text(long.columns[-1])).astype(str))))
 
 
@@ -51,7 +62,13 @@ def has_dates_as_columns(table: Table) -> bool:
 
 def _date_headers(table: Table) -> list[str]:
     names = pd.Series(table.columns, dtype=str)
-    return list(max(names[looks_like_date(names)], names[looks_like_period(names)], key=len))
+    return list(
+        max(
+            names[looks_like_date(names)],
+            names[looks_like_period(names, digits_ok=True) & ~names.str.contains(r"^\d+[.,]\d$|^\d{5}$")],
+            key=len,
+        )
+    )
 
 
 def dates_as_rows(table: Table, target: str, settings: Settings) -> Table:
@@ -70,14 +87,13 @@ def dates_as_rows(table: Table, target: str, settings: Settings) -> Table:
         if name := table.find("combined_key"):
             labels["region_name"] = table.text(name)
     else:
-        labels["region"] = region_ids(table, columns or region_columns(table, others, keys))
+        table.decided["region_column"] = columns = columns or region_columns(table, others, keys)
+        labels["region"] = region_ids(table, columns)
     for column in (*groups, *(c for c in others if says(c, headers.GROUP) and c not in columns)):
         labels[column] = table.text(column)
     if named:
         labels["target"] = table.text(named)
-    cells = labels.iloc[np.tile(np.arange(len(labels)), len(dates))]
-    values = pd.concat([table.cells[date] for date in dates]).array
-    return replace(table, cells=cells.assign(date=days.repeat(len(labels)), **{"value" if named else target: values}))
+    return _melted(table, labels, table.cells[dates], "value" if named else target, {"date": days})
 
 
 def _county_ids(table: Table, fips: str, others: list[str]) -> pd.Categorical:
@@ -123,9 +139,32 @@ def _blank(table: Table) -> list[str]:
 def regions_as_rows(table: Table, roles: Roles) -> tuple[Table, Roles]:
     """Headers that are bands of age become groups, and any others regions."""
     names, target = roles.values, name_of_values(table)
-    cells = table.cells[roles.keys].iloc[np.tile(np.arange(len(table.cells)), len(names))]
-    values = pd.concat([table.cells[name] for name in names]).array
-    cells = cells.assign(**{"the headers": np.repeat(names, len(table.cells)), target: values})
+    long = _melted(table, table.cells[roles.keys], table.cells[names], target, {"the headers": names})
     if np.mean([bool(re.fullmatch(AGE_BAND, name)) for name in names]) > 0.5:
-        return replace(table, cells=cells), replace(roles, groups=[*roles.groups, "the headers"], values=[target])
-    return replace(table, cells=cells), replace(roles, regions=["the headers"], values=[target])
+        return long, replace(roles, groups=[*roles.groups, "the headers"], values=[target])
+    return long, replace(roles, regions=["the headers"], values=[target])
+
+
+def delay_headers(table: Table, roles: Roles, settings: Settings) -> list[str]:
+    """The columns of a reporting triangle: they are numbered, and each stops at an earlier date than the last."""
+    names = [name for name in roles.values if settings.value_column or re.search(r"\d", name)]
+    if settings.columns or roles.release or len(names) < FEWEST_DELAYS:
+        return names if settings.columns == "delays" else []
+    dates = table.dates(roles.date, blank_ok=True)
+    newest = pd.Series([dates[np.isfinite(table.glimpse(name))].max() for name in names])
+    return names if (newest.diff() < 0 * DAY).sum() >= max(len(names) - 2, 2) else []
+
+
+def delays_as_rows(table: Table, roles: Roles) -> tuple[Table, Roles]:
+    """Each column is a release, one step after the one before. It holds what was added or, if none dwindles, all."""
+    counts = pd.DataFrame({name: table.measured(name) for name in roles.values})
+    whole = counts.dropna().sum()
+    if whole.min() < 0.9 * whole.iloc[0]:
+        counts = counts.cumsum(axis=1)
+    target = re.sub(r"[\W\d_]+$", "", os.path.commonprefix(roles.values)) or name_of_values(table)  # noqa: RUF071
+    long = _melted(table, table.cells[roles.keys], counts, target, {})
+    dates = table.dates(roles.date)
+    step = min(np.diff(dates.unique().sort_values()).min() // DAY, 28)
+    later = [shifted(dates, delay, MONTHLY if step == 28 else step) + DAY for delay in range(counts.shape[1])]
+    long = long.with_column("as_of", np.concatenate(later))
+    return long.where(np.isfinite(long.glimpse(target))), replace(roles, values=[target], release="as_of")

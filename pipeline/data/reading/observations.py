@@ -6,22 +6,26 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
+from os.path import commonprefix
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pipeline.data.archive import ALWAYS, Archive
 from pipeline.data.cadence import WEEKLY
-from pipeline.data.headers import static_name
+from pipeline.data.headers import PARTS, UNLIKE, says, static_name
 from pipeline.data.missing import decoded
 from pipeline.data.reading.cases import by_report_date, one_row_a_case, tallied
-from pipeline.data.reading.columns import Roles, infer_roles, region_ids
-from pipeline.data.reading.dates import days_to_end, looks_like_period, on_one_grid, with_dates
+from pipeline.data.reading.columns import Roles, infer_roles, place_columns, region_ids
+from pipeline.data.reading.dates import days_to_end, looks_like_period, on_one_grid, with_dates, with_numbered_periods
 from pipeline.data.reading.files import tables_in
 from pipeline.data.reading.layouts import (
     DATE_IN_NAME,
     dates_as_rows,
+    delay_headers,
+    delays_as_rows,
     has_dates_as_columns,
     name_of_values,
     region_headers,
@@ -42,7 +46,7 @@ from pipeline.data.reading.releases import (
 from pipeline.data.reading.table import Table, looks_like_date
 from pipeline.data.reading.targets import forecast_columns, history_columns
 from pipeline.limits import BYTES_TO_FORECAST_A_CELL
-from pipeline.messages import UserError, counted, log, some, suggestion
+from pipeline.messages import UserError, ask, counted, either, log, some, suggestion
 from pipeline.settings import Settings
 
 
@@ -51,10 +55,25 @@ def snapshots_in(folder: Path) -> list[Path]:
     tables = [*tables_in(folder), *(path for inner in sorted(folder.glob("[!.]*/")) for path in tables_in(inner))]
     dated = [path for path in tables if _date_in(str(path.relative_to(folder)))]
     if not dated:
-        raise UserError(f"{folder} is neither a contest nor a folder of snapshots, named like counts_2025-01-15.csv.")
+        problem = f"{folder} is neither a contest nor a folder of snapshots, named like counts_2025-01-15.csv."
+        raise ask(f"{problem} Is each file a region?", {"region_in_name": True}) if tables_in(folder) else ask(problem)
     if undated := [path.name for path in tables if path not in dated]:
         log.warning("%s: left out %s, with no date in the name.", folder, some(undated))
     return sorted(dated, key=lambda path: str(_date_in(str(path))), reverse=True)
+
+
+def regions_in_names(files: Sequence[Path]) -> list[str]:
+    """Each file's name, less the words that all begin or end with. Files of one name go by their folders.
+
+    >>> regions_in_names([Path("flu_new-york_latest.csv"), Path("flu_ohio_latest.csv")])
+    ['new-york', 'ohio']
+    """
+    names = [re.sub(r"\.\w+(\.gz)?$", "", file.name) for file in files]
+    if len(set(names)) == 1:
+        return names if len(files) == 1 else [file.resolve().parent.name for file in files]
+    words = [re.split(r"([-_. ]+)", name) for name in names]
+    start, end = (len(commonprefix(parts)) for parts in (words, [one[::-1] for one in words]))  # noqa: RUF071
+    return ["".join(one[start : len(one) - end]) or name for one, name in zip(words, names, strict=True)]
 
 
 def _date_in(name: str) -> pd.Timestamp | None:
@@ -70,12 +89,14 @@ def read_observations(
     are_snapshots: bool = False,
     history_of: Sequence[str] = (),
     quiet: bool = False,
-) -> tuple[Archive, pd.DataFrame]:
-    """The archive, and the facts about each series (population, position, region and group) that the tables carry.
+) -> tuple[Archive, pd.DataFrame, dict[str, Any]]:
+    """The archive, the tables' facts about each series (such as its population), and the settings that read them all.
 
     `history_of` names the targets that the tables are to teach, if they are not to be forecast themselves.
     """
     columns: list[Column] = []
+    marks: set[str] = set()
+    decided: list[dict[str, Any]] = []
     facts, written = pd.DataFrame(), pd.Series(index=pd.Index([], dtype=str), dtype=float)
     with _each_notice_once(quiet):
         for table in tables:
@@ -94,6 +115,8 @@ def read_observations(
             ids = regions if groups is None else series_ids(regions, groups)
             columns += _counts(table, roles, ids, settings)
             facts = facts.combine_first(_facts(table, roles, ids, regions, groups))
+            marks.update(*(table.withheld_marks(column) for column in roles.values))
+            decided.append(table.decided)
         columns = _dated_by_name(columns, are_snapshots)
         lag = days_to_end(roles.date, columns, presume=bool(history_of) or not quiet)
         columns, step = on_one_grid(columns, settings.weekly)
@@ -103,7 +126,9 @@ def read_observations(
         first_releases(columns),
         step,
         tallied=frozenset(column.target for column in columns if column.is_tally),
-        in_percent=frozenset(column.target for column in columns if column.in_percent),
+        headings={column.target: column.heading for column in columns if column.heading},
+        group_columns=tuple(roles.groups),
+        withheld_marks=tuple(sorted(marks)),
         days_to_end=lag if step == WEEKLY else 0,
         blanks=blank_cells(columns),
     )
@@ -113,7 +138,8 @@ def read_observations(
         every |= {column.target for column in columns}
         if blank := sorted(every.difference(archive.regions, archive.targets, [""])):
             log.warning("No values at all for %s, so no forecast either.", some(blank))
-    return archive, facts
+    shared = {name: value for name, value in decided[0].items() if all(one.get(name) == value for one in decided)}
+    return archive, facts, {name: value for name, value in shared.items() if value}
 
 
 @contextmanager
@@ -136,24 +162,56 @@ def _each_notice_once(quiet: bool) -> Iterator[None]:
 
 def long_with_roles(table: Table, settings: Settings, history_of: Sequence[str] = ()) -> tuple[Table, Roles]:
     """The rows that are to be read, with one for each date and series, and what each column holds."""
-    table = seasons_as_rows(_chosen_rows(table, settings))
+    own, table = table.columns, seasons_as_rows(_chosen_rows(table, settings))
     if has_dates_as_columns(table):
-        table = dates_as_rows(table, name_of_values(table), settings)
+        wide, table = table, dates_as_rows(table, name_of_values(table), settings)
+        _require_summable(wide, Roles("date", table.decided.get("region_column", []), []), settings)
         log.info("%s: a column for each date, and a row for each region.", table.name)
         known = {"date_column": "date", "region_column": ["region"], "value_column": table.columns[-1:]}
         return table, infer_roles(table, settings.model_copy(update=known | {"target_column": None, "where": {}}))
-    table, date = with_dates(_without_lone_names(table), settings.date_column)
+    table, date = with_dates(_without_lone_names(table), settings.date_column, settings.year_column)
+    if date is None:
+        table, date = with_numbered_periods(table)
     roles = infer_roles(table, settings.model_copy(update={"date_column": date}))
+    _require_summable(table, roles, settings)
+    table.decided.update(region_column=roles.regions, group_column=list(roles.groups))
+    table.decided.update(target_column=roles.target, report_column=roles.report)
+    if table.decided.get("year_column") not in own:
+        table.decided["year_column"] = None
+    if names := delay_headers(table, roles, settings):
+        log.info("%s: a column for each delay, %s. --columns targets says otherwise.", table.name, some(names, 3))
+        table.decided["columns"] = "delays"
+        return delays_as_rows(table, replace(roles, values=names))
     if names := region_headers(table, roles, settings):
-        roles = replace(roles, values=names)
-        log.info("%s: a column for each of %s. --columns targets says otherwise.", table.name, some(roles.values, 3))
-        return regions_as_rows(table, roles)
+        if settings.totals and not settings.columns:
+            question = f"{table.name}: do {some(names, 3)} add up, as places do, or are they different things?"
+            raise ask(question, *either("columns", ["regions", "targets"]))
+        log.info("%s: a column for each of %s. --columns targets says otherwise.", table.name, some(names, 3))
+        table.decided["columns"] = "regions"
+        return regions_as_rows(table, replace(roles, values=names))
     if roles.values and history_of and not settings.value_column:
         roles = replace(roles, values=history_columns(table, roles, history_of))
     elif roles.values and not settings.value_column:
         roles = replace(roles, values=forecast_columns(table, roles, settings.target))
     log.info("%s: %s.", table.name, roles)
+    table.decided["value_column"] = [column for column in roles.values if column in own]
     return table, roles
+
+
+def _require_summable(table: Table, roles: Roles, settings: Settings) -> None:
+    """Labels under an unfamiliar header may be diseases or indicators, which have no total."""
+    given = [*map(table.find, [*settings.region_column, *settings.group_column]), *place_columns(table, roles.regions)]
+    for column in [*roles.regions, *roles.groups] if settings.totals else []:
+        is_known = column in given or says(column, PARTS) or (says(column, UNLIKE) and column in roles.groups)
+        if not is_known and table.distinct(column) > 1:
+            key, columns = ("region", roles.regions) if column in roles.regions else ("group", roles.groups)
+            labels = table.spellings(column)
+            can_name_targets = not roles.target and len(roles.values) <= 1
+            raise ask(
+                f"{table.name}: do {some(labels, 3)} in '{column}' add up, as places do, or are they different things?",
+                {f"{key}_column": list(columns)},
+                {"target_column": column} if can_name_targets else {"where": f"{column}={labels[0]}"},
+            )
 
 
 def _chosen_rows(table: Table, settings: Settings) -> Table:
@@ -215,7 +273,8 @@ def _facts(
     table: Table, roles: Roles, ids: pd.Categorical, regions: pd.Categorical, groups: pd.Categorical | None
 ) -> pd.DataFrame:
     """Each series' earliest row only, since a later one could carry later knowledge. A case's row has no such facts."""
-    facts = {name: decoded(table.measured(c)) for c in table.columns if roles.values and (name := static_name(c))}
+    named = {name: c for c in table.columns if roles.values and (name := static_name(c)) and table.holds_numbers(c)}
+    facts = {name: decoded(table.measured(column)) for name, column in named.items()}
     if label := table.find("location_name", "region_name", *(["name"] if roles.values else [])):
         facts["name"] = table.text(label)
     if groups is not None:

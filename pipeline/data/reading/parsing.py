@@ -8,9 +8,12 @@ import pandas as pd
 from features.windows import Array
 from pipeline.data.missing import WITHHELD
 
+LOW_OR_MISSING = r"(?i)n[./]?d\.?"
+"""Not detected, or no data."""
+YEAR_LAST = r"\d\d?[-/. ]+\d\d?[-/. ]"
 _MISSING = r"|#?n[./]?[adr]\.?|k\.? ?a\.?|nan|null|none|missing|unknown|not (available|reported)|x|\[[xz]\]|[-–—.…:?]+"
 _BELOW = r"(?i)^(?:(?P<sign><=?|≤|less than|fewer than|under)|(?P<low>\d) ?(?:-|–|to)) ?(?P<high>\d+(?:[.,]\d+)?)$"
-_WITHHELD = r"(?i)\*+|s|\[?c\]?|supp\.?|suppressed|masked|redacted"
+WITHHELD_MARK = r"(?i)\*+|s|\[?c\]?|supp\.?|suppressed|masked|redacted"
 _WHOLE = r"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})"
 _NUMBER = r"[+-]?(?:" + _WHOLE + r"(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?"
 _TIME_OF_DAY = r"(?i)[T ]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(Z|UTC|[+-]\d\d:?\d\d)?$"
@@ -31,7 +34,7 @@ def is_missing(text: pd.Series) -> pd.Series:
 
 
 def is_suppressed(text: pd.Series) -> pd.Series:
-    return text.str.fullmatch(_BELOW) | text.str.fullmatch(_WITHHELD)
+    return text.str.fullmatch(_BELOW) | text.str.fullmatch(WITHHELD_MARK)
 
 
 def read_suppressed(text: pd.Series) -> Array:
@@ -43,7 +46,7 @@ def read_suppressed(text: pd.Series) -> Array:
     parts = text.str.extract(_BELOW)
     high = parts["high"].astype(str).str.replace(",", ".").astype(float).to_numpy(copy=True)
     high += np.nan_to_num(parts["low"].astype(float)) + (parts["sign"].isin(["<=", "≤"]).to_numpy() & (high >= 1))
-    return np.where(text.str.fullmatch(_WITHHELD), WITHHELD, np.where(high >= 2, high // 2, high / 2))
+    return np.where(text.str.fullmatch(WITHHELD_MARK), WITHHELD, np.where(high >= 2, high // 2, high / 2))
 
 
 def read_numbers(text: pd.Series, decimal: str) -> Array:
@@ -133,7 +136,7 @@ def _is_regular(dates: pd.DatetimeIndex) -> bool:
 
 def date_order_of(text: pd.Series, preferred: str | None) -> str | None:
     """The order that reads more of these dates, or else that makes a regular series of them. None if both do."""
-    if not text.str.match(r"\d\d?[-/. ]+\d\d?[-/. ]").any():
+    if not text.str.match(YEAR_LAST).any():
         return "dmy"
     readings = {order: read_dates(text, order) for order in ("dmy", "mdy")}
     unread = {order: np.sum(dates.isna() & ~is_missing(text)) for order, dates in readings.items()}

@@ -11,11 +11,11 @@ from features.windows import Array
 from pipeline import limits
 from pipeline.data.archive import ALWAYS
 from pipeline.data.cadence import DAY, PERIOD, steps_between
-from pipeline.data.headers import says, simplified
+from pipeline.data.headers import VALUE_NAMES, says, simplified
 from pipeline.data.missing import SMALL_COUNT
-from pipeline.data.reading.columns import Roles
+from pipeline.data.reading.columns import ONLY_REGION, Roles
 from pipeline.data.reading.table import Table
-from pipeline.messages import UserError, counted, log, some
+from pipeline.messages import Answer, UserError, ask, counted, either, log, some
 
 KEYS = ["as_of", "date", "region"]
 
@@ -29,11 +29,12 @@ class Column:
     keys: pd.DataFrame
     """`as_of, date, region`, indexed by row number."""
     values: Array
-    unread: pd.DataFrame | None = None
+    unread: pd.DataFrame
     """The table's other columns, which may explain a clash."""
     is_tally: bool = False
     """Whether the values were counted from rows of cases, so that a cell with no row had none."""
-    in_percent: bool = False
+    heading: str = ""
+    """What else the file calls it: the header over a named target's values, and any percent sign in its cells."""
 
     @cached_property
     def dates(self) -> NDArray[np.datetime64]:
@@ -45,7 +46,7 @@ class Column:
         return self.is_tally or bool(is_small)
 
     def where(self, keep: NDArray[np.bool_]) -> "Column":
-        return replace(self, keys=self.keys[keep], values=self.values[keep])
+        return replace(self, keys=self.keys[keep], values=self.values[keep], unread=self.unread[keep])
 
 
 def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Column]:
@@ -59,7 +60,7 @@ def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Colu
     unread = table.cells.drop(columns=[*roles.keys, *roles.values])
     signs = {name: table.percent_signs(name) for name in roles.values}
     columns = [
-        Column(table.name, name, keys, _with_flagged_zeros(table, name), unread, in_percent=bool(signs[name].any()))
+        Column(table.name, name, keys, _with_flagged_zeros(table, name), unread, heading="%" * int(signs[name].any()))
         for name in roles.values
     ] or [Column(table.name, "cases", keys, np.ones(len(keys)), unread)]
     if roles.target is None:
@@ -68,8 +69,9 @@ def columns_of(table: Table, roles: Roles, regions: pd.Categorical) -> list[Colu
     if (targets == "").any():
         table.fail(targets == "", roles.target, "is blank. Give every row its target.")
     in_percent = set(targets[signs[roles.values[0]]].unique()) if roles.values else set()
+    header = "" if simplified(columns[0].target) in map(simplified, VALUE_NAMES) else columns[0].target
     return [
-        replace(columns[0], target=name, in_percent=name in in_percent).where(targets == name)
+        replace(columns[0], target=name, heading=header + " %" * (name in in_percent)).where(targets == name)
         for name in targets.unique()
     ]
 
@@ -88,7 +90,7 @@ def combined(column: Column, how: str) -> Column:
     rows = column.keys.assign(value=column.values, row=column.keys.index).groupby(KEYS, observed=True)
     values = rows["value"].sum(min_count=1) if how == "sum" else rows["value"].mean()
     keys = rows["row"].first().reset_index().set_index("row")
-    return replace(column, keys=keys, values=values.to_numpy(float), unread=None)
+    return replace(column, keys=keys, values=values.to_numpy(float), unread=keys[[]])
 
 
 def by_file(columns: list[Column]) -> dict[str, list[Column]]:
@@ -184,14 +186,28 @@ def _clash(columns: list[Column], *positions: int) -> UserError:
     rows = pd.concat([column.keys.assign(source=column.source, value=column.values) for column in columns])
     first, second = (rows.iloc[position] for position in positions)
     other_file = "" if first.source == second.source else f"{second.source}, "
-    fix = "Keep one"
-    unread = next(column.unread for column in columns if column.source == first.source)
-    if unread is not None and not other_file:
-        pair = unread.loc[[first.name, second.name]].astype(str).fillna("")
-        if differing := [f"'{name}' ({some(pair[name].unique(), 2)})" for name in pair if pair[name].nunique() > 1]:
-            fix = f"They differ in {some(differing, 3)}. Give --group-column, --region-column or --where"
-    return UserError(
+    text = (
         f"{first.source}, row {first.name} and {other_file}row {second.name} give '{columns[0].target}' in "
-        f"{first.region} on {first.date.date()} as {first.value:.12g} and {second.value:.12g}. "
-        f"{fix}, combine them with --repeats sum or --repeats mean or, if each row is one case, add --count-rows."
+        f"{first.region} on {first.date.date()} as {first.value:.12g} and {second.value:.12g}."
     )
+    if other_file:
+        by_name = [{"region_in_name": True}] * (first.region == ONLY_REGION)
+        return ask(f"{text} Keep one{', unless each file is a region' * len(by_name)}.", *by_name)
+    column = next(column for column in columns if column.source == first.source)
+    pair = column.unread.loc[[first.name, second.name]].astype(str).fillna("")
+    labels = [name for name in pair if pair[name].nunique() > 1 and _tells_apart(column, name)]
+    differing = some((f"'{name}' ({some(pair[name].unique(), 2)})" for name in labels), 3)
+    answers: list[Answer] = [
+        *either("region_column" if first.region == ONLY_REGION else "group_column", labels),
+        *either("where", [f"{name}={pair[name].iloc[0]}" for name in labels]),
+        *either("repeats", ["sum", "mean"]),
+        {"count_rows": True},
+    ]
+    fix = f"They differ in {differing}. Tell them apart" if labels else "Keep one"
+    return ask(f"{text} {fix}, combine them or, if each row is one case, count the rows.", *answers)
+
+
+def _tells_apart(column: Column, name: str) -> bool:
+    """Whether a column that was not read is a label, and no two rows with the same one clash."""
+    rows = column.keys.assign(label=column.unread[name].array, value=column.values).dropna(subset="value")
+    return 2 * rows["label"].nunique() <= len(rows) and not rows.drop_duplicates().duplicated([*KEYS, "label"]).any()

@@ -16,6 +16,9 @@ from features.windows import Array
 from pipeline.data.headers import GROUP, says, simplified
 from pipeline.data.reading.files import numbered, read_cells
 from pipeline.data.reading.parsing import (
+    LOW_OR_MISSING,
+    WITHHELD_MARK,
+    YEAR_LAST,
     date_order_of,
     decimal_mark_of,
     eastern_midnights,
@@ -26,7 +29,7 @@ from pipeline.data.reading.parsing import (
     read_numbers,
     read_suppressed,
 )
-from pipeline.messages import UserError, counted, log, some, suggestion
+from pipeline.messages import Answer, UserError, ask, counted, either, log, some, suggestion
 from pipeline.settings import Settings
 
 Source: TypeAlias = str | Path | pd.DataFrame
@@ -40,8 +43,9 @@ class Table:
     name: str
     cells: pd.DataFrame
     separator: str = ","
-    date_order: str | None = None
-    decimal: str | None = None
+    settings: Settings = field(default_factory=Settings)
+    decided: dict[str, Any] = field(default_factory=dict)
+    """The settings that reading it has worked out so far. Tables made from this one share them."""
     _factorized: dict[str, tuple[NDArray[np.intp], pd.Series]] = field(default_factory=dict, init=False, repr=False)
     _counted: dict[frozenset[str], int] = field(default_factory=dict, init=False, repr=False)
 
@@ -49,9 +53,9 @@ class Table:
     def read(cls, source: Source, settings: Settings | None = None) -> "Table":
         settings = settings or Settings()
         if isinstance(source, pd.DataFrame):
-            name, cells, separator = "the data frame", numbered(source), ","
+            name, cells, separator, encoding = "the data frame", numbered(source), ",", None
         else:
-            name, (cells, separator) = str(source), read_cells(Path(source))
+            name, (cells, separator, encoding) = str(source), read_cells(Path(source), settings.encoding)
         cells = cells.rename(columns=lambda column: str(column).strip())
         cells = cells.loc[:, ~cells.columns.str.fullmatch(r"|Unnamed: \d+|__index_level_0__")]
         repeated = [column for column, count in Counter(cells.columns).items() if count > 1]
@@ -59,7 +63,7 @@ class Table:
             raise UserError(f"{name}: more than one column is named {some(repeated)}. Rename or drop one.")
         if cells.empty:
             raise UserError(f"{name}: the table has no rows.")
-        return cls(name, cells, separator, settings.date_order, settings.decimal)
+        return cls(name, cells, separator, settings, {"encoding": encoding})
 
     @property
     def columns(self) -> list[str]:
@@ -82,9 +86,10 @@ class Table:
     def with_column(self, name: str, values: Any, instead_of: Sequence[str] = ()) -> "Table":
         return replace(self, cells=self.cells.drop(columns=list(instead_of)).assign(**{name: values}))
 
-    def fail(self, rows: NDArray[np.bool_], column: str, problem: str) -> NoReturn:
+    def fail(self, rows: NDArray[np.bool_], column: str, problem: str, *answers: Answer) -> NoReturn:
         first = self.cells[column][rows]
-        raise UserError(f"{self.name}, row {first.index[0]}, column '{column}': '{_as_text(first.iloc[0])}' {problem}")
+        text = f"{self.name}, row {first.index[0]}, column '{column}': '{_as_text(first.iloc[0])}' {problem}"
+        raise ask(text, *answers) if answers else UserError(text)
 
     def _distinct(self, column: str) -> tuple[NDArray[np.intp], pd.Series]:
         """Parsing each distinct value once keeps ten million rows quick."""
@@ -125,7 +130,7 @@ class Table:
             return not is_bool_dtype(self.cells[column])
         codes, values = self._distinct(column)
         numeric = np.isfinite(read_numbers(values, ".")) | np.isfinite(read_numbers(values, ","))
-        numeric |= np.isfinite(read_numbers(values.str.strip(MARKS_ON_NUMBERS), "."))
+        numeric |= np.isfinite(read_numbers(values.str.strip(MARKS_ON_NUMBERS), ".")) | values.isin(self.settings.mark)
         if len(filled := values[~is_missing(values)]) == 1 and re.fullmatch(r"< ?\d+", filled.item()):
             return not says(column, GROUP)
         rows = np.bincount(codes, minlength=len(values))
@@ -148,16 +153,20 @@ class Table:
 
     def measured(self, column: str) -> Array:
         """Numbers as publishers give them, but for the marks that depend on other rows: see `missing.decoded`."""
-        numbers = self.numbers(column, suppressed_ok=True)
-        if self.decimal is None and lost_thousands(numbers):
+        numbers = self.numbers(column, marks_ok=True)
+        if self.settings.decimal is None and lost_thousands(numbers):
             problem = (
                 "stands among whole numbers in the hundreds, as if a spreadsheet took the thousands' dots for "
-                "decimal points. Export the file again without thousands marks or, if it is right, give --decimal ."
+                "decimal points. Export the file again without thousands marks, unless it is right."
             )
-            self.fail(numbers % 1 > 0, column, problem)
+            self.fail(numbers % 1 > 0, column, problem, {"decimal": "."})
         if (coded := np.isin(numbers, MISSING_CODES)).any():
             log.info("%s: read %g in '%s' as missing.", self.name, numbers[coded][0], column)
         return np.where(coded, np.nan, numbers)
+
+    def withheld_marks(self, column: str) -> list[str]:
+        values = pd.Series([], dtype=str) if is_numeric_dtype(self.cells[column]) else self.spellings(column)
+        return list(values[values.str.fullmatch(WITHHELD_MARK)])
 
     def percent_signs(self, column: str) -> NDArray[np.bool_]:
         if is_numeric_dtype(self.cells[column]):
@@ -165,26 +174,40 @@ class Table:
         codes, values = self._distinct(column)
         return values.str.endswith("%").to_numpy(bool)[codes]
 
-    def numbers(self, column: str, suppressed_ok: bool = False) -> Array:
+    def numbers(self, column: str, marks_ok: bool = False) -> Array:
         if is_numeric_dtype(self.cells[column]):
             numbers = self.cells[column].to_numpy(float, na_value=np.nan)
         else:
             codes, values = self._distinct(column)
-            if (mark := decimal_mark_of(values, self.separator, self.decimal)) is None:
+            if (point := decimal_mark_of(values, self.separator, self.settings.decimal)) is None:
                 marked = values.str.contains("[.,]").to_numpy()
-                self.fail(marked[codes], column, "could hold a decimal or a thousands mark. Set --decimal to . or ,")
-            parsed = read_numbers(values, mark)
-            if suppressed_ok and is_suppressed(values).any():
-                small = np.isfinite(middles := read_suppressed(values))
-                parsed, cells = np.where(small, middles, parsed), counted(int(small[codes].sum()), "suppressed value")
-                log.info("%s: '%s' has %s (%s), read as mid-range.", self.name, column, cells, some(values[small]))
-            unread = np.isnan(parsed) & ~is_missing(values).to_numpy()
-            if unread.any():
+                self.fail(marked[codes], column, "could hold a decimal or a thousands mark.", *either("decimal", ".,"))
+            parsed, is_blank = read_numbers(values, point), is_missing(values).to_numpy()
+            if values[np.isfinite(parsed)].str.contains("[.,]").any():
+                self.decided["decimal"] = point
+            if marks_ok:
+                parsed = self._with_marks(column, parsed)
+            elif (unread := np.isnan(parsed) & ~is_blank).any():
                 self.fail(unread[codes], column, "is not a number. Correct it, or leave it blank.")
             numbers = parsed[codes]
         if np.isinf(numbers).any():
             self.fail(np.isinf(numbers), column, "is not a finite number. Correct it, or leave it blank.")
         return numbers
+
+    def _with_marks(self, column: str, parsed: Array) -> Array:
+        """The numbers for a column's spellings, with those that stand for a value or for the lack of one."""
+        codes, values = self._distinct(column)
+        given = {text: np.nan if value == "missing" else value for text, value in self.settings.mark.items()}
+        is_given = values.isin(given).to_numpy()
+        if (is_small := is_suppressed(values).to_numpy() & ~is_given).any():
+            parsed = np.where(is_small, read_suppressed(values), parsed)
+            cells = counted(int(is_small[codes].sum()), "suppressed value")
+            log.info("%s: '%s' has %s (%s), read as mid-range.", self.name, column, cells, some(values[is_small]))
+        is_blank = (is_missing(values) & ~values.str.fullmatch(LOW_OR_MISSING)).to_numpy()
+        if (unread := np.isnan(parsed) & ~is_blank & ~is_given).any():
+            mark, problem = values[unread].iloc[0], "is not a number. Correct it, or say whether it is missing or low."
+            self.fail(unread[codes], column, problem, *either("mark", [f"{mark}=missing", f"{mark}=0"]))
+        return np.where(is_given, values.map(given).to_numpy(float), parsed)
 
     def dates(self, column: str, blank_ok: bool = False) -> pd.DatetimeIndex:
         if is_datetime64_any_dtype(self.cells[column]):
@@ -193,14 +216,15 @@ class Table:
             blank, is_early = parsed.isna(), eastern_midnights(pd.Series(stamps.astype(str)))
         else:
             codes, values = self._distinct(column)
-            if (order := date_order_of(values, self.date_order)) is None:
+            if (order := date_order_of(values, self.settings.date_order)) is None:
                 differ = (read_dates(values, "dmy") != read_dates(values, "mdy")) & looks_like_date(values)
-                self.fail(differ[codes], column, "could be day first or month first. Set --date-order to dmy or mdy.")
-            parsed, blank, is_early = (
-                read_dates(values, order),
-                is_missing(values).to_numpy(),
-                eastern_midnights(values),
-            )
+                self.fail(
+                    differ[codes], column, "could be day first or month first.", *either("date_order", ["dmy", "mdy"])
+                )
+            if values.str.match(YEAR_LAST).any():
+                self.decided["date_order"] = order
+            parsed, blank = read_dates(values, order), is_missing(values).to_numpy()
+            is_early = eastern_midnights(values)
         unread = parsed.isna() & ~(blank & blank_ok)
         if unread.any():
             self.fail(unread[codes], column, "is not a date. Write dates as 2020-04-27.")

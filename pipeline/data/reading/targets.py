@@ -10,7 +10,7 @@ from pipeline.data.headers import says, simplified
 from pipeline.data.missing import decoded
 from pipeline.data.reading.columns import Roles
 from pipeline.data.reading.table import MISSING_CODES, Table
-from pipeline.messages import UserError, log, some
+from pipeline.messages import ask, either, log, some
 
 FEW_TARGETS = 4
 MOST_TARGETS = 20
@@ -21,16 +21,17 @@ TOPICS = ("flu|grippe|(?<![a-z])w?ili", "covid|c19|sars", "rsv", "hosp|adm", "de
 
 
 def forecast_columns(table: Table, roles: Roles, wanted: Sequence[str]) -> list[str]:
-    """All that hold a series of their own, if they are few. Of many, only those `wanted`."""
+    """Those that hold a series of their own. Of many, those `wanted`, or all if nearly every header is familiar."""
     named = [column for column in roles.values if simplified(column) in map(simplified, wanted)]
     series = _series_among(table, roles)
-    if named and len(series) > FEW_TARGETS:
+    known = f"{headers.MEASURE}|{headers.SHARE}|{headers.PATIENTS}|{headers.AGE}"
+    are_familiar = np.mean([says(column, known) for column in series]) > 0.75
+    is_unclear = len(series) > MOST_TARGETS or (len(series) >= FEW_TARGETS and not are_familiar)
+    if named and (is_unclear or len(series) > FEW_TARGETS):
         return named
-    if len(series) > MOST_TARGETS:
-        raise UserError(
-            f"{table.name}: {len(series)} columns could be forecast: {some(series, 12)}. "
-            "Choose with --value-column, which you can repeat."
-        )
+    if is_unclear:
+        question = f"{table.name}: {len(series)} columns could be forecast. Which? Repeat the option for several."
+        raise ask(question, *either("value_column", series[:MOST_TARGETS]))
     if len(series) > FEW_TARGETS and not wanted:
         log.warning(
             "%s: all %d columns will be forecast. To save time, choose with --value-column.", table.name, len(series)
