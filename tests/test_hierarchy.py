@@ -161,3 +161,29 @@ def test_no_total_is_found_among_rolling_sums_with_gaps(seed):
     wide = counts(seed, **{f"r{at}": 20 * 1.2**at for at in range(30)}).rolling(7).sum()[6:]
     wide.iloc[np.arange(len(wide)) % 7 > 0, ::3] = np.nan
     assert totals_in(wide) == {}
+
+
+def test_a_total_that_one_indicator_shows_is_the_total_of_the_others_too():
+    deaths, tests = counts(1, a=50, b=30, c=20), counts(2, a=5000, b=3000, c=2000)
+    tables = {
+        "deaths": deaths.assign(Realm=deaths.sum(axis=1)),
+        "tests": tests.assign(Realm=tests.sum(axis=1) + counts(3, at_home=9000)["at_home"]),
+    }
+    rows = pd.concat(long(wide).assign(indicator=name) for name, wide in tables.items())
+    hierarchy = hierarchy_of(rows, group_column="indicator")
+    assert parts_of(hierarchy) == {"Realm | deaths": {"a | deaths", "b | deaths", "c | deaths"}}
+
+
+def test_a_total_that_has_ended_is_judged_by_its_last_values():
+    wide = counts(a=500, b=300, c=200).astype(float)
+    for extra, sums in {0: ["Total"], 400: []}.items():
+        total = (wide.sum(axis=1) + extra)[:20]
+        assert list(hierarchy_of(long(wide.assign(Total=total)), absent="missing").sums.index) == sums
+
+
+def test_a_running_total_that_holds_an_ended_part_is_not_the_sum_of_the_rest():
+    wide = counts(a=500, b=300, c=20).astype(float)
+    wide.loc[WEEKS[30:], "c"] = np.nan
+    totals = wide.assign(Total=wide.sum(axis=1)).cumsum()
+    hierarchy = load_panel(long(totals)).hierarchy
+    assert hierarchy.sums.empty and list(hierarchy.own_totals.index) == ["Total"]

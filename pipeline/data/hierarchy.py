@@ -24,6 +24,8 @@ TOTAL = "Total"
 AGREEMENT = 0.02
 """A total of the data's own is forecast as the sum of its parts if it has lately been within this share of it."""
 RECENT_STEPS, COMPARED_STEPS = 26, 104
+GROUPS_SEARCHED = 5
+"""Only the largest, since the counts of a rare disease may add up by chance."""
 ENDED_AFTER = {1: 28, 7: 6, 30: 3}
 """By step, how many a series may miss before it has ended, unless it has come back from a longer gap."""
 
@@ -145,7 +147,6 @@ class Hierarchy:
     def _reconciled(self) -> tuple[dict[tuple[str, str], set[int]], dict[int, set[int]]]:
         """The rows of each sum, and by their own rows, those of the data's totals that differ from their sums."""
         row_of = {key: row for row, key in enumerate(self.keys.itertuples(index=False, name=None))}
-        values = self._values[:, -RECENT_STEPS:]
         rows_of = self._rows_of_sums() if self.panel.series[self.target].spec.adds_over_regions else {}
         sums: dict[tuple[str, str], set[int]] = {}
         apart: dict[int, set[int]] = {}
@@ -157,11 +158,22 @@ class Hierarchy:
             own = row_of.get(key, -1)
             if own in rows or self.ended[list(rows)].all():
                 continue
-            if own < 0 or _agrees(values[own], np.nansum(values[list(rows)], axis=0)):
+            if own < 0 or self._agrees(own, list(rows)):
                 sums[key] = rows
             else:
                 apart[own] = rows
         return dict(sorted(sums.items())), apart
+
+    def _agrees(self, own: int, rows: list[int]) -> bool:
+        """On its last dates with a value. A running total must also stand where the parts that go on do."""
+        dates = np.flatnonzero(np.isfinite(self._values[own]))[-RECENT_STEPS:]
+        total = self._values[own, dates]
+        gap = np.abs(total - np.nansum(self._values[rows][:, dates], axis=0)).sum()
+        if (series := self.panel.series[self.target]).spec.cumulative:
+            levels = carry_forward(series.reported[[own, *np.compress(~self.ended[rows], rows)]])
+            last = np.flatnonzero(np.isfinite(series.reported[own]))[-1:]
+            gap += np.abs(levels[0, last] - np.nansum(levels[1:, last], axis=0)).sum()
+        return bool(gap <= AGREEMENT * np.abs(total).sum())
 
     def summed(self, panel: "Panel") -> pd.DataFrame:
         """The sums by a panel's dates, from its values of their parts. It may be a later one than the hierarchy's.
@@ -246,12 +258,20 @@ class Hierarchy:
             for region, rows in row_of.items()
         }
 
+    def _place_totals(self, by_group: dict[str, dict[str, set[int]]]) -> dict[str, set[str]]:
+        """Judged on all groups together. Unlike quantities have no sum, so the first of them to show totals decides."""
+        groups = [self.all_groups]
+        if self.all_groups is None:
+            sizes = pd.Series(np.nansum(self._values, axis=1)).groupby(self.keys["group"].to_numpy()).sum()
+            groups = list(sizes.nlargest(GROUPS_SEARCHED).index)
+        for group in groups:
+            rows = sorted(row for own in by_group.values() for row in own.get(group or "", ()))
+            if totals := own_totals(self._summed_by("region", rows), self.parent_of):
+                return totals
+        return {}
+
     def _rows_of_sums(self) -> dict[tuple[str, str], set[int]]:
-        by_group = self._rows_by_group()
-        whole = {
-            row for rows in by_group.values() for row in rows.get(self.all_groups or "", set().union(*rows.values()))
-        }
-        totals = own_totals(self._summed_by("region", sorted(whole)), self.parent_of)
+        totals = self._place_totals(by_group := self._rows_by_group())
         places: dict[str, set[str]] = defaultdict(set)
         for place in by_group.keys() - totals.keys():
             for wider in lineage(place, self.parent_of)[1:]:
@@ -274,7 +294,3 @@ class Hierarchy:
 
 def _unused(name: str, taken: set[str]) -> str:
     return f"{name} ({TOTAL.lower()})" if name in taken else name
-
-
-def _agrees(total: Array, summed: Array) -> bool:
-    return bool(np.nansum(np.abs(total - summed)) <= AGREEMENT * np.nansum(np.abs(total)))
