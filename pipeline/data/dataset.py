@@ -169,7 +169,7 @@ def load_dataset(
         _declared_kinds(archive, settings),
         weekly=settings.weekly,
         week_end=WEEK_ENDS[settings.week_system or "cdc"],
-        adds_regions=bool(settings.totals or settings.per or settings.exceeds_rate),
+        adds_regions=bool((settings.totals and len(archive.regions) > 1) or settings.per or settings.exceeds_rate),
         files=tuple(files),
         incomplete=settings.incomplete,
         groups=groups,

@@ -22,6 +22,8 @@ YEAR = r"(epi|mmwr|iso)?(year|yr)|\w*jahr|annee|ann?o|jaar|rok|год"
 MONTH = r"(year)?month|\w*monat|mois|mese?|maand|miesiac|месяц"
 WEEK = r"(epi|mmwr|iso|year)?(week|wk)(ofyear|num|number|no)?|\w*woche|kw|semaine|settimana|semana|vecka|uge|uke|неделя"
 DAY_OF_MONTH = r"day|tag|jour|giorno|dia|dag|день"
+START = r"\w*start\w*|begin\w*|commenc\w*|from|ini|inicio|inizio|debut|anfang|wochenbeginn"
+END = r"end|ending|ended|\w*enddate|weekend\w*|to|fin|fim|fine|ende|wochenende"
 REPORTED = r"report\w*|notifi\w*|received|publi\w*|entered|melde\w*|declara\w*|segnalazione"
 
 COUNTRY = r"land|pays|pais|paese|nazione|страна"
@@ -83,6 +85,12 @@ WEATHER = (
     r"|niederschlag|pluie|sunshine|mobility"
 )
 REPORTERS = r"providers?|reporting|\w*hosprep|sentinels?|facilities|practices|sites|labs|coverage"
+CONTEXT = r"(total|all)(patients|visits|consultations|specimens)|denominator"
+BOUND = r"ci|[lu]c[il]|bound|limit|low|lower|upper|lo|hi|lwr|upr|up"
+NOTES = r"(foot)?notes?|comments?|remarks?|source"
+
+OF_THE_CASE = r"class\w*|clasif\w*|klassi\w*|status|statut|estado|results?|resultado|final|definition|diagnosis"
+CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|epid|mrn"
 
 _NOT_NUMBERS = re.compile(
     r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|weekday|day.?of.?week|code\d?"

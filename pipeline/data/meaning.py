@@ -201,8 +201,8 @@ class Meaning:
         can_fill = (archive.written(target) == seen)[emptied].all()
         answers = either("absent", ["zero"] * int(can_fill) + ["missing"] * int(others_remain))
         answers += self._kind_answers(target, [] if spec.cumulative else ["rolling", "level"])
-        question = "Did those days have no cases, are they unknown, or are these no new counts?"
-        self._ask([target], OpenQuestion(f"{text}. {question}", answers))
+        fix = "Drop --weekly" + ", or say what those days or these numbers are" * bool(answers)
+        self._ask([target], OpenQuestion(f"{text}. {fix}.", answers))
 
     def _conflicts(self, target: str, groups: pd.Series | None) -> Iterator[OpenQuestion]:
         if self.kinds.get(target) == "share" and self.specs[target].upper == np.inf and not self.specs[target].signed:

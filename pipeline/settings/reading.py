@@ -10,6 +10,7 @@ from pipeline.settings.section import AsList, Metavar, Names, Section
 Kind = Literal["total", "new", "level", "rate", "share"]
 DeclaredKind = Literal[Kind, "rolling"]
 """A rolling sum or mean is a level whose values each cover the days before them."""
+ANSWER_TABLES = ("where", "mark", "rename", "kind")
 
 
 class ReadingSettings(Section):

@@ -396,3 +396,29 @@ def test_a_wide_tables_diseases_are_not_added_unasked(random):
     wide = rows.pivot(index="date", columns="tauti", values="cases")
     assert "--columns targets" in asks(wide, "--totals")
     assert "--target-column tauti" in asks(wide.T.rename(columns="{:%F}".format), "--totals")
+
+
+def test_days_of_the_month_may_stand_under_date(grid):
+    rows = pd.DataFrame({"year": 2020, "month": [2, 2, 3], "date": [28, 29, 1], "cases": [5, 9, 7]})
+    assert grid(rows).iloc[0].to_dict() == {"2020-02-28": 5, "2020-02-29": 9, "2020-03-01": 7}
+
+
+def test_totals_of_one_series_depend_on_no_kind(random):
+    assert medians(table("tapaukset", 7, A=random.poisson(400, 30)), "--totals") == near({"A": 400})
+
+
+def test_a_total_that_never_ends_a_week_is_told_to_drop_weekly(random):
+    rows = table("cumulative cases", A=random.poisson(50, 70).cumsum())
+    rows["cumulative cases"] = rows["cumulative cases"].mask(rows["date"].dt.day_of_week == 5)
+    with pytest.raises(UserError, match="Drop `weekly`"):
+        forecast(rows, 1, model="baseline", weekly=True)
+
+
+def test_answers_on_the_command_line_add_to_those_in_the_config(doubtful, tmp_path):
+    doubtful.loc[9, "luzka"] = "<LOD"
+    (config := tmp_path / "reading.toml").write_text('mark.ND = "missing"\nkind.luzka = "level"')
+    line = "--weekly --mark '<LOD=0' --kind 'úmrtí=new'"
+    assert {name: one.spec.kind for name, one in read(doubtful, line, config=config).series.items()} == {
+        "luzka": "level",
+        "úmrtí": "new",
+    }

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.cadence import DAY
-from pipeline.data.headers import is_only, says, simplified
+from pipeline.data.headers import CASE_ID, OF_THE_CASE, is_only, says, simplified
 from pipeline.data.reading.columns import Roles, is_case_id
 from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.releases import Column, combined
@@ -21,8 +21,6 @@ NOT_A_CASE = (
 )
 CONFIRMED = r"(?i)(lab\w*[ _-])?(confirm|bestätigt|bevestigd|conferm)"
 A_CASE = r"(?i)(?!un|no|nicht).*(conf[ie]rm|best|beves|pro[bv]|poss?ib|s[uo]spe|presum|verdacht|[ck]lini|epi|compat)"
-OF_THE_CASE = r"class\w*|clasif\w*|klassi\w*|status|statut|estado|results?|resultado|final|definition|diagnosis"
-CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|epid|mrn"
 ONE_ROW_A_CASE = "Keep one row for each case, unless each row is one."
 COUNT_ROWS = {"count_rows": True}
 MOST_CLASSES = 20

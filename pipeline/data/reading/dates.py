@@ -23,8 +23,6 @@ PARTS = (headers.YEAR, headers.MONTH, headers.DAY_OF_MONTH, headers.WEEK)
 YEAR_AND_WEEK = r"(?i)^((?:19|20|25)\d\d)[\W_]*(?:(?:[ek]|sun)?w|week|se?|v)?[\W_]*(\d\d?)$"
 MARKED_WEEK = r"(?i)(?:19|20)\d\d[\W_]*(?:(?:[ek]|sun)?w|week|se?|v)[\W_]*\d\d?"
 SEASON = r"(?:19|20)\d\d ?[-–/] ?(?:19|20)?\d\d"
-START = r"\w*start\w*|begin\w*|commenc\w*|from|ini|inicio|inizio|debut|anfang|wochenbeginn"
-END = r"end|ending|ended|\w*enddate|weekend\w*|to|fin|fim|fine|ende|wochenende"
 
 WEEK_SYSTEMS = {"iso": "ISO weeks, dated by their Sunday", "cdc": "CDC weeks, dated by their Saturday"}
 USUAL_SEASON_START = 40
@@ -46,6 +44,8 @@ def with_dates(table: Table, named: str | None = None, named_year: str | None = 
         return table, date
     year, month, day, week = (_part(table, name) for name in PARTS)
     year = table.require(named_year) if named_year else year
+    # Beside a year and a month, the numbers under `date` may be the days.
+    day = day or (date if date and date != month and np.isin(table.glimpse(date), range(1, 32)).all() else None)
     if year and month and day and (is_stamp or date in (None, day)):
         return table.with_column("date", _calendar_days(table, year, month, day), [year, month, day]), "date"
     is_number = named and date and not looks_like_date(table.spellings(date)).any()
@@ -84,7 +84,9 @@ def with_numbered_periods(table: Table) -> tuple[Table, str | None]:
 
 def _refuse_mixed_periods(table: Table) -> None:
     """Where rows give their first and last day, they must all be days, weeks or months."""
-    starts, ends = ([c for c in table.columns if says(c, w) and table.holds_dates(c)] for w in (START, END))
+    starts, ends = (
+        [c for c in table.columns if says(c, w) and table.holds_dates(c)] for w in (headers.START, headers.END)
+    )
     if len(starts) != 1 or len(ends) != 1 or not any(says(c, headers.MEASURE + "|total") for c in table.columns):
         return
     days = (table.dates(ends[0], blank_ok=True) - table.dates(starts[0], blank_ok=True)) / DAY
@@ -228,7 +230,7 @@ def days_to_end(header: str, columns: list[Column], presume: bool) -> int:
     """Six if weekly dates name their week's first day: by the header or, if we may `presume`, by being Mondays."""
     dates = dates_in(columns)
     is_monday = presume and dates[-1].day_of_week == 0 and all((c.keys["as_of"] == ALWAYS).all() for c in columns)
-    is_start = says(header, START) or is_only(header, "weekof") or (is_monday and not says(header, END))
+    is_start = says(header, headers.START) or is_only(header, "weekof") or (is_monday and not says(header, headers.END))
     return 6 * (is_start and not _restarts_yearly(dates))
 
 

@@ -23,7 +23,6 @@ from pipeline.settings import Settings
 DATE_IN_NAME = r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)(?!\d)"
 YEAR = r"(?:19|20)\d\d"
 AGE_BAND = r"(?i)(age[d_ ]*)?([<>≥]=? ?\d+|\d+ ?(\+|(-|–|_|to) ?\d+))\D*"
-NOTES = r"(foot)?notes?|comments?|remarks?|source"
 PLACE_CODE = "[A-Z]{2,3}"
 FEWEST_LOWER_CASE_REGIONS = 4
 FEWEST_DELAYS = 3
@@ -133,7 +132,7 @@ def region_headers(table: Table, roles: Roles, settings: Settings) -> list[str]:
 
 def _blank(table: Table) -> list[str]:
     """Regions without a value yet are kept, so that they are reported."""
-    return [c for c in table.columns if is_missing(table.spellings(c)).all() and not says(c, NOTES)]
+    return [c for c in table.columns if is_missing(table.spellings(c)).all() and not says(c, headers.NOTES)]
 
 
 def regions_as_rows(table: Table, roles: Roles) -> tuple[Table, Roles]:

@@ -14,8 +14,6 @@ from pipeline.messages import ask, either, log, some
 
 FEW_TARGETS = 4
 MOST_TARGETS = 20
-CONTEXT = r"(total|all)(patients|visits|consultations|specimens)|denominator"
-BOUND = r"ci|[lu]c[il]|bound|limit|low|lower|upper|lo|hi|lwr|upr|up"
 TOPICS = ("flu|grippe|(?<![a-z])w?ili", "covid|c19|sars", "rsv", "hosp|adm", "death|fatal", "case")
 """What two headers may share, however they spell it."""
 
@@ -98,8 +96,8 @@ def _is_code(table: Table, column: str, roles: Roles) -> bool:
 
 def _describes_others(table: Table, column: str) -> bool:
     """A count of providers, a denominator, a bound, an average, the weather, or a change that is often negative."""
-    describes = f"{headers.REPORTERS}|{headers.AVERAGE}|{BOUND}|{headers.WEATHER}"
-    if says(column, describes) or headers.is_only(column, CONTEXT):
+    describes = f"{headers.REPORTERS}|{headers.AVERAGE}|{headers.BOUND}|{headers.WEATHER}"
+    if says(column, describes) or headers.is_only(column, headers.CONTEXT):
         return True
     numbers = table.glimpse(column)
     return bool(np.sum(decoded(numbers[~np.isin(numbers, MISSING_CODES)]) < 0) > 0.1 * np.isfinite(numbers).sum())
