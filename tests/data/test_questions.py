@@ -197,6 +197,7 @@ def test_a_reporting_triangle_is_one_target_with_releases(stem, added, random, g
     rows = (counts if added else counts.cumsum(axis=1)).assign(date=pd.date_range("2024-01-07", periods=20, freq="7D"))
     assert grid(rows).iloc[0].tolist() == counts.sum(axis=1).tolist()
     assert grid(rows, as_of="2024-01-15").iloc[0].tolist() == [counts.iloc[0, :2].sum(), counts.iloc[1, 0]]
+    assert grid(rows.iloc[:, ::-1]).equals(grid(rows))
     assert grid(rows[:10], columns="delays").iloc[0].tolist() == counts[:10].sum(axis=1).tolist()
 
 
@@ -214,6 +215,7 @@ def test_weeks_as_columns(grid):
     rows = pd.DataFrame({"Kunta": ["A", "B"]} | {f"2024{week:02}": [week % 5, 9] for week in range(1, 41)})
     assert grid(rows).loc["A"].iloc[:2].to_dict() == {"2024-01-07": 1, "2024-01-14": 2}
     assert grid(rows.iloc[:, :9], week_system="cdc").columns[0] == "2024-01-06"
+    assert asks(rows.iloc[:, :14]) == ["--week-system iso", "--week-system cdc"]
 
 
 def test_weeks_that_begin_on_sunday_as_dhis2_writes_them(spelt, grid):

@@ -151,7 +151,9 @@ def period_ends(table: Table, column: str) -> pd.DatetimeIndex:
     if not says(column, headers.MONTH) and (are_weeks or np.sum(months.isna() & ~blank) > 0.1 * len(months)):
         return _week_ends(table, column)
     if (unread := months.isna() & ~blank).any():
-        table.fail(unread[text.codes], column, "is not a month. Write months as 2020-04.")
+        may_be_weeks = not says(column, headers.MONTH) and spellings[~blank].str.match(YEAR_AND_WEEK).all()
+        as_weeks = either("week_system", WEEK_SYSTEMS if may_be_weeks else [])
+        table.fail(unread[text.codes], column, "is not a month. Write months as 2020-04.", *as_weeks)
     in_order = months.take(pd.unique(text.codes))
     # `Jan-20` is a month, unless `Jan-21` comes next.
     if not spellings.str.contains(r"\d{4}").any() and 2 * np.sum(np.diff(in_order.month) == 0) >= len(in_order):

@@ -146,7 +146,9 @@ def regions_as_rows(table: Table, roles: Roles) -> tuple[Table, Roles]:
 
 def delay_headers(table: Table, roles: Roles, settings: Settings) -> list[str]:
     """The columns of a reporting triangle: they are numbered, and each stops at an earlier date than the last."""
-    names = [name for name in roles.values if settings.value_column or re.search(r"\d", name)]
+    numbered = {name: [*map(int, numbers)] for name in roles.values if (numbers := re.findall(r"\d+", name))}
+    # `>10w` comes after `10w`.
+    names = roles.values if settings.value_column else sorted(numbered, key=lambda name: (numbered[name], len(name)))
     if settings.columns or roles.release or len(names) < FEWEST_DELAYS:
         return names if settings.columns == "delays" else []
     dates = table.dates(roles.date, blank_ok=True)
