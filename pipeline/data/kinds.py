@@ -178,7 +178,8 @@ def _is_total(name: str, values: Array, step: int, is_whole: bool, beside_total:
     if is_named or often_falls or (not is_whole and np.nanmax(held) <= 1):
         return False
 
-    bits, is_counts = _evidence_for_totals(values, held, step), is_whole and _says_events(name)
+    bits = _evidence_for_totals(values, held, step)
+    is_counts = is_whole and (_says_events(name) or is_only(name, "totals?"))
     # A total soon makes good a large fall, unless it starts again from nothing. A wave past its peak ebbs.
     soon = rolling_max(held[:, ::-1], steps_a_week(step) + 1)[:, ::-1][:, 1:]
     lasting = np.where((moves < 0) & (soon > 0), np.maximum(held[:, :-1] - soon, 0), 0)

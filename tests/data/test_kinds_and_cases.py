@@ -47,6 +47,7 @@ def kind(data, **options):
         ("cases", np.geomspace(2, 120, 12).round(), 1, "asks"),
         ("currently_infected", NOISE.cumsum(), 1, "new"),
         ("positives", NOISE[:45].cumsum(), 1, "asks"),
+        ("total", NOISE[:20].cumsum(), 1, "total"),
         ("total_cases", NOISE, 7, "new"),
         ("cumulative_14_days", NOISE, 1, "new"),
     ],
