@@ -105,7 +105,7 @@ class Dataset:
         """What was known on that day, with its meaning settled from those rows alone."""
         known, groups = self.known_on(origin), None if self.groups is None else self.groups["group"]
         meaning = Meaning(known.archive, self.kinds, self.absent).settle(origin)
-        meaning = meaning.for_run(self.week_end if self.weekly else None, self.adds_regions, groups)
+        meaning = meaning.for_run(self.week_end if self.weekly else None, self.adds_regions, groups, self.bounds)
         return replace(known, archive=meaning.archive, meaning=meaning)
 
     def known_on(self, origin: pd.Timestamp) -> "Dataset":

@@ -1,6 +1,6 @@
 """Settles what the rows that an origin can see mean, and what the user must be asked."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -51,10 +51,12 @@ class Meaning:
             self._fill(origin)
         return self
 
-    def for_run(self, week_end: int | None, adds_regions: bool, groups: pd.Series | None) -> "Meaning":
+    def for_run(
+        self, week_end: int | None, adds_regions: bool, groups: pd.Series | None, bounded: Container[str]
+    ) -> "Meaning":
         """With the questions of a run that makes weeks ending on that weekday, or adds regions up.
 
-        `groups` has each series' group, by its id.
+        `groups` has each series' group, by its id. A contest's own files have settled the targets that are `bounded`.
         """
         week_end = week_end if self.archive.step == DAILY else None
         for target, spec in self.specs.items():
@@ -64,7 +66,8 @@ class Meaning:
                 self._ask([target], self.kind_question(target))
             elif week_end and not (spec.is_averaged or spec.is_rolling):
                 self._leave_no_series_empty(target, week_end)
-            self._ask([target], *self._conflicts(target, groups))
+            if target not in bounded:
+                self._ask([target], *self._conflicts(target, groups))
         needs_whole_weeks = week_end and any(spec.adds_over_time or spec.cumulative for spec in self.specs.values())
         if week_end and needs_whole_weeks and (days := ((last := self.archive.dates[-1]).day_of_week - week_end) % 7):
             whole = " With --week-system iso it ends one." * (last.day_of_week == WEEK_ENDS["iso"])
