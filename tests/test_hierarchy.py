@@ -93,8 +93,9 @@ def test_each_region_adds_up_its_own_ages():
 
 
 def test_unlike_quantities_add_over_regions_only():
-    rows = pd.concat(long(counts(Tests=900, Cases=90, Deaths=9), "what").assign(region=name) for name in ("A", "B"))
-    assert set(hierarchy_of(rows, group_column="what").sums.index) == {
+    means = {"Tests": 900, "Cases": 90, "Deaths": 9}
+    rows = pd.concat(long(counts(at, **means), "indicator").assign(region=f"R{at}") for at in (1, 2))
+    assert set(hierarchy_of(rows, group_column="indicator").sums.index) == {
         "Total | Tests",
         "Total | Cases",
         "Total | Deaths",
@@ -146,3 +147,43 @@ def test_a_region_is_found_by_id_name_or_alias_with_all_its_groups():
 def test_a_short_series_as_large_as_all_the_others_is_hardly_ever_taken_for_their_total():
     files = (counts(seed, 1, **{"All Hallows": 180, "a": 120, "b": 60})[:16] for seed in range(100))
     assert not any(map(totals_in, files))
+
+
+@pytest.mark.parametrize(("key", "own"), [("age_group", 0), ("disease", 5000)])
+def test_a_group_of_people_does_not_take_its_regions_population(key, own):
+    rows = long(counts(a=50, b=70), key).assign(region="Kent", population=5000)
+    people = hierarchy_of(rows).population_with_sums.fillna(0)
+    assert people.to_dict() == {"Kent | a": own, "Kent | b": own} | ({} if own else {"Kent | Total": 5000})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_total_is_found_among_rolling_sums_with_gaps(seed):
+    wide = counts(seed, **{f"r{at}": 20 * 1.2**at for at in range(30)}).rolling(7).sum()[6:]
+    wide.iloc[np.arange(len(wide)) % 7 > 0, ::3] = np.nan
+    assert totals_in(wide) == {}
+
+
+def test_a_total_that_one_indicator_shows_is_the_total_of_the_others_too():
+    deaths, tests = counts(1, a=50, b=30, c=20), counts(2, a=5000, b=3000, c=2000)
+    tables = {
+        "deaths": deaths.assign(Realm=deaths.sum(axis=1)),
+        "tests": tests.assign(Realm=tests.sum(axis=1) + counts(3, at_home=9000)["at_home"]),
+    }
+    rows = pd.concat(long(wide).assign(indicator=name) for name, wide in tables.items())
+    hierarchy = hierarchy_of(rows, group_column="indicator")
+    assert parts_of(hierarchy) == {"Realm | deaths": {"a | deaths", "b | deaths", "c | deaths"}}
+
+
+def test_a_total_that_has_ended_is_judged_by_its_last_values():
+    wide = counts(a=500, b=300, c=200).astype(float)
+    for extra, sums in {0: ["Total"], 400: []}.items():
+        total = (wide.sum(axis=1) + extra)[:20]
+        assert list(hierarchy_of(long(wide.assign(Total=total)), absent="missing").sums.index) == sums
+
+
+def test_a_running_total_that_holds_an_ended_part_is_not_the_sum_of_the_rest():
+    wide = counts(a=500, b=300, c=20).astype(float)
+    wide.loc[WEEKS[30:], "c"] = np.nan
+    totals = wide.assign(Total=wide.sum(axis=1)).cumsum()
+    hierarchy = load_panel(long(totals)).hierarchy
+    assert hierarchy.sums.empty and list(hierarchy.own_totals.index) == ["Total"]

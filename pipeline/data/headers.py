@@ -22,6 +22,8 @@ YEAR = r"(epi|mmwr|iso)?(year|yr)|\w*jahr|annee|ann?o|jaar|rok|год"
 MONTH = r"(year)?month|\w*monat|mois|mese?|maand|miesiac|месяц"
 WEEK = r"(epi|mmwr|iso|year)?(week|wk)(ofyear|num|number|no)?|\w*woche|kw|semaine|settimana|semana|vecka|uge|uke|неделя"
 DAY_OF_MONTH = r"day|tag|jour|giorno|dia|dag|день"
+START = r"\w*start\w*|begin\w*|commenc\w*|from|ini|inicio|inizio|debut|anfang|wochenbeginn"
+END = r"end|ending|ended|\w*enddate|weekend\w*|to|fin|fim|fine|ende|wochenende"
 REPORTED = r"report\w*|notifi\w*|received|publi\w*|entered|melde\w*|declara\w*|segnalazione"
 
 COUNTRY = r"land|pays|pais|paese|nazione|страна"
@@ -35,15 +37,24 @@ PLACES = (
 """Widest first."""
 AGE = r"age(group|grp|band)?|alter\w*|edad|eta|idade|leeftijd\w*|wiek|возраст"
 PERSON = rf"{AGE}|sexe?|sexo|sesso|gender|geschlecht|geslacht"
-GROUP = rf"{PERSON}|race|ethnicity|indi[ck]at\w+|metric|measure|pathogen|virus|disease|(sub)?type|variant|category"
+UNLIKE = r"indi[ck]at\w+|metric|measure|pathogen|virus|disease"
+PARTS = rf"{PERSON}|race|ethnicity|subtype|variant"
+"""Groups that add up, where those that are `UNLIKE` do not."""
+GROUP = rf"{PARTS}|{UNLIKE}|type|category"
 CODE = r"u?id|codes?|cod|codice|codigo|kod|ags|nuts|ibge|istat|insee|\w*schlussel|\w*fips"
 
+ARRIVALS = r"admissions?|adm|admitted|visits?|discharge\w*|deaths?"
+EVENTS = (
+    rf"{ARRIVALS}|cases?|confirmed|fatalities|infections?|notifications|recover\w+|tests?|excess"
+    r"|\w*falle?|fallzahl|cas|casos|casi"
+)
+NUMBER = r"counts?|n|num|number|\w*zahl|anzahl\w*|nb|nombre|aantal|liczba|quantity|qty|freq"
 COUNT = (
-    r"cases?|counts?|n|num|number|value|observation|confirmed|deaths?|fatalities|admissions?|visits?|infections?"
-    r"|\w*anzahl\w*|\w*zahl|\w*falle?|cas|casos|casi|nb|nombre|aantal|liczba|quantity|qty|freq|notifications|patients|people"
+    rf"{NUMBER}|cases?|confirmed|deaths?|fatalities|admissions?|visits?|infections?|\w*falle?|cas|casos|casi"
+    r"|value|observation|notifications|patients|people"
 )
 MEASURE = (
-    rf"{COUNT}|adm|new|cum|recover\w+|active|tests?|tested|positiv\w*|negativ\w*|hosp\w*|icu|beds?|patients?|dead|died"
+    rf"{COUNT}|{EVENTS}|new|cum|active|tested|positiv\w*|negativ\w*|hosp\w*|icu|beds?|patients?|dead|died"
     r"|rates?|percent\w*|pct|in[cz]iden\w*|vaccin\w*|doses?|\w*infe[ck]t\w*|\w*storben\w*|genesen\w*|deces|decessi"
     r"|deceduti|guariti|ricover\w+|tamponi|muertes|fallecidos|obitos|confirm\w+|flu|influenza|w?ili|s?ari|covid|rsv"
     r"|measles|mumps|pertussis|dengue|malaria|cholera|\w*pox|\w*virus|temp|temperature|humidity|rain\w*|mobility"
@@ -55,28 +66,31 @@ PROPORTION = r"prop|proportion|share|fraction|frac|anteil"
 COMPARISON = r"change|growth|increase|baseline|index|per"
 """Words that make a percentage a comparison or a rate, which may pass 100."""
 RATE = (
-    r"\b(rates?|tasa|taxa|concentration|copies|density|index|prevalence|\w*inzidenz|100 ?(k|000)|inc 100|/ m?l"
+    r"\b(rates?|tasa|taxa|concentration|copies|density|prevalence|\w*inzidenz|100 ?(k|000)|inc 100|/ m?l"
     r"|per (\d+|capita|mill\w*|thousand|hundred|m?l|lit\w+|g|gram|person|head|inhabitant|pop\w*))\b"
 )
 WINDOW = r"\b(rolling|moving|(7|14|28|seven) (d|days?|tage?|jours|dias)|(last|past) week)\b"
 """These two are searched for in a header's words and numbers."""
 CUMULATIVE = r"cum|a?c?[ck]umul\w*|ytd|ever"
 NEW = r"new|inc|incident|incidence|increase|nuovi|nuevos|novos|neue?|nouveaux|nouvelles|nieuwe"
-ARRIVALS = r"admissions?|adm|admitted|visits?|discharge\w*|deaths?"
-EVENTS = rf"{ARRIVALS}|cases?|counts?|infections?|excess|\w*falle?|cas|casos|casi"
 LEVEL = (
     r"beds?|betten|lits|camas|leitos|occup\w*|ocup\w*|belegt\w*|census|current\w*|attual\w*|a[ck]tiv[eo]\w*|actifs"
     r"|ativos|inpatients?|aktuell\w*|actuel\w*"
 )
-PATIENTS = r"hosp|hospital|hospitali\w+|patient\w*|icu|ventilat\w*|ricoverati|ospedal\w+|intensiv\w*|rea|uci"
-ONGOING = r"infectious|sick|ill|isola\w+|quarant\w+|ongoing|open|absent|treatment|care|wards?"
-SELDOM_SUMMED = r"admissions?|visits?|w?ili|positi[vf]\w*|infected"
+PATIENTS = r"hosp|hospital|hospitali\w+|patient\w*|icu|ventilat\w*|ricoverati|ospedal\w+|intensiv\w*|isola\w+"
+"""People who may be counted when they arrive, or for as long as they stay."""
 SIGNED = r"excess|change|anomaly|net|difference|growth|balance|temp|temperature"
 WEATHER = (
     r"temp|temperatur\w*|t(min|max|avg|mean)|rain\w*|precip\w*|prcp|h?umid\w*|humedad|wind\w*|dew\w*|ndvi|chuva|lluvia"
     r"|niederschlag|pluie|sunshine|mobility"
 )
 REPORTERS = r"providers?|reporting|\w*hosprep|sentinels?|facilities|practices|sites|labs|coverage"
+CONTEXT = r"(total|all)(patients|visits|consultations|specimens)|denominator"
+BOUND = r"ci|[lu]c[il]|bound|limit|low|lower|upper|lo|hi|lwr|upr|up"
+NOTES = r"(foot)?notes?|comments?|remarks?|source"
+
+OF_THE_CASE = r"class\w*|clasif\w*|klassi\w*|status|statut|estado|results?|resultado|final|definition|diagnosis"
+CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|epid|mrn"
 
 _NOT_NUMBERS = re.compile(
     r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|weekday|day.?of.?week|code\d?"

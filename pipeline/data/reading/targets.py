@@ -10,27 +10,26 @@ from pipeline.data.headers import says, simplified
 from pipeline.data.missing import decoded
 from pipeline.data.reading.columns import Roles
 from pipeline.data.reading.table import MISSING_CODES, Table
-from pipeline.messages import UserError, log, some
+from pipeline.messages import ask, either, log, some
 
 FEW_TARGETS = 4
 MOST_TARGETS = 20
-CONTEXT = r"(total|all)(patients|visits|consultations|specimens)|denominator"
-BOUND = r"ci|[lu]c[il]|bound|limit|low|lower|upper|lo|hi|lwr|upr|up"
 TOPICS = ("flu|grippe|(?<![a-z])w?ili", "covid|c19|sars", "rsv", "hosp|adm", "death|fatal", "case")
 """What two headers may share, however they spell it."""
 
 
 def forecast_columns(table: Table, roles: Roles, wanted: Sequence[str]) -> list[str]:
-    """All that hold a series of their own, if they are few. Of many, only those `wanted`."""
+    """Those that hold a series of their own. Of many, those `wanted`, or all if nearly every header is familiar."""
     named = [column for column in roles.values if simplified(column) in map(simplified, wanted)]
     series = _series_among(table, roles)
-    if named and len(series) > FEW_TARGETS:
+    known = f"{headers.MEASURE}|{headers.SHARE}|{headers.PATIENTS}|{headers.AGE}"
+    are_familiar = np.mean([says(column, known) for column in series]) > 0.75
+    is_unclear = len(series) > MOST_TARGETS or (len(series) >= FEW_TARGETS and not are_familiar)
+    if named and (is_unclear or len(series) > FEW_TARGETS):
         return named
-    if len(series) > MOST_TARGETS:
-        raise UserError(
-            f"{table.name}: {len(series)} columns could be forecast: {some(series, 12)}. "
-            "Choose with --value-column, which you can repeat."
-        )
+    if is_unclear:
+        question = f"{table.name}: {len(series)} columns could be forecast. Which? Repeat the option for several."
+        raise ask(question, *either("value_column", series[:MOST_TARGETS]))
     if len(series) > FEW_TARGETS and not wanted:
         log.warning(
             "%s: all %d columns will be forecast. To save time, choose with --value-column.", table.name, len(series)
@@ -97,8 +96,8 @@ def _is_code(table: Table, column: str, roles: Roles) -> bool:
 
 def _describes_others(table: Table, column: str) -> bool:
     """A count of providers, a denominator, a bound, an average, the weather, or a change that is often negative."""
-    describes = f"{headers.REPORTERS}|{headers.AVERAGE}|{BOUND}|{headers.WEATHER}"
-    if says(column, describes) or headers.is_only(column, CONTEXT):
+    describes = f"{headers.REPORTERS}|{headers.AVERAGE}|{headers.BOUND}|{headers.WEATHER}"
+    if says(column, describes) or headers.is_only(column, headers.CONTEXT):
         return True
     numbers = table.glimpse(column)
     return bool(np.sum(decoded(numbers[~np.isin(numbers, MISSING_CODES)]) < 0) > 0.1 * np.isfinite(numbers).sum())
