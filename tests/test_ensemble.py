@@ -205,7 +205,7 @@ def test_the_starter_config_lists_every_setting_at_its_default():
 def test_a_target_draws_on_the_three_closest_of_many():
     walks = random_walks(12 * 5, 41, 0.2).reshape(12, 5, 41)
     data = weekly(own=walks[0, :, :-1], **{f"t{n}": walks[n, :, 1:] for n in range(11, -1, -1)})
-    panel, task = load_panel(data, kind="new"), Task("own", 1, (0.5,))
+    panel, task = load_panel(data, kind="new", value_column=list(data.select_dtypes("number"))), Task("own", 1, (0.5,))
     matrix = Ensemble(ensemble={"features": ["leading"]}).training_matrix(panel, task)
     assert "t0_ratio" in matrix
     assert (matrix["borrowed"] == 1).sum() == 3 * (matrix["borrowed"] == 0).sum()

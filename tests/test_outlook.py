@@ -119,7 +119,8 @@ def test_a_regions_population_is_counted_once_whether_or_not_its_groups_have_the
     data = pd.concat([young, young.assign(age_group="old", cases=7, population=4000 if own else 1000)])
     forecast(data, 1, totals=True, run=tmp_path, **QUICK)
     people = open_run(tmp_path).tables["regions"].set_index(["region", "group"])["population"]
-    assert (people["a", "Total"], people["Total", "Total"], people["Total", "young"]) == (whole, 2 * whole, 2000)
+    assert (people["a", "Total"], people["Total", "Total"]) == (whole, 2 * whole)
+    assert people.fillna(0)[[("a", "young"), ("Total", "young")]].tolist() == [1000 * own, 2000 * own]
 
 
 @pytest.mark.parametrize("as_of", ["2023-12-24", "2024-01-07"])

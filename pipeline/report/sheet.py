@@ -148,7 +148,7 @@ class Workbook:
             AT_ANY_TIME: "The chance of being above the threshold on at least one date of the forecast.",
             ON_DATE: "The chance that the value on that date is above the threshold.",
             BY_DATE: "The chance that it is above the threshold on that date or on an earlier one of the forecast.",
-            "Rank": "1 is the region with the highest rate. A group with no population of its own has its region's.",
+            "Rank": "1 is the region with the highest rate. A group with no population of its own has no rate.",
             WHEN: rules["Peak"],
             "Peak": "The highest value ahead, where the forecast climbs. Running totals go by what they add.",
             DETAILS["peak_beyond"]: "The chance that it is still at its highest when the forecast ends.",

@@ -13,7 +13,7 @@ from pipeline.settings.contest import ContestSettings
 from pipeline.settings.hub import HubSettings
 from pipeline.settings.models import ModelSettings
 from pipeline.settings.outlook import SEASONAL, OutlookSettings
-from pipeline.settings.reading import ReadingSettings
+from pipeline.settings.reading import ANSWER_TABLES, ReadingSettings
 from pipeline.settings.section import AsList, Files, Metavar, Names, Section
 
 CONFIG_FORMAT = 1
@@ -110,7 +110,9 @@ def load_settings(config: Config = None, **options: Any) -> Settings:
             layer = _read_config(Path(one))
         stored = _laid_over(stored, layer) | {"source": (*stored.get("source", ()), *layer.get("source", ()))}
     given = {name: value for name, value in options.items() if value is not None}
-    return validated(Settings, stored | given, "options")
+    # An answer that is pasted from a question adds to those in the config.
+    answers = validated(ReadingSettings, {name: given.pop(name) for name in ANSWER_TABLES if name in given}, "options")
+    return validated(Settings, _laid_over(stored, _as_table(answers)) | given, "options")
 
 
 def _laid_over(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

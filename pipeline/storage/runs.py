@@ -190,7 +190,7 @@ def save_run(
 
 
 def save_report(folder: str | Path, page: bytes) -> Path:
-    write_outputs({Path(folder) / REPORT: page})
+    write_outputs({Path(folder) / REPORT: page}, run=Path(folder))
     return Path(folder) / REPORT
 
 

@@ -49,7 +49,7 @@ def test_each_row_has_its_own_region_group_and_figures(ages, tmp_path):
         "Threshold": 45,
         "Chance above it on this date": last["chance"][0.5],
         "Chance above it by this date": last["chance_by"][0.5],
-        "Median per 1,000": pytest.approx(round(last["value"][0.5]) / 10),
+        "Median per 1,000": None,
     }
     both = zip(rows_of(book["Summary"]), rows_of(book["Details"]), strict=True)
     summary = {(more["Region"], more["Group"]): row | more for row, more in both}
@@ -61,10 +61,12 @@ def test_each_row_has_its_own_region_group_and_figures(ages, tmp_path):
         "Next": round(first["value"][0.5]),
         "95% high": round(first["value"][0.975]),
         "Chance above it at any time": last["chance_by"][0.5],
-        "Rank": 1,
+        "Rank": None,
         "Usual for the time of year": "Too few years",
     }
     assert expected.items() <= summary["Berlin", "60+"].items()
+    whole = next(row for row in rows if (row["Region"], row["Group"]) == ("Berlin", "Total"))
+    assert whole["Median per 1,000"] == pytest.approx(whole["Median"] / 10, abs=0.05)
     assert summary["Bayern", "60+"]["Threshold"] is None
 
 

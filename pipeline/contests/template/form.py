@@ -213,7 +213,7 @@ def _spelt_out(template: Table, fixed: list[str], keys: Keys, archive: Archive) 
     if parts := split_ids(parts[1], [f"(?<![A-Za-z])(?i:{targets})(?![A-Za-z])"]):
         columns |= {"target": parts[0], key: parts[1]}
     cells = template.cells[fixed].assign(**{name: values.array for name, values in columns.items()})
-    table = Table(template.name, cells, date_order=template.date_order)
+    table = Table(template.name, cells, settings=template.settings)
     return _described(table, "date", [], keys, archive).assign(quantile=levels)
 
 
@@ -227,5 +227,5 @@ def _period_dates(periods: pd.Series, template: Table, keys: Keys, archive: Arch
     weeks = keys.roles.date if says(keys.roles.date, WEEK) else "iso_week" if "W" in periods.iloc[0] else "week"
     header = "month" if archive.step == MONTHLY else weeks
     spelt = pd.DataFrame({header: (periods.str.extract(f"({YEAR})")[0] + "-" + numbers).array}, template.cells.index)
-    ends = period_ends(Table(template.name, spelt), header)
+    ends = period_ends(Table(template.name, spelt, settings=template.settings), header)
     return pd.Series(ends if archive.step == MONTHLY else ends - (ends - archive.dates[-1]).days % 7 * DAY)

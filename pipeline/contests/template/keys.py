@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from itertools import combinations, permutations
 
 import numpy as np
@@ -13,7 +14,7 @@ from pipeline.data.reading.columns import Roles, region_columns, region_ids
 from pipeline.data.reading.layouts import YEAR
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table
-from pipeline.messages import UserError, log, some
+from pipeline.messages import OpenQuestion, Unsettled, UserError, either, log, some
 
 DATES_IN_IDS = (
     rf"{YEAR}[-/._]\d\d?[-/._]\d\d?",
@@ -105,6 +106,9 @@ class Keys:
                 f"{table.name}: most rows name no series of the training file. It has "
                 f"{some(series[is_new].unique(), 3)}, and {self.training.name} has {some(self.series, 3)}."
             )
+        new = [name for name in series[is_new].unique() if name not in table.settings.rename]
+        if new and (unasked := list(self.series.difference(series))):
+            raise Unsettled(*(_renaming(table, name, unasked) for name in new))
         return series
 
     def _from_columns(self, table: Table) -> pd.Series:
@@ -126,7 +130,7 @@ class Keys:
                 found = known[~known.index.duplicated(keep=False)].reindex(_without(words, filler))
                 named = found.reset_index(drop=True).fillna(pd.Series(names.categories.str.strip(" _-/")))
                 readings.append((found.notna().to_numpy()[names.codes].sum(), named.to_numpy()[names.codes]))
-        return pd.Series(max(readings, key=lambda reading: reading[0])[1], dtype=str)
+        return pd.Series(max(readings, key=lambda reading: reading[0])[1], dtype=str).replace(table.settings.rename)
 
     def _spellings(self, hint: str) -> Iterator[pd.Series]:
         """Ways to name each series, likeliest first: the training file's own ids, its keys in any order, a label."""
@@ -139,6 +143,14 @@ class Keys:
         for order in permutations(sorted(self.columns, key=lambda key: simplified(hint).find(simplified(key)))):
             yield cells[list(order)].agg(" ".join, axis=1)
         yield from (cells[column] for column in others)
+
+
+def _renaming(table: Table, name: str, unasked: list[str]) -> OpenQuestion:
+    text = (
+        f"{table.name}: '{name}' is not in the training file. Is it one of these, or a new series under its own name?"
+    )
+    others = get_close_matches(name, unasked, n=5, cutoff=0)
+    return OpenQuestion(text, either("rename", [f"{name}={other}" for other in (*others, name)]))
 
 
 def _words(names: Iterable[str]) -> list[list[str]]:
