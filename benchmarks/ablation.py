@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=6, help="how many of each board's rounds to forecast")
     given = parser.parse_args()
     # The daily boards have under a year of data and no `--history`.
-    parts = EnsembleSettings.switches(7) if given.cadence == "weekly" else ("revisions", "leader", "parents", "rules")
+    parts = EnsembleSettings.switches(7) if given.cadence == "weekly" else ("revisions", "leader", "parents")
     variants = {"whole": {}, **{part: {part: False} for part in parts}}
     variants["booster"] = {f"{given.cadence}_booster_share": 0}
     print(f"| Board | Error | {' | '.join(list(variants)[1:])} |\n{'|---' * (len(variants) + 1)}|")

@@ -37,7 +37,7 @@ def variant(name: str, changes: dict[str, Any], future: str = "normals") -> RtMi
     rt = {key: sorted(value) if isinstance(value, set) else value for key, value in changes.items()}
     model = RtMixed(load_settings(rt=rt, future_covariates=future))
     # Only medians are scored.
-    model.name, model.past_origins = name, 0
+    model.name = name
     return model
 
 

@@ -52,10 +52,10 @@ class Timer:
     scratch: Path
     checkouts: list[Path]
 
-    def __call__(self, label: str, *arguments: object, cache: str | None = None) -> None:
-        """Prints a row of the table. The cache is empty unless it is shared by name."""
+    def __call__(self, label: str, *arguments: object) -> None:
+        """Prints a row of the table."""
         cells = [
-            measured(["-m", "pipeline", *arguments], code, self.scratch / f"{cache or label} {number}")
+            measured(["-m", "pipeline", *arguments], code, self.scratch / f"{label} {number}")
             for number, code in enumerate(self.checkouts)
         ]
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
@@ -99,8 +99,7 @@ def targets(data: Path, timed: Timer) -> None:
 
 def submit(data: Path, timed: Timer) -> None:
     hub = ["submit", fetched(data, "flusight"), "--history", data / ILINET, "--out=hub", "--round"]
-    timed("A FluSight round, cold", *hub, "2025-01-04", cache="hub")
-    timed("A FluSight round, with last week's cache", *hub, "2025-01-11", cache="hub")
+    timed("A FluSight round", *hub, "2025-01-04")
     whole = ["submit", fetched(data, "hubs/flusight-peaks"), "--history", data / ILINET, "--out=whole"]
     timed("A FluSight round with every target and samples, cold", *whole, "--round=2025-01-11", "--samples")
     timed("Kaggle week 4", "submit", fetched(data, "kaggle-week-4"), "--out=entry.csv")

@@ -1,20 +1,18 @@
-"""Times the same work on one Dask worker and on two, each from an empty cache.
+"""Times the same work on one Dask worker and on two.
 
 python benchmarks/workers.py tune DATA/sberbank-2020 --trials 30
 python benchmarks/workers.py replay DATA/us-deaths-2020
 """
 
 import argparse
-import os
 import time
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from distributed import LocalCluster, Worker, get_task_stream
+from distributed import LocalCluster, get_task_stream
 
 import pipeline
 
@@ -24,15 +22,10 @@ def load_libraries() -> None:
         import_module(name)
 
 
-def use_cache(folder: str, private: bool, dask_worker: Worker) -> None:
-    os.environ["WEEKAHEAD_CACHE"] = f"{folder}/{dask_worker.name}" if private else folder
-
-
-def timed(work: Callable[..., pd.DataFrame], workers: int, private_caches: bool) -> tuple[float, pd.DataFrame]:
+def timed(work: Callable[..., pd.DataFrame], workers: int) -> tuple[float, pd.DataFrame]:
     """Starting the cluster and loading libraries are not counted. Reading and scoring are."""
     cluster = LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
-    with TemporaryDirectory() as folder, cluster, cluster.get_client() as client:
-        client.run(use_cache, folder, private_caches)
+    with cluster, cluster.get_client() as client:
         client.run(load_libraries)
         load_libraries()
 
@@ -57,11 +50,10 @@ def main() -> None:
     parser.add_argument("contest")
     parser.add_argument("--trials", type=int, default=30)
     parser.add_argument("--model", action="append")
-    parser.add_argument("--private-caches", action="store_true", help="as on machines that share no disk")
     given = parser.parse_args()
     work = partial(pipeline.tune, trials=given.trials) if given.command == "tune" else pipeline.replay
     work = partial(work, given.contest, model=given.model)
-    (one, alone), (two, paired) = (timed(work, workers, given.private_caches) for workers in (1, 2))
+    (one, alone), (two, paired) = (timed(work, workers) for workers in (1, 2))
     pd.testing.assert_frame_equal(alone, paired, check_exact=True)
     print(f"Two are {one / two:.2f} times as fast, with equal results.")
 

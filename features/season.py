@@ -54,6 +54,17 @@ def seasonal_pattern(signals: Signals, horizon: int = 0) -> Season | None:
     return Season(weekly.centre[:, before] * (1 - share) + weekly.centre[:, before + 1] * share, weekly.trust)
 
 
+def in_earlier_years(values: Array, year: float) -> Array:
+    """The mean at the same time of earlier years, the nearer counting for more. `year` is in steps."""
+    total, weight = np.zeros((2, *values.shape))
+    filled, present = np.nan_to_num(values), np.isfinite(values)
+    for back in range(1, int((values.shape[-1] - 1) / year) + 1):
+        steps = round(back * year)
+        total[..., steps:] += filled[..., :-steps] / (back + 3)
+        weight[..., steps:] += present[..., :-steps] / (back + 3)
+    return ratio(total, weight)
+
+
 def _pattern(logs: Array, days: float, ahead: int) -> Season:
     """A shape that all regions share, plus each region's own departure from it and any steady drift."""
     dates, drift = logs.shape[1], _drift(logs, days, ahead)

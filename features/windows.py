@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.signal import lfilter
 
 Array = NDArray[np.floating]
 Positions = NDArray[np.intp]
@@ -34,11 +35,23 @@ def ewma(values: Array, memory: float) -> Array:
     >>> ewma(np.array([3.0, 6.0]), 0.5)
     array([3., 5.])
     """
-    sums, reach = np.array(values, dtype=float), 1
-    while reach < sums.shape[-1]:
-        sums[..., reach:] += memory**reach * sums[..., :-reach]
-        reach *= 2
-    return sums / np.cumsum(memory ** np.arange(sums.shape[-1]))
+    return fading_sum(values, memory) / np.cumsum(memory ** np.arange(values.shape[-1]))
+
+
+def fading_sum(values: Array, memory: float) -> Array:
+    """The sum up to each date, with the weights of `ewma`."""
+    return lfilter([1], [1, -memory], values)
+
+
+def running_mean(values: Array, steps: float, prior: Array | float = 0, weight: float = 0) -> Array:
+    """Like `ewma`, over about the last `steps` and of what is present. A `prior` counts as `weight` more values.
+
+    >>> running_mean(np.array([3.0, np.nan, 8.0]), 2), running_mean(np.array([3.0]), 2, prior=1, weight=1)
+    (array([3., 3., 7.]), array([2.]))
+    """
+    present = np.isfinite(values)
+    total, count = fading_sum(np.array([np.where(present, values, 0), present]), 1 - 1 / steps)
+    return ratio(total + weight * prior, count + weight)
 
 
 def ratio(top: Array, bottom: Array) -> Array:
@@ -131,3 +144,12 @@ def quantile(values: Array, level: float) -> Array:
     """Along the last axis, of what is present. Far quicker than `nanquantile`, and silent if nothing is."""
     at = (level * (np.isfinite(values).sum(axis=-1, keepdims=True) - 1)).round().astype(int)
     return np.take_along_axis(np.sort(values), at.clip(0), axis=-1)[..., 0]
+
+
+def interpolation(knots: Positions, steps: Positions | Array) -> Array:
+    """Knots by steps: the weights that carry values at the knots to those steps, held flat past the ends.
+
+    >>> np.array([10.0, 30.0]) @ interpolation(np.array([1, 3]), np.arange(1, 5))
+    array([10., 20., 30., 30.])
+    """
+    return np.array([np.interp(steps, knots, knot) for knot in np.eye(len(knots))])

@@ -11,6 +11,7 @@ from .api.forecast import load_panel as load_panel
 from .api.inspect import inspect as inspect
 from .api.leaderboard import leaderboard as leaderboard
 from .api.leaderboard import replay as replay
+from .api.pretrain import pretrain as pretrain
 from .api.score import score as score
 from .api.submit import check as check
 from .api.submit import init as init

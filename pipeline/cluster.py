@@ -21,7 +21,6 @@ CONNECT_SECONDS = 3
 FIRST_WORKER_SECONDS = 10
 POLL_SECONDS = 1
 FETCH_SECONDS = 60
-DRAWN_PER_THREAD = 4
 SAME_INSTALL = "Install the same weekahead and libraries on the scheduler and every worker."
 # Data travels inside each task, however large: scattered data would be lost with the worker that held it.
 DASK_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100GB"}
@@ -54,35 +53,24 @@ def executor_at(address: str) -> Iterator[tuple[Executor, int]]:
         yield _Executor(client), _threads(client)
 
 
-def thread_count(address: str) -> int:
-    with _connected(address) as client:
-        return _threads(client)
-
-
 def on_cluster(work: Callable[[Any], Any], items: Iterable[Any], address: str) -> Iterator[Any]:
-    """Results as they finish. Dask places the tasks, and runs a lost worker's again.
-
-    With N threads, every Nth item belongs to one stretch of weeks. A finished task is followed by the next of its
-    stretch, which Dask gives to the thread that has just come free, and so to the cache that holds the weeks before.
-    """
-    waiting, drawn = enumerate(items), dict[int, Any]()
-    running: dict[Future, int] = {}
+    """Results as they finish. Dask places the tasks, and runs a lost worker's again."""
+    waiting, running = iter(items), list[Future]()
     with _connected(address) as client:
-        threads = stretches = _threads(client)
+        threads = _threads(client)
         while True:
-            drawn.update(islice(waiting, max(DRAWN_PER_THREAD * max(threads, 1) - len(drawn), 0)))
-            while drawn and len(running) < max(threads, 1):
-                turn = min(drawn, key=lambda turn: turn % stretches in running.values())
-                running[client.submit(_Task(partial(work, drawn.pop(turn))), pure=False)] = turn % stretches
+            # Each item holds a round's data, so they are drawn only as threads come free.
+            drawn = islice(waiting, max(max(threads, 1) - len(running), 0))
+            running += [client.submit(_Task(partial(work, item)), pure=False) for item in drawn]
             if not running:
                 return
             with client.as_current(), suppress(TimeoutError):
-                wait(list(running), POLL_SECONDS, "FIRST_COMPLETED")
+                wait(running, POLL_SECONDS, "FIRST_COMPLETED")
             for future in [future for future in running if future.done()]:
                 # A result dies with the worker that holds it, and Dask then runs the task again.
                 with suppress(TimeoutError):
                     result = future.result(FETCH_SECONDS)
-                    del running[future]
+                    running.remove(future)
                     yield result
             had, threads = threads, _threads(client)
             if had and not threads:

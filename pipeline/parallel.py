@@ -36,11 +36,6 @@ def worker_count(settings: Settings) -> int:
     return settings.jobs or cpu_count()
 
 
-def tasks_at_once(settings: Settings) -> int:
-    """How many items `in_parallel` works on at a time."""
-    return _cluster().thread_count(settings.scheduler) if settings.scheduler else worker_count(settings)
-
-
 def with_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
     console = Console(stderr=True)
     return track(items, label, total, console=console, transient=True, disable=not console.is_terminal)

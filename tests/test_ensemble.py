@@ -86,24 +86,10 @@ def test_intervals_learn_how_wild_the_series_are(step):
     assert np.mean((low <= truth) & (truth <= high)) == pytest.approx(0.8, abs=0.1)
 
 
-def test_a_forecast_is_the_same_with_last_weeks_cache(tmp_path, monkeypatch):
-    data = simulate_outbreak(regions=4, days=70).drop(columns="deaths")
-    cold = forecast(data, 7)
-    monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path))
-    forecast(data, 7, data["date"].max() - pd.Timedelta(days=6))
-    kept = len(list(tmp_path.rglob("*.arrays")))
-    pd.testing.assert_frame_equal(forecast(data, 7), cold, check_exact=True)
-    assert len(list(tmp_path.rglob("*.arrays"))) == kept + 4  # a forecast and a sketch, of the default and the baseline
-
-
 def test_noise_around_a_steady_level_is_not_taken_for_growth():
     counts, level = 200 * np.random.default_rng(0).lognormal(0, 0.5, (1, 300)), np.full((1, 4), 200)
-
-    def error(on):
-        chosen = {"autoregression": on, "rules": False, "weekly_trees": 20}
-        return sum(log_error(weekly(n=counts[:, :end]), "n", level, chosen) for end in range(292, 300))
-
-    assert error(True) < 0.7 * error(False)
+    errors = [log_error(weekly(n=counts[:, :end]), "n", level) for end in range(292, 300)]
+    assert np.mean(errors) < 0.3 * np.abs(np.log(counts[0, 291:299] / 200)).mean()
 
 
 def test_weekly_deaths_turn_when_cases_turned_two_weeks_before():
@@ -199,7 +185,7 @@ def test_every_number_and_feature_group_of_the_cadence_moves_the_forecast(with_h
 
 def test_the_starter_config_lists_every_setting_at_its_default():
     section = (SHIPPED_CONFIGS / "starter.toml").read_text().split("\n[ensemble]")[1].split("\n[")[0]
-    assert tomllib.loads(section.replace("\n# ", "\n")) == EnsembleSettings().model_dump(mode="json")
+    assert tomllib.loads(section.replace("\n# ", "\n")) == EnsembleSettings().model_dump(mode="json", exclude_none=True)
 
 
 def test_a_target_draws_on_the_three_closest_of_many():
@@ -208,7 +194,7 @@ def test_a_target_draws_on_the_three_closest_of_many():
     panel, task = load_panel(data, kind="new", value_column=list(data.select_dtypes("number"))), Task("own", 1, (0.5,))
     matrix = Ensemble(ensemble={"features": ["leading"]}).training_matrix(panel, task)
     assert "t0_ratio" in matrix
-    assert (matrix["borrowed"] == 1).sum() == 3 * (matrix["borrowed"] == 0).sum()
+    assert len([name for name in matrix if name.endswith("_ratio")]) == 3
 
 
 @pytest.mark.parametrize("contest", ["sberbank-2020", "kaggle-week-2", "kaggle-week-3", "kaggle-week-4"])

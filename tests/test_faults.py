@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from datetime import date
 from functools import partial
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import psutil
@@ -32,7 +33,7 @@ from pipeline import (
     write_simulated_contest,
 )
 from pipeline.cli import app
-from pipeline.storage.cache import cache_folder, source_files
+from pipeline.storage.cache import cache_folder, cached, source_files
 from pipeline.storage.runs import locked_folder
 
 KILLED_AT_A_RENAME = """
@@ -135,17 +136,18 @@ def test_no_output_replaces_counts_or_covariates(outbreak, tmp_path):
             forecast(counts, 1, covariates=beds, **places)
 
 
-def test_a_damaged_or_unwritable_cache_changes_nothing(outbreak, monkeypatch, tmp_path):
-    first = forecast(outbreak, 2, model="baseline", target="cases")
-    kept = contents(cache_folder())
-    assert kept
-    for name, content in kept.items():
+def test_a_damaged_or_unwritable_cache_changes_nothing(monkeypatch, tmp_path):
+    def values():
+        return cached("key", lambda: {"values": np.arange(100.0)})["values"].tolist()
+
+    assert values() == cached("key", dict)["values"].tolist() == list(range(100))
+    for name, content in contents(cache_folder()).items():
         (cache_folder() / name).write_bytes(content[:200] + bytes(len(content) - 200))
-    pd.testing.assert_frame_equal(forecast(outbreak, 2, model="baseline", target="cases"), first)
+    assert values() == list(range(100))
     assert all(any(content[200:]) for content in contents(cache_folder()).values())
     (tmp_path / "file").touch()
     monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path / "file"))
-    pd.testing.assert_frame_equal(forecast(outbreak, 2, model="baseline", target="cases"), first)
+    assert values() == list(range(100))
 
 
 def test_names_in_a_file_steer_no_write(outbreak, tmp_path):

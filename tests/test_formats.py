@@ -28,3 +28,10 @@ def test_a_run_opens_whole_and_can_be_reported(run):
 def test_a_run_can_be_run_again_in_its_folder(run):
     backtest(simulate_outbreak(regions=3, days=35), 2, "2021-01-31", out=run, model="baseline", jobs=1)
     assert open_run(run).tables["forecasts"]["region"].nunique() == 3
+
+
+def test_a_config_with_retired_keys_opens_and_they_are_named(tmp_path, caplog):
+    text = (STORED / "starter.toml").read_text().split("[ensemble]")[0]
+    (tmp_path / "old.toml").write_text(f"{text}\n[ensemble]\nweekly_reversion = 0.1\nrules = false\nweekly_trees = 9\n")
+    assert load_settings(tmp_path / "old.toml").ensemble.weekly_trees == 9
+    assert "retired, and have no effect: weekly_reversion, rules." in caplog.text

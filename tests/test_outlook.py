@@ -156,3 +156,13 @@ def test_a_large_run_has_an_outlook_only_on_request(tmp_path, monkeypatch):
     for asked in (False, True):
         forecast(series(a=[5] * 9, b=[9] * 9), 2, run=tmp_path, outlook=asked, **QUICK)
         assert ("outlook" in open_run(tmp_path).tables) == asked
+
+
+def test_a_total_that_is_redefined_is_no_rise(tmp_path):
+    totals = np.random.default_rng(0).poisson(50, 90).cumsum()
+    totals[-4:] -= round(0.3 * totals[-5])
+    counts = pd.DataFrame({"date": pd.date_range("2024-12-02", periods=90), "admissions": totals})
+    forecast(counts, 7, kind="total", run=tmp_path)
+    (found,) = open_run(tmp_path).tables["outlook"].query("model == 'ensemble'").itertuples()
+    assert found.latest_week == pytest.approx(350, rel=0.15)
+    assert found.rising < 0.5

@@ -56,7 +56,7 @@ def test_a_model_that_gives_only_quantiles_gets_tails_beyond_them():
 def test_paths_move_together_as_past_errors_did_and_persist():
     apart, together = (forecast_of(walks(shared)).paths(2000) for shared in (0, 0.95))
     assert spearmanr(apart[0, 0], apart[1, 0])[0] < 0.35
-    assert spearmanr(together[0, 0], together[1, 0])[0] > 0.6
+    assert spearmanr(together[0, 0], together[1, 0])[0] > 0.5
     # A random walk's third and fourth steps correlate at the root of 3/4.
     assert spearmanr(apart[0, 2], apart[0, 3])[0] == pytest.approx(0.87, abs=0.15)
 

@@ -37,8 +37,9 @@ PRIOR_JUMPS = 5
 SHARED_BY = 0.2
 """The chance of a fault is halved for a rise that this share of the other regions have had too."""
 WILD_MULTIPLE, SMALLEST_LEVEL = 5, 10
-"""Outbreaks do jump, above all from small counts, so a rise must pass both to be taken for a fault."""
-SMALLEST_CHANCE = 0.05
+"""Outbreaks do jump, above all from small counts. A rise is more likely a fault the further it passes both."""
+SMALLEST_CHANCE, DOUBTED = 0.05, (0.33, 0.67)
+"""From the first of these chances of a fault to the second, a value gives way to what was expected."""
 QUIET_DAY = 0.2
 """A weekday with under this share of the usual count says nothing about the level."""
 
@@ -65,8 +66,13 @@ class ReportingAnomalies:
         return self.chance > 0.5
 
 
+def cleaned(new: Array, step: int) -> tuple[Array, ReportingAnomalies]:
+    """The one outlier pass: the counts with past and newest faults mended, and the newest anomalies."""
+    return flag_recent_anomalies(bridge_isolated_outliers(new, step), step)
+
+
 def flag_recent_anomalies(new: Array, step: int) -> tuple[Array, ReportingAnomalies]:
-    """The counts with likely faults replaced by what was expected, and every anomaly. `step` is in days."""
+    """Counts drawn toward what was expected, as far as they are likely faults, and every anomaly. `step` is in days."""
     week = steps_a_week(step)
     counts = new[:, -HISTORY[week] - LONGEST_WEEKS * week :]
     pattern = weekday_factors(counts, week)
@@ -93,8 +99,8 @@ def flag_recent_anomalies(new: Array, step: int) -> tuple[Array, ReportingAnomal
     filled = expected[:, None] * np.exp(np.nan_to_num(growth * tail).cumsum(axis=1))
     date = new.shape[1] - 1 - np.isfinite(adjusted)[:, ::-1].argmax(axis=1)
     anomalies = ReportingAnomalies(steps * (chance > 0), chance, real, filled[:, -1], reported, date)
-    cleaned = np.where(tail & anomalies.set_aside[:, None], filled * pattern, counts)
-    return np.hstack([new[:, : -counts.shape[1]], cleaned]), anomalies
+    mended = _drawn_toward(counts, filled * pattern, tail * np.interp(chance, DOUBTED, [0, 1])[:, None])
+    return np.hstack([new[:, : -counts.shape[1]], mended]), anomalies
 
 
 def bridge_isolated_outliers(new: Array, step: int) -> Array:
@@ -109,12 +115,21 @@ def bridge_isolated_outliers(new: Array, step: int) -> Array:
     size = _size(np.expm1(between) * pattern, 1)
     noise = size * _spread((logs - shift(logs, 1)) / size)[:, None]
     beyond_both = np.maximum(logs - np.maximum(before, after), np.minimum(before, after) - logs)
-    lone = (beyond_both > np.log(WILD_MULTIPLE)) & (beyond_both > EVEN_ODDS * noise)
-    lone &= np.expm1(np.minimum(before, after)) >= SMALLEST_LEVEL
+    beyond_both /= np.maximum(np.log(WILD_MULTIPLE) if week > 1 else 0, EVEN_ODDS * noise)
+    lone = np.nan_to_num(np.interp(beyond_both, [1, 3 / 2], [0, 1]) * _sizable(np.expm1(np.minimum(before, after))))
     # Where the next day makes up for a quiet one, the week has lost nothing.
-    lone &= (week == 1) | (np.abs(after - before) < np.log(1.5))
-    lone[:, : -2 * LONGEST_WEEKS * week] = False
-    return np.hstack([new[:, : -counts.shape[1]], np.where(lone, np.expm1(between) * pattern, counts)])
+    lone *= (week == 1) | (np.abs(after - before) < np.log(1.5))
+    lone[:, : -2 * LONGEST_WEEKS * week] = 0
+    return np.hstack([new[:, : -counts.shape[1]], _drawn_toward(counts, np.expm1(between) * pattern, lone)])
+
+
+def _drawn_toward(counts: Array, expected: Array, weight: Array) -> Array:
+    moved = np.expm1(weight * np.log1p(expected) + (1 - weight) * np.log1p(np.nan_to_num(counts)))
+    return np.where((weight == 1) | ((weight > 0) & np.isfinite(counts)), moved, counts)
+
+
+def _sizable(counts: Array) -> Array:
+    return np.interp(counts, [SMALLEST_LEVEL / 2, SMALLEST_LEVEL], [0, 1])
 
 
 def weekday_factors(counts: Array, week: int) -> Array:
@@ -197,8 +212,10 @@ def _fault_chance(adjusted: Array, tail: NDArray[np.bool_], expected: Array, rep
     held = (tail & (reached > np.where(change > 0, 0.25, 0.75)[:, None])).sum(axis=1)
     held = np.maximum(np.where(reported == 0, held / week, held) - 1, 0)
     lasting = np.where(change > 0, LASTING_IF_HIGH, LASTING_IF_LOW) ** held
-    wild = (change > np.log(WILD_MULTIPLE)) & (expected >= SMALLEST_LEVEL)
-    chance = lasting * np.where(change < 0, FAULT_IF_LOW, np.where(wild, FAULT_IF_HIGH, FAULT_IF_HIGH / 3))
+    wild = np.interp(change, np.log(WILD_MULTIPLE * np.array([1 / 2, 3 / 2])), [0, 1]) * _sizable(expected)
+    # A rise that follows a missing report may hold that report too.
+    wild = np.maximum(wild, (tail & np.isnan(shift(adjusted, 1))).any(axis=1) * (week == 1))
+    chance = lasting * np.where(change < 0, FAULT_IF_LOW, FAULT_IF_HIGH * (1 + 2 * wild) / 3)
     # Daily data has too many lone quiet days for its past to say much.
     usual = _transient_share(adjusted) if week == 1 else 1
     return np.where(reported == 0, chance, np.minimum(chance, usual))

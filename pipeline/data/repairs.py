@@ -29,7 +29,8 @@ def repair_totals(reported: Array, week: int) -> Repaired:
     """Falling totals. The newest total stands, so that no cases are invented.
 
     A fall that is made good within a week is a dip: the earlier total is held over it. A lasting fall is a
-    correction: that step counts no new cases, and earlier totals are capped at the corrected one.
+    correction: that step counts no new cases, and earlier totals are capped at the corrected one. If it undoes most of
+    the step before, that total was mistyped, and is bridged.
     """
     blanked, closed = _blank_totals(reported, week), _never_reported(reported, week)
     totals = np.where(blanked, np.nan, reported)
@@ -42,6 +43,9 @@ def repair_totals(reported: Array, week: int) -> Repaired:
         rows, dates = rows[dip], dates[dip]
         totals[rows, dates] = totals[rows, dates - 1]
         rows, dates = rows[dates + 1 < totals.shape[1]], dates[dates + 1 < totals.shape[1]] + 1
+    mistyped = (shift(totals, -1) < totals) & (shift(totals, -1) >= shift(totals, 1))
+    mistyped &= totals - shift(totals, -1) > shift(totals, -1) - shift(totals, 1)
+    totals = np.where(mistyped, (shift(totals, 1) + shift(totals, -1)) / 2, totals)
     new, backlog = _without_backlogs(np.maximum(totals - shift(totals, 1), 0), week)
     capped = np.where(np.isnan(totals), np.nan, np.fmin.accumulate(totals[:, ::-1], axis=1)[:, ::-1])
     changes = {"total fell": fell, "total dropped to zero": blanked, "backlog": backlog}

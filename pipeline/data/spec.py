@@ -11,6 +11,8 @@ from pipeline.settings.reading import DeclaredKind, Kind
 
 TYPICAL_COUNT = 100
 DECIMALS = 3
+SHARE_HEADROOM = 1.02
+"""A share's odds are taken against this multiple of its ceiling, so that the ceiling itself has some."""
 SIGNED_HEADROOM = 2
 """A signed target may fall this many times its range below its lowest value so far."""
 
@@ -72,15 +74,26 @@ class TargetSpec:
         if self.signed and len(seen):
             offset = max(self.lower, min(seen.min(), 0) - SIGNED_HEADROOM * (np.ptp(seen) or 1.0))
             return replace(self, offset=float(offset), unit=float(np.median(seen) - offset) / TYPICAL_COUNT**2 or 1.0)
-        return replace(self, unit=1.0 if self.is_count else unit_of(seen))
+        if self.is_count or not (seen > 0).any():
+            return replace(self, unit=1.0)
+        return replace(self, unit=float(np.median(self._odds(seen[seen > 0]))) / TYPICAL_COUNT)
 
     def transform(self, values: Array) -> Array:
         """From the input's terms to the models'."""
-        return (values - self.offset) / self.unit
+        return (self._odds(values) - self.offset) / self.unit
 
     def inverse(self, values: Array) -> Array:
         """From the models' terms to the input's. A difference between two values needs only `unit`."""
-        return values * self.unit + self.offset
+        odds = values * self.unit + self.offset
+        return odds / (1 + odds / self._ceiling)
+
+    @property
+    def _ceiling(self) -> float:
+        return np.inf if self.cumulative or self.signed else SHARE_HEADROOM * self.upper
+
+    def _odds(self, values: Array) -> Array:
+        """A share's growth slows toward its ceiling, and that of its odds need not. Other values stay as they are."""
+        return values if self._ceiling == np.inf else values / (1 - np.minimum(values, self.upper) / self._ceiling)
 
     def clip(self, values: Array) -> Array:
         return np.clip(values, self.lower, self.upper)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, zip_longest
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ from pipeline.forecasting.tables import CONDITIONAL, Tables, conditional, entry_
 from pipeline.forecasting.target import COLUMNS, TargetForecast, forecast_target
 from pipeline.messages import UserError, counted, log
 from pipeline.models import Model, make_model
-from pipeline.parallel import in_parallel, tasks_at_once, worker_count
+from pipeline.parallel import in_parallel, worker_count
 from pipeline.settings import MODEL_DATA, MODEL_TABLES, Settings
 from pipeline.settings.contest import FunctionMetric
 from pipeline.storage.cache import key_of
@@ -88,6 +88,9 @@ class Models:
                 yield "edited by hand"
             if tuned and name != "baseline" and first.date() <= tuned.end and last.date() >= tuned.start:
                 yield f"tuned on {tuned.start} to {tuned.end}, which overlaps these rounds"
+            seen = self.by_name[name].trained_until(step, rounds[0].levels)
+            if seen and name != "baseline" and first <= seen:
+                yield f"its trees were trained on epidemics up to {seen.date()}, so they saw some of these dates"
             if conditional([name]):
                 yield "saw future covariates, so not ranked"
 
@@ -229,7 +232,7 @@ def forecast_rounds(
     done: dict[Question, Tables] = {}
 
     def unfinished() -> Iterator[tuple[Panel, Question]]:
-        for asked in _spaced_out(rounds, tasks_at_once(settings)):
+        for asked in rounds:
             panel = last if asked.origin == last.origin else Panel.as_of(dataset, asked.origin)
             flags = versioned, asked.origin == reviewed, format is quantiles_of
             key = folder and _round_key(panel, asked, models, *flags)
@@ -295,9 +298,3 @@ def _by_targets(asked: Question, panel: Panel, workers: int) -> list[Question]:
     if shares < 2:
         return [asked]
     return [replace(asked, targets=tuple(share.tolist())) for share in np.array_split(targets, shares)]
-
-
-def _spaced_out(rounds: list[Question], workers: int) -> list[Question]:
-    """Each worker follows its own stretch of weeks, and so finds the weeks before in the cache."""
-    stretches = np.array_split(np.arange(len(rounds)), workers)
-    return [rounds[at] for row in zip_longest(*stretches) for at in row if at is not None]

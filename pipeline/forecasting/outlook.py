@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from features.windows import Array, Positions
+from features.windows import Array, Positions, carry_forward
 from pipeline.data.cadence import DAILY, PERIOD, STEPS_A_YEAR, steps_a_week
 from pipeline.data.panel import Panel
 from pipeline.data.spec import TargetSpec, years_begun
@@ -132,7 +132,11 @@ class Answers:
     def _weeks(self) -> tuple[Array, Array]:
         """The paths' latest week, and those ahead."""
         weeks = weekly(self._new, self._step, self._spec)
-        return weeks[:, -self._horizon - 1, None], weeks[:, -self._horizon :]
+        latest = weeks[:, -self._horizon - 1, None]
+        if self._spec.cumulative and not self.forecast.panel.steps_missed:
+            # Paths never fall, so before a correction they are flat, and hide what was added.
+            latest = np.fmax(latest, self._past_weeks[:, -1:, None])
+        return latest, weeks[:, -self._horizon :]
 
     @cached_property
     def _past_weeks(self) -> Array:
@@ -229,6 +233,9 @@ def new_counts(values: Array, dates: pd.DatetimeIndex, spec: TargetSpec) -> Arra
     if spec.restart:
         is_first = np.diff(years_begun(dates, spec.restart)) > 0
         new[:, is_first] = values[:, 1:][:, is_first]
+    if spec.is_count:
+        # A fall corrects or redefines the total, and so hides what that date added.
+        new = np.where(new < 0, carry_forward(np.where(new < 0, np.nan, new).swapaxes(1, -1)).swapaxes(1, -1), new)
     return new
 
 

@@ -244,4 +244,11 @@ def _in_input_terms(quantiles: Array, panel: Panel, task: Task) -> Array:
     # A region that has stopped reporting has also been adding to its total since.
     behind = np.fmax(steps_since(np.isfinite(series.repaired.new))[:, -1:], panel.staleness(task.target)[:, None])
     added = np.maximum.accumulate(rates * (steps + behind)[..., None], axis=1)
-    return spec.clip(spec.inverse(series.repaired.total[:, -1:, None]) + spec.round(added * spec.unit))
+    total = spec.inverse(series.repaired.total[:, -1:, None])
+    return np.minimum(spec.clip(total + spec.round(added * spec.unit)), _ceiling(total, panel, spec.is_count))
+
+
+def _ceiling(total: Array, panel: Panel, is_count: bool) -> Array:
+    """Cases stay within the population. Tests and doses need not, so a total that is near it may still double."""
+    population = panel.static.reindex(columns=["population"]).to_numpy(float)[..., None]
+    return np.where(is_count & (total < population), np.maximum(population, 2 * total), np.inf)

@@ -14,7 +14,6 @@ MISSING = -1e6
 
 class AdaBoost(Booster):
     name = learner = "adaboost"
-    past_origins = 4
 
 
 def fit_trees(rows: pd.DataFrame, labels: Array, weights: Array, trees: Trees, seed: int) -> Learner:

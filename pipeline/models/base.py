@@ -1,4 +1,4 @@
-"""The interface that every model keeps, and point models, whose quantiles come from their own past errors."""
+"""The interface that every model keeps, and point models, whose quantiles come from the learnt spread."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,19 +6,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from joblib import Parallel, delayed
+import pandas as pd
 
+from features.hindcast import Hindcast
 from features.windows import Array
-from pipeline.data.cadence import steps_a_week
 from pipeline.data.panel import Panel
+from pipeline.models.pretrained import Pretrained, read_pretrained
 from pipeline.settings import Settings
 from pipeline.settings.models import ModelSettings
-from pipeline.storage.cache import Arrays, cached, key_of
-from pipeline.uncertainty.errors import ErrorSizes, PastForecast
-from pipeline.uncertainty.marginals import Distribution, forecast_quantiles
+from pipeline.uncertainty.marginals import forecast_quantiles
 from pipeline.uncertainty.nowcast import nowcast_of
-from pipeline.uncertainty.predictors import Predictors
+from pipeline.uncertainty.predictors import Predictors, hindcast_of
 from pipeline.uncertainty.quantiles import interpolated_quantiles
+from pipeline.uncertainty.spread import Spread
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,10 @@ class Model(ABC):
     @abstractmethod
     def predict(self, panel: Panel, task: Task) -> Prediction: ...
 
+    def trained_until(self, step: int, levels: tuple[float, ...]) -> pd.Timestamp | None:
+        """The last date seen by any trees that were trained ahead and that shape such a forecast."""
+        return None
+
     def identity(self) -> str | None:
         """Text that is equal only for models that forecast alike: the class, and all that the instance holds.
 
@@ -96,78 +100,39 @@ class PointForecast:
     """Regions by horizons, in the terms of `Signals.outcome`."""
     members: dict[str, Array] = field(default_factory=dict)
     fallbacks: dict[str, str] = field(default_factory=dict)
-    sketch: Array | None = None
-    """The median that `PointModel.sketch` would give, where that is not `median`."""
+    hindcast: Hindcast | None = None
+    """The default's forecasts from past dates. Other models leave it out."""
 
 
 class PointModel(Model):
-    past_origins = 6
-    """How many earlier weeks are forecast again, each from the data of its day, to measure the errors."""
     plain = False
     """Whether the median is to stand exactly as given: not rounded to a whole count, and without late reports."""
 
     @abstractmethod
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast: ...
 
-    def sketch(self, panel: Panel, task: Task) -> Array:
-        """A median whose errors stand for this model's. One that is slow to fit may leave its costly part out."""
-        return self.point_forecast(panel, task).median
+    @property
+    def pretrained(self) -> Pretrained:
+        return read_pretrained()
+
+    def trained_until(self, step: int, levels: tuple[float, ...]) -> pd.Timestamp | None:
+        return self.pretrained.trained_until if len(levels) > 1 else None
 
     def predict(self, panel: Panel, task: Task) -> Prediction:
-        (now, sizes, predictors), spec = self.assess(panel, task), panel.series[task.target].spec
-        whole = spec.is_count and not (spec.cumulative or self.plain)
-        distribution = Distribution.of(predictors)
-        at = partial(forecast_quantiles, distribution, sizes, nowcast_of(panel, task.target), whole)
-        return Prediction(at(task.levels), now.members, now.fallbacks, sizes.past_errors, at, distribution.rate_share)
-
-    def assess(self, panel: Panel, task: Task) -> tuple[PointForecast, ErrorSizes, Predictors]:
-        """The point forecast, and what is known about its errors."""
-        # Past errors say nothing about the median.
-        origins = 0 if task.levels == (0.5,) else self.past_origins
-        weeks = max(panel.step // 7, 1) * np.arange(1, origins + 1)
-        jobs = [delayed(self._now)(panel, task), *(delayed(self._past)(panel, task, int(back)) for back in weeks)]
-        now, *past = filter(None, Parallel(task.threads, prefer="threads")(jobs))
-
-        nowcast, series = nowcast_of(panel, task.target), panel.series[task.target]
-        signals = replace(panel.signals(task.target), new=nowcast.new)
-        sizes = ErrorSizes.of(signals, task.horizon, past, series.spec.is_count)
+        now, spec = self.point_forecast(panel, task), panel.series[task.target].spec
+        nowcast = nowcast_of(panel, task.target)
+        signals = replace(panel.signals(task.target), new=nowcast.new, others={})
         # Reports still to come will add to a total, on top of what is forecast.
-        late = nowcast.unreported.sum(axis=1, keepdims=True) / sizes.spans * (series.cumulative and not self.plain)
+        late = nowcast.unreported.sum(axis=1, keepdims=True) * (spec.cumulative and not self.plain)
+        late = late / np.arange(1, task.horizon + 1)
+        hindcast = now.hindcast or hindcast_of(signals)
+        predictors = Predictors(signals, now.median + late, hindcast, spec.is_count, is_default=bool(now.hindcast))
+        spread = Spread.of(
+            predictors, self.pretrained.spread, nowcast.variance_ahead(predictors.counts, spec.cumulative)
+        )
+
+        whole = spec.is_count and not (spec.cumulative or self.plain)
+        at = partial(forecast_quantiles, spread, predictors, nowcast.doubts, whole)
         members = {name: median + late for name, median in now.members.items()}
-        return replace(now, members=members), sizes, Predictors.of(now.median + late, members.values(), sizes, nowcast)
-
-    def _now(self, panel: Panel, task: Task) -> PointForecast:
-        asked = replace(task, threads=1)
-        now = self._cached("forecast", panel, asked, lambda: _packed(self.point_forecast(panel, asked)))
-        # Next week's run will ask for this.
-        self._cached("sketch", panel, asked, lambda: {"median": now["_sketch"]})
-        return _unpacked(now)
-
-    def _past(self, panel: Panel, task: Task, weeks: int) -> PastForecast | None:
-        """The forecast from that many weeks before, on today's regions and in today's unit."""
-        then = panel.earlier(weeks)
-        if then.is_empty or then.steps_missed > panel.steps_missed + 2 * steps_a_week(panel.step):
-            return None
-        # Asking just what that week's own run asked lets the two share a cache entry.
-        asked = replace(task, horizon=task.horizon - panel.steps_missed + then.steps_missed, threads=1)
-        median = self._cached("sketch", then, asked, lambda: {"median": self.sketch(then, asked)})["median"]
-        old, new = then.series[task.target], panel.series[task.target]
-        median = new.spec.transform(old.spec.inverse(median)) * (1 if old.cumulative == new.cumulative else np.nan)
-        padded = np.vstack([median, np.full(median.shape[1], np.nan)])
-        return PastForecast(padded[then.regions.get_indexer(panel.regions)], panel.dates.get_loc(then.dates[-1]))
-
-    def _cached(self, name: str, panel: Panel, task: Task, compute: Callable[[], Arrays]) -> Arrays:
-        if (identity := self.identity()) is None:
-            return compute()
-        return cached(key_of(name, identity, panel.fingerprint, task.target, task.horizon), compute)
-
-
-def _packed(forecast: PointForecast) -> Arrays:
-    fallbacks = np.array(list(forecast.fallbacks.items()), dtype=str)
-    sketch = forecast.median if forecast.sketch is None else forecast.sketch
-    return {"_median": forecast.median, "_fallbacks": fallbacks, "_sketch": sketch, **forecast.members}
-
-
-def _unpacked(arrays: Arrays) -> PointForecast:
-    median, fallbacks, sketch = (arrays.pop(name) for name in ("_median", "_fallbacks", "_sketch"))
-    return PointForecast(median, arrays, dict(fallbacks.tolist()), sketch)
+        rate_share = np.clip(1 - predictors.noise / spread.deviation**2, 1 / 50, 1)
+        return Prediction(at(task.levels), members, now.fallbacks, predictors.past_errors, at, rate_share)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from features.windows import Array
 from pipeline.data.panel import Panel
@@ -52,7 +53,6 @@ class Blend(Model):
         choices = [models] if isinstance(models, str) else list(stored.models if models is None else models)
         if len(choices) < 2 or "blend" in choices:
             raise UserError("A blend needs two models or more, and 'blend' cannot be one of them.")
-        # Members don't see `[blend]`, so their cached forecasts serve under any weights.
         plain = self.settings.model_copy(update={"blend": BlendSettings()})
         self.models, self.name = [make_model(choice, plain) for choice in choices], name
         names = [model.name for model in self.models]
@@ -69,6 +69,9 @@ class Blend(Model):
         """Each member's weight, out of 1."""
         weights = self.settings.blend.weights or [1.0] * len(self.models)
         return {model.name: weight / sum(weights) for model, weight in zip(self.models, weights, strict=True)}
+
+    def trained_until(self, step: int, levels: tuple[float, ...]) -> pd.Timestamp | None:
+        return max(filter(None, (model.trained_until(step, levels) for model in self.models)), default=None)
 
     def predict(self, panel: Panel, task: Task) -> Prediction:
         shares = self.shares

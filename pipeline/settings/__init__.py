@@ -8,8 +8,9 @@ from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from pipeline.messages import UserError, suggestion
+from pipeline.messages import UserError, log, suggestion
 from pipeline.settings.contest import ContestSettings
+from pipeline.settings.ensemble import RETIRED_KEYS
 from pipeline.settings.hub import HubSettings
 from pipeline.settings.models import ModelSettings
 from pipeline.settings.outlook import SEASONAL, OutlookSettings
@@ -137,7 +138,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     shipped = SHIPPED_CONFIGS / f"{path.name}.toml"
     if not path.exists() and shipped.exists():
         path = shipped
-    stored = read_toml(path)
+    stored = _migrated(read_toml(path), path)
     settings = validated(Settings, stored, str(path))
     # Files are named relative to the config, so that it works from any folder.
     for name in ("covariates", "history"):
@@ -146,7 +147,17 @@ def _read_config(path: Path) -> dict[str, Any]:
     for name in ("overrides", "exceeds"):
         if isinstance(file := getattr(settings, name), str) and (name, file) != ("exceeds", SEASONAL):
             stored[name] = path.parent / file
+    if settings.ensemble.pretrained:
+        stored["ensemble"]["pretrained"] = path.parent / settings.ensemble.pretrained
     return stored | {"source": (path,)}
+
+
+def _migrated(stored: dict[str, Any], path: Path) -> dict[str, Any]:
+    table = stored.get("ensemble")
+    if not isinstance(table, dict) or not (retired := [key for key in RETIRED_KEYS if key in table]):
+        return stored
+    log.warning("%s: these [ensemble] keys are retired, and have no effect: %s.", path, ", ".join(retired))
+    return stored | {"ensemble": {key: value for key, value in table.items() if key not in retired}}
 
 
 def read_toml(path: Path) -> dict[str, Any]:

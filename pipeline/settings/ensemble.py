@@ -1,6 +1,7 @@
 """The `[ensemble]` table, which sets up the default."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from pydantic import Field
@@ -10,7 +11,9 @@ from pipeline.settings.section import Section
 
 DailyGroup = Literal["level", "recent", "per_head", "peers"]
 WeeklyGroup = Literal["recent", "level", "season", "shared"]
-"""The default's own feature groups, from `features.daily` and `features.weekly`."""
+"""The default's own feature groups, from `features.daily` and `features.hindcast`."""
+RETIRED_KEYS = ("weekly_reversion", "smoothing", "autoregression", "rules")
+"""Stored configs may hold these, whose work the pretrained trees now do."""
 
 
 @dataclass(frozen=True)
@@ -40,20 +43,20 @@ class EnsembleSettings(Section):
 
     weekly_damping: Annotated[float, Field(ge=0, le=1), Search(0.5, 0.95)] = 0.8
     """The share of the growth common to all regions that is left after each week."""
-    weekly_regional_damping: Annotated[float, Field(ge=0, le=1), Search(0.3, 0.9)] = 0.7
+    weekly_regional_damping: Annotated[float, Field(ge=0, le=1), Search(0.3, 0.9)] = 0.8
     """The same for a region's growth beyond the others'."""
-    weekly_reversion: Annotated[float, Field(ge=0, le=1), Search(0, 0.12)] = 0.03
-    """The share of the distance to the recent mean that is closed each week."""
     weekly_analogue_noise: Annotated[float, Field(ge=0.01), Search(0.5, 16, log=True)] = 2
     """The larger it is, the more similar weeks the analogue needs before it corrects the trend."""
-    weekly_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 1)] = 0.6
-    """The booster's weight in the blend, given a long history. Zero switches it off."""
-    weekly_trees: Annotated[int, Field(ge=1), Search(25, 200, log=True)] = 75
+    weekly_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 1)] = 0.8
+    """The most weight that the booster can earn. Zero switches it off."""
+    weekly_trees: Annotated[int, Field(ge=1), Search(25, 200, log=True)] = 50
     weekly_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 31
 
     settling_weeks: Annotated[float, Field(ge=0), Search(10, 60, log=True)] = 18
     """How far ahead the seasonal pattern has half the weight where it is weak. A strong one takes over sooner."""
 
+    pretrained: Path | None = None
+    """A file from `weekahead pretrain`, in place of the shipped trees."""
     booster: LearnerName = "lightgbm"
     features: tuple[Literal[DailyGroup, WeeklyGroup, FeatureGroup], ...] = (
         "level",
@@ -72,10 +75,7 @@ class EnsembleSettings(Section):
     borrowing: bool = True
     season: bool = True
     parents: bool = True
-    smoothing: bool = True
-    autoregression: bool = True
     analogue: bool = True
-    rules: bool = True
 
     @classmethod
     def search_ranges(cls, step: int) -> dict[str, Search]:
@@ -92,11 +92,4 @@ class EnsembleSettings(Section):
     @staticmethod
     def switches(step: int) -> tuple[str, ...]:
         """The parts that can be switched off for such data."""
-        return (
-            "revisions",
-            "leader",
-            "borrowing",
-            "season",
-            "rules",
-            *(["parents"] if step == 1 else ["smoothing", "autoregression", "analogue"]),
-        )
+        return ("revisions", "leader", "borrowing", "season", "parents" if step == 1 else "analogue")

@@ -117,10 +117,10 @@ def _release_pairs(panel: Panel, target: str, regions: pd.Index, stride: int) ->
 
     pairs = []
     for later, earlier in pairwise(releases):
-        # After a break in publication, older habits of reporting no longer count.
-        if earlier.is_empty or steps_between(earlier.dates[-1], later.dates[-1], step) > 2 * stride:
+        if earlier.is_empty:
             break
-        if later.dates[-1] > earlier.dates[-1]:
+        # Across a break in publication, counts have aged by more than one release.
+        if 0 < steps_between(earlier.dates[-1], later.dates[-1], step) <= 2 * stride:
             dates = date_grid(shifted(earlier.dates[-1], 1 - ages, step), earlier.dates[-1], step)
             pairs.append(np.array([counts(earlier, dates), counts(later, dates)]))
     return pairs

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from features import Signals
 from features.windows import Array, shift
-from pipeline.data.anomalies import ReportingAnomalies, bridge_isolated_outliers, flag_recent_anomalies
+from pipeline.data.anomalies import ReportingAnomalies, cleaned
 from pipeline.data.cadence import steps_a_week
 from pipeline.data.panel import Panel
 from pipeline.uncertainty.delays import Delays, reporting_delays
@@ -40,6 +40,12 @@ class Nowcast:
         unsettled[-self.week :] = True
         return len(unsettled) - int(unsettled.argmax())
 
+    def variance_ahead(self, counts: Array, cumulative: bool) -> Array:
+        """What late reports add to the variance of the logs of these forecasts, regions by steps."""
+        if cumulative:
+            return np.nansum(self.variance * self.new**2, axis=1, keepdims=True) / (counts + 1) ** 2
+        return self.variance[:, -self.week :].mean(axis=1, keepdims=True)
+
 
 def revised_signals(panel: Panel, target: str, horizon: int = 0) -> Signals:
     """The target's signals, with its own counts and the other targets' nowcast."""
@@ -59,16 +65,15 @@ def _nowcast(panel: Panel, target: str) -> Nowcast:
     if delays := reporting_delays(panel, target):
         _add_late_reports(new, variance, delays, week)
     unreported = np.nan_to_num(new - reported)
-    late, new = new, new if series.cumulative else bridge_isolated_outliers(new, panel.step)
-    bridged = np.abs(new - late) > 0
-
+    late = new.copy()
     dates = np.arange(len(panel.dates))
     complete = max(len(dates) - panel.known.incomplete, 1)
-    new[:, :complete], doubts = flag_recent_anomalies(new[:, :complete], panel.step)
+    new[:, :complete], doubts = cleaned(new[:, :complete], panel.step)
     doubted = (dates < complete) & (dates >= complete - doubts.steps[:, None])
     replaced = doubted & doubts.set_aside[:, None]
     variance[replaced] = np.nan_to_num(WEEKLY_CHANGE**2 / 4 + 1 / (new[replaced] + 1))
     new[:, complete:] = np.nan
+    bridged = np.abs(np.log1p(new) - np.log1p(late)) > np.log(2)
     return Nowcast(new, variance, unreported, bridged & ~doubted, doubted, doubts, week)
 
 

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from features import Signals
+from features.hindcast import STEP_ERROR
 from features.windows import Array
-from pipeline.uncertainty.errors import correlation_of_changes, growth_variance, weeks_ahead
-from pipeline.uncertainty.parameters import FITTED_PATHS, PathParameters
 
 PRIOR_COMMON, PRIOR_PARENT, PRIOR_TRANSIENT = 0.65, 0.15, 0.05
 """The shares that are taken where there are no past errors."""
@@ -25,6 +24,21 @@ STEEP_GROWTH, SMOOTHING_WEEKS, TIMING_WEEKS = 0.05, 1.5, 3
 """An early or late wave shows where the weekly growth is this steep, and has half its effect this far ahead."""
 LARGEST_ERROR = 3
 REVISION_CORRELATION = 0.5
+
+
+@dataclass(frozen=True)
+class PathParameters:
+    """Errors at horizons g < h, d days apart, correlate as exp(-(fading log(h/g))^smoothness - (d/days)^smoothness)."""
+
+    fading: float = 0.45
+    days: float = 70
+    smoothness: float = 1.25
+    timing: float = 0.9
+    """Far ahead, an error's correlation with a wave coming early, where the median rises or falls steeply."""
+
+
+FITTED_PATHS = PathParameters()
+"""`benchmarks/peaks.py` fits them again."""
 
 
 @dataclass(frozen=True)
@@ -47,18 +61,20 @@ class ErrorProcess:
         """`errors` are past forecasts by regions by horizons, each over its expected size, and NaN where unknown."""
         if signal is None:
             counts = np.maximum(median, 0) * [signals.span(step + 1) for step in range(median.shape[1])]
-            growth = growth_variance(weeks_ahead(np.arange(1, median.shape[1] + 1), signals))
+            growth = STEP_ERROR**2 * np.arange(1, median.shape[1] + 1) / signals.week
             signal = growth * counts / (growth * counts + 1) + 1e-6
         parents = np.zeros(len(median), np.intp) if signals.parents is None else signals.parents
         # Errors have more in common than changes have, since those are partly noise.
-        prior = min(PRIOR_COMMON, 3 * correlation_of_changes(signals))
+        prior = min(PRIOR_COMMON, 3 * _correlation_of_changes(signals))
         typical = cls(signal, _steepness(median, signals), parents, signals.step, signals.cumulative, prior)
         if errors is None or not np.nansum(np.abs(errors)):
             return typical
 
         known = np.isfinite(errors)
         errors = np.nan_to_num(errors / np.nanmean(np.abs(errors))).clip(-LARGEST_ERROR, LARGEST_ERROR)
-        loadings = np.sqrt(signal) * known
+        loadings = (
+            np.sqrt(signal[:, np.minimum(np.arange(errors.shape[2]) * signals.week, signal.shape[1] - 1)]) * known
+        )
         errors = errors / np.sqrt(np.average(errors**2, weights=loadings**4))
         evidence = known.any(axis=1).mean(axis=1).sum()
 
@@ -69,7 +85,9 @@ class ErrorProcess:
 
         common = shrunk(_correlation_within(np.ones_like(parents), errors, loadings), prior)
         siblings = shrunk(_correlation_within(parents, errors, loadings), common + PRIOR_PARENT * (1 - common))
-        transient = np.nan if signals.cumulative else _transient_share(errors, loadings, signals.step)
+        transient = (
+            np.nan if signals.cumulative or signals.step == 1 else _transient_share(errors, loadings, signals.step)
+        )
         transient = shrunk(transient, PRIOR_TRANSIENT, evidence * np.sqrt(median.size))
         return replace(typical, common=common, parent=max(siblings - common, 0), transient=transient)
 
@@ -126,6 +144,16 @@ def _steepness(median: Array, signals: Signals) -> Array:
     growth = gaussian_filter1d(logs, max(SMOOTHING_WEEKS * week, 0.7), order=1, mode="nearest") * week
     steps = np.arange(1, median.shape[1] + 1)
     return np.tanh(growth / STEEP_GROWTH) * steps / (steps + TIMING_WEEKS * week)
+
+
+def _correlation_of_changes(signals: Signals) -> float:
+    """Between two regions' changes over a fortnight, in the last two years. A short history adds a margin."""
+    logs = np.log1p(signals.week * np.maximum(signals.level[:, :: -2 * signals.week][:, :52], 0))
+    changes = np.nan_to_num(np.diff(logs))
+    sizes = np.linalg.norm(changes, axis=1)
+    scores, regions = changes[sizes > 0] / sizes[sizes > 0, None], np.count_nonzero(sizes)
+    found = ((scores.sum(axis=0) ** 2).sum() - regions) / (regions * (regions - 1)) if regions > 1 else 1
+    return min(max(found, 0) + 1 / logs.shape[1] ** 2, 1)
 
 
 def _correlation_within(groups: NDArray[np.intp], errors: Array, loadings: Array) -> float:

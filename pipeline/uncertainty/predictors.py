@@ -1,158 +1,210 @@
-"""What is known, for each region and horizon, about how far and which way the outcome may lie from a median."""
+"""What the spread's trees see: the hindcast's features and errors, and how a median stands against the series' past."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from features import Signals
-from features.season import YEAR
-from features.windows import Array, lagged, mean_over_regions, ratio
-from pipeline.uncertainty.errors import TEMPERING, ErrorSizes, correlation_of_changes
-from pipeline.uncertainty.nowcast import Nowcast
+from features import Columns, Signals
+from features.hindcast import Hindcast, recent_part
+from features.season import YEAR, in_earlier_years
+from features.windows import (
+    Array,
+    Positions,
+    interpolation,
+    mean_over_regions,
+    rolling_mean,
+    running_mean,
+    shift,
+    steps_since,
+)
 
-ZERO_STEPS = {1: 26, 7: 52}
-"""Over which zeros are counted, by the steps in a week."""
-WAVE_DAYS, USUAL_WEEKS = 90, 104
-LARGEST_GROWTH, LARGEST_HEIGHT = 0.5, 2
-MOVING_CORRELATION = 0.25
-"""A series is steady up to this autocorrelation, and surely moving from twice this."""
-SURPRISING_DEVIATIONS, FACTOR_IF_SURPRISED = 3, 1.5
-REGIONS_FOR_AN_OUTBREAK = 4
-"""With cases in this many, the other regions get half the room for growth that a pandemic would give them."""
+KNOT_WEEKS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, *range(17, 200, 4)])
+PAST_FORECASTS, PRIOR_CASES, FEW_WEEKS = 8, 3, 20
 
 
 @dataclass(frozen=True)
 class Predictors:
-    """Arrays have one shape. Counts are sums over each horizon's span, and distances are in their logs."""
+    """A median, and the data that it was made from. Arrays are regions by steps ahead."""
 
+    signals: Signals
     median: Array
-    weeks: Array
-    dispersion: Array
-    is_count: Array
-    is_monthly: Array
-    zeros: Array
-    """Their share of the recent counts."""
-    rate: Array
-    """The recent mean count."""
-    steadiness: Array
-    """From 0 to 1: how surely the weeks are just noise around one rate."""
+    """In the terms of `Signals.outcome`."""
+    hindcast: Hindcast
+    """By weeks, where the data is daily."""
+    is_count: bool
+    is_default: bool
 
-    history: Array
-    """The factor by which simple rules' errors have differed from the prior."""
-    recent: Array
-    """The further factor for the model's own errors, in all regions."""
-    regional: Array
-    independent: Array
-    """How many independent regions those errors are worth."""
-    bias: Array
-    """From -1 if the recent forecasts were all too high, to 1 if they were all too low."""
-    revision: Array
-    """The nowcast's variance."""
+    @cached_property
+    def steps(self) -> Positions:
+        return np.arange(1, self.median.shape[1] + 1)
 
-    change: Array
-    """From the last week to the median."""
-    simple_rule: Array
-    """From the median to the best simple rule's forecast."""
-    is_single: Array
-    """Whether the model is one method, with no members."""
-    highest_member: Array
-    height: Array
-    """Of the median over the last two years' typical count."""
-    growth: Array
-    """Weekly, in all regions, over the last two weeks."""
-    outbreak: Array
-    """Large where most counts so far came in the last two weeks, and are growing."""
-    own_outbreak: Array
+    @cached_property
+    def spans(self) -> Array:
+        return np.array([self.signals.span(step) for step in self.steps], float)
 
-    record: Array
-    years: Array
-    excess: Array
-    """How far this wave is past the record of the earlier ones."""
+    @cached_property
+    def counts(self) -> Array:
+        """The median of the sum over each span."""
+        return np.maximum(self.median, 0) * self.spans
 
-    @classmethod
-    def of(cls, median: Array, members: Collection[Array], sizes: ErrorSizes, nowcast: Nowcast) -> "Predictors":
-        signals, week = sizes.signals, sizes.signals.week
-        counts, level = np.maximum(median, 0) * sizes.spans, np.nan_to_num(signals.level)
-        weekly = week * level[:, ::-week][:, USUAL_WEEKS - 1 :: -1]
-        surprise, (history, simple) = _surprise(weekly), sizes.history
-        steadiness = _steadiness(weekly) * (1 - surprise)
-        dispersion = sizes.dispersion(counts, steadiness)
-        recent, regional, bias = sizes.recent
+    @cached_property
+    def knots(self) -> Positions:
+        """The steps for which the trees are asked."""
+        week = self.signals.week
+        knots = np.r_[1, 3, week * KNOT_WEEKS] if self.signals.step <= 7 else self.steps
+        return np.unique(np.minimum(knots, len(self.steps)))
 
-        def distance_to(other: Array) -> Array:
-            offset = dispersion**TEMPERING
-            return np.log((np.maximum(other, 0) + offset) / (counts + offset))
+    @cached_property
+    def noise(self) -> Array:
+        """The variance of a log count that comes from counting and reporting, and so does not persist."""
+        logs, week = np.log1p(self.signals.new[:, -26 * self.signals.week :]), self.signals.week
+        change = logs - shift(logs, week)
+        # A second difference has six times the variance, and a mean size of about twice the deviation.
+        recent = np.nan_to_num(running_mean(np.abs(change - shift(change, week)), 10 * week)[:, -1:] / 2) ** 2
+        beyond_poisson = np.maximum(recent - self.is_count / (np.nan_to_num(self.signals.level[:, -1:]) + 1), 0)
+        return beyond_poisson / self.spans + (self.counts + 1) ** (-1 if self.is_count else -2)
 
-        def highest(new: Array) -> Array:
-            return np.nanmax(new, axis=1, keepdims=True, initial=0) * sizes.spans
+    @cached_property
+    def scale(self) -> Array:
+        """The unit in which the trees give log errors: about the least of three ways to expect their size."""
+        return np.nansum(np.array(list(self._error_sizes.values())) ** -4, axis=0) ** (-1 / 4)
 
-        latest, logs = signals.new[:, -ZERO_STEPS[week] :], np.log1p(weekly)
-        growth = mean_over_regions(logs - lagged(logs, 2), 1 - (weekly + 1.001) ** -0.5)[:, -1:] / 2
-        record, earlier = highest(signals.new), highest(signals.new[:, : -(WAVE_DAYS // signals.step)])
-        revision = nowcast.variance[:, -week:].mean(axis=1, keepdims=True)
-        if signals.cumulative:
-            revision = np.nansum(nowcast.variance * nowcast.new**2, axis=1, keepdims=True) / (counts + 1) ** 2
-        outbreak, own_outbreak = _young_growth(signals, weekly)
-        arrays = {
-            "median": counts,
-            "weeks": sizes.weeks,
-            "dispersion": dispersion,
-            "is_count": sizes.is_count,
-            "is_monthly": signals.step > 7,
-            "zeros": np.nan_to_num(ratio((latest == 0).sum(axis=1), np.isfinite(latest).sum(axis=1)))[:, None],
-            "rate": sizes.rate,
-            "steadiness": steadiness,
-            "history": np.maximum(history, FACTOR_IF_SURPRISED * surprise),
-            "recent": recent,
-            "regional": regional,
-            "independent": len(counts) / (1 + (len(counts) - 1) * correlation_of_changes(signals)),
-            "bias": bias,
-            "revision": revision,
-            "change": -distance_to(level[:, -1:] * sizes.pattern),
-            "simple_rule": distance_to(simple),
-            "is_single": not members,
-            "highest_member": distance_to(np.max([median, *members], axis=0) * sizes.spans),
-            "height": (np.log1p(counts / sizes.spans * week) - logs.mean(axis=1, keepdims=True)).clip(
-                -LARGEST_HEIGHT, LARGEST_HEIGHT
-            ),
-            "growth": growth.clip(-LARGEST_GROWTH, LARGEST_GROWTH),
-            "outbreak": outbreak,
-            "own_outbreak": own_outbreak,
-            "record": record,
-            "years": np.isfinite(signals.new).sum(axis=1, keepdims=True) * signals.step / YEAR,
-            "excess": np.maximum(np.log1p(np.maximum(counts, record)) - np.log1p(earlier), 0),
+    @cached_property
+    def rate(self) -> Array:
+        """The count to expect in each span at the last two years' rate, drawn toward that of all regions."""
+        new = self.signals.new[:, -2 * round(self._year) * self.signals.week :]
+        cases, steps = np.nansum(new, axis=1, keepdims=True), np.isfinite(new).sum(axis=1, keepdims=True)
+        rate = (cases + PRIOR_CASES) / (steps + PRIOR_CASES * (steps.sum() + 1) / (cases.sum() + 1))
+        return rate * self.spans
+
+    @cached_property
+    def mean(self) -> Array:
+        """A first guess. Beside a median of zero, only the rate tells it."""
+        return np.maximum(self.counts, np.minimum(self.rate, self.counts + 1))
+
+    @cached_property
+    def record(self) -> Array:
+        """The log of the largest count so far, over each span, or of the median if that is more."""
+        highest = np.nanmax(self.signals.new, axis=1, keepdims=True, initial=0)
+        return np.log1p(np.maximum(highest * self.spans, self.counts))
+
+    @property
+    def past_errors(self) -> Array:
+        """The hindcast's, over their expected size: dates by regions by steps, for as many as follow in turn."""
+        steps = [step for at, step in enumerate(self._hindcast_steps, 1) if step == at]
+        return np.stack([self.hindcast.ahead(step).errors[:, -PAST_FORECASTS - 1 : -1].T for step in steps], axis=2)
+
+    def features(self) -> Columns:
+        """A value for each of the `knots` in turn, and within it for each region."""
+        parts = [self._features_at(knot - 1) for knot in self.knots]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    @cached_property
+    def _weeks(self) -> Array:
+        """From the middle of the last week or month seen to the middle of each span."""
+        week = self.signals.week
+        return (self.steps - (self.spans - 1) / 2 + (week - 1) / 2) / week
+
+    @cached_property
+    def _hindcast_steps(self) -> Positions:
+        knots = self.hindcast.knots
+        return knots[: np.searchsorted(knots, self._weeks[-1]) + 1]
+
+    @property
+    def _year(self) -> float:
+        return 12 if self.signals.step > 7 else YEAR / 7
+
+    @cached_property
+    def _weekly_median(self) -> Array:
+        return np.log1p(self.counts / self.spans * self.signals.week)
+
+    @cached_property
+    def _logs(self) -> Array:
+        return np.log1p(self.hindcast.signals.new)
+
+    @cached_property
+    def _usual(self) -> Array:
+        """The mean log count of earlier years, and its deviation: at each past date, and then as far as the horizon."""
+        later = np.pad(self._logs, [(0, 0), (0, round(self._weeks[-1]) + 1)], constant_values=np.nan)
+        usual, squares = in_earlier_years(np.array([later, later**2]), self._year)
+        return np.array([usual, np.sqrt(np.maximum(squares - usual**2, 0))])
+
+    @cached_property
+    def _distances(self) -> Columns:
+        """From the median to other log counts a week."""
+        logs, year = self._logs, self._year
+        usual, deviation = self._usual[..., logs.shape[1] - 1 + self._weeks.round().astype(int)]
+        others = {
+            "level": self.hindcast.parts.level[:, -1:],
+            "record": np.fmax.reduce(logs, axis=1, keepdims=True),
+            "lowest": np.fmin.reduce(logs, axis=1, keepdims=True),
+            "mean": running_mean(logs, year)[:, -1:],
+            "rate": np.log1p(running_mean(np.expm1(logs), year / 2)[:, -1:]),
+            "usual": usual,
+            "usual_high": usual + deviation,
+            "usual_low": usual - deviation,
         }
-        return cls(**{name: np.broadcast_to(values, counts.shape) for name, values in arrays.items()})
+        return {f"to_{name}": values - self._weekly_median for name, values in others.items()}
+
+    @cached_property
+    def _error_sizes(self) -> Columns:
+        """By the errors of the hindcast, of the long mean and of earlier years. The last two hold near those alone."""
+        scales = np.hstack([self.hindcast.ahead(step).scale[:, -1:] for step in self._hindcast_steps])
+        # A region that has stopped reporting is forecast from further back.
+        weeks = self._weeks + np.nan_to_num(steps_since(self.hindcast.parts.seen)[:, -1:])
+        further = weeks / self._weeks.clip(1, self._hindcast_steps[-1])
+        variances = {"trend": (scales @ interpolation(self._hindcast_steps, self._weeks)) ** 2 * np.maximum(further, 1)}
+        logs = self._logs
+        for name, past in {"mean": shift(running_mean(logs, self._year), 1), "usual": self._usual[0]}.items():
+            squares = (logs - past[:, : logs.shape[1]]) ** 2
+            size = np.fmax(running_mean(squares, 2 * self._year), running_mean(squares, 4) / 2)[:, -1:]
+            few = 1 + FEW_WEEKS / (np.isfinite(squares).sum(axis=1, keepdims=True) + 1e-9)
+            variances[name] = 2 * (size * few + self._distances[f"to_{name}"] ** 2)
+        return {name: np.sqrt(variance + self.noise / 2) for name, variance in variances.items()}
+
+    @cached_property
+    def _dispersions(self) -> Columns:
+        """Two years' log variance over Poisson's: of each region, of all, and of their sum."""
+        weeks = self.hindcast.signals.new[:, -2 * round(self._year) :]
+        weeks = np.vstack([weeks, np.nansum(weeks, axis=0)]).T
+        means = mean_over_regions(weeks)
+        variances, means = mean_over_regions((weeks - means) ** 2)[0] + 1e-3, means[0] + 1e-3
+        return {
+            "dispersion": np.log(variances / means)[:-1],
+            "shared_dispersion": np.full(len(self.median), np.log(np.nansum(variances[:-1]) / means[-1] + 1e-3)),
+            "total_dispersion": np.full(len(self.median), np.log(variances[-1] / means[-1])),
+        }
+
+    def _features_at(self, at: int) -> Columns:
+        signals, weeks, scale = self.signals, self._weeks[at], self.scale[:, at]
+        made = self.hindcast.ahead(self._hindcast_steps[np.abs(self._hindcast_steps - weeks).argmin()])
+        distances = {name: values[:, at] for name, values in self._distances.items()}
+        distances["to_start"] = made.start[:, -1] - self._weekly_median[:, at]
+        everywhere = np.average(distances["to_start"], weights=self.hindcast.parts.weights[:, -1])
+        distances["to_start_everywhere"] = np.full_like(scale, everywhere)
+        same_weekday = signals.new[:, max(at % signals.week - signals.week, -len(signals.dates))]
+        weekday = np.log1p(same_weekday) - np.log1p(signals.level[:, -1])
+        asked = {"weeks": weeks, "span": self.spans[at] / signals.week}
+        asked |= {"is_count": self.is_count, "is_default": self.is_default}
+        return (made.features(np.arange(len(scale)), np.full(len(scale), -1)) | distances | self._dispersions) | {
+            **{f"{name}_scaled": values / scale for name, values in distances.items()},
+            **{f"errors_of_{name}": sizes[:, at] / scale for name, sizes in self._error_sizes.items()},
+            **{name: np.full_like(scale, value) for name, value in asked.items()},
+            "weekday": weekday / scale / self.spans[at],
+            "median": np.log1p(self.counts[:, at]),
+            "log_mean": np.log(self.mean[:, at]),
+            "log_record": self.record[:, at],
+            "below_record": self.record[:, at] - np.log1p(self.counts[:, at]),
+            "unit": scale,
+            "noise_share": self.noise[:, at] / scale**2,
+        }
 
 
-def _steadiness(weekly: Array) -> Array:
-    """From the autocorrelation, at the most that chance allows, in the region and in all regions."""
-    roots = np.sqrt(weekly)
-    roots = roots - roots.mean(axis=1, keepdims=True)
-    own = ratio((roots[:, 1:] * roots[:, :-1]).sum(axis=1), (roots**2).sum(axis=1))[:, None]
-    likely = (
-        np.nan_to_num(own + mean_over_regions(own)) / 2
-        + 1 / np.sqrt(weekly.shape[1] * min(len(weekly), 4))
-        + 2 / weekly.shape[1]
-    )
-    return (2 - likely / MOVING_CORRELATION).clip(0, 1)
-
-
-def _surprise(weekly: Array) -> Array:
-    """From 0 to 1, as the last week leaves the range of the others. A calm past then no longer describes the series."""
-    roots = np.sqrt(weekly)
-    sizes = np.abs(roots - roots.mean(axis=1, keepdims=True)) / np.maximum(roots.std(axis=1, keepdims=True), 0.5)
-    return (sizes[:, -1:] - SURPRISING_DEVIATIONS).clip(0, 1)
-
-
-def _young_growth(signals: Signals, weekly: Array) -> tuple[Array, Array]:
-    """In all regions and in each: the last two weeks' share of all counts, times the root of growth beyond chance."""
-    last = weekly[:, -1:]
-    growth = np.log1p(last) - np.log1p(lagged(weekly, 1)[:, -1:])
-    shared = mean_over_regions(growth, last / (last + 3)) - np.sqrt(2 / (last.sum() + 1))
-    own = growth - 2 * np.sqrt(2 / (last + 1))
-    youth = ratio(np.nansum(signals.new[:, -2 * signals.week :], axis=1), signals.total[:, -1]).clip(0, 1)[:, None]
-    reach = np.count_nonzero(last) / (np.count_nonzero(last) + REGIONS_FOR_AN_OUTBREAK)
-    everywhere = reach * mean_over_regions(youth) * np.sqrt(shared.clip(0, 1))
-    return np.nan_to_num(everywhere), np.nan_to_num(youth**2 * np.sqrt(own.clip(0, 1)))
+def hindcast_of(signals: Signals) -> Hindcast:
+    """Daily data goes by the weeks that end on its last date."""
+    if signals.step == 1:
+        weekly = signals.with_counts(7 * rolling_mean(signals.new, 7))
+        weekly = replace(weekly, others={name: 7 * rolling_mean(new, 7) for name, new in signals.others.items()})
+        signals = replace(weekly.subset(dates=slice((len(signals.dates) - 1) % 7, None, 7)), step=7)
+    return Hindcast(recent_part(signals))

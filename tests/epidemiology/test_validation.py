@@ -18,7 +18,6 @@ CUT = pd.Timestamp("2021-03-06")
 
 class Hundred(PointModel):
     name = "hundred"
-    past_origins = 0
 
     def point_forecast(self, panel, task):
         return PointForecast(np.full((len(panel.regions), task.horizon), 100.0))

@@ -38,7 +38,8 @@ def test_each_row_has_its_own_region_group_and_figures(ages, tmp_path):
     limits = pd.DataFrame({"region": ["Berlin"], "group": ["60+"], "limit": [45]})
     table, book = written(ages, tmp_path, covariates=[facts], exceeds=limits, totals=True, incomplete=1, per=1000)
     assert book.sheetnames == ["Summary", "Forecast", "Review", "Nowcast", "Details", "Notes"]
-    assert len(rows := rows_of(book["Forecast"])) == 3 * 3 * 2
+    rows = rows_of(book["Forecast"])
+    assert len(rows) == 3 * 3 * 2
     wanted = table.query("region == '11' and group == '60+'").set_index(["date", "quantile"])
     first, last = wanted.loc["2024-03-30"], wanted.loc["2024-04-06"]
     levels = {"Median": 0.5, "50% low": 0.25, "50% high": 0.75, "95% low": 0.025, "95% high": 0.975}

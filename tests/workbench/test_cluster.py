@@ -102,7 +102,8 @@ def test_a_killed_worker_loses_nothing(scheduler, outbreak, tmp_path):
             return super().predict(panel, task)
 
     there = forecasts(outbreak, tmp_path / "there", model=Doomed(), scheduler=scheduler)
-    assert died.exists() and parallel.tasks_at_once(Settings(scheduler=scheduler)) == 1
+    with distributed.Client(scheduler) as client:
+        assert died.exists() and len(client.nthreads()) == 1
     pd.testing.assert_frame_equal(there, forecasts(outbreak, tmp_path / "here", model="baseline"), check_exact=True)
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import cast
 
@@ -43,7 +43,7 @@ class HubContest(Contest):
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         super().__init__(folder, settings)
-        self.config = HubConfig(folder, self._unlisted_rounds)
+        self.config = HubConfig(folder, partial(_unlisted_rounds, folder, settings))
         self._requests = cache(self._find_requests)
 
     @cached_property
@@ -51,15 +51,6 @@ class HubContest(Contest):
         return HubScoring(self)
 
     # The data and the calendar
-
-    def _unlisted_rounds(self) -> pd.DatetimeIndex:
-        """Every week, on the weekday of the round named, or else of the teams' newest file, or else of the data."""
-        config = HubConfig(self.folder)
-        dates, files = read_target_data(config, self.settings).rows["date"], f"{config.output_folder}/*/*"
-        newest = max(_dates_in_names(self.folder.glob(files)), default=dates.max())
-        anchor = pd.Timestamp(self.settings.round or newest)
-        days = pd.date_range(dates.min(), max(dates.max(), config.today) + STALEST_DATA)
-        return days[days.day_of_week == anchor.day_of_week]
 
     @cached_property
     def data(self) -> TargetData:
@@ -325,6 +316,16 @@ class HubContest(Contest):
         days = {str(self.date_of_round(asked.origin).date()) for asked in rounds}
         files = sorted((self.folder / self.config.output_folder).glob("*/*"))
         return [path for path in files if path.name[:10] in days and path.suffix in (".csv", *TYPED_FORMATS)]
+
+
+def _unlisted_rounds(folder: Path, settings: Settings) -> pd.DatetimeIndex:
+    """Every week, on the weekday of the round named, or else of the teams' newest file, or else of the data."""
+    config = HubConfig(folder)
+    dates, files = read_target_data(config, settings).rows["date"], f"{config.output_folder}/*/*"
+    newest = max(_dates_in_names(folder.glob(files)), default=dates.max())
+    anchor = pd.Timestamp(settings.round or newest)
+    days = pd.date_range(dates.min(), max(dates.max(), config.today) + STALEST_DATA)
+    return days[days.day_of_week == anchor.day_of_week]
 
 
 def _dates_in_names(paths: Iterable[Path]) -> list[pd.Timestamp]:

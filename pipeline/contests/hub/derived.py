@@ -250,9 +250,7 @@ class HubQuestion(Question):
             if request.dates:
                 derived.append(request)
                 remaining = steps_between(self.origin, request.dates[-1], step) + 1
-                # One horizon for all of a season's rounds lets each reuse the past forecasts of the round before.
-                needed = max(remaining, len(request.dates)) if remaining > self.horizon else self.horizon
-                horizons[request.source] = max(horizons.get(request.source, 0), needed)
+                horizons[request.source] = max(horizons.get(request.source, self.horizon), remaining)
         return replace(self, derived=tuple(derived), path_horizons=tuple(horizons.items()))
 
 

@@ -55,6 +55,8 @@ def write_config(settings: Settings, remarks: list[str], out: Path) -> None:
         values["cutoff"] = {str(round): day for round, day in settings.cutoff.items()}
     if "ensemble" in values:
         values["ensemble"] = settings.ensemble.model_dump(exclude_defaults=True)
+        if trees := settings.ensemble.pretrained:
+            values["ensemble"]["pretrained"] = relative_path(trees, out.parent).as_posix()
     lines = [line for remark in ["Written by `weekahead tune`.", *remarks] for line in textwrap.wrap(remark, 100)]
     write_outputs({out: ("".join(f"# {line}\n" for line in lines) + tomli_w.dumps(values)).encode()})
     log.info("Wrote %s", out)

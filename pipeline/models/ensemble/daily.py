@@ -12,11 +12,13 @@ import pandas as pd
 
 from features import Columns, Signals, daily
 from features.daily import Recent, filled, last_weeks, weekly_sums
+from features.hindcast import Hindcast
 from features.relative import relative
-from features.windows import Array, rolling_mean
-from pipeline.models.ensemble.trend import Record, Trend, feature_frame, interpolation
+from features.windows import Array, interpolation
+from pipeline.models.ensemble.trend import Trend, feature_frame
 from pipeline.models.learners import Trees
 from pipeline.settings.ensemble import EnsembleSettings
+from pipeline.uncertainty.predictors import hindcast_of
 
 YOUNG_DECLINE = 0.02
 """The extra daily fall that growth fades to in an outbreak under two weeks old."""
@@ -30,8 +32,6 @@ UNSEEN_DAILY = 0.25
 LONGEST_DELAY = 28
 RATIO_MEMORY_DAYS = 14
 
-RECORD_REGIONS, RECORD_ORIGINS, RECORD_STEPS = 200, 16, (7, 14, 28, 56, 91)
-"""The record is a sample: enough to tell whether a simple rule is clearly better."""
 KNOTS = np.array([3, 7, 14, 21, 28])
 """The horizons that the booster learns. Others are interpolated."""
 TRAINING_DAYS, ROWS = 120, 15_000
@@ -46,22 +46,13 @@ class DailyTrend(Trend):
         paths = {"trend": self._now.own, "leader": self._now.path} if self._leader else {"trend": self._now.path}
         return {name: self.logs(path[:, : self.horizon]) for name, path in paths.items()}
 
-    def record(self) -> Record:
-        signals = self.signals.training
-        regions = slice(None, None, -(-len(signals.new) // RECORD_REGIONS))
-        outbreak = Outbreak.of(signals.subset(regions), self._leader, self.settings)
-        steps = np.unique(np.minimum(RECORD_STEPS, max(self.horizon, 7)))
-        gap = 7 * max(steps[-1] // 21, 1)
-        dates = np.arange(len(signals.dates) - 1 - gap, 20, -gap)[:RECORD_ORIGINS][::-1]
-        logs = np.empty((len(outbreak.daily), len(dates), len(steps)))
-        for number, date in enumerate(dates):
-            path = outbreak.projection(date + 1, steps[-1]).path
-            logs[:, number] = np.log1p(rolling_mean(path, 7)[:, steps - 1])
-        return Record(signals, regions, dates, steps, logs)
+    @cached_property
+    def hindcast(self) -> Hindcast:
+        return hindcast_of(self.signals)
 
     def training_matrix(self) -> pd.DataFrame:
         parts = [self._past_errors(self.signals.training, self._leader, borrowed=False)]
-        parts += [self._past_errors(other.training, self._leader_of(other), borrowed=True) for other in self.borrowed]
+        parts += [self._past_errors(other.training, self._leader_of(other), borrowed=True) for other in self.history]
         rows = pd.concat(parts).reindex(columns=[*self.latest_rows, "label", "weight"]).astype(float)
         # Drawing rows in proportion to their weight keeps the fit small and loses little.
         weights = rows["weight"].to_numpy()
@@ -78,11 +69,9 @@ class DailyTrend(Trend):
         return rows.assign(horizon=KNOTS[knots]).astype(np.float32)
 
     def correction(self, predictions: Array) -> Array:
+        to_steps = interpolation(KNOTS, np.arange(1, self.horizon + 1))
         # Where next to nothing is expected, there is nothing to correct.
-        return predictions.reshape(-1, len(KNOTS)) @ interpolation(KNOTS, self.horizon) * np.minimum(self._increase, 1)
-
-    def corrected(self, correction: Array) -> Array:
-        return np.log1p(self._increase) + correction
+        return predictions.reshape(-1, len(KNOTS)) @ to_steps * np.minimum(self._increase, 1)
 
     @property
     def booster_share(self) -> float:

@@ -1,6 +1,6 @@
 """The default's one skeleton, for every cadence.
 
-signals -> known effects removed -> trend -> correctors -> blend -> plateaus held -> season, rule -> effects restored
+signals -> known effects removed -> trend -> trees trained ahead -> trees fitted here -> season -> effects restored
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -19,18 +19,18 @@ from pipeline.data.panel import Panel
 from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.models.booster import builders_by_group, too_little_to_learn
 from pipeline.models.ensemble.daily import DailyTrend
-from pipeline.models.ensemble.rules import Alternative, alternatives
 from pipeline.models.ensemble.trend import Trend
 from pipeline.models.ensemble.weekly import WeeklyTrend
 from pipeline.models.learners import Learner, checked, fit
+from pipeline.models.pretrained import Pretrained, digest_of, read_pretrained
 from pipeline.settings import Settings, load_settings
 from pipeline.settings.booster import BoosterSettings
 from pipeline.uncertainty.nowcast import nowcast_of
 
 FEWEST_ROWS = 200
 """With fewer to learn from, the booster corrects nothing."""
-STEADY_WEEKS, STEADY_WITHIN, SMALLEST_PLATEAU = 4, 0.03, 100
-"""A plateau is this many weeks within this share of each other, after this many counts in all."""
+CHECKED_SHARE, PRIOR_WEIGHT, PRIOR_DATES = 0.3, 0.6, 40
+"""The booster is checked on this share of the newest dates. The result counts against a prior of so many dates."""
 PRIOR_ROWS, PRIOR_SHARE = 0.2, 0.002
 """The ridge penalty on known effects, in rows that show a covariate's whole range: a fixed part, and a share of all."""
 
@@ -43,7 +43,7 @@ class Explanation:
     parts: dict[str, Array]
     """The trend, each corrector and the `rest`, regions by steps. They sum to the log of 1 + the median forecast.
 
-    The rest is what known effects, plateaus and the floor at zero changed.
+    The rest is what known effects and the floor at zero changed.
     """
     accumulates: bool
     """Whether that is the forecast of new counts summed up to each step, as for daily data, or of the step's own."""
@@ -91,14 +91,19 @@ class Ensemble(PointModel):
         groups = builders_by_group(BoosterSettings()) | {"static": given_static}
         return [*(groups[name] for name in self.settings.ensemble.features if name in groups), *self.extra_features]
 
+    @property
+    def pretrained(self) -> Pretrained:
+        return read_pretrained(self.settings.ensemble.pretrained)
+
+    def trained_until(self, step: int, levels: tuple[float, ...]) -> pd.Timestamp | None:
+        return self.pretrained.trained_until if step > 1 else super().trained_until(step, levels)
+
+    def identity(self) -> str | None:
+        own = super().identity()
+        return own and own + digest_of(self.settings.ensemble.pretrained)
+
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
         return self.explain(panel, task).forecast
-
-    def sketch(self, panel: Panel, task: Task) -> Array:
-        """Without the booster, which takes most of the time and changes the size of the errors little."""
-        trend, effects = self._trend(panel, task)
-        *_, unboosted = trend.forecasts().values()
-        return trend.signals.outcomes_of(_settled(trend, unboosted, alternatives(trend))[-1] * effects)
 
     def training_matrix(self, panel: Panel, task: Task) -> pd.DataFrame:
         """What the booster is fitted on, by region and date: features, the trend's error as `label`, and `weight`."""
@@ -106,29 +111,23 @@ class Ensemble(PointModel):
 
     def explain(self, panel: Panel, task: Task) -> Explanation:
         trend, effects = self._trend(panel, task)
-        forecasts, share, rows = trend.forecasts(), trend.booster_share, trend.latest_rows
-        learner = self._fitted(trend) if share else None
-        boosted = trend.corrected(trend.correction(learner(rows) if learner else np.zeros(len(rows))))
-        *_, unboosted = forecasts.values()
-        blend = share * boosted + (1 - share) * unboosted
+        stages, rows = trend.forecasts(), trend.latest_rows
+        learner, share = self._fitted(trend) if trend.booster_share else (None, 0)
+        correction = trend.correction(learner(rows) if learner else np.zeros(len(rows)))
+        *_, unboosted = stages.values()
+        members = {name: trend.counts(logs) for name, logs in (stages | {"booster": unboosted + correction}).items()}
 
-        members = {name: trend.counts(logs) for name, logs in (forecasts | {"booster": boosted}).items()}
-        stages = forecasts | {"booster": blend}
+        stages["booster"] = unboosted + share * correction
+        counts, seasonal = trend.settled(stages["booster"])
         parts = dict(zip(stages, np.diff(list(stages.values()), axis=0, prepend=0), strict=True))
+        if seasonal is not None:
+            members["season"] = seasonal
+            parts["season"] = trend.logs(counts) - trend.logs(trend.counts(stages["booster"]))
+        parts["rest"] = trend.logs(counts * effects) - sum(parts.values())
 
-        others = alternatives(trend)
-        members |= {name: other.counts for name, other in others.items() if name == "season"}
-        paths = _settled(trend, blend, others)
-        parts |= dict(zip(others, np.diff([trend.logs(path) for path in paths], axis=0), strict=True))
-        parts["rest"] = trend.logs(paths[-1] * effects) - sum(parts.values())
-
-        def outcomes(counts: Array) -> Array:
-            return trend.signals.outcomes_of(counts * effects)
-
-        medians = {name: outcomes(counts) for name, counts in members.items()}
-        sketch = outcomes(_settled(trend, unboosted, others)[-1])
+        medians = {name: trend.signals.outcomes_of(member * effects) for name, member in members.items()}
         return Explanation(
-            forecast=PointForecast(outcomes(paths[-1]), medians, sketch=sketch),
+            forecast=PointForecast(trend.signals.outcomes_of(counts * effects), medians, hindcast=trend.hindcast),
             parts=parts,
             accumulates=trend.accumulates,
             rows=rows,
@@ -136,59 +135,62 @@ class Ensemble(PointModel):
             effect=lambda values: share * trend.correction(values),
         )
 
-    def _inputs(self, panel: Panel, task: Task) -> tuple[Signals, list[Signals]]:
-        """The target's signals, and the borrowed series."""
+    def _trend(self, panel: Panel, task: Task) -> tuple[Trend, Array]:
+        """The trend of the counts without their known and holiday effects, and those effects at each step ahead."""
         chosen = self.settings.ensemble
         signals = with_closest_targets(panel.signals(task.target, task.horizon))
         if chosen.revisions:
             others = {name: nowcast_of(panel, name).new for name in signals.others}
             signals = replace(signals, new=nowcast_of(panel, task.target).new, others=others)
-        return signals, _borrowed(panel, signals) if chosen.borrowing else []
-
-    def _trend(self, panel: Panel, task: Task) -> tuple[Trend, Array]:
-        """The trend of the counts without their known and holiday effects, and those effects at each step ahead."""
-        signals, borrowed = self._inputs(panel, task)
         effects = known_effects(signals, task.horizon)
-        if self.settings.ensemble.season:
+        if chosen.season:
             effects *= holiday_effects(signals.labels / effects[:, : len(signals.dates)], signals.step, task.horizon)
         past, ahead = np.split(effects, [len(signals.dates)], axis=1)
-        kind = DailyTrend if signals.step == 1 else WeeklyTrend
-        signals = replace(signals, new=signals.new / past)
-        return kind(signals, borrowed, task.horizon, self.settings.ensemble, self.builders, self.settings.seed), ahead
+        # Daily data has rows enough without the other targets'.
+        borrowed = panel.published(signals.others) if chosen.borrowing and signals.step > 1 else []
+        trend = (DailyTrend if signals.step == 1 else WeeklyTrend)(
+            replace(signals, new=signals.new / past),
+            task.horizon,
+            chosen,
+            self.pretrained.median,
+            history=panel.borrowed if chosen.borrowing else [],
+            other_targets=[panel.on(name).signals(name) for name in borrowed],
+            builders=self.builders,
+            seed=self.settings.seed,
+        )
+        return trend, ahead
 
-    def _fitted(self, trend: Trend) -> Learner | None:
+    def _fitted(self, trend: Trend) -> tuple[Learner | None, float]:
+        """The booster, and its weight. On weekly data it earns that by forecasting the newest dates from the others."""
         rows = trend.training_matrix()
-        labels, weights = rows.pop("label").to_numpy(), rows.pop("weight").to_numpy()
-        if len(rows) < FEWEST_ROWS or too_little_to_learn(rows, labels):
+        if (learner := self._learner(rows, trend)) is None or not isinstance(trend, WeeklyTrend):
+            return learner, trend.booster_share * (learner is not None)
+        dates, is_own = rows.index.get_level_values("date"), (rows["borrowed"] == 0).to_numpy()
+        is_new = dates > dates[is_own].to_series().quantile(1 - CHECKED_SHARE)
+        newest = rows[is_new & is_own]
+        # The labels of the last dates before them lie among the newest.
+        ends = dates + pd.to_timedelta(rows["horizon"].to_numpy() * trend.signals.step, "D")
+        earlier = self._learner(rows[ends <= dates[~is_new].max()], trend)
+        return learner, trend.booster_share * _earned(earlier, newest, PRIOR_WEIGHT * trend.smoothness)
+
+    def _learner(self, rows: pd.DataFrame, trend: Trend) -> Learner | None:
+        features, labels = rows.drop(columns=["label", "weight"]), rows["label"].to_numpy()
+        if len(rows) < FEWEST_ROWS or too_little_to_learn(features, labels):
             return None
         learner = self.settings.ensemble.booster if self.booster is None else self.booster
-        return fit(learner, rows, labels, weights, trend.trees, self.settings.seed)
+        return fit(learner, features, labels, rows["weight"].to_numpy(), trend.trees, self.settings.seed)
 
 
-def _borrowed(panel: Panel, signals: Signals) -> list[Signals]:
-    """More series to learn from: those of `--history`, and for weekly data, which has few rows, the other targets."""
-    others = panel.published(signals.others) if signals.step > 1 else []
-    return [*panel.borrowed, *(panel.on(name).signals(name) for name in others)]
-
-
-def _settled(trend: Trend, logs: Array, others: Mapping[str, Alternative]) -> list[Array]:
-    """New counts with plateaus held, and then after each of the `others` has been blended in."""
-    paths = [with_plateaus_held(trend.counts(logs), trend.signals)]
-    for other in others.values():
-        paths.append(other.blended_into(paths[-1]))
-    return paths
-
-
-def with_plateaus_held(path: Array, signals: Signals) -> Array:
-    """A region that has not moved for a month, or has never had a count, is not following the others."""
-    month = signals.new[:, -STEADY_WEEKS * signals.week :]
-    if month.shape[1] < STEADY_WEEKS * signals.week:
-        return path
-    weeks = month.reshape(len(month), STEADY_WEEKS, signals.week)
-    sums = weeks.sum(axis=2)
-    steady = (np.ptp(sums, axis=1) <= STEADY_WITHIN * sums.mean(axis=1)) & (signals.total[:, -1] >= SMALLEST_PLATEAU)
-    steady |= (sums == 0).all(axis=1) & (np.nansum([signals.new, *signals.others.values()], axis=(0, 2)) == 0)
-    return np.where(steady[:, None], weeks.mean(axis=1)[:, np.arange(path.shape[1]) % signals.week], path)
+def _earned(learner: Learner | None, unseen: pd.DataFrame, prior: float) -> float:
+    """The multiple of its predictions, from 0 to 1, that best fits errors which the learner has not seen."""
+    if learner is None or unseen.empty:
+        return prior
+    predicted, errors = learner(unseen.drop(columns=["label", "weight"])), unseen["label"].to_numpy()
+    # Errors count in proportion to their size, not its square, as suits a median.
+    weights = unseen["weight"].to_numpy() / np.maximum(np.abs(errors), 1)
+    slope = np.clip((weights * predicted) @ errors / ((weights * predicted) @ predicted + 1e-9), -1, 2)
+    dates = unseen.index.get_level_values("date").nunique()
+    return float(np.clip(np.average([slope, prior], weights=[dates, PRIOR_DATES]), 0, 1))
 
 
 def known_effects(signals: Signals, horizon: int) -> Array:

@@ -16,6 +16,16 @@ FAST_LAG_WEEKS = 13
 PRIOR_YEARS, PRIOR_PERSISTENCE = 1, 0.5
 
 
+def with_season(counts: Array, signals: Signals, weekday: Array, settling_weeks: float) -> tuple[Array, Array | None]:
+    """A forecast of new counts blended with the season's, and the season's alone. A short history has none."""
+    if (season := seasonal_pattern(signals, counts.shape[1])) is None:
+        return counts, None
+    seasonal, steps = SeasonalForecast(signals, season), np.arange(1, counts.shape[1] + 1)
+    usual = np.expm1(seasonal(np.array([len(signals.dates) - 1]), steps)[:, 0]) * weekday
+    weight = seasonal.weight(steps, settling_weeks)
+    return np.expm1(weight * np.log1p(usual) + (1 - weight) * np.log1p(counts)), usual
+
+
 @dataclass(frozen=True)
 class SeasonalForecast:
     """The seasonal pattern, plus a departure from it that fades as past departures have."""

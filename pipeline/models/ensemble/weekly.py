@@ -1,193 +1,163 @@
-"""The weekly trend: shared and regional growth, both damped, and a drift toward the recent mean.
+"""The weekly and monthly forecast: the hindcast's trend, and its correction by the trees that were trained ahead."""
 
-Two regressions and the analogue correct it in turn. Monthly data takes the same path, with months for weeks.
-"""
-
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.constants import golden
 
-from features import Columns, Signals, weekly
-from features.season import YEAR, Season
-from features.weekly import Decomposition
-from features.windows import Array, Positions, ewma, mean_over_regions
-from pipeline.models.ensemble.analogue import analogue
-from pipeline.models.ensemble.regressions import (
-    Corrector,
-    Hindcast,
-    autoregression_share,
-    fit_autoregression,
-    fit_leader,
-)
-from pipeline.models.ensemble.trend import Record, Trend, feature_frame, interpolation
+from features import Columns, Signals
+from features.hindcast import GROUPS, Hindcast, recent_part
+from features.windows import Array, Positions, interpolated, interpolation, mean_over_regions
+from pipeline.models.ensemble.analogue import Weeks, analogue, states_of
+from pipeline.models.ensemble.trend import Trend, feature_frame
 from pipeline.models.learners import Trees
 
-LONGEST_WEEKS, MOST_CELLS = 800, 400_000
-"""How much history the correctors get: less where there are thousands of regions, but two years at least."""
-KNOTS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 21, 26])
-"""The steps that are forecast. Those between are interpolated, and those beyond are left to the season."""
+LOCAL_STEPS = range(1, 5)
+"""What the analogue and the trees fitted here learn, whatever the horizon. Their last correction is then held."""
+OWN_ROWS, HISTORY_ROWS, OTHER_TARGET_ROWS = 4000, 4000, 1500
 
-FIRST_RECORDED, RECORD_WEEKS = 4, 156
-"""The record leaves out the first weeks, in which the filter has yet to settle."""
-SEASONAL_YEARS = 4
-"""With fewer, the seasonal pattern would tell the booster which year a row is from, and little else."""
-TREND_SHARE = 0.7
-"""The booster starts from this share of the trend's change, so that with nothing learnt it is the more cautious."""
-WEEKS_TO_HALF_SHARE = 50
-ROWS, OWN_ROWS_SHARE = 12_000, 0.4
-FEATURE_NOISE = {
-    "shared_height": 0.3,
-    "shared_burden": 0.3,
-    "shared_growth": 0.05,
-    "shared_growth_before": 0.05,
-    "shared_growth_4w": 0.05,
-    "from_new_year": 5,
-}
-"""Added in training to features that all regions share, which would otherwise name the week outright."""
+
+@dataclass(frozen=True)
+class PastForecasts:
+    """For each of the `LOCAL_STEPS`: a sample of regions and dates, and the pretrained trees' corrections there."""
+
+    hindcast: Hindcast
+    cells: list[tuple[Positions, Positions]]
+    corrections: list[Array]
+
+    @property
+    def weeks(self) -> Weeks:
+        parts, errors, pretrained = self.hindcast.parts, [], []
+        for step, cells, corrections in zip(LOCAL_STEPS, self.cells, self.corrections, strict=True):
+            made, sampled = self.hindcast.ahead(step), np.full(parts.logs.shape, np.nan)
+            sampled[cells] = corrections * made.scale[cells]
+            pretrained.append(interpolated(mean_over_regions(sampled, parts.weights), ends=True))
+            errors.append(mean_over_regions(made.errors * made.scale, parts.weights) - pretrained[-1])
+        return Weeks(states_of(self.hindcast, np.vstack(pretrained).mean(axis=0)), np.vstack(errors).T)
 
 
 class WeeklyTrend(Trend):
     accumulates = False
 
-    def forecasts(self) -> dict[str, Array]:
-        changes = {name: stage.change[:, -1] for name, stage in self._stages[0].items()}
-        if self.settings.analogue:
-            changes["analogue"] = self._now.change[:, -1] + analogue(self._now, self._training, self.settings)
-        return {name: self._from_last_level(change) for name, change in changes.items()}
+    @cached_property
+    def hindcast(self) -> Hindcast:
+        return self._hindcast(self.signals, tuple(self.history))
 
-    def record(self) -> Record:
-        past, signals = self._stages[1], self.signals.training
-        weeks = np.arange(len(past.parts.dates))[FIRST_RECORDED:][-RECORD_WEEKS:]
-        logs = past.parts.level[:, weeks, None] + past.change[:, weeks]
-        return Record(signals, slice(None), weeks + len(signals.dates) - len(past.parts.dates), past.steps, logs)
+    def forecasts(self) -> dict[str, Array]:
+        now, weights = self.hindcast, self.hindcast.parts.weights[:, -1]
+        steps = now.knots[: np.searchsorted(now.knots, max(self.horizon, LOCAL_STEPS[-1])) + 1]
+        made = [now.ahead(step) for step in steps]
+        parts = {"trend": [one.trend[:, -1] for one in made]}
+        parts |= {name: [one.adjustments[name][:, -1] for one in made] for name in made[0].adjustments}
+        parts["pretrained"] = [self._latest_correction(step) for step in steps]
+        stages = np.cumsum(list(parts.values()), axis=0).swapaxes(1, 2) @ self._to_every_step(steps)
+        found = dict(zip(parts, stages, strict=True))
+        if self.settings.analogue:
+            pretrained = np.average(np.mean(parts["pretrained"][: len(LOCAL_STEPS)], axis=0), weights=weights)
+            past, noise = [one.weeks for one in self._training], self.settings.weekly_analogue_noise
+            shared = self.smoothness * analogue(states_of(now, pretrained)[-1], past, noise)
+            found["analogue"] = stages[-1] + now.parts.loading[:, -1:] * (shared @ self._to_every_step(LOCAL_STEPS))
+        return found
 
     def training_matrix(self) -> pd.DataFrame:
-        random, others = np.random.default_rng(self.seed), len(self._training) - 1
-        shares = [OWN_ROWS_SHARE, *[(1 - OWN_ROWS_SHARE) / others] * others] if others else [1]
         parts = []
-        for number, (past, share) in enumerate(zip(self._training, shares, strict=True)):
-            known = np.flatnonzero(np.isfinite(past.outcome))
-            drawn = random.choice(known, min(len(known), int(ROWS * share)), replace=False)
-            cells = regions, weeks, steps = np.unravel_index(drawn, past.outcome.shape)
-            rows = self._rows(past, regions, weeks, steps, borrowed=number > 0)
-            noisy = {name: random.normal(rows[name], size) for name, size in FEATURE_NOISE.items() if name in rows}
-            start = (TREND_SHARE if number else self._trend_share) * past.change[cells]
-            error = (past.outcome[cells] - start) / past.step_scale[steps]
-            parts.append(rows.assign(**noisy, label=error, weight=past.weight[regions, weeks]))
+        for number, past in enumerate(self._training):
+            for step, (regions, dates), corrections in zip(LOCAL_STEPS, past.cells, past.corrections, strict=True):
+                rows = self._rows(past.hindcast, step, regions, dates, borrowed=number > 0)
+                left = past.hindcast.ahead(step).errors[regions, dates] - corrections
+                parts.append(rows.assign(label=left, weight=row_weights(past.hindcast)[regions, dates]))
         return pd.concat(parts).reindex(columns=[*self.latest_rows, "label", "weight"])
 
     @cached_property
     def latest_rows(self) -> pd.DataFrame:
-        regions, steps = np.indices((len(self.signals.new), len(self._steps))).reshape(2, -1)
-        return self._rows(self._now, regions, np.full_like(steps, len(self._now.signals.dates) - 1), steps)
+        return pd.concat(self._rows(self.hindcast, step, *self._latest_cells) for step in LOCAL_STEPS)
 
     def correction(self, predictions: Array) -> Array:
-        return self._at_every_step(self._now.step_scale * predictions.reshape(-1, len(self._steps)))
+        scales = np.hstack([self.hindcast.ahead(step).scale[:, -1:] for step in LOCAL_STEPS])
+        return (scales * predictions.reshape(len(LOCAL_STEPS), -1).T) @ self._to_every_step(LOCAL_STEPS)
 
-    def corrected(self, correction: Array) -> Array:
-        return self._from_last_level(self._trend_share * self._now.change[:, -1], correction)
+    @property
+    def smoothness(self) -> float:
+        """From 0 to 1. In a noisy series, little can be learnt beyond what the pretrained trees know."""
+        return float(self.hindcast.smoothness["smoothness"][0, -1] ** 2)
 
     @property
     def booster_share(self) -> float:
-        """The booster earns its share with history."""
-        weeks = sum(len(past.signals.dates) for past in self._training)
-        return self.settings.weekly_booster_share * weeks / (weeks + WEEKS_TO_HALF_SHARE)
+        return self.settings.weekly_booster_share
 
     @property
     def trees(self) -> Trees:
         count, leaves = self.settings.weekly_trees, self.settings.weekly_leaves
-        return Trees.correcting(count, leaves, learning_rate=0.2, huber=0.15, feature_share=0.5, l2_penalty=10)
+        options = {"feature_share": 0.3, "l2_penalty": 30, "random_splits": True}
+        return Trees.correcting(count, leaves, learning_rate=0.15, huber=0.5, **options)
+
+    def _to_every_step(self, steps: Sequence[int] | Positions) -> Array:
+        return interpolation(np.array(steps), np.arange(1, self.horizon + 1))
+
+    def _hindcast(self, signals: Signals, history: tuple[Signals, ...] = ()) -> Hindcast:
+        chosen = self.settings
+        signals = recent_part(signals if chosen.leader else replace(signals, others={}))
+        return Hindcast(signals, history, chosen.season, (chosen.weekly_damping, chosen.weekly_regional_damping))
+
+    def _pretrained(self, past: Hindcast, step: int, regions: Positions, dates: Positions) -> Array:
+        """As multiples of the hindcast's scale."""
+        built = self.built(past.signals, borrowed=past is not self.hindcast)
+        if past is not self.hindcast:  # a borrowed series may lack what a user's feature needs
+            built = dict.fromkeys(self.built(self.hindcast.signals), np.full(past.parts.logs.shape, np.nan)) | built
+        return self.pretrained(median_features(past, step, regions, dates, built))
 
     @cached_property
-    def _steps(self) -> Positions:
-        return np.unique(np.minimum(KNOTS, self.horizon))
+    def _latest_cells(self) -> tuple[Positions, Positions]:
+        regions, dates = self.hindcast.signals.new.shape
+        return np.arange(regions), np.full(regions, dates - 1)
 
-    def _at_every_step(self, values: Array) -> Array:
-        return values @ interpolation(self._steps, self.horizon)
-
-    def _from_last_level(self, change: Array, correction: Array | float = 0) -> Array:
-        return np.maximum(self._now.parts.level[:, -1:] + self._at_every_step(change) + correction, 0)
+    def _latest_correction(self, step: int) -> Array:
+        return self.hindcast.ahead(step).scale[:, -1] * self._pretrained(self.hindcast, step, *self._latest_cells)
 
     @cached_property
-    def _plain(self) -> tuple[Hindcast, Hindcast]:
-        """The uncorrected trend of the target, and of its training data."""
-        now, training = self._hindcast(self.signals, self.season), self.signals.training
-        if training is self.signals:
-            return now, now
-        return now, self._hindcast(training, self.training_season)
-
-    @cached_property
-    def _autoregression_share(self) -> float:
-        return autoregression_share(self._plain[1]) if self.settings.autoregression else 0
-
-    @property
-    def _trend_share(self) -> float:
-        """A change that the autoregression has fitted needs no more caution."""
-        return TREND_SHARE + (1 - TREND_SHARE) * self._autoregression_share
-
-    @cached_property
-    def _stages(self) -> tuple[dict[str, Hindcast], Hindcast]:
-        """The target before and after each regression, and its training data after the last."""
-        fits: dict[str, Callable[[Hindcast], Corrector]] = {}
-        if self.settings.leader and self.signals.others:
-            fits["leader"] = partial(fit_leader, hindcast=self._hindcast)
-        if self._autoregression_share:
-            fits["autoregression"] = partial(fit_autoregression, share=self._autoregression_share)
-        now, training = self._plain
-        stages = {"trend": now}
-        for name, fit in fits.items():
-            correct, unsplit = fit(training), training is now
-            now = stages[name] = replace(now, change=now.change + correct(now))
-            training = now if unsplit else replace(training, change=training.change + correct(training))
-        return stages, training
-
-    @property
-    def _now(self) -> Hindcast:
-        return list(self._stages[0].values())[-1]
-
-    @cached_property
-    def _training(self) -> list[Hindcast]:
+    def _training(self) -> list[PastForecasts]:
         """What may be learnt from: the target's own past, then the borrowed series."""
-        own = self._stages[1]
-        rescaled = (_rescaled(other.training, own.parts.curve.std()) for other in self.borrowed)
-        return [own, *(self._hindcast(other) for other in rescaled if len(other.new))]
+        training = self.signals.training
+        own = self.hindcast if training is self.signals else self._hindcast(training, tuple(self.history))
+        sources, wave_size = [(own, OWN_ROWS)], own.parts.growth.cumsum().std()
+        for borrowed, rows in ((self.history, HISTORY_ROWS), (self.other_targets, OTHER_TARGET_ROWS)):
+            rescaled = (_rescaled(other.training, wave_size) for other in borrowed)
+            sources += [(self._hindcast(other), rows // len(borrowed)) for other in rescaled if len(other.new)]
+        return [self._past_forecasts(*source) for source in sources]
 
-    def _hindcast(self, signals: Signals, season: Season | None = None) -> Hindcast:
-        weeks = int(np.clip(MOST_CELLS // len(signals.new), 105, LONGEST_WEEKS))
-        kept = slice(max(len(signals.dates) - weeks, 0), None)
-        signals = signals.subset(dates=kept)
-        chosen, steps = self.settings, self._steps
-        parts = Decomposition.of(signals, chosen.weekly_regional_damping, chosen.smoothing)
-
-        def summed_powers(damping: Array | float) -> Array:
-            return np.cumsum(damping ** np.arange(1, steps[-1] + 1), axis=-1)[..., steps - 1]
-
-        pace = ewma(parts.growth, 0.4)[:, None]
-        change = (
-            # The faster a rise, the sooner it burns out.
-            parts.loading[..., None] * pace * summed_powers(chosen.weekly_damping / (1 + np.maximum(pace, 0) / 2))
-            + parts.slope[..., None] * summed_powers(chosen.weekly_regional_damping)
-            - np.minimum(chosen.weekly_reversion * steps, 1) * (parts.level - ewma(parts.level, 0.9))[..., None]
-        )
-        return Hindcast(signals, parts, steps, change, season.centre[:, kept] if season else None)
+    def _past_forecasts(self, past: Hindcast, most: int) -> PastForecasts:
+        known = (np.isfinite(past.ahead(step).errors) for step in LOCAL_STEPS)
+        cells = [_evenly_drawn(usable, most // len(LOCAL_STEPS), at) for at, usable in enumerate(known)]
+        return PastForecasts(past, cells, [self._pretrained(past, step, *cells[step - 1]) for step in LOCAL_STEPS])
 
     def _rows(
-        self, past: Hindcast, regions: Positions, weeks: Positions, steps: Positions, borrowed: bool = False
+        self, past: Hindcast, step: int, regions: Positions, dates: Positions, borrowed: bool = False
     ) -> pd.DataFrame:
-        groups = set(self.settings.features) - (set() if self.settings.season else {"season"})
-        own: Columns = {}
-        for group, build in weekly.BUILDERS.items():
-            own |= build(past.parts) if group in groups else {}
-        own = {name: np.broadcast_to(values, past.parts.logs.shape)[regions, weeks] for name, values in own.items()}
-        years = len(self._training[0].parts.dates) * self.signals.step / YEAR
-        if "season" in groups and past.usual is not None and years >= SEASONAL_YEARS:
-            own["anomaly"] = past.parts.level[regions, weeks] - past.usual[regions, weeks]
-            own["seasonal_change"] = weekly.seasonal_change(past.parts, past.usual, past.steps)[regions, weeks, steps]
-        rows = feature_frame(own, self.built(past.signals, borrowed), past.signals, regions, weeks)
-        return rows.assign(horizon=past.steps[steps].astype(float), borrowed=float(borrowed))
+        own = past.ahead(step).features(regions, dates, self.settings.features)
+        rows = feature_frame(own, self.built(past.signals, borrowed), past.signals, regions, dates)
+        return rows.assign(horizon=float(step), borrowed=float(borrowed))
+
+
+def median_features(past: Hindcast, step: int, regions: Positions, dates: Positions, built: Columns) -> Columns:
+    """What the trees that are trained ahead see: the hindcast's features, after any that were `built`."""
+    own = past.ahead(step).features(regions, dates, GROUPS) | {"step": np.full(len(regions), step)}
+    return {name: values[regions, dates] for name, values in built.items()} | own
+
+
+def row_weights(past: Hindcast) -> Array:
+    """Long runs of zeros teach little."""
+    return np.minimum(past.parts.level + 1 / 10, 1)
+
+
+def _evenly_drawn(usable: np.ndarray, most: int, offset: int) -> tuple[Positions, Positions]:
+    """About `most` cells, spread over regions and dates. They are the same whatever the seed and the oldest date."""
+    regions, dates = np.nonzero(usable)
+    place = (usable.shape[1] - dates) * golden + regions * 2**0.5 + offset / len(LOCAL_STEPS)
+    drawn = place % 1 * len(regions) < most
+    return regions[drawn], dates[drawn]
 
 
 def _rescaled(other: Signals, wave_size: float) -> Signals:
@@ -198,4 +168,4 @@ def _rescaled(other: Signals, wave_size: float) -> Signals:
     values = np.where(other.new > 0, other.new, np.nan)
     relative = values / np.nanmean(values, axis=1, keepdims=True) + 0.05
     stretch = np.clip(wave_size / (np.nanstd(mean_over_regions(np.log(relative))) + 1e-9), 1, 2)
-    return other.with_counts(100 * relative**stretch)
+    return replace(other.with_counts(100 * relative**stretch), others={})

@@ -1,0 +1,334 @@
+"""The weekly and monthly trend from every date at once, and the features from which trees correct it.
+
+The trend is a damped growth, plus a running regression of its own past errors on momentum, the season and the other
+targets. That regression is how trees that were trained elsewhere adapt to the data in hand.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from features.decomposition import Decomposition
+from features.season import YEAR, in_earlier_years
+from features.signals import Columns, Signals
+from features.windows import Array, Positions, ewma, lagged, rolling_max, running_mean, shift, steps_since
+
+KNOTS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 21, 26])
+"""The steps that are forecast, up to half a year, past which earlier years' changes would not yet be known."""
+LONGEST_WEEKS, MOST_CELLS = 800, 400_000
+"""How much history is used: less where there are thousands of regions, but two years at least."""
+STEP_ERROR, STEP_POWER = 0.15, 0.7
+"""The typical error of a log count one step ahead, and how it grows with the step."""
+MEAN_STEPS = (2, 4, 10, 30)
+ERROR_STEPS, SLOPE_STEPS = (4, 26), 200
+"""The memories of past errors' size, and of the regression on them."""
+RIDGE, SHRINKAGE, OUTLYING_SWING = 20, 0.6, 6
+DELAY_WEIGHTS = np.array([14, 27, 27, 18, 9, 5]) / 100
+"""By steps from a leader's count to the target's: Poisson's, with a mean of two."""
+GROUPS = ("recent", "level", "season", "shared")
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """From every date, a number of steps ahead. Arrays are regions by dates, in log(1 + count)."""
+
+    trend: Array
+    adjustments: Columns
+    """What the regression adds, by where it comes from."""
+    start: Array
+    """The two together, which the trees correct."""
+    scale: Array
+    """The size of the error to expect."""
+    errors: Array
+    """Observed less `start`, as multiples of `scale`."""
+    distances: dict[str, Columns]
+    """By group, the features that the trees see as multiples of `scale`."""
+    state: dict[str, Columns]
+    """And those that they see as they are."""
+
+    def features(self, regions: Positions, dates: Positions, groups: Collection[str] = GROUPS) -> Columns:
+        def at_cells(values: Array) -> Array:
+            return values[regions if len(values) > 1 else 0, dates]
+
+        scale, columns = at_cells(self.scale), Columns()
+        for group in (group for group in GROUPS if group in groups):
+            columns |= {f"{name}_scaled": at_cells(values) / scale for name, values in self.distances[group].items()}
+            columns |= {name: at_cells(values) for name, values in self.state[group].items()}
+        return columns | {"scale": scale}
+
+
+@dataclass(frozen=True)
+class Hindcast:
+    signals: Signals
+    history: tuple[Signals, ...] = ()
+    """Older series, whose seasonal pattern the target may share."""
+    seasonal: bool = True
+    damping: tuple[float, float] = (0.8, 0.8)
+    """The shares that are left after a step: of the shared growth, and of a region's own."""
+    _made: dict[int, Forecasts] = field(default_factory=dict, init=False)
+
+    @property
+    def knots(self) -> Positions:
+        return KNOTS[self._year / 2 >= KNOTS]
+
+    @cached_property
+    def parts(self) -> Decomposition:
+        return Decomposition.of(self.signals)
+
+    @cached_property
+    def leaders(self) -> list["Hindcast"]:
+        return [Hindcast(self.signals.of_other(name)) for name in self.signals.others]
+
+    def trend(self, step: int) -> Array:
+        return self.parts.level + sum(self._growths(step).values())
+
+    def ahead(self, step: int) -> Forecasts:
+        if step not in self._made:
+            self._made[step] = self._ahead(step)
+        return self._made[step]
+
+    def _growths(self, step: int) -> Columns:
+        parts, (shared, own) = self.parts, self.smoothness.values()
+        reach, own_reach = (np.sum(damping ** np.arange(1, step + 1)) for damping in self.damping)
+        pace = parts.loading * ewma(parts.growth, 2 / 5)
+        return {"trend": pace * shared * reach, "own_trend": parts.slope * own * own_reach}
+
+    def _ahead(self, step: int) -> Forecasts:
+        parts, growths, season = self.parts, self._growths(step), self._season(step)
+        trend = parts.level + sum(growths.values())
+        logs = np.log1p([self.signals.new, self.signals.labels])
+        observed, labels = shift(logs, -step) + np.where(parts.seen, 0, np.nan)
+        prior = np.sqrt(STEP_ERROR**2 * step ** (2 * STEP_POWER) + np.exp(-parts.level) / 2)
+        # What was learnt from a series' ordinary swings would undo an outbreak that is far beyond them.
+        in_range = 1 / (1 + (self._swing / OUTLYING_SWING) ** 4)
+        regressors: dict[str, Columns] = {
+            "autoregression": {name: in_range * values for name, values in (self._momentum | growths).items()},
+            "seasonality": {name: in_range * np.nan_to_num(v) for name, v in season.items() if "spread" not in name},
+            "leader": self._leads(step, trend),
+        }
+        adjustments, slopes = running_regression(regressors, labels - trend, prior, parts.weights, step)
+        start = trend + sum(adjustments.values())
+        sizes = self._error_sizes((observed - start) / prior, step)
+        scale = prior * (sizes["own_errors_26"] + sizes["own_errors_4"] / 2 + 1 / 10)
+
+        last_error = shift(observed - start, step)
+        shared_error = parts.shared(last_error)
+        gain = parts.shared((np.abs(last_error) - shift(np.abs(observed - trend), step)) / prior)
+        errors = {"start": start - parts.level, "last_error": last_error, "bias": running_mean(last_error, 10)}
+        shared_errors = {"shared_last_error": shared_error, "shared_bias": running_mean(shared_error, 26)}
+        distances = {
+            "recent": self._distances | growths | adjustments | errors,
+            "level": {"above_zero": parts.level},
+            "season": season,
+            "shared": self._shared_distances | shared_errors,
+        }
+        state = {
+            "recent": sizes | slopes | self.smoothness | {"gain": running_mean(gain, 26)},
+            "level": self._wave | self._coverage | {"swing": self._swing},
+            "season": {"days": self._days_from_new_year(0), "days_ahead": self._days_from_new_year(step)},
+            "shared": self._shared_wave,
+        }
+        return Forecasts(trend, adjustments, start, scale, (observed - start) / scale, distances, state)
+
+    def _days_from_new_year(self, step: int) -> Array:
+        days = self.signals.dates.day_of_year.to_numpy()[None] + step * YEAR / self._year
+        return _from_new_year(days) + (0 if self.seasonal else np.nan)
+
+    @property
+    def _year(self) -> float:
+        return 12 if self.signals.step > 7 else YEAR / 7
+
+    @cached_property
+    def smoothness(self) -> Columns:
+        """From 0 to 1: how far one step's growth has carried on to the next, in the shared curve and apart from it."""
+        parts, columns = self.parts, Columns()
+        own = parts.logs - lagged(parts.logs, 1) - parts.loading * parts.growth
+        for name, change in {"smoothness": parts.growth, "own_smoothness": own}.items():
+            change = np.clip(change, -1, 1)
+            both, squares = (running_mean(parts.shared(change * by), 50) for by in (lagged(change, 1), change))
+            columns[name] = np.clip(1 / 2 + both / (squares + 1e-3), 0, 1)
+        return columns
+
+    @cached_property
+    def _means(self) -> Columns:
+        logs = np.where(self.parts.seen, self.parts.logs, np.nan)
+        return {f"mean_{steps}": running_mean(logs, steps) - self.parts.level for steps in MEAN_STEPS}
+
+    @cached_property
+    def _swing(self) -> Array:
+        """How far the level is from its long mean, as a multiple of how far it used to get."""
+        distance = np.abs(np.nan_to_num(self._means["mean_30"]))
+        return distance / (lagged(running_mean(distance, 50, prior=1, weight=1), 4) + STEP_ERROR / 2)
+
+    @cached_property
+    def _momentum(self) -> Columns:
+        parts, means = self.parts, {name: np.nan_to_num(values) for name, values in self._means.items()}
+        shared = {name: parts.loading * parts.shared(values) for name, values in means.items()}
+        own = {f"own_{name}": means[name] - shared[name] for name in means}
+        return shared | own | {"noise": (parts.logs - parts.level) * parts.seen}
+
+    @cached_property
+    def _lags(self) -> Columns:
+        logs = np.log1p(self.signals.new)
+        return {f"lag_{lag}": shift(logs, lag) - self.parts.level for lag in (0, 1, 2, 3, 5)} | self._means
+
+    @cached_property
+    def _distances(self) -> Columns:
+        parts, own = self.parts, {name: values for name, values in self._momentum.items() if name.startswith("own")}
+        recent = np.array([lagged(parts.logs, lag) for lag in range(5)])
+        return (self._lags | own) | {
+            "median_3": np.sort(recent[:3], axis=0)[1] - parts.level,
+            "median_5": np.sort(recent, axis=0)[2] - parts.level,
+            "log_mean": np.log1p(running_mean(self.signals.new, 4)) - parts.level,
+            "slope": parts.slope,
+        }
+
+    @cached_property
+    def _shared_distances(self) -> Columns:
+        parts = self.parts
+        return {f"shared_{name}": parts.shared(values) for name, values in self._lags.items() if name != "lag_0"} | {
+            **{f"growth_{lag}_ago": parts.loading * lagged(parts.growth, lag) for lag in range(3)},
+            "pace": parts.loading * running_mean(parts.growth, 6),
+            "acceleration": parts.growth - lagged(ewma(parts.growth, 1 / 2), 1),
+        }
+
+    @cached_property
+    def _wave(self) -> Columns:
+        """Where each region stands in its wave, and how noisy it is."""
+        parts, year = self.parts, round(self._year)
+        level, counts, change = parts.level, np.exp(parts.level), parts.logs - lagged(parts.logs, 1)
+        high, low = rolling_max(level, year // 2), -rolling_max(-level, year // 2)
+        return {
+            "height": level - np.log(running_mean(counts, year)),
+            "burden": np.log(running_mean(counts, year / 5) / running_mean(counts, 2 * year)),
+            "below_peak": level - high,
+            "above_trough": level - low,
+            "past_record": level - shift(rolling_max(level, 3 * year), year // 3),
+            "since_peak": np.minimum(steps_since(level >= high), year),
+            "since_trough": np.minimum(steps_since(level <= low), year),
+            "growth_2": level - lagged(level, 2),
+            "growth_6": level - lagged(level, 6),
+            "roughness": running_mean(np.abs(change - lagged(change, 1)), 10),
+            "level": level,
+        }
+
+    @cached_property
+    def _shared_wave(self) -> Columns:
+        parts, change = self.parts, self.parts.logs - lagged(self.parts.logs, 1)
+        return {f"shared_{name}": parts.shared(values) for name, values in self._wave.items()} | {
+            "all_regions": np.log(np.exp(parts.level).sum(axis=0, keepdims=True)),
+            "rising_share": parts.shared(np.tanh(10 * self._wave["growth_2"])),
+            "synchrony": running_mean(parts.growth**2, 26) / (running_mean(parts.shared(change**2), 26) + 1e-4),
+        }
+
+    @cached_property
+    def _coverage(self) -> Columns:
+        """How much data there is, and of what kind."""
+        seen = self.parts.seen
+        return {
+            "zeros": running_mean(np.where(seen, self.parts.logs == 0, np.nan), 10),
+            "unreported": steps_since(seen),
+            "age": np.log1p(np.minimum(seen.cumsum(axis=1), 5 * self._year)),
+            "regions": np.minimum(seen.sum(axis=0, keepdims=True), 10),
+            "monthly": np.full((1, seen.shape[1]), self.signals.step > 7),
+        }
+
+    @cached_property
+    def _smoothed(self) -> Array:
+        """Centred, so only for use a year later."""
+        return gaussian_filter1d(self.parts.logs, self._year / 30, mode="nearest") + np.where(
+            self.parts.seen, 0, np.nan
+        )
+
+    def _season(self, step: int) -> Columns:
+        """How counts moved over this step in earlier years, and how far they now are from those years'."""
+        parts, logs = self.parts, self._smoothed + (0 if self.seasonal else np.nan)
+        change, raw = shift(logs, -step) - logs, parts.shared(shift(parts.logs, -step) - parts.logs + 0 * logs)
+        usual, squares, before = in_earlier_years(np.array([change, change**2, logs]), self._year)
+        gap = before - parts.level
+        return {
+            "seasonal_change": usual,
+            "shared_seasonal_change": parts.shared(usual),
+            "holiday": in_earlier_years(raw, self._year) - parts.shared(usual),
+            "seasonal_spread": np.sqrt(np.maximum(squares - usual**2, 0)),
+            "gap": gap,
+            "recent_gap": gap - running_mean(gap, self._year / 2),
+            "borrowed_change": self._borrowed_change(step),
+        }
+
+    def _borrowed_change(self, step: int) -> Array:
+        """One row: the mean change of the older series' shared curve at this time of year."""
+        total, weight = np.zeros((2, 1, len(self.signals.dates)))
+        for other in self.history if self.seasonal else ():
+            curve = other.once(Decomposition.of).growth.cumsum()
+            days = (self.signals.dates.to_numpy()[:, None] - other.dates.to_numpy()[:-step]) / np.timedelta64(1, "D")
+            near = np.exp(-((_from_new_year(days) / other.step) ** 2) / 2) * (days > YEAR * 3 / 4)
+            total, weight = total + near @ (curve[step:] - curve[:-step]), weight + near.sum(axis=1)
+        return total / (weight + 1)
+
+    def _leads(self, step: int, trend: Array) -> Columns:
+        """How far each other target has just moved beyond this one, and where its delayed counts point."""
+        own, columns = self.parts, Columns()
+        for number, leader in enumerate(self.leaders):
+            other = leader.parts
+            both = np.where(own.seen & other.seen, 0, np.nan)
+            gap = other.level - own.level + both
+            leads = {f"lead_{steps}": gap - running_mean(gap, steps) for steps in (3 / 2, 4)}
+            ratio = running_mean(own.logs - leader.delayed(0) + both, 2)
+            leads["pull"] = leader.delayed(step) + ratio - trend + both
+            reliability = 1 / (1 + 10 * np.exp(-other.level))
+            columns |= {f"{name}_{number}": np.nan_to_num(v).clip(-1, 1) * reliability for name, v in leads.items()}
+        return columns
+
+    def delayed(self, step: int) -> Array:
+        """The log of the counts before a step ahead, weighed by `DELAY_WEIGHTS`. Those to come follow the trend."""
+        lags = range(-step, len(DELAY_WEIGHTS) - step)
+        logs = [lagged(self.parts.logs, lag) if lag >= 0 else self.trend(-lag) for lag in lags]
+        return np.log(np.tensordot(DELAY_WEIGHTS, np.exp(logs), 1))
+
+    def _error_sizes(self, errors: Array, step: int) -> Columns:
+        """The running mean size of the errors known by each date: all regions', and each one's drawn toward that."""
+        sizes, columns = shift(np.minimum(np.abs(errors), 10), step), {}
+        shared = np.where(np.isfinite(sizes).any(axis=0), self.parts.shared(sizes), np.nan)
+        for steps in ERROR_STEPS:
+            everywhere = columns[f"shared_errors_{steps}"] = running_mean(shared, steps, prior=1, weight=1 / 2)
+            columns[f"own_errors_{steps}"] = running_mean(sizes, steps, prior=everywhere, weight=4)
+        return columns
+
+
+def recent_part(signals: Signals) -> Signals:
+    """As much of the history as a hindcast needs."""
+    kept = int(np.clip(MOST_CELLS // len(signals.new), 105, LONGEST_WEEKS))
+    return signals.subset(dates=slice(max(len(signals.dates) - kept, 0), None))
+
+
+def running_regression(
+    groups: dict[str, Columns], error: Array, size: Array, weights: Array, step: int
+) -> tuple[Columns, Columns]:
+    """Each group's part in a ridge regression of the error, fitted at each date on the errors known by then.
+
+    Also gives the slopes. Errors count in proportion to their size, not its square, as suits a median.
+    """
+    names = [(group, name) for group, columns in groups.items() for name in columns]
+    rows = np.stack(np.broadcast_arrays(*(groups[group][name] for group, name in names)), axis=2).swapaxes(0, 1)
+    known = np.isfinite(error)
+    error, share = np.nan_to_num(error), np.sqrt(weights) * known
+    # Regions err together, so many are worth far fewer independent ones.
+    share = share / np.sqrt(share.sum(axis=0) * share.max(axis=0) + 1e-9)
+    weighted = (rows * (share / size / np.maximum(np.abs(error), size)).T[..., None]).swapaxes(1, 2)
+    moments = weighted @ np.concatenate([rows, error.T[..., None]], axis=2)
+    memory = 1 - 1 / SLOPE_STEPS
+    sums = ewma(np.nan_to_num(shift(moments.T, step)), memory) * np.cumsum(memory ** np.arange(len(rows)))
+    gram, moment = sums.T[..., :-1], sums.T[..., -1:]
+    slopes = np.linalg.solve(gram + RIDGE * np.eye(len(names)), moment)
+    member = np.array([[group == wanted for wanted in groups] for group, _ in names])
+    parts = dict(zip(groups, (rows @ (slopes * member)).T * SHRINKAGE, strict=True))
+    shown = ("trend", "mean_30", "shared_seasonal_change", "gap")
+    return parts, {f"{name}_slope": slopes[None, :, at, 0] for at, (_, name) in enumerate(names) if name in shown}
+
+
+def _from_new_year(days: Array) -> Array:
+    return (days + YEAR / 2) % YEAR - YEAR / 2
