@@ -92,7 +92,7 @@ class WeeklyTrend(Trend):
     def trees(self) -> Trees:
         count, leaves = self.settings.weekly_trees, self.settings.weekly_leaves
         options = {"feature_share": 0.3, "l2_penalty": 30, "random_splits": True}
-        return Trees.correcting(count, leaves, learning_rate=0.15, huber=0.5, **options)
+        return Trees.correcting(count, leaves, learning_rate=0.1, huber=0.5, **options)
 
     def _to_every_step(self, steps: Sequence[int] | Positions) -> Array:
         return interpolation(np.array(steps), np.arange(1, self.horizon + 1))
