@@ -58,7 +58,7 @@ def test_one_regions_outbreak_leaves_the_others_modest():
     counts[0, -4:] = 2, 9, 40, 170
     high = forecast_of(counts, 4).values[..., -1]
     assert high[1:].max() < 500
-    assert high[0, 1] > 170 * 2.5**2
+    assert high[0, 1] > 170 * 4**2
 
 
 def test_a_calm_past_is_no_guide_once_the_series_has_left_it():

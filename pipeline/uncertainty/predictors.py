@@ -90,6 +90,18 @@ class Predictors:
         return np.log1p(np.maximum(highest * self.spans, self.counts))
 
     @property
+    def outbreak(self) -> Array:
+        """A young outbreak's further growth in logs, if all regions' last week's went on for up to a month.
+
+        It is near zero unless the last two weeks hold most of a region's counts so far.
+        """
+        new, week = np.nan_to_num(self.signals.new), self.signals.week
+        last, before = new[:, -week:].sum(), new[:, -2 * week : -week].sum()
+        growth = np.log1p(last) - np.log1p(before) - np.sqrt(2 / (last + 1))
+        youth = new[:, -2 * week :].sum(axis=1) / (np.fmax(self.signals.total[:, -1], new.sum(axis=1)) + 1)
+        return np.outer(youth**4 * np.clip(growth, 0, 1), np.sqrt(np.minimum(self._weeks, 4)))
+
+    @property
     def past_errors(self) -> Array:
         """The hindcast's, over their expected size: dates by regions by steps, for as many as follow in turn."""
         steps = [step for at, step in enumerate(self._hindcast_steps, 1) if step == at]

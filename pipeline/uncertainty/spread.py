@@ -55,7 +55,9 @@ class Spread:
         excess = HEADROOM * np.maximum(at_every_step(forests["ceiling"](features)), 0)
         ceiling = predictors.record + excess - np.log1p(counts)
         distances[2:] = np.minimum(distances[2:], ceiling)
-        distances = np.sign(scores) * np.sqrt(distances**2 + scores**2 * revision)
+        # The corpus holds too few outbreaks' first weeks for the trees to allow for them.
+        variance = revision + (scores > 0) * predictors.outbreak**2
+        distances = np.sign(scores) * np.sqrt(distances**2 + scores**2 * variance)
 
         # Counts that have varied no more than Poisson's leave nothing to correct.
         doubt = np.clip(max(features["shared_dispersion"][0], features["total_dispersion"][0]), 0, 1)
