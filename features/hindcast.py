@@ -72,7 +72,7 @@ class Hindcast:
 
     @property
     def knots(self) -> Positions:
-        return KNOTS[self._year / 2 >= KNOTS]
+        return KNOTS[self.year / 2 >= KNOTS]
 
     @cached_property
     def parts(self) -> Decomposition:
@@ -134,11 +134,12 @@ class Hindcast:
         return Forecasts(trend, adjustments, start, scale, (observed - start) / scale, distances, state)
 
     def _days_from_new_year(self, step: int) -> Array:
-        days = self.signals.dates.day_of_year.to_numpy()[None] + step * YEAR / self._year
+        days = self.signals.dates.day_of_year.to_numpy()[None] + step * YEAR / self.year
         return _from_new_year(days) + (0 if self.seasonal else np.nan)
 
     @property
-    def _year(self) -> float:
+    def year(self) -> float:
+        """In steps."""
         return 12 if self.signals.step > 7 else YEAR / 7
 
     @cached_property
@@ -198,7 +199,7 @@ class Hindcast:
     @cached_property
     def _wave(self) -> Columns:
         """Where each region stands in its wave, and how noisy it is."""
-        parts, year = self.parts, round(self._year)
+        parts, year = self.parts, round(self.year)
         level, counts, change = parts.level, np.exp(parts.level), parts.logs - lagged(parts.logs, 1)
         high, low = rolling_max(level, year // 2), -rolling_max(-level, year // 2)
         return {
@@ -231,7 +232,7 @@ class Hindcast:
         return {
             "zeros": running_mean(np.where(seen, self.parts.logs == 0, np.nan), 10),
             "unreported": steps_since(seen),
-            "age": np.log1p(np.minimum(seen.cumsum(axis=1), 5 * self._year)),
+            "age": np.log1p(np.minimum(seen.cumsum(axis=1), 5 * self.year)),
             "regions": np.minimum(seen.sum(axis=0, keepdims=True), 10),
             "monthly": np.full((1, seen.shape[1]), self.signals.step > 7),
         }
@@ -239,23 +240,21 @@ class Hindcast:
     @cached_property
     def _smoothed(self) -> Array:
         """Centred, so only for use a year later."""
-        return gaussian_filter1d(self.parts.logs, self._year / 30, mode="nearest") + np.where(
-            self.parts.seen, 0, np.nan
-        )
+        return gaussian_filter1d(self.parts.logs, self.year / 30, mode="nearest") + np.where(self.parts.seen, 0, np.nan)
 
     def _season(self, step: int) -> Columns:
         """How counts moved over this step in earlier years, and how far they now are from those years'."""
         parts, logs = self.parts, self._smoothed + (0 if self.seasonal else np.nan)
         change, raw = shift(logs, -step) - logs, parts.shared(shift(parts.logs, -step) - parts.logs + 0 * logs)
-        usual, squares, before = in_earlier_years(np.array([change, change**2, logs]), self._year)
+        usual, squares, before = in_earlier_years(np.array([change, change**2, logs]), self.year)
         gap = before - parts.level
         return {
             "seasonal_change": usual,
             "shared_seasonal_change": parts.shared(usual),
-            "holiday": in_earlier_years(raw, self._year) - parts.shared(usual),
+            "holiday": in_earlier_years(raw, self.year) - parts.shared(usual),
             "seasonal_spread": np.sqrt(np.maximum(squares - usual**2, 0)),
             "gap": gap,
-            "recent_gap": gap - running_mean(gap, self._year / 2),
+            "recent_gap": gap - running_mean(gap, self.year / 2),
             "borrowed_change": self._borrowed_change(step),
         }
 

@@ -1,7 +1,6 @@
 """The trees that were trained ahead, and the file that holds them."""
 
 import gzip
-import hashlib
 import json
 import zlib
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import pandas as pd
 from features import Columns
 from features.windows import Array
 from pipeline.messages import UserError
+from pipeline.storage.writes import hash_of
 
 SHIPPED = Path(__file__).with_name("pretrained.json.gz")
 TREES_FORMAT = 1
@@ -33,11 +33,11 @@ class Forest:
 
         return Booster(model_str=self.text)
 
-    def __call__(self, columns: Columns | pd.DataFrame, **options: Any) -> Array:
+    def __call__(self, columns: Columns) -> Array:
         if missing := [name for name in self.features if name not in columns]:
             raise UserError(f"The pretrained trees need the feature '{missing[0]}'. Give it in `extra_features`.")
         rows = np.array([columns[name] for name in self.features], np.float32).T
-        return self.booster.predict(rows, num_threads=1, **options)
+        return self.booster.predict(rows, num_threads=1)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def read_pretrained(path: Path | None = None) -> Pretrained:
 
 
 def digest_of(path: Path | None) -> str:
-    return hashlib.sha256(_content(path)).hexdigest()
+    return hash_of(_content(path))
 
 
 def _content(path: Path | None) -> bytes:

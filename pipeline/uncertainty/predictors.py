@@ -7,7 +7,7 @@ import numpy as np
 
 from features import Columns, Signals
 from features.hindcast import Hindcast, recent_part
-from features.season import YEAR, in_earlier_years
+from features.season import in_earlier_years
 from features.windows import (
     Array,
     Positions,
@@ -73,7 +73,7 @@ class Predictors:
     @cached_property
     def rate(self) -> Array:
         """The count to expect in each span at the last two years' rate, drawn toward that of all regions."""
-        new = self.signals.new[:, -2 * round(self._year) * self.signals.week :]
+        new = self.signals.new[:, -2 * round(self.hindcast.year) * self.signals.week :]
         cases, steps = np.nansum(new, axis=1, keepdims=True), np.isfinite(new).sum(axis=1, keepdims=True)
         rate = (cases + PRIOR_CASES) / (steps + PRIOR_CASES * (steps.sum() + 1) / (cases.sum() + 1))
         return rate * self.spans
@@ -123,10 +123,6 @@ class Predictors:
         knots = self.hindcast.knots
         return knots[: np.searchsorted(knots, self._weeks[-1]) + 1]
 
-    @property
-    def _year(self) -> float:
-        return 12 if self.signals.step > 7 else YEAR / 7
-
     @cached_property
     def _weekly_median(self) -> Array:
         return np.log1p(self.counts / self.spans * self.signals.week)
@@ -139,13 +135,13 @@ class Predictors:
     def _usual(self) -> Array:
         """The mean log count of earlier years, and its deviation: at each past date, and then as far as the horizon."""
         later = np.pad(self._logs, [(0, 0), (0, round(self._weeks[-1]) + 1)], constant_values=np.nan)
-        usual, squares = in_earlier_years(np.array([later, later**2]), self._year)
+        usual, squares = in_earlier_years(np.array([later, later**2]), self.hindcast.year)
         return np.array([usual, np.sqrt(np.maximum(squares - usual**2, 0))])
 
     @cached_property
     def _distances(self) -> Columns:
         """From the median to other log counts a week."""
-        logs, year = self._logs, self._year
+        logs, year = self._logs, self.hindcast.year
         usual, deviation = self._usual[..., logs.shape[1] - 1 + self._weeks.round().astype(int)]
         others = {
             "level": self.hindcast.parts.level[:, -1:],
@@ -168,9 +164,9 @@ class Predictors:
         further = weeks / self._weeks.clip(1, self._hindcast_steps[-1])
         variances = {"trend": (scales @ interpolation(self._hindcast_steps, self._weeks)) ** 2 * np.maximum(further, 1)}
         logs = self._logs
-        for name, past in {"mean": shift(running_mean(logs, self._year), 1), "usual": self._usual[0]}.items():
+        for name, past in {"mean": shift(running_mean(logs, self.hindcast.year), 1), "usual": self._usual[0]}.items():
             squares = (logs - past[:, : logs.shape[1]]) ** 2
-            size = np.fmax(running_mean(squares, 2 * self._year), running_mean(squares, 4) / 2)[:, -1:]
+            size = np.fmax(running_mean(squares, 2 * self.hindcast.year), running_mean(squares, 4) / 2)[:, -1:]
             few = 1 + FEW_WEEKS / (np.isfinite(squares).sum(axis=1, keepdims=True) + 1e-9)
             variances[name] = 2 * (size * few + self._distances[f"to_{name}"] ** 2)
         return {name: np.sqrt(variance + self.noise / 2) for name, variance in variances.items()}
@@ -178,7 +174,7 @@ class Predictors:
     @cached_property
     def _dispersions(self) -> Columns:
         """Two years' log variance over Poisson's: of each region, of all, and of their sum."""
-        weeks = self.hindcast.signals.new[:, -2 * round(self._year) :]
+        weeks = self.hindcast.signals.new[:, -2 * round(self.hindcast.year) :]
         weeks = np.vstack([weeks, np.nansum(weeks, axis=0)]).T
         means = mean_over_regions(weeks)
         variances, means = mean_over_regions((weeks - means) ** 2)[0] + 1e-3, means[0] + 1e-3

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.constants import golden
 
 from features import Columns, Signals
-from features.hindcast import GROUPS, Hindcast, recent_part
+from features.hindcast import Hindcast, recent_part
 from features.windows import Array, Positions, interpolated, interpolation, mean_over_regions
 from pipeline.models.ensemble.analogue import Weeks, analogue, states_of
 from pipeline.models.ensemble.trend import Trend, feature_frame
@@ -143,7 +143,7 @@ class WeeklyTrend(Trend):
 
 def median_features(past: Hindcast, step: int, regions: Positions, dates: Positions, built: Columns) -> Columns:
     """What the trees that are trained ahead see: the hindcast's features, after any that were `built`."""
-    own = past.ahead(step).features(regions, dates, GROUPS) | {"step": np.full(len(regions), step)}
+    own = past.ahead(step).features(regions, dates) | {"step": np.full(len(regions), step)}
     return {name: values[regions, dates] for name, values in built.items()} | own
 
 
