@@ -1,12 +1,17 @@
+import io
+import logging
 import os
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+import pipeline.cli
 from pipeline import simulate_outbreak
+from pipeline.messages import log
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -46,8 +51,32 @@ def outbreak():
 
 
 @pytest.fixture
-def cli(tmp_path):
-    """Runs the real command in a scratch folder."""
+def cli(request, tmp_path):
+    """Runs a command in a scratch folder, in this process."""
+    if request.path.name == "test_systems.py":
+        return request.getfixturevalue("cli_process")
+
+    def run(*arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with chdir(tmp_path), redirect_stdout(out), redirect_stderr(err), pytest.MonkeyPatch.context() as patch:
+            for name, value in {"handlers": [logging.StreamHandler(err)], "filters": [], "propagate": False}.items():
+                patch.setattr(log, name, value)
+            level = log.level
+            log.setLevel(logging.INFO)
+            try:
+                pipeline.cli.run([*map(str, arguments)])
+            except SystemExit as stop:
+                code = stop.code
+            finally:
+                log.setLevel(level)
+        return subprocess.CompletedProcess(arguments, code, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture
+def cli_process(tmp_path):
+    """The same in a process of its own, for tests of its start, environment and streams."""
 
     def run(*arguments):
         command = [sys.executable, "-m", "pipeline", *map(str, arguments)]

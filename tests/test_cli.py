@@ -19,9 +19,9 @@ def test_help_loads_nothing_slow():
     assert not loaded & {"numpy", "pandas", "pyarrow", "joblib"}
 
 
-def test_forecast_is_the_python_call_with_results_on_stdout_and_no_library_warning(cli, outbreak, tmp_path):
+def test_forecast_is_the_python_call_with_results_on_stdout_and_no_library_warning(cli_process, outbreak, tmp_path):
     outbreak.to_csv(tmp_path / "counts.csv", index=False)
-    done = cli("forecast", "counts.csv", "--horizon", 2, "--weekly", "--target", "cases", "--out", "f.parquet")
+    done = cli_process("forecast", "counts.csv", "--horizon", 2, "--weekly", "--target", "cases", "--out", "f.parquet")
     assert done.stdout == "f.parquet: 276 rows, 2021-04-03 to 2021-04-10\n"
     (run,) = (tmp_path / "runs").iterdir()
     assert run.name in done.stderr
@@ -54,7 +54,7 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, cli, tmp
     assert not list(tmp_path.iterdir())
 
 
-def test_a_users_own_features_module_is_named_in_one_line(cli, tmp_path):
+def test_a_users_own_features_module_is_named_in_one_line(cli_process, tmp_path):
     (tmp_path / "features.py").write_text("")
-    done = cli("forecast", "counts.csv", "--horizon", 1, "--out", "f.csv")
+    done = cli_process("forecast", "counts.csv", "--horizon", 1, "--out", "f.csv")
     assert done.stderr == f"Error: {tmp_path / 'features.py'} hides weekahead's own `features` package. Rename it.\n"

@@ -6,13 +6,11 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pipeline.api.options import Day, FilePath, Metric, check_horizon, parse_day, parse_span
-from pipeline.contests import contest_files_near, is_contest, open_contest
-from pipeline.contests.base import Contest
 from pipeline.data.dataset import Data, Dataset, load_dataset
 from pipeline.data.names import SeriesNames
 from pipeline.data.panel import Panel
@@ -29,6 +27,9 @@ from pipeline.storage.cache import versions
 from pipeline.storage.runs import RUN_FORMAT, Record, Run, file_hashes, locked_folder, model_settings, stored_settings
 from pipeline.storage.writes import TABLE_FORMATS, refuse_overwriting, table_format
 
+if TYPE_CHECKING:
+    from pipeline.contests.base import Contest
+
 MOST_QUESTIONS = 8
 
 
@@ -36,15 +37,18 @@ MOST_QUESTIONS = 8
 class Inputs:
     command: str
     settings: Settings
-    source: Dataset | Contest
+    source: "Dataset | Contest"
     _panels: dict[pd.Timestamp, Panel] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def read(cls, command: Callable[..., Any], data: Data, options: Mapping[str, Any]) -> "Inputs":
         """`data` is a contest's folder, or else files or frames of counts."""
         only = data[0] if isinstance(data, list | tuple) and len(data) == 1 else data
-        if isinstance(only, str | Path) and is_contest(Path(only)):
-            return cls.read_contest(command, only, options)
+        if isinstance(only, str | Path) and Path(only).is_dir():
+            from pipeline.contests import is_contest
+
+            if is_contest(Path(only)):
+                return cls.read_contest(command, only, options)
         settings = _settings_for(command, options)
         tell_about_unused(settings.changed & {"round"}, "files of counts")
         try:
@@ -54,6 +58,8 @@ class Inputs:
 
     @classmethod
     def read_contest(cls, command: Callable[..., Any], folder: FilePath, options: Mapping[str, Any]) -> "Inputs":
+        from pipeline.contests import open_contest
+
         contest = open_contest(folder, settings := _settings_for(command, options))
         takes = inspect.signature(command).parameters
         tell_about_unused(settings.changed.intersection(contest.unused_settings, takes), contest.name)
@@ -64,13 +70,13 @@ class Inputs:
         return self.source if isinstance(self.source, Dataset) else self.source.dataset
 
     @property
-    def contest(self) -> Contest:
-        assert isinstance(self.source, Contest), "read with `read_contest`"
+    def contest(self) -> "Contest":
+        assert not isinstance(self.source, Dataset), "read with `read_contest`"
         return self.source
 
     @property
     def has_contest(self) -> bool:
-        return isinstance(self.source, Contest)
+        return not isinstance(self.source, Dataset)
 
     @property
     def files(self) -> list[Path]:
@@ -121,7 +127,10 @@ class Inputs:
     ) -> None:
         """Refuses, before any long work, a name that cannot be written or that would replace a file that matters."""
         table_format(path, endings)
-        refuse_overwriting(path, [*self.files, *also_read, *contest_files_near(path)] if path.exists() else [])
+        if path.exists():
+            from pipeline.contests import contest_files_near
+
+            refuse_overwriting(path, [*self.files, *also_read, *contest_files_near(path)])
 
     def run_folder(self, folder: FilePath | None) -> AbstractContextManager[Path | None]:
         return nullcontext() if folder is None else locked_folder(Path(folder), self.files)

@@ -1,8 +1,11 @@
 """The command line: options in, text out. Nothing slow is imported until a command runs."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -18,28 +21,43 @@ for registered in app.registered_commands:
 
 OPENMP = {"libomp": "brew install libomp", "libgomp": "apt install libgomp1"}
 """By the library that LightGBM fails to load, on macOS and on a bare Linux, how to get it."""
+CHOOSING_MODELS = {"--model", "--config", "--overrides"}
 
 
 def main() -> None:
+    """Sets up the process, which is the command's own."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it has a code page that lacks most letters
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if CHOOSING_MODELS.isdisjoint(argument.partition("=")[0] for argument in sys.argv):
+        # LightGBM loads scikit-learn if it can, which takes a second. The default model has no use for it.
+        sys.modules["sklearn"] = None  # type: ignore[assignment]
+    # Imports make many objects and no garbage, and the collector would walk them again and again, and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log.addHandler(logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)
     log.removeFilter(name_keywords)
     log.propagate = False
+    run(sys.argv[1:])
+
+
+def run(arguments: Sequence[str]) -> None:
+    """Runs one command and exits. A mistake gets a message, and no traceback."""
     try:
         refuse_shadowed_features()
-        app(prog_name="weekahead")
+        app(arguments, prog_name="weekahead")
     except UserError as error:
-        print(f"Error: {error.message}", file=sys.stderr)
-        sys.exit(error.exit_code)
+        _fail(error.message, error.exit_code)
     except MemoryError:
-        sys.exit("Error: out of memory. Use fewer regions, dates or --jobs, or a shorter --horizon.")
+        _fail("out of memory. Use fewer regions, dates or --jobs, or a shorter --horizon.")
     except OSError as error:
         if error.filename:
-            sys.exit(f"Error: {error.filename}: {error.strerror}.")
+            _fail(f"{error.filename}: {error.strerror}.")
         fix = next((fix for library, fix in OPENMP.items() if library in str(error)), None)
-        sys.exit(
-            f"Error: LightGBM needs OpenMP. Install it with: {fix}" if fix else f"Error: {error.strerror or error}."
-        )
+        _fail(f"LightGBM needs OpenMP. Install it with: {fix}" if fix else f"{error.strerror or error}.")
+
+
+def _fail(message: str, status: int = 1) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -193,14 +193,14 @@ def parameters_of(model: Model) -> Parameters:
 
 
 def with_parameters(model: Model, changes: Parameters) -> Model:
-    from sklearn.base import clone
-
     variant, left = copy(model), dict(changes)
 
     def taken(names: Sequence[str]) -> Parameters:
         return {name: left.pop(name) for name in names if name in left}
 
     for attribute, estimator in _estimators(model).items():
+        from sklearn.base import clone
+
         setattr(variant, attribute, clone(estimator).set_params(**taken(estimator.get_params())))
     if isinstance(model, Blend):
         weights = [left.pop(WEIGHT + name, share) for name, share in model.shares.items()]
