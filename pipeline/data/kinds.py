@@ -70,6 +70,21 @@ def infer_spec(
     return replace(spec, kind=kind, evidence=evidence, could_be=tuple(could_be))
 
 
+def kind_named(description: str) -> Kind:
+    """The kind that a contest's own description of a target declares.
+
+    >>> [kind_named(text) for text in ("cum death", "ed visits in proportion", "ILI per 100,000", "beds", "inc hosp")]
+    ['total', 'share', 'rate', 'level', 'new']
+    """
+    said: dict[Kind, bool] = {
+        "total": says(description, headers.CUMULATIVE),
+        "share": says(description, f"{headers.PERCENT}|{headers.PROPORTION}"),
+        "rate": _has_phrase(description, headers.RATE),
+        "level": _says_level(description),
+    }
+    return next((kind for kind in said if said[kind]), "new")
+
+
 def is_unmarked_total(name: str, spec: TargetSpec) -> bool:
     """Whether the values alone showed a running total. The file's other columns that only rise are then totals too."""
     return spec.cumulative and bool(spec.evidence) and not says(name, f"{headers.CUMULATIVE}|total\\w*")

@@ -1,6 +1,7 @@
 """What a target's numbers are, and everything that follows from that. Nothing later guesses from a name or a value."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,11 @@ class TargetSpec:
     """Why it was taken to be of this kind. Empty if that was declared."""
     could_be: tuple[DeclaredKind, ...] = field(default=(), compare=False, repr=False)
     """If any, `kind` is only the likeliest, and a run that depends on it asks."""
+
+    def as_record(self) -> dict[str, Any]:
+        """What differs from plain new counts, as JSON can hold it. `TargetSpec(**record)` is the spec again."""
+        own = {one.name: getattr(self, one.name) for one in fields(self) if one.compare}
+        return {name: value for name, value in own.items() if value != getattr(TargetSpec, name)}
 
     @property
     def cumulative(self) -> bool:
