@@ -15,7 +15,7 @@ from distributed.comm import CommClosedError, get_address_host_port
 from distributed.utils import silence_logging_cmgr
 
 from pipeline.messages import UserError, log
-from pipeline.storage.cache import code_fingerprint
+from pipeline.storage.fingerprint import code_fingerprint
 
 CONNECT_SECONDS = 3
 FIRST_WORKER_SECONDS = 10

@@ -31,9 +31,8 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def private_cache(tmp_path_factory, monkeypatch):
-    """No test can pass on another's cached forecasts."""
-    monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path_factory.mktemp("cache")))
+def private_state(tmp_path_factory, monkeypatch):
+    """No test writes in the user's ledger of outputs."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
 

@@ -1,6 +1,5 @@
 """Kills, full disks, clashes and damage: nothing is half written, and nothing earlier is lost."""
 
-import inspect
 import json
 import resource
 import shutil
@@ -11,14 +10,11 @@ from contextlib import contextmanager
 from datetime import date
 from functools import partial
 
-import numpy as np
 import openpyxl
 import pandas as pd
 import psutil
 import pytest
 
-import features
-import pipeline
 from pipeline import (
     UserError,
     backtest,
@@ -33,7 +29,7 @@ from pipeline import (
     write_simulated_contest,
 )
 from pipeline.cli import app
-from pipeline.storage.cache import cache_folder, cached, source_files
+from pipeline.storage.fingerprint import code_fingerprint
 from pipeline.storage.runs import locked_folder
 
 KILLED_AT_A_RENAME = """
@@ -41,7 +37,7 @@ import itertools, os, signal, sys
 from pipeline.cli import main
 
 def kill(event, arguments, moment=int(sys.argv.pop(1)), renames=itertools.count()):
-    if event == "os.rename" and not str(arguments[1]).endswith(".arrays") and next(renames) == moment:
+    if event == "os.rename" and next(renames) == moment:
         os.kill(os.getpid(), signal.SIGKILL)
 
 sys.addaudithook(kill)
@@ -136,18 +132,14 @@ def test_no_output_replaces_counts_or_covariates(outbreak, tmp_path):
             forecast(counts, 1, covariates=beds, **places)
 
 
-def test_a_damaged_or_unwritable_cache_changes_nothing(monkeypatch, tmp_path):
-    def values():
-        return cached("key", lambda: {"values": np.arange(100.0)})["values"].tolist()
-
-    assert values() == cached("key", dict)["values"].tolist() == list(range(100))
-    for name, content in contents(cache_folder()).items():
-        (cache_folder() / name).write_bytes(content[:200] + bytes(len(content) - 200))
-    assert values() == list(range(100))
-    assert all(any(content[200:]) for content in contents(cache_folder()).values())
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path / "file"))
-    assert values() == list(range(100))
+def test_a_damaged_round_is_forecast_again(contest, tmp_path, caplog):
+    caplog.set_level("INFO", "weekahead")
+    run = partial(backtest, contest, out=tmp_path / "run", model="baseline", jobs=1)
+    first = run()
+    flipped, *whole = sorted(tmp_path.glob("run/rounds/*.round"))
+    flipped.write_bytes((content := flipped.read_bytes())[:200] + bytes([content[200] ^ 1]) + content[201:])
+    pd.testing.assert_frame_equal(run(), first)
+    assert caplog.text.count(f"Reused {len(whole)} finished round") == 1
 
 
 def test_names_in_a_file_steer_no_write(outbreak, tmp_path):
@@ -186,8 +178,13 @@ def test_other_commands_keep_a_users_file_of_the_same_name(command, name, outbre
     assert (tmp_path / name.replace(".", ".kept-1.")).read_text() == "my own"
 
 
-def test_an_edit_to_any_model_or_feature_would_outdate_the_cache():
-    assert {inspect.getfile(code) for code in (pipeline.Ensemble, features.Signals)} <= set(map(str, source_files()))
+@pytest.mark.parametrize("name", ["features/lags.py", "pipeline/models/base.py", "pipeline/models/pretrained.json.gz"])
+def test_an_edit_to_a_feature_a_model_or_the_trees_changes_the_fingerprint(name, tmp_path):
+    for copy in ("first", "same", "edited"):
+        (tmp_path / copy / name).parent.mkdir(parents=True)
+        (tmp_path / copy / name).write_text("edited" if copy == "edited" else "as shipped")
+    first, same, edited = (code_fingerprint(tmp_path / copy) for copy in ("first", "same", "edited"))
+    assert first == same != edited
 
 
 def run_command(*arguments):

@@ -25,6 +25,14 @@ def test_a_run_opens_whole_and_can_be_reported(run):
     assert "Region 02" in write_report(run).read_text("utf-8")
 
 
+def test_a_run_is_given_what_its_release_did_not_record_and_its_folder_is_left_alone(run):
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    opened = open_run(run)
+    assert opened.record["targets"] == {"cases": {"kind": "total", "is_count": True, "is_rolling": False}}
+    assert opened.record["model_settings"] == {} and not opened.tables["regions"]["is_sum"].any()
+    assert before == {path: path.read_bytes() for path in run.iterdir()}
+
+
 def test_a_run_can_be_run_again_in_its_folder(run):
     backtest(simulate_outbreak(regions=3, days=35), 2, "2021-01-31", out=run, model="baseline", jobs=1)
     assert open_run(run).tables["forecasts"]["region"].nunique() == 3

@@ -23,7 +23,7 @@ from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import Tables, observed, observed_sums
 from pipeline.messages import OpenQuestion, Unsettled, UserError, notices_kept
 from pipeline.settings import Settings, load_settings
-from pipeline.storage.cache import versions
+from pipeline.storage.fingerprint import versions
 from pipeline.storage.runs import RUN_FORMAT, Record, Run, file_hashes, locked_folder, model_settings, stored_settings
 from pipeline.storage.writes import TABLE_FORMATS, refuse_overwriting, table_format
 
@@ -152,6 +152,7 @@ class Inputs:
             step=self.dataset.step,
             cumulative={target: spec.cumulative for target, spec in specs.items()},
             specs={target: _spec_facts(spec) for target, spec in specs.items()},
+            targets={target: spec.as_record() for target, spec in specs.items()},
             caveats=self.models.caveats(rounds, self.dataset.step),
             settings=stored_settings(self.settings, self.models.by_name.values()),
             model_settings={name: model_settings(model) for name, model in self.models.by_name.items()},

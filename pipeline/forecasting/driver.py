@@ -32,7 +32,7 @@ from pipeline.models import Model, make_model
 from pipeline.parallel import in_parallel, worker_count
 from pipeline.settings import MODEL_DATA, MODEL_TABLES, Settings
 from pipeline.settings.contest import FunctionMetric
-from pipeline.storage.cache import key_of
+from pipeline.storage.fingerprint import key_of
 from pipeline.storage.runs import read_round, round_path, save_round
 
 KNOWN_WEEKS = 6

@@ -1,8 +1,7 @@
 """Amazon's pretrained Chronos models, on log(1 + new counts), with no training here. Needs the `chronos` extra."""
 
 import inspect
-from functools import cache, partial
-from importlib.metadata import version
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,6 @@ from pipeline.models.base import Model, Prediction, Task
 from pipeline.models.baseline import Baseline
 from pipeline.settings import Settings, load_settings
 from pipeline.settings.chronos import ChronosSettings
-from pipeline.storage.cache import Arrays, cached, key_of
 from pipeline.uncertainty.nowcast import revised_signals
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 
@@ -78,13 +76,10 @@ class Chronos(Model):
 
         return Prediction(quantiles_at(task.levels), fallbacks=fallbacks, quantiles_at=quantiles_at)
 
-    def _forecast(self, logs: Array, signals: Signals, task: Task) -> Arrays:
+    def _forecast(self, logs: Array, signals: Signals, task: Task) -> dict[str, Array]:
         chosen = self.settings.chronos
         inputs = [_inputs(row, signals, region) for region, row in enumerate(logs)]
-        compute = partial(_run, chosen, inputs, task, self.settings.seed)
-        if (identity := self.identity()) is None:
-            return compute()
-        return cached(key_of(identity, version("chronos-forecasting"), joblib.hash(inputs), task.horizon), compute)
+        return _run(chosen, inputs, task, self.settings.seed)
 
 
 def _fault(logs: Array, signals: Signals) -> str | None:
@@ -107,7 +102,7 @@ def _inputs(logs: Array, signals: Signals, region: int) -> dict[str, Any]:
     }
 
 
-def _run(chosen: ChronosSettings, inputs: list[dict[str, Any]], task: Task, seed: int) -> Arrays:
+def _run(chosen: ChronosSettings, inputs: list[dict[str, Any]], task: Task, seed: int) -> dict[str, Array]:
     """`logs`: regions by steps ahead by the checkpoint's own `levels`."""
     import torch
 

@@ -1,1 +1,1 @@
-"""What is kept on disk: safe writes, the cache and run folders."""
+"""What is kept on disk: safe writes and run folders."""

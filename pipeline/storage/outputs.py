@@ -35,11 +35,11 @@ def write_outputs(
     remove: Iterable[Path] = (),
     run: Path | None = None,
     keep_in: Path | None = None,
-    vouched: Mapping[Path, str] = {},
+    recorded: Mapping[Path, str] = {},
 ) -> None:
     """Writes `files`, and clears away those of `remove` that we once wrote.
 
-    What is set aside stays in its folder, or moves to `keep_in`. `vouched` has the hashes of files that are ours
+    What is set aside stays in its folder, or moves to `keep_in`. `recorded` has the hashes of files that are ours
     though the ledger may lack them.
 
     A symbolic link is written through, except in a run's folder or a hub's, where someone else may have put it.
@@ -51,7 +51,7 @@ def write_outputs(
 
     def our_hashes(path: Path) -> list[str]:
         written = last_written(path)
-        return [*([written.sha256] if written else []), *([vouched[path]] if path in vouched else [])]
+        return [*([written.sha256] if written else []), *([recorded[path]] if path in recorded else [])]
 
     def keep_unless_ours(path: Path, *also: str) -> None:
         if path.is_file() and file_hash(path) not in [*(ours := our_hashes(path)), *also]:

@@ -20,7 +20,6 @@ from pipeline.messages import UserError, log, some
 from pipeline.settings import MODEL_TABLES, Settings
 from pipeline.settings.models import ModelSettings
 from pipeline.settings.reading import ReadingSettings
-from pipeline.storage.cache import read_sealed, sealed
 from pipeline.storage.outputs import last_written, write_outputs
 from pipeline.storage.paths import relative_path
 from pipeline.storage.writes import check_folder, file_hash, hash_of, spreadsheet_bytes, table_bytes, write_whole
@@ -70,10 +69,12 @@ class Record(TypedDict):
     """By target, whether its values are running totals."""
     specs: NotRequired[dict[str, dict[str, Any]]]
     """By target: its `kind`, `is_count`, `is_averaged`, `adds_over_regions` and `description`."""
+    targets: dict[str, dict[str, Any]]
+    """By target, the keywords of its `TargetSpec`."""
     caveats: dict[str, str]
     """By model, what standings must say beside it."""
     settings: dict[str, Any]
-    model_settings: NotRequired[dict[str, dict[str, Any]]]
+    model_settings: dict[str, dict[str, Any]]
     """By model, all that it ran with."""
     versions: dict[str, str]
     inputs: dict[str, str]
@@ -184,7 +185,7 @@ def save_run(
         remove=[folder / name for name in FILES],
         run=folder,
         keep_in=keep_in,
-        vouched=_vouched_by_record(folder),
+        recorded=_recorded_hashes(folder),
     )
     log.info("Run folder: %s", folder)
 
@@ -221,11 +222,18 @@ def open_record(folder: Path) -> Record:
         raise UserError(f"{folder / RECORD} is damaged. Run the command again, into a new folder.") from None
     if version != RUN_FORMAT:
         raise UserError(f"{folder} has format {version}, and this release reads {RUN_FORMAT}. Upgrade weekahead.")
+    record.setdefault("model_settings", {})
     return record
 
 
 def open_run(folder: str | Path) -> Run:
-    record, tables = open_record(folder := Path(folder)), {}
+    """A run of an earlier release is brought up to date in memory. Its folder stays as it is."""
+    run = _as_stored(Path(folder))
+    return run if "targets" in run.record else _migrated(run)
+
+
+def _as_stored(folder: Path) -> Run:
+    record, tables = open_record(folder), {}
     for name in (name for name in TABLES if name in record["tables"]):
         path = folder / f"{name}.parquet"
         content = path.read_bytes() if path.is_file() else b""
@@ -235,13 +243,41 @@ def open_run(folder: str | Path) -> Run:
     return Run(record, tables)
 
 
-def _vouched_by_record(folder: Path) -> dict[Path, str]:
+def _migrated(run: Run) -> Run:
+    """Fills in what release 0.3.0 and earlier ones did not record."""
+    record: Any = run.record
+    tables, seen = run.tables, run.tables["observations"].query("value > 0")
+    record["settings"].setdefault("unusual_years", [])
+    record["targets"] = {}
+    for target, cumulative in record["cumulative"].items():
+        values, old = seen.loc[seen["target"] == target, "value"], record.get("specs", {}).get(target, {})
+        spec = record["targets"][target] = {
+            "kind": old.get("kind", "total" if cumulative else "new"),
+            "is_count": old.get("is_count", bool(values.empty or (values % 1 == 0).mean() >= 0.5)),
+            "is_rolling": "rolling" in old.get("description", ""),
+        }
+        if "percentages" in old.get("description", ""):
+            spec["upper"] = 100
+        if len(values) and not spec["is_count"]:
+            spec["unit"] = float(values.median()) / 100
+    blanks: dict[str, dict[str, Any]] = {
+        "regions": {"is_sum": tables["regions"].filter(["region", "group"]).eq("Total").any(axis=1)},
+        "outlook": {"unusual": "", "years_left_out": "", "times_usual": 0, "peak_so_far": math.nan},
+        "trends": {"usual": math.nan},
+    }
+    for name in blanks.keys() & tables.keys():
+        for column in [column for column in blanks[name] if column not in tables[name]]:
+            tables[name][column] = blanks[name][column]
+    return run
+
+
+def _recorded_hashes(folder: Path) -> dict[Path, str]:
     """The hashes of a run's files, for a folder that was moved, or written on another machine."""
     written = last_written(record := folder / RECORD)
     if not record.is_file() or (written and written.sha256 == file_hash(record)):
         return {}
     try:
-        run = open_run(folder)
+        run = _as_stored(folder)
     except UserError:
         return {}
     hashes = {f"{name}.parquet": run.record["tables"][name] for name in run.tables}
@@ -262,14 +298,14 @@ def save_round(path: Path, tables: Mapping[str, pd.DataFrame]) -> None:
     with zipfile.ZipFile(buffer, "w") as bundle:
         for name, table in tables.items():
             bundle.writestr(name, table_bytes(table, ".parquet"))
-    write_whole({path: sealed(buffer.getvalue())})
+    write_whole({path: buffer.getvalue()})
     for outdated in set(path.parent.glob(f"{path.name[:10]}-*.round")) - {path}:
-        if read_sealed(outdated):
+        if read_round(outdated):
             outdated.unlink()
 
 
 def read_round(path: Path) -> dict[str, pd.DataFrame] | None:
-    if (content := read_sealed(path)) is None:
-        return None
-    with zipfile.ZipFile(io.BytesIO(content)) as bundle:
+    """None if it is missing, or fails the archive's checksums."""
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as bundle:
         return {name: pd.read_parquet(io.BytesIO(bundle.read(name))) for name in bundle.namelist()}
+    return None

@@ -80,7 +80,7 @@ def test_a_round_is_reused_only_with_the_same_data_settings_and_code(table, rewr
     min((tmp_path / "run" / "rounds").iterdir()).write_bytes(b"damaged")
     assert reused() == "2"
     assert reused(seed=1) == ""
-    monkeypatch.setattr("pipeline.storage.cache.code_fingerprint", lambda: "a newer release")
+    monkeypatch.setattr("pipeline.storage.fingerprint.code_fingerprint", lambda: "a newer release")
     assert reused(seed=1) == ""
 
 

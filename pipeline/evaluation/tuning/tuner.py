@@ -18,7 +18,7 @@ from pipeline.models import MODELS, Model, make_model
 from pipeline.parallel import Pool, pool_holding, with_spinner
 from pipeline.settings import MODEL_TABLES, Settings, TunedOn
 from pipeline.settings.contest import FunctionMetric
-from pipeline.storage.cache import key_of
+from pipeline.storage.fingerprint import key_of
 
 DEFAULT = Settings().model[0]
 
