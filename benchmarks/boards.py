@@ -18,8 +18,7 @@ from joblib import Parallel, delayed
 from pipeline import Ensemble, fetch, load_settings, replay
 from pipeline.contests import open_contest
 from pipeline.data.panel import Panel
-from pipeline.evaluation.ranking import summarise
-from pipeline.evaluation.scores import score_cells
+from pipeline.evaluation.scores import score_cells, summarise
 from pipeline.forecasting.target import forecast_target
 
 ILINET = "flusight/auxiliary-data/ilinet-2010-2023.csv"
@@ -64,13 +63,13 @@ class Board:
         contest = open_contest(folder, load_settings(**options))
         every = contest.rounds_between(*(day and pd.Timestamp(day) for day in (self.start, self.end)))
         chosen = [every[at] for at in np.unique(((np.arange(rounds) + 0.5) / rounds * len(every)).astype(int))]
-        truth, tables = contest.scoring.truth(chosen), []
+        truth, tables = contest.truth(chosen), []
         for asked in chosen:
             panel = Panel.as_of(contest.dataset, asked.origin)
             for target, (name, changes) in product(truth["target"].unique(), variants.items()):
                 made = forecast_target(Ensemble(ensemble=changes), panel, target, asked.horizon, (0.5,), 1)
                 tables.append(made.table(name))
-        scores, metric = score_cells(pd.concat(tables), truth, (0.5,)), contest.scoring.metric()
+        scores, metric = score_cells(pd.concat(tables), truth, (0.5,)), contest.metric()
         return summarise(scores, "male" if metric == "wis" else metric, ["model"])[list(variants)]
 
 

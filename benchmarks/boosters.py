@@ -16,8 +16,7 @@ from joblib import Parallel, delayed
 from pipeline import load_settings
 from pipeline.contests import open_contest
 from pipeline.data.panel import Panel
-from pipeline.evaluation.ranking import summarise
-from pipeline.evaluation.scores import score_cells
+from pipeline.evaluation.scores import score_cells, summarise
 from pipeline.forecasting.target import forecast_target
 from pipeline.models import Model, make_model
 
@@ -40,12 +39,12 @@ def errors(board: Board, data: Path, models: dict[str, Model]) -> pd.Series:
     every = contest.rounds_between(*(day and pd.Timestamp(day) for day in (board.start, board.end)))
     count = max(round(ROUNDS_OF_ONE_REGION / len(contest.dataset.archive.regions) ** (1 / 3)), FEWEST_ROUNDS)
     chosen = [every[at] for at in np.unique(((np.arange(count) + 0.5) / count * len(every)).astype(int))]
-    truth, tables = contest.scoring.truth(chosen), []
+    truth, tables = contest.truth(chosen), []
     for asked in chosen:
         panel = Panel.as_of(contest.dataset, asked.origin)
         for target, (name, model) in product(truth["target"].unique(), models.items()):
             tables.append(forecast_target(model, panel, target, asked.horizon, (0.5,), 1).table(name))
-    metric = "male" if contest.scoring.metric() == "wis" else contest.scoring.metric()
+    metric = "male" if contest.metric() == "wis" else contest.metric()
     scores = summarise(score_cells(pd.concat(tables), truth, (0.5,)), metric, ["model"])[list(models)]
     return pd.Series({"rounds": len(chosen), **scores / scores["baseline"], "baseline": scores["baseline"]})
 

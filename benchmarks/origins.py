@@ -27,7 +27,7 @@ def rounds(name: str, data: Path, chosen: slice = slice(None), target: str = "")
     """A board's own rounds, for the target with most cells whose name starts so."""
     contest, board = opened(data, name), BOARDS[name]
     asked = contest.rounds_between(*(day and pd.Timestamp(day) for day in (board.start, board.end)))[chosen]
-    truth = contest.scoring.scored(contest.scoring.truth(asked))
+    truth = contest.scored(contest.truth(asked))
     target = next(one for one in truth["target"].value_counts().index if one.startswith(target))
     for one in asked:
         cells = truth[(truth["origin"] == one.origin) & (truth["target"] == target)]

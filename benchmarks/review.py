@@ -22,7 +22,7 @@ def pairs_of(contest: Contest, asked: Question) -> list[tuple[float, float]]:
     """The error of each listed forecast, and the mean of its neighbours'."""
     panel = Panel.as_of(contest.dataset, asked.origin)
     made = forecast_round(panel, asked, Models.of(contest.settings, contest.dataset), review=True)
-    cells = made["forecasts"].query("quantile == 0.5").merge(contest.scoring.truth([asked]))
+    cells = made["forecasts"].query("quantile == 0.5").merge(contest.truth([asked]))
     pairs, review = [], made["review"]
     for target, rows in cells.groupby("target"):
         seen = panel.on(str(target))

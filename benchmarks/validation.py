@@ -21,8 +21,7 @@ from joblib import Parallel, delayed
 from pipeline import Ensemble, load_panel, load_settings
 from pipeline.contests import open_contest
 from pipeline.data.panel import Panel
-from pipeline.evaluation.ranking import ranked_on, summarise
-from pipeline.evaluation.scores import score_cells
+from pipeline.evaluation.scores import ranked_on, score_cells, summarise
 from pipeline.forecasting.target import forecast_target
 
 TRAINED_UNTIL = pd.Timestamp("2023-09-01")
@@ -66,11 +65,11 @@ def board_rounds(data: Path, name: str) -> tuple[str, Iterator[Round]]:
     folder, options = board.inputs(data)
     contest = open_contest(folder, load_settings(**options))
     asked = contest.rounds_between(*(day and pd.Timestamp(day) for day in (board.start, board.end)))
-    truth = contest.scoring.scored(contest.scoring.truth(asked))
+    truth = contest.scored(contest.truth(asked))
     rounds = (
         (Panel.as_of(contest.dataset, one.origin), one.horizon, truth[truth["origin"] == one.origin]) for one in asked
     )
-    return contest.scoring.metric(), rounds
+    return contest.metric(), rounds
 
 
 def scored(metric: str, rounds: Iterator[Round], model: Ensemble) -> pd.DataFrame:

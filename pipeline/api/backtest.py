@@ -11,8 +11,9 @@ from pipeline.contests import contest_files_near
 from pipeline.data.cadence import DAY, PERIOD
 from pipeline.data.dataset import Data
 from pipeline.evaluation.backtest import check_training_cut, reliability
-from pipeline.evaluation.ranking import standings, summarise
+from pipeline.evaluation.ranking import standings
 from pipeline.evaluation.residuals import residual_table
+from pipeline.evaluation.scores import summarise
 from pipeline.forecasting.asking import outlook_for
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.tables import conditional

@@ -10,12 +10,12 @@ import pandas as pd
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_day, takes
-from pipeline.contests.base import checked
-from pipeline.contests.blend import NAME, as_forecast, blend_entries, read_to_blend, rounds_to_blend
-from pipeline.contests.leaderboard import files_of_entries
-from pipeline.contests.weights import is_backtest, learn_weights
+from pipeline.contests.blend import NAME, blend_entries, read_to_blend, rounds_to_blend
+from pipeline.contests.entries import files_of_entries, record_of
+from pipeline.contests.weights import learn_weights
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.stacking import verdict_on
+from pipeline.forecasting.entered import as_forecast
 from pipeline.messages import UserError
 from pipeline.settings import CONTEST, READING
 from pipeline.settings.blend import Method, weights_fault
@@ -45,7 +45,8 @@ def blend(
     also stand among the `entries`.
     """
     sources, past = ([given] if isinstance(given, Source) else list(given) for given in (entries, backtests))
-    if not past and not all(are_past := [is_backtest(source) for source in sources]) and weights is None:
+    are_past = [record_of(source).get("command") == "backtest" for source in sources]
+    if not past and not all(are_past) and weights is None:
         past, sources = list(compress(sources, are_past)), list(compress(sources, np.logical_not(are_past)))
     if past and weights is not None:
         raise UserError("Give --weights or --backtest, not both: backtests are for learning the weights.")
@@ -64,10 +65,10 @@ def blend(
     learnt = learn_weights(opened, past, rounds[0].origin, cast(Method, method)) if past else None
     weights = learnt.for_entries(sources, tables) if learnt else weights
     forecasts = blend_entries(opened, rounds, tables, weights, cast(Method, method))
-    entry = pd.concat([opened.format(as_forecast(forecasts, asked, opened)) for asked in rounds], ignore_index=True)
-    submission = opened.submission(entry, rounds[-1])
+    answers = (as_forecast(forecasts, asked, opened.dataset, opened.settings.seed) for asked in rounds)
+    submission = opened.submission(pd.concat(map(opened.format, answers), ignore_index=True), rounds[-1])
     if out:
-        files = checked(opened.files(submission, NAME, rounds[-1], Path(out), replace), opened)
+        files = opened.files(submission, NAME, rounds[-1], Path(out), replace)
         for path in files:
             refuse_overwriting(path, files_of_entries([*sources, *past]))
         write_outputs(files, keep_in=opened.keep_in)

@@ -10,7 +10,7 @@ from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import DEFAULT_SPLITS
 from pipeline.evaluation.diagnostics import contribution_table, featured_model, judged, weekly_gains
-from pipeline.evaluation.ranking import ranked_on
+from pipeline.evaluation.scores import ranked_on
 from pipeline.evaluation.splits import described, on_medians, splits_of
 from pipeline.messages import UserError, log
 from pipeline.settings import MODELLING, READING

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +11,20 @@ import pandas as pd
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_span, takes
 from pipeline.contests.base import Contest
-from pipeline.contests.leaderboard import (
-    DEFAULT_MODEL,
-    HINDSIGHT,
-    Board,
-    Entrants,
-    among_published,
-    files_of_entries,
-    read_entries,
-    scored_truth,
-    tell_of_truth_so_far,
-)
+from pipeline.contests.entries import files_of_entries, read_entries
+from pipeline.contests.leaderboard import DEFAULT_MODEL, Board, among_published, rank
 from pipeline.data.reading.table import Source
 from pipeline.forecasting.driver import baseline_table, forecast_rounds
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import entry_of
-from pipeline.messages import UserError, log
+from pipeline.messages import UserError, counted, log, some
 from pipeline.settings import CONTEST, FORECASTING, READING
 from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import save_run
 from pipeline.storage.writes import spreadsheet_bytes
 
 BREAKDOWNS = {"horizon": "horizon", "region": "region", "round": "origin"}
+HINDSIGHT = "A replay has hindsight that the real teams lacked: the method was built after the outcome was known."
 
 
 @takes(FORECASTING, READING, CONTEST, "team", "scheduler")
@@ -46,18 +39,16 @@ def replay(
     """The leaderboard, with our models in it. With `out`, a stopped replay resumes where it was."""
     inputs = Inputs.read_contest(replay, contest, options)
     opened, models = inputs.contest, replace(inputs.models, with_baseline=False)
-    rounds = opened.scoring.questions(opened.rounds_between(*_span(inputs, start, end)))
-    truth = scored_truth(opened, rounds)  # fails before the long part if there is nothing to score against
+    rounds = opened.with_scored_outputs(opened.rounds_between(*_span(inputs, start, end)))
+    truth = opened.truth(rounds)  # fails before the long part if there is nothing to score against
     with inputs.run_folder(out) as folder:
         tables = forecast_rounds(opened.dataset, rounds, models, folder, format=opened.format)
-        board = _ranked(
-            Entrants(opened, rounds, [entry_of(tables)], truth), models.caveats(rounds, opened.dataset.step)
-        )
+        board = _ranked(opened, rounds, truth, entry_of(tables), models.caveats(rounds, opened.dataset.step))
         log.info(HINDSIGHT)
-        results = {"metric": opened.scoring.metric(), "baseline": board.baseline}
         if folder:
-            save_run(folder, inputs.build_run(rounds, tables | board.tables, **results))
-    return board.standings
+            run = inputs.build_run(rounds, tables | board.tables, metric=opened.metric(), baseline=board.baseline)
+            save_run(folder, run)
+    return board.tables["standings"]
 
 
 @takes(READING, CONTEST, "team")
@@ -81,20 +72,14 @@ def leaderboard(
     inputs = Inputs.read_contest(leaderboard, contest, options)
     opened, sources = inputs.contest, [entries] if isinstance(entries, Source) else list(entries)
     if not sources and inputs.settings.team:
-        sources = list(filter(None, [opened.scoring.own_entry(DEFAULT_MODEL)]))
+        sources = list(filter(None, [opened.own_entry(DEFAULT_MODEL)]))
     if out:
         inputs.check_table_path(Path(out), (".csv",), files_of_entries(sources))
-    if not sources and opened.scoring.published_scores() and not opened.scoring.has_truth:
+    if not sources and opened.published_scores() and not opened.has_truth:
         table = among_published(pd.DataFrame(), opened)
     else:
-        ours, caveats = read_entries(opened, sources)
-        ours = [pd.concat(ours, ignore_index=True)] if ours else []
-        rounds = opened.scoring.questions(_rounds_to_rank(opened, ours, *_span(inputs, start, end)))
-        board = _ranked(Entrants(opened, rounds, ours), caveats)
-        if opened.is_ongoing:
-            tell_of_truth_so_far(opened, rounds, board.truth)
-        table = board.broken_down(BREAKDOWNS[by]) if by else board.standings
-        table = opened.dataset.split_groups(table)
+        board = _board_with(sources, opened, *_span(inputs, start, end))
+        table = opened.dataset.split_groups(board.broken_down(BREAKDOWNS[by]) if by else board.tables["standings"])
         if "origin" in table:
             table["origin"] = table["origin"].map(opened.date_of_round)
     if out:
@@ -108,17 +93,32 @@ def _span(inputs: Inputs, start: Day, end: Day) -> tuple[pd.Timestamp | None, pd
     return parse_span(start or only, end or only)
 
 
-def _ranked(entrants: Entrants, notes: dict[str, str]) -> Board:
-    contest, baseline = entrants.contest, None
-    if entrants.lack_baseline:
-        baseline = baseline_table(contest.dataset, entrants.rounds, contest.settings, contest.format)
-    return entrants.ranked(notes, baseline)
+def _ranked(
+    contest: Contest, rounds: list[Question], truth: pd.DataFrame, ours: pd.DataFrame | None, caveats: dict[str, str]
+) -> Board:
+    our_baseline = partial(baseline_table, contest.dataset, rounds, contest.settings, contest.format)
+    return rank(contest, rounds, truth, ours, caveats, our_baseline)
 
 
-def _rounds_to_rank(
-    contest: Contest, ours: list[pd.DataFrame], start: pd.Timestamp | None, end: pd.Timestamp | None
-) -> list[Question]:
-    """A hub runs for years, so without dates a team is ranked over the span of its own entries."""
-    if contest.is_ongoing and ours and len(ours[0]) and not (start or end):
-        start, end = (contest.date_of_round(origin) for origin in ours[0]["origin"].agg(["min", "max"]))
-    return contest.rounds_between(start, end)
+def _board_with(sources: list[Source], contest: Contest, start: pd.Timestamp | None, end: pd.Timestamp | None) -> Board:
+    entries = read_entries(sources, contest)
+    ours = pd.concat([entry.rows for entry in entries], ignore_index=True) if entries else None
+    if any(entry.record.get("command") == "replay" for entry in entries):
+        log.info(HINDSIGHT)
+    if contest.is_ongoing and ours is not None and not (start or end):
+        # A hub runs for years, so a team is ranked over the span of its own entries.
+        start, end = map(contest.date_of_round, ours["origin"].agg(["min", "max"]))
+    rounds = contest.with_scored_outputs(contest.rounds_between(start, end))
+    truth = contest.truth(rounds)
+    board = _ranked(contest, rounds, truth, ours, {entry.model: entry.caveat for entry in entries if entry.caveat})
+    weekly = truth[truth["target"].isin({target for asked in rounds for target in asked.targets})]
+    if contest.is_ongoing and len(weekly):
+        # The newest rounds are scored on their first horizons alone, which are the easiest.
+        known = weekly.groupby("origin")["date"].nunique()
+        short = [
+            f"{contest.date_of_round(asked.origin).date()} has {count} of {asked.horizon}"
+            for asked in rounds
+            if (count := known.get(asked.origin, 0)) < asked.horizon
+        ]
+        log.info("Horizons with truth so far: %s.", some(short, 8) or f"all, in {counted(len(rounds), 'round')}")
+    return board

@@ -10,15 +10,23 @@ import pandas as pd
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import takes
 from pipeline.contests import outcomes
-from pipeline.contests.entries import Entry, expanded, forecast_table, named_apart, options_read_with, read_forecasts
-from pipeline.contests.workbook import has_summary, is_workbook
+from pipeline.contests.entries import (
+    Entry,
+    expanded,
+    forecast_table,
+    named_apart,
+    options_read_with,
+    read_entries,
+    shared_levels,
+)
+from pipeline.contests.workbook import sheet_names
 from pipeline.data.cadence import DAILY, steps_between
 from pipeline.data.dataset import Data
 from pipeline.data.reading.table import Source
-from pipeline.evaluation.comparison import comparison, differences, on_shared_cells, paired_by, worst_misses
+from pipeline.evaluation.comparison import comparison, differences, paired_by
 from pipeline.evaluation.history import Histories
-from pipeline.evaluation.ranking import ranked_on
-from pipeline.evaluation.scores import QUANTILE_METRICS, score_cells
+from pipeline.evaluation.ranking import on_shared_cells
+from pipeline.evaluation.scores import QUANTILE_METRICS, ranked_on, score_cells
 from pipeline.forecasting.driver import baseline_table
 from pipeline.forecasting.forecast import quantiles_of
 from pipeline.forecasting.notices import region_names
@@ -48,13 +56,11 @@ def score(data: Data, forecasts: Source | Sequence[Source], *, by: str | None = 
     if by not in (None, *BREAKDOWNS):
         raise UserError(f"--by: choose from {', '.join(BREAKDOWNS)}.")
     inputs, named, table = _read(data, sources, options)
-    dataset, levels = inputs.dataset, outcomes.shared_levels(table)
-    truth = outcomes.what_came(table, inputs.source)
-    pending = outcomes.still_to_come(table, truth, dataset.step)
+    dataset, levels = inputs.dataset, shared_levels(table)
+    truth = outcomes.truth_for(table, inputs.source)
+    pending = outcomes.pending_dates(table, truth, dataset.step)
     if truth.empty:
         raise UserError(f"{pending} Check that the data is the newest, and has the forecasts' regions.")
-    if not inputs.has_contest:
-        outcomes.tell_of_unknown_series(table, truth)
     if "baseline" not in named:
         table = pd.concat([table, _baseline_for(truth, levels, inputs)], ignore_index=True)
     metric = inputs.settings.metric or _usual_metric(inputs, named, levels)
@@ -68,20 +74,20 @@ def score(data: Data, forecasts: Source | Sequence[Source], *, by: str | None = 
     if left_out := len(truth) - len(scores) // scores["model"].nunique():
         log.info("Left out %s that some of the models did not forecast.", counted(left_out, "cell"))
     # Targets have units of their own, unless a contest adds them up.
-    apart = scores["target"].nunique() > 1 and (not inputs.has_contest or inputs.contest.scoring.by_target)
+    apart = scores["target"].nunique() > 1 and (not inputs.has_contest or inputs.contest.by_target)
     keys = list(dict.fromkeys([*["target"] * apart, *filter(None, [by])]))
     pairs = differences(scores, metric, keys)
     board = comparison(scores, metric, keys, pairs)
     board["note"] = board["model"].map({name: entries[0].caveat for name, entries in named.items()}).fillna("")
 
     best = next(model for model in board["model"] if model != "baseline" or list(named) == ["baseline"])
-    misses = worst_misses(table[table["model"] == best], scores[scores["model"] == best])
+    misses = outcomes.worst_misses(table[table["model"] == best], scores[scores["model"] == best])
     if (names := region_names(dataset)).ne(names.index).any():
         misses.insert(2, "name", misses["region"].map(names))
     if dataset.groups is not None:  # sums have a region and a group too
         dataset = replace(dataset, groups=dataset.groups.combine_first(inputs.panel_at().hierarchy.sums))
     board = dataset.split_groups(board)
-    sent = [one for one in expanded(sources) if isinstance(one, Path) and is_workbook(one) and has_summary(one)]
+    sent = [one for one in expanded(sources) if isinstance(one, Path) and sheet_names(one) >= {"Summary", "Notes"}]
     board.attrs.update(
         metric=str(ranked_on(metric)),
         paired_by=paired_by(scores),
@@ -102,7 +108,7 @@ def _read(
         name: value for name, value in options_read_with(sources).items() if name not in given.model_fields_set
     }
     inputs = Inputs.read(score, data, options | inherited)
-    named = named_apart(read_forecasts(sources, inputs.contest.read_entry if inputs.has_contest else None))
+    named = named_apart(read_entries(sources, inputs.contest if inputs.has_contest else None))
     table = forecast_table(named, inputs.dataset)
     if not inputs.has_contest:
         if inputs.dataset.step == DAILY and outcomes.is_of_weeks(table):
@@ -128,9 +134,8 @@ def _baseline_for(truth: pd.DataFrame, levels: tuple[float, ...], inputs: Inputs
 
 def _usual_metric(inputs: Inputs, named: dict[str, list[Entry]], levels: tuple[float, ...]) -> str:
     """The one that the backtests agree on, or else the contest's, or else WIS."""
-    records = [entry.record for entries in named.values() for entry in entries]
-    recorded = {record.get("metric") if record else None for record in records}
+    recorded = {entry.record.get("metric") for entries in named.values() for entry in entries}
     metric = recorded.pop() if len(recorded) == 1 else None
     if metric not in METRICS:
-        metric = inputs.contest.scoring.metric() if inputs.has_contest else "wis"
+        metric = inputs.contest.metric() if inputs.has_contest else "wis"
     return "mae" if metric in QUANTILE_METRICS and levels == (0.5,) else cast(str, metric)

@@ -10,7 +10,6 @@ import pandas as pd
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_day, takes
 from pipeline.contests import open_contest
-from pipeline.contests.base import checked
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.tables import entry_of
 from pipeline.messages import UserError
@@ -63,7 +62,7 @@ def submit(
     with inputs.run_folder(run) as folder:
         tables = forecast_rounds(opened.dataset, rounds, inputs.models, format=opened.format)
         submission = opened.submission(entry_of(tables), asked)
-        files = checked(opened.files(submission, model, asked, Path(out), replace), opened) if out else {}
+        files = opened.files(submission, model, asked, Path(out), replace) if out else {}
         save_run(folder, inputs.build_run(rounds, tables), files, opened.keep_in)
     return submission
 

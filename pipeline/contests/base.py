@@ -1,19 +1,17 @@
-"""A contest asks questions of its data, and formats their answers. It never runs a model."""
+"""A contest asks questions of its data, formats their answers and scores them. It never runs a model."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, cast
+from typing import Literal, TypeAlias, cast
 
-import numpy as np
 import pandas as pd
 
 from pipeline.contests.faults import Fault
-from pipeline.contests.scoring import Scoring
 from pipeline.data.cadence import steps_between
 from pipeline.data.dataset import Dataset
 from pipeline.data.headers import simplified
@@ -21,22 +19,38 @@ from pipeline.data.reading.files import TABLE_ENDINGS, tables_in
 from pipeline.data.reading.regions import respelt
 from pipeline.data.reading.table import Source, Table
 from pipeline.evaluation.backtest import Plan, plan_backtest, rolling_origins
-from pipeline.evaluation.scores import CELL, QUANTILE_METRICS
+from pipeline.evaluation.history import Histories
+from pipeline.evaluation.scores import CELL, QUANTILE_METRICS, score_cells
+from pipeline.evaluation.truth import as_truth
 from pipeline.forecasting.forecast import Format, quantiles_of
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.target import COLUMNS
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError, some
 from pipeline.settings import Settings, read_toml, validated
 from pipeline.settings.contest import ContestSettings
 from pipeline.settings.reading import ReadingSettings
-from pipeline.storage.writes import table_bytes, table_format, write_whole
+from pipeline.storage.writes import table_bytes, table_format
 
 Role = Literal["train", "test", "template", "observations", "entries", "truth", "regions", "private_leaderboard"]
+Day: TypeAlias = pd.Timestamp | None
 NAME_IT = "If a file has another name, give that under [files] in contest.toml."
 
 
-def read_rules(folder: Path) -> "Rules":
+class RoundClosed(UserError):
+    exit_code = 4
+
+
+class Rules(ContestSettings, ReadingSettings):
+    """`contest.toml`."""
+
+    target_columns: dict[str, str] = {}  # noqa: RUF012  (pydantic copies it)
+    files: dict[Role, str] = {}  # noqa: RUF012
+    scored_targets: list[str] | None = None
+    scored_regions: re.Pattern[str] | None = None
+    baseline: str | None = None
+
+
+def read_rules(folder: Path) -> Rules:
     path = folder / "contest.toml"
     return validated(Rules, read_toml(path), str(path)) if path.is_file() else Rules()
 
@@ -57,56 +71,30 @@ def find_table(folder: Path, stem: str) -> Path | None:
     return stated_file(folder, stem) or next((files[name] for name in names if name in files), None)
 
 
-def read_cell_values(table: Table, keys: list[str]) -> pd.DataFrame:
-    texts = {name: table.text(table.require(name)) for name in ("region", "target")}
-    texts |= {"group": table.text(group)} if (group := table.find("group")) else {}
-    dates = {name: table.dates(table.require(name)) for name in ("origin", "date") if name in keys}
-    return pd.DataFrame(texts | dates | {"value": table.numbers(table.require("value"))}, table.cells.index)
+def tables_under(folder: Path, pattern: str = "**/[!.~]*") -> list[Path]:
+    return sorted(path for path in folder.glob(pattern) if path.name.lower().endswith(TABLE_ENDINGS))
 
 
-def is_forecast_table(table: Table) -> bool:
-    return all(table.find(name) for name in CELL)
+def entry_name(path: Path | str) -> str:
+    return Path(Path(path).name.removesuffix(".gz")).stem
 
 
-def read_forecast_table(table: Table) -> pd.DataFrame:
+def read_forecast_table(table: Table, keys: list[str] = CELL) -> pd.DataFrame:
     """Without a `model` column the file's name is the model's, and without `quantile` all are medians."""
-    model, level = table.find("model"), table.find("quantile")
-    rows = read_cell_values(table, CELL).assign(
-        model=table.text(model) if model else entry_name(Path(table.name)),
-        quantile=np.nan_to_num(table.numbers(level), nan=0.5) if level else 0.5,
-    )
-    if point := table.find("point"):
-        rows["point"] = table.numbers(point)
-    return rows[[*COLUMNS, *rows.columns.difference(COLUMNS)]]
-
-
-def entry_name(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
-
-
-def entry_files(folder: Path) -> list[Path]:
-    files = sorted((folder / "entries").glob("[!.~]*"))
-    return [path for path in files if path.name.lower().endswith(TABLE_ENDINGS)]
+    numbers = ["quantile", "value", "point"]
+    names = ["model", "origin", "region", "group", "target", "date", *numbers]
+    columns = {"model": entry_name(table.name), "quantile": 0.5}
+    for name in names:
+        if column := table.require(name) if name in (*keys, "value") else table.find(name):
+            read = table.numbers if name in numbers else table.dates if name in ("origin", "date") else table.text
+            columns[name] = read(column)
+    return pd.DataFrame(columns, table.cells.index).filter(names).fillna({"quantile": 0.5})
 
 
 def in_our_spelling(cells: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     archive, cells = dataset.archive, dataset.join_groups(cells)
     targets = respelt(cells["target"], pd.Index(archive.targets))
     return cells.assign(region=respelt(cells["region"], archive.regions), target=targets)
-
-
-class RoundClosed(UserError):
-    exit_code = 4
-
-
-class Rules(ContestSettings, ReadingSettings):
-    """`contest.toml`."""
-
-    target_columns: dict[str, str] = {}  # noqa: RUF012  (pydantic copies it)
-    files: dict[Role, str] = {}  # noqa: RUF012
-    scored_targets: list[str] | None = None
-    scored_regions: re.Pattern[str] | None = None
-    baseline: str | None = None
 
 
 class Contest(ABC):
@@ -117,22 +105,17 @@ class Contest(ABC):
     """If so, its truth is still coming in, and the user's own earlier entries are among the teams'."""
     takes_rounds_together = False
     """Whether one file may hold several rounds."""
+    by_target = False
+    """Scores in different units cannot be averaged, and then each target has its own leaderboard."""
+    has_truth = True
     keep_in: Path | None = None
     """Where a file that a submission displaces is kept, if not beside it."""
     unused_settings: tuple[str, ...] = ("samples", "team", "target_columns", "cutoff")
 
     def __init__(self, folder: Path, settings: Settings) -> None:
-        self.folder, self.rules = folder, read_rules(folder)
+        self.folder, self.name, self.rules = folder, folder.resolve().name, read_rules(folder)
         stated = self.rules.model_fields_set.intersection(Settings.model_fields) - settings.model_fields_set
         self.settings = settings.model_copy(update={name: getattr(self.rules, name) for name in stated})
-
-    @property
-    def name(self) -> str:
-        return self.folder.resolve().name
-
-    @cached_property
-    @abstractmethod
-    def scoring(self) -> Scoring: ...
 
     # Asking
 
@@ -145,52 +128,56 @@ class Contest(ABC):
     def rounds(self) -> list[Question]:
         """The rounds that the data in hand allows, oldest first."""
 
-    def rounds_between(self, start: pd.Timestamp | None, end: pd.Timestamp | None) -> list[Question]:
+    def rounds_between(self, start: Day, end: Day) -> list[Question]:
         rounds = {self.date_of_round(asked.origin): asked for asked in self.rounds()}
-        chosen = [asked for day, asked in rounds.items() if (start or day) <= day <= (end or day)]
-        if not chosen:
+        if not (chosen := [asked for day, asked in rounds.items() if (start or day) <= day <= (end or day)]):
             span = f"{min(rounds).date()} to {max(rounds).date()}"
             raise UserError(f"{self.name} has no round in those dates. Its rounds with data run from {span}.")
         return chosen
 
-    def questions(self, day: pd.Timestamp | None = None, live: bool = False) -> list[Question]:
+    def questions(self, day: Day = None, live: bool = False) -> list[Question]:
         """What one submission answers: that day's round, or else the newest. A `live` one must be open today."""
         if live:
             raise UserError(f"--live is for hubs, and {self.name} states no deadlines.")
-        rounds = self.rounds()
-        matching = [asked for asked in rounds if day in (None, asked.origin)]
-        if not matching:
-            days = some((asked.origin.date() for asked in reversed(rounds)), 4)
-            raise UserError(f"{self.name} has no round on that date. Its rounds: {days}.")
-        return matching[-1:]
+        return self.rounds_between(day, day)[-1:]
 
-    def plan_backtest(
-        self, horizon: int | None, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
-    ) -> Plan:
+    def plan_backtest(self, horizon: int | None, start: Day, end: Day, count: int | None) -> Plan:
         """Rounds like this contest's, on the data in hand, scored as it would score them."""
-        scoring, (latest, origins) = self.scoring, self._asked_again(horizon, start, end, count)
-        plan = plan_backtest(self.dataset, latest, origins, scoring.first_horizon)
-        levels = scoring.levels if scoring.metric() in QUANTILE_METRICS else plan.levels
-        return replace(plan, truth=scoring.scored(plan.truth), levels=levels).scored_by(scoring.metric())
+        typical = self._typical_round()
+        typical = replace(typical, horizon=horizon or typical.horizon)
+        origins = self._backtest_origins(typical, start, end, count)
+        plan = plan_backtest(self.dataset, typical, origins, self.first_horizon)
+        levels = self.levels if self.metric() in QUANTILE_METRICS else plan.levels
+        return replace(plan, truth=self.scored(plan.truth), levels=levels).scored_by(self.metric())
 
-    def _asked_again(
-        self, horizon: int | None, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
-    ) -> tuple[Question, list[pd.Timestamp]]:
-        """A typical round, and the earlier origins from which a backtest asks it."""
-        latest = self.rounds()[-1]
-        latest = replace(latest, horizon=horizon or latest.horizon)
-        return latest, rolling_origins(self.dataset, latest.horizon, start, end, count, latest.origin)
+    def _typical_round(self) -> Question:
+        return self.rounds()[-1]
+
+    def _backtest_origins(self, typical: Question, start: Day, end: Day, count: int | None) -> list[pd.Timestamp]:
+        return rolling_origins(self.dataset, typical.horizon, start, end, count, typical.origin)
 
     def date_of_round(self, origin: pd.Timestamp) -> pd.Timestamp:
         """The date that the contest knows a round by."""
         return origin
 
-    def _horizon_to(self, last: pd.Timestamp, origin: pd.Timestamp) -> int:
-        fix = "Check the dates that the contest asks for."
-        refuse_past(
-            MAX_HORIZON_DAYS, (last - origin).days, f"{self.name}: days from {origin.date()} to {last.date()}", fix
-        )
-        return steps_between(origin, last, self.dataset.step) + 1
+    @property
+    def first_horizon(self) -> int:
+        """The number that the contest gives to one step ahead."""
+        return 1
+
+    def _question(self, origin: pd.Timestamp, cells: pd.DataFrame, levels: Collection[float]) -> Question:
+        last, fix = cells["date"].max(), "Check the dates that the contest asks for."
+        span = f"{self.name}: days from {origin.date()} to {last.date()}"
+        refuse_past(MAX_HORIZON_DAYS, (last - origin).days, span, fix)
+        targets, regions = (tuple(sorted(cells[key].unique())) for key in ("target", "region"))
+        horizon = steps_between(origin, last, self.dataset.step) + 1
+        return Question(origin, horizon, targets, tuple(sorted(levels)), regions)
+
+    def _of_named_targets(self, cells: pd.DataFrame) -> pd.DataFrame:
+        named = self.settings.target
+        if named and (cells := cells[cells["target"].isin(self.dataset.targets(named))]).empty:
+            raise UserError(f"{self.name} does not ask for {some(named)}. Drop --target.")
+        return cells
 
     # Formatting
 
@@ -202,11 +189,16 @@ class Contest(ABC):
     def submission(self, entry: pd.DataFrame, asked: Question) -> pd.DataFrame:
         """What `format` gave, as the rows to hand in."""
 
-    def files(
-        self, submission: pd.DataFrame, model: str, asked: Question, out: Path, replacing: bool
-    ) -> dict[Path, bytes]:
-        """What to write for `--out`. The submission itself comes first."""
-        return {out: table_bytes(submission, table_format(out))}
+    def files(self, rows: pd.DataFrame, model: str, asked: Question, out: Path, replacing: bool) -> dict[Path, bytes]:
+        """What to write for `--out`, once it is known that the contest would accept the submission."""
+        return {out: self._checked(out, table_bytes(rows, table_format(out)))}
+
+    def _checked(self, path: Path, content: bytes) -> bytes:
+        with TemporaryDirectory() as scratch:
+            (draft := Path(scratch, path.name)).write_bytes(content)
+            if found := some((fault.message for fault in self.check(draft)), 3):
+                raise UserError(f"Nothing was written, because {self.name} would reject the file: {found}.")
+        return content
 
     def check_destination(self, out: Path, check_table_path: Callable[[Path], None]) -> None:
         """Refuses an `--out` that could not take a submission, before any long work."""
@@ -218,7 +210,7 @@ class Contest(ABC):
     def read_entry(self, source: Source) -> pd.DataFrame:
         """A forecast table, or a file in the contest's own format."""
         table = Table.read(source, self.settings)
-        rows = read_forecast_table(table) if is_forecast_table(table) else self._entry_in(table)
+        rows = read_forecast_table(table) if all(map(table.find, CELL)) else self._entry_in(table)
         return in_our_spelling(rows, self.dataset)
 
     def _entry_in(self, table: Table) -> pd.DataFrame:
@@ -230,18 +222,74 @@ class Contest(ABC):
 
     def own_files(self) -> list[Path]:
         """Files that no output may replace."""
-        stems = ("observations", "entries", "truth", "regions", "private_leaderboard")
-        tables = [find_table(self.folder, stem) for stem in stems]
-        return [*filter(None, tables), self.folder / "contest.toml", *entry_files(self.folder)]
+        tables = (find_table(self.folder, stem) for stem in ("observations", "truth", "regions", "private_leaderboard"))
+        return [*filter(None, tables), self.folder / "contest.toml", *self._entry_files()]
 
+    # Scoring
 
-def checked(files: dict[Path, bytes], contest: Contest) -> dict[Path, bytes]:
-    """A submission's files, once it is known that the contest would accept them."""
-    path, content = next(iter(files.items()))
-    with TemporaryDirectory() as scratch:
-        write_whole({Path(scratch) / path.name: content})
-        faults = contest.check(Path(scratch) / path.name)
-    if faults:
-        found = some((fault.message for fault in faults), 3)
-        raise UserError(f"Nothing was written, because {contest.name} would reject the file: {found}.")
-    return files
+    @abstractmethod
+    def metric(self, target: str | None = None) -> str: ...
+
+    @cached_property
+    @abstractmethod
+    def levels(self) -> tuple[float, ...]:
+        """Those that are scored."""
+
+    def with_scored_outputs(self, rounds: list[Question]) -> list[Question]:
+        """The rounds, set to work out whatever is scored besides quantiles."""
+        return rounds
+
+    @abstractmethod
+    def outcomes(self, rounds: list[Question]) -> pd.DataFrame:
+        """The rounds' cells, with the `value` that came true."""
+
+    def truth(self, rounds: list[Question]) -> pd.DataFrame:
+        truth = self.outcomes(rounds)
+        if truth.empty or (truth := self.scored(as_truth(truth, self.dataset, self.first_horizon))).empty:
+            raise UserError(f"{self.name} has no truth yet for these rounds, so nothing can be ranked.")
+        return truth
+
+    def scored(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Those that count."""
+        is_scored = self.rules.scored_regions.search if self.rules.scored_regions else self._is_usually_scored
+        keep = cells["region"].isin(list(filter(is_scored, cells["region"].unique())))
+        if self.rules.scored_targets is not None:
+            keep &= cells["target"].isin(self.dataset.targets(self.rules.scored_targets))
+        return cells[keep].reset_index(drop=True)
+
+    def _is_usually_scored(self, region: str) -> bool:
+        return True
+
+    @cached_property
+    def past(self) -> Histories:
+        return Histories(self.dataset)
+
+    def score(self, entry: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
+        return score_cells(entry, truth, self.levels, self.metric(), self.past)
+
+    def _entry_files(self) -> list[Path]:
+        return [*filter(None, [find_table(self.folder, "entries")]), *tables_under(self.folder, "entries/[!.~]*")]
+
+    @cached_property
+    def entries(self) -> list[pd.DataFrame]:
+        return [self.read_entry(path) for path in self._entry_files()]
+
+    def rivals(self, rounds: list[Question]) -> list[pd.DataFrame]:
+        """The real teams' forecast tables."""
+        return self.entries
+
+    def published_scores(self) -> list[float]:
+        """The real teams' final scores, where their forecasts are not to be had."""
+        return []
+
+    def why_unplaced(self, entry: pd.DataFrame) -> str:
+        """Why one model's entry cannot fairly be placed among the teams'. Empty if it can."""
+        return ""
+
+    def reference(self, target: str | None, teams: Collection[str]) -> str | None:
+        """The one of these teams that a target's scores are relative to. Without one, our own baseline is."""
+        return self.rules.baseline if self.rules.baseline in teams else None
+
+    def own_entry(self, model: str) -> Path | None:
+        """Where the contest holds what the team has already handed in for that model."""
+        return None

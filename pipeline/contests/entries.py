@@ -1,7 +1,7 @@
 """Forecasts that were made earlier, read from wherever a user keeps them, each under a name of its own."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
@@ -10,17 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.contests.base import entry_name, in_our_spelling, is_forecast_table, read_forecast_table
-from pipeline.contests.workbook import has_summary, is_workbook, read_workbook, workbook_reading_options
+from pipeline.contests.base import Contest, entry_name, in_our_spelling, read_forecast_table, tables_under
+from pipeline.contests.workbook import is_workbook, read_workbook, workbook_reading_options
 from pipeline.data.dataset import Dataset
-from pipeline.data.reading.files import TABLE_ENDINGS
 from pipeline.data.reading.table import Source, Table
-from pipeline.evaluation.scores import CELL
-from pipeline.forecasting.tables import CONDITIONAL
-from pipeline.messages import UserError, log
-from pipeline.storage.runs import RECORD, Record, open_record, open_run, reading_options, run_that_wrote
-
-COLUMNS = ["model", *CELL, "quantile", "value", "point"]
+from pipeline.evaluation.quantiles import CELL, LEVEL_DECIMALS
+from pipeline.forecasting.tables import CONDITIONAL, entry_of
+from pipeline.messages import UserError, log, some
+from pipeline.storage.runs import RECORD, open_record, open_run, reading_options, run_that_wrote
 
 
 @dataclass(frozen=True)
@@ -31,98 +28,81 @@ class Entry:
     label: tuple[str, ...]
     """The parts of its path."""
     rows: pd.DataFrame
-    record: Record | None = field(default=None, repr=False)
-    is_of_first_release: bool = False
-    """That release let an origin see a week which is dated by its first day, before the week had ended."""
-
-    @property
-    def is_backtest(self) -> bool:
-        return self.record is not None and self.record["command"] in ("backtest", "replay")
+    record: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Of the run that made it, if that is known."""
 
     @property
     def settings(self) -> dict[str, Any] | None:
-        return self.record.get("model_settings", {}).get(self.model) if self.record else None
+        return self.record.get("model_settings", {}).get(self.model)
 
     @property
     def caveat(self) -> str:
-        return self.record["caveats"].get(self.model, "") if self.record else ""
+        return self.record.get("caveats", {}).get(self.model, "")
 
 
-def record_of(source: Source) -> Record | None:
-    """Of a run folder, or of the run that wrote a file."""
+def record_of(source: Source) -> Any:
+    """Of a run folder, or of the run that wrote a file. Empty if there is none."""
     if isinstance(source, pd.DataFrame):
-        return None
+        return {}
     folder = run_that_wrote(Path(source)) if Path(source).is_file() else Path(source)
-    return open_record(folder) if folder and (folder / RECORD).is_file() else None
+    return open_record(folder) if folder and (folder / RECORD).is_file() else {}
 
 
-def options_read_with(sources: Sequence[Source]) -> dict[str, Any]:
-    """The reading options, such as --weekly, that these forecasts were made with, as far as they say and agree."""
-    known = []
-    for source in expanded(sources):
-        if is_workbook(source):
-            known.append(workbook_reading_options(Path(str(source))))
-        elif record := record_of(source):
-            known.append(reading_options(record))
-    options = {name: value for own in known for name, value in own.items()}
-    for name, value in options.items():
-        if any(own.get(name, value) != value for own in known):
-            raise UserError(f"These forecasts were made with different --{name.replace('_', '-')}. Score them apart.")
-    if options:
-        log.info("The forecasts' data was read with %s.", json.dumps(options, ensure_ascii=False))
-    return options
+def expanded(sources: Iterable[Source]) -> list[Path | pd.DataFrame]:
+    """A folder that is not a run stands for the runs and the files in it."""
+    found = []
+    for source in (one if isinstance(one, pd.DataFrame) else Path(one) for one in sources):
+        if not isinstance(source, Path) or not source.is_dir() or (source / RECORD).is_file():
+            found.append(source)
+        elif tables := tables_under(source):
+            found += expanded(sorted({source / path.relative_to(source).parts[0] for path in tables}))
+        else:
+            raise UserError(f"{source}: the folder holds no forecasts.")
+    return found
 
 
-def read_forecasts(sources: Sequence[Source], read_file: Callable[[Source], pd.DataFrame] | None = None) -> list[Entry]:
-    """From run folders, workbooks, forecast tables and folders of those. A contest gives `read_file` for its format."""
+def files_of_entries(sources: Iterable[Source]) -> list[Path]:
+    paths = [Path(source) for source in sources if not isinstance(source, pd.DataFrame)]
+    return [file for path in paths for file in tables_under(path) or [path]]
+
+
+def read_entries(sources: Iterable[Source], contest: Contest | None = None) -> list[Entry]:
+    """From run folders, workbooks, forecast tables, files in the contest's format, and folders of those."""
     entries = []
     for number, source in enumerate(expanded(sources), 1):
-        label: tuple[str, ...]
-        if isinstance(source, pd.DataFrame):
-            label, rows = (f"frame {number}",), (read_file or _forecast_table)(source)
-        else:
-            label = (*source.resolve().parent.parts, source.resolve().name if source.is_dir() else entry_name(source))
-            rows = _rows_at(source, read_file or _forecast_table)
-        record = record_of(source)
-        is_first = "specs" not in record if record else is_workbook(source) and not has_summary(source)
-        entries += [Entry(str(model), label, own, record, is_first) for model, own in rows.groupby("model", sort=False)]
+        label, record = [f"frame {number}"], record_of(source)
+        if isinstance(source, Path):
+            label = [*source.resolve().parent.parts, source.resolve().name if source.is_dir() else entry_name(source)]
+        rows = _read(source, contest)
+        rows = in_our_spelling(rows, contest.dataset) if contest else rows
+        entries += [Entry(str(model), tuple(label), own, record) for model, own in rows.groupby("model", sort=False)]
     return entries
 
 
-def _rows_at(path: Path, read_file: Callable[[Source], pd.DataFrame]) -> pd.DataFrame:
-    if path.is_dir():
-        return open_run(path).tables["forecasts"]
-    return read_workbook(path) if is_workbook(path) else read_file(path)
-
-
-def _forecast_table(source: Source) -> pd.DataFrame:
-    if not is_forecast_table(table := Table.read(source)):
-        raise UserError(
-            f"{table.name} is not a forecast: it lacks one of the columns {', '.join(CELL)}. "
-            "Name the data first, and then the forecasts."
-        )
+def _read(source: Path | pd.DataFrame, contest: Contest | None) -> pd.DataFrame:
+    if isinstance(source, Path) and (source.is_dir() or is_workbook(source)):
+        return entry_of(open_run(source).tables) if source.is_dir() else read_workbook(source)
+    if contest:
+        return contest.read_entry(source)
+    if not all(map((table := Table.read(source)).find, CELL)):
+        fix = "Name the data first, and then the forecasts."
+        raise UserError(f"{table.name} is not a forecast: it lacks one of the columns {', '.join(CELL)}. {fix}")
     if table.find("path"):
         raise UserError(f"{table.name} holds sample paths. Name its run folder, which has the quantiles.")
     return read_forecast_table(table)
 
 
-def expanded(sources: Sequence[Source]) -> list[Path | pd.DataFrame]:
-    """A folder that is not a run stands for the runs and the files in it."""
-    found: list[Path | pd.DataFrame] = []
-    for source in sources:
-        if isinstance(source, pd.DataFrame):
-            found.append(source)
-        elif not (path := Path(source)).is_dir() or (path / RECORD).is_file():
-            found.append(path)
-        elif inside := [one for one in sorted(path.glob("[!.~]*")) if _may_hold_forecasts(one)]:
-            found += expanded(inside)
-        else:
-            raise UserError(f"{path}: the folder holds no forecasts.")
-    return found
-
-
-def _may_hold_forecasts(path: Path) -> bool:
-    return path.is_dir() or path.name.lower().endswith(TABLE_ENDINGS)
+def options_read_with(sources: Sequence[Source]) -> dict[str, Any]:
+    """The reading options, such as --weekly, that these forecasts were made with, as far as they say and agree."""
+    options: dict[str, Any] = {}
+    for source in (source for source in expanded(sources) if isinstance(source, Path)):
+        record = record_of(source)
+        own = workbook_reading_options(source) if is_workbook(source) else record and reading_options(record)
+        for name in (name for name, value in own.items() if options.setdefault(name, value) != value):
+            raise UserError(f"These forecasts were made with different --{name.replace('_', '-')}. Score them apart.")
+    if options:
+        log.info("The forecasts' data was read with %s.", json.dumps(options, ensure_ascii=False))
+    return options
 
 
 def named_apart(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
@@ -142,12 +122,15 @@ def named_apart(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
 
 def _are_rivals(one: Entry, other: Entry) -> bool:
     """Whether they are backtests of different settings, or forecast some of the same cells."""
-    if one.is_backtest and other.is_backtest and one.settings != other.settings:
+    if {one.record.get("command"), other.record.get("command")} <= {
+        "backtest",
+        "replay",
+    } and one.settings != other.settings:
         return True
-    if not set(one.rows["origin"].unique()) & set(other.rows["origin"].unique()):
+    if not one.rows["origin"].isin(other.rows["origin"].unique()).any():
         return False
-    keys = [key for key in (*CELL, "group") if key in one.rows and key in other.rows]
-    return len(one.rows[keys].drop_duplicates().merge(other.rows[keys].drop_duplicates())) > 0
+    own, theirs = (entry.rows.filter([*CELL, "group"]).drop_duplicates() for entry in (one, other))
+    return len(own.merge(theirs)) > 0
 
 
 def _labels(entries: Sequence[Entry]) -> list[str]:
@@ -161,14 +144,21 @@ def _labels(entries: Sequence[Entry]) -> list[str]:
 def forecast_table(named: Mapping[str, Sequence[Entry]], dataset: Dataset) -> pd.DataFrame:
     """All their quantiles of dates ahead, under these names, and in the data's own spelling of series and targets."""
     parts = []
-    for name, entry in ((name, entry) for name, entries in named.items() for entry in entries):
-        if dataset.groups is None and "group" in entry.rows:
+    for name, entries in named.items():
+        if dataset.groups is None and any("group" in entry.rows for entry in entries):
             raise UserError(f"'{name}' has groups, and the data as read has none. Give --group-column.")
-        rows = in_our_spelling(entry.rows, dataset).astype({"region": str, "target": str})
-        rows = rows[(rows["date"] >= rows["origin"]) & np.isfinite(rows["value"]) & rows["quantile"].notna()]
-        if rows.empty:
+        rows = pd.concat(in_our_spelling(entry.rows, dataset) for entry in entries).astype(
+            {"region": str, "target": str}
+        )
+        is_ahead = (rows["date"] >= rows["origin"]) & np.isfinite(rows["value"]) & rows["quantile"].notna()
+        if (rows := rows[is_ahead & pd.isna(rows.get("output_type"))]).empty:
             raise UserError(f"'{name}' holds no forecast of a date on or after its origin.")
-        if entry.is_of_first_release and dataset.archive.days_to_end:
-            rows = rows.assign(origin=rows.groupby("origin")["date"].transform("min"))  # so the baseline sees it too
-        parts.append(rows.assign(model=name, quantile=rows["quantile"].round(6)).filter(COLUMNS))
-    return pd.concat(parts, ignore_index=True)
+        parts.append(rows.assign(model=name).round({"quantile": LEVEL_DECIMALS}))
+    return pd.concat(parts, ignore_index=True).filter(["model", *CELL, "quantile", "value", "point"])
+
+
+def shared_levels(forecasts: pd.DataFrame) -> tuple[float, ...]:
+    levels = forecasts.groupby("model", sort=False)["quantile"].unique()
+    if lacking := [model for model, own in levels.items() if 0.5 not in own]:
+        raise UserError(f"{some(map(repr, lacking))}: no median (quantile 0.5) to score.")
+    return tuple(sorted(set.intersection(*map(set, levels))))

@@ -1,25 +1,25 @@
-"""Sets forecasts that were made earlier against what came."""
+"""Sets forecasts that were made earlier against the outcomes."""
 
 from contextlib import suppress
 
 import pandas as pd
 
 from pipeline.contests.base import Contest
-from pipeline.data.cadence import CADENCE, DAILY, DAY, MONTHLY, PERIOD, shifted
+from pipeline.data.cadence import CADENCE, DAILY, DAY, MONTHLY, PERIOD
 from pipeline.data.dataset import Dataset
-from pipeline.data.panel import SATURDAY, Panel
-from pipeline.evaluation.scores import CELL, with_horizon
-from pipeline.forecasting.tables import observed, observed_sums
+from pipeline.data.panel import SATURDAY
+from pipeline.evaluation.quantiles import CELL, Quantiles
+from pipeline.evaluation.truth import truth_in
 from pipeline.messages import UserError, counted, log, some
 
+MISSES_SHOWN = 5
 SHORTEST_MONTH = 28 * DAY
 
 
 def is_of_weeks(forecasts: pd.DataFrame) -> bool:
     """Whether every date is a Saturday. A single one that is its own origin could be either a day or a week."""
-    return bool(
-        (forecasts["date"].dt.day_of_week == SATURDAY).all() and (forecasts["date"] > forecasts["origin"]).any()
-    )
+    dates = forecasts["date"]
+    return bool((dates.dt.day_of_week == SATURDAY).all() and (dates > forecasts["origin"]).any())
 
 
 def refuse_other_cadence(forecasts: pd.DataFrame, dataset: Dataset) -> None:
@@ -36,48 +36,23 @@ def refuse_other_cadence(forecasts: pd.DataFrame, dataset: Dataset) -> None:
             )
 
 
-def shared_levels(forecasts: pd.DataFrame) -> tuple[float, ...]:
-    levels = forecasts.groupby("model", sort=False)["quantile"].unique()
-    if lacking := [model for model, own in levels.items() if 0.5 not in own]:
-        raise UserError(f"{some(map(repr, lacking))}: no median (quantile 0.5) to score.")
-    return tuple(sorted(set.intersection(*map(set, levels))))
-
-
-def truth_in(dataset: Dataset, forecasts: pd.DataFrame, day: pd.Timestamp | None = None) -> pd.DataFrame:
-    """What was known by that day of the forecasts' cells, sums included, less the periods still being reported."""
-    cells, panel = forecasts[CELL].drop_duplicates(), Panel.as_of(dataset, day)
-    if not (targets := [target for target in panel.targets if target in set(cells["target"])]):
-        raise UserError(
-            f"The forecasts are of {some(cells['target'].unique())}, and the data of {some(panel.targets)}."
-        )
-    cells = cells[cells["date"] <= shifted(panel.dates[-1], -dataset.incomplete, panel.step)]
-    parts = [cells.merge(observed(panel, targets).astype({"region": str}))]
-    for origin, sums in cells[~cells["region"].isin(panel.regions)].groupby("origin"):
-        parts.append(sums.merge(observed_sums(panel, Panel.as_of(dataset, origin), targets)))
-    truth = pd.concat(parts, ignore_index=True).rename(columns={"value": "truth"})
-    return _with_signs(truth, dataset)
-
-
-def _with_signs(truth: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
-    signed = [target for target in dataset.archive.targets if dataset.spec(target).signed]
-    return truth.assign(signed=truth["target"].isin(signed))
-
-
-def what_came(forecasts: pd.DataFrame, source: Dataset | Contest) -> pd.DataFrame:
+def truth_for(forecasts: pd.DataFrame, source: Dataset | Contest) -> pd.DataFrame:
     """The truth of the forecasts' cells. A contest's own comes before its data, and only what it scores counts."""
     if isinstance(source, Dataset):
-        return with_horizon(truth_in(source, forecasts), source.step)
-    parts = [truth_in(source.dataset, forecasts)]
-    origins = set(forecasts["origin"].unique())
-    if rounds := [asked for asked in source.rounds() if asked.origin in origins]:
-        with suppress(UserError):  # a contest that is still open has no truth
-            own = source.scoring.truth(rounds)[[*CELL, "truth"]].astype({"region": str, "target": str})
-            parts.insert(0, own.merge(forecasts[CELL].drop_duplicates()))
-    truth = _with_signs(pd.concat(parts, ignore_index=True).drop_duplicates(CELL), source.dataset)
-    return source.scoring.scored(with_horizon(truth, source.dataset.step, source.scoring.first_horizon))
+        truth = truth_in(source, forecasts)
+        unknown = [name for key in ("target", "region") for name in sorted(set(forecasts[key]) - set(truth[key]))]
+        if unknown and len(truth):
+            log.warning("Not scored, since the data has no value for them on these dates: %s.", some(unknown))
+        return truth
+    cells = forecasts[CELL].drop_duplicates()
+    parts = [truth_in(source.dataset, cells, first=source.first_horizon)]
+    with suppress(UserError):  # a contest that is still open has no truth
+        rounds = source.rounds_between(*map(source.date_of_round, cells["origin"].agg(["min", "max"])))
+        parts.insert(0, source.truth(rounds).merge(cells))
+    return source.scored(pd.concat(parts).drop_duplicates(CELL))
 
 
-def still_to_come(forecasts: pd.DataFrame, truth: pd.DataFrame, step: int) -> str:
+def pending_dates(forecasts: pd.DataFrame, truth: pd.DataFrame, step: int) -> str:
     """In words, which of the dates forecast are not in yet. Empty if all are."""
     dates = pd.DatetimeIndex(forecasts["date"].unique()).sort_values()
     if (waiting := dates[dates > truth["date"].max()] if len(truth) else dates).empty:
@@ -90,6 +65,11 @@ def still_to_come(forecasts: pd.DataFrame, truth: pd.DataFrame, step: int) -> st
     return f"{of_all} {are} not in yet ({span}). Those are the hardest, so the scores will change."
 
 
-def tell_of_unknown_series(forecasts: pd.DataFrame, truth: pd.DataFrame) -> None:
-    if unknown := [name for key in ("target", "region") for name in sorted(set(forecasts[key]) - set(truth[key]))]:
-        log.warning("Not scored, since the data has no value for them on these dates: %s.", some(unknown))
+def worst_misses(forecasts: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """One model's worst cells in each target, one to a series. WIS counts both the median's miss and the ranges'."""
+    worst = scores[scores["mae"] > 0].sort_values(["wis", "mae"], ascending=False)
+    worst = worst.drop_duplicates(["region", "target"]).groupby("target").head(MISSES_SHOWN)
+    misses = worst[["model", *CELL, "truth"]].sort_values("target", kind="stable", ignore_index=True)
+    values = Quantiles.of(forecasts, misses, [0.5, 0.025, 0.975]).values[0]
+    ranges = pd.DataFrame(values, columns=["median", "low_95", "high_95"]).dropna(axis=1, how="all")
+    return misses.rename(columns={"truth": "observed"}).join(ranges)

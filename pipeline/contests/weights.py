@@ -8,12 +8,11 @@ import pandas as pd
 
 from pipeline.contests.base import Contest
 from pipeline.contests.blend import floors, with_points
-from pipeline.contests.entries import Entry, forecast_table, named_apart, read_forecasts, record_of
-from pipeline.contests.outcomes import shared_levels, truth_in
+from pipeline.contests.entries import Entry, forecast_table, named_apart, read_entries, record_of, shared_levels
 from pipeline.data.reading.table import Source
-from pipeline.evaluation.scores import CELL, OF_THE_MEDIAN, QUANTILE_METRICS, with_horizon
+from pipeline.evaluation.scores import CELL, OF_THE_MEDIAN, QUANTILE_METRICS
 from pipeline.evaluation.stacking import OutOfFold
-from pipeline.forecasting.tables import conditional
+from pipeline.evaluation.truth import truth_in
 from pipeline.messages import UserError, log, some
 from pipeline.settings.blend import Method
 
@@ -44,42 +43,34 @@ class Learnt:
 
 def _only_model(source: Source) -> tuple[str | None, dict[str, Any] | None]:
     """The name and settings of the model that made an entry, if its run is on record."""
-    if (record := record_of(source)) is None or len(record["models"]) > 1:
+    if len((record := record_of(source)).get("models", ())) != 1:
         return None, None
     return record["models"][0], record.get("model_settings", {}).get(record["models"][0])
 
 
-def is_backtest(source: Source) -> bool:
-    return (record := record_of(source)) is not None and record["command"] == "backtest"
-
-
 def learn_weights(contest: Contest, backtests: Sequence[Source], origin: pd.Timestamp, method: Method) -> Learnt:
     """From the outcomes that had been published by `origin`, on the contest's metric."""
-    named = named_apart(read_forecasts(backtests, contest.read_entry))
+    named = named_apart(read_entries(backtests, contest))
     if method == "median":
         raise UserError("A median takes no weights, so there are none to learn. Drop --method, or the backtests.")
     if len(named) < 2:
         raise UserError(f"Weights need backtests of two models or more, and these have only {some(named)}.")
-    if saw_the_future := conditional(named):
-        raise UserError(f"'{saw_the_future[0]}' saw the covariates that came true, so leave it out.")
     for name, (entry, *_) in named.items():
         if entry.caveat:
             log.warning("'%s' was %s. That may flatter it, and the blend's score.", name, entry.caveat)
-    scoring, dataset = contest.scoring, contest.dataset
-    forecasts, metric = with_points(forecast_table(named, dataset)), scoring.metric()
+    forecasts, metric = with_points(forecast_table(named, contest.dataset)), contest.metric()
     levels: tuple[float, ...] = (0.5,)
     if metric in QUANTILE_METRICS:
-        scored = {0.5, *(round(level, 6) for level in scoring.levels)}
+        scored = {0.5, *(round(level, 6) for level in contest.levels)}
         levels = tuple(level for level in shared_levels(forecasts) if level in scored)
         metric = OF_THE_MEDIAN[metric] if levels == (0.5,) else metric
     if forecasts.duplicated(["model", *CELL, "quantile"]).any():
         raise UserError("A backtest forecasts the same cell and level twice. Keep one row of each.")
-    least = floors(contest, pd.MultiIndex.from_frame(forecasts[CELL]), method)[:, 0]
-    forecasts["value"] = forecasts["value"].clip(lower=least)
-    folds, cells = OutOfFold.of(forecasts, levels, metric, method, scoring.past), forecasts[CELL].drop_duplicates()
+    forecasts["value"] = forecasts["value"].clip(lower=floors(contest, forecasts["target"], method))
+    folds, cells = OutOfFold.of(forecasts, levels, metric, method, contest.past), forecasts[CELL].drop_duplicates()
 
     def known_on(day: pd.Timestamp) -> pd.DataFrame:
-        return scoring.scored(with_horizon(truth_in(dataset, cells, day), dataset.step))
+        return contest.scored(truth_in(contest.dataset, cells, day))
 
     if (truth := folds.shared(known_on(origin))).empty:
         raise UserError(

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -13,26 +14,20 @@ from pipeline.data.reading.table import Table
 from pipeline.messages import UserError
 
 RANGE_END = re.compile(r"(\d+\.?\d*)\W+(low|high)", re.IGNORECASE)
-SHEETS = {"Forecast", "Notes"}
 
 
-def is_workbook(source: object) -> bool:
+def sheet_names(path: Path) -> set[str]:
+    # The reader of tables names the faults of a damaged file.
+    with suppress(OSError, ValueError, KeyError, BadZipFile):
+        if path.suffix.lower() == ".xlsx":
+            with pd.ExcelFile(path) as book:
+                return set(book.sheet_names)
+    return set()
+
+
+def is_workbook(path: Path) -> bool:
     """Whether it is a workbook that `forecast` wrote, and not just a table saved by Excel."""
-    return _sheet_names(source) >= SHEETS
-
-
-def has_summary(source: object) -> bool:
-    return "Summary" in _sheet_names(source)
-
-
-def _sheet_names(source: object) -> set[str]:
-    if not isinstance(source, str | Path) or Path(source).suffix.lower() != ".xlsx":
-        return set()
-    try:
-        with pd.ExcelFile(source) as book:
-            return set(book.sheet_names)
-    except (OSError, ValueError, KeyError, BadZipFile):  # the reader of tables names these faults
-        return set()
+    return sheet_names(path) >= {"Forecast", "Notes"}
 
 
 def workbook_reading_options(path: Path) -> dict[str, Any]:
@@ -51,20 +46,14 @@ def read_workbook(path: Path) -> pd.DataFrame:
     sheet = _forecast_sheet(path)
     target, date = sheet.require("Target"), sheet.require("Date")
     sheet = sheet.where((sheet.text(target) != "") | (sheet.text(date) != ""))  # the others are a reader's remarks
-    cells = pd.DataFrame(
-        {
-            "model": sheet.text(model) if (model := sheet.find("Model")) else notes.get("Model", path.stem),
-            "origin": pd.Timestamp(made[0]),
-            "region": sheet.text(sheet.find("Region id") or sheet.require("Region")),
-            **({"group": sheet.text(group)} if (group := sheet.find("Group")) else {}),
-            "target": sheet.text(target),
-            "date": sheet.dates(date),
-        }
-    )
+    texts = {"model": sheet.find("Model"), "region": sheet.find("Region id") or sheet.require("Region")}
+    texts |= {"group": sheet.find("Group"), "target": target}
+    cells = {"model": notes.get("Model", path.stem), "origin": pd.Timestamp(made[0]), "date": sheet.dates(date)}
+    cells |= {name: sheet.text(column) for name, column in texts.items() if column}
     levels = {sheet.require("Median"): 0.5}
     for end in filter(None, map(RANGE_END.fullmatch, sheet.columns)):
         levels[end[0]] = round(0.5 + float(end[1]) / (200 if end[2].lower() == "high" else -200), 6)
-    parts = (cells.assign(quantile=level, value=sheet.numbers(name)) for name, level in levels.items())
+    parts = (pd.DataFrame(cells).assign(quantile=level, value=sheet.numbers(name)) for name, level in levels.items())
     return pd.concat(parts, ignore_index=True).dropna(subset="value")
 
 

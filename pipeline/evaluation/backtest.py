@@ -11,10 +11,11 @@ from pipeline.data.cadence import DAY, MONTHLY, WEEKLY, shifted
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.history import Histories
-from pipeline.evaluation.scores import CELL, score_cells, with_horizon
+from pipeline.evaluation.scores import CELL, score_cells
+from pipeline.evaluation.truth import as_truth, sums_in
 from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.tables import Tables, observed, observed_sums
+from pipeline.forecasting.tables import Tables, observed
 from pipeline.messages import UserError, counted, log
 
 WEEK = 7 * DAY
@@ -34,30 +35,34 @@ class Plan:
     truth: pd.DataFrame
     metric: str
     levels: tuple[float, ...]
+    first_horizon: int = 1
 
     def scored_by(self, metric: str) -> "Plan":
         return replace(self, metric=metric, rounds=[asked.scored_by(metric) for asked in self.rounds])
 
     def asking(self, outlook: Outlook) -> "Plan":
         """With totals, the truth gains each origin's sums."""
-        rounds = [replace(asked, outlook=outlook) for asked in self.rounds]
-        if not outlook.totals:
-            return replace(self, rounds=rounds)
-        newest, parts = Panel.as_of(self.dataset), [self.truth]
-        scored = self.truth.filter(["origin", "target", "date", "horizon", "signed"]).drop_duplicates()
-        for asked in rounds:
-            sums = observed_sums(newest, Panel.as_of(self.dataset, asked.origin), asked.targets)
-            parts.append(sums.rename(columns={"value": "truth"}).assign(origin=asked.origin).merge(scored))
-        return replace(self, rounds=rounds, truth=pd.concat(parts, ignore_index=True).fillna({"weight": 1.0}))
+        rounds, truth = [replace(asked, outlook=outlook) for asked in self.rounds], self.truth
+        if outlook.totals:
+            cells = truth[["origin", "target", "date"]].drop_duplicates()
+            sums = pd.concat(sums_in(cells, self.dataset, Panel.as_of(self.dataset), rounds[0].targets))
+            truth = pd.concat([truth, as_truth(sums, self.dataset, self.first_horizon)], ignore_index=True)
+        return replace(self, rounds=rounds, truth=truth.fillna({"weight": 1.0}))
 
     def holding_out(self, share: float | None, after: pd.Timestamp | None, seed: int) -> "Plan":
         """Models then learn nothing from that share of the regions, which alone are scored, or from after that day."""
-        dataset, truth = replace(self.dataset, train_until=after), self.truth
-        if share is not None:
-            dataset = replace(dataset, held_out=_drawn_regions(dataset.places, share, seed))
-            truth = truth[truth["region"].isin(dataset.held_out)]
-            log.info("Scoring only the %s held out of training.", counted(len(dataset.held_out), "region"))
-        return replace(self, dataset=dataset, truth=truth)
+        dataset, places = replace(self.dataset, train_until=after), self.dataset.places
+        if share is None:
+            return replace(self, dataset=dataset)
+        if not 0 < share < 1:
+            raise UserError(f"--hold-out: {share:g} is not a share of the regions. For 30%, write 0.3.")
+        if not 0 < (count := round(places.nunique() * share)) < places.nunique():
+            raise UserError(f"Holding out {share:.0%} of {places.nunique()} regions leaves one side empty.")
+        drawn = np.random.default_rng(seed).choice(places.unique(), count, replace=False)
+        held_out = frozenset(places.index[places.isin(drawn)])  # a place's groups go together
+        log.info("Scoring only the %s held out of training.", counted(len(held_out), "region"))
+        truth = self.truth[self.truth["region"].isin(held_out)]
+        return replace(self, dataset=replace(dataset, held_out=held_out), truth=truth)
 
     def score(self, tables: Tables) -> pd.DataFrame:
         """Scored cells for the models and the baseline."""
@@ -85,9 +90,12 @@ def reliability(outcomes: pd.DataFrame) -> pd.DataFrame:
 
 
 def plan_backtest(dataset: Dataset, latest: Question, origins: list[pd.Timestamp], first_horizon: int = 1) -> Plan:
-    """The `latest` round, asked again from each of these origins."""
-    rounds = [replace(latest, origin=origin, dates=None) for origin in origins]
-    return Plan(dataset, rounds, truth_from_data(dataset, rounds, first_horizon), "wis", latest.levels)
+    """The `latest` round, asked again from each of these origins, and scored on the newest release."""
+    rounds, newest = [replace(latest, origin=origin, dates=None) for origin in origins], Panel.as_of(dataset)
+    values = observed(newest, sorted(set(latest.targets) & set(newest.targets)), latest.regions, min(origins))
+    ends = {origin: shifted(origin, latest.horizon, dataset.step) for origin in origins}
+    outcomes = pd.concat(values[values["date"].between(at, end, "left")].assign(origin=at) for at, end in ends.items())
+    return Plan(dataset, rounds, as_truth(outcomes, newest.known, first_horizon), "wis", latest.levels, first_horizon)
 
 
 def rolling_origins(
@@ -149,29 +157,3 @@ def check_training_cut(dataset: Dataset, last: pd.Timestamp) -> None:
             f"--train-until {last.date()}: the data runs from {dates.min().date()} to {dates.max().date()}. "
             "Leave two weeks to train on, and something to test on."
         )
-
-
-def _drawn_regions(places: pd.Series, share: float, seed: int) -> frozenset[str]:
-    """A place's groups are held out together."""
-    regions = places.unique()
-    if not 0 < share < 1:
-        raise UserError(f"--hold-out: {share:g} is not a share of the regions. For 30%, write 0.3.")
-    count = round(len(regions) * share)
-    if not 0 < count < len(regions):
-        raise UserError(f"Holding out {share:.0%} of {len(regions)} regions leaves one side empty.")
-    return frozenset(places.index[places.isin(np.random.default_rng(seed).choice(regions, count, replace=False))])
-
-
-def truth_from_data(dataset: Dataset, rounds: list[Question], first_horizon: int = 1) -> pd.DataFrame:
-    """The newest release's value for every cell of these rounds."""
-    targets = sorted({target for asked in rounds for target in asked.targets} & set(dataset.archive.targets))
-    newest = observed(Panel.as_of(dataset), targets).rename(columns={"value": "truth"})
-    newest["signed"] = newest["target"].isin([target for target in targets if dataset.spec(target).signed])
-    parts = []
-    for asked in rounds:
-        ends = shifted(asked.origin, asked.horizon, dataset.step)
-        inside = newest["date"].between(asked.origin, ends, inclusive="left") & newest["target"].isin(asked.targets)
-        if asked.regions is not None:
-            inside &= newest["region"].isin(asked.regions)
-        parts.append(newest[inside].assign(origin=asked.origin))
-    return with_horizon(pd.concat(parts, ignore_index=True), dataset.step, first_horizon)

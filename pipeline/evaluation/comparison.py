@@ -1,4 +1,4 @@
-"""Compares forecasts on the cells that they share, with a paired interval for each difference."""
+"""Compares forecasts on the cells that they share. Every interval and verdict rests on the one paired test here."""
 
 from collections.abc import Sequence
 
@@ -6,18 +6,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from pipeline.evaluation.ranking import ranked_on, summarise
-from pipeline.evaluation.scores import CELL
+from features.windows import Array, ratio
+from pipeline.evaluation.scores import ranked_on, summarise
 
-CONFIDENCE = 0.9
 MOST_BLOCKS = 20
-MISSES_SHOWN = 5
 
 
-def on_shared_cells(scores: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """So that leaving out the hard cells flatters nobody."""
-    models, scored = scores["model"].nunique(), scores.dropna(subset=ranked_on(metric))
-    return scored[scored.groupby(CELL, observed=True)["model"].transform("size") == models]
+def margin(gaps: Array, overlap: float = 1, confidence: float = 0.95) -> Array:
+    """How far the mean of paired differences must be from zero, by a one-sided t-test along the first axis.
+
+    `overlap` is how many of them score a date, on average, and so share its errors. One difference gives NaN.
+
+    >>> margin(np.array([1.0, 2, 3, np.nan])).round(3).item()
+    1.686
+    """
+    count = np.isfinite(gaps).sum(axis=0)
+    squares = np.nansum((gaps - ratio(np.nansum(gaps, axis=0), count)) ** 2, axis=0)
+    return stdtrit(count - 1, confidence) * np.sqrt(overlap * ratio(squares, count * (count - 1)))
 
 
 def paired_by(scores: pd.DataFrame) -> str:
@@ -28,36 +33,29 @@ def paired_by(scores: pd.DataFrame) -> str:
 def differences(scores: pd.DataFrame, metric: str, by: Sequence[str] = ()) -> pd.DataFrame:
     """`model, against, difference, low, high` for each ordered pair of models, in each group of `by`.
 
-    The interval is a jackknife's: each block of neighbouring origins, or of regions, is left out in turn. That serves
-    any metric, a root of a mean included. Blocks that score the same dates share their errors, which widens it.
+    The 90% interval is a jackknife's: each block of neighbouring origins, or of regions, is left out in turn. That
+    serves any metric, a root of a mean included.
     """
     loss, keys, unit = ranked_on(metric), ["all", *by], paired_by(scores)
     codes, units = pd.factorize(scores[unit], sort=True)
-    block = codes * min(MOST_BLOCKS, len(units)) // len(units)
     cells = scores.filter(dict.fromkeys(["model", "target", *by, loss, "truth", "point"]))
-    cells = cells.assign(all=0, block=block).astype({"target": "category"})
-    overlap = cells.groupby(scores["date"])["block"].nunique().mean() if unit == "origin" else 1
-
+    cells = cells.assign(all=0, block=codes * min(MOST_BLOCKS, len(units)) // len(units))
     whole = summarise(cells, loss, [*keys, "model"]).unstack("model")
 
-    def gaps(rows: pd.DataFrame) -> np.ndarray:
+    def gaps(rows: pd.DataFrame) -> Array:
         """Groups by models by models."""
         means = summarise(rows, loss, [*keys, "model"]).unstack("model").reindex_like(whole).to_numpy(float)
         return means[:, :, None] - means[:, None, :]
 
     present = cells.groupby([*keys, "block"], observed=True).size().unstack("block").reindex(whole.index).notna()
-    count, gap = present.sum(axis=1).to_numpy()[:, None, None], gaps(cells)
-    margin = np.full_like(gap, np.nan)
-    if present.shape[1] > 1:
-        left_out = np.stack([gaps(cells[block != one]) for one in present])
-        weights = present.to_numpy().T[..., None, None]
-        spread = (weights * (left_out - (weights * left_out).sum(axis=0) / count) ** 2).sum(axis=0)
-        margin = stdtrit(count - 1, 0.5 + CONFIDENCE / 2) * np.sqrt(overlap * spread * (count - 1) / count)
+    gap, others = gaps(cells), present.sum(axis=1).to_numpy()[:, None, None] - 1
+    left_out = np.stack([gaps(cells[cells["block"] != one]) for one in present]) if others.any() else gap[None]
+    overlap = cells.groupby(scores["date"])["block"].nunique().mean() if unit == "origin" else 1
+    reach = margin(np.where(present.to_numpy().T[..., None, None], others * left_out, np.nan), overlap)
 
-    models = list(whole.columns)
-    pairs = whole.index.to_frame(index=False).merge(pd.DataFrame({"model": models}), "cross")
-    pairs = pairs.merge(pd.DataFrame({"against": models}), "cross").drop(columns="all")
-    pairs = pairs.assign(difference=gap.ravel(), low=(gap - margin).ravel(), high=(gap + margin).ravel())
+    pairs = pd.MultiIndex.from_product([whole.columns.astype(str)] * 2, names=["model", "against"]).to_frame(False)
+    pairs = whole.index.to_frame(index=False).merge(pairs, "cross").drop(columns="all")
+    pairs = pairs.assign(difference=gap.ravel(), low=(gap - reach).ravel(), high=(gap + reach).ravel())
     return pairs[pairs["model"] != pairs["against"]].reset_index(drop=True)
 
 
@@ -73,14 +71,3 @@ def comparison(scores: pd.DataFrame, metric: str, by: Sequence[str], pairs: pd.D
     table.insert(len(keys) + 1, "relative", table[loss] / baseline.where(baseline > 0))
     table["against"] = table["model"].groupby(groups, observed=True).transform("first")
     return table.merge(pairs, "left", [*keys, "against"]).drop(columns=["all", "against"])
-
-
-def worst_misses(forecasts: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
-    """One model's worst cells in each target, one to a series. WIS counts both the median's miss and the ranges'."""
-    worst = scores.sort_values(["wis", "mae"], ascending=False)
-    worst = worst[worst["mae"] > 0].drop_duplicates(["region", "target"]).groupby("target").head(MISSES_SHOWN)
-    misses = worst[["model", *CELL, "truth"]].rename(columns={"truth": "observed"})
-    for name, level in {"median": 0.5, "low_95": 0.025, "high_95": 0.975}.items():
-        values = forecasts.loc[forecasts["quantile"] == level, [*CELL, "value"]]
-        misses = misses.merge(values.rename(columns={"value": name}), "left", CELL) if len(values) else misses
-    return misses.sort_values("target", kind="stable", ignore_index=True)

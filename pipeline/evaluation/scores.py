@@ -1,4 +1,4 @@
-"""Losses for each cell, as plain array functions, and forecast tables scored with them."""
+"""The metrics: a loss for each cell, as a plain array function, and how a group's losses are summarised."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.data.cadence import steps_between
 from pipeline.evaluation.history import Histories, series_loss
+from pipeline.evaluation.quantiles import CELL, Quantiles
 from pipeline.messages import UserError
 from pipeline.settings.contest import FunctionMetric
 
@@ -19,8 +19,7 @@ ROOT_METRICS = ("rmsle", "rmse")
 """Each is the root of a mean loss, taken for each target and then averaged."""
 
 Loss = Callable[[Array, Array, Array], Array]
-
-CELL = ["origin", "region", "target", "date"]
+"""Of cells by levels, each cell's truth, and the levels."""
 
 
 def quantile_at(quantiles: Array, levels: Array, level: float) -> Array:
@@ -33,48 +32,28 @@ def _log(values: Array) -> Array:
     return np.log1p(np.maximum(values, 0))
 
 
-def absolute_error(quantiles: Array, truth: Array, levels: Array) -> Array:
-    return np.abs(quantile_at(quantiles, levels, 0.5) - truth)
+def _of_median(error: Callable[[Array, Array], Array]) -> Loss:
+    return lambda quantiles, truth, levels: error(quantile_at(quantiles, levels, 0.5), truth)
 
 
-def absolute_log10_error(quantiles: Array, truth: Array, levels: Array) -> Array:
-    return np.sqrt(squared_log_error(quantiles, truth, levels)) / np.log(10)
-
-
-def squared_log_error(quantiles: Array, truth: Array, levels: Array) -> Array:
-    return (_log(quantile_at(quantiles, levels, 0.5)) - _log(truth)) ** 2
-
-
-def squared_error(quantiles: Array, truth: Array, levels: Array) -> Array:
-    return absolute_error(quantiles, truth, levels) ** 2
-
-
-def symmetric_percentage_error(quantiles: Array, truth: Array, levels: Array) -> Array:
+def symmetric_percentage_error(point: Array, truth: Array) -> Array:
     """From 0 to 200, and 0 where both are zero, as Kaggle has it.
 
-    >>> symmetric_percentage_error(np.array([[30], [0]]), np.array([10, 0]), np.array([0.5]))
+    >>> symmetric_percentage_error(np.array([30, 0]), np.array([10, 0]))
     array([100.,   0.])
     """
-    size = np.abs(quantile_at(quantiles, levels, 0.5)) + np.abs(truth)
-    return 200 * absolute_error(quantiles, truth, levels) / np.where(size == 0, 1, size)
-
-
-def pinball(quantiles: Array, truth: Array, levels: Array) -> Array:
-    miss = truth[:, None] - quantiles
-    return np.maximum(levels * miss, (levels - 1) * miss).mean(axis=1)
+    size = np.abs(point) + np.abs(truth)
+    return 200 * np.abs(point - truth) / np.where(size == 0, 1, size)
 
 
 def wis(quantiles: Array, truth: Array, levels: Array) -> Array:
-    """The weighted interval score.
+    """The weighted interval score, which is twice the mean pinball loss.
 
     >>> wis(np.array([[8, 10, 14]]), np.array([15]), np.array([0.25, 0.5, 0.75])).round(3)
     array([3.333])
     """
-    return 2 * pinball(quantiles, truth, levels)
-
-
-def wis_of_logs(quantiles: Array, truth: Array, levels: Array) -> Array:
-    return wis(_log(quantiles), _log(truth), levels)
+    miss = truth[:, None] - quantiles
+    return 2 * (miss * (levels - (miss < 0))).mean(axis=1)
 
 
 def coverage(width: float) -> Loss:
@@ -88,15 +67,15 @@ def coverage(width: float) -> Loss:
 
 
 LOSSES: dict[str, Loss] = {
-    "male": absolute_log10_error,
-    "rmsle": squared_log_error,
-    "mae": absolute_error,
-    "rmse": squared_error,
-    "smape": symmetric_percentage_error,
-    "wape": absolute_error,
-    "pinball": pinball,
+    "male": _of_median(lambda point, truth: np.abs(_log(point) - _log(truth)) / np.log(10)),
+    "rmsle": _of_median(lambda point, truth: (_log(point) - _log(truth)) ** 2),
+    "mae": _of_median(lambda point, truth: np.abs(point - truth)),
+    "rmse": _of_median(lambda point, truth: (point - truth) ** 2),
+    "smape": _of_median(symmetric_percentage_error),
+    "wape": _of_median(lambda point, truth: np.abs(point - truth)),
+    "pinball": lambda quantiles, truth, levels: wis(quantiles, truth, levels) / 2,
     "wis": wis,
-    "wis_log": wis_of_logs,
+    "wis_log": lambda quantiles, truth, levels: wis(_log(quantiles), _log(truth), levels),
     "cover_50": coverage(0.5),
     "cover_95": coverage(0.95),
 }
@@ -110,60 +89,71 @@ def score_cells(
     metric: str = "",
     past: Histories | None = None,
 ) -> pd.DataFrame:
-    """A row for each model and each cell of `truth` that it forecast, with every loss.
+    """A row for each model and each cell of `truth` that it forecast, with every loss whose levels it gave.
 
-    `truth` has the cell's keys, `truth`, `horizon` and optionally a `weight` for the pinball loss. Where its
-    optional `signed` is true, values have no logs, and `wis_log` is plain WIS. A loss that needs a level which the
-    model left out is missing. RMSE, RMSSE and a `metric` that is a function judge a forecast's `point` where it has
-    one. A `metric` that goes by each series' history needs the `past`.
+    `truth` may have a `weight` for the pinball loss. Where it is `signed`, `wis_log` is plain WIS. RMSE, RMSSE and a
+    function judge a forecast's `point` where it has one. A `metric` that goes by each series' history needs the `past`.
     """
-    cells = pd.MultiIndex.from_frame(truth[CELL])
-    wanted = np.round(levels, 6)
-    parts = []
-    for model, rows in forecasts.groupby("model", observed=True, sort=False):
-        cell = cells.get_indexer(pd.MultiIndex.from_frame(rows[CELL]))
-        level = pd.Index(wanted).get_indexer(rows["quantile"].round(6))
-        scored = (cell >= 0) & (level >= 0)
-        if np.bincount(cell[scored] * len(wanted) + level[scored]).max(initial=0) > 1:
-            raise UserError(f"'{model}' forecasts the same cell and level twice. Keep one row of each.")
-        quantiles = np.full((len(truth), len(wanted)), np.nan)
-        quantiles[cell[scored], level[scored]] = rows["value"].to_numpy()[scored]
-        forecast = np.isfinite(quantiles).any(axis=1)
-        part = truth[forecast]
-        losses = {name: loss(quantiles[forecast], part["truth"].to_numpy(), wanted) for name, loss in LOSSES.items()}
-        losses["pinball"] *= np.asarray(part.get("weight", 1.0))
-        losses["wis_log"] = np.where(part.get("signed", False), losses["wis"], losses["wis_log"])
-        point = quantile_at(quantiles, wanted, 0.5).copy()
-        if "point" in rows and metric != "mase":
-            stated = scored & rows["point"].notna().to_numpy()
-            point[cell[stated]] = rows["point"].to_numpy()[stated]
-            losses["rmse"] = (point[forecast] - part["truth"]) ** 2
-        parts.append(part.assign(model=model, point=point[forecast], **losses))
-    scores = pd.concat(parts, ignore_index=True)
-    kept = ["model", *CELL, "horizon", "truth", *LOSSES]
+    given = Quantiles.of(forecasts, truth, levels)
+    model, cell = np.nonzero(np.isfinite(given.values).any(axis=2))
+    quantiles, cells = given.values[model, cell], truth.iloc[cell].reset_index(drop=True)
+    observed, point = cells["truth"].to_numpy(float), quantile_at(quantiles, given.levels, 0.5)
+    if "point" in forecasts and metric != "mase":
+        stated = Quantiles.of(forecasts.assign(value=forecasts["point"]), truth, [0.5]).values[model, cell, 0]
+        point = np.where(np.isnan(stated), point, stated)
+    losses = {name: loss(quantiles, observed, given.levels) for name, loss in LOSSES.items()}
+    losses["rmse"] = (point - observed) ** 2
+    losses["pinball"] *= np.asarray(cells.get("weight", 1.0))
+    losses["wis_log"] = np.where(cells.get("signed", False), losses["wis"], losses["wis_log"])
+    names = pd.Categorical(given.models).take(model)
+    scores = pd.DataFrame({"model": names, **cells[[*CELL, "horizon", "truth"]], **losses})
     if isinstance(metric, FunctionMetric) or series_loss(metric):
+        scores["point"] = point
         scores[str(metric)] = _losses_by_round(scores, metric, past)
-        kept += ["point", str(metric)]
-    return scores[kept].astype({"model": "category"})
+    return scores
 
 
 def _losses_by_round(scores: pd.DataFrame, metric: Any, past: Histories | None) -> Array:
     """If a function gives one number, each of the cells that it was given gets that."""
-    losses, given, by_series = np.full(len(scores), np.nan), scores.dropna(subset="point"), series_loss(metric)
-    for _, rows in given.groupby(["model", "origin"], observed=True):
+    losses, by_series = np.full(len(scores), np.nan), series_loss(metric)
+    for _, rows in scores.dropna(subset="point").groupby(["model", "origin"], observed=True):
         if by_series and past:
             loss = past.losses(rows, rows["point"].to_numpy(), by_series)
         else:
             loss = np.asarray(metric.function(rows["truth"].to_numpy(), rows["point"].to_numpy()), float)
         stated = loss[~np.isnan(loss)] if by_series else loss  # a series may have too little history to be scored
         if loss.shape not in ((), (len(rows),)) or not np.isfinite(stated).all() or (stated < 0).any():
-            raise UserError(
-                f"The metric '{metric}' must give a finite loss of zero or more: one, or one for each cell."
-            )
+            raise UserError(f"The metric '{metric}' must give a finite loss of zero or more: one, or one a cell.")
         losses[rows.index] = loss
     return losses
 
 
-def with_horizon(truth: pd.DataFrame, step: int, first: int = 1) -> pd.DataFrame:
-    """Numbers the steps past each origin, from `first`."""
-    return truth.assign(horizon=steps_between(truth["origin"], truth["date"], step) + first)
+def score_categories(forecasts: pd.DataFrame, truth: pd.DataFrame, categories: Sequence[str]) -> pd.DataFrame:
+    """The ranked probability score, `rps`, of chances by `output_type_id`. The `truth` is a category's position."""
+    rows = forecasts.reindex(columns=["model", *CELL, "output_type_id", "value"])
+    rows["quantile"] = pd.Index(categories).get_indexer(rows["output_type_id"])
+    given = Quantiles.of(rows[rows["quantile"] >= 0], truth, range(len(categories)))
+    rps = ((given.values.cumsum(axis=2) - (given.levels >= truth[["truth"]].to_numpy())) ** 2).sum(axis=2)
+    model, cell = np.nonzero(np.isfinite(rps))
+    scores = truth[[*CELL, "horizon", "truth"]].iloc[cell]
+    return scores.assign(model=pd.Categorical(given.models).take(model), rps=rps[model, cell])
+
+
+def ranked_on(metric: str) -> str:
+    """CDC ranks WIS on log(1 + x)."""
+    return "wis_log" if metric == "wis" else metric
+
+
+def summarise(scores: pd.DataFrame, metric: str, by: list[str]) -> pd.Series:
+    """The metric for each group."""
+    if isinstance(metric, FunctionMetric) and not metric.takes_history:
+        groups = scores.dropna(subset="point").groupby(by, observed=True)[["truth", "point"]]
+        return groups.apply(lambda rows: np.mean(metric.function(*rows.to_numpy().T))).rename(str(metric))
+    if metric in ROOT_METRICS:
+        roots = scores.groupby(list(dict.fromkeys([*by, "target"])), observed=True)[metric].mean() ** 0.5
+        return roots.groupby(by, observed=True).mean()
+    means = scores.groupby(by, observed=True)[metric].mean()
+    if metric == "wape":
+        sizes = summarise(scores.assign(size=scores["truth"].abs().where(scores[metric].notna())), "size", by)
+        means /= sizes.where(sizes > 0)
+    return means

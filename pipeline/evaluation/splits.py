@@ -13,8 +13,7 @@ from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan
 from pipeline.evaluation.history import Histories
-from pipeline.evaluation.ranking import ranked_on, summarise
-from pipeline.evaluation.scores import OF_THE_MEDIAN, QUANTILE_METRICS, score_cells
+from pipeline.evaluation.scores import OF_THE_MEDIAN, QUANTILE_METRICS, ranked_on, score_cells, summarise
 from pipeline.forecasting.driver import Models, forecast_round
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import observed

@@ -9,8 +9,7 @@ import pandas as pd
 from features.windows import Array
 from pipeline.evaluation.comparison import comparison, differences
 from pipeline.evaluation.history import Histories, series_loss
-from pipeline.evaluation.ranking import ranked_on
-from pipeline.evaluation.scores import CELL, LOSSES, ROOT_METRICS, score_cells
+from pipeline.evaluation.scores import CELL, LOSSES, ROOT_METRICS, ranked_on, score_cells
 from pipeline.models.blend import blended
 from pipeline.settings.blend import Method
 from pipeline.settings.contest import FunctionMetric

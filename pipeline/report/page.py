@@ -16,7 +16,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from pipeline.contests import open_contest
-from pipeline.contests.leaderboard import Entrants
+from pipeline.contests.leaderboard import rank
 from pipeline.data.reading.regions import comparable
 from pipeline.data.reading.table import Source, Table
 from pipeline.forecasting.review import recent
@@ -58,13 +58,12 @@ def _with_outcome(run: Run) -> Run:
         rounds = [one for one in contest.rounds() if one.origin == forecasts["origin"].max()]
         if not rounds:
             raise UserError(f"{contest.name} no longer has its round.")
-        entrants = Entrants(contest, rounds, [forecasts])
-        baseline = contest.dataset.join_groups(run.tables["rivals"]) if entrants.lack_baseline else None
-        board = entrants.ranked(record["caveats"], baseline)
+        baseline = contest.dataset.join_groups(run.tables["rivals"])
+        board = rank(contest, rounds, contest.truth(rounds), forecasts, record["caveats"], lambda: baseline)
     except UserError as error:
         log.info(f"The submission is not scored: {error.message}")
         return run
-    return Run(record | {"metric": contest.scoring.metric(), "baseline": board.baseline}, run.tables | board.tables)
+    return Run(record | {"metric": contest.metric(), "baseline": board.baseline}, run.tables | board.tables)
 
 
 def _with_names(run: Run, source: Source) -> Run:

@@ -11,8 +11,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from pipeline.data.cadence import PERIOD
 from pipeline.data.spec import unit_of
-from pipeline.evaluation.ranking import breakdown, summarise
-from pipeline.evaluation.scores import CELL, coverage
+from pipeline.evaluation.ranking import breakdown
+from pipeline.evaluation.scores import CELL, coverage, summarise
 from pipeline.messages import UserError
 from pipeline.report import style
 from pipeline.report.style import canvas, label_dates

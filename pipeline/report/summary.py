@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.evaluation.ranking import gap_to_rival, summarise
+from pipeline.evaluation.ranking import gap_to_rival
+from pipeline.evaluation.scores import summarise
 from pipeline.forecasting.outlook import BEYOND, ENDED, MAYBE_BEYOND, TRENDS, week_words
 from pipeline.messages import counted
 from pipeline.report.outlook import OutlookTable

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from features.windows import Array
 from pipeline.contests.base import in_our_spelling
-from pipeline.contests.outcomes import truth_in
 from pipeline.contests.workbook import read_workbook
 from pipeline.data.cadence import date_grid, shifted, steps_a_week
 from pipeline.data.dataset import Dataset
 from pipeline.data.spec import TargetSpec
+from pipeline.evaluation.truth import truth_in
 from pipeline.forecasting.outlook import PEAK_RANGE, TREND_STEPS, TRENDS, new_counts, reported_weeks, trend_chances
 from pipeline.forecasting.thresholds import few_cases
 from pipeline.report.sheet import ABOVE_USUAL, AT_ANY_TIME, DETAILS, USUAL, WHEN

@@ -17,8 +17,7 @@ from pipeline.data.hierarchy import TOTAL
 from pipeline.data.names import SeriesNames
 from pipeline.data.reading.columns import ONLY_REGION
 from pipeline.data.reading.regions import by_series
-from pipeline.evaluation.ranking import ranked_on
-from pipeline.evaluation.scores import CELL
+from pipeline.evaluation.scores import CELL, ranked_on
 from pipeline.report.wording import spaced
 from pipeline.settings.outlook import SEASONAL
 from pipeline.storage.runs import Run, open_run

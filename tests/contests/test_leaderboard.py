@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scoringrules
+from scipy.stats import ttest_rel
 
 from pipeline import UserError, leaderboard, replay, submit
 from pipeline.evaluation import scores as metrics
@@ -39,9 +40,12 @@ def test_pairwise_skill_and_the_rule_of_three_quarters():
     assert board.loc["A", ["place", "relative"]].isna().all()
 
 
-def test_the_gap_resamples_whole_rounds():
-    gap = gap_to_rival(scored(ours=[1, 3], rival=[2, 2]), "mae", "ours", "rival")
-    assert gap == {"gap": 0, "gap_low": -0.5, "gap_high": 0.5}
+def test_the_gap_has_the_interval_of_a_paired_t_test_on_rounds():
+    ours, rival = [1, 3, 2.5, 4], [2, 2, 3, 3]
+    scores = scored(ours=ours, rival=rival)
+    gap = gap_to_rival(scores.assign(date=scores["origin"]), "mae", "ours", "rival")
+    low, high = np.array(ttest_rel(ours, rival).confidence_interval(0.9)) / np.mean(rival)
+    assert gap == pytest.approx({"gap": 0.05, "gap_low": low, "gap_high": high})
 
 
 def test_a_hub_is_scored_on_the_newest_release_without_the_nation(hub):

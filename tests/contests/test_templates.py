@@ -65,7 +65,7 @@ def test_regions_that_end_on_different_dates_are_each_forecast_from_their_own(tm
     filled = submit(tmp_path, tmp_path / "s.csv", model="baseline")
     assert filled["cases"].tolist() == rows.loc[~is_past, "cases"].tolist()
     contest = open_contest(tmp_path)
-    assert (contest.scoring.metric(), contest.dataset.covariates.dated["rain"].known_ahead) == ("mae", True)
+    assert (contest.metric(), contest.dataset.covariates.dated["rain"].known_ahead) == ("mae", True)
     filled.assign(cases=2.5).to_csv(tmp_path / "s.csv", index=False)
     assert "whole number" in check(tmp_path, tmp_path / "s.csv")["message"].item()
 

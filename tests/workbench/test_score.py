@@ -126,18 +126,6 @@ def test_a_workbook_is_scored_as_it_was_sent_with_its_sums_and_what_is_not_in_ye
         score(grouped[grouped["date"] < WEEKS[18]], sent)
 
 
-def test_the_baseline_sees_the_last_week_that_a_first_release_workbook_saw(tmp_path):
-    """Its layout: no Summary, and an origin on the day after the last date, even where that names a week's start."""
-    mondays = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=12, freq="7D"), "cases": [9, 7] * 5 + [50, 53]})
-    sheet = {"Region": "all", "Target": "cases", "Date": mondays["date"][11:], "Median": 60, "95% low": 30}
-    notes = {"Item": ["Made on", "Model"], "Note": ["2024-03-12, from the data before that day.", "ensemble"]}
-    with pd.ExcelWriter(sent := tmp_path / "sent.xlsx") as book:
-        pd.DataFrame(sheet | {"95% high": 90}).to_excel(book, sheet_name="Forecast", index=False)
-        pd.DataFrame(notes).to_excel(book, sheet_name="Notes", index=False)
-    table = score(mondays.assign(region="all"), sent, kind="new", jobs=1).set_index("model")
-    assert table["mae"].to_dict() == {"baseline": 3, "ensemble": 7} and table["cover_95"]["ensemble"] == 1
-
-
 def test_weeks_are_scored_against_weeks_and_days_against_days():
     days = pd.DataFrame({"date": pd.date_range("2024-01-07", periods=70), "cases": 10})
     weekly, daily = (forecast(days, 2, "2024-03-03", weekly=weekly, kind="new", **QUICK) for weekly in (True, False))

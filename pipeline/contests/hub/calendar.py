@@ -85,6 +85,10 @@ class Calendar:
     def date(self, day: pd.Timestamp, horizon: int) -> pd.Timestamp:
         return day + (self.horizon_zero + horizon * self.step) * DAY
 
+    def on_grid(self, date: pd.Timestamp) -> pd.Timestamp:
+        """The last date up to this one that a round could ask for."""
+        return date - (date - self.date(max(self.config.rounds), 0)).days % self.step * DAY
+
     def horizons(self, day: pd.Timestamp, dates: pd.Series) -> pd.Series:
         return (dates - self.date(day, 0)) // (self.step * DAY)
 

@@ -19,9 +19,9 @@ from pipeline.contests.faults import (
     strict_numbers,
     typed_file,
 )
-from pipeline.contests.hub.bounds import BOUND_CHECKS, UpperBound
 from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubConfig, HubRound, ModelTask, Output
 from pipeline.contests.hub.metadata import NAME, metadata_faults, metadata_path
+from pipeline.contests.hub.validations import BOUND_CHECKS, UpperBound
 from pipeline.messages import UserError, log, some
 
 COMPRESSION = r"(?:\.(?:snappy|gzip|gz|brotli|zstd|lz4|lzo|bz2))?"

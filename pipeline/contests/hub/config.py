@@ -11,32 +11,16 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.contests.hub.bounds import BOUND_CHECKS, UpperBound
-from pipeline.contests.hub.validations import checks_for, read_validations
+from pipeline.contests.faults import TYPED_FORMATS
+from pipeline.contests.hub.validations import BOUND_CHECKS, UpperBound, checks_for, read_validations
 from pipeline.data.cadence import DAILY, DAY, WEEKLY
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, some
-from pipeline.settings.reading import Kind
 
 OUTPUT_COLUMNS = ["output_type", "output_type_id", "value"]
 ISO_DATE = r"\d{4}-\d\d-\d\d"
 STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
-KIND_PATTERNS: dict[Kind, str] = {
-    "total": r"\bcum(ulative)?\b",
-    "share": r"\b(proportion|percent|percentage|fraction|share)\b|%",
-    "rate": r"\brate\b|\bper \d",
-    "level": r"\b(occupancy|occupied|census|prevalence)\b",
-}
-"""What a target's name or units say of its kind. The first that fits is taken."""
-
-
-def read_json(path: Path) -> Any:
-    """The hubs' own reader allows comments."""
-    try:
-        return json.loads(STRING_OR_COMMENT.sub(lambda found: found[1] or "", path.read_text(encoding="utf-8-sig")))
-    except ValueError as error:
-        raise UserError(f"{path}: not valid JSON: {error}.") from None
 
 
 def group_ids(keys: pd.DataFrame) -> pd.Series:
@@ -131,11 +115,11 @@ class ModelTask:
     def choices(self, column: str | None) -> Choices:
         return self.ids.get(column or "", Choices())
 
-    @property
+    @cached_property
     def horizons(self) -> list[int]:
         return sorted(int(value) for value in self.choices("horizon").allowed if value)
 
-    @property
+    @cached_property
     def levels(self) -> tuple[float, ...]:
         """The quantile levels that are scored: the required ones, or else all."""
         if (output := self.outputs.get("quantile")) is None:
@@ -153,11 +137,6 @@ class ModelTask:
     def counts(self, target: str) -> bool:
         return self.targets[target].get("target_units") == "count"
 
-    def kind(self, target: str) -> Kind:
-        """Units are free text, so they give no bounds: one hub's "proportion" is a percentage."""
-        said = f"{target} in {self.targets[target].get('target_units', '')}".lower().replace("_", " ")
-        return next((kind for kind, pattern in KIND_PATTERNS.items() if re.search(pattern, said)), "new")
-
 
 @dataclass(frozen=True)
 class HubRound:
@@ -170,7 +149,7 @@ class HubRound:
     data_date_column: str | None
     """What `target-data.json` calls the date of an observation."""
 
-    @property
+    @cached_property
     def task_columns(self) -> list[str]:
         return list(dict.fromkeys(name for task in self.tasks for name in task.ids))
 
@@ -178,11 +157,11 @@ class HubRound:
         """The values that any task gives a column."""
         return list(dict.fromkeys(value for task in self.tasks for value in task.choices(column).listed))
 
-    @property
+    @cached_property
     def locations(self) -> pd.Index:
         return pd.Index(sorted(self.listed("location")), dtype=str)
 
-    @property
+    @cached_property
     def date_column(self) -> str | None:
         names = (self.data_date_column, "target_end_date", "target_date")
         return next((name for name in names if name in self.task_columns and name != self.id_column), None)
@@ -191,13 +170,13 @@ class HubRound:
     def target_column(self) -> str | None:
         return self.tasks[0].target_column
 
-    @property
+    @cached_property
     def other_columns(self) -> list[str]:
         """Task ids beyond when, where and what, such as an age group."""
         usual = (self.id_column, self.date_column, self.target_column, "horizon", "location")
         return [column for column in self.task_columns if column not in usual]
 
-    @property
+    @cached_property
     def fixed_ids(self) -> dict[str, str]:
         """Those of the other columns for which the hub requires, or allows, a single value."""
         fixed = {}
@@ -207,7 +186,7 @@ class HubRound:
                 fixed[column] = values.pop()
         return fixed
 
-    @property
+    @cached_property
     def step(self) -> int:
         """Days in one horizon."""
         return DAILY if "day" in self.stated("time_unit") else WEEKLY
@@ -229,10 +208,11 @@ class HubConfig:
     def __init__(self, folder: Path, unlisted: Callable[[], Iterable[pd.Timestamp]] | None = None) -> None:
         """`unlisted` gives the rounds' dates, should `tasks.json` list none. Without it, today is the one round."""
         self.folder, self._unlisted = folder, unlisted or (lambda: [self.today])
+        self._facts: dict[tuple[str | None, ...], pd.DataFrame] = {}
 
     @cached_property
     def _tasks(self) -> dict[str, Any]:
-        return self._optional("tasks.json")
+        return self._json("tasks.json")
 
     @cached_property
     def rounds(self) -> dict[pd.Timestamp, HubRound]:
@@ -247,7 +227,7 @@ class HubConfig:
                     days = Choices.of({"optional": [str(day.date()) for day in self._unlisted()]})
                     tasks = [replace(task, ids=task.ids | {column: days}) for task in tasks]
                 derived = spec.get("derived_task_ids") or self._tasks.get("derived_task_ids") or []
-                formats = spec.get("file_format") or self.file_formats
+                formats = spec.get("file_format") or self.admin.get("file_format", ["csv", "parquet"])
                 shared = spec["submissions_due"], derived, formats, self.data_layout.get("date_col")
                 for day in {day for task in tasks for day in task.ids[column].listed}:
                     open_tasks = [task for task in tasks if day in task.ids[column].allowed]
@@ -286,6 +266,11 @@ class HubConfig:
         return list({id(task): task for hub_round in self.rounds.values() for task in hub_round.tasks}.values())
 
     @cached_property
+    def targets(self) -> dict[str, ModelTask]:
+        """Each with the newest task that asks for it."""
+        return {name: task for task in self.tasks for name in task.targets}
+
+    @cached_property
     def column_types(self) -> dict[str, str]:
         """By column of a submission, the simplest type that holds its values in every round."""
         found: dict[str, set[str]] = {"output_type": set(), "output_type_id": set(), "value": set()}
@@ -302,27 +287,34 @@ class HubConfig:
             for column, types in found.items()
         }
 
-    def _optional(self, name: str) -> dict[str, Any]:
+    def _json(self, name: str) -> dict[str, Any]:
+        """Empty if there is no such file. The hubs' own reader allows comments."""
         path = self.folder / "hub-config" / name
-        return read_json(path) if path.is_file() else {}
+        try:
+            text = path.read_text(encoding="utf-8-sig") if path.is_file() else "{}"
+            return json.loads(STRING_OR_COMMENT.sub(lambda found: found[1] or "", text))
+        except ValueError as error:
+            raise UserError(f"{path}: not valid JSON: {error}.") from None
 
     @cached_property
     def admin(self) -> dict[str, Any]:
-        return self._optional("admin.json")
+        return self._json("admin.json")
 
     @cached_property
     def data_layout(self) -> dict[str, Any]:
         """`target-data.json`, in which the time series' own entries come first."""
-        layout = self._optional("target-data.json")
+        layout = self._json("target-data.json")
         return layout | {key: value for key, value in layout.get("time-series", {}).items() if value}
-
-    @property
-    def file_formats(self) -> list[str]:
-        return self.admin.get("file_format", ["csv", "parquet"])
 
     @property
     def output_folder(self) -> str:
         return self.admin.get("model_output_dir", "model-output")
+
+    @cached_property
+    def output_files(self) -> list[Path]:
+        """Every team's, for every round."""
+        files = (self.folder / self.output_folder).glob("*/[0-9]*")
+        return sorted((path for path in files if path.suffix in (".csv", *TYPED_FORMATS)), key=str)
 
     @property
     def today(self) -> pd.Timestamp:
@@ -330,7 +322,7 @@ class HubConfig:
 
     @cached_property
     def metadata_schema(self) -> dict[str, Any]:
-        return self._optional("model-metadata-schema.json")
+        return self._json("model-metadata-schema.json")
 
     @cached_property
     def _validations(self) -> dict[str, Any]:
@@ -340,33 +332,39 @@ class HubConfig:
         return checks_for(self._validations, day)
 
     def upper_bounds(self, day: str) -> list[UpperBound]:
-        checks = self.extra_checks(day)
-        return [UpperBound.of(name, arguments, self.folder) for name, arguments in checks if name in BOUND_CHECKS]
+        checks = (check for check in self.extra_checks(day) if check[0] in BOUND_CHECKS)
+        return [UpperBound.of(*check, self._populations_in) for check in checks]
 
     @cached_property
     def locations_file(self) -> Path | None:
-        folders = [self.folder / name for name in ("auxiliary-data", "supporting-files")]
-        return next((path for folder in folders for path in sorted(folder.rglob("locations.csv"), key=_depth)), None)
+        found = (
+            sorted(self.folder.glob(f"{name}/**/locations.csv")) for name in ("auxiliary-data", "supporting-files")
+        )
+        return next((min(paths, key=lambda path: len(path.parts)) for paths in found if paths), None)
 
-    @cached_property
-    def location_facts(self) -> pd.DataFrame:
-        """By location: any `population`, and its names. Codes and other numbers are of no use to a forecast."""
-        if self.locations_file is None:
-            return pd.DataFrame()
-        table, locations = Table.read(self.locations_file), self.newest_round.locations
-        key = table.find("location", "location_code", "location_id") or column_of_locations(table, locations)
-        if key is None:
-            return pd.DataFrame()
-        facts = {name: table.text(name) for name in table.columns if name != key and not table.holds_numbers(name)}
-        if size := table.find("population"):
-            facts["population"] = table.numbers(size)
-        ids = respelt(pd.Series(table.text(key), name="location"), locations).astype(str)
-        return pd.DataFrame(facts, ids)[~ids.duplicated().to_numpy()]
+    def location_facts(self, file: str | None = None, key: str | None = None, size: str | None = None) -> pd.DataFrame:
+        """By location: any `population`, and its names. `validations.yml` may name another file, or other columns."""
+        if (source := (file, key, size)) not in self._facts:
+            path, locations = self.folder / file if file else self.locations_file, self.newest_round.locations
+            self._facts[source] = _read_facts(path, locations, key, size) if path and path.is_file() else pd.DataFrame()
+        return self._facts[source]
+
+    def _populations_in(self, *source: str | None) -> dict[str, float]:
+        return self.location_facts(*source).to_dict().get("population", {})
 
     @cached_property
     def populations(self) -> dict[str, float]:
-        return dict(self.location_facts.get("population", {}))
+        return self._populations_in()
 
 
-def _depth(path: Path) -> int:
-    return len(path.parts)
+def _read_facts(path: Path, locations: pd.Index, key: str | None, size: str | None) -> pd.DataFrame:
+    """Codes and other numbers are of no use to a forecast."""
+    table = Table.read(path)
+    key = table.find(key or "location", "location_code", "location_id") or column_of_locations(table, locations)
+    if key is None:
+        return pd.DataFrame()
+    facts = {name: table.text(name) for name in table.columns if name != key and not table.holds_numbers(name)}
+    if size := table.find(size or "population"):
+        facts["population"] = table.numbers(size)
+    ids = respelt(pd.Series(table.text(key), name="location"), locations).astype(str)
+    return pd.DataFrame(facts, ids)[~ids.duplicated().to_numpy()]

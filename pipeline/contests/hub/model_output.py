@@ -172,11 +172,11 @@ class ModelOutput:
                 values[own] = self.bounded(forecasts[own], day, request)
         return forecasts.assign(value=values)[is_asked]
 
-    def submission(self, forecasts: pd.DataFrame, day: pd.Timestamp, requests: list[Request]) -> pd.DataFrame:
-        hub_round = self.config.rounds[day]
+    def submission(self, forecasts: pd.DataFrame, asked: HubQuestion) -> pd.DataFrame:
+        hub_round = self.config.rounds[day := self.calendar.day_of(asked.origin)]
         if unknown := set(hub_round.other_columns) - {*hub_round.fixed_ids, *self.group_columns}:
             raise UserError(f"The data lacks task ids that weekahead cannot fill in: {some(sorted(unknown))}.")
-        rows = pd.concat([self._rows(forecasts, day, request) for request in requests], ignore_index=True)
+        rows = pd.concat([self._rows(forecasts, day, request) for request in asked.requests], ignore_index=True)
         samples = rows["output_type"] == "sample"
         rows.loc[samples, "output_type_id"] = (pd.factorize(rows.loc[samples, "output_type_id"])[0] + 1).astype(str)
         rows = rows.reindex(columns=[*hub_round.task_columns, *OUTPUT_COLUMNS])

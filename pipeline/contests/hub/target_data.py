@@ -27,6 +27,7 @@ from pipeline.contests.hub.releases import (
 from pipeline.data.archive import ALWAYS
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.headers import words_of
+from pipeline.data.kinds import kind_named
 from pipeline.data.reading.files import TABLE_ENDINGS
 from pipeline.data.reading.regions import respelt, series_ids
 from pipeline.data.reading.table import Table
@@ -57,12 +58,13 @@ class TargetData:
         cells = self.rows[["as_of", "target", "location", *groups, "date", "value"]]
         roles = {"date_column": "date", "region_column": ["location"], "value_column": ["value"]}
         settings = settings.model_copy(update=roles | {"group_column": groups, "absent": "missing"})
-        known = config.location_facts.reindex(cells["location"].unique().tolist()).rename_axis("location")
+        known = config.location_facts().reindex(cells["location"].unique().tolist()).rename_axis("location")
         facts = known.reset_index() if known.notna().any(axis=None) else None
         dataset = load_dataset(Table(str(config.folder / "target-data"), cells), settings, facts, quiet=True)
-        kinds = {name: task.kind(name) for task in config.tasks for name in task.targets}
-        for name in kinds.keys() & set(dataset.archive.targets):
-            dataset = dataset.declaring(name, kinds[name])
+        for name in config.targets.keys() & set(dataset.archive.targets):
+            # Units are free text, so they give no bounds: one hub's "proportion" is a percentage.
+            units = config.targets[name].targets[name].get("target_units", "")
+            dataset = dataset.declaring(name, kind_named(f"{name} in {units}"))
         return replace(dataset, files=(*self.files, *filter(None, [config.locations_file]), *dataset.files))
 
 

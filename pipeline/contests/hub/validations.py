@@ -2,14 +2,26 @@
 
 import ast
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import yaml
 
+from features.windows import Array
 from pipeline.messages import UserError
 
 NULLS = (None, "", "~", "null", "NULL")
+BOUND_CHECKS = {
+    "opt_check_tbl_counts_lt_popn": None,
+    "cstm_check_tbl_value_max": "max_value",
+    "cstm_check_tbl_value_max_popn_frac": "popn_frac",
+}
+"""By function, the argument that gives its limit."""
+JUST_UNDER_ONE = 1 - 1e-15
 
 
 class _Loader(yaml.BaseLoader):
@@ -65,5 +77,43 @@ def _table(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def as_list(argument: Any) -> list[Any]:
+def _as_list(argument: Any) -> list[Any]:
     return [] if argument in NULLS else argument if isinstance(argument, list) else [argument]
+
+
+@dataclass(frozen=True)
+class UpperBound:
+    """Both writing and checking a submission go by it."""
+
+    description: str
+    limit: float
+    populations: dict[str, float] | None
+    """By location, if the limit is a fraction of them."""
+    targets: list[dict[str, Any]]
+    """It applies to a row that has, in every column of any one of these, one of the values listed."""
+
+    @classmethod
+    def of(cls, function: str, arguments: dict[str, Any], populations: Callable[..., Any]) -> "UpperBound":
+        targets, place = _as_list(arguments.get("targets")) or [{}], f"hub-config/validations.yml: {function}"
+        if not all(isinstance(target, dict) for target in targets):
+            raise UserError(f"{place} needs task ids and their values as targets, such as list(target = 'a').")
+        source = [arguments.get(name) for name in ("popn_file_path", "location_col", "popn_col")]
+        if (key := BOUND_CHECKS[function]) is None:
+            return cls("below the location's population", JUST_UNDER_ONE, populations(*source), targets)
+        try:
+            limit = float(arguments[key])
+        except (KeyError, TypeError, ValueError):
+            raise UserError(f"{place} needs a number as {key}.") from None
+        targets = [
+            target | {"output_type": _as_list(arguments.get("output_types")) or "quantile"} for target in targets
+        ]
+        if key == "max_value":
+            return cls(f"at most {limit:g}", limit, None, targets)
+        return cls(f"at most {limit:g} of the location's population", limit, populations(*source), targets)
+
+    def of_rows(self, rows: pd.DataFrame) -> Array:
+        """By a submission's task ids and output type, the highest value allowed. NaN where the bound does not apply."""
+        scale = 1 if self.populations is None else rows["location"].map(self.populations).to_numpy(float)
+        wanted = [{column: _as_list(values) for column, values in target.items()} for target in self.targets]
+        matches = [rows.reindex(columns=list(ids)).astype(str).isin(ids).all(axis=1) for ids in wanted]
+        return np.where(np.any(matches, axis=0), self.limit * scale, np.nan)

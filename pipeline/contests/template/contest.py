@@ -1,15 +1,16 @@
-"""Asks for what a template wants, from the training data of the contest's origin, and fills the template in."""
+"""Asks for what a template wants, from the training data of the contest's origin, fills it in, and scores it."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 import pandas as pd
 
-from pipeline.contests.base import NAME_IT, Contest, entry_name, find_table
+from pipeline.contests.base import NAME_IT, Contest, Day, entry_name, find_table, in_our_spelling
 from pipeline.contests.faults import (
     Fault,
     column_faults,
@@ -22,31 +23,29 @@ from pipeline.contests.faults import (
 from pipeline.contests.template.files import feature_files, read_training, template_file, test_file, training_file
 from pipeline.contests.template.form import Form, read_form
 from pipeline.contests.template.keys import Keys, keyed_as_asked
-from pipeline.contests.template.scoring import TemplateScoring
 from pipeline.data.cadence import DAY
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.headers import says
 from pipeline.data.panel import Panel
 from pipeline.data.reading.columns import Roles
-from pipeline.data.reading.observations import long_with_roles
+from pipeline.data.reading.observations import long_with_roles, read_observations
 from pipeline.data.reading.table import Table
 from pipeline.evaluation.backtest import latest_origins, rolling_origins
 from pipeline.forecasting.forecast import Forecast, Format, quantiles_of
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.target import COLUMNS
+from pipeline.forecasting.tables import observed
 from pipeline.messages import UserError, counted, log, some
 from pipeline.settings import Settings
 
 LATEST_SPLITS = 3
+KEY = ["region", "target", "date"]
+COPIED_SHARE, MORE_THAN_LUCK = 0.8, 10
+"""An entry has seen a day if it is exactly right in that share of the cells that changed, and in that many in all."""
 
 
 class TemplateContest(Contest):
     kind = "template"
     has_one_round = True
-
-    @cached_property
-    def scoring(self) -> TemplateScoring:
-        return TemplateScoring(self)
 
     @cached_property
     def _training(self) -> dict[Path, Table]:
@@ -72,17 +71,12 @@ class TemplateContest(Contest):
             return rows, inferred, named
         return rows, roles, named.model_copy(update={"region_column": roles.regions, "group_column": [*roles.groups]})
 
-    @property
-    def reading(self) -> Settings:
-        """For any file that is laid out like the training file."""
-        return self._layout[2]
-
     @cached_property
     def download(self) -> Dataset:
         """All the training rows, which may run on past the contest's origin."""
         if self.settings.weekly:
             raise UserError(f"{self.name}'s template fixes its dates. Drop --weekly.")
-        features, settings = feature_files(self.folder), self.reading
+        features, settings = feature_files(self.folder), self._layout[2]
         own = [path.resolve() for path in features]
         others = [c for c in settings.covariates if not isinstance(c, str | Path) or Path(c).resolve() not in own]
         settings = settings.model_copy(update={"covariates": [*features, *others]})
@@ -141,24 +135,19 @@ class TemplateContest(Contest):
         origins = self.origins.reindex(cells["region"]).fillna(self.dataset.archive.next_origin)
         return cells.assign(origin=origins.to_numpy())
 
-    def wanted(self, cells: pd.DataFrame) -> pd.DataFrame:
-        if not self.settings.target:
-            return cells
-        if (wanted := cells[cells["target"].isin(self.dataset.targets(self.settings.target))]).empty:
-            raise UserError(f"{self.name} does not ask for {some(self.settings.target)}. Drop --target.")
-        return wanted
+    @property
+    def _is_narrowed(self) -> bool:
+        """Whether --target leaves out some of the template."""
+        return len(self._of_named_targets(self.form.cells)) < len(self.form.cells)
 
     def rounds(self) -> list[Question]:
         """One, unless the regions' data ends on different dates."""
-        is_point = self.scoring.levels == (0.5,)
-        levels = self.settings.quantiles if is_point else sorted({*self.scoring.levels, 0.5})
-        asked = self.with_origins(self.wanted(self.form.cells))
-        rounds = []
-        for origin, cells in asked[~asked["region"].isin(self._new_series)].groupby("origin"):
-            if (horizon := self._horizon_to(cells["date"].max(), origin)) >= 1:
-                targets, regions = (tuple(sorted(cells[key].unique())) for key in ("target", "region"))
-                question = Question(origin, horizon, targets, tuple(levels), regions)
-                rounds.append(question.scored_by(self.scoring.metric()) if is_point else question)
+        is_point = self.levels == (0.5,)
+        asked, rounds = self.with_origins(self._of_named_targets(self.form.cells)), []
+        ahead = asked[~asked["region"].isin(self._new_series)].groupby("origin")
+        for origin, cells in (group for group in ahead if group[1]["date"].max() >= group[0]):
+            question = self._question(origin, cells, self.settings.quantiles if is_point else {*self.levels, 0.5})
+            rounds.append(question.scored_by(self.metric()) if is_point else question)
         if not rounds:
             first, last = (day.date() for day in asked["date"].agg(["min", "max"]))
             raise UserError(
@@ -167,27 +156,24 @@ class TemplateContest(Contest):
             )
         return rounds
 
-    def questions(self, day: pd.Timestamp | None = None, live: bool = False) -> list[Question]:
+    def questions(self, day: Day = None, live: bool = False) -> list[Question]:
         super().questions(None, live)
-        if len(self.wanted(self.form.cells)) < len(self.form.cells):
+        if self._is_narrowed:
             raise UserError(f"{self.name}'s template needs every target. Drop --target.")
         return self.rounds()
 
-    def _asked_again(
-        self, horizon: int | None, start: pd.Timestamp | None, end: pd.Timestamp | None, count: int | None
-    ) -> tuple[Question, list[pd.Timestamp]]:
+    def _typical_round(self) -> Question:
         """Of several rounds, the earliest is asked again for every region, since all have data before it."""
-        first = self.rounds()[0]
-        first = replace(
-            first, horizon=horizon or first.horizon, regions=tuple(self.origins.index.difference(self._new_series))
-        )
+        return replace(self.rounds()[0], regions=tuple(self.origins.index.difference(self._new_series)))
+
+    def _backtest_origins(self, typical: Question, start: Day, end: Day, count: int | None) -> list[pd.Timestamp]:
         if start or end:
-            return first, rolling_origins(self.dataset, first.horizon, start, end, count)
-        return first, latest_origins(self.dataset, first, count or LATEST_SPLITS)
+            return rolling_origins(self.dataset, typical.horizon, start, end, count)
+        return latest_origins(self.dataset, typical, count or LATEST_SPLITS)
 
     def _entry_in(self, table: Table) -> pd.DataFrame:
-        values, model = self.form.values_in(table), entry_name(Path(table.name))
-        return self.with_origins(self.form.cells).assign(model=model, value=values)[COLUMNS].dropna()
+        cells = self.with_origins(self.form.cells[[*KEY, "quantile"]])
+        return cells.assign(model=entry_name(table.name), value=self.form.values_in(table)).dropna()
 
     # Formatting
 
@@ -246,9 +232,103 @@ class TemplateContest(Contest):
             if self._wants_whole_numbers:
                 is_whole = values.isna() | rows[column].str.fullmatch(r"-?\d+")
                 yield from fault_in(rows[~is_whole], "value", f"{column} must be a whole number")
-            if self.scoring.metric() in ("rmsle", "male") or self._wants_whole_numbers:
+            if self.metric() in ("rmsle", "male") or self._wants_whole_numbers:
                 yield from fault_in(rows[values < 0], "value", f"{column} cannot be negative")
             yield from crossing_faults(cells[["region", "target", "date"]], cells["quantile"], values)
+
+    # Scoring
+
+    def metric(self, target: str | None = None) -> str:
+        point_metric = "mae" if self.is_strict else "rmsle"
+        return self.settings.metric or (point_metric if self.levels == (0.5,) else "pinball")
+
+    @cached_property
+    def levels(self) -> tuple[float, ...]:
+        return tuple(sorted(self.form.cells["quantile"].unique().tolist()))
+
+    @cached_property
+    def _downloaded(self) -> pd.DataFrame:
+        return observed(Panel.as_of(self.download), self.form.cells["target"].unique())
+
+    @cached_property
+    def _stated_truth(self) -> pd.DataFrame | None:
+        """`truth.csv`, laid out like the training file or like the template."""
+        if (path := find_table(self.folder, "truth")) is None:
+            return None
+        table = Table.read(path, self.settings)
+        if self.levels == (0.5,) and all(map(table.find, self.form.rows.columns)) and not self.form.date_key:
+            return self.form.cells[KEY].assign(value=self.form.values_in(table)).dropna()
+        rows = read_observations([table], self._layout[2], quiet=True)[0].rows
+        return in_our_spelling(rows.astype({"region": str, "target": str}), self.download)[[*KEY, "value"]]
+
+    @cached_property
+    def _outcomes(self) -> pd.DataFrame:
+        """Of the template's cells. Without `truth.csv`, the training rows after the round are the truth."""
+        known = self._downloaded if self._stated_truth is None else self._stated_truth
+        return self.with_origins(known.merge(self.form.cells[KEY].drop_duplicates()))
+
+    @property
+    def has_truth(self) -> bool:  # type: ignore[override]
+        return self._stated_truth is not None or self.dataset is not self.download
+
+    def outcomes(self, rounds: list[Question]) -> pd.DataFrame:
+        if not self.has_truth:
+            raise UserError(
+                f"{self.folder} has no truth.csv to score against. Use `backtest` for an estimate or, if "
+                "the training file runs on into the scored days, give the contest's origin with --round."
+            )
+        cells = self._of_named_targets(self._outcomes)
+        return cells[(cells["date"] >= cells["origin"]) & (cells["date"] >= self._first_scored_day)]
+
+    def scored(self, cells: pd.DataFrame) -> pd.DataFrame:
+        weights = self.form.cells.groupby(KEY[:2], observed=True)["weight"].mean()
+        return super().scored(cells).drop(columns="weight", errors="ignore").join(weights, on=KEY[:2])
+
+    def published_scores(self) -> list[float]:
+        """They are over all targets, and so are no yardstick for some."""
+        if (path := find_table(self.folder, "private_leaderboard")) is None or self._is_narrowed:
+            return []
+        table = Table.read(path, self.settings)
+        return sorted(table.numbers(table.require("score")).tolist())
+
+    @cached_property
+    def _first_scored_day(self) -> pd.Timestamp:
+        """As `contest.toml` states it, or else as the truth, the teams' entries or `--round` show it."""
+        if self.rules.round:
+            return pd.Timestamp(self.rules.round)
+        first_asked = self.form.cells["date"].min()
+        first = first_asked if self._stated_truth is None else self._outcomes["date"].min()
+        if self.entries:
+            return max(first, median_low(self._first_unseen(entry, first_asked) for entry in self.entries))
+        is_unknown = first == first_asked and (self.settings.round or not self.published_scores())
+        return self.origins.min() if is_unknown else first
+
+    def _first_unseen(self, entry: pd.DataFrame, since: pd.Timestamp, least: int = 1) -> pd.Timestamp:
+        """The first day, from `since` on, whose true values the entry does not hold."""
+        cells = entry.loc[(entry["quantile"] == 0.5) & (entry["date"] >= since), [*KEY, "value"]]
+        cells = cells.astype({"region": str, "target": str}).merge(self._changes, on=KEY)
+        right = pd.Series(np.isclose(cells["value_x"], cells["value_y"], rtol=1e-7)).groupby(cells["date"])
+        copied = right.sum()[(right.mean() > COPIED_SHARE).cummin()]
+        return copied.index[-1] + DAY if copied.sum() >= least else since
+
+    @cached_property
+    def _changes(self) -> pd.DataFrame:
+        """The cells that no one could get right by repeating the one before."""
+        known = pd.concat([self._downloaded, self._stated_truth]).drop_duplicates(KEY, keep="last").sort_values("date")
+        return known[known.groupby(KEY[:2])["value"].diff().fillna(0).ne(0).to_numpy()]
+
+    def why_unplaced(self, entry: pd.DataFrame) -> str:
+        if not self.entries and not self.published_scores():
+            return ""
+        first, last = self._first_scored_day, self.form.cells["date"].max()
+        outcomes = self._outcomes[self._outcomes["date"] >= first]
+        if (outcomes["date"] < outcomes["origin"]).any():
+            return f"no place: the training file has scored days, from {first.date()} on. Go back with --round"
+        if self._first_unseen(entry, first, MORE_THAN_LUCK) > first:
+            return f"no place: it has the true values of scored days, from {first.date()} on"
+        if self._stated_truth is None and self.published_scores() and outcomes["date"].max() < last:
+            return f"no place: the teams were scored to {last.date()}, and the training file ends before that"
+        return ""
 
 
 def _entry(forecast: Forecast, new: pd.Series, totals: set[str], whole: bool) -> pd.DataFrame:

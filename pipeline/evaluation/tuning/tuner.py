@@ -7,7 +7,7 @@ from uuid import uuid4
 import pandas as pd
 
 from features.windows import ratio
-from pipeline.evaluation.ranking import ranked_on
+from pipeline.evaluation.scores import ranked_on
 from pipeline.evaluation.splits import Split, described, on_medians, overlap
 from pipeline.evaluation.tuning.files import Storage, opened_study, write_config
 from pipeline.evaluation.tuning.search import Strategy, best_of, loss_on, record_of, search

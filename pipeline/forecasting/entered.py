@@ -1,0 +1,43 @@
+"""A forecast made from finished quantiles, such as a blend of entries, so that paths can be drawn through them."""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.data.dataset import Dataset
+from pipeline.data.panel import Panel
+from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.target import forecast_target
+from pipeline.models import Model, Prediction, Task
+from pipeline.uncertainty.quantiles import interpolated_quantiles
+
+
+def as_forecast(table: pd.DataFrame, asked: Question, dataset: Dataset, seed: int) -> Forecast:
+    """One round of one model's forecast table."""
+    rows, targets = table[table["origin"] == asked.origin], {}
+    for target, _ in asked.path_horizons:
+        if len(own := rows[rows["target"] == target]):
+            panel = Panel.as_of(dataset, asked.origin)
+            targets[target] = forecast_target(_Entered(own), panel, target, asked.horizon, asked.levels, 1)
+    return Forecast(table["model"].iloc[0], asked, rows, targets, seed=seed)
+
+
+class _Entered(Model):
+    """One target's finished quantiles as a model. Dates that it lacks take the nearest, and regions get zeros."""
+
+    name = "entry"
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        super().__init__()
+        self.table = rows.pivot(index=["region", "date"], columns="quantile", values="value")
+
+    def predict(self, panel: Panel, task: Task) -> Prediction:
+        series = panel.series[task.target]
+        table = self.table.reindex(pd.MultiIndex.from_product([panel.regions, panel.dates_ahead(task.horizon)]))
+        table = table.groupby(level=0).bfill().groupby(level=0).ffill().fillna(0)
+        values = table.to_numpy().reshape(len(panel.regions), task.horizon, -1)
+        values = series.spec.transform(values)
+        if series.cumulative:
+            steps = np.arange(1, task.horizon + 1) + panel.staleness(task.target)[:, None]
+            values = (values - series.repaired.total[:, -1, None, None]) / steps[..., None]
+        return Prediction(interpolated_quantiles(values, tuple(table.columns), task.levels))
