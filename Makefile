@@ -3,6 +3,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 PIN := uv pip compile --quiet --no-header --no-annotate --universal --python-version 3.11 pyproject.toml
 
+# Nothing is compiled at install, so each module must keep its bytecode from its first import.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-real test-chap lint chronos pins
 
 demo: .venv/has-runtime
@@ -13,7 +16,7 @@ test: .venv/has-dev
 
 # The tests on the real contests, which skip without them.
 test-real: .venv/has-dev
-	$(BIN)/pytest -n 2 -m real
+	$(BIN)/pytest -n 2 --dist worksteal -m real
 
 # DHIS2 CHAP needs a newer Python than weekahead does, and has an environment of its own.
 # That is inside .venv, which CHAP leaves out when it copies the repository.
@@ -33,7 +36,7 @@ lint: .venv/has-dev
 
 # Adds the model `chronos`. pip resolves PyTorch's own dependencies, which differ from build to build.
 chronos: .venv/has-runtime
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements/dev.txt -r requirements/chronos.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c requirements/dev.txt -r requirements/chronos.txt
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
 pins:
