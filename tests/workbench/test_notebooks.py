@@ -1,5 +1,6 @@
 """Each notebook, run in a real kernel on a smaller contest and budget."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -7,16 +8,17 @@ import pytest
 from pipeline import write_simulated_contest, write_simulated_league
 from pipeline.boards.git import HOST
 
+jupyter_client = pytest.importorskip("jupyter_client")
 nbclient = pytest.importorskip("nbclient")
 nbformat = pytest.importorskip("nbformat")
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 SMALL_BUDGETS = {
-    "1-entering-a-contest": "CONTEST, HORIZON, WEEKS, TRIALS, SIZE = Path('template'), 14, 2, 2, {'trees': 10}",
+    "1-entering-a-contest": "CONTEST, HORIZON, WEEKS, TRIALS, SIZE = Path('template'), 7, 2, 2, {'trees': 10}",
     "2-a-hubs-week": "HUB, OPTIONS = 'league/contest', {'model': 'seir'}",
     "3-an-analysts-spreadsheet": "COUNTS, LIMIT = simulate_outbreak(regions=2, days=63), 50_000",
     "4-surges-and-scenarios": "COUNTS, FOLDER = 'league/contest', Path('league')",
-    "5-training-the-trees": "EXAMPLES, ORIGINS = 100, 3",
+    "5-training-the-trees": "EXAMPLES, ORIGINS, plain_trees = 100, 1, None",
 }
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -37,20 +39,35 @@ def test_every_notebook_has_a_small_budget():
     assert [path.stem for path in NOTEBOOKS] == list(SMALL_BUDGETS)
 
 
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    """One kernel for all, as its imports take longer than most notebooks. It can fetch nothing."""
+    home = tmp_path_factory.mktemp("kernel")
+    (home / "gitconfig").write_text(f'[url "{home.as_uri()}/"]\ninsteadOf = {HOST}\n')
+    private = {"GIT_CONFIG_GLOBAL": home / "gitconfig", "IPYTHONDIR": home / "ipython", "XDG_STATE_HOME": home}
+    manager = jupyter_client.KernelManager(client_class="jupyter_client.asynchronous.AsyncKernelClient")
+    manager.start_kernel(env=os.environ | {name: str(path) for name, path in private.items()})
+    yield manager
+    manager.shutdown_kernel(now=True)
+
+
 @each_notebook
-def test_a_notebook_runs_on_a_simulation_and_draws_its_charts(path, tmp_path, monkeypatch):
-    """Its parameters are first set as in a fresh clone, with no data and nothing to fetch."""
-    (tmp_path / "gitconfig").write_text(f'[url "{tmp_path.as_uri()}/"]\ninsteadOf = {HOST}\n')
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+def test_a_notebook_runs_on_a_simulation_and_draws_its_charts(path, kernel, tmp_path):
+    """Its parameters are first set as in a fresh clone, with no data."""
     write_simulated_contest(tmp_path / "template", regions=2, days=63)
     write_simulated_league(tmp_path / "league", counties=4, rounds=2)
     notebook = nbformat.read(path, as_version=4)
     stored = charts(notebook)
     (parameters,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
     parameters.source += "\n" + SMALL_BUDGETS[path.stem]
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(f"%reset -f\n__import__('os').chdir({str(tmp_path)!r})"))
     # A "repeated" cell makes an earlier cell's calls with other settings.
-    assert charts(nbclient.execute(notebook, cwd=str(tmp_path), skip_cells_with_tag="repeated")) == stored >= 3
+    client = nbclient.NotebookClient(notebook, kernel, skip_cells_with_tag="repeated")
+    try:
+        client.execute()
+    finally:
+        client.kc.stop_channels()
+    assert charts(notebook) == stored >= 3
     assert not warned(notebook)
 
 
