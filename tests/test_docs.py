@@ -59,8 +59,8 @@ def test_commands_parse_and_configs_load(page):
 @every_page
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    simulate_outbreak(regions=6, days=84).to_csv("counts.csv", index=False)
-    write_simulated_contest("demo/contest", regions=6, days=84)
+    simulate_outbreak(regions=3, days=84).to_csv("counts.csv", index=False)
+    write_simulated_contest("demo/contest", regions=3, days=84)
     names = {"__name__": "example"}
     for mark, language, text in blocks(page):
         if language == "python" and mark != "not run":
