@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from pipeline import forecast, simulate_outbreak
-from pipeline.report.style import BLUE, DASHED, INK, MUTED, canvas, label_dates
+from pipeline.report.colours import BLUE, DASHED, INK, MUTED
+from pipeline.report.style import canvas, label_dates
 from pipeline.report.wording import number
 
 REGION, WEEKS_AHEAD = "Region 02", 4

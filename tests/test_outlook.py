@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, backtest, forecast, open_run
+from pipeline.data.spec import TargetSpec
 from pipeline.forecasting.outlook import over_weeks, peak, peak_outside
 
 QUICK = {"model": "baseline", "kind": "new", "jobs": 1}
@@ -62,8 +63,8 @@ def test_a_peak_by_hand():
 
 def test_a_week_of_days_is_summed_or_averaged_over_its_gaps():
     days = np.array([[1, 2, 3, np.nan, 5, 6, 7, 13]])
-    np.testing.assert_allclose(over_weeks(days, 1, summed=False), [[4, 6]])
-    np.testing.assert_allclose(over_weeks(days, 1, summed=True), [[28, 42]])
+    np.testing.assert_allclose(over_weeks(days, 1, TargetSpec("level")), [[4, 6]])
+    np.testing.assert_allclose(over_weeks(days, 1, TargetSpec("new")), [[28, 42]])
 
 
 @pytest.mark.parametrize("percentile", [75, 40])

@@ -45,10 +45,14 @@ def surges(data: Data, as_of: Day = None, *, out: FilePath | None = None, **opti
     watches = {target: watch(panel, target, inputs.settings) for target in targets}
     table = inputs.dataset.split_groups(surge_table(watches, names))
     if out:
-        from pipeline.report.surges import fit_charts, png, seismogram  # slow to load
+        from pipeline.report.style import image_bytes  # matplotlib is slow to load
+        from pipeline.report.surges import fit_charts, seismogram
 
         draw = {"fits": fit_charts, "seismogram": seismogram}
-        files = {Path(out, file): png(draw[kind](watches[of], of, names)) for file, (of, kind) in charts.items()}
+        files = {
+            Path(out, file): image_bytes(draw[kind](watches[of], of, names), dpi=90)
+            for file, (of, kind) in charts.items()
+        }
         write_outputs({Path(out, "surges.csv"): spreadsheet_bytes(table)} | files)
         log.info("Wrote surges.csv and the charts to %s", out)
     return table

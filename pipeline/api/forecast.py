@@ -10,6 +10,7 @@ from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_day, takes
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
+from pipeline.data.spec import TargetSpec
 from pipeline.forecasting.asking import outlook_for
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.joint import RATE_DECIMALS
@@ -107,7 +108,7 @@ def _with_extras(run: Run, settings: Settings) -> pd.DataFrame:
 
 def _with_rates(table: pd.DataFrame, run: Run, per: int) -> pd.DataFrame:
     people = table.filter(["region", "group"]).merge(run.tables["regions"], how="left")["population"].to_numpy()
-    counts = [target for target, spec in run.record["specs"].items() if spec["adds_over_regions"]]
+    counts = [target for target, spec in run.record["targets"].items() if TargetSpec(**spec).adds_over_regions]
     return table.assign(rate=(table["value"] / people * per).round(RATE_DECIMALS).where(table["target"].isin(counts)))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.reading.regions import by_series
-from pipeline.data.spec import unit_of
+from pipeline.data.spec import TargetSpec
 from pipeline.evaluation.scores import CELL
 from pipeline.messages import UserError
 from pipeline.storage.runs import Run
@@ -22,9 +22,9 @@ def residual_table(run: Run) -> pd.DataFrame:
         raise UserError("That run was not scored, so it has no residuals. Give the folder of a backtest or a replay.")
     if "group" in run.tables["forecasts"]:
         run = Run(run.record, {name: by_series(table) for name, table in run.tables.items()})
-    sums = _new_counts(run)
-    units = run.tables["observations"].groupby("target")["value"].agg(lambda values: unit_of(values.to_numpy()))
-    unit = sums["target"].map(units)
+    specs = {target: TargetSpec(**spec) for target, spec in run.record["targets"].items()}
+    sums = _new_counts(run, [target for target, spec in specs.items() if spec.cumulative])
+    unit = sums["target"].map({target: spec.unit for target, spec in specs.items()})
     sums["residual"] = np.log((sums["value"] + unit) / (sums["truth"] + unit))
     sums["size"] = sums[["value", "truth"]].max(axis=1) / unit
     by_model = sums.pivot_table("residual", SERIES, "model", sort=False).rename_axis(columns=None)
@@ -45,7 +45,7 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
     return long.groupby(["target", "model"], sort=False).agg(**figures).reset_index()
 
 
-def _new_counts(run: Run) -> pd.DataFrame:
+def _new_counts(run: Run, cumulative: list[str]) -> pd.DataFrame:
     """For each model, origin and series, the new counts over the horizon: its median `value`, and the `truth`."""
     text = dict.fromkeys(SERIES, str)
     rivals = run.tables.get("rivals", run.tables["forecasts"][:0])
@@ -55,7 +55,7 @@ def _new_counts(run: Run) -> pd.DataFrame:
     grouped = cells.groupby(["model", "origin", *SERIES], sort=False)[["value", "truth"]]
     summed, last = grouped.sum().reset_index(), grouped.last().reset_index()
     start = last[["origin", *SERIES]].merge(_last_known(run, last["origin"].unique()).astype(text), how="left")["value"]
-    totals = last["target"].map(run.record["cumulative"]).astype(bool)
+    totals = last["target"].isin(cumulative)
     for column in ("value", "truth"):
         summed[column] = summed[column].mask(totals, last[column] - start).clip(lower=0)
     return summed

@@ -7,7 +7,8 @@ from pipeline.data.panel import Panel
 from pipeline.forecasting.joint import PATHS, history_of, population_of
 from pipeline.forecasting.outlook import PEOPLE, Outlook
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.thresholds import FEWEST_YEARS, limits_by_series, read_limits
+from pipeline.forecasting.thresholds import limits_by_series, read_limits
+from pipeline.forecasting.usual import FEWEST_YEARS
 from pipeline.limits import MAX_FORECAST_ROWS, refuse_past, refuse_past_memory
 from pipeline.messages import UserError, log, some
 from pipeline.settings import Settings

@@ -10,7 +10,7 @@ from pipeline.data.dataset import Dataset
 from pipeline.data.names import SeriesNames
 from pipeline.data.panel import Panel
 from pipeline.forecasting.overrides import Override
-from pipeline.forecasting.review import recent, repairs_made
+from pipeline.forecasting.review import needing_a_look, recent, repairs_made
 from pipeline.messages import UserError, counted, log, some
 from pipeline.settings import Settings
 
@@ -83,24 +83,22 @@ def tell_about_forecasts(
     tables: Mapping[str, pd.DataFrame], overrides: list[Override], dataset: Dataset, aloud: bool
 ) -> None:
     """The review is read `aloud` only for a single round, which someone is about to act on."""
-    names, review = region_names(dataset), tables["review"]
+    names = region_names(dataset)
     for (model, reason), rows in tables["fallbacks"].groupby(["model", "reason"]):
         log.warning("%s gave the baseline for %s: %s.", model, some(rows["region"].unique()), reason)
     if overrides:
         log.info("Edited by hand: %s.", some(dict.fromkeys(names[edit.region] for edit in overrides)))
     if not aloud:
         return
-    outlook = tables.get("outlook", pd.DataFrame(columns=["region", "target", "unusual", "times_usual"]))
-    unusual = outlook[outlook["unusual"] != ""].drop_duplicates(["region", "target"])
-    unusual = unusual.sort_values("times_usual", ascending=False).rename(columns={"unusual": "reason"})
-    for heading, rows, file in (("Unusual", unusual, "outlook"), ("To review", review, "review")):
-        if len(rows):
+    flagged = needing_a_look(tables)
+    for tag, heading, file in (("unusual", "Unusual", "outlook"), ("review", "To review", "review")):
+        if len(rows := flagged[flagged["tag"] == tag]):
             log.info("%s: %s.", heading, counted(len(rows), "forecast"))
         for row in rows.head(REVIEWED_ALOUD).itertuples():
-            log.info("  %s, %s: %s", names.get(row.region, row.region), row.target, row.reason)
+            log.info("  %s, %s: %s", names.get(row.region, row.region), row.target, row.words)
         if len(rows) > REVIEWED_ALOUD:
             log.info("  The rest are in the run's %s.csv and report.", file)
-    if unusual.empty and review.empty:
+    if flagged.empty:
         log.info("To review: nothing stands out.")
 
 

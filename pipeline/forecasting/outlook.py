@@ -4,20 +4,18 @@ Paths are series by dates by draws. Trends and peaks are those of new counts, so
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from features.windows import Array, Positions, carry_forward
 from pipeline.data.cadence import DAILY, PERIOD, STEPS_A_YEAR, steps_a_week
 from pipeline.data.panel import Panel
 from pipeline.data.spec import TargetSpec, years_begun
 from pipeline.forecasting.target import TargetForecast
-from pipeline.forecasting.thresholds import FEW_CASES, Usual, few_cases, quantile_of, without_ended
+from pipeline.forecasting.usual import FEW_CASES, Usual, few_cases, quantile_of, usual_levels, without_ended
 
 TRENDS = ("rising", "steady", "falling")
 TREND_STEPS = {1: 14, 7: 2, 30: 1}
@@ -54,145 +52,115 @@ class Outlook:
     paths: int = 0
     """How many sample paths to keep, as the table `paths`."""
 
-    def usual(self, history: pd.DataFrame, panel: Panel, steps: Positions, spec: TargetSpec | None = None) -> Usual:
-        spec = spec or panel.series[panel.hierarchy.target].spec
-        return Usual.of(history, steps, panel.step, spec, self.percentile, self.unusual_years)
+    def usual(self, history: pd.DataFrame, steps: Positions, step: int, spec: TargetSpec) -> Usual:
+        return usual_levels(history, steps, step, spec, self.percentile, self.unusual_years)
 
     def seasonal_limits(self, history: pd.DataFrame, panel: Panel, horizon: int) -> pd.DataFrame:
         """Series by dates, but for those that have ended."""
-        usual = self.usual(without_ended(history, panel), panel, panel.steps_missed + np.arange(1, horizon + 1))
-        return pd.DataFrame(usual.limit, history.index).drop(panel.regions[panel.hierarchy.ended])
+        steps, spec = panel.steps_missed + np.arange(1, horizon + 1), panel.series[panel.hierarchy.target].spec
+        limits = self.usual(without_ended(history, panel), steps, panel.step, spec).limit
+        return pd.DataFrame(limits, history.index).drop(panel.regions[panel.hierarchy.ended])
 
 
-@dataclass(frozen=True)
 class Answers:
-    """For some series of a forecast, or for its sums. A "week" is 7 days' new counts, or in monthly data a month's."""
+    """For some series of a forecast, or for its sums. A "week" is 7 days' new counts, or in monthly data a month's.
 
-    forecast: TargetForecast
-    asked: Outlook
-    history: pd.DataFrame
-    """Series by dates, as reported."""
-    paths: Array
-    """From over a week before the origin."""
-    are_sums: bool
+    `history` is series by dates, as reported, and the `paths` begin over a week before the origin.
+    """
+
+    def __init__(
+        self, forecast: TargetForecast, asked: Outlook, history: pd.DataFrame, paths: Array, are_sums: bool
+    ) -> None:
+        self.forecast, self.asked, self.history, self.paths, self.are_sums = forecast, asked, history, paths, are_sums
+        panel, spec, horizon = forecast.panel, forecast.series.spec, len(dates := forecast.dates)
+        self.spec, self.step, self.dates, self.missed = spec, panel.step, dates, panel.steps_missed
+        self.next_week = min(steps_a_week(panel.step), horizon) - 1
+        self.ended = history.index.isin(panel.regions[panel.hierarchy.ended]) & (not are_sums)
+        self.live_history = without_ended(history, panel)
+        self.past_weeks = reported_weeks(history, panel.step, spec).to_numpy()
+
+        new = new_counts(paths, forecast.dates_from(paths.shape[1] - horizon), spec)
+        weeks = over_weeks(new, panel.step, spec)
+        self.new, self.latest, self.weeks = new[:, -horizon:], weeks[:, -horizon - 1, None], weeks[:, -horizon:]
+        if spec.cumulative and not self.missed:
+            # Paths never fall, so before a correction they are flat, and hide what was added.
+            self.latest = np.fmax(self.latest, self.past_weeks[:, -1:, None])
+        self.trends = trend_chances(self.latest, self.weeks, asked.steady_percent, spec.is_count)
 
     def by_date(self) -> dict[str, Array]:
         """The run's table `trends`."""
-        panel, steps = self.forecast.panel, np.arange(1, self._horizon + 1)
-        usual = self.asked.usual(without_ended(self.history, panel), panel, panel.steps_missed + steps)
-        return self._unless_ended(self._trends | {"usual": usual.level})
+        steps = self.missed + 1 + np.arange(len(self.dates))
+        usual = self.asked.usual(self.live_history, steps, self.step, self.spec)
+        return self._unless_ended(self.trends | {"usual": usual.level})
 
     def by_series(self) -> dict[str, Array]:
         """The run's table `outlook`. A series that has ended has only its latest value."""
-        dates, history = self.forecast.dates, self.history.to_numpy()
+        history, judged = self.history.to_numpy(), min(TREND_STEPS[self.step], len(self.dates)) - 1
         last = history.shape[1] - 1 - np.isfinite(history)[:, ::-1].argmax(axis=1)
-        judged = min(TREND_STEPS[self._step], self._horizon) - 1
-        chances = {name: self._trends[name][:, judged] for name in TRENDS}
-        week, trend = self._next_week_range(), trend_words(chances)
-        answers = {"latest_week": self._past_weeks[:, -1], **week, **self._against_usual(week["week"]), **chances}
+        chances, week = {name: self.trends[name][:, judged] for name in TRENDS}, self._next_week_range()
+        trend = np.select([chance > 0.5 for chance in chances.values()], TRENDS, "unclear")
+        answers = {"latest_week": self.past_weeks[:, -1], **week, **self._against_usual(week["week"]), **chances}
         return {
             "latest_date": self.history.columns[last].to_numpy(),
             "latest": history[np.arange(len(last)), last],
-            "week_date": dates[[self._next_week] * len(last)].to_numpy(),
-            "trend_date": dates[[judged] * len(last)].to_numpy(),
-            "trend": np.where(self._ended, ENDED, trend),
+            "week_date": self.dates[[self.next_week] * len(last)].to_numpy(),
+            "trend_date": self.dates[[judged] * len(last)].to_numpy(),
+            "trend": np.where(self.ended, ENDED, trend),
             **self._unless_ended(answers | self._peak(trend == "falling")),
         }
 
-    @property
-    def _spec(self) -> TargetSpec:
-        return self.forecast.series.spec
-
-    @property
-    def _step(self) -> int:
-        return self.forecast.panel.step
-
-    @property
-    def _horizon(self) -> int:
-        return len(self.forecast.dates)
-
-    @property
-    def _next_week(self) -> int:
-        return min(steps_a_week(self._step), self._horizon) - 1
-
-    @cached_property
-    def _ended(self) -> Array:
-        panel = self.forecast.panel
-        return self.history.index.isin(panel.regions[panel.hierarchy.ended]) & (not self.are_sums)
-
     def _unless_ended(self, columns: dict[str, Array]) -> dict[str, Array]:
         blanks: dict[str, Any] = {"f": np.nan, "M": np.datetime64("NaT"), "U": ""}
-        return {name: np.where(self._ended, blanks[one.dtype.kind], one.T).T for name, one in columns.items()}
-
-    @cached_property
-    def _new(self) -> Array:
-        return new_counts(self.paths, self.forecast.dates_from(self.paths.shape[1] - self._horizon), self._spec)
-
-    @cached_property
-    def _weeks(self) -> tuple[Array, Array]:
-        """The paths' latest week, and those ahead."""
-        weeks = weekly(self._new, self._step, self._spec)
-        latest = weeks[:, -self._horizon - 1, None]
-        if self._spec.cumulative and not self.forecast.panel.steps_missed:
-            # Paths never fall, so before a correction they are flat, and hide what was added.
-            latest = np.fmax(latest, self._past_weeks[:, -1:, None])
-        return latest, weeks[:, -self._horizon :]
-
-    @cached_property
-    def _past_weeks(self) -> Array:
-        return reported_weeks(self.history, self._step, self._spec).to_numpy()
-
-    @cached_property
-    def _trends(self) -> dict[str, Array]:
-        return trend_chances(*self._weeks, self.asked.steady_percent, self._spec.is_count)
+        return {name: np.where(self.ended, blanks[one.dtype.kind], one.T).T for name, one in columns.items()}
 
     def _next_week_range(self) -> dict[str, Array]:
         """Where one date of the forecast table says it, these are that date's numbers, which paths only come near."""
-        forecast, spec, at = self.forecast, self._spec, self._next_week - self._horizon
+        forecast, spec, at = self.forecast, self.spec, self.next_week - len(self.dates)
         levels = (0.5, round((1 - WEEK_RANGE) / 2, 6), round((1 + WEEK_RANGE) / 2, 6))
-        values = np.quantile(self._weeks[1][:, at], levels, axis=1).T
-        if not (self.are_sums or spec.restart) and (self._step != DAILY or spec.cumulative or spec.is_rolling):
+        values = np.quantile(self.weeks[:, at], levels, axis=1).T
+        if not (self.are_sums or spec.restart) and (self.step != DAILY or spec.cumulative or spec.is_rolling):
             wanted = tuple(sorted({*levels, *forecast.task.levels}))
             fuller = forecast if wanted == forecast.task.levels else forecast.at(wanted)
             rows = forecast.panel.regions.get_indexer(self.history.index)
             stated = fuller.values[rows, at][:, [wanted.index(level) for level in levels]]
-            before = self.paths[:, at - steps_a_week(self._step)] if spec.cumulative else np.zeros((1, 1))
+            before = self.paths[:, at - steps_a_week(self.step)] if spec.cumulative else np.zeros((1, 1))
             values = np.where(np.ptp(before, axis=1, keepdims=True) == 0, stated - before[:, :1], values)
         return dict(zip(("week", "week_low", "week_high"), spec.round(values).T, strict=True))
 
     def _against_usual(self, week: Array) -> dict[str, Array]:
         """`unusual` and `times_usual` are about the latest week or the next, whichever stands out more."""
-        panel, spec = self.forecast.panel, self._spec
-        past = reported_weeks(without_ended(self.history, panel), self._step, spec)
-        steps = np.array([0, panel.steps_missed + self._next_week + 1])
-        usual = self.asked.usual(past, panel, steps, replace(spec, kind="new"))
-        chance = exceedance(self._weeks[1][:, [self._next_week]], usual.limit[:, 1:])["chance"][:, 0]
-        values = np.column_stack([self._past_weeks[:, -1], week])
+        spec, past = self.spec, reported_weeks(self.live_history, self.step, self.spec)
+        usual = self.asked.usual(
+            past, np.array([0, self.missed + self.next_week + 1]), self.step, replace(spec, kind="new")
+        )
+        chance = exceedance(self.weeks[:, [self.next_week]], usual.limit[:, 1:])["chance"][:, 0]
+        values = np.column_stack([self.past_weeks[:, -1], week])
         times = spec.transform(values) / np.maximum(spec.transform(usual.limit), 1)
-        is_ahead = ~(times[:, 0] > UNUSUAL_FACTOR) & ~(times[:, 0] >= times[:, 1])
-        told = np.arange(len(week)), is_ahead.astype(int)
-        is_unusual = (times[:, 0] > UNUSUAL_FACTOR) | (chance > UNUSUAL_CHANCE)
-        whens = np.where(is_ahead, "expected in the next ", "in the latest ")
-        words = [
-            _unusual_words(value, when + week_words(self._step), level, spec) if marked else ""
-            for marked, when, value, level in zip(is_unusual, whens, values[told], usual.level[told], strict=True)
-        ]
-        year = self.forecast.dates[self._next_week].year
-        years = [", ".join(map(str, year - 1 - np.flatnonzero(far)[::-1])) for far in usual.outlying[:, 1]]
-        columns = {"usual": usual.level[:, 1], "above_usual": chance, "times_usual": times[told].round(2)}
-        return columns | {"unusual": np.array(words), "years_left_out": np.array(years)}
+        is_high = times[:, 0] > UNUSUAL_FACTOR
+        told = np.arange(len(week)), np.where(is_high | (times[:, 0] >= times[:, 1]), 0, 1)
+        whens = np.array([f"{when} {week_words(self.step)}" for when in ("in the latest", "expected in the next")])
+        cases = zip(is_high | (chance > UNUSUAL_CHANCE), values[told], whens[told[1]], usual.level[told], strict=True)
+        years = self.dates[self.next_week].year - 1 - np.arange(usual.outlying.shape[2])
+        return {
+            "usual": usual.level[:, 1],
+            "above_usual": chance,
+            "times_usual": times[told].round(2),
+            "unusual": np.array([_unusual_words(spec, *case) if is_unusual else "" for is_unusual, *case in cases]),
+            "years_left_out": np.array([", ".join(map(str, years[far][::-1])) for far in usual.outlying[:, 1]]),
+        }
 
-    def _peak(self, is_falling: NDArray[np.bool_]) -> dict[str, Array]:
+    def _peak(self, is_falling: np.ndarray) -> dict[str, Array]:
         """The words follow the medians, as the chart does. The highest of a noisy path need be no wave's peak."""
-        spec, (latest, weeks) = self._spec, self._weeks
-        outside = peak_outside(latest, weeks, self._step)
-        now, medians = np.median(latest, axis=2)[:, 0], np.median(weeks, axis=2)
-        at_end = _at_end(medians, self._step)
-        above_now = now + _margin(now, self.asked.steady_percent, spec.is_count)
+        spec, outside = self.spec, peak_outside(self.latest, self.weeks, self.step)
+        now, medians = np.median(self.latest, axis=2)[:, 0], np.median(self.weeks, axis=2)
+        at_end, above_now = (
+            highest_at_end(medians, self.step),
+            now + _margin(now, self.asked.steady_percent, spec.is_count),
+        )
         climbs = (medians.max(axis=1) > np.maximum(above_now, few_cases(spec))) & ~(is_falling & at_end)
-        so_far, back = peak_so_far(self._past_weeks, self._step, spec)
+        so_far, back = peak_so_far(self.past_weeks, self.step, spec)
         so_far[(now <= spec.lower) | (climbs & ~is_falling)] = np.nan
-        is_over = ((weeks.max(axis=1) <= so_far[:, None]).mean(axis=1) > PROBABLE) | (so_far > WAVE_FACTOR * now)
+        is_over = ((self.weeks.max(axis=1) <= so_far[:, None]).mean(axis=1) > PROBABLE) | (so_far > WAVE_FACTOR * now)
         cases = {
             BEYOND: climbs & at_end & (outside["peak_beyond"] > PROBABLE),
             MAYBE_BEYOND: climbs & at_end,
@@ -201,7 +169,7 @@ class Answers:
             MAYBE_PAST: np.isfinite(so_far),
         }
         return {
-            **peak(spec.round(self._new[:, -self._horizon :]), self.forecast.dates),
+            **peak(spec.round(self.new), self.dates),
             **outside,
             "peak_timing": np.select(list(cases.values()), list(cases), NO_PEAK),
             "peak_so_far": so_far,
@@ -213,9 +181,9 @@ def week_words(step: int) -> str:
     return "7 days" if step == DAILY else PERIOD[step]
 
 
-def _unusual_words(value: float, when: str, usual: float, spec: TargetSpec) -> str:
+def _unusual_words(spec: TargetSpec, value: float, when: str, usual: float) -> str:
     """
-    >>> _unusual_words(903, "now", 206.25, TargetSpec()), _unusual_words(12, "now", 0, TargetSpec())
+    >>> _unusual_words(TargetSpec(), 903, "now", 206.25), _unusual_words(TargetSpec(), 12, "now", 0)
     ('903 now, 4.4 times the usual 206', '12 now, where 0 is usual')
     """
     amount, level = (f"{one:,.0f}" if spec.is_count or abs(one) >= 100 else f"{one:.3g}" for one in (value, usual))
@@ -239,25 +207,21 @@ def new_counts(values: Array, dates: pd.DatetimeIndex, spec: TargetSpec) -> Arra
     return new
 
 
-def over_weeks(values: Array, step: int, summed: bool) -> Array:
+def over_weeks(values: Array, step: int, spec: TargetSpec) -> Array:
     """For each date, the sum or mean of the week that ends on it, gaps aside. The first six days have none."""
-    if (week := steps_a_week(step)) == 1:
+    if (week := steps_a_week(step)) == 1 or spec.is_rolling:
         return values
     if values.shape[1] < week:
         return values[:, :0]
     seen = np.isfinite(values)
     sums, days = (sliding_window_view(part, week, axis=1) for part in (np.where(seen, values, 0), seen.view(np.uint8)))
     sums, days = (np.einsum("...i->...", windows) for windows in (sums, days))
-    return sums * (week if summed else 1) / np.where(days, days, np.nan)
-
-
-def weekly(new: Array, step: int, spec: TargetSpec) -> Array:
-    return new if spec.is_rolling else over_weeks(new, step, spec.adds_over_time or spec.cumulative)
+    return sums * (1 if spec.is_averaged else week) / np.where(days, days, np.nan)
 
 
 def reported_weeks(history: pd.DataFrame, step: int, spec: TargetSpec) -> pd.DataFrame:
     """Series by dates: the new counts of the week that ends on each."""
-    weeks = spec.round(weekly(new_counts(history.to_numpy(), pd.DatetimeIndex(history.columns), spec), step, spec))
+    weeks = spec.round(over_weeks(new_counts(history.to_numpy(), pd.DatetimeIndex(history.columns), spec), step, spec))
     dates = history.columns[history.shape[1] - weeks.shape[1] :]
     return pd.DataFrame(weeks, history.index, dates).reindex(columns=history.columns)
 
@@ -279,24 +243,20 @@ def trend_chances(latest: Array, ahead: Array, steady_percent: float, is_count: 
     return {name: np.where(np.isnan(latest[..., 0]), np.nan, chance) for name, chance in chances}
 
 
-def trend_words(chances: dict[str, Array]) -> Array:
-    """The trend that is more likely than not, if any is."""
-    return np.select([chances[name] > 0.5 for name in TRENDS], TRENDS, "unclear")
-
-
 def peak(ahead: Array, dates: pd.DatetimeIndex) -> dict[str, Array]:
-    """The size and the date of each series' highest value, with their ranges."""
-    steps = ranged("peak_date", ahead.argmax(axis=1), PEAK_RANGE)
-    return ranged("peak", ahead.max(axis=1), PEAK_RANGE) | {name: dates.to_numpy()[at] for name, at in steps.items()}
+    """The size and the date of each series' highest value: the paths' median, and the ends of their range."""
+    levels = {"": 0.5, "_low": (1 - PEAK_RANGE) / 2, "_high": (1 + PEAK_RANGE) / 2}
+    draws = {"peak": np.sort(ahead.max(axis=1)), "peak_date": dates.to_numpy()[np.sort(ahead.argmax(axis=1))]}
+    return {name + end: draws[name][:, int(level * ahead.shape[2])] for name in draws for end, level in levels.items()}
 
 
 def peak_outside(latest: Array, weeks: Array, step: int) -> dict[str, Array]:
     """The chances that no week ahead is above the latest, and that the highest is at the horizon's end."""
     passed = weeks.max(axis=1) <= latest[:, 0]
-    return {"peak_passed": passed.mean(axis=1), "peak_beyond": (_at_end(weeks, step) & ~passed).mean(axis=1)}
+    return {"peak_passed": passed.mean(axis=1), "peak_beyond": (highest_at_end(weeks, step) & ~passed).mean(axis=1)}
 
 
-def _at_end(weeks: Array, step: int) -> NDArray[np.bool_]:
+def highest_at_end(weeks: Array, step: int) -> np.ndarray:
     return weeks[:, -1 - steps_a_week(step) // 2 :].max(axis=1) == weeks.max(axis=1)
 
 
@@ -314,12 +274,6 @@ def peak_so_far(weeks: Array, step: int, spec: TargetSpec) -> tuple[Array, Posit
     is_earlier = np.logical_or.accumulate(is_low & np.pad(is_low, [(0, 0), (0, week)])[:, week:], axis=1)
     top = np.arange(len(back)), np.where(is_earlier | np.isnan(back), -np.inf, back).argmax(axis=1)
     return np.where(counts[top] > WAVE_FACTOR * quantile_of(counts, 0.25), back[top], np.nan), top[1]
-
-
-def ranged(name: str, draws: Array, width: float) -> dict[str, Array]:
-    """The median of each series' draws, and the ends of their central range."""
-    ordered, levels = np.sort(draws, axis=1), {"": 0.5, "_low": (1 - width) / 2, "_high": (1 + width) / 2}
-    return {name + ending: ordered[:, int(level * draws.shape[1])] for ending, level in levels.items()}
 
 
 def exceedance(ahead: Array, limits: Array) -> dict[str, Array]:

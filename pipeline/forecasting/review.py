@@ -1,14 +1,13 @@
 """Picks the few forecasts that deserve a human look, and lists the repairs made to the data."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from features import Signals
 from features.windows import Array, carry_forward, shift, steps_since
 from pipeline.data.cadence import PERIOD, steps_a_week
 from pipeline.data.panel import Panel
@@ -40,14 +39,8 @@ REMEDIES = {
     "series starts": BREAK,
     "series stops": BREAK,
 }
-
-
-@dataclass(frozen=True)
-class Flag:
-    size: Array
-    """For each region; zero where it is not flagged."""
-    reason: Callable[[int], str]
-    """Given a region's row."""
+Flags = Iterator[tuple[Array, Callable[[int], str]]]
+"""Each flag's size by region, which is zero where it is not raised, and its reason for a region's row."""
 
 
 def regions_to_review(forecast: TargetForecast, among: Collection[str] | None = None) -> pd.DataFrame:
@@ -56,30 +49,26 @@ def regions_to_review(forecast: TargetForecast, among: Collection[str] | None = 
     A flag's size is the count in doubt over the square root of the region's count, as for Poisson noise.
     So a large region is listed for a smaller share of doubt than a small one, but never for being large.
     """
-    panel, target = forecast.panel, forecast.task.target
-    nowcast, signals = nowcast_of(panel, target), panel.signals(target)
-    flags = [
-        _doubted(panel, target),
-        *_unusual_forecast(forecast, replace(signals, new=nowcast.new)),
-        *_stale(panel, target, signals),
-        *_repaired(panel, target, signals),
-        *_revised(panel, target, signals),
-    ]
-    sizes = np.array([flag.size for flag in flags])
+    panel, checks = forecast.panel, _Checks(forecast)
+    flags = [*checks.doubted(), *checks.unusual_forecast(), *checks.stale(), *checks.repaired(), *checks.revised()]
+    sizes = np.array([size for size, _ in flags])
     largest = sizes.max(axis=0) * (among is None or panel.regions.isin(among)) * ~panel.hierarchy.ended
-    ranked = np.argsort(-largest, kind="stable")
-    rows = ranked[
-        (largest[ranked] > 0) & ((np.arange(len(ranked)) < MOST_PER_TARGET) | nowcast.doubts.set_aside[ranked])
-    ]
+    rows = np.argsort(-largest, kind="stable")[: np.count_nonzero(largest)]
+    rows = rows[(np.arange(len(rows)) < MOST_PER_TARGET) | checks.nowcast.doubts.set_aside[rows]]
+    by_size = np.argsort(-sizes, axis=0, kind="stable")
+    reasons = ["; ".join(flags[at][1](row) for at in by_size[:, row] if sizes[at, row] > 0) for row in rows]
+    listed = {"region": panel.regions[rows], "target": checks.target, "reason": pd.array(reasons, str)}
+    return pd.DataFrame(listed | {"size": largest[rows].round(2)})
 
-    def reasons(row: int) -> str:
-        ordered = np.argsort(-sizes[:, row], kind="stable")
-        return "; ".join(flags[at].reason(row) for at in ordered if sizes[at, row] > 0)
 
-    reason = pd.Series([reasons(row) for row in rows], dtype=str)
-    return pd.DataFrame(
-        {"region": panel.regions[rows], "target": target, "reason": reason, "size": largest[rows].round(2)}
-    )
+def needing_a_look(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """`region, target, words, tag`: what a run's outlook finds `unusual`, worst first, and then its `review`."""
+    keys, none = ["region", "target"], pd.DataFrame(columns=["region", "target", "reason", "unusual", "times_usual"])
+    outlook, review = (tables.get(name, none) for name in ("outlook", "review"))
+    unusual = outlook[outlook["unusual"] != ""].drop_duplicates(keys)
+    unusual = unusual.sort_values("times_usual", ascending=False, kind="stable")
+    parts = unusual.assign(words=unusual["unusual"], tag="unusual"), review.assign(words=review["reason"], tag="review")
+    return pd.concat(part[[*keys, "words", "tag"]] for part in parts)
 
 
 def in_plain_words(reason: str) -> str:
@@ -110,7 +99,7 @@ def repairs_made(panel: Panel, targets: list[str]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True).sort_values("date", ascending=False, kind="stable")
 
 
-def _faults(panel: Panel, target: str) -> dict[str, NDArray[np.bool_]]:
+def _faults(panel: Panel, target: str) -> dict[str, np.ndarray]:
     """The cells of each fault. A gap is listed by its first date, and a region's closed days by the last of them."""
     series, nowcast = panel.series[target], nowcast_of(panel, target)
     closed = series.repaired.closed
@@ -127,7 +116,7 @@ def _faults(panel: Panel, target: str) -> dict[str, NDArray[np.bool_]]:
     }
 
 
-def _size(applies: NDArray[np.bool_], doubt: Array, count: Array) -> Array:
+def _size(applies: np.ndarray, doubt: Array, count: Array) -> Array:
     return np.where(applies, np.nan_to_num(np.abs(doubt) / np.sqrt(count + CUSHION)), 0.0)
 
 
@@ -153,140 +142,130 @@ def _against(one: float, other: float) -> str:
     return f"{one / other:.1f} times" if one < 100 * other else "far above"
 
 
-def _amount(value: float, unit: float, sign: str = "") -> str:
-    return f"{value:{sign},.0f}" if unit == 1 else f"{value:{sign}.3g}"
+class _Checks:
+    """Sizes are in the models' terms, and the reasons quote the data's own."""
 
+    def __init__(self, forecast: TargetForecast) -> None:
+        self.forecast, self.panel, self.target = forecast, forecast.panel, forecast.task.target
+        self.series, self.period, self.week = forecast.series, PERIOD[self.panel.step], steps_a_week(self.panel.step)
+        self.nowcast, self.signals = nowcast_of(self.panel, self.target), self.panel.signals(self.target)
+        self.level = np.nan_to_num(self.signals.level)
 
-def _doubted(panel: Panel, target: str) -> Flag:
-    """Newest values that the series' own noise does not explain."""
-    series, doubts, period = panel.series[target], nowcast_of(panel, target).doubts, PERIOD[panel.step]
+    def amount(self, value: float, sign: str = "") -> str:
+        return f"{value:{sign},.0f}" if self.series.unit == 1 else f"{value:{sign}.3g}"
 
-    def reason(row: int) -> str:
-        steps, low = int(doubts.steps[row]), doubts.reported[row] < doubts.expected[row]
-        span = f"the last {period} is" if steps == 1 else f"the last {counted(steps, period)} are"
-        cause = "a reporting error" if not low else "incomplete" if doubts.reported[row] else "unreported"
-        # Both are given as the data has them, before late reports are added and the weekday pattern is taken out.
-        count = series.repaired.new[row, doubts.date[row]]
-        usual = doubts.expected[row] * (count / doubts.reported[row] if count else 1)
-        last, expected = (_amount(value, series.unit) for value in series.spec.inverse(np.array([count, usual])))
-        used = "set aside" if doubts.set_aside[row] else "kept"
-        return (
-            f"{span} unusually {'low' if low else 'high'} and may be {cause}: {last} where about {expected} "
-            f"was expected ({used}; the intervals allow for both)"
+    def doubted(self) -> Flags:
+        """Newest values that the series' own noise does not explain."""
+        doubts = self.nowcast.doubts
+
+        def reason(row: int) -> str:
+            steps, low = int(doubts.steps[row]), doubts.reported[row] < doubts.expected[row]
+            span = f"{self.period} is" if steps == 1 else f"{counted(steps, self.period)} are"
+            cause = "a reporting error" if not low else "incomplete" if doubts.reported[row] else "unreported"
+            # Both are given as the data has them, before late reports are added and the weekday pattern is taken out.
+            count = self.series.repaired.new[row, doubts.date[row]]
+            usual = doubts.expected[row] * (count / doubts.reported[row] if count else 1)
+            last, expected = map(self.amount, self.series.spec.inverse(np.array([count, usual])))
+            used = "set aside" if doubts.set_aside[row] else "kept"
+            return (
+                f"the last {span} unusually {'low' if low else 'high'} and may be {cause}: {last} where about "
+                f"{expected} was expected ({used}; the intervals allow for both)"
+            )
+
+        amount = np.abs(doubts.reported - doubts.expected) * doubts.steps.astype(float)
+        applies = doubts.set_aside | ((doubts.chance > SMALLEST_DOUBT) & (amount > CUSHION))
+        yield _size(applies, amount, self.week * np.fmax(doubts.reported, doubts.expected)), reason
+
+    def unusual_forecast(self) -> Flags:
+        task, prediction, week, cumulative = (
+            self.forecast.task,
+            self.forecast.prediction,
+            self.week,
+            self.series.cumulative,
         )
 
-    amount = np.abs(doubts.reported - doubts.expected) * doubts.steps.astype(float)
-    count = steps_a_week(panel.step) * np.fmax(doubts.reported, doubts.expected)
-    return Flag(
-        _size(doubts.set_aside | ((doubts.chance > SMALLEST_DOUBT) & (amount > CUSHION)), amount, count), reason
-    )
+        def weekly(outcomes: Array) -> Array:
+            """The mean over the whole horizon, which evens out the weekdays."""
+            return week * np.maximum(outcomes[:, -1] if cumulative else outcomes.mean(axis=1), 0)
 
+        ours = weekly(prediction.quantiles[..., task.levels.index(0.5)])
+        baseline, level = (
+            weekly(last_week_carried_forward(self.panel, task)),
+            week * replace(self.signals, new=self.nowcast.new).level,
+        )
+        now, subject = level[:, -1], "the forecast" + " increase" * cumulative
+        # The baseline believes the newest data, so where that was corrected it is no guide.
+        size = _unusually_apart(ours, baseline, FAR_FROM_BASELINE) * (_apart(baseline, now, REVISED) == 0)
+        yield size, lambda row: f"{subject} is {_against(ours[row], baseline[row])} the baseline"
 
-def _unusual_forecast(forecast: TargetForecast, signals: Signals) -> Iterator[Flag]:
-    task, week = forecast.task, signals.week
+        # The mean over the horizon stands for its middle.
+        growth = (level + CUSHION) / shift(level + CUSHION, max(week, (task.horizon + week + 1) // 2))
+        record = np.fmax.reduce(growth, axis=1, initial=FAST_GROWTH)
+        size = _size((ours + CUSHION) / (now + CUSHION) > record, ours - now, ours)
+        yield size, lambda row: f"growth beyond any in its history: {_against(ours[row], now[row])} last week's level"
 
-    def weekly(outcomes: Array) -> Array:
-        """The mean over the whole horizon, which evens out the weekdays."""
-        return week * np.maximum(outcomes[:, -1] if signals.cumulative else outcomes.mean(axis=1), 0)
+        # The usual season is a guide to far horizons only. That this year is unlike it is no disagreement.
+        if names := [name for name in prediction.members if name != "season"]:
+            counts = np.array([weekly(prediction.members[name]) for name in names])
 
-    subject = "the forecast increase" if signals.cumulative else "the forecast"
-    ours = weekly(forecast.prediction.quantiles[..., task.levels.index(0.5)])
-    baseline = weekly(last_week_carried_forward(forecast.panel, task))
-    level = week * signals.level
-    # The baseline believes the newest data, so where that was corrected it is no guide.
-    believed = _apart(baseline, level[:, -1], REVISED) == 0
-    yield Flag(
-        _unusually_apart(ours, baseline, FAR_FROM_BASELINE) * believed,
-        lambda row: f"{subject} is {_against(ours[row], baseline[row])} the baseline",
-    )
+            def disagreement(row: int) -> str:
+                high, low = counts[:, row].argmax(), counts[:, row].argmin()
+                gap = _against(counts[high, row], counts[low, row])
+                return f"members disagree: the {names[high]}'s forecast is {gap} the {names[low]}'s"
 
-    # The mean over the horizon stands for its middle.
-    growth = (level + CUSHION) / shift(level + CUSHION, max(week, (task.horizon + week + 1) // 2))
-    record = np.fmax(np.fmax.reduce(growth, axis=1), FAST_GROWTH)
-    now = level[:, -1]
-    yield Flag(
-        _size((ours + CUSHION) / (now + CUSHION) > record, ours - now, ours),
-        lambda row: f"growth beyond any in its history: {_against(ours[row], now[row])} last week's level",
-    )
+            yield _unusually_apart(counts.max(axis=0), counts.min(axis=0), DISAGREEMENT), disagreement
 
-    # The usual season is a guide to far horizons only. That this year is unlike it is no disagreement.
-    if members := {name: weekly(own) for name, own in forecast.prediction.members.items() if name != "season"}:
-        names, counts = list(members), np.array(list(members.values()))
+    def stale(self) -> Flags:
+        """Values that have stopped coming, or that come but have stood still for unusually long."""
+        week, new, now = self.week, self.signals.new, self.level[:, -1]
+        missing = np.nan_to_num(self.panel.staleness(self.target)).astype(int)
+        size = _size(missing > 0, np.maximum(now * np.minimum(missing, RECENT_WEEKS * week), 1), week * now)
+        yield size, lambda row: f"stale: its last value is {counted(missing[row], self.period)} behind the others"
 
-        def disagreement(row: int) -> str:
-            high, low = counts[:, row].argmax(), counts[:, row].argmin()
-            gap = _against(counts[high, row], counts[low, row])
-            return f"members disagree: the {names[high]}'s forecast is {gap} the {names[low]}'s"
+        silences = np.nan_to_num(steps_since(new > 0)).astype(int)
+        silent, dates = silences[:, -1], np.arange(new.shape[1])
+        began = dates[-1] - silent[:, None]
+        usual = silences.max(axis=1, where=(dates <= began) & (dates > began - USUAL_WEEKS * week), initial=0)
+        before = np.take_along_axis(self.level, began, axis=1)[:, 0]
+        expected = before * np.minimum(silent, RECENT_WEEKS * week)
+        is_flagged = (self.nowcast.doubts.chance > SMALLEST_DOUBT) | np.isnan(new[:, -1])
+        # One more quiet day than usual is any long weekend.
+        applies = ~is_flagged & (silent > usual + (week > 1)) & (silent <= USUAL_WEEKS * week) & (expected > CUSHION)
+        size = _size(applies, expected, week * before)
+        yield size, lambda row: f"stale: nothing new for {counted(silent[row], self.period)}"
 
-        yield Flag(_unusually_apart(counts.max(axis=0), counts.min(axis=0), DISAGREEMENT), disagreement)
+    def repaired(self) -> Flags:
+        """Recent repairs that moved a good part of a week's count."""
+        series, lately, count = self.series, slice(-RECENT_WEEKS * self.week, None), self.week * self.level[:, -1]
+        moves = (series.reported - (shift(carry_forward(series.reported), 1) if series.cumulative else 0))[:, lately]
+        removed = np.nan_to_num(np.abs(moves / series.unit - np.nan_to_num(self.signals.new[:, lately])))
 
+        def reason(fault: str, amounts: Array, row: int) -> str:
+            day = self.panel.dates[lately][at := amounts[row].argmax()]
+            name = "suspected backlog" if fault == "backlog" else fault
+            return f"{name}: {self.amount(moves[row, at], '+')} on {day.day} {day:%B}"
 
-def _stale(panel: Panel, target: str, signals: Signals) -> Iterator[Flag]:
-    """Values that have stopped coming, or that come but have stood still for unusually long."""
-    week, step = signals.week, PERIOD[panel.step]
-    level, missing = np.nan_to_num(signals.level), np.nan_to_num(panel.staleness(target))
-    named = (nowcast_of(panel, target).doubts.chance > SMALLEST_DOUBT) | np.isnan(signals.new[:, -1])
-    unreported = np.maximum(level[:, -1] * np.minimum(missing, RECENT_WEEKS * week), 1)
-    yield Flag(
-        _size(missing > 0, unreported, week * level[:, -1]),
-        lambda row: f"stale: its last value is {counted(int(missing[row]), step)} behind the others",
-    )
+        for fault, cells in series.repaired.changes.items():
+            doubt = (amounts := removed * cells[:, lately]).max(axis=1)
+            yield (
+                _size(doubt > (REVISED - 1) * (count + CUSHION), doubt, count + doubt),
+                partial(reason, fault, amounts),
+            )
 
-    silences = np.nan_to_num(steps_since(signals.new > 0))
-    silent = silences[:, -1].astype(int)
-    dates, began = np.arange(len(panel.dates)), len(panel.dates) - 1 - silent[:, None]
-    usual = np.where((dates <= began) & (dates > began - USUAL_WEEKS * week), silences, 0).max(axis=1)
-    before = np.take_along_axis(level, began, axis=1)[:, 0]
-    # One more quiet day than usual is any long weekend.
-    unusual = ~named & (silent > usual + (week > 1)) & (silent <= USUAL_WEEKS * week)
-    expected = before * np.minimum(silent, RECENT_WEEKS * week)
-    yield Flag(
-        _size(unusual & (expected > CUSHION), expected, week * before),
-        lambda row: f"stale: nothing new for {counted(silent[row], step)}",
-    )
-
-
-def _repaired(panel: Panel, target: str, signals: Signals) -> Iterator[Flag]:
-    """Recent repairs that moved a good part of a week's count."""
-    series, lately = panel.series[target], slice(-RECENT_WEEKS * signals.week, None)
-    moves = series.reported - shift(carry_forward(series.reported), 1) if series.cumulative else series.reported
-    removed = np.nan_to_num(np.abs(moves / series.unit - np.nan_to_num(signals.new)))[:, lately]
-    count = signals.week * np.nan_to_num(signals.level[:, -1])
-
-    def flag(fault: str, amounts: Array) -> Flag:
-        def reason(row: int) -> str:
-            at = amounts[row].argmax()
-            move, day = moves[row, lately][at], panel.dates[lately][at]
-            amount = _amount(move, series.unit, "+")
-            return f"{'suspected backlog' if fault == 'backlog' else fault}: {amount} on {day.day} {day:%B}"
-
-        doubt = amounts.max(axis=1)
-        return Flag(_size(doubt > (REVISED - 1) * (count + CUSHION), doubt, count + doubt), reason)
-
-    for fault, cells in series.repaired.changes.items():
-        yield flag(fault, np.where(cells[:, lately], removed, 0))
-
-
-def _revised(panel: Panel, target: str, signals: Signals) -> Iterator[Flag]:
-    """The newest week that was known a week ago, against what is known of it now. Usual revisions are let pass."""
-    then = panel.earlier(max(panel.step // 7, 1))
-    if then.is_empty or then.dates[-1] not in panel.dates:
-        return
-    old, new, day = then.series[target], panel.series[target], then.dates[-1]
-    rows, at = then.regions.get_indexer(panel.regions), panel.dates.get_loc(day) + 1
-    span = 1 if new.cumulative else min(signals.week, at, len(then.dates))
-    first = np.where(rows[:, None] >= 0, old.reported[rows, -span:], np.nan)
-    change = np.nansum(new.reported[:, at - span : at] - first, axis=1)
-    now = signals.week * np.nan_to_num(signals.level[:, at - 1])
-
-    def reason(row: int) -> str:
-        was = np.nansum(first[row])
-        values = (_amount(value, new.unit) for value in (was, was + change[row]))
-        what = "total on" if new.cumulative else f"{PERIOD[max(panel.step, 7)]} to"
-        return f"just revised: the {what} {day.day} {day:%B} went from {' to '.join(values)}"
-
-    flagged = _apart(now, np.maximum(now - change / new.unit, 0), REVISED)
-    if flagged.any():
-        due = nowcast_of(then, target).unreported[rows, 0 if new.cumulative else -span :].sum(axis=1) * old.unit
-        unforeseen = _apart(now, np.maximum(now - (change - due) / new.unit, 0), REVISED)
-        yield Flag(np.minimum(flagged, unforeseen), reason)
+    def revised(self) -> Flags:
+        """The newest week that was known a week ago, against what is known of it now. Usual revisions are let pass."""
+        panel, new, then = self.panel, self.series, self.panel.earlier(max(self.panel.step // 7, 1))
+        if then.is_empty or (day := then.dates[-1]) not in panel.dates:
+            return
+        old, rows, end = then.series[self.target], then.regions.get_indexer(panel.regions), panel.dates.get_loc(day) + 1
+        span = 1 if new.cumulative else min(self.week, end, len(then.dates))
+        first = np.where(rows[:, None] >= 0, old.reported[rows, -span:], np.nan)
+        was, change = np.nansum(first, axis=1), np.nansum(new.reported[:, end - span : end] - first, axis=1)
+        now = self.week * self.level[:, end - 1]
+        if (moved := _apart(now, np.maximum(now - change / new.unit, 0), REVISED)).any():
+            unreported = nowcast_of(then, self.target).unreported[rows, 0 if new.cumulative else -span :]
+            unforeseen = change - unreported.sum(axis=1) * old.unit
+            size = np.minimum(moved, _apart(now, np.maximum(now - unforeseen / new.unit, 0), REVISED))
+            what = f"{'total on' if new.cumulative else PERIOD[max(panel.step, 7)] + ' to'} {day.day} {day:%B}"
+            values = np.column_stack([was, was + change])
+            yield size, lambda row: f"just revised: the {what} went from {' to '.join(map(self.amount, values[row]))}"

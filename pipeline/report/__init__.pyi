@@ -1,4 +1,4 @@
-from .forecast_charts import fan_chart as fan_chart
+from .fan_charts import fan_chart as fan_chart
 from .page import write_report as write_report
 from .score_charts import calibration as calibration
 from .score_charts import error_by_horizon as error_by_horizon

@@ -2,15 +2,13 @@
 
 import base64
 import zlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array, carry_forward
-from pipeline.data.spec import TargetSpec
-from pipeline.report.fans import Band, Fans
+from pipeline.report.fans import BEFORE_ORIGIN, Fans
 from pipeline.report.panels import panels_of
 from pipeline.report.view import RunView
 
@@ -20,106 +18,62 @@ REGIONS_PER_CHUNK = 32
 BYTES_PER_VALUE = 6
 LARGEST = 2.0 ** (8 * BYTES_PER_VALUE - 3)
 TENTHS_BELOW = 200
-FINE_SCALE = 1000
-"""Values are packed as whole numbers, so chances and limits are packed in thousandths."""
+IN_THOUSANDTHS = ("limit", "chance", "chance_by", "categories", "weeks")
+"""Values are packed as whole numbers, which would be too coarse for these roles."""
 
 
-def packed_fans(view: RunView, flagged: pd.DataFrame, edits: pd.DataFrame) -> dict[str, Any]:
-    """If all rounds would not fit the budget, evenly spaced ones are kept, and always the last."""
+def packed_fans(view: RunView, notes: pd.DataFrame) -> dict[str, Any]:
+    """`notes` are `region, target, words, tag`, to be shown with the charts.
+
+    If all rounds would not fit the budget, evenly spaced ones are kept, and always the last.
+    """
     everything = [Fans(view, target, view.models(target)[0], view.regions_of(target)) for target in view.targets]
-    everything = [fans for fans in everything if not fans.is_empty]
+    notes = notes.assign(region=view.names.index.get_indexer(notes["region"])).query("region >= 0")
     most_rounds, stride = max(len(fans.origins) for fans in everything), 1
     while True:
-        targets = [_target(fans, stride) | _notes(view, fans.target, flagged, edits) for fans in everything]
+        targets = [_target(fans, notes, stride) for fans in everything]
         size = sum(len(chunk) for target in targets for chunk in target["chunks"])
         if size <= BUDGET_BYTES or stride >= most_rounds:
             break
         stride = max(stride + 1, stride * size // BUDGET_BYTES)
-    series = {
-        "ids": view.series.index,
-        "names": view.names,
-        "aliases": view.series["aliases"],
-        "groups": view.series["group"],
-    }
-    return {name: values.to_list() for name, values in series.items()} | {"targets": targets, "stride": stride}
+    series = view.series.assign(ids=view.series.index, names=view.names, groups=view.series["group"])
+    return series[["ids", "names", "aliases", "groups"]].to_dict("list") | {"targets": targets, "stride": stride}
 
 
-def _notes(view: RunView, target: str, flagged: pd.DataFrame, edits: pd.DataFrame) -> dict[str, list[tuple]]:
-    """A region's position, words and a tag: the last round's `reasons` for a look, largest first, and `edits`."""
-
-    def about_target(rows: pd.DataFrame) -> Iterator[tuple[int, Any]]:
-        for row in rows.itertuples():
-            if row.target == target and row.region in view.names.index:
-                yield view.names.index.get_loc(row.region), row
-
-    return {
-        "reasons": [(at, row.reason, "unusual" if row.is_unusual else "review") for at, row in about_target(flagged)],
-        "edits": [(at, row.words + f" ({row.note})" * bool(row.note), "edited") for at, row in about_target(edits)],
-    }
-
-
-def _target(fans: Fans, stride: int) -> dict[str, Any]:
-    kept = np.arange(len(fans.origins))[::-stride][::-1]
-    arrays, offset = [fans.history], len(fans.dates)
-
-    def placed(values: Array) -> dict[str, int]:
-        """Where in a region's row these values are: a run of `steps` for each round, from `offset`."""
-        nonlocal offset
-        arrays.append(values[:, kept].reshape(len(values), -1))
-        offset += arrays[-1].shape[1]
-        return {"offset": offset - arrays[-1].shape[1], "steps": values.shape[2]}
-
-    def band(one: Band) -> dict[str, Any]:
-        return {"label": one.label, "low": placed(one.low), "high": placed(one.high)}
-
-    nowcast, threshold = fans.nowcast, fans.threshold
-    layout = {
-        "known": None if fans.known is None else placed(fans.known),
-        "truth": placed(fans.truth),
-        "nowcast": nowcast and {"median": placed(nowcast.median), **band(nowcast.band)},
-        "threshold": threshold
-        and {
-            "limit": placed(FINE_SCALE * threshold.limit),
-            "on": placed(FINE_SCALE * threshold.chance),
-            "by": placed(FINE_SCALE * threshold.chance_by),
-            "label": fans.threshold_name,
-            "seasonal": fans.view.is_seasonal,
-        },
-        "panels": [
-            {name: getattr(panel, name) for name in ("kind", "title", "subtitle", "keys")}
-            | placed(panel.values * (1 if panel.kind == "quantiles" else FINE_SCALE))
-            for panel in panels_of(fans)
-        ],
-        "bands": [band(one) for one in fans.bands],
-        "lines": [
-            {name: getattr(line, name) for name in ("label", "role", "colour", "dashes", "width")} | placed(line.values)
-            for line in fans.lines
-        ],
-    }
-    rows = np.hstack(arrays)
-    if fans.is_count:
+def _target(fans: Fans, notes: pd.DataFrame, stride: int) -> dict[str, Any]:
+    """A region's row holds its history, and then for each of a layer's `ends` a run of `steps` for each round."""
+    view, spec, kept = fans.view, fans.spec, np.arange(len(fans.origins))[::-stride][::-1]
+    rows, layers = fans.history, []
+    for layer in (*fans.layers, *panels_of(fans)):
+        scale, steps = 1000 if layer.role in IN_THOUSANDTHS else 1, layer.values[0].shape[2]
+        place = {"offset": rows.shape[1], "ends": len(layer.values), "steps": steps, "scale": scale}
+        place["lead"] = steps * (layer.role in BEFORE_ORIGIN)
+        layers.append({"role": layer.role, "label": layer.label} | layer.details | place)
+        rows = np.hstack([rows, *(scale * end[:, kept].reshape(len(rows), -1) for end in layer.values)])
+    decimals = np.full(len(rows), spec.decimals)
+    if spec.is_count:
         # Tenths keep a small count's lines smooth. They must round to the same whole number as the tables' value.
         decimals = (np.nan_to_num(fans.history).max(axis=1) < TENTHS_BELOW).astype(int)
         rows = np.clip(rows, rows.round() - 0.4, rows.round() + 0.4)
-    else:
-        decimals = np.full(len(rows), TargetSpec(unit=fans.unit).decimals)
-    chunks = (slice(first, first + REGIONS_PER_CHUNK) for first in range(0, len(rows), REGIONS_PER_CHUNK))
-    return layout | {
+    chunks = np.split(rows * 10.0 ** decimals[:, None], range(REGIONS_PER_CHUNK, len(rows), REGIONS_PER_CHUNK))
+    return {
         "name": fans.target,
-        "quantity": fans.view.quantity(fans.target),
-        "cumulative": fans.cumulative,
-        "unit": fans.unit,
-        "isCount": fans.is_count,
-        "step": fans.step,
+        "quantity": view.quantity(fans.target),
+        "cumulative": spec.cumulative,
+        "unit": spec.unit,
+        "isCount": spec.is_count,
+        "seasonal": view.is_seasonal,
+        "step": view.step,
         "days": (fans.dates - pd.Timestamp(0)).days.to_list(),
         "recent": fans.recent,
         "rounds": [{"origin": f"{fans.origins[at]:%Y-%m-%d}", "start": int(fans.starts[at])} for at in kept],
-        "regions": fans.view.names.index.get_indexer(fans.regions).tolist(),
+        "regions": view.names.index.get_indexer(fans.regions).tolist(),
+        "notes": notes.loc[notes["target"] == fans.target, ["region", "words", "tag"]].to_dict("records"),
+        "layers": layers,
         "decimals": decimals.tolist(),
-        "fineScale": FINE_SCALE,
-        "rowLength": offset,
+        "rowLength": rows.shape[1],
         "rowsPerChunk": REGIONS_PER_CHUNK,
-        "chunks": [_packed(rows[chunk] * 10.0 ** decimals[chunk, None]) for chunk in chunks],
+        "chunks": [_packed(chunk) for chunk in chunks],
     }
 
 

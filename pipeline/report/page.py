@@ -2,37 +2,38 @@
 
 import base64
 import hashlib
-import io
-import warnings
-from collections.abc import Iterator
+import json
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
 from pipeline.contests import open_contest
 from pipeline.contests.leaderboard import rank
+from pipeline.data.cadence import PERIOD
 from pipeline.data.reading.regions import comparable
 from pipeline.data.reading.table import Source, Table
-from pipeline.forecasting.review import recent
+from pipeline.forecasting.outlook import PEOPLE, WEEK_RANGE
+from pipeline.forecasting.review import needing_a_look, recent
 from pipeline.messages import UserError, counted, log, some
-from pipeline.report import score_charts, summary, wording
-from pipeline.report.outlook import definitions, needing_a_look, outlook_tables
+from pipeline.report import wording
+from pipeline.report.outlook import definitions, next_week_words, outlook_rows
 from pipeline.report.packing import packed_fans
-from pipeline.report.view import RunView, Scoreboard
-from pipeline.settings import load_settings
+from pipeline.report.verdict import verdicts
+from pipeline.report.view import RunView, at_level
+from pipeline.settings import Settings, load_settings
 from pipeline.settings.reading import ReadingSettings
-from pipeline.storage.runs import REPORT, Run, open_run, save_report
+from pipeline.storage.runs import Run, open_run, save_report
 
 SCRIPTS = ("unpack.js", "scales.js", "fan.js", "panels.js", "grid.js", "picker.js", "tables.js", "explorer.js")
 READING = ("target", "quantiles", "target_columns", "cutoff", "round", "metric", *ReadingSettings.model_fields)
 """The settings that decide how a contest is read."""
 KINDS = {"forecast": "Forecast", "submit": "Submission", "backtest": "Backtest", "replay": "Replay"}
+EDITS = {"flat": "Held flat", "model": "Taken from", "scale": "Scaled by", "set": "Set to", "cap": "Capped at"}
 
 
 def write_report(folder: str | Path, *, names: Source | None = None, subject: str | None = None) -> Path:
@@ -41,70 +42,63 @@ def write_report(folder: str | Path, *, names: Source | None = None, subject: st
     `names` is a table of region ids and names. `subject` replaces the contest's or file's name in the heading.
     """
     run = open_run(folder)
-    run = _with_outcome(run if names is None else _with_names(run, names))
+    if names is not None:
+        _name_regions(run.tables["regions"], Table.read(names))
     if run.tables["regions"]["name"].astype(str).str.isdigit().all():
         log.info("The regions have numbers but no names. --names takes a table of both.")
-    return save_report(folder, _templates().get_template("page.html").render(_contents(RunView(run), subject)).encode())
-
-
-def _with_outcome(run: Run) -> Run:
-    """A submission is ranked if its contest's folder now holds what came true."""
-    record, forecasts = run.record, run.tables["forecasts"]
-    if record["command"] != "submit":
-        return run
     try:
-        settings = load_settings(**{name: value for name, value in record["settings"].items() if name in READING})
-        contest = open_contest(record["contest_folder"], settings)
-        rounds = [one for one in contest.rounds() if one.origin == forecasts["origin"].max()]
-        if not rounds:
-            raise UserError(f"{contest.name} no longer has its round.")
-        baseline = contest.dataset.join_groups(run.tables["rivals"])
-        board = rank(contest, rounds, contest.truth(rounds), forecasts, record["caveats"], lambda: baseline)
+        run = _ranked(run) if run.record["command"] == "submit" else run
     except UserError as error:
-        log.info(f"The submission is not scored: {error.message}")
-        return run
+        log.info("The submission is not scored: %s", error.message)
+    loader = PackageLoader(__package__, "assets")
+    jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    jinja.filters.update(vars(wording), counted=counted, json=partial(json.dumps, ensure_ascii=False))
+    jinja.filters.update(rows=lambda frame: frame.to_dict("records"))
+    jinja.tests.update(known=pd.notna)
+    jinja.globals.update(PERIOD=PERIOD, PEOPLE=PEOPLE, WEEK_RANGE=WEEK_RANGE, next_week_words=next_week_words)
+    return save_report(folder, jinja.get_template("page.html").render(_contents(RunView(run), subject)).encode())
+
+
+def _ranked(run: Run) -> Run:
+    """A submission among the contest's entries, if its folder now holds what came true."""
+    record, forecasts = run.record, run.tables["forecasts"]
+    settings = load_settings(**{name: value for name, value in record["settings"].items() if name in READING})
+    contest = open_contest(record["contest_folder"], settings)
+    if not (rounds := [one for one in contest.rounds() if one.origin == forecasts["origin"].max()]):
+        raise UserError(f"{contest.name} no longer has its round.")
+    baseline = contest.dataset.join_groups(run.tables["rivals"])
+    board = rank(contest, rounds, contest.truth(rounds), forecasts, record["caveats"], lambda: baseline)
     return Run(record | {"metric": contest.metric(), "baseline": board.baseline}, run.tables | board.tables)
 
 
-def _with_names(run: Run, source: Source) -> Run:
-    """Names from a table that has the run's ids in any column, and `name`, or `county` and `state`."""
-    table, regions = Table.read(source), run.tables["regions"]
+def _name_regions(regions: pd.DataFrame, table: Table) -> None:
+    """From a table that has the run's ids in any column, and `name`, or `county` and `state`."""
     name = table.require("name", "location_name", "region_name", "combined_key", "county")
-    names = pd.Series(table.text(name), dtype=str)
+    names, ids = pd.Series(table.text(name), dtype=str), comparable(regions["region"])
     if name == table.find("county") and (state := table.find("state", "state_name")):
         names = (names + ", " + np.asarray(table.text(state))).where(names != "", "")
-    ids = comparable(regions["region"])
     keys = max((comparable(table.text(column)) for column in table.columns), key=lambda keys: ids.isin(keys).sum())
     found = names.set_axis(keys)[~keys.duplicated()].replace("", np.nan).reindex(ids).set_axis(regions.index)
     if found.isna().all():
         raise UserError(f"{table.name}: no column holds the run's region ids, such as {some(regions['region'], 3)}.")
     if found.isna().any():
         log.info("%s has no name for %s.", table.name, some(regions["region"][found.isna()]))
-    return Run(run.record, run.tables | {"regions": regions.assign(name=found.fillna(regions["name"]))})
-
-
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader(__package__, "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    formats = ("amount", "capitalised", "chance", "day", "number", "score", "short_day")
-    templates.filters.update({name: getattr(wording, name) for name in formats}, counted=counted, rows=_rows)
-    templates.tests.update(known=pd.notna)
-    return templates
-
-
-def _rows(frame: pd.DataFrame) -> list[dict]:
-    return frame.to_dict("records")
+    regions["name"] = found.fillna(regions["name"])
 
 
 def _contents(view: RunView, subject: str | None) -> dict[str, Any]:
-    record, origins = view.run.record, view.tables["forecasts"]["origin"]
-    edits, outlooks = summary.edit_rows(view), outlook_tables(view)
-    flagged, repairs = needing_a_look(view, outlooks), view.tables.get("repairs")
+    record, edits, shown, outlooks, errors = view.record, _edits(view), view.tables, [], []
+    if "outlook" in view.tables:
+        rows = outlook_rows(view)
+        shown = shown | {"outlook": rows[rows["model"] == view.models()[0]]}
+        outlooks = [own for _, own in shown["outlook"].groupby("target", sort=False)]
+    if view.boards:
+        from pipeline.report.score_charts import error_section  # matplotlib is slow to load
+
+        # A hub's derived targets, such as the peak, have no error charts.
+        errors = [error_section(view, board) for board in view.boards if board.target in (None, *view.targets)]
+    flagged = needing_a_look(shown)
+    remarks = edits["words"] + (" (" + edits["note"] + ")").where(edits["note"] != "", "")
     script = "\n".join((files(__package__) / "assets" / name).read_text("utf-8") for name in SCRIPTS)
     return {
         "view": view,
@@ -112,52 +106,38 @@ def _contents(view: RunView, subject: str | None) -> dict[str, Any]:
         "tables": view.tables,
         "kind": KINDS[record["command"]],
         "subject": subject or record["contest"] or next((Path(path).name for path in record["inputs"]), "a data frame"),
-        "first_round": origins.min(),
-        "last_round": origins.max(),
-        "verdicts": summary.verdicts(view, outlooks),
+        "verdicts": verdicts(view, outlooks),
         "outlooks": outlooks,
         "definitions": definitions(view) if outlooks else {},
+        "errors": errors,
         "flagged": flagged,
-        "repairs": [] if repairs is None else list(recent(repairs, origins.max()).groupby(["fault", "remedy"])),
-        "boards": [_board(view, board) for board in view.boards],
-        "fans": packed_fans(view, flagged, edits),
         "edits": edits,
-        "settings": summary.settings_rows(view),
+        "repairs": recent(view.rows("repairs"), view.last_origin),
+        "settings": _flattened(view.settings),
+        "defaults": _flattened(Settings().model_dump(mode="json")),
+        "fans": packed_fans(view, pd.concat([flagged, edits.assign(words=remarks, tag="edited")])),
         "script": script,
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
 
 
-def _board(view: RunView, board: Scoreboard) -> dict[str, Any]:
-    """A hub's derived targets, such as the peak, have no error charts."""
-    part = {"board": board, "standings": summary.leaderboard_rows(board)}
-    if board.target not in (None, *view.targets):
-        return part
-    return part | {"charts": list(_charts(view, board)), "worst": score_charts.worst_regions(view, board.target)}
+def _edits(view: RunView) -> pd.DataFrame:
+    """Each edit and target: its `words`, and the newest round's median `before` and `after` all edits, on its date."""
+    if (edits := view.tables.get("overrides")) is None:
+        return pd.DataFrame(columns=["region", "target", "words", "note"], dtype=str)
+    before, after = (at_level(view.rows(table, view.models()[0])) for table in ("unedited", "forecasts"))
+    cells = before.rename(columns={"value": "before"}).merge(after, on=["region", "target", "date", "origin"])
+    pairs = edits.reset_index(names="edit").merge(cells, on="region", suffixes=("_named", ""))
+    pairs = pairs.query("(target_named == '' or target_named == target) and (date_named.isna() or date_named == date)")
+    pairs = pairs.sort_values(["edit", "origin", "date"]).drop_duplicates(["edit", "target"], keep="last")
+
+    def in_words(edit: Any) -> str:
+        value = f"{float(edit.value_named):,.15g}" if edit.action in ("scale", "set", "cap") else edit.value_named
+        when = f"for {wording.day(edit.date, view.step)}" if pd.notna(edit.date_named) else ""
+        return " ".join(filter(None, [EDITS[edit.action], value, when]))
+
+    return pairs.assign(after=pairs["value"], words=pd.array([*map(in_words, pairs.itertuples())], str))
 
 
-def _charts(view: RunView, board: Scoreboard) -> Iterator[dict[str, str]]:
-    by_round = {score_charts.error_by_round: "The error of the forecasts made on each day."}
-    by_region = {
-        score_charts.error_by_region: "A dot is a region. Below the diagonal, we beat the baseline. "
-        "Errors at or near zero are drawn along the edges."
-    }
-    captions = {
-        score_charts.error_by_horizon: "How error grows with the distance ahead.",
-        **(by_round if board.scores["origin"].nunique() > 1 else by_region),
-        score_charts.calibration: "Below the diagonal, intervals are too narrow.",
-        score_charts.residuals: "A thick bar spans the middle 50% of errors, and a thin one 90%.",
-    }
-    for chart, caption in captions.items():
-        figure = chart(view, board.target)
-        yield {"title": figure.axes[0].get_title("left"), "caption": caption, "svg": _svg(figure)}
-
-
-def _svg(figure: Figure) -> str:
-    """In base 64, with its text left for the browser to set in the page's own font."""
-    buffer = io.BytesIO()
-    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": REPORT}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    font = b"<style>text{font-family:system-ui,Helvetica,Arial,sans-serif!important}</style></svg>"
-    return base64.b64encode(buffer.getvalue().replace(b"</svg>", font)).decode()
+def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
+    return pd.json_normalize(settings).to_dict("records")[0]

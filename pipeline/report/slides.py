@@ -1,46 +1,39 @@
 """Pictures for slides: one series' forecast with its figures in words, a few side by side, or a grid of many."""
 
-import io
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-import pandas as pd
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from features.windows import Array
+from features.windows import Array, carry_forward, interpolated
 from pipeline import messages
-from pipeline.data.cadence import STEPS_A_YEAR
+from pipeline.data.cadence import STEPS_A_YEAR, date_grid, shifted
+from pipeline.data.names import SeriesNames
 from pipeline.data.reading.columns import ONLY_REGION
+from pipeline.forecasting.usual import in_past_years
 from pipeline.limits import refuse_past
 from pipeline.messages import UserError, counted, some
-from pipeline.report.fans import Fans
-from pipeline.report.forecast_charts import (
-    BAND_OPACITIES,
-    ON_SLIDES,
-    SEASON_AHEAD,
-    THRESHOLD_REACH,
-    add_legend,
-    draw_fan,
-    draw_seasons,
-    fans_for,
-)
-from pipeline.report.style import BLUE, INK, MUTED, ORANGE, RULE, STYLE, Chart, canvas, label_dates
+from pipeline.report.colours import MUTED, PAST_YEARS, RULE
+from pipeline.report.fan_charts import THRESHOLD_REACH, Fan, draw_mark
+from pipeline.report.fans import Layer
+from pipeline.report.style import STYLE, Chart, add_legend, canvas, image_bytes, label_dates
 from pipeline.report.view import RunOrFolder, RunView
 from pipeline.report.wording import amount, capitalised, chance, day, number, spaced
 from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import Run, run_that_wrote, runs_newest_first
 from pipeline.storage.writes import table_format
 
-SLIDE, SLIDE_DPI = np.array([9.6, 5.4]), 200
+WIDTH, HEIGHT, DPI = 9.6, 5.4, 200
 """In inches, which makes 1920 by 1080 pixels."""
 PANELS_WITH_AXES, PANELS_ON_A_SLIDE, MOST_PANELS, WIDEST_PIXELS = 12, 63, 5000, 10_000
+HIDDEN = ("other", "member")
+SEASONS, SEASON_AHEAD = 5, 0.25
+"""How many past years are drawn, and for what share of a year after the origin."""
 HEADROOM = 1.7
 """How far the widest interval may stretch a small panel's axis before it is cut off."""
 
@@ -61,208 +54,185 @@ def chart(
     `run` is a run folder, a file that a run wrote, or by default the newest run under `runs/`.
     """
     ending = out and table_format(Path(out), (".png", ".svg"))
-    view = RunView.of(run if isinstance(run, Run) else _run_folder(run))
-    regions = [region] if isinstance(region, str) else list(region)
-    if group is None and len(regions) != 1 and view.all_groups:
+    view = RunView(run if isinstance(run, Run) else _run_folder(run))
+    regions, groups = [region] if isinstance(region, str) else list(region), view.series["group"]
+    if group is None and len(regions) != 1 and len(totals := set(groups) - {"", *groups.drop(view.sums)}) == 1:
         messages.log.info("Drawing the total of all groups. --group chooses one.")
-        group = view.all_groups
-    chosen = view.series_named(regions, group)
-    if not regions:
-        chosen = view.regions_of(view.target_named(target)).intersection(chosen, sort=False)
+        (group,) = totals
     if target is None and len(view.targets) > 1:
         messages.log.info("Drawing '%s'. --target chooses among %s.", view.targets[0], some(view.targets))
-    fans, at = fans_for(view, chosen, target, origin)
-    draw = _slide if len(fans.regions) == 1 else _panels if len(fans.regions) <= PANELS_WITH_AXES else _grid
-    figure = draw(fans, at, log, title or _title(fans, at))
+    names = SeriesNames(view.series)
+    chosen, *more = (names.find(str(name), group or "") for name in regions or [""])
+    if not regions:
+        chosen = view.regions_of(view.target_named(target)).intersection(chosen, sort=False)
+    fan = Fan(view, chosen.append(more).unique(), target, origin)
+    draw = _slide if len(fan.regions) == 1 else _panels if len(fan.regions) <= PANELS_WITH_AXES else _grid
+    with mpl.rc_context(STYLE):
+        figure, subtitle = draw(fan, log)
+        _add_heading(figure, title or _title(fan), subtitle)
     if out and ending:
-        write_outputs({Path(out): _image(figure, ending[1:])})
+        write_outputs({Path(out): image_bytes(figure, ending[1:], min(DPI, WIDEST_PIXELS / figure.get_figwidth()))})
     return figure
 
 
 def _run_folder(named: str | Path | None) -> Path:
     if named is not None and not Path(named).is_file():
         return Path(named)
-    folder = next(iter(runs_newest_first()), None) if named is None else run_that_wrote(Path(named))
-    if folder is None and named is None:
-        raise UserError("No run under runs/ was found. Name the run's folder.")
-    if folder is None:
-        raise UserError(f"No run under runs/ wrote {named} as it now stands. Name the run's folder.")
+    if not (folder := run_that_wrote(Path(named)) if named else next(iter(runs_newest_first()), None)):
+        wanted = f"wrote {named} as it now stands" if named else "was found"
+        raise UserError(f"No run under runs/ {wanted}. Name the run's folder.")
     messages.log.info("Run folder: %s", folder)
     return folder
 
 
-def _image(figure: Figure, kind: str) -> bytes:
-    buffer, dpi = io.BytesIO(), min(SLIDE_DPI, WIDEST_PIXELS / figure.get_figwidth())
-    text_as_text = {"svg.fonttype": "none", "svg.hashsalt": "weekahead"}
-    with mpl.rc_context(STYLE | text_as_text), warnings.catch_warnings(record=True) as caught:  # type: ignore[arg-type]
-        warnings.simplefilter("always")
-        figure.savefig(buffer, format=kind, dpi=dpi, metadata={"Date": None} if kind == "svg" else None)
-    if kind == "png" and any("Glyph" in str(warning.message) for warning in caught):
-        messages.log.warning("The chart's font lacks some letters of the names. An .svg file will show them.")
-    return buffer.getvalue()
-
-
-def _title(fans: Fans, at: int) -> str:
-    quantity, name = spaced(fans.target), fans.view.names[fans.regions[0]]
-    if len(fans.regions) > 1:
-        return f"{capitalised(fans.view.quantity(fans.target))}: forecast of {day(fans.origins[at])}"
+def _title(fan: Fan) -> str:
+    quantity, name = spaced(fan.target), fan.view.names[fan.regions[0]]
+    if len(fan.regions) > 1:
+        return f"{capitalised(fan.view.quantity(fan.target))}: forecast of {day(fan.origin)}"
     return capitalised(quantity) if name == ONLY_REGION else f"{name}: {quantity}"
 
 
-def _slide(fans: Fans, at: int, log: bool, title: str) -> Figure:
-    with canvas(tuple(SLIDE)) as (figure, axes):
-        year = STEPS_A_YEAR[fans.step]
-        has_seasons = fans.starts[at] >= year and not fans.cumulative
-        history = max(fans.recent, round((1 - SEASON_AHEAD) * year) * has_seasons)
-        draw_fan(axes, fans, at, history, ON_SLIDES, log)
+def _add_heading(figure: Figure, title: str, subtitle: str) -> None:
+    """With the legend. Sizes follow the figure's, so that a poster of many regions has a heading to match."""
+    scale = figure.get_figwidth() / WIDTH
+    figure.text(0.025, 0.96, title, va="top", weight="bold", size=scale * min(18, 950 / len(title)))
+    figure.text(0.025, 0.89, subtitle, va="top", color=MUTED, size=scale * 10.5, linespacing=1.4)
+    figure.set_layout_engine("constrained", rect=(0.02, 0.005, 0.96, 0.83 - 0.04 * subtitle.count("\n")))
+    add_legend(figure, 75, fontsize=10 * scale)
+
+
+def _slide(fan: Fan, log: bool) -> tuple[Figure, str]:
+    """One series, and in words its forecast for the last date."""
+    year = STEPS_A_YEAR[fan.view.step]
+    has_seasons = fan.start >= year and not fan.spec.cumulative
+    history = max(fan.recent, round((1 - SEASON_AHEAD) * year) * has_seasons)
+    with canvas((WIDTH, HEIGHT)) as (figure, axes):
+        fan.draw(axes, 0, history, log, HIDDEN)
         if has_seasons:
-            draw_seasons(axes, fans, at, history, log)
+            _draw_seasons(axes, fan, np.arange(-min(history, fan.start), max(fan.horizon, round(SEASON_AHEAD * year))))
+            fan.scale(axes, log)
         axes.tick_params(labelsize=11)
         axes.yaxis.label.set_fontsize(11)
-        _add_heading(figure, title, _in_words(fans, at))
-        add_legend(figure, 75, fontsize=10.5)
-    return figure
+
+    words = f"Forecast of {day(fan.origin)}"
+    for last in np.flatnonzero(np.isfinite(fan.values("median")[0]))[-1:]:
+        words += (
+            f": a median of {_last_amounts(fan, fan.values('median'))[0]} for {day(fan.dates[last], fan.view.step)}"
+        )
+        for band in (mark for mark in fan.marks if mark.role == "widest"):
+            words += f" ({band.label}: {' to '.join(_last_amounts(fan, np.vstack(band.values)))})"
+        if np.isfinite(limit := fan.values("limit")[0, last]):
+            passed = fan.view.limit_words if fan.view.is_seasonal else number(limit, 12)
+            words += f".\nThe chance of passing {passed} by then is {chance(fan.values('chance_by')[0, last])}"
+    return figure, words + "."
 
 
-def _panels(fans: Fans, at: int, log: bool, title: str) -> Figure:
+def _draw_seasons(axes: Axes, fan: Fan, steps: np.ndarray) -> None:
+    """Past years and the usual level. The years run on past the forecast, to show what the season has yet to bring."""
+    step, (bottom, top) = fan.view.step, axes.get_ylim()
+    dates = date_grid(fan.dates[fan.start + steps[0]], shifted(fan.dates[fan.start], steps[-1], step), step)
+    seasons = in_past_years(fan.history[:1, : fan.start], steps + 1, step, weeks_around=0)[0, :, :SEASONS, 0]
+    seasons = seasons[:, : int(fan.start // STEPS_A_YEAR[step])]
+    axes.plot(fan.positions(dates), seasons, color=PAST_YEARS, linewidth=0.9, zorder=0.8)[0].set_label("Past years")
+    usual = fan.placed(fan.gridded(fan.rows("trends", fan.model), "usual"))
+    if not fan.view.is_seasonal:
+        draw_mark(axes, Layer("limit", "Usual for the season", [usual]), fan.positions(fan.dates[: fan.end])[None])
+    # A pandemic's year runs off the top, or it would flatten the forecast.
+    highest = np.fmax.reduce(seasons, initial=0)
+    axes.set_ylim(bottom, np.fmax.reduce([top, *usual[0], 1.05 * highest[highest <= 2 * np.median(highest)].max()]))
+
+
+def _panels(fan: Fan, log: bool) -> tuple[Figure, str]:
     """A few series, each on axes of its own."""
-    count, view = len(fans.regions), fans.view
+    count, (captions, key) = len(fan.regions), _captions(fan)
     rows = 1 if count < 4 else 2 if count < 9 else 3
-    figure, columns = Chart(figsize=tuple(SLIDE)), -(-count // rows)
-    for row, region in enumerate(fans.regions):
-        one = replace(fans, regions=pd.Index([region]))
-        with mpl.rc_context(STYLE), canvas((0, 0), figure.add_subplot(rows, columns, row + 1)) as (_, axes):  # type: ignore[arg-type]
-            if fans.origins[at] in one.origins:
-                draw_fan(axes, one, one.origins.get_loc(fans.origins[at]), fans.recent, ON_SLIDES, log)
+    figure, columns = Chart(figsize=(WIDTH, HEIGHT)), -(-count // rows)
+    for row, name in enumerate(fan.view.names[fan.regions]):
+        with canvas((0, 0), figure.add_subplot(rows, columns, row + 1)) as (_, axes):
+            fan.draw(axes, row, fan.recent, log, HIDDEN)
             label_dates(axes, most=4)
             axes.tick_params(labelsize=8, labelbottom=row + columns >= count)
             axes.set_ylabel("")
-            axes.set_title(_shortened(view.names[region], 100 // columns) + "\n", fontsize=10, pad=2)
-            axes.annotate(
-                _caption(fans, row, at), (0, 1), (0, 3), "axes fraction", "offset points", size=9, color=MUTED
-            )
-    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        _add_grid_heading(figure, fans, at, title, f"Each panel has its own {'log ' * log}scale.")
-        add_legend(figure, 80)
-    return figure
+            axes.set_title(_shortened(name, 100 // columns) + "\n", fontsize=10, pad=2)
+            axes.annotate(captions[row], (0, 1), (0, 3), "axes fraction", "offset points", size=9, color=MUTED)
+    return figure, f"{key}\nEach panel has its own {'log ' * log}scale."
+
+
+def _grid(fan: Fan, log: bool) -> tuple[Figure, str]:
+    """Many series. Each is a square of one pair of axes, because thousands of axes would take minutes to lay out."""
+    count, first, (captions, key) = len(fan.regions), max(fan.start - fan.recent, 0), _captions(fan)
+    refuse_past(MOST_PANELS, count, "Panels in the grid", "Choose some with --region or --group.")
+    if count > PANELS_ON_A_SLIDE:
+        messages.log.info("%s make a poster. For a slide, choose with --region or --group.", counted(count, "panel"))
+    rows, scale = round(np.sqrt(count / 1.4)), np.sqrt(max(1, count / PANELS_ON_A_SLIDE))
+    columns = -(-count // rows)
+    points = min(9, 55 * scale / columns)
+    line = points * rows / (72 * 0.72 * HEIGHT * scale)  # a line of text, in rows
+    down, across = np.divmod(np.arange(count)[:, None], columns)
+    with canvas((WIDTH * scale, HEIGHT * scale)) as (figure, axes):
+        axes.hlines(-down - 0.9, across, across + 0.9, RULE, linewidth=points / 7)
+        for mark in _in_unit_range(fan, first, log):
+            x = across + np.linspace(0, 0.9, mark.values[0].shape[1])
+            heights = [end * (0.9 - 2.7 * line) - down - 0.9 for end in mark.values]
+            draw_mark(axes, replace(mark, values=heights), x, thickness=points / 10)
+        for x, y, name, caption in zip(across.flat, -down.ravel(), fan.view.names[fan.regions], captions, strict=True):
+            name = _shortened(name, int(72 * 1.4 * WIDTH * scale / columns / points))
+            axes.text(x, y - line, name, size=points, weight="bold", in_layout=False)
+            axes.text(x, y - 2.25 * line, caption, size=points, color=MUTED, in_layout=False)
+        axes.set(xlim=(0, columns - 0.1), ylim=(-rows, 0))
+        axes.set_axis_off()
+    own_scale = "its own log scale" if log else "its own scale, which may cut off the widest interval"
+    return figure, f"{key}\nEach panel runs from {day(fan.dates[first], fan.view.step)} and has {own_scale}."
+
+
+def _in_unit_range(fan: Fan, first: int, log: bool) -> list[Layer]:
+    """The marks that a small panel has room for, with each region's values scaled to run from 0 to 1."""
+    marks = {mark.role: mark for mark in fan.shown(("history", "median", "widest", "band", "limit"), first)}
+    for role in ("known", "nowcast"):  # one history: that which the forecast was made from
+        newer = fan.values(role)[:, first:]
+        np.copyto(marks["history"].values[0], newer, where=np.isfinite(newer))
+
+    def extreme(pick: np.ufunc, *without: str) -> Array:
+        values = [end for role, mark in marks.items() if role not in ("limit", *without) for end in mark.values]
+        return pick.reduce(np.hstack(values), axis=1, keepdims=True)
+
+    unit, bottom = fan.spec.unit, np.minimum(extreme(np.fmin), np.inf if log or fan.spec.cumulative else 0)
+    reach = np.inf if log else bottom + HEADROOM * np.maximum(extreme(np.fmax, "widest") - bottom, 5 * unit)
+    top = np.maximum(np.minimum(extreme(np.fmax), reach), bottom + 2 * unit)
+    for limits in marks["limit"].values if "limit" in marks else ():
+        highest = np.fmax.reduce(limits, axis=1, keepdims=True)
+        np.copyto(limits, np.nan, where=(highest < bottom) | (highest > THRESHOLD_REACH * top))
+        top = np.fmax(top, np.fmax.reduce(limits, axis=1, keepdims=True))
+
+    def scaled(values: Array, steps_between: int) -> Array:
+        low, high, values = (np.log(np.maximum(one, 0) + unit) if log else one for one in (bottom, top, values))
+        dense = np.full((len(values), steps_between * (values.shape[1] - 1) + 1), np.nan)
+        dense[:, ::steps_between] = (values - low) / (high - low)
+        return interpolated(dense).clip(0, 1)
+
+    # Points in between keep the widest interval's slope where it is cut off.
+    return [
+        replace(m, values=[scaled(end, 8 if m.role == "widest" else 1) for end in m.values]) for m in marks.values()
+    ]
+
+
+def _captions(fan: Fan) -> tuple[list[str], str]:
+    """Each panel's figures, and their key."""
+    reported, latest, medians = (_last_amounts(fan, one) for one in (fan.reported, fan.latest, fan.values("median")))
+    chances = np.fmax.reduce(fan.values("chance_by"), axis=1)
+    captions = [
+        was + f" ({now})" * (now != was) + f" → {median}" + (f" · {chance(share)}" if share >= 0 else "")
+        for was, now, median, share in zip(reported, latest, medians, chances, strict=True)
+    ]
+    key = f"Under each name: the latest value{' (its nowcast)' * (latest != reported)}"
+    key += f" → the median for {day(fan.dates[fan.end - 1], fan.view.step)}"
+    return captions, key + f" · the chance of passing {fan.view.limit_words} by then" * any(chances >= 0) + "."
+
+
+def _last_amounts(fan: Fan, values: Array) -> list[str]:
+    return [amount(last, fan.spec.is_count) for last in carry_forward(values)[:, -1]]
 
 
 def _shortened(name: str, letters: int) -> str:
     """The end is kept, as it may be a state or a group."""
     return name if len(name) <= letters else f"{name[: letters - 7]}…{name[-6:]}"
-
-
-def _caption(fans: Fans, row: int, at: int) -> str:
-    reported, nowcast, median = (
-        "".join(amount(last, fans.is_count) for last in values[np.isfinite(values)][-1:])
-        for values in (fans.as_reported(row, at), fans.as_reported(row, at, True), fans.lines[0].values[row, at])
-    )
-    caption = reported + f" ({nowcast})" * (nowcast != reported) + f" → {median}"
-    if fans.threshold and np.isfinite(chances := fans.threshold.chance_by[row, at]).any():
-        caption += f" · {chance(np.nanmax(chances))}"
-    return caption
-
-
-def _add_grid_heading(figure: Figure, fans: Fans, at: int, title: str, remark: str) -> None:
-    last = day(fans.dates[fans.starts[at] :][: fans.horizon][-1], fans.step)
-    key = f"Under each name: the latest value{' (its nowcast)' if fans.nowcast else ''} → the median for {last}"
-    key += f" · the chance of passing {fans.view.limit_words} by then" if fans.threshold else ""
-    _add_heading(figure, title, f"{key}.\n{remark}")
-
-
-def _in_words(fans: Fans, at: int) -> str:
-    """The forecast for the last date, and the chance of passing any threshold."""
-    median, is_count = fans.lines[0].values[0, at], fans.is_count
-    words = f"Forecast of {day(fans.origins[at])}"
-    for step in np.flatnonzero(np.isfinite(median))[-1:]:
-        when = day(fans.dates[fans.starts[at] + step], fans.step)
-        words += f": a median of {amount(median[step], is_count)} for {when}"
-        for band in fans.bands[:1]:
-            low, high = (amount(end[0, at, step], is_count) for end in (band.low, band.high))
-            words += f" ({band.label}: {low} to {high})"
-        if fans.threshold and np.isfinite(limit := fans.threshold.limit[0, at, step]):
-            passed = fans.view.limit_words if fans.view.is_seasonal else number(limit, 12)
-            words += f".\nThe chance of passing {passed} by then is "
-            words += chance(fans.threshold.chance_by[0, at, step])
-    return words + "."
-
-
-def _add_heading(figure: Figure, title: str, subtitle: str) -> None:
-    """Its size follows the figure's, so that a poster of many regions has a heading to match."""
-    scale = figure.get_figwidth() / SLIDE[0]
-    figure.text(0.025, 0.96, title, va="top", weight="bold", size=scale * min(18, 950 / len(title)))
-    figure.text(0.025, 0.89, subtitle, va="top", color=MUTED, size=scale * 10.5, linespacing=1.4)
-    figure.set_layout_engine("constrained", rect=(0.02, 0.005, 0.96, 0.83 - 0.04 * subtitle.count("\n")))
-
-
-def _grid(fans: Fans, at: int, log: bool, title: str) -> Figure:
-    """Many series. Each is a square of one pair of axes, because thousands of axes would take minutes to lay out."""
-    count = len(fans.regions)
-    refuse_past(MOST_PANELS, count, "Panels in the grid", "Choose some with --region or --group.")
-    if count > PANELS_ON_A_SLIDE:
-        messages.log.info("%s make a poster. For a slide, choose with --region or --group.", counted(count, "panel"))
-    rows, scale = round(np.sqrt(count / 1.4)), np.sqrt(max(1, count / PANELS_ON_A_SLIDE))
-    columns, first = -(-count // rows), max(fans.starts[at] - fans.recent, 0)
-    points = min(9, 55 * scale / columns)
-    row_points = 72 * 0.72 * SLIDE[1] * scale / rows
-    size = np.array([0.9, 0.9 - 2.7 * points / row_points])  # of a panel's drawing, under its two lines of text
-    with canvas(tuple(SLIDE * scale)) as (figure, axes):
-        marks: dict[str, list[Array]] = {}
-        for row, name in enumerate(fans.view.names[fans.regions]):
-            x, y = row % columns, -(row // columns)
-            for kind, shape in _shapes(fans, row, at, first, log).items():
-                marks.setdefault(kind, []).append(shape * size + [x, y - 0.9])
-            name = _shortened(name, int(72 * 1.4 * SLIDE[0] * scale / columns / points))
-            axes.text(x, y - points / row_points, name, size=points, weight="bold", in_layout=False)
-            axes.text(x, y - 2.25 * points / row_points, _caption(fans, row, at), size=points, c=MUTED, in_layout=False)
-        for band, opacity in zip(fans.bands, BAND_OPACITIES, strict=False):
-            axes.add_collection(PolyCollection(marks[band.label], fc=BLUE, alpha=opacity, lw=0, label=band.label))
-        for kind, colour in {"_floor": RULE, fans.threshold_name: ORANGE, "History": INK, "Median": BLUE}.items():
-            if kind in marks:
-                width = points / (5 if kind == "Median" else 7)
-                axes.add_collection(LineCollection(marks[kind], label=kind, colors=colour, linewidths=width))
-        axes.set(xlim=(0, columns - 0.1), ylim=(-rows, 0))
-        axes.set_axis_off()
-        own_scale = "its own log scale" if log else "its own scale, which may cut off the widest interval"
-        remark = f"Each panel runs from {day(fans.dates[first], fans.step)} and has {own_scale}."
-        _add_grid_heading(figure, fans, at, title, remark)
-        add_legend(figure, 85, fontsize=9 * scale)
-    return figure
-
-
-def _shapes(fans: Fans, row: int, at: int, first: int, log: bool) -> dict[str, Array]:
-    """One series' lines and bands, as points in the unit square."""
-    start, end = fans.starts[at], fans.starts[at] + fans.horizon - 1
-
-    def points(values: Array, begin: int) -> Array:
-        return np.column_stack([begin + np.arange(len(values)), values])[np.isfinite(values)]
-
-    def ahead(values: Array) -> Array:
-        return np.vstack([past[-1:], points(values[row, at], start)])
-
-    past = points(fans.as_reported(row, at, nowcast=True)[first:], first)
-    shapes = {"History": past, "Median": ahead(fans.lines[0].values)}
-    shapes |= {band.label: np.vstack([ahead(band.high), ahead(band.low)[::-1]]) for band in fans.bands}
-    values = np.vstack(list(shapes.values()))[:, 1]
-    inner = [shape for kind, shape in shapes.items() if not fans.bands or kind != fans.bands[0].label]
-    core = np.vstack(inner)[:, 1].max(initial=0)
-    bottom = values.min(initial=core if log or fans.cumulative else 0)
-    top = min(values.max(initial=0), np.inf if log else bottom + HEADROOM * max(core - bottom, 5 * fans.unit))
-    limits = points(fans.threshold.limit[row, at], start) if fans.threshold else past[:0]
-    if len(limits) and bottom <= (limit := limits[:, 1].max()) <= THRESHOLD_REACH * top:
-        shapes[fans.threshold_name] = limits if fans.view.is_seasonal else np.array([[first, limit], [end, limit]])
-        top = max(top, limit)
-    shapes["_floor"] = np.array([[first, bottom], [end, bottom]])
-
-    def scaled(values: Any) -> Any:
-        return np.log(np.maximum(values, 0) + fans.unit) if log else values
-
-    low, high = scaled(bottom), scaled(max(top, bottom + 2 * fans.unit))
-    for kind, shape in shapes.items():
-        square = np.column_stack(
-            [(shape[:, 0] - first) / max(end - first, 1), (scaled(shape[:, 1]) - low) / (high - low)]
-        )
-        if square.max(initial=0) > 1:  # points in between keep an edge's slope where it is cut off
-            square = np.linspace(square[:-1], square[1:], 8, axis=1).reshape(-1, 2)
-        shapes[kind] = square.clip(0, 1)
-    return shapes

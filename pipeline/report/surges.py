@@ -1,6 +1,5 @@
 """The surge monitor's charts: log-scale fits, and the seismogram."""
 
-import io
 from collections.abc import Mapping
 
 import matplotlib as mpl
@@ -8,12 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from pipeline.models.diem.curve import REACH, Curve
 from pipeline.models.diem.monitor import Watch
-from pipeline.report.style import BLUE, INK, MUTED, ORANGE, STYLE, Chart, canvas, label_dates
-from pipeline.report.wording import number
+from pipeline.report.colours import BLUE, INK, MUTED, ORANGE
+from pipeline.report.style import NUMBERS, STYLE, Chart, canvas, label_dates
 
 MOST_REGIONS = 60
 COLUMNS = 4
@@ -33,7 +32,7 @@ def fit_chart(watch: Watch, title: str = "", axes: Axes | None = None) -> Figure
             axes.set_yscale("log")
             if np.nanmax(counts) < 100 * np.nanmin(counts):
                 axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+            axes.yaxis.set_major_formatter(NUMBERS)
             axes.yaxis.set_minor_formatter(NullFormatter())
         if curve:
             days = np.arange(first, trace.days[-1] + DAYS_AHEAD)
@@ -52,7 +51,7 @@ def fit_charts(watches: Mapping[str, Watch], target: str = "counts", names: pd.S
     shown, which = _largest(watches, names)
     columns = min(COLUMNS, len(shown))
     rows = -(-len(shown) // columns)
-    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+    with mpl.rc_context(STYLE):
         # A fixed grid: working out a layout for sixty log axes takes longer than fitting them.
         height = 2.5 * rows + 0.7
         figure = Chart(figsize=(max(4.4 * columns, 8), height))
@@ -82,13 +81,6 @@ def seismogram(watches: Mapping[str, Watch], target: str = "counts", names: pd.S
         axes.set_xlabel(KEY)
         label_dates(axes)
     return figure
-
-
-def png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
-        figure.savefig(buffer, format="png", dpi=90)
-    return buffer.getvalue()
 
 
 def _largest(watches: Mapping[str, Watch], names: pd.Series | None) -> tuple[list[tuple[str, Watch]], str]:

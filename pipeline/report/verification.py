@@ -16,8 +16,8 @@ from pipeline.data.dataset import Dataset
 from pipeline.data.spec import TargetSpec
 from pipeline.evaluation.truth import truth_in
 from pipeline.forecasting.outlook import PEAK_RANGE, TREND_STEPS, TRENDS, new_counts, reported_weeks, trend_chances
-from pipeline.forecasting.thresholds import few_cases
-from pipeline.report.sheet import ABOVE_USUAL, AT_ANY_TIME, DETAILS, USUAL, WHEN
+from pipeline.forecasting.usual import few_cases
+from pipeline.report.sheet import AT_ANY_TIME, DETAILS, USUAL, WHEN
 
 KEYS = ["region", "target"]
 Claim = tuple[str, pd.Series, NDArray[np.bool_], NDArray[np.bool_]]
@@ -91,7 +91,7 @@ def _of_target(
     above = next_week > np.maximum(number(USUAL).to_numpy(), few_cases(spec))
     passed = (values.to_numpy()[:, -horizon:] > limits).any(axis=1)
     for what, chances, came, known in (
-        ("above usual", number(ABOVE_USUAL), above, np.isfinite(next_week)),
+        ("above usual", number(DETAILS["above_usual"]), above, np.isfinite(next_week)),
         ("above the threshold", number(AT_ANY_TIME), passed, is_whole),
     ):
         yield what, chances > 0.5, came, known

@@ -75,3 +75,12 @@ def number(value: float, digits: int = 4) -> str:
     if abs(value) >= 1000:
         return f"{value:,.0f}"
     return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
+def share(part: float) -> str:
+    """With a decimal where rounding would claim all, or nothing."""
+    return f"{part:.1%}" if 0 < part < 0.01 or 0.99 < part < 1 else f"{part:.0%}"
+
+
+def signed(change: float) -> str:
+    return f"{change:+.1%}".replace("-", "−")

@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from pipeline.evaluation.diagnostics import STARTS
-from pipeline.report import style
-from pipeline.report.style import canvas, label_dates
+from pipeline.report.colours import BLUE, GREEN, INK, MUTED, ORANGE, PURPLE, RULE
+from pipeline.report.style import NUMBERS, add_legend, canvas, label_dates
 from pipeline.report.wording import number
 
-COLOURS = (style.BLUE, style.ORANGE, style.GREEN, style.PURPLE)
-VERDICT_COLOURS = {"helps": style.BLUE, "hurts": style.ORANGE}
+COLOURS = (BLUE, ORANGE, GREEN, PURPLE)
+VERDICT_COLOURS = {"helps": BLUE, "hurts": ORANGE}
 MOST_BARS = 12
 
 
@@ -22,11 +22,11 @@ def stability_chart(stability: pd.DataFrame) -> Figure:
     """A dot for each week's gain, and a bar at their mean."""
     weeks = stability.drop(columns=["group", "verdict", "gain", "weeks_helped"]).to_numpy()
     with canvas(_size_for(len(stability))) as (figure, axes):
-        axes.axvline(0, color=style.INK, linewidth=0.7)
+        axes.axvline(0, color=INK, linewidth=0.7)
         for row, (verdict, gains) in enumerate(zip(stability["verdict"], weeks, strict=True)):
-            colour = VERDICT_COLOURS.get(verdict, style.MUTED)
+            colour = VERDICT_COLOURS.get(verdict, MUTED)
             axes.plot(gains, np.full(len(gains), row), "o", color=colour, markersize=5, alpha=0.6)
-            axes.plot(gains.mean(), row, "|", color=style.INK, markersize=13, markeredgewidth=2)
+            axes.plot(gains.mean(), row, "|", color=INK, markersize=13, markeredgewidth=2)
         axes.set_yticks(range(len(stability)), stability["group"] + ": " + stability["verdict"])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.set(title="Gain from each feature group", xlabel="Error removed, week by week, and the mean")
@@ -40,17 +40,16 @@ def search_chart(tuning: pd.DataFrame) -> Figure:
     whole = trials[trials["state"] == "complete"]
     with canvas((7, 3.2)) as (figure, axes):
         best = whole["score"].cummin().reindex(trials.index).ffill()
-        axes.step(trials["trial"], best, where="post", color=style.MUTED, linewidth=1, label="Best so far")
+        axes.step(trials["trial"], best, where="post", color=MUTED, linewidth=1, label="Best so far")
         for (learner, rows), colour, marker in zip(whole.groupby("model"), COLOURS, "os^", strict=False):
             axes.plot(rows["trial"], rows["score"], marker, color=colour, markersize=5, label=learner)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set_yscale("log")  # a wild trial would flatten the rest
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
-        axes.yaxis.set_major_formatter(lambda value, _: number(value))
+        axes.yaxis.set_major_formatter(NUMBERS)
         axes.minorticks_off()
         axes.set(title="Error on the searched weeks", xlabel=f"Trial ({len(trials) - len(whole)} pruned, not shown)")
-        figure.legend(loc="outside lower center", ncols=4)
-        return figure
+        return add_legend(figure)
 
 
 def contributions_chart(contributions: pd.DataFrame, target: str | None = None) -> Figure:
@@ -59,11 +58,11 @@ def contributions_chart(contributions: pd.DataFrame, target: str | None = None) 
     rows = contributions[(contributions["target"] == target) & ~contributions["feature"].isin(STARTS)].head(MOST_BARS)
     if "importance" in rows:
         title, scale = f"What moves the forecasts of {target} most", "Mean size of the contribution, over all regions"
-        return _bars(rows["feature"], rows["importance"], [style.BLUE] * len(rows), title, scale)
+        return _bars(rows["feature"], rows["importance"], [BLUE] * len(rows), title, scale)
     values = ["missing" if np.isnan(value) else number(value, 2) for value in rows["value"]]
     is_part = rows["feature"].str.startswith("(")  # such as the trend, which has no value of its own
     names = rows["feature"].where(is_part, rows["feature"] + " = " + values)
-    colours = np.where(rows["contribution"] > 0, style.ORANGE, style.BLUE)
+    colours = np.where(rows["contribution"] > 0, ORANGE, BLUE)
     title, scale = f"What moves this forecast of {target}", "Lowers it ← → raises it"
     return _bars(names, rows["contribution"], list(colours), title, scale)
 
@@ -74,10 +73,10 @@ def standings_chart(standings: pd.DataFrame, target: str | None = None) -> Figur
         standings = standings[standings["target"] == (target or standings.loc[standings["ours"], "target"].iloc[0])]
     placed = standings[standings["place"].notna()]
     rows = placed[placed["ours"] | (placed["place"] <= MOST_BARS)]
-    names, colours = rows["place"].astype(str) + ". " + rows["model"], np.where(rows["ours"], style.BLUE, style.MUTED)
+    names, colours = rows["place"].astype(str) + ". " + rows["model"], np.where(rows["ours"], BLUE, MUTED)
     relative = rows.get("relative_log", rows["relative"])
     figure = _bars(names, relative, list(colours), "Standings", "Error relative to the baseline's. Ours are blue.")
-    figure.axes[0].axvline(1, color=style.RULE, zorder=0)
+    figure.axes[0].axvline(1, color=RULE, zorder=0)
     return figure
 
 
@@ -87,11 +86,10 @@ def scenario_chart(projections: Mapping[str, pd.DataFrame], region: str) -> Figu
         for (name, rows), colour, dashes in zip(projections.items(), cycle(COLOURS), cycle(("-", "--", "-.", ":"))):
             path = rows[rows["region"] == region]
             axes.plot("date", "count", dashes, data=path, color=colour, label=name)
-        axes.axvline(path.loc[path["basis"] == "estimate", "date"].max(), color=style.MUTED, linewidth=0.7)
+        axes.axvline(path.loc[path["basis"] == "estimate", "date"].max(), color=MUTED, linewidth=0.7)
         label_dates(axes)
         axes.set(title=f"{path['name'].iloc[0]}, by scenario", ylabel=f"{path['target'].iloc[0]} a day", ylim=(0, None))
-        figure.legend(loc="outside lower center", ncols=3)
-        return figure
+        return add_legend(figure, most_columns=3)
 
 
 def _bars(names: pd.Series, values: pd.Series, colours: list[str], title: str, scale: str) -> Figure:

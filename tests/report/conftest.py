@@ -172,9 +172,8 @@ def grouped_run(replayed):
         ),
         "review": pd.DataFrame([old_texans | {"reason": "members disagree", "size": 3.0}]),
         "regions": series[["region", "group"]].assign(
-            name=["Texas", "Texas", "US", "US"], aliases=["TX", "TX", "", ""]
+            name=["Texas", "Texas", "US", "US"], aliases=["TX", "TX", "", ""], is_sum=False
         ),
     }
-    record = {"command": "forecast", "contest": None, "models": ["ensemble"], "cumulative": {"cases": False}}
-    record["specs"] = {}  # as in a run of the first format
+    record = {"command": "forecast", "contest": None, "models": ["ensemble"], "targets": {"cases": {}}}
     return Run(pipeline.open_run(replayed).record | record, tables)

@@ -64,7 +64,7 @@ def test_a_slide_states_the_forecast_and_draws_its_nowcast_and_threshold(grouped
         "The chance of passing 230 by then is 45%.",
     ]
     lines = drawn(figure)
-    assert (lines["History"][-1], lines["Threshold"]) == (100, [230, 230])
+    assert (lines["History"][-1], set(lines["Threshold"])) == (100, {230})
     assert [*lines["Nowcast"], *lines["Median (ensemble)"]] == pytest.approx([200.1, 200.1, 210.1, 220.1])
 
 

@@ -174,7 +174,8 @@ def test_a_run_stored_with_fewer_outlook_columns_still_gets_its_page(monthly, tm
     later = ["latest_week", "unusual", "times_usual", "years_left_out", "peak_so_far", "peak_so_far_date"]
     run.tables["outlook"] = run.tables["outlook"].drop(columns=later).query("region != 'Gone'")
     run.tables["trends"] = run.tables["trends"].drop(columns="usual")
-    del run.record["settings"]["unusual_years"]
+    del run.record["settings"]["unusual_years"], run.record["targets"]
+    run.record["cumulative"] = {"count_of_cases": False}
     save_run(tmp_path, run)
     assert "Probably past" in pipeline.write_report(tmp_path).read_text("utf-8")
     assert pipeline.report.chart(tmp_path, region="Calm").axes

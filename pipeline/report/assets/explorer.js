@@ -64,9 +64,8 @@ async function draw() {
   const forecast = await unpackForecast(target, region, round);
   Object.assign(state, { region: fans.ids[region], target: target.name, round: target.rounds[round].origin });
 
-  const about = (notes) => notes.filter(([one]) => one === region).map(([, words, tag]) => [tag, words]);
-  const reasons = round === target.rounds.length - 1 ? about(target.reasons) : [];
-  const members = state.members ? state.members === "show" : reasons.some(([tag]) => tag === "review");
+  const remarks = notesOf(target, round).filter((note) => note.region === region);
+  const members = state.members ? state.members === "show" : remarks.some(({ tag }) => tag === "review");
   const stays = asked === shown?.region && target === shown.target;
   const lacking = absence && asked !== region ? absence : stays ? shown.lacking : null;
   shown = { target, round, regions, region, lacking, forecast, options: { log, members, wholeHistory: state.history === "all" } };
@@ -76,7 +75,7 @@ async function draw() {
   }
   gridKey = key;
   setControls();
-  setCaption([...reasons, ...about(target.edits)]);
+  setCaption(remarks);
   redrawFan(target, forecast, shown.options);
   drawPanels(byId("panels"), target, state.region, forecast);
 }
@@ -87,7 +86,7 @@ function setControls() {
   for (const input of document.querySelectorAll("fieldset input")) {
     input.checked = input.value === (input.name === "members" ? ["hide", "show"][+options.members] : state[input.name]);
   }
-  byId("members").hidden = !target.lines.some(({ role }) => role === "member");
+  byId("members").hidden = !target.layers.some(({ role }) => role === "member");
   Object.assign(byId("round"), { max: target.rounds.length - 1, value: round });
   byId("round").setAttribute("aria-valuetext", writeDate(dayOf(state.round)));
   byId("earlier").disabled = round === 0;
@@ -102,10 +101,10 @@ function setControls() {
   byId("grid").children[regions.indexOf(region)]?.setAttribute("aria-current", true);
 }
 
-function thresholdInWords(target, { threshold }) {
-  if (!threshold?.by.length) return "";
-  const [day, chance] = threshold.by.at(-1);
-  const limit = target.threshold.seasonal ? "what is usual for the season" : writeLimit(threshold.limits[0][1]);
+function thresholdInWords(target, { pointsOf }) {
+  if (!pointsOf("chance_by").length) return "";
+  const [day, chance] = pointsOf("chance_by").at(-1);
+  const limit = target.seasonal ? "what is usual for the season" : writeLimit(pointsOf("limit")[0][1]);
   return `The chance of passing ${limit} by ${writeDate(day, target.step)} is ${writeChance(chance)}.`;
 }
 
@@ -117,7 +116,7 @@ function setCaption(remarks) {
   byId("fan-notes").replaceChildren();
   const notes = [
     ["notice", lacking === null ? "" : `${lacking}, so this is ${fans.names[region]}.`],
-    ...remarks.map(([tag, words]) => [tag, `${words[0].toUpperCase()}${words.slice(1)}.`]),
+    ...remarks.map(({ tag, words }) => [tag, `${words[0].toUpperCase()}${words.slice(1)}.`]),
     ["threshold", thresholdInWords(target, forecast)],
   ];
   for (const [tag, words] of notes.filter(([, words]) => words)) {

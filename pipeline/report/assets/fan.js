@@ -44,43 +44,49 @@ const KEYS = {
 
 /** In the legend's order. `values` holds one list of points, or two for an interval. */
 function marksOf(target, forecast, days, radius, { wholeHistory, members }) {
-  const { latest, reported, nowcast, threshold } = forecast;
-  const lines = (...roles) =>
-    forecast.lines.filter(({ role }) => roles.includes(role)).map(({ label, role, points, colour, dashes, width }) => ({
-      label, role, values: [points], outline: [...(role === "other" ? reported : latest), ...points],
-      key: KEYS.line, layer: width > 2 ? 3 : 2, draw: asLine(colour, 1.3 * width, dashes),
-    }));
-  const bands = forecast.bands.map(({ label, low, high }, at) => ({
-    label, role: at ? "band" : "widest", values: [low, high], outline: [...latest, ...high, ...low.toReversed()],
-    key: KEYS.band, layer: 0, draw: asBand(at ? 0.26 : 0.13),
-  }));
-  const plain = (label, points, key, layer, draw) => ({ label, values: [points], outline: points, key, layer, draw });
-  const chance = (label, points) => ({ label, role: "chance", values: [points], outline: [], write: writeChance });
-  const { label: limitName, seasonal } = target.threshold ?? {};
-  const limits = threshold && (seasonal ? threshold.limits : days.map((day) => [day, threshold.limits[0][1]]));
-  return [
-    ...lines("median"),
-    ...bands.reverse(),
-    ...lines("unedited"),
-    threshold && { ...plain(limitName, limits, KEYS.line, 1, asLimit), role: "threshold", write: writeLimit },
-    threshold && chance("Chance above it on this date", threshold.on),
-    threshold && chance("Chance above it by this date", threshold.by),
-    plain("Came true", forecast.truth, KEYS.dot, 4, asRings(radius)),
-    ...lines("other", members && "member"),
-    plain("History", forecast.past, KEYS.line, 1, asLine(INK, 1.5)),
-    plain("As known then", forecast.known, KEYS.dot, 2, asSquares(0.8 * radius)),
-    plain("Nowcast", nowcast.median, KEYS.dot, 3, asRings(0.8 * radius, AMBER, AMBER)),
-    {
-      label: target.nowcast?.label, values: [nowcast.low, nowcast.high], outline: [...nowcast.low, ...nowcast.high],
-      key: KEYS.bar, layer: 0, draw: asBars(2.4 * radius),
+  const { latest, reported, past, later } = forecast;
+  const line = (width, depth, from = latest) => ({ points, color, dashes }) =>
+    ({ outline: [...from, ...points], key: KEYS.line, depth, draw: asLine(color, width, dashes) });
+  const band = (opacity) => ({ points, highs }) =>
+    ({ outline: [...latest, ...highs, ...points.toReversed()], key: KEYS.band, depth: 0, draw: asBand(opacity) });
+  const dots = (depth, draw) => () => ({ key: KEYS.dot, depth, draw });
+  const chance = () => ({ outline: [], write: writeChance });
+  const looks = {
+    median: line(2.9, 3),
+    band: band(0.26),
+    widest: band(0.13),
+    unedited: line(2.9, 3),
+    limit: ({ points }) => {
+      const outline = target.seasonal ? points : days.map((day) => [day, points[0][1]]);
+      return { outline, values: [outline], key: KEYS.line, depth: 1, draw: asLimit, write: writeLimit };
     },
-    wholeHistory && forecast.later.length > 1 && plain("Later reports", forecast.later, KEYS.line, 1, asLine("#a9b1ba", 1.2)),
-  ].filter((mark) => mark && mark.values[0].length).map((mark) => ({ write: (value) => writeAmount(target, value), ...mark }));
+    chance,
+    chance_by: chance,
+    truth: dots(4, asRings(radius)),
+    other: line(2, 2, reported),
+    ...(members && { member: line(1.8, 2) }),
+    history: line(1.5, 1, []),
+    known: dots(2, asSquares(0.8 * radius)),
+    nowcast: dots(3, asRings(0.8 * radius, AMBER, AMBER)),
+    "nowcast band": ({ points, highs }) => ({ outline: [...points, ...highs], key: KEYS.bar, depth: 0, draw: asBars(2.4 * radius) }),
+    ...(wholeHistory && later.length > 1 && { later: line(1.2, 1, []) }),
+  };
+  const layers = [
+    ...forecast.layers,
+    { role: "history", label: "History", points: past, color: INK },
+    { role: "later", label: "Later reports", points: later, color: "#a9b1ba" },
+  ];
+  const write = (value) => writeAmount(target, value);
+  return Object.entries(looks).flatMap(([role, look]) =>
+    layers.filter((layer) => layer.role === role && layer.points.length).map((layer) => {
+      const { label, points, highs } = layer;
+      return { role, label, values: highs ? [points, highs] : [points], outline: points, write, ...look(layer) };
+    }));
 }
 
 /** The dates shown, the marks, and the scale of values that fits them. */
 function layOut(target, forecast, width, options) {
-  const end = Math.max(target.days[forecast.start], ...forecast.lines.map(({ points }) => points.at(-1)[0]));
+  const end = Math.max(target.days[forecast.start], ...forecast.layers.filter(({ color }) => color).map(({ points }) => points.at(-1)[0]));
   const recent = target.days[Math.max(0, forecast.start - target.recent)];
   const [first, last] = options.wholeHistory ? [forecast.past[0]?.[0] ?? recent, target.days.at(-1)] : [recent, end];
   const days = target.days.filter((day) => first <= day && day <= last);
@@ -89,18 +95,18 @@ function layOut(target, forecast, width, options) {
 
   const without = (...roles) =>
     marks.filter(({ role }) => !roles.includes(role)).flatMap(({ outline }) => outline.map(([, value]) => value));
-  const all = without("threshold");
-  const core = Math.max(0, ...without("threshold", "widest"));
+  const all = without("limit");
+  const core = Math.max(0, ...without("limit", "widest"));
   const low = Math.min(...all, options.log || target.cumulative ? core : 0);
   const reach = options.log ? 10 * (core + target.unit) : low + HEADROOM * Math.max(core - low, 5 * target.unit);
   const high = Math.min(Math.max(0, ...all), reach);
-  const limits = (forecast.threshold?.limits ?? []).map(([, limit]) => limit).filter((limit) => limit <= THRESHOLD_REACH * high);
+  const limits = forecast.pointsOf("limit").map(([, limit]) => limit).filter((limit) => limit <= THRESHOLD_REACH * high);
   const scale = valueScale(Math.min(low, ...limits), Math.max(high, ...limits), target.unit, options.log);
   return { first, last: Math.max(last, first + 1), end, days, marks, scale };
 }
 
 function drawMarks(parent, marks, x, y) {
-  for (const mark of marks.filter(({ draw }) => draw).sort((one, other) => one.layer - other.layer)) {
+  for (const mark of marks.filter(({ draw }) => draw).sort((one, other) => one.depth - other.depth)) {
     mark.draw(parent, mark.outline.map(([day, value]) => [x(day), y(value)]));
   }
 }
@@ -132,7 +138,7 @@ function drawPlot(svg, width, height, target, forecast, options) {
   });
   add(add(svg, "clipPath", { id: "plot" }), "rect", { x: left - 4, y: MARGIN.top, width, height: bottom - MARGIN.top });
   drawMarks(add(svg, "g", { "clip-path": "url(#plot)" }), marks, x, y);
-  const valued = new Set(marks.filter(({ role }) => role !== "threshold").flatMap(({ values }) => values[0].map(([day]) => day)));
+  const valued = new Set(marks.filter(({ role }) => role !== "limit").flatMap(({ values }) => values[0].map(([day]) => day)));
   return { x, bottom, end, marks, days: days.filter((day) => valued.has(day) || day === end) };
 }
 
@@ -147,8 +153,8 @@ function fanChart(figure) {
   function showDate() {
     shown = nearest((day) => Math.abs(day - (fixed ?? hovered ?? plot.end)));
     cursor.setAttribute("points", [plot.x(shown), MARGIN.top, plot.x(shown), plot.bottom]);
-    const mark = plot.marks.find((one) => (one.role === "median" || one.label === "History") && valuesOn(shown, one));
-    readout.textContent = writeShortDate(shown, step) + (mark ? `: ${mark.role ?? "reported"} ${valuesOn(shown, mark)}` : "");
+    const mark = plot.marks.find((one) => ["median", "history"].includes(one.role) && valuesOn(shown, one));
+    readout.textContent = writeShortDate(shown, step) + (mark ? `: ${mark.role === "median" ? "median" : "reported"} ${valuesOn(shown, mark)}` : "");
     readout.setAttribute("x", Math.max(plot.x(shown) - 6, 250));
     figure.querySelector("#fan-date").textContent = writeDate(shown, step);
     const values = drawLegend(figure, plot.marks, shown);

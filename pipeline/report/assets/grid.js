@@ -16,7 +16,10 @@ function growth(target, { past, latest, median }) {
   return (level([...before, ...median]) - level(before)) / (Math.abs(level(before)) + PSEUDOCOUNT * target.unit);
 }
 
-const chanceOf = ({ threshold }) => threshold?.by.at(-1)?.[1];
+const chanceOf = ({ pointsOf }) => pointsOf("chance_by").at(-1)?.[1];
+
+/** The reasons for a look are those of the last round. Edits hold in every round. */
+const notesOf = (target, round) => target.notes.filter(({ tag }) => tag === "edited" || round === target.rounds.length - 1);
 
 /** Ties keep the order of `regions`. */
 async function inOrder(order, regions, target, round, names) {
@@ -24,7 +27,7 @@ async function inOrder(order, regions, target, round, names) {
     return regions.toSorted((one, other) => compareText(names[one], names[other]));
   }
   if (order === "review") {
-    const noted = [...target.reasons, ...target.edits].map(([region]) => region);
+    const noted = target.notes.map(({ region }) => region);
     return sortedBy(regions, (region) => (noted.includes(region) ? noted.indexOf(region) : noted.length));
   }
   const key = {
@@ -49,10 +52,9 @@ function tileCaption(target, forecast) {
 
 function drawTile(tile, target, forecast, log) {
   // A tile has room for one history, so it shows what the forecast was made from.
-  const past = [...new Map([...forecast.past, ...forecast.known, ...forecast.nowcast.median])].sort(([one], [other]) => one - other);
-  const lines = forecast.lines.filter(({ role }) => role === "median");
-  const plain = { ...forecast, past, lines, known: [], nowcast: { median: [], low: [], high: [] } };
-  const { first, last, marks, scale } = layOut(target, plain, TILE.width, { log });
+  const past = [...new Map([...forecast.past, ...["known", "nowcast"].flatMap(forecast.pointsOf)])].sort(([one], [other]) => one - other);
+  const layers = forecast.layers.filter(({ role }) => ["median", "widest", "band", "limit", "truth"].includes(role));
+  const { first, last, marks, scale } = layOut(target, { ...forecast, past, layers }, TILE.width, { log });
   const svg = tile.querySelector("svg");
   const x = (day) => 1 + ((day - first) / (last - first)) * (TILE.width - 5);
   drawMarks(svg, marks, x, (value) => TILE.height - 2 - scale.share(value) * (TILE.height - 5));
@@ -75,8 +77,7 @@ function regionGrid(grid, { names, ids }) {
     const forecasts = await Promise.all(regions.map((region) => unpackForecast(target, region, round)));
     watcher.disconnect();
     undrawn.clear();
-    const noted = [...(round === target.rounds.length - 1 ? target.reasons : []), ...target.edits];
-    const tags = new Map(noted.reverse().map(([region, , tag]) => [region, tag]));
+    const tags = new Map(notesOf(target, round).reverse().map(({ region, tag }) => [region, tag]));
     grid.replaceChildren();
     for (const [at, region] of regions.entries()) {
       const tile = add(grid, "a", { "data-region": ids[region], title: names[region] });

@@ -39,7 +39,7 @@ function drawCategories(svg, caption, { keys, values }, target, start) {
   const { x, y, slot } = chanceAxes(svg, days, 1, target.step);
   steps.forEach((step, column) => {
     let below = 0;
-    chancesOn(step).map((value) => value / target.fineScale).forEach((chance, at) => {
+    chancesOn(step).forEach((chance, at) => {
       const words = `${writeDate(days[column], target.step)}, ${keys[at]}: ${writeChance(chance)}`;
       addBar(svg, [x(column + 0.08), y(below + chance), 0.84 * slot, y(0) - y(chance)], colours[at], words);
       const fill = [BLUE, ORANGE].includes(colours[at]) ? "#fff" : INK;
@@ -51,8 +51,8 @@ function drawCategories(svg, caption, { keys, values }, target, start) {
   keys.forEach((key, at) => add(add(caption, "span"), "i", { style: `background: ${colours[at]}` }).after(key));
 }
 
-function drawWeeks(svg, caption, { keys, values }, target) {
-  const weeks = keys.map((day, at) => [day, values[at] / target.fineScale]).filter(([, chance]) => isFinite(chance));
+function drawWeeks(svg, caption, { keys, values }) {
+  const weeks = keys.map((day, at) => [day, values[at]]).filter(([, chance]) => isFinite(chance));
   const [likeliest, highest] = weeks.reduce((best, week) => (week[1] > best[1] ? week : best));
   const { x, y, slot } = chanceAxes(svg, weeks.map(([day]) => day), Math.ceil(10 * highest) / 10);
   weeks.forEach(([day, chance], column) =>
@@ -96,13 +96,13 @@ function copyOutlook(parent, target, id) {
 function drawPanels(parent, target, id, forecast) {
   parent.replaceChildren();
   copyOutlook(parent, target, id);
-  for (const panel of forecast.panels) {
+  const drawings = { categories: drawCategories, weeks: drawWeeks, quantiles: drawQuantiles };
+  for (const panel of forecast.layers.filter(({ role }) => role in drawings)) {
     const figure = add(parent, "figure");
     const heading = add(figure, "figcaption");
-    add(heading, "b", {}, panel.title);
+    add(heading, "b", {}, panel.label);
     add(heading, "small", {}, panel.subtitle);
     const svg = add(figure, "svg", { viewBox: `0 0 ${PANEL.width} ${PANEL.height}` });
-    const draw = { categories: drawCategories, weeks: drawWeeks, quantiles: drawQuantiles }[panel.kind];
-    draw(svg, add(figure, "p"), panel, target, forecast.start);
+    drawings[panel.role](svg, add(figure, "p"), panel, target, forecast.start);
   }
 }

@@ -33,26 +33,22 @@ async function unpackForecast(target, region, round) {
     some.forEach((value, at) => isNaN(value + target.days[first + at]) || points.push([target.days[first + at], value]));
     return points;
   }
-  const ofRound = ({ offset, steps }) => row.subarray(offset + round * steps, offset + (round + 1) * steps);
-  const read = (place, first = start) => present(ofRound(place), first);
-  const before = (place) => (place ? read(place, start - place.steps) : []);
-  const readFine = (place) => read(place).map(([day, value]) => [day, value / target.fineScale]);
+  const layers = target.layers.map((layer) => {
+    const { offset, ends, steps, scale, lead } = layer;
+    const runs = Array.from({ length: ends }, (_, end) => offset + (end * target.rounds.length + round) * steps)
+      .map((first) => row.subarray(first, first + steps).map((value) => value / scale));
+    const [points, highs] = runs.map((run) => present(run, start - lead));
+    return { ...layer, values: runs[0], points, highs };
+  }).filter(({ values }) => values.some(isFinite));
+  const pointsOf = (role) => layers.find((layer) => layer.role === role)?.points ?? [];
 
-  const past = present(row.subarray(0, start), 0);
-  const known = before(target.known);
-  const nowcast = Object.fromEntries(["median", "low", "high"].map((part) => [part, before(target.nowcast?.[part])]));
-  const lines = target.lines.map((line) => ({ ...line, points: read(line) })).filter(({ points }) => points.length);
-  const limits = target.threshold ? readFine(target.threshold.limit) : [];
+  const [past, known] = [present(row.subarray(0, start), 0), pointsOf("known")];
   return {
-    start, past, known, nowcast, lines,
+    start, past, layers, pointsOf,
     // The median sets out from `latest`, which may be a nowcast. `reported` never is.
-    latest: ([nowcast.median, known, past].find((points) => points.length) ?? []).slice(-1),
+    latest: ([pointsOf("nowcast"), known, past].find((points) => points.length) ?? []).slice(-1),
     reported: (known.length ? known : past).slice(-1),
-    median: lines.find(({ role }) => role === "median")?.points ?? [],
+    median: pointsOf("median"),
     later: present(row.subarray(Math.max(start - 1, 0), target.days.length), Math.max(start - 1, 0)),
-    truth: read(target.truth),
-    bands: target.bands.map(({ label, low, high }) => ({ label, low: read(low), high: read(high) })),
-    threshold: limits.length ? { limits, on: readFine(target.threshold.on), by: readFine(target.threshold.by) } : null,
-    panels: target.panels.map((panel) => ({ ...panel, values: ofRound(panel) })).filter(({ values }) => values.some(isFinite)),
   };
 }
