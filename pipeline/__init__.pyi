@@ -8,13 +8,13 @@ from .api.epidemiology import surges as surges
 from .api.fetch import fetch as fetch
 from .api.forecast import forecast as forecast
 from .api.forecast import load_panel as load_panel
+from .api.init import init as init
 from .api.inspect import inspect as inspect
 from .api.leaderboard import leaderboard as leaderboard
 from .api.leaderboard import replay as replay
 from .api.pretrain import pretrain as pretrain
 from .api.score import score as score
 from .api.submit import check as check
-from .api.submit import init as init
 from .api.submit import submit as submit
 from .api.tune import tune as tune
 from .contests.simulate import write_simulated_contest as write_simulated_contest

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 from pipeline import forecast, write_simulated_contest
+from pipeline.cli import app
+from pipeline.cli.arguments import SHARED_HELP
 
 
 def test_help_loads_nothing_slow():
@@ -15,8 +17,17 @@ def test_help_loads_nothing_slow():
     )
     assert "leaderboard" in imports.stdout
     loaded = {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
-    assert "typer" in loaded
+    assert "click" in loaded
     assert not loaded & {"numpy", "pandas", "pyarrow", "joblib"}
+
+
+@pytest.mark.parametrize("name", app.commands)
+def test_each_commands_help_is_for_keywords_that_its_function_has(name, cli):
+    command = app.commands[name]
+    own = {keyword for keyword, text in command.helps.items() if text != SHARED_HELP.get(keyword)}
+    assert cli(name, "--help").returncode == 0
+    assert own <= {parameter.name for parameter in command.params}
+    assert {word for word in command.usage if word.startswith("--")} <= {one.opts[0] for one in command.params}
 
 
 def test_forecast_is_the_python_call_with_results_on_stdout_and_no_library_warning(cli_process, outbreak, tmp_path):

@@ -6,22 +6,17 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import typer
 
-from pipeline import limits, simulate_outbreak, write_simulated_contest
+from pipeline import simulate_outbreak, write_simulated_contest
 from pipeline.cli import app
 from pipeline.contests.base import Rules
 from pipeline.settings import Settings
-from pipeline.settings.blend import BlendSettings
-from pipeline.settings.booster import BoosterSettings
-from pipeline.settings.chronos import ChronosSettings
-from pipeline.settings.models import RtSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("submissions/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 BLOCK = re.compile(r"(?:<!-- (tested|not run|file: \S+) -->\n+)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = app.commands
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -79,18 +74,3 @@ def test_links_lead_somewhere(page):
         linked = page.parent / path if path else page
         assert linked.exists(), path
         assert not anchor or anchor in anchors(linked), f"{path}#{anchor}"
-
-
-def test_the_reference_names_every_command_option_setting_and_limit():
-    text = prose(ROOT / "docs" / "reference.md")
-    named = set(re.findall(r"`\[?([\w-]+)", text))
-    options = {name for command in COMMANDS.values() for p in command.params for name in p.opts if name[0] == "-"}
-    keys = {
-        key
-        for section in (Settings, BlendSettings, BoosterSettings, ChronosSettings, RtSettings)
-        for key in section.model_fields
-    } - {"source"}
-    assert not {*COMMANDS, *options, *keys} - named
-    assert not {name for name in named if name.startswith("--")} - options
-    stated = re.findall(r"\| ([\d,]+) \|", text.split("## Limits")[1])
-    assert stated == [f"{value:,}" for name, value in vars(limits).items() if name.startswith("MAX_")]

@@ -1,7 +1,5 @@
 """Each part of the default, on simulated series whose future is known."""
 
-import tomllib
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +10,6 @@ from pipeline import forecast, load_panel, replay, simulate_outbreak
 from pipeline.models import Task
 from pipeline.models.ensemble import Ensemble
 from pipeline.models.ensemble.daily import find_leader
-from pipeline.settings import SHIPPED_CONFIGS
 from pipeline.settings.ensemble import EnsembleSettings
 from pipeline.uncertainty.nowcast import revised_signals
 
@@ -181,11 +178,6 @@ def test_every_number_and_feature_group_of_the_cadence_moves_the_forecast(with_h
     changes.remove({"settling_weeks": 10})  # it needs years of data
     for change in [*changes, {"features": ["level"]}, {"features": ["recent"]}]:
         assert (Ensemble(ensemble=quick | change).point_forecast(panel, task).median != usual).any(), change
-
-
-def test_the_starter_config_lists_every_setting_at_its_default():
-    section = (SHIPPED_CONFIGS / "starter.toml").read_text().split("\n[ensemble]")[1].split("\n[")[0]
-    assert tomllib.loads(section.replace("\n# ", "\n")) == EnsembleSettings().model_dump(mode="json", exclude_none=True)
 
 
 def test_a_target_draws_on_the_three_closest_of_many():

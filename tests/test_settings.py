@@ -2,8 +2,10 @@
 
 import inspect
 import re
+import runpy
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ import pytest
 
 import pipeline
 from pipeline import UserError, forecast, init, limits, load_panel, load_settings
-from pipeline.settings import Settings
+from pipeline.settings import MODEL_TABLES, OUTLOOK, READING, Settings
 
 
 @pytest.mark.parametrize(
@@ -37,13 +39,25 @@ def test_options_win_and_files_are_relative_to_the_config(tmp_path):
     assert (settings.seed, settings.jobs, settings.covariates) == (2, 1, [tmp_path / "beds.csv"])
 
 
-def test_the_starter_config_holds_the_defaults_and_every_line_of_it_is_valid(tmp_path):
+def test_the_starter_config_lists_every_setting_and_each_default_that_it_shows_is_the_true_one(tmp_path):
     text = init(out=(path := tmp_path / "my.toml"))
-    assert load_settings(path).model_dump() == Settings().model_dump()
+    assert not load_settings(path).changed
     with pytest.raises(UserError, match="already exists"):
         init(out=path)
-    path.write_text(re.sub(r"(?m)^# (?=\w+ = )", "", text))
-    assert load_settings(path).weekly
+    path.write_text(re.sub(r"(?m)^# (?=\w+ = (?!<))", "", text))
+    assert load_settings(path).model_dump() == Settings().model_dump()
+    assert {"model", "weekly", "quantiles"} < load_settings(path).model_fields_set
+    for table in MODEL_TABLES:
+        listed = re.findall(r"(?m)^# (\w+) = ", text.split(f"\n[{table}]")[1].split("\n[")[0])
+        assert listed == list(type(getattr(Settings(), table)).model_fields)
+    assert {*READING, *OUTLOOK} < set(re.findall(r"(?m)^# (\w+) = ", text.split("\n[")[0]))
+
+
+def test_the_reference_is_the_one_that_the_commands_and_settings_give():
+    docs = Path(__file__).parents[1] / "docs"
+    text = runpy.run_path(str(docs / "write_reference.py"))["reference"]()
+    assert (docs / "reference.md").read_text("utf-8") == text, "run: python docs/write_reference.py"
+    assert len(text.split()) <= 2000
 
 
 @pytest.mark.parametrize(

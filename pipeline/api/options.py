@@ -11,7 +11,7 @@ import pandas as pd
 from pipeline.data.reading.parsing import read_dates
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError
-from pipeline.settings import Config, Settings, settings_in
+from pipeline.settings import Config, Settings
 
 Day: TypeAlias = str | date | pd.Timestamp | None
 FilePath: TypeAlias = str | Path
@@ -26,7 +26,8 @@ def takes(*groups: str | Sequence[str]) -> Callable[[Function], Function]:
     Each wins over the `config`'s setting of the same name. None leaves that as it is.
     """
     fields = Settings.model_fields
-    keywords = {"config": Config} | {name: fields[name].annotation for name in settings_in(groups)}
+    names = (name for group in groups for name in ([group] if isinstance(group, str) else group))
+    keywords = {"config": Config} | {name: fields[name].rebuild_annotation() for name in names}
 
     def spell_out(function: Function) -> Function:
         signature = inspect.signature(function)

@@ -1,4 +1,4 @@
-"""Starts a contest's config, writes its submission, and checks anyone's."""
+"""Writes a contest's submission, and checks anyone's."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -9,25 +9,11 @@ import pandas as pd
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_day, takes
-from pipeline.contests import open_contest
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.tables import entry_of
 from pipeline.messages import UserError
-from pipeline.settings import CONTEST, FORECASTING, READING, SHIPPED_CONFIGS
-from pipeline.storage.outputs import write_outputs
+from pipeline.settings import CONTEST, FORECASTING, READING
 from pipeline.storage.runs import save_run
-
-
-def init(contest: FilePath | None = None, out: FilePath | None = None) -> str:
-    """A commented starter config. For a hub it lists the team details that the hub asks for."""
-    text = (SHIPPED_CONFIGS / "starter.toml").read_text(encoding="utf-8")
-    if contest is not None:
-        text += open_contest(contest).starter_config()
-    if out is not None:
-        if Path(out).exists():
-            raise UserError(f"{out} already exists. Remove it, or choose another --out.")
-        write_outputs({Path(out): text.encode()})
-    return text
 
 
 @takes(FORECASTING, READING, CONTEST, "samples", "team")

@@ -6,18 +6,10 @@ import io
 import logging
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from pkgutil import iter_modules
 
 from pipeline import refuse_shadowed_features
-from pipeline.cli.app import app
-from pipeline.cli.help import GroupedHelp
+from pipeline.cli.commands import app
 from pipeline.messages import UserError, log, name_keywords
-
-for module in iter_modules(__path__):  # importing each adds its commands
-    import_module(f"{__name__}.{module.name}")
-for registered in app.registered_commands:
-    registered.cls = GroupedHelp
 
 OPENMP = {"libomp": "brew install libomp", "libgomp": "apt install libgomp1"}
 """By the library that LightGBM fails to load, on macOS and on a bare Linux, how to get it."""

@@ -3,11 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from pandas import DataFrame
 
 LEADERS_SHOWN = 10
 LONGEST_BOARD = 70
 SHARES = ("cells", "cover_50", "cover_95", "cells_beating", "regions_beating", "chance", "happened")
+MOST_PAIRS_SHOWN = 30
+PAIRED_OVER = {"origin": "origins", "region": "regions. They share one origin's luck, so it is too narrow"}
 GAPS = ["gap", "gap_low", "gap_high"]
 
 
@@ -30,8 +32,12 @@ def _text(column: str, value: Any) -> str:
     return f"{value:,.2f}" if abs(value) >= 10 else f"{value:.4f}"
 
 
-def print_table(frame: "pd.DataFrame") -> None:
+def print_table(frame: "DataFrame", heading: str = "") -> None:
     """Aligned columns, never wrapped or cut, so that the output can be piped."""
+    if heading and not frame.empty:
+        print(f"\n{printable(heading)}")
+    if "name" in frame and "region" in frame:
+        frame = frame.assign(name=frame["name"].where(frame["name"] != frame["region"]))
     columns = []
     for name, values in frame.items():
         cells = ["" if blank else _text(name, value) for value, blank in zip(values, values.isna(), strict=True)]
@@ -42,7 +48,7 @@ def print_table(frame: "pd.DataFrame") -> None:
         print("  ".join(row).rstrip())
 
 
-def print_standings(table: "pd.DataFrame") -> None:
+def print_standings(table: "DataFrame") -> None:
     for target, board in table.groupby("target", sort=False) if "target" in table else [(None, table)]:
         if target:
             print(f"\n{target}")
@@ -64,3 +70,43 @@ def print_standings(table: "pd.DataFrame") -> None:
                 "; {:+.1%} against the best rival (90% interval {:+.1%} to {:+.1%})".format(*gap) if len(gap) else ""
             )
             print(f"* {row['model']} places {row['place']} of {placed}{against}.")
+
+
+def print_likeliest(forecasts: "DataFrame") -> None:
+    keys = list(forecasts.filter(["model", "region", "group", "target"]))
+    last = forecasts.dropna(subset="limit").sort_values("date").groupby(keys, as_index=False).last()
+    likeliest = last.sort_values("chance_by", ascending=False, kind="stable")[:LEADERS_SHOWN]
+    heading = f"The series likeliest to pass their limit by {last['date'].max().date()}:"
+    is_fixed = forecasts.groupby(keys)["limit"].nunique().max() == 1
+    print_table(likeliest[[*keys, "limit"] if is_fixed else keys].assign(chance=likeliest["chance_by"]), heading)
+
+
+def print_comparison(table: "DataFrame", is_broken_down: bool) -> None:
+    """What `score` returns, with its `attrs`."""
+    from pandas import DataFrame
+
+    about, table.attrs = table.attrs, {}
+    print(f"Best first by {about['metric']}. Lower is better, and `relative` is over the baseline's.")
+    print_table(table if is_broken_down else table.drop(columns=["difference", "low", "high"]))
+    if about["differences"] and not is_broken_down:
+        print_table(_each_pair_once(DataFrame(about["differences"])), "The first model's score less the second's:")
+    if table["low"].notna().any():
+        print(f"`low` to `high` is the difference's 90% interval, paired over {PAIRED_OVER[about['paired_by']]}.")
+    if len(misses := DataFrame(about["misses"])):
+        figures = {name: misses[name].map(_figure) for name in misses.select_dtypes("number")}
+        print_table(misses.drop(columns="model").assign(**figures), f"The worst misses of {misses['model'][0]}:")
+    print_table(DataFrame(about["outlook"]), "What the workbooks said, and how often it came true:")
+    if about["pending"]:
+        print(f"\n{about['pending']}")
+
+
+def _each_pair_once(pairs: "DataFrame") -> "DataFrame":
+    """The better model first, and whether luck could explain the gap."""
+    is_tie = pairs["difference"] == 0
+    pairs = pairs[(pairs["difference"] < 0) | (is_tie & (pairs["model"] < pairs["against"]))][:MOST_PAIRS_SHOWN]
+    verdict = (pairs["high"] < 0).map({True: "better", False: "could be luck"}).mask(pairs["high"].isna(), "too few")
+    return pairs.assign(verdict=verdict.mask(is_tie, "level"))
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value == round(value, 0) or abs(value) >= 100 else f"{value:.3g}"

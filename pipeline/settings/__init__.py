@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic.fields import FieldInfo
 
 from pipeline.messages import UserError, log, suggestion
 from pipeline.settings.contest import ContestSettings
@@ -31,8 +32,7 @@ class TunedOn(Section):
 
 class Settings(ReadingSettings, ModelSettings, OutlookSettings, ContestSettings, HubSettings):
     format: int = CONFIG_FORMAT
-    source: tuple[Path, ...] = Field(default=(), exclude=True)
-    """The config files that these came from."""
+    source: tuple[Path, ...] = Field(default=(), exclude=True)  # the config files that these came from
     model: Annotated[list[Any], AsList] = Field(default=["ensemble"], min_length=1)
     """ensemble (default), baseline, lightgbm, catboost, adaboost, diem, rt-mixed, seir, arima, chronos or blend.
     Or your own, as module:name.
@@ -40,8 +40,9 @@ class Settings(ReadingSettings, ModelSettings, OutlookSettings, ContestSettings,
     In Python also a `Model`, or a scikit-learn regressor.
     """
     target: Names = []
-    """Only this target."""
+    """Only this target. Default: all."""
     quantiles: tuple[float, ...] = HUB_LEVELS
+    """The levels, where no contest sets them. 0.5 is always added."""
     jobs: int | None = Field(default=None, ge=1)
     """Cores to use. Default: all."""
     scheduler: Annotated[str | None, Metavar("ADDRESS")] = None
@@ -92,13 +93,30 @@ MODELLING = ("model", *COVARIATES, "history", "quantiles", "seed", *sorted(MODEL
 FORECASTING = (*MODELLING, "overrides")
 CONTEST = tuple(ContestSettings.model_fields)
 OUTLOOK = tuple(OutlookSettings.model_fields)
+TOPICS = {
+    "Options": ("target", "cutoff", "jobs"),
+    "The model": FORECASTING,
+    "The outlook": OUTLOOK,
+    "Reading the data (seldom needed)": READING,
+}
+"""The headings of a command's help, the starter config and the reference."""
 
-Config = Settings | str | Path | Sequence[Settings | str | Path] | None
+Config = str | Path | Settings | Sequence[Settings | str | Path] | None
 AnySection = TypeVar("AnySection", bound=BaseModel)
 
 
-def settings_in(groups: Sequence[str | Sequence[str]]) -> list[str]:
-    return list(dict.fromkeys(name for group in groups for name in ([group] if isinstance(group, str) else group)))
+def topic_of(name: str) -> str:
+    return next((title for title, names in TOPICS.items() if name in names), "Options")
+
+
+def settings_by_heading() -> dict[str, dict[str, FieldInfo]]:
+    """Those that a user sets, by topic, and then each model's `[table]`. A hub says what its `[team]` holds."""
+    fields = Settings.model_fields
+    hidden = {*MODEL_TABLES, "format", "source", "tuned_on", "team"}
+    plain = [name for name in (*FORECASTING, *READING, *fields) if name not in hidden]
+    topics = {title: {name: fields[name] for name in plain if topic_of(name) == title} for title in TOPICS}
+    tables = (name for name in fields if name in MODEL_TABLES)
+    return topics | {f"[{name}]": type(fields[name].default).model_fields for name in tables}
 
 
 def load_settings(config: Config = None, **options: Any) -> Settings:

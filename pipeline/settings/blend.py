@@ -15,6 +15,7 @@ class BlendSettings(Section):
     """For the model `blend`."""
 
     models: tuple[str, ...] = Field(default=("ensemble", "chronos"), min_length=2)
+    """The models to blend."""
     method: Method = "mean"
     """How the members' values at each quantile level are combined. `geometric` is the mean of log(1 + x)."""
     weights: tuple[float, ...] = ()

@@ -35,12 +35,16 @@ class RtSettings(Section):
     """For `rt-mixed`."""
 
     generation_mean_days: float = Field(default=7.5, ge=1, le=30)
+    """The mean generation interval."""
     generation_sd_days: float = Field(default=3.4, gt=0, le=30)
     window_days: int = Field(default=3, ge=1, le=28)
+    """The window over which R is estimated."""
     terms: tuple[Term, ...] = ("incidence", "distancing", "weather", "density", "positivity", "other")
     """Each is used if there are covariates for it."""
     weather: Literal["wet_bulb", "separate"] = "wet_bulb"
+    """Temperature and humidity as one term, or as two."""
     random_effects: tuple[Grouping, ...] = ("region", "climate", "week")
+    """There is also metro."""
     columns: dict[Role, str] = {}
     """The covariate that plays a role, where its name doesn't say."""
     scenario: dict[str, str] = {}
@@ -60,12 +64,12 @@ class RtSettings(Section):
 
 
 class ModelSettings(Section):
-    """All that a model may read, and so all that its cached forecasts depend on besides the data."""
+    """All that a model may read, and so all that its forecasts depend on besides the data."""
 
     seed: int = Field(default=0, ge=0, lt=2**31)
     """The random seed."""
     future_covariates: Literal["held", "normals", "observed"] = "normals"
-    """What covariates do past the origin."""
+    """What covariates do past the origin. A run on the `observed` ones is never ranked or submitted."""
     ensemble: EnsembleSettings = EnsembleSettings()
     booster: BoosterSettings = BoosterSettings()
     chronos: ChronosSettings = ChronosSettings()

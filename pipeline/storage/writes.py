@@ -12,10 +12,12 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from gzip import compress
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from pipeline.messages import UserError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 TABLE_FORMATS = (".csv", ".csv.gz", ".parquet")
 FORMULA_START = re.compile(r"^(?![+-]\d+(\.\d+)?\Z)(?=[=+\-@\t\r])")
@@ -101,7 +103,7 @@ def table_format(path: Path, endings: tuple[str, ...] = TABLE_FORMATS) -> str:
     raise UserError(f"{path}: end the name with {' or '.join(endings)}.")
 
 
-def table_bytes(frame: pd.DataFrame, ending: str) -> bytes:
+def table_bytes(frame: "DataFrame", ending: str) -> bytes:
     """For programs to read: text is left exactly as it is."""
     if ending == ".parquet":
         buffer = io.BytesIO()
@@ -111,7 +113,7 @@ def table_bytes(frame: pd.DataFrame, ending: str) -> bytes:
     return compress(text, mtime=0) if ending == ".csv.gz" else text
 
 
-def spreadsheet_bytes(frame: pd.DataFrame, ending: str = ".csv") -> bytes:
+def spreadsheet_bytes(frame: "DataFrame", ending: str = ".csv") -> bytes:
     """For people to open: in a CSV, text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = frame.select_dtypes(["object", "str", "category"]) if ending != ".parquet" else {}
     safe = {name: frame[name].astype("category").map(_as_text, na_action="ignore") for name in text}

@@ -9,7 +9,7 @@ import pytest
 from pipeline.boards import archives, corpus, hubs, tables
 from pipeline.boards.git import HOST, Git, Source
 from pipeline.boards.jhu import SERIES
-from pipeline.cli.fetch import fetch
+from pipeline.cli import app
 
 SOURCES = {
     archives: "IDOBE JAPAN",
@@ -121,7 +121,7 @@ def git(tmp_path, monkeypatch):
 
 def test_each_source_is_dated_and_cut_and_what_boards_score_is_left_out(git, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(corpus, "FEWEST_VALUES", 1)
-    fetch("corpus", out := tmp_path / "corpus")
+    app(["fetch", "corpus", "--out", str(out := tmp_path / "corpus")], standalone_mode=False)
     assert f"weekahead pretrain {out} --out FILE" in capsys.readouterr().out
     assert "Some counts" in (out / "SOURCES.md").read_text()
     series = pd.read_parquet(out / "series.parquet").astype({"date": str})

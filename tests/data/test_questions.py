@@ -8,7 +8,6 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-import typer
 
 from pipeline import UserError, forecast, inspect, load_panel, load_settings, submit
 from pipeline.cli import app
@@ -16,7 +15,7 @@ from pipeline.data.dataset import load_dataset
 from pipeline.data.panel import Panel
 from pipeline.messages import Unsettled
 
-FORECAST = typer.main.get_command(app).commands["forecast"]
+FORECAST = app.commands["forecast"]
 FOREIGN = {
     "date": "päivä",
     "region": "alue",
@@ -61,7 +60,7 @@ def pasted(line):
     """The settings that the command line makes of these options."""
     given = FORECAST.make_context("forecast", ["data", "--horizon=1", "--out=f.csv", *shlex.split(line)]).params
     unused = ("data", "horizon", "out")
-    return {name: value for name, value in given.items() if value not in (None, (), []) and name not in unused}
+    return {name: value for name, value in given.items() if value not in (None, (), [], False) and name not in unused}
 
 
 def medians(data, line="", *answers):
