@@ -13,7 +13,7 @@ from pipeline.data.dataset import Data
 from pipeline.evaluation.backtest import check_training_cut, reliability
 from pipeline.evaluation.ranking import standings
 from pipeline.evaluation.residuals import residual_table
-from pipeline.evaluation.scores import summarise
+from pipeline.evaluation.scores import as_scored, summarise
 from pipeline.forecasting.asking import outlook_for
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.tables import conditional
@@ -68,13 +68,14 @@ def backtest(
         if is_sum.any():
             of_sums = _board(scores[is_sum], plan.metric, conditional(models.by_name)).set_index("model")
             board = board.join(of_sums.filter(SHOWN_FOR_TOTALS).add_prefix("totals_"), on="model")
-        board["note"] = board["model"].map(models.caveats(plan.rounds, plan.dataset.step)).fillna("")
+        caveats = models.caveats(as_scored(plan.rounds, plan.metric), plan.dataset.step)
+        board["note"] = board["model"].map(caveats).fillna("")
         tables |= {"scores": scores, "standings": board, "truth": plan.truth}
         if len(tables.get("exceedance", ())):
             tables["exceedance"] = plan.with_outcomes(tables["exceedance"])
             tables["reliability"] = reliability(tables["exceedance"])
         split = {"hold_out": hold_out, "train_until": cut and str(cut.date())}
-        save_run(folder, inputs.build_run(plan.rounds, tables, metric=plan.metric, **split))
+        save_run(folder, inputs.build_run(plan.rounds, tables, metric=plan.metric, caveats=caveats, **split))
     return board
 
 

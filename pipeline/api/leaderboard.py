@@ -14,6 +14,7 @@ from pipeline.contests.base import Contest
 from pipeline.contests.entries import files_of_entries, read_entries
 from pipeline.contests.leaderboard import DEFAULT_MODEL, Board, among_published, rank
 from pipeline.data.reading.table import Source
+from pipeline.evaluation.scores import as_scored
 from pipeline.forecasting.driver import baseline_table, forecast_rounds
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import entry_of
@@ -43,11 +44,12 @@ def replay(
     truth = opened.truth(rounds)  # fails before the long part if there is nothing to score against
     with inputs.run_folder(out) as folder:
         tables = forecast_rounds(opened.dataset, rounds, models, folder, format=opened.format)
-        board = _ranked(opened, rounds, truth, entry_of(tables), models.caveats(rounds, opened.dataset.step))
+        caveats = models.caveats(as_scored(rounds, opened.metric()), opened.dataset.step)
+        board = _ranked(opened, rounds, truth, entry_of(tables), caveats)
         log.info(HINDSIGHT)
         if folder:
-            run = inputs.build_run(rounds, tables | board.tables, metric=opened.metric(), baseline=board.baseline)
-            save_run(folder, run)
+            results = {"metric": opened.metric(), "baseline": board.baseline, "caveats": caveats}
+            save_run(folder, inputs.build_run(rounds, tables | board.tables, **results))
     return board.tables["standings"]
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_day, takes
+from pipeline.evaluation.scores import as_scored
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.tables import entry_of
 from pipeline.messages import UserError
@@ -49,7 +50,8 @@ def submit(
         tables = forecast_rounds(opened.dataset, rounds, inputs.models, format=opened.format)
         submission = opened.submission(entry_of(tables), asked)
         files = opened.files(submission, model, asked, Path(out), replace) if out else {}
-        save_run(folder, inputs.build_run(rounds, tables), files, opened.keep_in)
+        caveats = inputs.models.caveats(as_scored(rounds, opened.metric()), opened.dataset.step)
+        save_run(folder, inputs.build_run(rounds, tables, caveats=caveats), files, opened.keep_in)
     return submission
 
 

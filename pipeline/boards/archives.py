@@ -1,6 +1,5 @@
 """Recipes for boards that no team entered: public counts of other diseases, one to four steps ahead."""
 
-import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -124,7 +123,7 @@ def vietnam(git: Git) -> pd.DataFrame:
 
 def sentinels(git: Git) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each disease in Japan's sentinel reports, with its `date, region, new_cases`."""
-    reports = pd.read_parquet(io.BytesIO(git.read(JAPAN, "src/jp_idwr_db/data/sentinel.parquet")))
+    reports = git.table(JAPAN, "src/jp_idwr_db/data/sentinel.parquet")
     reports = reports.assign(date=pd.to_datetime(reports["date"]) - pd.Timedelta(days=1), region=reports["prefecture"])
     for disease, rows in reports.groupby("disease"):
         totals = rows.pivot(index="date", columns="region", values="count").asfreq(WEEK)

@@ -1,6 +1,5 @@
 """The recipe for the training corpus: weekly and monthly series of many diseases, in panels of like series."""
 
-import io
 import re
 from collections.abc import Iterator
 from typing import cast
@@ -12,6 +11,7 @@ from pipeline.boards.git import Files, Git, Source
 from pipeline.boards.hubs import NHSN, ilinet
 from pipeline.boards.jhu import totals
 from pipeline.boards.tables import JHU_HISTORY, WEEK, infodengue
+from pipeline.data.cadence import DAY
 
 Panels = Iterator[tuple[str, pd.DataFrame]]
 """Each panel's name, and its `region, date, value`. A week is dated by its Saturday, and a month by its last day."""
@@ -33,7 +33,6 @@ OWID = Source(
 )
 OPENDENGUE = Source("OpenDengue/master-repo", "f2232b8f1c82bfc38006d8ecebd93677b9ac75d0", "OpenDengue (CC BY 4.0)")
 
-DAY = pd.Timedelta(days=1)
 END, TRAINING_END = "2025-08-31", "2023-09-01"
 FEWEST_VALUES, FEWEST_DENGUE_ROWS, FILLED_RUN = 25, 250, 5
 LEFT_OUT = {
@@ -98,8 +97,7 @@ def _short(disease: str) -> str:
 
 def germany(git: Git) -> Panels:
     pattern = r"data/(survstat|icosari|nrz)/(influenza|rsv|pneumococcal|covid19|sari)/latest_data-\1-\2\.csv"
-    for path, content in git.files(RESPINOW, pattern):
-        rows = pd.read_csv(io.BytesIO(content), parse_dates=["date"])
+    for path, rows in git.tables(RESPINOW, pattern, parse_dates=["date"]):
         rows["date"] -= DAY  # German weeks end on Sunday
         yield from _by_state_and_age("/".join(path.split("/")[1:3]), rows, "DE")
     names = {"Bundesland": "location", "Altersgruppe": "age_group", "ARE_Konsultationsinzidenz": "value"}
@@ -146,8 +144,8 @@ def dengue(git: Git) -> Panels:
 
 
 def opendengue(git: Git) -> Panels:
-    files = git.files(OPENDENGUE, r"assets/(Temporal_extract_(SEARO|WPRO)|National_extract_PAHO)_V1_3\.zip")
-    reports = pd.concat(pd.read_csv(io.BytesIO(content), compression="zip", low_memory=False) for _, content in files)
+    extracts = r"assets/(Temporal_extract_(SEARO|WPRO)|National_extract_PAHO)_V1_3\.zip"
+    reports = pd.concat(rows for _, rows in git.tables(OPENDENGUE, extracts, compression="zip", low_memory=False))
     reports = reports.assign(region=reports["full_name"], value=reports["dengue_total"])
     for period, offset in {"Week": SATURDAY, "Month": pd.offsets.MonthEnd(0)}.items():
         for (country, level), rows in reports[reports["T_res"] == period].groupby(["adm_0_name", "S_res"]):

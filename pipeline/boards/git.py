@@ -6,16 +6,18 @@ import re
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from time import sleep
 from typing import Any
 
 import pandas as pd
 
+from pipeline.contests.hub.git_history import FILES_A_READ, contents, daily_versions, held
 from pipeline.messages import UserError, log
 
 HOST = "https://github.com/"
-FILES_A_REQUEST, FILES_A_READ = 1000, 100
+FILES_A_REQUEST = 1000
 WAITS = (15, 60, 180)
 """Seconds before each further try."""
 THROTTLED = "limiting some unauthenticated|returned error: 429|HTTP 429|could not read Username"
@@ -55,24 +57,30 @@ class Git:
         ids = {path: about.split()[2] for about, path in (line.split("\t", 1) for line in listing)}
         if not (paths := [path for path in ids if re.fullmatch(pattern, path)]):
             raise UserError(f"{source.repository} has no file like {pattern} at commit {source.commit[:8]}.")
-        return zip(paths, self.blobs(source, [ids[path] for path in paths]), strict=True)
+        return zip(paths, self._blobs(source, [ids[path] for path in paths]), strict=True)
 
     def read(self, source: Source, path: str) -> bytes:
         return dict(self.files(source, re.escape(path)))[path]
 
     def table(self, source: Source, path: str, **options: Any) -> pd.DataFrame:
-        return pd.read_csv(io.BytesIO(self.read(source, path)), **options)
+        return _parsed(path, self.read(source, path), **options)
 
-    def blobs(self, source: Source, ids: list[str]) -> Iterator[bytes]:
-        lacking = self._lacking(source, ids, "--objects")
+    def tables(self, source: Source, pattern: str, **options: Any) -> Iterator[tuple[str, pd.DataFrame]]:
+        return ((path, _parsed(path, content, **options)) for path, content in self.files(source, pattern))
+
+    def history(self, source: Source, path: str, timezone: str, **options: Any) -> Iterator[tuple[Any, pd.DataFrame]]:
+        """A table as it stood at the end of each day on which it changed, after that day."""
+        versions = daily_versions(partial(self.run, source), path, timezone, source.commit)
+        for version, content in zip(versions, self._blobs(source, [one.blob for one in versions]), strict=True):
+            yield version.day, _parsed(path, content, **options)
+
+    def _blobs(self, source: Source, ids: list[str]) -> Iterator[bytes]:
+        lacking = sorted(set(ids) - held(partial(self.run, source), ids))
         for start in range(0, len(lacking), FILES_A_REQUEST):
             if start:
                 log.info("%s: %d of %d files.", source.repository, start, len(lacking))
             self._fetch(source, lacking[start : start + FILES_A_REQUEST], "-c", "fetch.negotiationAlgorithm=noop")
-        for start in range(0, len(ids), FILES_A_READ):
-            stream = io.BytesIO(self.run(source, "cat-file", "--batch", given=ids[start : start + FILES_A_READ]))
-            for header in stream:
-                yield stream.read(int(header.split()[2]) + 1)[:-1]
+        return contents(partial(self.run, source), ids)
 
     def clone(self, source: Source) -> Path:
         """Holds the commit and its history, at first without any file's content."""
@@ -81,7 +89,7 @@ class Git:
             (self.folder / source.repository).mkdir(parents=True, exist_ok=True)
             self.run(source, "init", "--bare")
             self.run(source, "config", "remote.origin.url", HOST + source.repository)
-            if self._lacking(source, [source.commit], "--no-walk"):
+            if not held(partial(self.run, source), [source.commit], "--no-walk"):
                 log.info("Fetching from %s%s", HOST, source.repository)
                 self._fetch(source, [f"{source.commit}:refs/pinned/{source.commit}"])
         return self.folder / source.repository
@@ -90,10 +98,6 @@ class Git:
         if (done := self._attempt(source, arguments, given)).returncode:
             raise UserError(f"Could not read {source.repository}. Git said:\n{done.stderr.decode(errors='replace')}")
         return done.stdout
-
-    def _lacking(self, source: Source, ids: list[str], kind: str) -> list[str]:
-        held = self.run(source, "rev-list", kind, "--missing=allow-any", "--ignore-missing", "--stdin", given=ids)
-        return sorted(set(ids) - set(held.decode().split()))
 
     def _fetch(self, source: Source, wanted: list[str], *options: str) -> None:
         url = HOST + source.repository
@@ -130,3 +134,7 @@ class Git:
 
 
 Recipe = Callable[[Git], Files]
+
+
+def _parsed(path: str, content: bytes, **options: Any) -> pd.DataFrame:
+    return (pd.read_parquet if path.endswith(".parquet") else pd.read_csv)(io.BytesIO(content), **options)

@@ -1,13 +1,11 @@
 """Recipes for the forecast hubs: each as it stood at a commit, with the entries of some rounds."""
 
-import io
 from dataclasses import dataclass, replace
 from functools import partial
 
 import pandas as pd
 
 from pipeline.boards.git import Files, Git, Recipe, Source
-from pipeline.contests.hub.git_history import daily_versions
 
 RULES = r"hub-config/.*\.(json|yml)|auxiliary-data/locations\.csv"
 FLUSIGHT = Source(
@@ -61,13 +59,11 @@ def flusight_releases(git: Git, source: Source = FLUSIGHT) -> Files:
     """The hub's time series lacks some releases. Here one is each day on which a new week appeared in its history."""
     releases = []
     for target, path in FLUSIGHT_FILES.items():
-        versions = daily_versions(git.clone(source), path, "America/New_York", source.commit)
         newest = pd.Timestamp.min
-        for version, content in zip(versions, git.blobs(source, [one.blob for one in versions]), strict=True):
-            rows = pd.read_csv(io.BytesIO(content), dtype={"location": str}, parse_dates=["date"])
+        for day, rows in git.history(source, path, "America/New_York", dtype={"location": str}, parse_dates=["date"]):
             if rows["date"].max() > newest:
                 newest = rows["date"].max()
-                releases.append(rows.assign(as_of=version.day, target=target))
+                releases.append(rows.assign(as_of=day, target=target))
     series = pd.concat(releases).rename(columns={"date": "target_end_date", "value": "observation"})
     yield "target-data/time-series.parquet", series[["as_of", "target", "target_end_date", "location", "observation"]]
 
@@ -78,10 +74,8 @@ def flusight_2024_rules(git: Git) -> Files:
 
 
 def christmas_2025(git: Git) -> Files:
-    yield (
-        "cutoff.toml",
-        "# The Christmas round closed late. Give this file as --config.\n[cutoff]\n2025-12-27 = 2025-12-29\n",
-    )
+    comment = "# The Christmas round closed late. Give this file as --config."
+    yield "cutoff.toml", f"{comment}\n[cutoff]\n2025-12-27 = 2025-12-29\n"
 
 
 def ilinet(git: Git) -> Files:

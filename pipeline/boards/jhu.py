@@ -1,7 +1,5 @@
 """Johns Hopkins CSSE's COVID-19 counts as they stood at a commit, from a mirror that keeps their history."""
 
-import io
-
 import pandas as pd
 
 from pipeline.boards.git import Git, Source
@@ -22,17 +20,15 @@ def by_date(wide: pd.DataFrame, keys: list[str]) -> pd.Series:
 
 def totals(git: Git, source: Source, scope: str, keys: list[str]) -> pd.DataFrame:
     """Running totals of `cases` and `deaths` by `keys` and date. `scope` is `global` or `US`."""
-    files = git.files(source, f"{SERIES}/time_series_covid19_(confirmed|deaths)_{scope}.csv")
-    cases, deaths = (by_date(pd.read_csv(io.BytesIO(content)).rename(columns=PLACES), keys) for _, content in files)
+    tables = git.tables(source, f"{SERIES}/time_series_covid19_(confirmed|deaths)_{scope}.csv")
+    cases, deaths = (by_date(wide.rename(columns=PLACES), keys) for _, wide in tables)
     return pd.DataFrame({"cases": cases, "deaths": deaths})
 
 
 def daily_reports(git: Git, source: Source, days: pd.DatetimeIndex) -> pd.DataFrame:
     """The same totals by `Province_State`, `Country_Region` and date, as each day's own report gave them."""
     names = "|".join(days.strftime("%m-%d-%Y"))
-    files = git.files(source, f"csse_covid_19_data/csse_covid_19_daily_reports/({names}).csv")
-    rows = pd.concat(
-        pd.read_csv(io.BytesIO(content)).assign(date=pd.Timestamp(path[-14:-4])) for path, content in files
-    )
+    reports = git.tables(source, f"csse_covid_19_data/csse_covid_19_daily_reports/({names}).csv")
+    rows = pd.concat(report.assign(date=pd.Timestamp(path[-14:-4])) for path, report in reports)
     rows = rows.rename(columns={"Confirmed": "cases", "Deaths": "deaths"})
     return rows.groupby([*PLACES.values(), "date"])[["cases", "deaths"]].sum()

@@ -1,6 +1,5 @@
 """Recipes for the table contests: the US COVID-19 Forecast Hub's teams in 2020, and the dengue sprint's."""
 
-import io
 import re
 from dataclasses import dataclass
 from itertools import product
@@ -9,11 +8,11 @@ import pandas as pd
 
 from pipeline.boards.git import Files, Git, Recipe, Source
 from pipeline.boards.jhu import jhu, totals
+from pipeline.evaluation.quantiles import CELL
 
 WEEK = pd.Timedelta(days=7)
 YEAR = 365.25
 TO_SATURDAY = pd.Timedelta(days=6)
-CELL = ["origin", "region", "target", "date"]
 ENTRY = ["model", *CELL, "quantile", "value"]
 
 EVALUATIONS = Source(
@@ -54,10 +53,9 @@ class Covid2020:
         cells = {self.projections.format(origin=day.date(), date=date.date()): (day, date) for day, date in weeks}
         saturdays = observations[observations["date"] == observations["as_of"] - pd.Timedelta(days=2)]
         entries, truths = [], []
-        for path, content in git.files(EVALUATIONS, "|".join(map(re.escape, cells))):
+        for path, table in git.tables(EVALUATIONS, "|".join(map(re.escape, cells)), index_col=0, dtype={0: str}):
             origin, date = cells[path]
-            table = pd.read_csv(io.BytesIO(content), index_col=0, dtype={0: str}).rename_axis("region")
-            table = table[table.index.isin(regions["region"])]
+            table = table[table.index.isin(regions["region"])].rename_axis("region")
             # Gu's errors discount later revisions of the starting count, so they give the truth that he scored.
             truth = table[self.baseline] - table[f"error-{self.baseline}"]
             table = table.filter(regex="^(?!actual_|error-|beat_baseline-)").assign(truth=truth)
@@ -152,7 +150,7 @@ class DengueSprint:
 
 def infodengue(git: Git) -> pd.DataFrame:
     """Brazil's weekly dengue cases, `casos`, by `region` and `date`."""
-    weeks = pd.read_parquet(io.BytesIO(git.read(DENGUE, "data/3_primary/complete_dataset.parquet")))
+    weeks = git.table(DENGUE, "data/3_primary/complete_dataset.parquet")
     return weeks.assign(date=pd.to_datetime(weeks["date"]) + TO_SATURDAY, region=weeks["uf"])
 
 

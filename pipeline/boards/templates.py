@@ -39,9 +39,8 @@ class Kaggle:
         asked = pd.read_csv(io.BytesIO(download["test.csv"]), parse_dates=["Date"], keep_default_na=False)
         asked, keys = asked[asked["Date"] >= self.first_scored], list(PLACES.values())
         # Kaggle took US states from the daily reports, which the sums of the county series do not match.
-        states = daily_reports(git, self.truth, pd.DatetimeIndex(asked["Date"].unique())).query(
-            "Country_Region == 'US'"
-        )
+        reports = daily_reports(git, self.truth, pd.DatetimeIndex(asked["Date"].unique()))
+        states = reports.query("Country_Region == 'US'")
         truth = asked.join(pd.concat([totals(git, self.truth, "global", keys), states]), on=[*keys, "Date"])
         yield "truth.csv", truth.rename(columns={"ForecastId": "Id", "cases": "ConfirmedCases", "deaths": "Fatalities"})
 
@@ -81,8 +80,8 @@ def sberbank(git: Git) -> Files:
     truth = pd.concat([counts(WORLD_LATER, RUSSIA_LATER), last_days]).drop_duplicates(key)
     yield "truth.csv", cells.merge(truth[[*key, "confirmed"]])
 
-    for path, content in git.files(ENTRIES, "submission/.*csv"):
-        entry = pd.read_csv(io.BytesIO(content), parse_dates=["date"]).filter(regex="date|region|prediction")
+    for path, entry in git.tables(ENTRIES, "submission/.*csv", parse_dates=["date"]):
+        entry = entry.filter(regex="date|region|prediction")
         yield f"entries/{PurePosixPath(path).stem.strip()}.csv", cells.merge(entry)
     for path, content in git.files(ENTRIES, COVARIATES):
         yield path.replace("data/", "covariates/"), content

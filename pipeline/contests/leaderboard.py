@@ -10,6 +10,7 @@ import pandas as pd
 
 from pipeline.contests.base import Contest
 from pipeline.contests.faults import named_tasks
+from pipeline.evaluation.quantiles import RepeatedCell
 from pipeline.evaluation.ranking import breakdown, by_cell, gap_to_rival, standings
 from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.question import Question
@@ -57,13 +58,15 @@ def rank(
     our_baseline: Callable[[], pd.DataFrame],
 ) -> Board:
     """The `forecasts` are ours, with `caveats` by model. `our_baseline` is called only if a board has no other."""
-    entries, renamed = [entry for entry in contest.rivals(rounds) if len(entry)], {DEFAULT_MODEL: DEFAULT_ON_A_HUB}
     by_model = () if forecasts is None else contest.dataset.join_groups(forecasts).groupby("model", sort=False)
-    ours = {renamed.get(name, name) if contest.is_ongoing else name: rows for name, rows in by_model}
-    scores = [contest.score(entry, truth) for entry in entries]
-    own = {name: contest.score(rows, truth) for name, rows in ours.items()}
+    ours = {DEFAULT_ON_A_HUB if contest.is_ongoing and name == DEFAULT_MODEL else name: rows for name, rows in by_model}
+    cells = truth.astype({"region": "category", "target": "category"})
+    own = {name: contest.score(rows, cells) for name, rows in ours.items()}
+    entries = [entry for entry in contest.rivals(rounds) if len(entry)]
+    scores = [_score_team(contest, entry, cells) for entry in entries]
     if contest.is_ongoing:
-        are_rivals = [not _is_ours(contest, *pair, own) for pair in zip(entries, scores, strict=True)]
+        also_ours = _other_names(contest, own, scores)
+        are_rivals = [entry["model"].iloc[0] not in also_ours for entry in entries]
         entries, scores = list(compress(entries, are_rivals)), list(compress(scores, are_rivals))
     teams = {name for entry in entries for name in entry["model"].unique()}
     names = {name + OURS * (name in teams): name for name in ours}
@@ -105,15 +108,29 @@ def _of_target(rows: pd.DataFrame, target: str | None) -> pd.DataFrame:
     return rows if target is None else rows[rows["target"] == target]
 
 
-def _is_ours(contest: Contest, rival: pd.DataFrame, scores: pd.DataFrame, ours: dict[str, pd.DataFrame]) -> bool:
+def _score_team(contest: Contest, entry: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
+    """On a hub, no one can mend another team's file, so the cells that it repeats are left out."""
+    try:
+        return contest.score(entry, truth)
+    except RepeatedCell:
+        if not contest.is_ongoing:
+            raise
+    category = entry["output_type_id"].where(entry["quantile"].isna())
+    repeated = entry.assign(category=category).duplicated([*CELL, "quantile", "category"], keep=False)
+    for (model, origin), rows in entry[repeated].groupby(["model", "origin"]):
+        file = f"{contest.date_of_round(origin).date()}-{model}"
+        log.warning("%s: left out %s that it forecasts twice.", file, counted(rows.groupby(CELL).ngroups, "cell"))
+    return contest.score(entry[~repeated], truth)
+
+
+def _other_names(contest: Contest, ours: dict[str, pd.DataFrame], teams: list[pd.DataFrame]) -> set[str]:
     """A hub's clone holds the team's own files too: under the entry's name, the team's id, or with the same scores."""
-    for name, own in ours.items():
-        folder = contest.own_entry(name_in_run(name))
-        pairs = pd.merge(*(table.reindex(columns=[*CELL, "wis"]).dropna() for table in (scores, own)), on=CELL)
-        is_copy = len(pairs) and pairs["wis_x"].equals(pairs["wis_y"])
-        if is_copy or rival["model"].iloc[0] in (name, folder and folder.name):
-            return True
-    return False
+    names = {*ours, *(folder.name for name in ours if (folder := contest.own_entry(name_in_run(name))))}
+    for own in ours.values() if teams else ():
+        losses = by_cell(pd.concat([own.assign(model=OURS), *teams]).reindex(columns=["model", *CELL, "wis"]), "wis")
+        gaps = losses.sub(losses.get(OURS, np.nan), axis=0).abs().max()
+        names |= set(gaps.index[gaps == 0])
+    return names
 
 
 def _references(
@@ -122,7 +139,7 @@ def _references(
     """The boards. Where each target has its own, those that real teams entered, with the weekly targets first."""
     entrants = defaultdict(set)
     for part in scores:
-        for model, target in part[["model", "target"]].drop_duplicates().itertuples(index=False):
+        for model, target in part.groupby(["model", "target"]).indices:
             entrants[target if contest.by_target else None].add(model)
     targets = known if contest.settings.target else {target for target in entrants if entrants[target] & teams}
     if not targets & weekly:

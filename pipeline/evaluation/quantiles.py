@@ -13,6 +13,10 @@ CELL = ["origin", "region", "target", "date"]
 LEVEL_DECIMALS = 6
 
 
+class RepeatedCell(UserError):
+    """A model forecasts a cell and level twice."""
+
+
 def positions(rows: pd.DataFrame, among: pd.DataFrame, keys: Sequence[str] = CELL) -> Positions:
     """Where each row's keys are in `among`, or -1. On millions of rows it is far quicker than a MultiIndex.
 
@@ -45,7 +49,7 @@ class Quantiles:
         places = ((model * len(cells) + cell) * len(wanted) + level)[kept]
         if (counts := np.bincount(places)).max(initial=0) > 1:
             twice = models[counts.argmax() // values[0].size]
-            raise UserError(f"'{twice}' forecasts the same cell and level twice. Keep one row of each.")
+            raise RepeatedCell(f"'{twice}' forecasts the same cell and level twice. Keep one row of each.")
         values.reshape(-1)[places] = forecasts["value"].to_numpy()[kept]
         return cls(list(models), cells, wanted, values)
 

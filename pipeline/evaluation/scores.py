@@ -1,6 +1,7 @@
 """The metrics: a loss for each cell, as a plain array function, and how a group's losses are summarised."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from features.windows import Array
 from pipeline.evaluation.history import Histories, series_loss
 from pipeline.evaluation.quantiles import CELL, Quantiles
+from pipeline.forecasting.question import Question
 from pipeline.messages import UserError
 from pipeline.settings.contest import FunctionMetric
 
@@ -137,6 +139,11 @@ def score_categories(forecasts: pd.DataFrame, truth: pd.DataFrame, categories: S
     model, cell = np.nonzero(np.isfinite(rps))
     scores = truth[[*CELL, "horizon", "truth"]].iloc[cell]
     return scores.assign(model=pd.Categorical(given.models).take(model), rps=rps[model, cell])
+
+
+def as_scored(rounds: list[Question], metric: str) -> list[Question]:
+    """The rounds with the levels that a score rests on. Any point but the median is read off all of them."""
+    return [asked if asked.metric or metric in QUANTILE_METRICS else replace(asked, levels=(0.5,)) for asked in rounds]
 
 
 def ranked_on(metric: str) -> str:

@@ -2,13 +2,14 @@
 
 import os
 import subprocess
+from functools import partial
 
 import pandas as pd
 import pytest
 
 from pipeline import replay, submit
 from pipeline.contests.hub.config import HubConfig
-from pipeline.contests.hub.git_history import daily_versions, with_contents
+from pipeline.contests.hub.git_history import daily_versions, run_offline, with_contents
 
 
 def git(folder, *arguments, when="2024-01-01T12:00Z"):
@@ -26,7 +27,8 @@ def commit(folder, when, files):
 
 
 def history(folder):
-    versions = with_contents(folder, daily_versions(folder, "data/é @1.csv", "America/New_York"))
+    run = partial(run_offline, folder)
+    versions = with_contents(run, daily_versions(run, "data/é @1.csv", "America/New_York"))
     return [(str(version.day.date()), content.decode()) for version, content in versions]
 
 
@@ -60,7 +62,7 @@ def test_a_cut_down_clone_gives_what_it_holds_and_downloads_nothing(option, kept
 
 
 def test_there_is_no_history_below_a_repositorys_root_or_without_git(origin, monkeypatch):
-    assert daily_versions(origin / "data", "*.csv", None) == []
+    assert daily_versions(partial(run_offline, origin / "data"), "*.csv", None) == []
     monkeypatch.setenv("PATH", "")
     assert history(origin) == []
 

@@ -82,7 +82,7 @@ class Calendar:
         """The hub's number for the first date from the origin on."""
         return -((self.horizon_zero - self.origin) // self.step)
 
-    def date(self, day: pd.Timestamp, horizon: int) -> pd.Timestamp:
+    def date(self, day: pd.Timestamp, horizon: int | pd.Series) -> pd.Timestamp:
         return day + (self.horizon_zero + horizon * self.step) * DAY
 
     def on_grid(self, date: pd.Timestamp) -> pd.Timestamp:

@@ -208,7 +208,7 @@ class HubConfig:
     def __init__(self, folder: Path, unlisted: Callable[[], Iterable[pd.Timestamp]] | None = None) -> None:
         """`unlisted` gives the rounds' dates, should `tasks.json` list none. Without it, today is the one round."""
         self.folder, self._unlisted = folder, unlisted or (lambda: [self.today])
-        self._facts: dict[tuple[str | None, ...], pd.DataFrame] = {}
+        self._facts: dict[tuple[Path, str, str], pd.DataFrame] = {}
 
     @cached_property
     def _tasks(self) -> dict[str, Any]:
@@ -310,7 +310,6 @@ class HubConfig:
     def output_folder(self) -> str:
         return self.admin.get("model_output_dir", "model-output")
 
-    @cached_property
     def output_files(self) -> list[Path]:
         """Every team's, for every round."""
         files = (self.folder / self.output_folder).glob("*/[0-9]*")
@@ -344,27 +343,29 @@ class HubConfig:
 
     def location_facts(self, file: str | None = None, key: str | None = None, size: str | None = None) -> pd.DataFrame:
         """By location: any `population`, and its names. `validations.yml` may name another file, or other columns."""
-        if (source := (file, key, size)) not in self._facts:
-            path, locations = self.folder / file if file else self.locations_file, self.newest_round.locations
-            self._facts[source] = _read_facts(path, locations, key, size) if path and path.is_file() else pd.DataFrame()
+        path = self.folder / file if file else self.locations_file
+        if path is None or not path.is_file():
+            return pd.DataFrame()
+        if (source := (path, key or "location", size or "population")) not in self._facts:
+            self._facts[source] = _read_facts(*source, self.newest_round.locations)
         return self._facts[source]
 
     def _populations_in(self, *source: str | None) -> dict[str, float]:
-        return self.location_facts(*source).to_dict().get("population", {})
+        return dict(self.location_facts(*source).get("population", {}).items())
 
     @cached_property
     def populations(self) -> dict[str, float]:
         return self._populations_in()
 
 
-def _read_facts(path: Path, locations: pd.Index, key: str | None, size: str | None) -> pd.DataFrame:
+def _read_facts(path: Path, location: str, population: str, locations: pd.Index) -> pd.DataFrame:
     """Codes and other numbers are of no use to a forecast."""
     table = Table.read(path)
-    key = table.find(key or "location", "location_code", "location_id") or column_of_locations(table, locations)
+    key = table.find(location, "location_code", "location_id") or column_of_locations(table, locations)
     if key is None:
         return pd.DataFrame()
     facts = {name: table.text(name) for name in table.columns if name != key and not table.holds_numbers(name)}
-    if size := table.find(size or "population"):
+    if size := table.find(population):
         facts["population"] = table.numbers(size)
     ids = respelt(pd.Series(table.text(key), name="location"), locations).astype(str)
     return pd.DataFrame(facts, ids)[~ids.duplicated().to_numpy()]

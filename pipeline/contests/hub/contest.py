@@ -45,7 +45,7 @@ class HubContest(HubRounds):
 
     @cached_property
     def model_output(self) -> ModelOutput:
-        return ModelOutput(self.config, self.calendar, self.data.group_columns)
+        return ModelOutput(self.calendar, self.data.group_columns)
 
     @property
     def format(self) -> Format:
@@ -95,10 +95,13 @@ class HubContest(HubRounds):
         return next((task.levels for task in self.config.newest_round.tasks if task.levels), HUB_LEVELS)
 
     def rivals(self, rounds: list[Question]) -> list[pd.DataFrame]:
-        return self._read_rivals(self.date_of_round(rounds[-1].origin), *self.output_files(rounds))
+        return self._read_rivals(*(self.date_of_round(asked.origin) for asked in rounds))
 
-    def _find_rivals(self, day: pd.Timestamp, *paths: Path) -> list[pd.DataFrame]:
-        entries = self.model_output.read(paths, self.config.rounds[day])
+    def _find_rivals(self, *days: pd.Timestamp) -> list[pd.DataFrame]:
+        """Files are chosen by name, so that no other season's are opened."""
+        names = {str(day.date()) for day in days}
+        paths = (path for path in self.config.output_files() if path.name[:10] in names)
+        entries = self.model_output.read(paths, self.config.rounds[days[-1]])
         return [in_our_spelling(entry, self.dataset) for entry in entries]
 
     def own_entry(self, model: str) -> Path | None:

@@ -1,10 +1,10 @@
-"""Earlier versions of a clone's files, read with git and never over the network."""
+"""Earlier versions of a repository's files, read with git."""
 
 import io
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,10 @@ import pandas as pd
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 """A partial clone would download what it lacks. Older versions of git know only the second setting."""
 CHANGE = re.compile(r"@(\d+)|:\d+ 100\d+ \w+ (\w+) [AMT]\0([^\0]+)|:[^\0]+\0[^\0]+")
+FILES_A_READ = 100
+
+Run = Callable[..., bytes]
+"""Runs git in one repository, with its arguments and the lines `given` to it, and returns its output."""
 
 
 class Version(NamedTuple):
@@ -21,15 +25,23 @@ class Version(NamedTuple):
     blob: str
 
 
-def daily_versions(clone: Path, pathspec: str, timezone: str | None, head: str = "HEAD") -> list[Version]:
-    """Each matching file as the main line of history had it at the end of each day on which it changed, oldest first.
+def run_offline(clone: Path, *arguments: str, given: Sequence[str] = ()) -> bytes:
+    """Nothing, if git is not installed or the folder is not the root of a repository that it can read."""
+    command = ["git", "--git-dir=.git" if (clone / ".git").exists() else "--git-dir=.", *arguments]
+    try:
+        lines = "".join(f"{line}\n" for line in given).encode()
+        return subprocess.check_output(
+            command, cwd=clone, env=os.environ | OFFLINE, input=lines, stderr=subprocess.PIPE
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return b""
 
-    A folder that is not the root of a repository has none.
-    """
+
+def daily_versions(git: Run, pathspec: str, timezone: str | None, head: str = "HEAD") -> list[Version]:
+    """Each matching file as the main line of history had it at the end of each day of change, oldest first."""
     options = "--first-parent -m --root --reverse --raw -z --no-abbrev --no-renames --no-show-signature --format=@%ct"
-    changes = os.fsdecode(_git(clone, "log", *options.split(), head, "--", pathspec))
     versions, day = {}, pd.Timestamp.min
-    for seconds, blob, path in CHANGE.findall(changes):
+    for seconds, blob, path in CHANGE.findall(os.fsdecode(git("log", *options.split(), head, "--", pathspec))):
         if seconds:
             # A commit can be dated before its parent, but was not published before it.
             day = max(day, pd.Timestamp(pd.Timestamp(int(seconds), unit="s", tz=timezone or "UTC").date()))
@@ -38,22 +50,19 @@ def daily_versions(clone: Path, pathspec: str, timezone: str | None, head: str =
     return list(versions.values())
 
 
-def with_contents(clone: Path, versions: Sequence[Version]) -> Iterator[tuple[Version, bytes]]:
+def held(git: Run, ids: list[str], kind: str = "--objects") -> set[str]:
+    """Those of the objects that a partial clone has."""
+    return set(git("rev-list", kind, "--missing=allow-any", "--ignore-missing", "--stdin", given=ids).decode().split())
+
+
+def contents(git: Run, ids: list[str]) -> Iterator[bytes]:
+    for start in range(0, len(ids), FILES_A_READ):
+        for header in (stream := io.BytesIO(git("cat-file", "--batch", given=ids[start : start + FILES_A_READ]))):
+            yield stream.read(int(header.split()[2]) + 1)[:-1]
+
+
+def with_contents(git: Run, versions: list[Version]) -> Iterator[tuple[Version, bytes]]:
     """Without the versions that a partial clone lacks."""
-    asked = "".join(f"{version.blob}\n" for version in versions)
-    held = _git(clone, "rev-list", "--objects", "--missing=allow-any", "--ignore-missing", "--stdin", stdin=asked)
-    versions = [version for version in versions if version.blob.encode() in held]
-    replies = io.BytesIO(_git(clone, "cat-file", "--batch", stdin="".join(f"{one.blob}\n" for one in versions)))
-    for version, header in zip(versions, replies, strict=False):
-        yield version, replies.read(int(header.split()[-1]) + 1)[:-1]
-
-
-def _git(clone: Path, *arguments: str, stdin: str = "") -> bytes:
-    """Nothing, if git is not installed or cannot read the repository."""
-    # Naming the git directory keeps git from finding the repository of a folder further up.
-    command = ["git", "--git-dir=.git" if (clone / ".git").exists() else "--git-dir=.", *arguments]
-    try:
-        done = subprocess.run(command, cwd=clone, env=os.environ | OFFLINE, input=stdin.encode(), capture_output=True)
-    except OSError:
-        return b""
-    return b"" if done.returncode else done.stdout
+    present = held(git, [version.blob for version in versions])
+    versions = [version for version in versions if version.blob in present]
+    return zip(versions, contents(git, [version.blob for version in versions]), strict=False)

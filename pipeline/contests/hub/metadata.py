@@ -1,5 +1,6 @@
-"""The model's id and metadata, and where its files go under a hub's root."""
+"""The model's id and metadata, and the files that hold a submission under a hub's root."""
 
+import io
 import json
 import re
 import textwrap
@@ -8,16 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet
 import yaml
-from jsonschema import Draft202012Validator, FormatChecker
-from referencing import Registry
-from referencing.exceptions import Unresolvable
 
 from pipeline.contests.hub.config import HubConfig
-from pipeline.contests.hub.model_output import model_output_bytes
 from pipeline.messages import UserError, log, some, suggestion
+from pipeline.storage.writes import table_bytes
 
 NAME = r"[A-Za-z0-9_]+"
+ARROW_TYPES = {"character": "string", "double": "float64", "integer": "int32", "Date": "date32"}
 OUR_MARK = "# Written by weekahead from the [team] table of its config.\n"
 FORMATS = {
     "uri": r"[A-Za-z][A-Za-z0-9+.-]*:([\w.~:/?#@!$&'()*+,;=\[\]-]|%[0-9A-Fa-f]{2})+",
@@ -54,6 +56,11 @@ def missing_details(team: dict[str, Any], schema: dict[str, Any]) -> list[str]:
 
 
 def schema_faults(metadata: Any, schema: dict[str, Any]) -> list[str]:
+    # They are slow to import, and most commands check no metadata.
+    from jsonschema import Draft202012Validator, FormatChecker
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
     formats = FormatChecker()
     for name, pattern in FORMATS.items():
         formats.checks(name)(partial(_fits, pattern))
@@ -73,13 +80,6 @@ def _fits(pattern: str, value: object) -> bool:
 def metadata_path(root: Path, model: str) -> Path:
     other_spelling = root / "model-metadata" / f"{model}.yaml"
     return other_spelling if other_spelling.exists() else other_spelling.with_suffix(".yml")
-
-
-def metadata_bytes(team: dict[str, Any], schema: dict[str, Any]) -> bytes:
-    team = json.loads(json.dumps(team, default=str))  # TOML's dates are text to a hub
-    if faults := schema_faults(team, schema):
-        raise UserError(f"[team] does not fit the hub's schema. {'; '.join(faults)}.")
-    return (OUR_MARK + yaml.safe_dump(team, sort_keys=False, allow_unicode=True)).encode()
 
 
 def is_ours(path: Path) -> bool:
@@ -120,8 +120,17 @@ def submission_files(
     for destination in (path, described):
         if not destination.resolve().is_relative_to(root.resolve()):
             raise UserError(f"{destination} is a link that leads outside {root}. Remove the link.")
-    content = model_output_bytes(submission, ending, config)
-    return {path: content} | _metadata_file(described, team, config.metadata_schema)
+    return {path: _file_bytes(submission, ending, config)} | _metadata_file(described, team, config.metadata_schema)
+
+
+def _file_bytes(submission: pd.DataFrame, ending: str, config: HubConfig) -> bytes:
+    if ending == ".csv":
+        return table_bytes(submission.assign(value=[f"{value:.12g}" for value in submission["value"]]), ending)
+    table = pa.Table.from_pandas(submission.replace({"output_type_id": {"": None}}), preserve_index=False)
+    schema = pa.schema((name, ARROW_TYPES[config.column_types[name]]) for name in table.column_names)
+    write = pyarrow.parquet.write_table if ending == ".parquet" else pyarrow.feather.write_feather
+    write(table.cast(schema), buffer := io.BytesIO())
+    return buffer.getvalue()
 
 
 def _metadata_file(path: Path, team: dict[str, Any], schema: dict[str, Any]) -> dict[Path, bytes]:
@@ -134,7 +143,10 @@ def _metadata_file(path: Path, team: dict[str, Any], schema: dict[str, Any]) -> 
             some(missing, 20),
         )
         return {}
-    return {path: metadata_bytes(team, schema)}
+    team = json.loads(json.dumps(team, default=str))  # TOML's dates are text to a hub
+    if faults := schema_faults(team, schema):
+        raise UserError(f"[team] does not fit the hub's schema. {'; '.join(faults)}.")
+    return {path: (OUR_MARK + yaml.safe_dump(team, sort_keys=False, allow_unicode=True)).encode()}
 
 
 def team_table(schema: dict[str, Any]) -> str:

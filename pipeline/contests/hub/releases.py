@@ -6,13 +6,14 @@ Tables here have the columns `as_of, target, location, group, date, value`.
 import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from pipeline.contests.hub.config import HubConfig
-from pipeline.contests.hub.git_history import daily_versions, with_contents
+from pipeline.contests.hub.git_history import daily_versions, run_offline, with_contents
 from pipeline.data.archive import ALWAYS
 from pipeline.data.cadence import DAY
 from pipeline.messages import UserError, counted, log, some
@@ -49,7 +50,8 @@ def committed_releases(
     def released_by(day: pd.Timestamp) -> pd.Series:
         return newest["date"].where(newest["as_of"] <= day, ALWAYS).groupby(newest["target"]).max()
 
-    versions = daily_versions(config.folder, pathspec, config.admin.get("timezone"))
+    git = partial(run_offline, config.folder)
+    versions = daily_versions(git, pathspec, config.admin.get("timezone"))
     if len(versions) < 2:  # a shallow clone's only commit does not tell when the file changed
         return
     step, day = config.newest_round.step * DAY, max(config.rounds)
@@ -57,7 +59,7 @@ def committed_releases(
         return  # teams enter long afterwards, so commits do not tell what a round saw
     wanted = [version for version in versions if newest.empty or released_by(version.day).min() + step <= version.day]
     seen: dict[str, pd.Timestamp] = {}
-    for version, content in with_contents(config.folder, wanted):
+    for version, content in with_contents(git, wanted):
         with suppress(UserError, ValueError):  # nobody can mend a damaged version
             rows = read(_cells(version.path, content).assign(as_of=version.day))
             known = released_by(version.day)

@@ -71,11 +71,6 @@ class HubRounds(Contest):
     def named_targets(self) -> list[str]:
         return [target_named(name, list(self.config.targets)) for name in self.settings.target]
 
-    def output_files(self, rounds: list[Question]) -> list[Path]:
-        """Chosen by name, so that no other season's files are opened."""
-        days = {str(self.date_of_round(asked.origin).date()) for asked in rounds}
-        return [path for path in self.config.output_files if path.name[:10] in days]
-
     # What each round asks for
 
     def _find_last_reports(self, day: pd.Timestamp) -> pd.Series:
@@ -136,7 +131,7 @@ class HubRounds(Contest):
             days = (day for day in self.config.rounds if (start or day) <= day <= (end or day))
             return list(filter(None, map(self._round, days))) or super().rounds_between(start, end)
         past = [asked for asked in self.rounds() if asked.origin <= self.dataset.archive.dates[-1]]
-        entered = dates_in_names(self.config.output_files)
+        entered = dates_in_names(self.config.output_files())
         return [asked for asked in past if self.date_of_round(asked.origin) in entered] or past or self.rounds()
 
     def _typical_round(self) -> Question:
@@ -226,7 +221,7 @@ def _unlisted_rounds(folder: Path, settings: Settings) -> pd.DatetimeIndex:
     """Every week, on the weekday of the round named, or else of the teams' newest file, or else of the data."""
     config = HubConfig(folder)
     dates = read_target_data(config, settings).rows["date"]
-    anchor = pd.Timestamp(settings.round or max(dates_in_names(config.output_files), default=dates.max()))
+    anchor = pd.Timestamp(settings.round or max(dates_in_names(config.output_files()), default=dates.max()))
     days = pd.date_range(dates.min(), max(dates.max(), config.today) + STALEST_DATA)
     return days[days.day_of_week == anchor.day_of_week]
 
