@@ -67,6 +67,39 @@ def test_ids_may_number_their_weeks_or_months(step, columns, form, tmp_path):
     assert filled.loc[is_known, "y"].tolist() == asked.loc[is_known, "visits"].tolist()
 
 
+@pytest.fixture(params=["dated", "spelt out", "looked up"])
+def forms(request, tmp_path):
+    """The tables of a download in each layout, which are written when it is entered, and the right entry."""
+    future = steady(AHEAD, place=PLACES[1:]).assign(date=lambda rows: rows["date"].dt.strftime("%d %b %Y"))
+    test = future[["date", "place"]].assign(id=future.index)
+    tables = {
+        "dated": {"sample_submission": test[["date", "place"]]},
+        "spelt out": {"sample_submission": (test["place"] + " X " + test["date"]).to_frame("id")},
+        "looked up": {"test": test, "sample_submission": test[["id"]]},
+    }[request.param]
+    tables["sample_submission"] = tables["sample_submission"].assign(visits=0)
+    write(tmp_path, train=steady(PAST, place=PLACES[1:]))
+    return tables, future["visits"].tolist()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda rows: rows.assign(Notes=""), lambda rows: rows.replace(" ", "\N{NO-BREAK SPACE}", regex=True)],
+    ids=["an empty column", "no-break spaces"],
+)
+def test_a_template_as_a_spreadsheet_saves_it_is_filled_alike(change, forms, tmp_path):
+    tables, expected = forms
+    write(tmp_path, **{name: change(table) for name, table in tables.items()})
+    assert submit(tmp_path, tmp_path / "s.csv", model="baseline")["visits"].tolist() == expected
+
+
+def test_a_column_that_has_lost_its_dates_is_named(forms, tmp_path):
+    name, table = next(iter(forms[0].items()))
+    write(tmp_path, **forms[0] | {name: table.assign(**{table.columns[0]: ""})})
+    with pytest.raises(UserError, match=f"{name}.csv.*column '{table.columns[0]}'"):
+        submit(tmp_path, model="baseline")
+
+
 def test_a_test_file_without_the_ids_and_flags_beside_numbered_keys_change_nothing(tmp_path):
     past, future = (steady(dates, site=[1, 2, 3]).eval("open = date.dt.day % 2") for dates in (PAST, AHEAD))
     ids = future["site"].astype(str) + "_" + future["date"].astype(str)

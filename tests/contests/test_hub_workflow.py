@@ -84,6 +84,12 @@ def test_a_round_is_tried_until_it_really_closes(today, given, options, message,
     assert done.returncode == ("::error::" in message)
 
 
+def test_the_workflows_actions_are_at_their_current_major_versions():
+    """GitHub withdraws the Node runtime of older ones. Raise these as the actions' own releases do."""
+    used = {step["uses"] for step in WORKFLOW["jobs"]["submit"]["steps"] if "uses" in step}
+    assert used == {"actions/checkout@v7", "actions/setup-python@v7", "actions/upload-artifact@v7"}
+
+
 def test_the_workflow_branches_on_the_exit_codes_of_submit():
     assert f'{DataNotOut.exit_code}) echo "::notice::The data is not out' in SCRIPTS["submit"]
     assert f'{RoundClosed.exit_code}) echo "::notice::No round is open' in SCRIPTS["submit"]

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import UserError, backtest, check, forecast, leaderboard, submit
+from pipeline import UserError, backtest, check, forecast, leaderboard, replay, submit
 from pipeline.contests import open_contest
 from pipeline.settings import Settings
 
@@ -118,6 +118,16 @@ def test_rmsle_leaves_out_known_days_and_places_among_published_scores(template)
     assert leaderboard(template, entry).query("ours")["place"].isna().all()
     ours = leaderboard(template, entry, round="2021-02-12").set_index("model").loc["mine"]
     assert (ours["place"], ours["rmsle"]) == (2, pytest.approx(rmsle))
+
+
+def test_daily_medians_carry_no_caveat_about_the_trees_that_shape_intervals(template, tmp_path):
+    submit(template, run=tmp_path / "run")
+    for board in (leaderboard(template, tmp_path / "run"), replay(template)):
+        assert "trees" not in board.query("ours")["note"].item()
+
+
+def test_daily_quantiles_carry_that_caveat(with_quantiles):
+    assert "saw some of these dates" in replay(with_quantiles).query("ours")["note"].item()
 
 
 def test_a_users_own_submission_csv_is_not_taken_for_the_template(template):

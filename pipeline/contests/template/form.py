@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -55,8 +56,7 @@ class Form:
 def read_form(template: Table, test: Table | None, keys: Keys, archive: Archive, settings: Settings) -> Form:
     """The template's rows are explained by its own columns, or else by `test`, or else by their ids."""
     dated, date = with_dates(template, settings.date_column and template.find(settings.date_column))
-    blanks = [c for c in template.columns if c != date and _is_blank(template, c, keys, archive)]
-    if not (blanks := blanks or (template.columns[1:] if date is None else [])):
+    if not (blanks := _blank_columns(template, date, keys, archive)):
         raise UserError(f"{template.name}: no column is named after a target ({some(archive.targets)}).")
     fixed = [column for column in template.columns if column not in blanks]
     if date is not None:
@@ -92,15 +92,24 @@ def _identities(table: Table, keys: list[str], date_key: str | None) -> pd.Multi
 # Columns
 
 
-def _is_blank(template: Table, column: str, keys: Keys, archive: Archive) -> bool:
-    """Whether it holds numbers or nothing, and is named as a forecast is or has one placeholder throughout."""
-    is_empty = is_missing(template.spellings(column)).all()
-    if column in map(template.find, keys.roles.keys) or not (is_empty or template.holds_numbers(column)):
-        return False
-    if names_a_key(column) or simplified(column) in ("quantile", "horizon"):
-        return False
-    is_named = _target_in(column, archive) or says(column, f"{POINT}|{LOWER}|{UPPER}") or level_in(column)
-    return bool(is_named) or (template.distinct(column) == 1 and not keys.training.find(column))
+def _blank_columns(template: Table, date: str | None, keys: Keys, archive: Archive) -> list[str]:
+    """Those with numbers or nothing that are named as a forecast is, or have one placeholder throughout."""
+    named, alike = [], []
+    for column in template.columns:
+        is_key = column in (date, *map(template.find, (*keys.roles.keys, "quantile", "horizon"))) or names_a_key(column)
+        if is_key or not (_is_empty(template, column) or template.holds_numbers(column)):
+            continue
+        if _target_in(column, archive) or says(column, f"{POINT}|{LOWER}|{UPPER}") or level_in(column):
+            named.append(column)
+        elif template.distinct(column) == 1 and not keys.training.find(column):
+            alike.append(column)
+    # Beside columns that ask for something, an empty one is for remarks.
+    blanks = named + [column for column in alike if not (named and _is_empty(template, column))]
+    return [column for column in template.columns if column in blanks] or (template.columns[1:] if date is None else [])
+
+
+def _is_empty(table: Table, column: str) -> bool:
+    return bool(is_missing(table.spellings(column)).all())
 
 
 def _asked_in(
@@ -156,7 +165,7 @@ def _described(table: Table, date: str, besides: list[str], keys: Keys, archive:
     cells = pd.DataFrame({"region": keys.of_rows(table, labels), "date": _on_the_grid(table, date, archive)})
     cells["quantile"] = table.numbers(level).round(10) if level else 0.5
     cells["weight"] = table.numbers(weight) if weight else 1.0
-    if target and not is_missing(table.spellings(target)).all():
+    if target and not _is_empty(table, target):
         cells["target"] = respelt(pd.Series(table.text(target)), pd.Index(archive.targets)).astype(str)
     return cells
 
@@ -176,7 +185,7 @@ def _on_the_grid(table: Table, date: str, archive: Archive) -> pd.DatetimeIndex:
 
 def _ids_and_levels(template: Table, key: str) -> tuple[pd.Series, pd.Series]:
     """An id such as `1_0.05` asks for a quantile."""
-    ids = pd.Series(template.text(key)).astype(str)
+    ids = pd.Series(template.text(key)).astype(str).str.normalize("NFKC").str.replace(r"\s+", " ", regex=True)
     levels = ids.where(ids.str.contains(LEVEL_SUFFIX), "0.5").str.replace("^.*_", "", regex=True).astype(float)
     return ids.str.replace(LEVEL_SUFFIX, "", regex=True), levels.round(10)
 
@@ -189,7 +198,7 @@ def _looked_up(
     ids, levels = _ids_and_levels(template, key)
     dated, date = with_dates(test, settings.date_column)
     if date is None or (not twins and _dated_ids(ids, archive)):
-        return _spelt_out(template, fixed, keys, archive)
+        return _spelt_out(template, fixed, keys, archive, test)
     rows = _identities(test, [test_key], None).get_level_values(0).get_indexer(comparable(ids))
     if (rows < 0).any():
         template.fail(rows < 0, key, f"is not an id in {test.name}.")
@@ -197,7 +206,9 @@ def _looked_up(
     return cells.reset_index(drop=True).assign(quantile=levels)
 
 
-def _spelt_out(template: Table, fixed: list[str], keys: Keys, archive: Archive) -> pd.DataFrame:
+def _spelt_out(
+    template: Table, fixed: list[str], keys: Keys, archive: Archive, test: Table | None = None
+) -> pd.DataFrame:
     """Ids that are made of their keys, such as `Italy X 04/08/2020` and `1001_deaths_2022-11-01`."""
     for key in fixed:
         ids, levels = _ids_and_levels(template, key)
@@ -206,7 +217,11 @@ def _spelt_out(template: Table, fixed: list[str], keys: Keys, archive: Archive) 
         if (has_date := ids.str.contains("|".join(DATES_IN_IDS))).mean() > 0.5 and not has_date.all():
             template.fail(~has_date.to_numpy(), key, "has no date in it, unlike the other ids.")
     else:
-        raise UserError(f"{template.name} has no dates, and there is no test.csv to say what its rows mean.")
+        for table, names in [(template, fixed), *([(test, test.columns)] if test else [])]:
+            for column in filter(partial(_is_empty, table), names):
+                raise UserError(f"{table.name}: the column '{column}' is empty, and no other gives the rows' dates.")
+        besides = f"nor has {test.name}" if test else "and there is no test.csv to say what its rows mean"
+        raise UserError(f"{template.name} has no dates, {besides}.")
     is_day = split_ids(parts[0], DATES_IN_IDS) is not None
     columns = {"date": parts[0] if is_day else _period_dates(parts[0], template, keys, archive), key: parts[1]}
     targets = "|".join(map(re.escape, sorted(archive.targets, key=len, reverse=True)))
