@@ -124,6 +124,15 @@ def test_the_list_is_spoken_and_safe_in_a_spreadsheet(reasons, caplog, tmp_path)
     assert (tmp_path / "review.csv").read_text().splitlines()[1].startswith("'=1+1,")
 
 
+def test_a_forecast_that_nobody_will_review_is_the_same_and_still_warns(caplog, tmp_path):
+    table = counts(late=[np.nan], dump=[5000, 100])
+    options = {"model": "baseline", "as_of": DAYS[-1] + pd.Timedelta(days=3), "totals": True, "outlook": True}
+    with caplog.at_level(logging.WARNING, "weekahead"):
+        alone = pipeline.forecast(table, 7, **options)
+    assert "lacks its last 2 days" in caplog.text
+    pd.testing.assert_frame_equal(alone, pipeline.forecast(table, 7, run=tmp_path, **options))
+
+
 def test_a_backtest_keeps_the_review_of_its_last_round(tmp_path):
     pipeline.backtest(counts(low=[]), 7, model=["baseline", Multiple({"low": 0.3})], out=tmp_path, jobs=1)
     assert pipeline.open_run(tmp_path).tables["review"]["region"].tolist() == ["low"]

@@ -7,7 +7,6 @@ import pandas as pd
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, Metric, check_horizon, parse_day, takes
 from pipeline.data.dataset import Data
-from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import DEFAULT_SPLITS
 from pipeline.evaluation.diagnostics import contribution_table, featured_model, judged, weekly_gains
 from pipeline.evaluation.scores import ranked_on
@@ -43,11 +42,7 @@ def stability(
 
 @takes(MODELLING, READING)
 def contributions(
-    data: Data,
-    region: str | None = None,
-    horizon: int | None = None,
-    as_of: Day = None,
-    **options: Any,
+    data: Data, region: str | None = None, horizon: int | None = None, as_of: Day = None, **options: Any
 ) -> pd.DataFrame:
     """`target, part, feature, value, contribution`: where one region's forecast, `horizon` steps ahead, comes from.
 
@@ -56,7 +51,6 @@ def contributions(
     `importance` is their mean size.
     """
     inputs = Inputs.read(contributions, data, options)
-    model, dataset = featured_model(inputs.models), inputs.dataset
+    model, targets = featured_model(inputs.models), inputs.dataset.targets(inputs.settings.target)
     steps = check_horizon(inputs.contest.rounds()[-1].horizon if inputs.has_contest and horizon is None else horizon)
-    panel = Panel.as_of(dataset, parse_day(as_of, "--as-of"))
-    return contribution_table(model, panel, dataset.targets(inputs.settings.target), steps, region)
+    return contribution_table(model, inputs.panel_at(parse_day(as_of, "--as-of")), targets, steps, region)

@@ -2,20 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from pipeline.api.inputs import Inputs
-from pipeline.api.options import (
-    Day,
-    FilePath,
-    check_horizon,
-    parse_day,
-    takes,
-)
+from pipeline.api.options import Day, FilePath, check_horizon, parse_day, takes
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
 from pipeline.forecasting.notices import region_names, tell_about_data, tell_about_scenario
@@ -75,7 +68,6 @@ def project_r(
         check_folder(Path(out), PROJECTION_FILES, inputs.files)
     tell_about_scenario(settings)
     result = projected_r(*_panel_and_targets(inputs, as_of), settings, check_horizon(days))
-    result = replace(result, projection=inputs.dataset.split_groups(result.projection))
     if out:
         contents = map(spreadsheet_bytes, (result.coefficients, result.projection))
         write_outputs({Path(out, name): content for name, content in zip(PROJECTION_FILES, contents, strict=True)})
@@ -84,8 +76,7 @@ def project_r(
 
 
 def _panel_and_targets(inputs: Inputs, as_of: Day) -> tuple[Panel, list[str]]:
-    panel = Panel.as_of(inputs.dataset, parse_day(as_of, "--as-of"))
-    wanted = inputs.dataset.targets(inputs.settings.target)
+    panel, wanted = inputs.panel_at(parse_day(as_of, "--as-of")), inputs.dataset.targets(inputs.settings.target)
     tell_about_data(panel, wanted)
     return panel, panel.published(wanted)
 

@@ -1,5 +1,6 @@
 """Forecasts files of counts."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,13 @@ from pipeline.data.spec import TargetSpec
 from pipeline.forecasting.asking import outlook_for
 from pipeline.forecasting.driver import forecast_rounds
 from pipeline.forecasting.joint import RATE_DECIMALS
+from pipeline.forecasting.notices import describe_data, tell_about_fallbacks
 from pipeline.forecasting.question import Question
+from pipeline.forecasting.tables import Tables
 from pipeline.limits import refuse_past
 from pipeline.messages import UserError, log
 from pipeline.settings import COVARIATES, FORECASTING, OUTLOOK, READING, Settings
+from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import Run, save_run
 from pipeline.storage.writes import TABLE_FORMATS, spreadsheet_bytes, table_format
 
@@ -57,17 +61,28 @@ def forecast(
     if out:
         inputs.check_table_path(Path(out), TABLE_FORMATS if paths else (*TABLE_FORMATS, WORKBOOK))
     is_workbook = Path(out or "").suffix.lower() == WORKBOOK
-    outlook = outlook_for(asked, panel, settings, paths or 0)
-    summary = settings.outlook or is_workbook or bool(run and _is_small(asked, panel))
-    asked = replace(asked, scored=False, outlook=replace(outlook, summary=summary))
+    is_small = len(panel.regions) * len(asked.targets) * asked.horizon <= CELLS_WITH_AN_OUTLOOK
+    summary = settings.outlook or is_workbook or bool(run and is_small)
+    outlook = replace(outlook_for(asked, panel, settings, paths or 0), summary=summary)
+    asked = replace(asked, scored=False, outlook=outlook)
+    if run and not summary:
+        log.info("So large a run has trends and peaks only with --outlook, or in a workbook.")
     if is_workbook:
         _refuse_too_many_rows(asked, panel, len(inputs.models.by_name))
     with inputs.run_folder(run) as folder:
-        made = inputs.build_run([asked], forecast_rounds(inputs.dataset, [asked], inputs.models, last=panel))
-        table = made.tables["paths"] if paths else _with_extras(made, settings)
+        tables = _forecast_tables(inputs, asked, is_kept=bool(run) or is_workbook)
+        if run or is_workbook or settings.per or inputs.dataset.groups is not None:
+            tables = (made := inputs.build_run([asked], tables)).tables
+        table = tables["paths"] if paths else _with_extras(tables, settings)
         if settings.per:
             table = _with_rates(table, made, settings.per)
-        save_run(folder, made, {Path(out): _file_bytes(table, made, Path(out))} if out else {})
+        files = {}
+        if out:
+            files[Path(out)] = _workbook(made) if is_workbook else spreadsheet_bytes(table, table_format(Path(out)))
+        if folder:
+            save_run(folder, made, files)
+        else:
+            write_outputs(files)
     return table
 
 
@@ -77,12 +92,15 @@ def load_panel(data: Data, as_of: Day = None, **options: Any) -> Panel:
     return Panel.as_of(Inputs.read(load_panel, data, options).dataset, parse_day(as_of, "--as-of"))
 
 
-def _is_small(asked: Question, panel: Panel) -> bool:
-    """Whether an outlook that nobody asked for is worth its time."""
-    if len(panel.regions) * len(asked.targets) * asked.horizon > CELLS_WITH_AN_OUTLOOK:
-        log.info("So large a run has trends and peaks only with --outlook, or in a workbook.")
-        return False
-    return True
+def _forecast_tables(inputs: Inputs, asked: Question, is_kept: bool) -> Tables:
+    """The review, the repairs and the baseline are worked out only if they will be kept or logged."""
+    panel, models = inputs.panel_at(asked.origin), replace(inputs.models, with_baseline=is_kept)
+    if is_kept or inputs.settings.nowcast or log.isEnabledFor(logging.INFO):
+        return forecast_rounds(inputs.dataset, [asked], models, last=panel)
+    describe_data(panel, asked.targets)
+    tables = forecast_rounds(inputs.dataset, [asked], models, quiet=True, last=panel)
+    tell_about_fallbacks(tables["fallbacks"])
+    return tables
 
 
 def _refuse_too_many_rows(asked: Question, panel: Panel, models: int) -> None:
@@ -94,10 +112,12 @@ def _refuse_too_many_rows(asked: Question, panel: Panel, models: int) -> None:
     refuse_past(EXCEL_ROWS, series * asked.horizon * models, "Rows of the workbook", fix)
 
 
-def _with_extras(run: Run, settings: Settings) -> pd.DataFrame:
-    tables, table = run.tables, run.tables["forecasts"]
-    if settings.nowcast:
-        table = pd.concat([tables["nowcast"], table], ignore_index=True)
+def _with_extras(tables: Tables, settings: Settings) -> pd.DataFrame:
+    table = (
+        pd.concat([tables["nowcast"], tables["forecasts"]], ignore_index=True)
+        if settings.nowcast
+        else tables["forecasts"]
+    )
     extras = [tables[name] for name in ("means", "exceedance") if len(tables.get(name, ()))]
     if settings.outlook:
         extras += [tables["trends"], tables["outlook"].filter(regex="^(model|region|group|target|peak.*)$")]
@@ -112,9 +132,7 @@ def _with_rates(table: pd.DataFrame, run: Run, per: int) -> pd.DataFrame:
     return table.assign(rate=(table["value"] / people * per).round(RATE_DECIMALS).where(table["target"].isin(counts)))
 
 
-def _file_bytes(table: pd.DataFrame, run: Run, path: Path) -> bytes:
-    if path.suffix.lower() != WORKBOOK:
-        return spreadsheet_bytes(table, table_format(path))
+def _workbook(run: Run) -> bytes:
     from pipeline.report.sheet import workbook_bytes  # slow to load
 
     return workbook_bytes(run)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
+from scipy.special import stdtrit
 
 from features import Builder, Increasing
 from features.windows import Array, ratio
@@ -45,17 +45,12 @@ def featured_model(models: Models) -> Featured:
     return model
 
 
-def table_of(model: Model) -> str:
-    """The table of settings that holds the model's feature groups."""
-    return "ensemble" if isinstance(model, Ensemble) else "booster"
-
-
 def groups_used(model: Featured) -> tuple[str, ...]:
-    return getattr(model.settings, table_of(model)).features
+    return (model.settings.ensemble if isinstance(model, Ensemble) else model.settings.booster).features
 
 
 def with_features(model: AnyFeatured, groups: Sequence[str], extras: Sequence[Builder]) -> AnyFeatured:
-    variant, name = copy(model), table_of(model)
+    variant, name = copy(model), "ensemble" if isinstance(model, Ensemble) else "booster"
     table = getattr(model.settings, name).model_copy(update={"features": tuple(groups)})
     variant.settings, variant.extra_features = model.settings.model_copy(update={name: table}), tuple(extras)
     return variant
@@ -83,7 +78,8 @@ def weekly_gains(model: Featured, splits: list[Split], settings: Settings) -> pd
         else:
             added[group] = with_features(model, [*used, group], extras)
     for place, build in enumerate(extras):
-        name = _builder_name(build)
+        inner = build.build if isinstance(build, Increasing) else build
+        name = getattr(inner, "__name__", type(inner).__name__)
         name = f"{name} {place + 1}" if name in without or name in added else name
         without[name] = with_features(model, used, extras[:place] + extras[place + 1 :])
     added[RESEEDED] = copy(model)
@@ -93,11 +89,6 @@ def weekly_gains(model: Featured, splits: list[Split], settings: Settings) -> pd
     gains = {name: gain(losses.loc[AS_GIVEN], losses.loc[name]) for name in without}
     gains |= {name: gain(losses.loc[name], losses.loc[AS_GIVEN]) for name in added}
     return pd.DataFrame(gains).T
-
-
-def _builder_name(build: Builder) -> str:
-    inner = build.build if isinstance(build, Increasing) else build
-    return getattr(inner, "__name__", type(inner).__name__)
 
 
 def gain(loss: pd.Series, reference: pd.Series) -> pd.Series:
@@ -119,7 +110,7 @@ def _verdict(gains: pd.Series) -> str:
     """Steady means the same sign in most weeks, and a mean that a one-sided t-test tells from zero."""
     if not gains.any():
         return "no effect"
-    clear = len(gains) > 1 and abs(gains.mean()) > student.ppf(CONFIDENCE, len(gains) - 1) * gains.sem()
+    clear = len(gains) > 1 and abs(gains.mean()) > stdtrit(len(gains) - 1, CONFIDENCE) * gains.sem()
     if clear and (np.sign(gains) == np.sign(gains.mean())).mean() >= STEADY_SHARE:
         return "helps" if gains.mean() > 0 else "hurts"
     return "unsteady"
@@ -136,20 +127,17 @@ def contribution_table(
         if not (wanted := seen.regions.isin(ids)).any():
             continue
         task = Task(target, horizon + seen.steps_missed, (0.5,))
-        if isinstance(model, Ensemble):
-            parts, values = _ensemble_parts(model, seen, task, wanted)
-        else:
-            parts, values = _booster_parts(model, seen, task, wanted)
-        table = pd.DataFrame({"contribution": parts[wanted].mean(), "importance": parts[wanted].abs().mean()})
-        table = table.rename_axis(["part", "feature"]).reset_index()
-        table.insert(2, "value", table["feature"].map(values[wanted].mean()).where(table["part"] == "booster"))
-        table = table.assign(start=table["feature"].isin(STARTS))
-        table = table.sort_values(["start", "importance"], ascending=[True, False], kind="stable")
-        tables[target] = table.drop(columns=["start"] if region is None else ["start", "importance"])
+        explain: Any = _ensemble_parts if isinstance(model, Ensemble) else _booster_parts
+        parts, values = (table[wanted] for table in explain(model, seen, task, wanted))
+        table = pd.DataFrame({"contribution": parts.mean(), "importance": parts.abs().mean()})
+        table = table.sort_values("importance", ascending=False, kind="stable").reset_index(names=["part", "feature"])
+        table.insert(2, "value", table["feature"].map(values.mean()).where(table["part"] == "booster"))
+        tables[target] = table.sort_values("feature", key=lambda names: names.isin(STARTS), kind="stable")
     if not tables:
         raise UserError(f"{region or 'The data'} has no values of {', '.join(targets)} by {panel.origin.date()}.")
     log.info("Contributions to %s, for %s.", _scale(model, panel, horizon), region or "all regions")
-    return pd.concat(tables, names=["target"]).reset_index("target").reset_index(drop=True)
+    table = pd.concat(tables, names=["target"]).reset_index("target").reset_index(drop=True)
+    return table if region is None else table.drop(columns="importance")
 
 
 def _scale(model: Featured, panel: Panel, horizon: int) -> str:
@@ -164,9 +152,8 @@ def _ensemble_parts(model: Ensemble, panel: Panel, task: Task, wanted: Any) -> t
     """Regions by part and feature, at the last step; and the features' values."""
     made = model.explain(panel, task)
     level = np.nan_to_num(panel.signals(task.target).level[:, -1]) * (task.horizon if made.accumulates else 1)
-    parts = {("level", LEVEL): np.log1p(level)} | {
-        (name, f"({name})"): part[:, -1] for name, part in made.parts.items()
-    }
+    parts = {("level", LEVEL): np.log1p(level)}
+    parts |= {(name, f"({name})"): part[:, -1] for name, part in made.parts.items()}
     parts["trend", "(trend)"] = parts["trend", "(trend)"] - parts["level", LEVEL]
     values = pd.DataFrame(index=panel.regions)
     if made.learner is None:

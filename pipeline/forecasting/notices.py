@@ -29,39 +29,38 @@ def tell_about_scenario(settings: Settings) -> None:
 
 
 def tell_about_data(panel: Panel, targets: Iterable[str], all_regions: bool = True) -> pd.DataFrame:
-    """Says what was inferred and repaired, and returns the repairs. A contest may not want `all_regions`."""
-    targets = panel.published(targets)
-    if not targets:
+    """Says what was inferred and repaired, and returns the repairs."""
+    repairs = repairs_made(panel, describe_data(panel, targets, all_regions))
+    for repair in repairs_in_words(recent(repairs, panel.dates[-1])):
+        log.info("%s", repair)
+    return repairs
+
+
+def describe_data(panel: Panel, targets: Iterable[str], all_regions: bool = True) -> list[str]:
+    """Says how the targets were read, and returns those that have values. A contest may not want `all_regions`."""
+    if not (targets := panel.published(targets)):
         raise UserError(f"None of the targets had been published by {panel.origin.date()}.")
     panel.require_settled(targets)
     for notice in panel.known.meaning.notices if panel.known.meaning else []:
         log.warning("%s", notice)
-    described = defaultdict(list)
-    for target in targets:
-        described[_description(panel.on(target), target)].append(repr(target))
+    views, described = {target: panel.on(target) for target in targets}, defaultdict(list)
+    for target, seen in views.items():
+        how = "" if target in seen.known.kinds else " (inferred; --kind sets it)"
+        described[f"{seen.series[target].spec}{how}, {span_of(seen, target)}, {extent_of(seen)}"].append(repr(target))
     for description, alike in described.items():
         log.info("%s: %s.", some(alike), description)
-    for target in targets:
-        seen = panel.on(target)
+    for target, seen in views.items():
         if seen.steps_overdue:
             log.warning("'%s' lacks its last %s.", target, counted(seen.steps_overdue, PERIOD[seen.step]))
         if all_regions and len(blank := panel.regions.difference(seen.regions)):
             log.warning("'%s' has no values, and so no forecast, for %s.", target, some(blank))
-    repairs = repairs_made(panel, targets)
-    for repair in repairs_in_words(recent(repairs, panel.dates[-1])):
-        log.info("%s", repair)
-    return repairs
+    return targets
 
 
 def repairs_in_words(repairs: pd.DataFrame) -> Iterator[str]:
     for (fault, remedy), rows in repairs.groupby(["fault", "remedy"], sort=False):
         places = (f"{row.region} {row.target} {row.date.date()}" for row in rows.itertuples())
         yield f"{fault.capitalize()}: {some(places, REPAIRS_ALOUD)}. Repair: {remedy}."
-
-
-def _description(panel: Panel, target: str) -> str:
-    how = "" if target in panel.known.kinds else " (inferred; --kind sets it)"
-    return f"{panel.series[target].spec}{how}, {span_of(panel, target)}, {extent_of(panel)}"
 
 
 def span_of(panel: Panel, target: str) -> str:
@@ -79,13 +78,17 @@ def extent_of(panel: Panel) -> str:
     return places if groups is None else f"{places} in {counted(groups['group'].nunique(), 'group')}"
 
 
+def tell_about_fallbacks(fallbacks: pd.DataFrame) -> None:
+    for (model, reason), rows in fallbacks.groupby(["model", "reason"]):
+        log.warning("%s gave the baseline for %s: %s.", model, some(rows["region"].unique()), reason)
+
+
 def tell_about_forecasts(
     tables: Mapping[str, pd.DataFrame], overrides: list[Override], dataset: Dataset, aloud: bool
 ) -> None:
     """The review is read `aloud` only for a single round, which someone is about to act on."""
     names = region_names(dataset)
-    for (model, reason), rows in tables["fallbacks"].groupby(["model", "reason"]):
-        log.warning("%s gave the baseline for %s: %s.", model, some(rows["region"].unique()), reason)
+    tell_about_fallbacks(tables["fallbacks"])
     if overrides:
         log.info("Edited by hand: %s.", some(dict.fromkeys(names[edit.region] for edit in overrides)))
     if not aloud:

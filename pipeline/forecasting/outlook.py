@@ -154,7 +154,7 @@ class Answers:
         spec, outside = self.spec, peak_outside(self.latest, self.weeks, self.step)
         now, medians = np.median(self.latest, axis=2)[:, 0], np.median(self.weeks, axis=2)
         at_end, above_now = (
-            highest_at_end(medians, self.step),
+            _highest_at_end(medians, self.step),
             now + _margin(now, self.asked.steady_percent, spec.is_count),
         )
         climbs = (medians.max(axis=1) > np.maximum(above_now, few_cases(spec))) & ~(is_falling & at_end)
@@ -253,10 +253,10 @@ def peak(ahead: Array, dates: pd.DatetimeIndex) -> dict[str, Array]:
 def peak_outside(latest: Array, weeks: Array, step: int) -> dict[str, Array]:
     """The chances that no week ahead is above the latest, and that the highest is at the horizon's end."""
     passed = weeks.max(axis=1) <= latest[:, 0]
-    return {"peak_passed": passed.mean(axis=1), "peak_beyond": (highest_at_end(weeks, step) & ~passed).mean(axis=1)}
+    return {"peak_passed": passed.mean(axis=1), "peak_beyond": (_highest_at_end(weeks, step) & ~passed).mean(axis=1)}
 
 
-def highest_at_end(weeks: Array, step: int) -> np.ndarray:
+def _highest_at_end(weeks: Array, step: int) -> np.ndarray:
     return weeks[:, -1 - steps_a_week(step) // 2 :].max(axis=1) == weeks.max(axis=1)
 
 

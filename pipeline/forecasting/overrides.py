@@ -22,15 +22,8 @@ from pipeline.settings import Settings
 ACTIONS = ("model", "flat", "scale", "set", "cap")
 """In the order in which they apply."""
 OTHER_NAMES = {"hold": "flat", "holdflat": "flat", "use": "model", "usemodel": "model"}
-COLUMNS = {
-    "region": ("region", "location"),
-    "group": ("group",),
-    "action": ("action",),
-    "value": ("value",),
-    "target": ("target",),
-    "date": ("date",),
-    "note": ("note", "notes", "comment", "reason"),
-}
+COLUMNS = ("region", "group", "action", "value", "target", "date", "note")
+OTHER_HEADINGS = {"region": ["location"], "note": ["notes", "comment", "reason"]}
 
 
 @dataclass(frozen=True)
@@ -69,8 +62,8 @@ def overrides_table(overrides: list[Override]) -> pd.DataFrame:
 
 
 def _rows(table: Table, targets: list[str]) -> pd.DataFrame:
-    found = {name: table.find(*spellings) for name, spellings in COLUMNS.items()}
-    found |= {name: table.require(*COLUMNS[name]) for name in ("region", "action")}
+    found = {name: table.find(name, *OTHER_HEADINGS.get(name, ())) for name in COLUMNS}
+    found |= {name: found[name] or table.require(name) for name in ("region", "action")}
     for column in (column for column in table.columns if column not in found.values()):
         if not _is_free_text(table, column, [name for name in COLUMNS if not found[name]], targets):
             raise UserError(f"{table.name}: unknown column '{column}'. {suggestion(column, COLUMNS)}")
@@ -152,11 +145,12 @@ def edited(
         values[row, chosen] = forecast.panel.series[target].spec.clip(after[chosen])
         if forecast.cumulative:
             values[row] = _never_falling(values[row], before, np.flatnonzero(chosen))
-    result = replace(forecast, values=values, edit=partial(edited, overrides=edits, by_model=by_model))
-    for edit in edits:
-        if edit.action == "set" and edit.date is not None:
-            _refuse_if_undone(edit, result)
-    return result
+    for edit in (edit for edit in edits if edit.action == "set" and edit.date is not None):
+        for median in values[regions.get_loc(edit.region), _dates_of(edit, forecast), forecast.task.levels.index(0.5)]:
+            if not np.isclose(median, float(edit.value or 0), rtol=1e-9, atol=0):
+                cause = f"a cap, or a lower total on a later date, brings this value down to {median:,.10g}"
+                raise UserError(f"{edit.place}: {cause}. Change one of the two rows.")
+    return replace(forecast, values=values, edit=partial(edited, overrides=edits, by_model=by_model))
 
 
 def refuse_unused(overrides: list[Override], table: pd.DataFrame) -> None:
@@ -174,17 +168,15 @@ def refuse_unused(overrides: list[Override], table: pd.DataFrame) -> None:
 
 
 def _dates_of(edit: Override, forecast: TargetForecast) -> np.ndarray:
-    return np.ones(len(forecast.dates), bool) if edit.date is None else forecast.dates == edit.date
+    return (forecast.dates == edit.date) | (edit.date is None)
 
 
 def _changed(values: Array, edit: Override, forecast: TargetForecast) -> Array:
     panel, target = forecast.panel, forecast.task.target
     row, spec = panel.regions.get_loc(edit.region), panel.series[target].spec
     floor = forecast.floor[row] if spec.cumulative else spec.lower
-    if edit.action == "flat":
-        amount = floor if spec.cumulative else spec.clip(panel.latest(target)[row])
-    else:
-        amount = float(edit.value or 0)
+    last = floor if spec.cumulative else spec.clip(panel.latest(target)[row])
+    amount = last if edit.action == "flat" else float(edit.value or 0)
     if edit.action == "scale":
         base = floor if spec.cumulative else 0
         return base + spec.round((values - base) * amount)
@@ -192,10 +184,8 @@ def _changed(values: Array, edit: Override, forecast: TargetForecast) -> Array:
         bound = f"below {spec.lower:g}" if amount < spec.lower else f"above {spec.upper:g}"
         raise UserError(f"{edit.place}: '{target}' holds {spec}, which cannot be {bound}. Correct {amount:,.10g}.")
     if spec.cumulative and amount < floor:
-        raise UserError(
-            f"{edit.place}: the total for {edit.region} is already {floor:,.10g}, and cannot fall to {amount:,.10g}. "
-            "Give a running total, not a new count."
-        )
+        fault = f"the total for {edit.region} is already {floor:,.10g}, and cannot fall to {amount:,.10g}"
+        raise UserError(f"{edit.place}: {fault}. Give a running total, not a new count.")
     if edit.action == "cap":
         return np.minimum(values, amount)
     # The interval moves with the median, and keeps its width: on the log scale, unless values can be negative.
@@ -210,13 +200,3 @@ def _never_falling(values: Array, before: Array, chosen: np.ndarray) -> Array:
     values[:first] = np.minimum(values[:first], values[first])
     values[last + 1 :] += values[last] - before[last]
     return np.sort(np.maximum.accumulate(values, axis=0), axis=1)
-
-
-def _refuse_if_undone(edit: Override, forecast: TargetForecast) -> None:
-    row, middle = forecast.panel.regions.get_loc(edit.region), forecast.task.levels.index(0.5)
-    for median in forecast.values[row, _dates_of(edit, forecast), middle]:
-        if not np.isclose(median, float(edit.value or 0), rtol=1e-9, atol=0):
-            raise UserError(
-                f"{edit.place}: a cap, or a lower total on a later date, brings this value down to {median:,.10g}. "
-                "Change one of the two rows."
-            )

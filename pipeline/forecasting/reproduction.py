@@ -46,7 +46,7 @@ def projected_r(panel: Panel, targets: Sequence[str], settings: Settings, days: 
     for refusal in refusals:
         log.warning("%s", refusal)
     terms = pd.concat(coefficients, ignore_index=True)[["target", "term", "estimate", "error", "lasting"]]
-    return ProjectedR(terms, pd.concat(projections, ignore_index=True))
+    return ProjectedR(terms, panel.known.split_groups(pd.concat(projections, ignore_index=True)))
 
 
 def with_scenario(settings: Settings, changes: Sequence[str]) -> Settings:
@@ -62,13 +62,8 @@ def with_scenario(settings: Settings, changes: Sequence[str]) -> Settings:
 def _daily_rows(made: Projection, panel: Panel, target: str, settings: Settings) -> pd.DataFrame:
     shown = made.days > panel.dates[-1] - PAST_DAYS * DAY
     rows = pd.MultiIndex.from_product([panel.regions, made.days[shown]], names=["region", "date"]).to_frame(index=False)
-    ahead = (
-        "conditional"
-        if settings.future_covariates == "observed"
-        else "scenario"
-        if settings.rt.scenario
-        else "forecast"
-    )
+    ahead = "scenario" if settings.rt.scenario else "forecast"
+    ahead = "conditional" if settings.future_covariates == "observed" else ahead
     spec = panel.series[target].spec
     # The model splits a week's value among its days, but a level or a share holds on each of them.
     daily = made.counts if spec.adds_over_time or spec.cumulative else made.counts * panel.step

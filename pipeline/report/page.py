@@ -3,14 +3,14 @@
 import base64
 import hashlib
 import json
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from pipeline.contests import open_contest
 from pipeline.contests.leaderboard import rank
@@ -50,13 +50,18 @@ def write_report(folder: str | Path, *, names: Source | None = None, subject: st
         run = _ranked(run) if run.record["command"] == "submit" else run
     except UserError as error:
         log.info("The submission is not scored: %s", error.message)
+    return save_report(folder, _template().render(_contents(RunView(run), subject)).encode())
+
+
+@cache
+def _template() -> Template:
     loader = PackageLoader(__package__, "assets")
     jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.filters.update(vars(wording), counted=counted, json=partial(json.dumps, ensure_ascii=False))
     jinja.filters.update(rows=lambda frame: frame.to_dict("records"))
     jinja.tests.update(known=pd.notna)
     jinja.globals.update(PERIOD=PERIOD, PEOPLE=PEOPLE, WEEK_RANGE=WEEK_RANGE, next_week_words=next_week_words)
-    return save_report(folder, jinja.get_template("page.html").render(_contents(RunView(run), subject)).encode())
+    return jinja.get_template("page.html")
 
 
 def _ranked(run: Run) -> Run:

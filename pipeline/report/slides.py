@@ -97,7 +97,8 @@ def _add_heading(figure: Figure, title: str, subtitle: str) -> None:
     scale = figure.get_figwidth() / WIDTH
     figure.text(0.025, 0.96, title, va="top", weight="bold", size=scale * min(18, 950 / len(title)))
     figure.text(0.025, 0.89, subtitle, va="top", color=MUTED, size=scale * 10.5, linespacing=1.4)
-    figure.set_layout_engine("constrained", rect=(0.02, 0.005, 0.96, 0.83 - 0.04 * subtitle.count("\n")))
+    if figure.axes[0].get_subplotspec():
+        figure.set_layout_engine("constrained", rect=(0.02, 0.005, 0.96, 0.83 - 0.04 * subtitle.count("\n")))
     add_legend(figure, 75, fontsize=10 * scale)
 
 
@@ -167,18 +168,21 @@ def _grid(fan: Fan, log: bool) -> tuple[Figure, str]:
     rows, scale = round(np.sqrt(count / 1.4)), np.sqrt(max(1, count / PANELS_ON_A_SLIDE))
     columns = -(-count // rows)
     points = min(9, 55 * scale / columns)
+    width = 72 * WIDTH * scale / columns  # of a panel, in points
+    caption_points = min(points, 1.6 * width / max(map(len, captions)))
     line = points * rows / (72 * 0.72 * HEIGHT * scale)  # a line of text, in rows
     down, across = np.divmod(np.arange(count)[:, None], columns)
-    with canvas((WIDTH * scale, HEIGHT * scale)) as (figure, axes):
+    # A fixed place, as a layout engine would set every name twice.
+    place = Chart(figsize=(WIDTH * scale, HEIGHT * scale)).add_axes((0.025, 0.07, 0.95, 0.72))
+    with canvas((0, 0), place) as (figure, axes):
         axes.hlines(-down - 0.9, across, across + 0.9, RULE, linewidth=points / 7)
         for mark in _in_unit_range(fan, first, log):
             x = across + np.linspace(0, 0.9, mark.values[0].shape[1])
             heights = [end * (0.9 - 2.7 * line) - down - 0.9 for end in mark.values]
             draw_mark(axes, replace(mark, values=heights), x, thickness=points / 10)
         for x, y, name, caption in zip(across.flat, -down.ravel(), fan.view.names[fan.regions], captions, strict=True):
-            name = _shortened(name, int(72 * 1.4 * WIDTH * scale / columns / points))
-            axes.text(x, y - line, name, size=points, weight="bold", in_layout=False)
-            axes.text(x, y - 2.25 * line, caption, size=points, color=MUTED, in_layout=False)
+            axes.text(x, y - line, _shortened(name, int(1.4 * width / points)), size=points, weight="bold")
+            axes.text(x, y - 2.25 * line, caption, size=caption_points, color=MUTED)
         axes.set(xlim=(0, columns - 0.1), ylim=(-rows, 0))
         axes.set_axis_off()
     own_scale = "its own log scale" if log else "its own scale, which may cut off the widest interval"

@@ -1,15 +1,15 @@
 """The surge monitor's charts: log-scale fits, and the seismogram."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator
 
-from pipeline.models.diem.curve import REACH, Curve
+from pipeline.models.diem.curve import REACH
 from pipeline.models.diem.monitor import Watch
 from pipeline.report.colours import BLUE, INK, MUTED, ORANGE
 from pipeline.report.style import NUMBERS, STYLE, Chart, canvas, label_dates
@@ -33,16 +33,17 @@ def fit_chart(watch: Watch, title: str = "", axes: Axes | None = None) -> Figure
             if np.nanmax(counts) < 100 * np.nanmin(counts):
                 axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.yaxis.set_major_formatter(NUMBERS)
-            axes.yaxis.set_minor_formatter(NullFormatter())
+            axes.minorticks_off()
         if curve:
             days = np.arange(first, trace.days[-1] + DAYS_AHEAD)
             axes.plot(watch.dates(days), np.maximum(np.expm1(curve.at(days)), 1) * watch.unit, color=INK, linewidth=1.2)
             axes.set_xlim(*watch.dates([days[0] - 7, days[-1]]))
-            for span, look in _bands(watch, curve):
+            for span, look in _bands(watch):
                 axes.axvspan(*span, **look | {"alpha": 0.15})
             alarms = watch.dates(watch.alarms)
             axes.plot(alarms, [0.04] * len(alarms), "^", color=INK, transform=axes.get_xaxis_transform())
-        axes.set_title(f"{title}: {_verdict(watch)}" if title else _verdict(watch), fontsize=10)
+        rate = f"{curve.rate:.1%} a day" if curve and watch.status == "ok" else watch.status
+        axes.set_title(f"{title}: " * bool(title) + rate + ", surging" * bool(watch.under_way), fontsize=10)
         label_dates(axes)
     return figure
 
@@ -68,17 +69,15 @@ def seismogram(watches: Mapping[str, Watch], target: str = "counts", names: pd.S
     shown, which = _largest(watches, names)
     with canvas((10, 1.4 + 0.22 * len(shown))) as (figure, axes):
         for row, (_, watch) in enumerate(shown):
-            for (first, last), look in _bands(watch, watch.curve) if watch.curve else ():
+            for (first, last), look in _bands(watch):
                 axes.fill_between([first, last], row - 0.4, row + 0.4, **look)
             axes.plot(watch.dates(watch.alarms), [row] * len(watch.alarms), "^", color=INK, markersize=4)
         labels = [name if watch.status == "ok" else f"{name} ({watch.status})" for name, watch in shown]
         axes.set_yticks(range(len(shown)), labels)
-        axes.set_ylim(len(shown) - 0.4, -0.6)
         last = max(watch.trace.days.max(initial=0) for _, watch in shown)
         fitted = (watch.trace.fitted_part().days[0] for _, watch in shown if watch.curve)
         axes.set_xlim(*shown[0][1].dates([min(fitted, default=0) - 7, last + 7]))
-        axes.set_title(f"Shocks to {target}{which}")
-        axes.set_xlabel(KEY)
+        axes.set(title=f"Shocks to {target}{which}", xlabel=KEY, ylim=(len(shown) - 0.4, -0.6))
         label_dates(axes)
     return figure
 
@@ -89,16 +88,11 @@ def _largest(watches: Mapping[str, Watch], names: pd.Series | None) -> tuple[lis
     return [((region if names is None else names[region])[:28], watches[region]) for region in regions], which
 
 
-def _bands(watch: Watch, curve: Curve) -> list[tuple[pd.DatetimeIndex, dict]]:
-    return [
-        (
-            watch.dates([centre - REACH * width, centre + REACH * width]),
-            {"color": ORANGE if size > 0 else BLUE, "alpha": 0.2 + 0.6 * min(abs(size) / FULL_COLOUR_SIZE, 1), "lw": 0},
-        )
-        for size, centre, width in curve.shocks
-    ]
-
-
-def _verdict(watch: Watch) -> str:
-    rate = f"{watch.curve.rate:.1%} a day" if watch.curve and watch.status == "ok" else watch.status
-    return rate + (", surging" if watch.under_way else "")
+def _bands(watch: Watch) -> Iterator[tuple[pd.DatetimeIndex, dict]]:
+    for size, centre, width in watch.curve.shocks if watch.curve else ():
+        look = {
+            "color": ORANGE if size > 0 else BLUE,
+            "alpha": 0.2 + 0.6 * min(abs(size) / FULL_COLOUR_SIZE, 1),
+            "lw": 0,
+        }
+        yield watch.dates([centre - REACH * width, centre + REACH * width]), look

@@ -6,41 +6,34 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from features.windows import Array
 from pipeline.contests.base import in_our_spelling
 from pipeline.contests.workbook import read_workbook
 from pipeline.data.cadence import date_grid, shifted, steps_a_week
 from pipeline.data.dataset import Dataset
 from pipeline.data.spec import TargetSpec
 from pipeline.evaluation.truth import truth_in
-from pipeline.forecasting.outlook import PEAK_RANGE, TREND_STEPS, TRENDS, new_counts, reported_weeks, trend_chances
+from pipeline.forecasting import outlook
+from pipeline.forecasting.outlook import PEAK_RANGE, TREND_STEPS, TRENDS
 from pipeline.forecasting.usual import few_cases
 from pipeline.report.sheet import AT_ANY_TIME, DETAILS, USUAL, WHEN
 
 KEYS = ["region", "target"]
-Claim = tuple[str, pd.Series, NDArray[np.bool_], NDArray[np.bool_]]
-"""Its words, and by series: whether it was made, whether it came true, and whether the data can tell yet."""
+Claims = Iterator[tuple[str, np.ndarray]]
+"""What was said, and whether it came true in each series of which it was said and for which the data can tell yet."""
 
 
 def verified(workbooks: Iterable[Path], dataset: Dataset) -> pd.DataFrame:
     """For each kind of thing `said`: of how many `series`, and the share in which it `happened`."""
-    rows = [
-        (words, outcome)
-        for path in workbooks
-        for words, said, came, known in _claims(path, dataset)
-        for outcome in came[said.to_numpy() & known]
-    ]
+    rows = [(words, came) for path in workbooks for words, outcomes in _claims(path, dataset) for came in outcomes]
     outcomes = pd.DataFrame(rows, columns=["said", "came"]).groupby("said", sort=False)["came"]
     return outcomes.agg(series="size", happened="mean").reset_index()
 
 
-def _claims(path: Path, dataset: Dataset) -> Iterator[Claim]:
+def _claims(path: Path, dataset: Dataset) -> Claims:
     sheets, cells = pd.read_excel(path, None, header=None, dtype=object, na_filter=False), read_workbook(path)
     model = min(cells["model"].unique(), key=lambda name: name == "baseline")
-    said = _table(sheets["Summary"], dataset, model)
-    if said.empty:
+    if (said := _table(sheets["Summary"], dataset, model)).empty:
         return
     if "Details" in sheets:
         said = said.combine_first(_table(sheets["Details"], dataset, model))
@@ -59,43 +52,49 @@ def _claims(path: Path, dataset: Dataset) -> Iterator[Claim]:
 
 
 def _of_target(
-    said: pd.DataFrame, values: pd.DataFrame, limits: Array, step: int, spec: TargetSpec, steady_percent: float
-) -> Iterator[Claim]:
-    def number(heading: str) -> pd.Series:
-        return _numbers(said.get(heading, pd.Series(np.nan, said.index)))
+    said: pd.DataFrame, values: pd.DataFrame, limits: np.ndarray, step: int, spec: TargetSpec, steady_percent: float
+) -> Claims:
+    """What came is taken as a single path, and judged by the outlook's own rules."""
 
-    horizon, words = limits.shape[1], said.reindex(columns=["Trend", WHEN]).fillna("").astype(str)
-    complete = reported_weeks(values, step, spec).where(values.notna())
-    latest, weeks = np.split(complete.to_numpy()[:, -horizon - 1 :], [1], axis=1)
-    judged, next_week = (weeks[:, min(steps, horizon) - 1] for steps in (TREND_STEPS[step], steps_a_week(step)))
-    trends = trend_chances(latest[..., None], judged[:, None, None], steady_percent, spec.is_count)
+    def column(name: str) -> pd.Series:
+        return said.get(DETAILS.get(name, name), pd.Series(np.nan, said.index))
+
+    horizon, dates = limits.shape[1], pd.DatetimeIndex(values.columns)
+    complete = outlook.reported_weeks(values, step, spec).where(values.notna()).to_numpy()
+    latest, weeks = np.split(complete[:, -horizon - 1 :, None], [1], axis=1)
+    judged, next_week = (weeks[:, [min(steps, horizon) - 1]] for steps in (TREND_STEPS[step], steps_a_week(step)))
+    trends, trend = outlook.trend_chances(latest, judged, steady_percent, spec.is_count), column("Trend").astype(str)
     for name in TRENDS:
-        yield name, words["Trend"].str.lower() == name, trends[name][:, 0] > 0, np.isfinite(judged + latest[:, 0])
+        yield name, trends[name][(trend.str.lower() == name) & np.isfinite(judged + latest).ravel(), 0] > 0
 
-    is_whole, timing = np.isfinite(weeks).all(axis=1), words[WHEN].str.lower()
-    so_far = number(DETAILS["peak_so_far"]).fillna(pd.Series(latest[:, 0], said.index)).to_numpy()
-    is_past = timing.str.contains("peaked|past") & ~timing.str.contains("next")
-    yield "the peak is past", is_past, weeks.max(axis=1) <= so_far, is_whole
-    at_end = weeks.argmax(axis=1) >= horizon - 1 - steps_a_week(step) // 2
-    yield "still rising at the horizon", timing.str.contains("beyond"), at_end, is_whole
-    new = new_counts(values.to_numpy(), pd.DatetimeIndex(values.columns), spec)[:, -horizon:]
-    is_ahead, ends = timing.str.contains("around|within|beyond"), ("low", "high")
-    low, high = (number(DETAILS[f"peak_{end}"]).to_numpy() for end in ends)
-    held = (low <= new.max(axis=1)) & (new.max(axis=1) <= high)
-    yield f"the peak's size, in its {PEAK_RANGE:.0%} range", is_ahead, held, is_whole & np.isfinite(low)
-    dates = said.reindex(columns=[DETAILS[f"peak_date_{end}"] for end in ends]).apply(pd.to_datetime, errors="coerce")
-    (low, high), came = dates.to_numpy().T, values.columns[-horizon:][new.argmax(axis=1)]
-    held = (low <= came) & (came <= high)
-    yield f"the peak's date, in its {PEAK_RANGE:.0%} range", is_ahead, held, is_whole & pd.notna(low)
+    is_whole = np.isfinite(weeks).all(axis=(1, 2))
+    timing = column(WHEN).astype(str).str.lower().where(is_whole).str
+    so_far = _numbers(column("peak_so_far")).fillna(pd.Series(latest.ravel(), said.index)).to_numpy()
+    yield (
+        "the peak is past",
+        (weeks.max(axis=(1, 2)) <= so_far)[timing.contains("peaked|past") & ~timing.contains("next")],
+    )
+    yield (
+        "still rising at the horizon",
+        outlook.peak_outside(latest, weeks, step)["peak_beyond"][timing.contains("beyond")] > 0,
+    )
+    peak = outlook.peak(outlook.new_counts(values.to_numpy(), dates, spec)[:, -horizon:, None], dates[-horizon:])
+    for what, name, parse in (("size", "peak", pd.to_numeric), ("date", "peak_date", pd.to_datetime)):
+        low, high = (parse(column(f"{name}_{end}"), errors="coerce") for end in ("low", "high"))
+        held = ((low <= peak[name]) & (high >= peak[name])).to_numpy()
+        yield (
+            f"the peak's {what}, in its {PEAK_RANGE:.0%} range",
+            held[timing.contains("around|within|beyond") & low.notna()],
+        )
 
-    above = next_week > np.maximum(number(USUAL).to_numpy(), few_cases(spec))
+    above = next_week.ravel() > np.maximum(_numbers(column(USUAL)).to_numpy(), few_cases(spec))
     passed = (values.to_numpy()[:, -horizon:] > limits).any(axis=1)
-    for what, chances, came, known in (
-        ("above usual", number(DETAILS["above_usual"]), above, np.isfinite(next_week)),
-        ("above the threshold", number(AT_ANY_TIME), passed, is_whole),
+    for what, chances, came in (
+        ("above usual", _numbers(column("above_usual")).where(np.isfinite(next_week.ravel())), above),
+        ("above the threshold", _numbers(column(AT_ANY_TIME)).where(is_whole), passed),
     ):
-        yield what, chances > 0.5, came, known
-        yield f"not {what}", chances <= 0.5, ~came, known
+        yield what, came[chances > 0.5]
+        yield f"not {what}", ~came[chances <= 0.5]
 
 
 def _numbers(cells: pd.Series) -> pd.Series:

@@ -1,4 +1,4 @@
-"""Charts of the frames that `stability`, `tune`, `contributions`, `replay` and `project_r` return."""
+"""Charts of the frames that `tune`, `contributions`, `replay` and `project_r` return."""
 
 from collections.abc import Mapping
 from itertools import cycle
@@ -6,32 +6,15 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from pipeline.evaluation.diagnostics import STARTS
-from pipeline.report.colours import BLUE, GREEN, INK, MUTED, ORANGE, PURPLE, RULE
+from pipeline.report.colours import BLUE, GREEN, MUTED, ORANGE, PURPLE, RULE
 from pipeline.report.style import NUMBERS, add_legend, canvas, label_dates
 from pipeline.report.wording import number
 
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE)
-VERDICT_COLOURS = {"helps": BLUE, "hurts": ORANGE}
 MOST_BARS = 12
-
-
-def stability_chart(stability: pd.DataFrame) -> Figure:
-    """A dot for each week's gain, and a bar at their mean."""
-    weeks = stability.drop(columns=["group", "verdict", "gain", "weeks_helped"]).to_numpy()
-    with canvas(_size_for(len(stability))) as (figure, axes):
-        axes.axvline(0, color=INK, linewidth=0.7)
-        for row, (verdict, gains) in enumerate(zip(stability["verdict"], weeks, strict=True)):
-            colour = VERDICT_COLOURS.get(verdict, MUTED)
-            axes.plot(gains, np.full(len(gains), row), "o", color=colour, markersize=5, alpha=0.6)
-            axes.plot(gains.mean(), row, "|", color=INK, markersize=13, markeredgewidth=2)
-        axes.set_yticks(range(len(stability)), stability["group"] + ": " + stability["verdict"])
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.set(title="Gain from each feature group", xlabel="Error removed, week by week, and the mean")
-        axes.invert_yaxis()
-        return figure
 
 
 def search_chart(tuning: pd.DataFrame) -> Figure:
@@ -93,13 +76,9 @@ def scenario_chart(projections: Mapping[str, pd.DataFrame], region: str) -> Figu
 
 
 def _bars(names: pd.Series, values: pd.Series, colours: list[str], title: str, scale: str) -> Figure:
-    with canvas(_size_for(len(names))) as (figure, axes):
+    with canvas((7, 1 + 0.25 * len(names))) as (figure, axes):
         axes.bar_label(axes.barh(names, values, 0.65, color=colours), fmt="{:.3f}", padding=3, fontsize=9)
         axes.grid(False)
         axes.margins(x=0.15)
         axes.set(title=title, xlabel=scale, ylim=(len(names) - 0.4, -0.6))
         return figure
-
-
-def _size_for(rows: int) -> tuple[float, float]:
-    return 7, 1 + 0.25 * rows

@@ -46,25 +46,28 @@ def xlsx_bytes(
 
 def _write_table(sheet: Worksheet, table: pd.DataFrame, formats: Mapping[str, str], style: Callable) -> pd.Index:
     """Returns the headings."""
-    decimals, table = table.get(DECIMALS, pd.Series(0, table.index)), table.drop(columns=DECIMALS, errors="ignore")
+    decimals, table = list(table.get(DECIMALS, [0] * len(table))), table.drop(columns=DECIMALS, errors="ignore")
+    places = sorted(set(decimals))
     widest, lines = WIDEST_COLUMN if table.shape[1] < 6 else WIDEST_AMONG_MANY, np.ones(len(table), int)
     for at, (heading, values) in enumerate(table.items()):
         if is_text := isinstance(values.dtype, pd.StringDtype):
             values, lengths = values.str.replace(CONTROL_CHARACTERS, " ", regex=True), values.str.len().fillna(0)
             width = min(max(lengths.max(), min(len(heading), WIDEST_HEADING)) + 4, widest)
             lines = np.maximum(lines, (lengths > width) * (lengths // (width - 4) + 1))
-            looks = [style(num_format="@", text_wrap=bool(width == widest), align="left")] * len(values)
+            looks = dict.fromkeys(places, style(num_format="@", text_wrap=bool(width == widest), align="left"))
         else:
             width = {"O": 16, "M": 14}.get(values.dtype.kind, 12)
             values = (values - EXCEL_EPOCH).dt.days if values.dtype.kind == "M" else values
-            patterns = {places: formats.get(heading) or f"#,##0.{'0' * places}".rstrip(".") for places in {*decimals}}
-            looks = decimals.map({places: style(num_format=one, align="right") for places, one in patterns.items()})
+            patterns = {count: formats.get(heading) or f"#,##0.{'0' * count}".rstrip(".") for count in places}
+            looks = {count: style(num_format=pattern, align="right") for count, pattern in patterns.items()}
         align = "left" if is_text else "right"
         sheet.write_string(0, at, heading, style(bold=True, bg_color="#EAF3F9", text_wrap=True, align=align))
-        sheet.set_column(at, at, width)
-        for row, (value, look) in enumerate(zip(values.astype(object).fillna("").tolist(), looks, strict=True), 1):
+        # A cell is written sooner if it can take its column's format.
+        sheet.set_column(at, at, width, shared := looks[places[0]])
+        looks = {count: look for count, look in looks.items() if look is not shared}
+        for row, (value, count) in enumerate(zip(values.astype(object).fillna("").tolist(), decimals, strict=True), 1):
             if value != "":
-                (sheet.write_string if isinstance(value, str) else sheet.write_number)(row, at, value, look)
+                (sheet.write_string if isinstance(value, str) else sheet.write_number)(row, at, value, looks.get(count))
     for row, count in enumerate([3 if table.shape[1] > 2 else 1, *lines]):
         if count > 1:
             sheet.set_row(row, LINE_HEIGHT * count)

@@ -119,6 +119,20 @@ def test_the_command_draws_every_region_of_the_newest_run(tmp_path, monkeypatch)
     assert texts[:28] == [words for size in range(13, -1, -1) for words in (f"<${size}$>", f"{size} → {size}")]
 
 
+def test_a_grids_long_captions_stay_apart_and_its_lines_stay_in_their_panels(tmp_path):
+    weeks = pd.DataFrame({"date": pd.date_range("2024-01-06", periods=9, freq="7D"), "rise": range(9)})
+    table = pd.DataFrame({"region": list("abcdefghijklmnop"), "new": 3_000_000}).merge(weeks, how="cross")
+    table["new"] += 100_000 * table.pop("rise")
+    pipeline.forecast(table, 2, model="baseline", kind="new", exceeds=5, run=tmp_path, jobs=1)
+    figure = report.chart(tmp_path)
+    figure.draw_without_rendering()
+    first, second = (text.get_window_extent() for text in figure.axes[0].texts[1:4:2])
+    assert first.x1 < second.x0
+    points = next(line for line in figure.axes[0].lines if line.get_label() == "History").get_xydata()
+    panels = np.split(points, np.flatnonzero(np.isnan(points[:, 0])))
+    assert [len(np.unique(np.floor(panel[1:]), axis=0)) for panel in panels] == [1] * 16
+
+
 def test_error_by_horizon_keeps_to_shared_cells(replayed):
     errors = drawn(report.error_by_horizon(replayed))
     assert errors["climb <b>"] == pytest.approx([(7 + 7 + 3) / 3, (9 + 9 + 11) / 3])

@@ -86,11 +86,14 @@ def test_with_no_options_the_summary_answers_and_the_notes_state_the_rule(tmp_pa
     assert "more than 10% above or below the latest week" in dict(book["Notes"].values)["Trend"]
 
 
-@pytest.mark.parametrize("name", ["=1+1", "{=1+1}", "#N/A", "+44", "007", "bell\a", "<r>&</r>", "mailto:x"])
-def test_users_text_stays_text(tmp_path, name):
-    _, book = written(pd.DataFrame({"date": WEEKS, "region": name, "cases": 9}), tmp_path, 1)
-    for cell in (book["Summary"]["A2"], book["Forecast"]["A2"]):
-        assert (cell.value, cell.data_type, cell.hyperlink) == (name.replace("\a", " "), "s", None)
+def test_users_text_stays_text(tmp_path):
+    names = ["=1+1", "{=1+1}", "#N/A", "+44", "007", "bell\a", "<r>&</r>", "mailto:x"]
+    _, book = written(
+        pd.DataFrame({"region": names}).merge(pd.DataFrame({"date": WEEKS, "cases": 9}), "cross"), tmp_path, 1
+    )
+    for sheet in ("Summary", "Forecast"):
+        cells = {(cell.value, cell.data_type, cell.hyperlink) for cell in book[sheet]["A"][1:]}
+        assert cells == {(name.replace("\a", " "), "s", None) for name in names}
 
 
 def test_a_rate_keeps_its_decimals_and_a_range_is_named_for_its_width(tmp_path):
@@ -109,6 +112,6 @@ def test_more_rows_than_excel_holds_are_refused_before_forecasting(tmp_path):
         written(data, tmp_path, 2000)
 
 
-def test_the_workbook_does_not_load_matplotlib():
-    code = "import sys, pipeline.report.sheet; sys.exit('matplotlib' in sys.modules)"
+def test_the_workbook_and_a_forecasts_page_do_not_load_matplotlib():
+    code = "import sys, pipeline.report.sheet, pipeline.report.page; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -76,6 +76,12 @@ def test_the_defaults_parts_add_up_to_its_forecast(steered, booster):
     now = counts.loc[counts["region"] == region, "admissions"].iloc[-1]
     assert table.loc[LEVEL, "contribution"] == pytest.approx(np.log1p(now))
     assert {"trend", "analogue", "booster"} <= set(table["part"]) and table.loc["nudge", "contribution"] > 0
+    # These two are remainders, so the sum above holds whatever the other parts are.
+    assert table.loc["(rest)", "contribution"] == pytest.approx(0, abs=1e-6)
+    elsewhere = contributions(counts, min(set(counts["region"]) - {region}), 2, **options).set_index("feature")[
+        "contribution"
+    ]
+    assert table.loc["(booster)", "contribution"] == pytest.approx(elsewhere["(booster)"], abs=1e-3)
     everywhere = contributions(counts, None, 2, **options).dropna(subset="value")
     assert everywhere["feature"].iloc[0] == "nudge"
 
@@ -105,6 +111,9 @@ def test_contributions_add_up_to_the_forecast(steered, model):
     median = forecast(counts, 2, **options).query("region == @region and quantile == 0.5")["value"].iloc[-1]
     now = counts.loc[counts["region"] == region, "admissions"].iloc[-1]
     assert table["contribution"].sum() == pytest.approx(np.log((median + 1) / (now + 1)), abs=1e-4)
+    # The average is what the features leave over, and so is the same elsewhere only if their parts are right.
+    elsewhere = contributions(counts, last.idxmin(), 2, **options).set_index("feature")["contribution"]
+    assert table.loc[AVERAGE, "contribution"] == pytest.approx(elsewhere[AVERAGE], abs=1e-6)
 
 
 def test_mistakes_are_named(outbreak):
