@@ -65,12 +65,12 @@ class Recent:
     @cached_property
     def weekday(self) -> Array:
         """Reporting factors for the next seven days, each region's shrunk to those of all regions."""
-        seen, due = (values[:, -45:-3].reshape(-1, 6, 7) for values in (self.daily, self._smooth))
-        size = due.mean(axis=2, keepdims=True) + 5
+        seen, expected = (values[:, -45:-3].reshape(-1, 6, 7) for values in (self.daily, self._smooth))
+        size = expected.mean(axis=2, keepdims=True) + 5
         # A large region that keeps the same pattern week after week is believed.
-        doubt = np.minimum((((seen - due) / size).var(axis=1) + 2 / size.mean(axis=1)) / WEEKDAY_SPREAD**2, 3)
-        seen, due = (seen / size).sum(axis=1), (due / size).sum(axis=1)
-        factors = (seen + doubt * (seen.sum(axis=0) + 5) / (due.sum(axis=0) + 5)) / (due + doubt)
+        prior = np.minimum((((seen - expected) / size).var(axis=1) + 2 / size.mean(axis=1)) / WEEKDAY_SPREAD**2, 3)
+        seen, expected = (seen / size).sum(axis=1), (expected / size).sum(axis=1)
+        factors = (seen + prior * (seen.sum(axis=0) + 5) / (expected.sum(axis=0) + 5)) / (expected + prior)
         return np.roll(factors / factors.mean(axis=1, keepdims=True), -3, axis=1)
 
     @cached_property

@@ -1,6 +1,7 @@
 """Splits weekly or monthly log counts into a curve that all regions share and each region's departure from it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,9 +32,6 @@ class Decomposition:
     """One row: the shared curve's change at each step."""
     loading: Array
     """The share of that change that each region takes, by how far it has moved with the curve so far."""
-    level: Array
-    slope: Array
-    """The region's growth beyond its share of the curve's."""
 
     @classmethod
     def of(cls, signals: Signals) -> "Decomposition":
@@ -44,11 +42,23 @@ class Decomposition:
         size = (np.expm1(logs) + np.expm1(lagged(logs, 1))) / 2 * paired + 1e-6
         weights, change = size / (size + FULL_WEIGHT_COUNT), (logs - lagged(logs, 1)) * paired
         growth = _shared_growth(change, weights, size)
-        loading = _loadings(change, growth * paired)
+        return cls(logs, seen, weights, growth, _loadings(change, growth * paired))
+
+    @property
+    def level(self) -> Array:
+        return self._filtered[0]
+
+    @property
+    def slope(self) -> Array:
+        """The region's growth beyond its share of the curve's."""
+        return self._filtered[1]
+
+    @cached_property
+    def _filtered(self) -> tuple[Array, Array]:
         # A region that has yet to report stays where it will begin.
-        curves = (loading * growth * (seen.cumsum(axis=1) > seen)).cumsum(axis=1)
-        departure, slope = _departures(logs, seen, curves)
-        return cls(logs, seen, weights, growth, loading, np.maximum(departure + curves, 0), slope)
+        curves = (self.loading * self.growth * (self.seen.cumsum(axis=1) > self.seen)).cumsum(axis=1)
+        departure, slope = _departures(self.logs, self.seen, curves)
+        return np.maximum(departure + curves, 0), slope
 
     def shared(self, values: Array) -> Array:
         """One row: the mean over regions, by their say in the curve."""

@@ -1,6 +1,6 @@
 """What feature builders are given: one target's counts and the series around it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -157,3 +157,8 @@ class Signals:
 Columns = dict[str, Array]
 Builder = Callable[[Signals], Columns]
 """Names features, each broadcastable to regions by dates. A date's value may not use later dates."""
+
+
+def stacked(parts: Sequence[Columns]) -> Columns:
+    """The rows of each part in turn."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -24,6 +24,7 @@ def fit_trees(rows: pd.DataFrame, labels: Array, weights: Array, trees: Trees, s
         "lambda_l2": trees.l2_penalty,
         "extra_trees": trees.random_splits,
         "max_bin": 63,
+        "bin_construct_sample_cnt": trees.binned_rows,
         "seed": seed,
         "num_threads": 1,
         "force_col_wise": True,

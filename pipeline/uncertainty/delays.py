@@ -127,7 +127,7 @@ def _release_pairs(panel: Panel, target: str, regions: pd.Index, stride: int) ->
 
 
 def _cautious_median(values: Array) -> float:
-    """The median with a zero added, and the middle value nearer zero: it takes two releases to show a habit.
+    """The median with a zero added, and the middle value nearer zero: a correction needs two revisions that agree.
 
     >>> _cautious_median(np.array([0.7])), _cautious_median(np.array([0.7, 0.6]))
     (0.0, 0.6)

@@ -8,6 +8,7 @@ import numpy as np
 from features import Columns, Signals
 from features.hindcast import Hindcast, recent_part
 from features.season import in_earlier_years
+from features.signals import stacked
 from features.windows import (
     Array,
     Positions,
@@ -109,8 +110,7 @@ class Predictors:
 
     def features(self) -> Columns:
         """A value for each of the `knots` in turn, and within it for each region."""
-        parts = [self._features_at(knot - 1) for knot in self.knots]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return stacked([self._features_at(knot - 1) for knot in self.knots])
 
     @cached_property
     def _weeks(self) -> Array:

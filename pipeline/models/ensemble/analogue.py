@@ -8,20 +8,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from features.hindcast import Hindcast
 from features.season import YEAR
 from features.windows import Array
 
-STATE_SCALES = {"shared_growth_2": 1, "shared_growth_6": 2.4, "shared_height": 3, "shared_burden": 3}
-"""How far apart two weeks can be on each feature and still be alike."""
+STATE_SCALES = {"growth_2": 1, "growth_6": 2.4, "height": 3, "burden": 3, "past_record": 3}
+"""How far apart two weeks can be on each shared feature and still be alike."""
 SEASON_DAYS = 60
 """How far apart in the year two weeks can be and still count as the same season."""
 HOLIDAY_DAYS = 20
 """The reach of an effect that belongs to a date, whatever the epidemic's state."""
-TREES_VARIANCE = 3
-"""The prior variance of the share by which the pretrained trees overdo their correction here."""
-WILD_ERROR = 0.7
+SLOPE_VARIANCE = 3
+"""The prior variance of the error's slope on the pretrained trees' correction, and on the last week's error."""
+WILD_ERROR = 2
 MOST_WEEKS = 1200
 
 
@@ -32,10 +33,11 @@ class Weeks(NamedTuple):
 
 
 def states_of(hindcast: Hindcast, pretrained: Array) -> Array:
-    """For each week: its day of the year, the `pretrained` trees' mean correction, and its scaled features."""
-    state = hindcast.ahead(1).state
-    scaled = [state["shared"][name][0] / scale for name, scale in STATE_SCALES.items()]
-    return np.nan_to_num(np.column_stack(np.broadcast_arrays(state["season"]["days"][0], pretrained, *scaled)))
+    """For each week: its day of the year, the `pretrained` trees' mean correction, the last error, and its state."""
+    made = hindcast.ahead(1)
+    first = made.state["season"]["days"][0], pretrained, made.distances["shared"]["shared_last_error"][0]
+    scaled = [made.state["shared"][f"shared_{name}"][0] / scale for name, scale in STATE_SCALES.items()]
+    return np.nan_to_num(np.column_stack(np.broadcast_arrays(*first, *scaled))).astype(np.float32)
 
 
 def analogue(now: Array, past: Sequence[Weeks], noise: float) -> Array:
@@ -48,14 +50,13 @@ def analogue(now: Array, past: Sequence[Weeks], noise: float) -> Array:
     wildness = np.abs(errors / np.sqrt(np.arange(1, errors.shape[1] + 1))).max(axis=1) / WILD_ERROR
     kernel = _kernel(states, states)
     kernel[np.diag_indices_from(kernel)] += noise * (1 + wildness**4)
-    return np.linalg.solve(kernel, _kernel(states, now[None]))[:, 0] @ errors
+    return cho_solve(cho_factor(kernel), _kernel(states, now[None]))[:, 0] @ errors
 
 
 def _kernel(these: Array, those: Array) -> Array:
     """Weeks are alike by their state, the more so in the same season, and by their date alone."""
-    these, those = these.astype(np.float32), those.astype(np.float32)
     days = np.abs(np.sin(np.pi / YEAR * (these[:, :1] - those[:, 0]))) * (YEAR / np.pi)
     by_season, by_date = 1 + np.exp(-((days / SEASON_DAYS) ** 2) / 2), 2 * np.exp(-days / HOLIDAY_DAYS)
-    by_trees, these, those = TREES_VARIANCE * np.outer(these[:, 1], those[:, 1]), these[:, 2:], those[:, 2:]
+    linear, these, those = SLOPE_VARIANCE * these[:, 1:3] @ those[:, 1:3].T, these[:, 3:], those[:, 3:]
     distance = (these**2).sum(axis=1)[:, None] / 2 + (those**2).sum(axis=1) / 2 - these @ those.T
-    return (np.exp(-np.minimum(distance, 30)) + by_trees) * by_season + by_date
+    return (np.exp(-np.minimum(distance, 30)) + linear) * by_season + by_date

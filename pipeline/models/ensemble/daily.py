@@ -14,6 +14,7 @@ from features import Columns, Signals, daily
 from features.daily import Recent, filled, last_weeks, weekly_sums
 from features.hindcast import Hindcast
 from features.relative import relative
+from features.signals import stacked
 from features.windows import Array, interpolation
 from pipeline.models.ensemble.trend import Trend, feature_frame
 from pipeline.models.learners import Trees
@@ -65,8 +66,8 @@ class DailyTrend(Trend):
         regions, knots = np.indices((len(self.signals.new), len(KNOTS))).reshape(2, -1)
         own = {name: values[regions] for name, values in self._now.features.items()}
         last = np.full_like(regions, len(self.signals.dates) - 1)
-        rows = feature_frame(own, self.built(self.signals), self.signals, regions, last)
-        return rows.assign(horizon=KNOTS[knots]).astype(np.float32)
+        rows = feature_frame(own, self.built(self.signals), {"horizon": KNOTS[knots]}, self.signals, regions, last)
+        return rows.astype(np.float32)
 
     def correction(self, predictions: Array) -> Array:
         to_steps = interpolation(KNOTS, np.arange(1, self.horizon + 1))
@@ -112,10 +113,10 @@ class DailyTrend(Trend):
         outbreak = Outbreak.of(signals, leader, self.settings)
         if not (parts := list(outbreak.past_errors(len(signals.dates) if borrowed else TRAINING_DAYS))):
             return self.latest_rows[:0]
-        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        columns = stacked(parts)
         regions, dates = columns.pop("region").astype(int), columns.pop("date").astype(int)
         outcome = {name: columns.pop(name) for name in ("horizon", "label", "weight")}
-        rows = feature_frame(columns, self.built(signals, borrowed), signals, regions, dates)
+        rows = feature_frame(columns, self.built(signals, borrowed), {}, signals, regions, dates)
         return rows.astype(np.float32).assign(**outcome)
 
 
@@ -126,7 +127,7 @@ class Projection:
     own: Array
     """From the target's own counts alone."""
     path: Array
-    """With the leader's say."""
+    """Blended with the leading target's forecast."""
     weekday: Array
     features: Columns
 
@@ -174,14 +175,14 @@ class Outbreak:
         for back in range(first, min(days - 13, span), gap * stretch):
             start, knots = days - back, KNOTS[: np.searchsorted(KNOTS, back, side="right")]
             then = self.projection(start, KNOTS[-1])
-            expected, came = then.path.cumsum(axis=1), self.daily[:, start : start + KNOTS[-1]].cumsum(axis=1)
+            expected, observed = then.path.cumsum(axis=1), self.daily[:, start : start + KNOTS[-1]].cumsum(axis=1)
             at, regions = np.nonzero((expected[:, 6] > 1) & np.isfinite(self.signals.new[:, start + knots - 1]).T)
             ahead = knots[at]
             yield {name: values[regions] for name, values in then.features.items()} | {
                 "region": regions,
                 "date": np.full(len(regions), start - 1),
                 "horizon": ahead,
-                "label": np.log1p(came[regions, ahead - 1]) - np.log1p(expected[regions, ahead - 1]),
+                "label": np.log1p(observed[regions, ahead - 1]) - np.log1p(expected[regions, ahead - 1]),
                 "weight": expected[regions, 6],
             }
 
@@ -237,7 +238,7 @@ def _excess_per_head(recent: Recent) -> Array:
 
 
 def find_leader(daily: Array, others: Mapping[str, Array]) -> str | None:
-    """The target whose weekly growth foretells this one's clearly better than the reverse."""
+    """The target whose weekly growth predicts this one's clearly better than the reverse."""
     if daily.shape[1] < 21 or not others:
         return None
 
@@ -245,12 +246,13 @@ def find_leader(daily: Array, others: Mapping[str, Array]) -> str | None:
         change = np.diff(np.log(weekly_sums(counts[:, -364:])[:, ::-1] + 5), axis=1)
         return change - change.mean()
 
-    def foretells(first: Array, second: Array) -> float:
+    def lagged_correlation(first: Array, second: Array) -> float:
         first, second = first[:, :-1], second[:, 1:]
         return float((first * second).sum() / (np.sqrt((first**2).sum() * (second**2).sum()) + 1e-9))
 
     own = growth(daily)
-    edges = {name: foretells(growth(v), own) - max(foretells(own, growth(v)), 0) for name, v in others.items()}
+    growths = {name: growth(counts) for name, counts in others.items()}
+    edges = {name: lagged_correlation(v, own) - max(lagged_correlation(own, v), 0) for name, v in growths.items()}
     best = max(edges, key=edges.__getitem__)
     # Three standard errors of a correlation.
     return best if edges[best] > 3 / np.sqrt(own[:, 1:].size) else None
@@ -267,6 +269,6 @@ def following(recent: Recent, leader: Recent, horizon: int, settings: EnsembleSe
     seen, exposed = recent.daily[:, -past.shape[1] :] @ recency, past @ recency
     evenly = 1 / (exposed + 0.03 * exposed.mean() + 1e-9)
     usual = (seen @ evenly + 1e-9) / (exposed @ evenly + 1e-3)
-    due = exposed * usual
-    usual = usual * np.exp(recent.pooled(np.log((seen + 1) / (due + 1)), due / (due + 5)))
+    expected = exposed * usual
+    usual = usual * np.exp(recent.pooled(np.log((seen + 1) / (expected + 1)), expected / (expected + 5)))
     return ((seen + 0.5) / (exposed + 0.5 / usual))[:, None] * ahead

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from features import Builder, Columns, Design, Signals
 from features.hindcast import Hindcast
+from features.signals import stacked
 from features.windows import Array, Positions, shift
 from pipeline.data.anomalies import cleaned
 from pipeline.models.ensemble.daily import DailyTrend
@@ -84,7 +85,7 @@ class Pretraining:
         with threadpool_limits(1):
             for random in (default_rng([self.seed, number]) for number in numbers):
                 parts += rows_of(draw_example(panels, shares, random), random)
-        return pd.DataFrame({name: np.concatenate([p[name] for p in parts], dtype=np.float32) for name in parts[0]})
+        return pd.DataFrame(stacked(parts), dtype=np.float32)
 
     def _median_rows(self, example: Example, random: Generator) -> list[Columns]:
         past, parts = Hindcast(example.signals), []

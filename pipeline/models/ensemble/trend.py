@@ -16,6 +16,8 @@ from pipeline.models.learners import Trees
 from pipeline.models.pretrained import Forest
 from pipeline.settings.ensemble import EnsembleSettings
 
+RESERVED = ("horizon", "borrowed", "label", "weight")
+
 
 @dataclass
 class Trend(ABC):
@@ -94,12 +96,12 @@ class Trend(ABC):
         return self._built[id(signals)][1]
 
 
-def feature_frame(own: Columns, built: Columns, signals: Signals, regions: Positions, dates: Positions) -> pd.DataFrame:
-    """The trend's `own` features at some cells, then the `built` ones there, indexed by region and date."""
+def feature_frame(
+    own: Columns, built: Columns, last: Columns, signals: Signals, regions: Positions, dates: Positions
+) -> pd.DataFrame:
+    """The trend's `own` features at some cells, the `built` ones there and the `last`, indexed by region and date."""
     built = {f"{name}_2" if name in (*own, *RESERVED) else name: v[regions, dates] for name, v in built.items()}
     ids = pd.RangeIndex(len(signals.new)) if signals.regions is None else signals.regions
-    cells = pd.MultiIndex([ids, signals.dates], [regions, dates], names=["region", "date"])
-    return pd.DataFrame(own | built, cells, dtype=float)
-
-
-RESERVED = ("horizon", "borrowed", "label", "weight")
+    cells = pd.MultiIndex([ids, signals.dates], [regions, dates], names=["region", "date"], verify_integrity=False)
+    columns = own | built | last
+    return pd.DataFrame(np.array(list(columns.values()), float).T, cells, list(columns))

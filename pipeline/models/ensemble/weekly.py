@@ -10,6 +10,7 @@ from scipy.constants import golden
 
 from features import Columns, Signals
 from features.hindcast import Hindcast, recent_part
+from features.signals import stacked
 from features.windows import Array, Positions, interpolated, interpolation, mean_over_regions
 from pipeline.models.ensemble.analogue import Weeks, analogue, states_of
 from pipeline.models.ensemble.trend import Trend, feature_frame
@@ -17,7 +18,14 @@ from pipeline.models.learners import Trees
 
 LOCAL_STEPS = range(1, 5)
 """What the analogue and the trees fitted here learn, whatever the horizon. Their last correction is then held."""
-OWN_ROWS, HISTORY_ROWS, OTHER_TARGET_ROWS = 4000, 4000, 1500
+OWN_ROWS, HISTORY_ROWS, OTHER_TARGET_ROWS = 1600, 1400, 500
+ROWS_FOR_COVARIATES = 4800
+"""In place of `OWN_ROWS`, where there are features that the pretrained trees know nothing of."""
+BORROWED_REGIONS = 8
+"""The smoothest few show a borrowed series' waves better than all do."""
+
+Cells = tuple[Positions, Positions]
+"""Regions, and a date for each."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class PastForecasts:
     """For each of the `LOCAL_STEPS`: a sample of regions and dates, and the pretrained trees' corrections there."""
 
     hindcast: Hindcast
-    cells: list[tuple[Positions, Positions]]
+    cells: list[Cells]
     corrections: list[Array]
 
     @property
@@ -65,15 +73,15 @@ class WeeklyTrend(Trend):
     def training_matrix(self) -> pd.DataFrame:
         parts = []
         for number, past in enumerate(self._training):
-            for step, (regions, dates), corrections in zip(LOCAL_STEPS, past.cells, past.corrections, strict=True):
-                rows = self._rows(past.hindcast, step, regions, dates, borrowed=number > 0)
-                left = past.hindcast.ahead(step).errors[regions, dates] - corrections
-                parts.append(rows.assign(label=left, weight=row_weights(past.hindcast)[regions, dates]))
+            errors = [past.hindcast.ahead(step).errors[at] for step, at in zip(LOCAL_STEPS, past.cells, strict=True)]
+            label = np.concatenate(errors) - np.concatenate(past.corrections)
+            weight = row_weights(past.hindcast)[*np.hstack(past.cells)]
+            parts.append(self._rows(past.hindcast, past.cells, number > 0, label=label, weight=weight))
         return pd.concat(parts).reindex(columns=[*self.latest_rows, "label", "weight"])
 
     @cached_property
     def latest_rows(self) -> pd.DataFrame:
-        return pd.concat(self._rows(self.hindcast, step, *self._latest_cells) for step in LOCAL_STEPS)
+        return self._rows(self.hindcast, [self._latest_cells] * len(LOCAL_STEPS))
 
     def correction(self, predictions: Array) -> Array:
         scales = np.hstack([self.hindcast.ahead(step).scale[:, -1:] for step in LOCAL_STEPS])
@@ -91,7 +99,7 @@ class WeeklyTrend(Trend):
     @property
     def trees(self) -> Trees:
         count, leaves = self.settings.weekly_trees, self.settings.weekly_leaves
-        options = {"feature_share": 0.3, "l2_penalty": 30, "random_splits": True}
+        options = {"feature_share": 0.3, "l2_penalty": 30, "random_splits": True, "binned_rows": 400}
         return Trees.correcting(count, leaves, learning_rate=0.1, huber=0.5, **options)
 
     def _to_every_step(self, steps: Sequence[int] | Positions) -> Array:
@@ -110,7 +118,7 @@ class WeeklyTrend(Trend):
         return self.pretrained(median_features(past, step, regions, dates, built))
 
     @cached_property
-    def _latest_cells(self) -> tuple[Positions, Positions]:
+    def _latest_cells(self) -> Cells:
         regions, dates = self.hindcast.signals.new.shape
         return np.arange(regions), np.full(regions, dates - 1)
 
@@ -122,7 +130,8 @@ class WeeklyTrend(Trend):
         """What may be learnt from: the target's own past, then the borrowed series."""
         training = self.signals.training
         own = self.hindcast if training is self.signals else self._hindcast(training, tuple(self.history))
-        sources, wave_size = [(own, OWN_ROWS)], own.parts.growth.cumsum().std()
+        sources = [(own, ROWS_FOR_COVARIATES if self.built(own.signals) else OWN_ROWS)]
+        wave_size = own.parts.growth.cumsum().std()
         for borrowed, rows in ((self.history, HISTORY_ROWS), (self.other_targets, OTHER_TARGET_ROWS)):
             rescaled = (_rescaled(other.training, wave_size) for other in borrowed)
             sources += [(self._hindcast(other), rows // len(borrowed)) for other in rescaled if len(other.new)]
@@ -133,12 +142,13 @@ class WeeklyTrend(Trend):
         cells = [_evenly_drawn(usable, most // len(LOCAL_STEPS), at) for at, usable in enumerate(known)]
         return PastForecasts(past, cells, [self._pretrained(past, step, *cells[step - 1]) for step in LOCAL_STEPS])
 
-    def _rows(
-        self, past: Hindcast, step: int, regions: Positions, dates: Positions, borrowed: bool = False
-    ) -> pd.DataFrame:
-        own = past.ahead(step).features(regions, dates, self.settings.features)
-        rows = feature_frame(own, self.built(past.signals, borrowed), past.signals, regions, dates)
-        return rows.assign(horizon=float(step), borrowed=float(borrowed))
+    def _rows(self, past: Hindcast, cells: list[Cells], borrowed: bool = False, **outcome: Array) -> pd.DataFrame:
+        """For each of the `LOCAL_STEPS` in turn, at its cells."""
+        by_step = zip(LOCAL_STEPS, cells, strict=True)
+        own = stacked([past.ahead(step).features(*at, self.settings.features) for step, at in by_step])
+        horizon = np.repeat(LOCAL_STEPS, [len(regions) for regions, _ in cells])
+        last = {"horizon": horizon, "borrowed": np.full(len(horizon), borrowed), **outcome}
+        return feature_frame(own, self.built(past.signals, borrowed), last, past.signals, *np.hstack(cells))
 
 
 def median_features(past: Hindcast, step: int, regions: Positions, dates: Positions, built: Columns) -> Columns:
@@ -152,7 +162,7 @@ def row_weights(past: Hindcast) -> Array:
     return np.minimum(past.parts.level + 1 / 10, 1)
 
 
-def _evenly_drawn(usable: np.ndarray, most: int, offset: int) -> tuple[Positions, Positions]:
+def _evenly_drawn(usable: np.ndarray, most: int, offset: int) -> Cells:
     """About `most` cells, spread over regions and dates. They are the same whatever the seed and the oldest date."""
     regions, dates = np.nonzero(usable)
     place = (usable.shape[1] - dates) * golden + regions * 2**0.5 + offset / len(LOCAL_STEPS)
@@ -165,7 +175,14 @@ def _rescaled(other: Signals, wave_size: float) -> Signals:
     other = other.subset((other.new > 0).mean(axis=1) > 0.5)
     if not len(other.new):
         return other
+    other = other.subset(np.argsort(_roughness(other.new), kind="stable").argsort() < BORROWED_REGIONS)
     values = np.where(other.new > 0, other.new, np.nan)
     relative = values / np.nanmean(values, axis=1, keepdims=True) + 0.05
     stretch = np.clip(wave_size / (np.nanstd(mean_over_regions(np.log(relative))) + 1e-9), 1, 2)
     return replace(other.with_counts(100 * relative**stretch), others={})
+
+
+def _roughness(counts: Array) -> Array:
+    """For each region, the mean size of its logs' second differences, over how many of those it has."""
+    bends = np.abs(np.diff(np.log(np.where(counts > 0, counts, np.nan)), 2))
+    return (np.nansum(bends, axis=1) + 1) / (np.isfinite(bends).sum(axis=1) + 1) ** 2
