@@ -18,7 +18,7 @@ from pipeline.models import Model, Prediction, Task
 from pipeline.uncertainty.marginals import nowcast_quantiles
 from pipeline.uncertainty.nowcast import complete_part, nowcast_of
 from pipeline.uncertainty.paths import ErrorProcess
-from pipeline.uncertainty.quantiles import FINE_LEVELS, capped_mean, never_falling, ranked_draws
+from pipeline.uncertainty.quantiles import FINE_LEVELS, mean_of, never_falling, ranked_draws
 
 COLUMNS = ["model", "origin", "region", "target", "date", "quantile", "value"]
 VALUES_AT_ONCE = 4_000_000
@@ -71,10 +71,7 @@ class TargetForecast:
     @cached_property
     def mean(self) -> Array:
         """Regions by dates: the point forecast for a squared error."""
-        floor, unit, share = self.floor[:, None], self.series.unit, self.error_process.signal[:, -len(self.dates) :]
-        counts = (self._as_outcomes(self._fine.values) - floor[..., None]) / unit
-        mean = floor + unit * capped_mean(counts, self._fine.task.levels, share)
-        mean = np.maximum.accumulate(mean, axis=1) if self.cumulative else mean
+        mean = mean_of(self._as_outcomes(self._fine.values), self._fine.task.levels)
         return self.series.spec.round(self._restarted(mean[..., None])[..., 0])
 
     def at(self, levels: Sequence[float]) -> "TargetForecast":

@@ -134,5 +134,6 @@ class PointModel(Model):
         whole = spec.is_count and not (spec.cumulative or self.plain)
         at = partial(forecast_quantiles, spread, predictors, nowcast.doubts, whole)
         members = {name: median + late for name, median in now.members.items()}
-        rate_share = np.clip(1 - predictors.noise / spread.deviation**2, 1 / 50, 1)
+        # Squared, since noise is measured at the median, and is a smaller part of the higher counts that make a peak.
+        rate_share = np.clip(1 - (predictors.noise / spread.deviation**2) ** 2, 1 / 50, 1)
         return Prediction(at(task.levels), members, now.fallbacks, predictors.past_errors, at, rate_share)

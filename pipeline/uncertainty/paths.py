@@ -30,8 +30,8 @@ REVISION_CORRELATION = 0.5
 class PathParameters:
     """Errors at horizons g < h, d days apart, correlate as exp(-(fading log(h/g))^smoothness - (d/days)^smoothness)."""
 
-    fading: float = 0.45
-    days: float = 70
+    fading: float = 0.3
+    days: float = 80
     smoothness: float = 1.25
     timing: float = 0.9
     """Far ahead, an error's correlation with a wave coming early, where the median rises or falls steeply."""
@@ -170,8 +170,8 @@ def _transient_share(errors: Array, loadings: Array, step: int) -> float:
     """From how much less the errors of neighbouring horizons correlate than persistence and counting noise explain."""
     pairs, before, after = loadings[..., 1:] * loadings[..., :-1], errors[..., :-1], errors[..., 1:]
     found = _ratio((pairs * before * after).sum(), (pairs * (before**2 + after**2) / 2).sum())
-    due = _ratio((pairs**2 * np.diag(_persistence(errors.shape[2], step), 1)).sum(), pairs.sum())
-    return 1 - _ratio(found, due)
+    expected = _ratio((pairs**2 * np.diag(_persistence(errors.shape[2], step), 1)).sum(), pairs.sum())
+    return 1 - _ratio(found, expected)
 
 
 def _ratio(top: float, bottom: float) -> float:

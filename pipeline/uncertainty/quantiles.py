@@ -9,7 +9,6 @@ from features.windows import Array
 
 FINE_LEVELS = tuple(ndtr(np.linspace(-3.6, 3.6, 97)).round(6))
 """Means and paths take their values from the quantiles at these levels."""
-TAIL_SPREADS, TAIL_COUNTS = 3, 5
 
 
 def interpolated_quantiles(quantiles: Array, levels: tuple[float, ...], wanted: tuple[float, ...]) -> Array:
@@ -22,17 +21,9 @@ def interpolated_quantiles(quantiles: Array, levels: tuple[float, ...], wanted: 
     return low + (high - low) * (scores - given[above - 1]) / (given[above] - given[above - 1])
 
 
-def capped_mean(counts: Array, levels: tuple[float, ...], rate_share: Array) -> Array:
-    """The mean of these quantiles with the upper tail capped, since a rate's is little known and would rule the result.
-
-    The cap lies well past the 90% quantile where the spread is counting noise, and short of it where it is a very
-    uncertain rate. It lies a few counts further still, so that a rare disease keeps its mean above zero.
-    """
-    median, high = np.moveaxis(np.maximum(interpolated_quantiles(counts, levels, (0.5, 0.9)), 0), -1, 0)
-    reach = (1 + TAIL_SPREADS * (1 - rate_share)) / (1 + rate_share * np.log((high + 1) / (median + 1)))
-    cap = (median + reach * (high - median) + TAIL_COUNTS)[..., None]
-    edges = np.r_[0, (np.array(levels[1:]) + levels[:-1]) / 2, 1]
-    return np.minimum(counts, cap) @ np.diff(edges)
+def mean_of(quantiles: Array, levels: tuple[float, ...]) -> Array:
+    """Each quantile stands for the levels that are nearest to its own."""
+    return quantiles @ np.diff(np.r_[0, (np.array(levels[1:]) + levels[:-1]) / 2, 1])
 
 
 def ranked_draws(
