@@ -55,6 +55,14 @@ def _autocorrelation(signals: Signals) -> Array:
     return (so_far(growth * before) + 0.5 * PERSISTENCE) / (so_far((growth**2 + before**2) / 2) + 0.5)
 
 
+def weekday_pattern(signals: Signals, horizon: int) -> Array:
+    """Each step ahead's usual multiple of its week's mean, drawn towards 1 where counts are few."""
+    if signals.step > 1 or len(signals.dates) < 7:
+        return np.ones((len(signals.new), horizon))
+    factors = signals.once(_weekday_factors)[:, -7:]
+    return (factors / factors.mean(axis=1, keepdims=True))[:, np.arange(horizon) % 7]
+
+
 def _weekday_factors(signals: Signals) -> Array:
     """Each day's usual ratio to its week's mean."""
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import lfilter
+from scipy.linalg.lapack import dtbtrs
 
 Array = NDArray[np.floating]
 Positions = NDArray[np.intp]
@@ -39,8 +39,13 @@ def ewma(values: Array, memory: float) -> Array:
 
 
 def fading_sum(values: Array, memory: float) -> Array:
-    """The sum up to each date, with the weights of `ewma`."""
-    return lfilter([1], [1, -memory], values)
+    """The sum up to each date, with the weights of `ewma`.
+
+    The recursion is a banded triangular system. `scipy.signal.lfilter` would do too, but takes a second to import.
+    """
+    dates = values.shape[-1]
+    sums, _ = dtbtrs(np.full((2, dates), -memory), values.reshape(-1, dates).T, "L", diag="U")
+    return sums.T.reshape(values.shape)
 
 
 def running_mean(values: Array, steps: float, prior: Array | float = 0, weight: float = 0) -> Array:

@@ -57,7 +57,7 @@ def test_cases_are_found_to_lead_deaths_and_not_the_reverse():
     assert find_leader(cases, {"deaths": deaths}) is None
 
 
-def test_borrowed_seasons_foretell_a_peak_that_the_target_has_never_seen():
+def test_borrowed_seasons_predict_a_peak_that_the_target_has_never_seen():
     dates = pd.date_range("2015-01-03", periods=52 * 6 + 5, freq=WEEK)
     curve = np.exp(2 * np.cos(2 * np.pi * dates.day_of_year.to_numpy() / 365.25) ** 3)
     counts = np.random.default_rng(0).poisson(500 * curve, (8, len(dates))).astype(float)
@@ -166,8 +166,7 @@ def test_the_parts_sum_to_the_forecast_with_any_booster(with_history, booster):
     counts = increase if found.accumulates else np.diff(increase, prepend=0)
     np.testing.assert_allclose(sum(found.parts.values()), np.log1p(counts), atol=1e-9)
     assert np.ptp(found.learner(found.rows)) > 0
-    if found.accumulates:
-        np.testing.assert_allclose(found.effect(found.learner(found.rows)), found.parts["booster"], atol=1e-9)
+    np.testing.assert_allclose(found.effect(found.learner(found.rows)), found.parts["booster"], atol=1e-9)
 
 
 def test_every_number_and_feature_group_of_the_cadence_moves_the_forecast(with_history):

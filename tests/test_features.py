@@ -7,26 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 
-from features import TARGETS, Design, Signals, calendar, covariates, lags, pooled, relative, training_matrix, windows
-from features.milestones import Milestones
+from features import TARGETS, Design, Signals, covariates, lags, pooled, relative, training_matrix, windows
+from features.hindcast import Hindcast
 from features.regimes import history_weeks, regime_effect
 from features.trend import log_trend
+from pipeline.models.booster import builders_by_group
+from pipeline.settings.booster import BoosterSettings
 
 NAN = np.nan
-BUILDERS = [
-    lags.Lags(),
-    lags.TotalRatios(),
-    lags.growth,
-    Milestones(),
-    calendar.calendar,
-    pooled.pooled,
-    pooled.leading,
-    covariates.static,
-    covariates.LaggedCovariates(),
-    relative.relative,
-    relative.shape,
-]
+BUILDERS = [*builders_by_group(BoosterSettings()).values(), covariates.given_static]
 gappy_counts = arrays(float, (3, 24), elements=st.integers(0, 500).map(float) | st.just(NAN), fill=st.nothing())
 
 
@@ -37,7 +28,9 @@ def signals_of(new, step=1, **more):
 
 
 def with_everything(new):
-    return signals_of(new, others={"other": new * 2}, static={"size": np.arange(3.0)}, covariates={"mood": new + 1})
+    static = {"size": np.arange(3.0), "population": np.full(3, 1e5)}
+    more = {"covariates": {"mood": new + 1}, "given_static": ("size",), "parents": np.array([0, 1, 1])}
+    return signals_of(new, others={"other": new * 2}, static=static, **more)
 
 
 @given(gappy_counts, st.integers(1, 30))
@@ -72,6 +65,26 @@ def test_no_feature_uses_a_later_date(new, days):
     whole, cut = (Design.build(with_everything(counts), BUILDERS).columns for counts in (new, new[:, :days]))
     for name, values in cut.items():
         assert_allclose(values, whole[name][:, :days], atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize(("step", "kept"), [(1, 9), (1, 70), (4, 131), (26, 150)])
+def test_no_feature_of_the_hindcast_uses_a_later_date(step, kept):
+    random = np.random.default_rng(kept)
+    own, other, older = random.poisson(50 * np.exp(random.normal(0, 0.2, (3, 4, 170)).cumsum(axis=2))).astype(float)
+    own[random.random(own.shape) < 0.05] = NAN
+    signals, history = signals_of(own, 7, others={"other": other}), (signals_of(older, 7),)
+    cells = np.indices((4, kept)).reshape(2, -1)
+    whole, cut = (
+        Hindcast(one, history).ahead(step).features(*cells) for one in (signals, signals.subset(dates=slice(kept)))
+    )
+    assert len(cut) > 80
+    for name, values in cut.items():
+        assert_allclose(values, whole[name], atol=1e-6, err_msg=name)
+
+
+def test_a_fading_sum_equals_scipys_filter():
+    values = np.random.default_rng(0).normal(size=(2, 3, 40))
+    assert_allclose(windows.fading_sum(values, 0.9), lfilter([1], [1, -0.9], values))
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -5,7 +5,8 @@ from abc import abstractmethod
 import numpy as np
 
 from features import Signals
-from features.windows import Array, rolling_mean, shift
+from features.trend import weekday_pattern
+from features.windows import Array, rolling_mean
 from pipeline.data.cadence import MONTHLY
 from pipeline.data.panel import Panel
 from pipeline.messages import UserError
@@ -14,8 +15,6 @@ from pipeline.uncertainty.nowcast import revised_signals
 
 HALF_WEEK = 3
 """Days from the middle of a week to its end."""
-PATTERN_WEEKS = 6
-PATTERN_PRIOR_COUNTS = 20
 
 
 class NoFit(Exception):
@@ -57,17 +56,6 @@ class SmoothModel(PointModel):
         last_week = np.nan_to_num(panel.signals(task.target).level[:, -1:])
         failed = panel.regions.isin(fallbacks)[:, None]
         return PointForecast(np.where(failed, last_week, fitted), fallbacks=fallbacks)
-
-
-def weekday_pattern(signals: Signals, horizon: int) -> Array:
-    """Each step ahead's usual multiple of its week's mean, drawn towards 1 where counts are few."""
-    week = signals.week
-    around = shift(rolling_mean(signals.new, week), -(week // 2))
-    both = np.where(np.isfinite(signals.new + around), [signals.new, around], 0)
-    recent = np.pad(both, [(0, 0), (0, 0), (PATTERN_WEEKS * week, 0)])[..., -PATTERN_WEEKS * week :]
-    seen, expected = recent.reshape(2, -1, PATTERN_WEEKS, week).sum(axis=2) + PATTERN_PRIOR_COUNTS
-    pattern = seen / expected
-    return (pattern / pattern.mean(axis=1, keepdims=True))[:, np.arange(horizon) % week]
 
 
 def whole_week_means(new: Array, week: int) -> Array:

@@ -39,7 +39,9 @@ class EnsembleSettings(Section):
     daily_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 0.9)] = 0.5
     """The booster's weight in the blend. Zero switches it off."""
     daily_trees: Annotated[int, Field(ge=1), Search(40, 250, log=True)] = 100
+    """How many trees the booster fits."""
     daily_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 15
+    """The most leaves in each."""
 
     weekly_damping: Annotated[float, Field(ge=0, le=1), Search(0.5, 0.95)] = 0.8
     """The share of the growth common to all regions that is left after each week."""
@@ -50,7 +52,9 @@ class EnsembleSettings(Section):
     weekly_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 1)] = 0.7
     """The most weight that the booster can earn. Zero switches it off."""
     weekly_trees: Annotated[int, Field(ge=1), Search(25, 200, log=True)] = 50
+    """How many trees the booster fits."""
     weekly_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 15
+    """The most leaves in each."""
 
     settling_weeks: Annotated[float, Field(ge=0), Search(10, 60, log=True)] = 18
     """How far ahead the seasonal pattern has half the weight where it is weak. A strong one takes over sooner."""
@@ -58,6 +62,7 @@ class EnsembleSettings(Section):
     pretrained: Path | None = None
     """A file from `weekahead pretrain`, in place of the shipped trees."""
     booster: LearnerName = "lightgbm"
+    """The learner that is fitted to the data in hand."""
     features: tuple[Literal[DailyGroup, WeeklyGroup, FeatureGroup], ...] = (
         "level",
         "recent",
@@ -71,11 +76,17 @@ class EnsembleSettings(Section):
     """The booster's feature groups. One that is not for the data's cadence is passed over."""
 
     revisions: bool = True
+    """Whether to correct for late reports and doubtful values."""
     leader: bool = True
+    """Whether to follow a target that moves first."""
     borrowing: bool = True
+    """Whether to learn from `--history` and the other targets."""
     season: bool = True
+    """Whether to use the time of year and holidays."""
     parents: bool = True
+    """Whether daily growth is pooled among the regions of one parent."""
     analogue: bool = True
+    """Whether to learn from the errors in similar weeks."""
 
     @classmethod
     def search_ranges(cls, step: int) -> dict[str, Search]:

@@ -120,10 +120,10 @@ class Ensemble(PointModel):
         stages["booster"] = unboosted + share * correction
         counts, seasonal = trend.settled(stages["booster"])
         parts = dict(zip(stages, np.diff(list(stages.values()), axis=0, prepend=0), strict=True))
+        floored = trend.logs(trend.counts(stages["booster"]))
         if seasonal is not None:
-            members["season"] = seasonal
-            parts["season"] = trend.logs(counts) - trend.logs(trend.counts(stages["booster"]))
-        parts["rest"] = trend.logs(counts * effects) - sum(parts.values())
+            members["season"], parts["season"] = seasonal, trend.logs(counts) - floored
+        parts["rest"] = floored - stages["booster"] + trend.logs(counts * effects) - trend.logs(counts)
 
         medians = {name: trend.signals.outcomes_of(member * effects) for name, member in members.items()}
         return Explanation(
