@@ -8,18 +8,11 @@ A board that DATA lacks is fetched into it.
 
 import argparse
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
-from pipeline import Ensemble, fetch, load_settings, replay
-from pipeline.contests import open_contest
-from pipeline.data.panel import Panel
-from pipeline.evaluation.scores import score_cells, summarise
-from pipeline.forecasting.target import forecast_target
+from pipeline import fetch, replay
 
 ILINET = "flusight/auxiliary-data/ilinet-2010-2023.csv"
 NHSN = "nhsn_2024-11-22.csv"
@@ -54,36 +47,20 @@ class Board:
         folder, own = self.inputs(data)
         return replay(folder, self.start, self.end, **own, **options)
 
-    def median_errors(self, data: Path, variants: dict[str, dict[str, object]], rounds: int) -> pd.Series:
-        """The error of the default's median under each variant of `[ensemble]`, on evenly spaced rounds.
-
-        It is the board's own metric or, where that needs quantiles, the mean absolute log error.
-        """
-        folder, options = self.inputs(data)
-        contest = open_contest(folder, load_settings(**options))
-        every = contest.rounds_between(*(day and pd.Timestamp(day) for day in (self.start, self.end)))
-        chosen = [every[at] for at in np.unique(((np.arange(rounds) + 0.5) / rounds * len(every)).astype(int))]
-        truth, tables = contest.truth(chosen), []
-        for asked in chosen:
-            panel = Panel.as_of(contest.dataset, asked.origin)
-            for target, (name, changes) in product(truth["target"].unique(), variants.items()):
-                made = forecast_target(Ensemble(ensemble=changes), panel, target, asked.horizon, (0.5,), 1)
-                tables.append(made.table(name))
-        scores, metric = score_cells(pd.concat(tables), truth, (0.5,)), contest.metric()
-        return summarise(scores, "male" if metric == "wis" else metric, ["model"])[list(variants)]
-
 
 SEASON_2025, LATE_ROUND = ("2025-11-22", "2026-05-30"), "2025-12-29"
+PEAKS = ("peak inc flu hosp", "peak week inc flu hosp", "wk flu hosp rate change")
 BOARDS = {
     "flusight-25": Board("flusight-2025", "relative_log", *SEASON_2025, "wk inc flu hosp", ILINET, LATE_ROUND),
     "covid-hub-25": Board("covid-hub-2025", "relative_log", *SEASON_2025, "wk inc covid hosp", NHSN, LATE_ROUND),
     "flusight-23": Board("flusight", "relative_log", "2023-10-14", "2024-05-04", "wk inc flu hosp", ILINET),
     "flusight-24": Board("flusight", "relative_log", "2024-11-23", "2025-05-31", "wk inc flu hosp", ILINET),
-    "covid-hub": Board("covid-hub", "relative_log", "2024-11-30", "2025-08-30", "wk inc covid hosp"),
     "covid-hub-nhsn": Board("covid-hub", "relative_log", "2024-11-30", "2025-08-30", "wk inc covid hosp", NHSN),
     "metrocast": Board("hubs/metrocast", "relative_log", "2025-11-22", "2026-01-24"),
     "respicast": Board("hubs/respicast", "relative_log", "2024-10-23", "2025-04-16"),
     "respicast-covid": Board("hubs/respicast-covid", "relative_log", "2026-01-14", "2026-01-28"),
+    "peaks-24": Board("hubs/flusight-peaks", "relative_log", "2024-11-23", "2025-05-31", PEAKS, ILINET),
+    "peaks-25": Board("flusight-2025", "relative_log", *SEASON_2025, PEAKS, ILINET, LATE_ROUND),
     "us-deaths": Board("us-deaths-2020", "relative"),
     "world-deaths": Board("world-deaths-2020", "relative"),
     "counties": Board("county-cases-2020", "relative"),
@@ -109,14 +86,6 @@ ARCHIVES = [
 BOARDS |= {name: Board(f"archives/{name}", "relative_log") for name in ARCHIVES}
 
 
-def median_errors(data: Path, cadence: str, variants: dict[str, dict[str, object]], rounds: int) -> pd.DataFrame:
-    """The boards of one cadence by the variants. The monthly board counts as weekly."""
-    names = [name for name, board in BOARDS.items() if (board.measure == "relative_log") == (cadence == "weekly")]
-    for name in names:  # before the workers start, as some boards share a folder
-        fetched(data, BOARDS[name].folder)
-    return pd.DataFrame(Parallel(-1)(delayed(BOARDS[n].median_errors)(data, variants, rounds) for n in names), names)
-
-
 def placing(standings: pd.DataFrame, measure: str) -> str:
     ranked = standings[standings["place"].notna()].set_index("model")
     ours, rivals = ranked.loc[ranked["ours"], measure].iloc[0], ranked.loc[~ranked["ours"], measure]
@@ -125,9 +94,11 @@ def placing(standings: pd.DataFrame, measure: str) -> str:
 
 
 def summary(standings: pd.DataFrame, board: Board) -> str:
-    parts, ours = [placing(standings, board.measure)], standings[standings["ours"]].iloc[0]
-    if board.measure == "relative_log":
-        parts += [placing(standings, "relative"), f"covers {ours['cover_50']:.1%} and {ours['cover_95']:.1%}"]
+    ours = standings[standings["ours"]].iloc[0]
+    measures = [board.measure, "relative"] if board.measure == "relative_log" else [board.measure]
+    parts = [placing(standings, measure) for measure in measures if pd.notna(ours.get(measure))]
+    if pd.notna(ours.get("cover_50")):
+        parts.append(f"covers {ours['cover_50']:.1%} and {ours['cover_95']:.1%}")
     return "; ".join(parts)
 
 
@@ -142,7 +113,8 @@ def main() -> None:
     for name in given.board or BOARDS:
         out = given.out and given.out / name
         standings = BOARDS[name].standings(given.data, out=out, model=given.model, config=given.config)
-        print(f"{name}: {summary(standings, BOARDS[name])}", flush=True)
+        for target, rows in standings.groupby("target") if "target" in standings else [("all", standings)]:
+            print(f"{name}, {target}: {summary(rows, BOARDS[name])}", flush=True)
 
 
 if __name__ == "__main__":
