@@ -22,8 +22,9 @@ HOLIDAY_DAYS = 20
 """The reach of an effect that belongs to a date, whatever the epidemic's state."""
 SLOPE_VARIANCE = 3
 """The prior variance of the error's slope on the pretrained trees' correction, and on the last week's error."""
-WILD_ERROR = 2
-MOST_WEEKS = 1200
+WILD_ERROR = 1.2
+TRUSTED_WEEKS, MOST_WEEKS = 250, 1200
+"""With fewer than the first, the correction is shrunk: a season or two say little of the next."""
 
 
 class Weeks(NamedTuple):
@@ -50,7 +51,8 @@ def analogue(now: Array, past: Sequence[Weeks], noise: float) -> Array:
     wildness = np.abs(errors / np.sqrt(np.arange(1, errors.shape[1] + 1))).max(axis=1) / WILD_ERROR
     kernel = _kernel(states, states)
     kernel[np.diag_indices_from(kernel)] += noise * (1 + wildness**4)
-    return cho_solve(cho_factor(kernel), _kernel(states, now[None]))[:, 0] @ errors
+    weights = cho_solve(cho_factor(kernel), _kernel(states, now[None]))[:, 0]
+    return np.tanh(len(errors) / TRUSTED_WEEKS) * weights @ errors
 
 
 def _kernel(these: Array, those: Array) -> Array:

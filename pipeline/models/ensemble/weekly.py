@@ -66,7 +66,7 @@ class WeeklyTrend(Trend):
         if self.settings.analogue:
             pretrained = np.average(np.mean(parts["pretrained"][: len(LOCAL_STEPS)], axis=0), weights=weights)
             past, noise = [one.weeks for one in self._training], self.settings.weekly_analogue_noise
-            shared = self.smoothness * analogue(states_of(now, pretrained)[-1], past, noise)
+            shared = self.smoothness**2 * analogue(states_of(now, pretrained)[-1], past, noise)
             found["analogue"] = stages[-1] + now.parts.loading[:, -1:] * (shared @ self._to_every_step(LOCAL_STEPS))
         return found
 
