@@ -100,7 +100,7 @@ class Predictors:
         last, before = new[:, -week:].sum(), new[:, -2 * week : -week].sum()
         growth = np.log1p(last) - np.log1p(before) - np.sqrt(2 / (last + 1))
         youth = new[:, -2 * week :].sum(axis=1) / (np.fmax(self.signals.total[:, -1], new.sum(axis=1)) + 1)
-        return np.outer(youth**4 * np.clip(growth, 0, 1), np.sqrt(np.minimum(self._weeks, 4)))
+        return np.outer(youth**4 * np.clip(growth, 0, 1), np.sqrt(np.minimum(self.weeks, 4)))
 
     @property
     def past_errors(self) -> Array:
@@ -113,7 +113,7 @@ class Predictors:
         return stacked([self._features_at(knot - 1) for knot in self.knots])
 
     @cached_property
-    def _weeks(self) -> Array:
+    def weeks(self) -> Array:
         """From the middle of the last week or month seen to the middle of each span."""
         week = self.signals.week
         return (self.steps - (self.spans - 1) / 2 + (week - 1) / 2) / week
@@ -121,7 +121,7 @@ class Predictors:
     @cached_property
     def _hindcast_steps(self) -> Positions:
         knots = self.hindcast.knots
-        return knots[: np.searchsorted(knots, self._weeks[-1]) + 1]
+        return knots[: np.searchsorted(knots, self.weeks[-1]) + 1]
 
     @cached_property
     def _weekly_median(self) -> Array:
@@ -134,7 +134,7 @@ class Predictors:
     @cached_property
     def _usual(self) -> Array:
         """The mean log count of earlier years, and its deviation: at each past date, and then as far as the horizon."""
-        later = np.pad(self._logs, [(0, 0), (0, round(self._weeks[-1]) + 1)], constant_values=np.nan)
+        later = np.pad(self._logs, [(0, 0), (0, round(self.weeks[-1]) + 1)], constant_values=np.nan)
         usual, squares = in_earlier_years(np.array([later, later**2]), self.hindcast.year)
         return np.array([usual, np.sqrt(np.maximum(squares - usual**2, 0))])
 
@@ -142,7 +142,7 @@ class Predictors:
     def _distances(self) -> Columns:
         """From the median to other log counts a week."""
         logs, year = self._logs, self.hindcast.year
-        usual, deviation = self._usual[..., logs.shape[1] - 1 + self._weeks.round().astype(int)]
+        usual, deviation = self._usual[..., logs.shape[1] - 1 + self.weeks.round().astype(int)]
         others = {
             "level": self.hindcast.parts.level[:, -1:],
             "record": np.fmax.reduce(logs, axis=1, keepdims=True),
@@ -160,9 +160,9 @@ class Predictors:
         """By the errors of the hindcast, of the long mean and of earlier years. The last two hold near those alone."""
         scales = np.hstack([self.hindcast.ahead(step).scale[:, -1:] for step in self._hindcast_steps])
         # A region that has stopped reporting is forecast from further back.
-        weeks = self._weeks + np.nan_to_num(steps_since(self.hindcast.parts.seen)[:, -1:])
-        further = weeks / self._weeks.clip(1, self._hindcast_steps[-1])
-        variances = {"trend": (scales @ interpolation(self._hindcast_steps, self._weeks)) ** 2 * np.maximum(further, 1)}
+        weeks = self.weeks + np.nan_to_num(steps_since(self.hindcast.parts.seen)[:, -1:])
+        further = weeks / self.weeks.clip(1, self._hindcast_steps[-1])
+        variances = {"trend": (scales @ interpolation(self._hindcast_steps, self.weeks)) ** 2 * np.maximum(further, 1)}
         logs = self._logs
         for name, past in {"mean": shift(running_mean(logs, self.hindcast.year), 1), "usual": self._usual[0]}.items():
             squares = (logs - past[:, : logs.shape[1]]) ** 2
@@ -185,7 +185,7 @@ class Predictors:
         }
 
     def _features_at(self, at: int) -> Columns:
-        signals, weeks, scale = self.signals, self._weeks[at], self.scale[:, at]
+        signals, weeks, scale = self.signals, self.weeks[at], self.scale[:, at]
         made = self.hindcast.ahead(self._hindcast_steps[np.abs(self._hindcast_steps - weeks).argmin()])
         distances = {name: values[:, at] for name, values in self._distances.items()}
         distances["to_start"] = made.start[:, -1] - self._weekly_median[:, at]

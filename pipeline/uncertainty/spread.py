@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from features import Columns
 from features.windows import Array, interpolation
@@ -19,8 +19,8 @@ from pipeline.uncertainty.quantiles import interpolated_quantiles
 LEARNT_LEVELS = (0.025, 0.2, 0.8, 0.975)
 CEILING_LEVEL, HEADROOM = 0.985, 1.4
 """This multiple of this quantile of the log excess over the record bounds the upper two of those levels."""
-TYPICAL_SIZE = 0.85
-"""The errors' usual deviation, as a multiple of `Predictors.scale`."""
+TYPICAL_SIZE = 0.75
+"""Of the errors, as a multiple of `Predictors.scale`. They follow Student's t, nearer to a normal the further ahead."""
 SMALL_COUNTS = (2, 8)
 """From the first of these means to the second, the negative binomial gives way to the learnt quantiles."""
 
@@ -49,9 +49,9 @@ class Spread:
 
         scores = ndtri(LEARNT_LEVELS)[:, None, None]
         learnt = np.array([at_every_step(forests[str(level)](features)) for level in LEARNT_LEVELS])
-        # Shrinking toward a normal keeps some width on the side that the median is thought to overshoot.
-        sizes = np.average([np.maximum(learnt / scores, 0), np.full(learnt.shape, TYPICAL_SIZE)], 0, [3, 1])
-        distances = sizes * predictors.scale * scores
+        # Shrinking toward the usual keeps some width on the side that the median is thought to overshoot.
+        usual = TYPICAL_SIZE * stdtrit(2 + predictors.weeks / 2, np.array(LEARNT_LEVELS)[:, None, None])
+        distances = (3 * learnt * (learnt * scores > 0) + usual) / 4 * predictors.scale
         excess = HEADROOM * np.maximum(at_every_step(forests["ceiling"](features)), 0)
         ceiling = predictors.record + excess - np.log1p(counts)
         distances[2:] = np.minimum(distances[2:], ceiling)
