@@ -17,8 +17,8 @@ from pipeline.uncertainty.predictors import Predictors
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 
 LEARNT_LEVELS = (0.025, 0.2, 0.8, 0.975)
-CEILING_LEVEL, HEADROOM = 0.985, 1.4
-"""This multiple of this quantile of the log excess over the record bounds the upper two of those levels."""
+CEILING_LEVEL, HEADROOM, HEADROOM_WEEKS = 0.985, 1.6, 14
+"""A multiple of this quantile of the log excess over the record bounds the upper levels. It has halved so far ahead."""
 TYPICAL_SIZE = 0.75
 """Of the errors, as a multiple of `Predictors.scale`. They follow Student's t, nearer to a normal the further ahead."""
 SMALL_COUNTS = (2, 8)
@@ -52,9 +52,9 @@ class Spread:
         # Shrinking toward the usual keeps some width on the side that the median is thought to overshoot.
         usual = TYPICAL_SIZE * stdtrit(2 + predictors.weeks / 2, np.array(LEARNT_LEVELS)[:, None, None])
         distances = (3 * learnt * (learnt * scores > 0) + usual) / 4 * predictors.scale
-        excess = HEADROOM * np.maximum(at_every_step(forests["ceiling"](features)), 0)
-        ceiling = predictors.record + excess - np.log1p(counts)
-        distances[2:] = np.minimum(distances[2:], ceiling)
+        excess = np.maximum(at_every_step(forests["ceiling"](features)), 0)
+        ceiling = predictors.record + excess * HEADROOM / (1 + predictors.weeks / HEADROOM_WEEKS) - np.log1p(counts)
+        distances[2:] = np.minimum(distances[2:], ceiling * scores[2:] / scores[-1])
         # The corpus holds too few outbreaks' first weeks for the trees to allow for them.
         variance = revision + (scores > 0) * predictors.outbreak**2
         distances = np.sign(scores) * np.sqrt(distances**2 + scores**2 * variance)
