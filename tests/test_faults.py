@@ -68,7 +68,7 @@ def limited(what, size):
         resource.setrlimit(what, before)
 
 
-@pytest.mark.parametrize(("command", "moment"), [(submit, 2), (submit, 5), (backtest, 5), (replay, 3)])
+@pytest.mark.parametrize(("command", "moment"), [(submit, 2), (submit, 4), (backtest, 5), (replay, 3)])
 def test_a_killed_run_leaves_whole_files_and_a_rerun_gives_the_same(command, moment, contest, tmp_path):
     command(contest, **places(command, tmp_path / "whole"), model="baseline", jobs=1)
     whole = contents(tmp_path / "whole")

@@ -17,9 +17,9 @@ from pipeline.uncertainty.predictors import Predictors
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 
 LEARNT_LEVELS = (0.025, 0.2, 0.8, 0.975)
-CEILING_LEVEL, HEADROOM, HEADROOM_WEEKS = 0.985, 1.6, 14
+CEILING_LEVEL, HEADROOM, HEADROOM_WEEKS = 0.985, 1.5, 18
 """A multiple of this quantile of the log excess over the record bounds the upper levels. It has halved so far ahead."""
-TYPICAL_SIZE = 0.75
+TYPICAL_SIZE = 0.78
 """Of the errors, as a multiple of `Predictors.scale`. They follow Student's t, nearer to a normal the further ahead."""
 SMALL_COUNTS = (2, 8)
 """From the first of these means to the second, the negative binomial gives way to the learnt quantiles."""

@@ -99,7 +99,7 @@ class WeeklyTrend(Trend):
     @property
     def trees(self) -> Trees:
         count, leaves = self.settings.weekly_trees, self.settings.weekly_leaves
-        options = {"feature_share": 0.3, "l2_penalty": 30, "random_splits": True, "binned_rows": 400}
+        options = {"feature_share": 0.3, "l2_penalty": 30, "random_splits": True, "binned_rows": 500}
         return Trees.correcting(count, leaves, learning_rate=0.1, huber=0.5, **options)
 
     def _to_every_step(self, steps: Sequence[int] | Positions) -> Array:
