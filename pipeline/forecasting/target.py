@@ -182,9 +182,8 @@ class TargetForecast:
     @cached_property
     def error_process(self) -> ErrorProcess:
         made, signals = self.prediction, self.panel.signals(self.task.target)
-        return ErrorProcess.fitted(
-            made.quantiles[..., self.task.levels.index(0.5)], made.rate_share, made.errors, signals
-        )
+        share, errors = (given() if callable(given) else given for given in (made.rate_share, made.errors))
+        return ErrorProcess.fitted(made.quantiles[..., self.task.levels.index(0.5)], share, errors, signals)
 
 
 def forecast_target(

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,11 +13,10 @@ from pipeline.data.panel import Panel
 from pipeline.models.pretrained import Pretrained, read_pretrained
 from pipeline.settings import Settings
 from pipeline.settings.models import ModelSettings
-from pipeline.uncertainty.marginals import forecast_quantiles
+from pipeline.uncertainty.marginals import Marginals
 from pipeline.uncertainty.nowcast import nowcast_of
 from pipeline.uncertainty.predictors import Predictors, hindcast_of
 from pipeline.uncertainty.quantiles import interpolated_quantiles
-from pipeline.uncertainty.spread import Spread
 
 
 @dataclass(frozen=True)
@@ -40,14 +38,15 @@ class Prediction:
     """The medians of a combined model's parts."""
     fallbacks: dict[str, str] = field(default_factory=dict)
     """Regions that got the baseline, and why."""
-    errors: Array | None = None
+    errors: Array | Callable[[], Array] | None = None
     """Past forecasts by regions by horizons: each error over its expected size, or NaN.
 
     Paths persist and move together as these did. Without them, paths do so to a typical degree.
+    This and `rate_share` may be functions, which are called only if paths are drawn.
     """
     quantiles_at: Callable[[tuple[float, ...]], Array] | None = None
     """The quantiles at any other levels. Without it, they are interpolated."""
-    rate_share: Array | None = None
+    rate_share: Array | Callable[[], Array] | None = None
     """Regions by horizons: the share of the variance that is not counting noise. Without it, a typical one is taken."""
 
     def at(self, given: tuple[float, ...], wanted: tuple[float, ...]) -> Array:
@@ -127,13 +126,10 @@ class PointModel(Model):
         late = late / np.arange(1, task.horizon + 1)
         hindcast = now.hindcast or hindcast_of(signals)
         predictors = Predictors(signals, now.median + late, hindcast, spec.is_count, is_default=bool(now.hindcast))
-        spread = Spread.of(
-            predictors, self.pretrained.spread, nowcast.variance_ahead(predictors.counts, spec.cumulative)
-        )
-
         whole = spec.is_count and not (spec.cumulative or self.plain)
-        at = partial(forecast_quantiles, spread, predictors, nowcast.doubts, whole)
+        around = Marginals(predictors, self.pretrained.spread, nowcast, whole)
         members = {name: median + late for name, median in now.members.items()}
-        # Squared, since noise is measured at the median, and is a smaller part of the higher counts that make a peak.
-        rate_share = np.clip(1 - (predictors.noise / spread.deviation**2) ** 2, 1 / 50, 1)
-        return Prediction(at(task.levels), members, now.fallbacks, predictors.past_errors, at, rate_share)
+        quantiles = around.quantiles(task.levels)
+        return Prediction(
+            quantiles, members, now.fallbacks, predictors.past_errors, around.quantiles, around.rate_share
+        )

@@ -1,12 +1,14 @@
 """Quantiles of one region's count on one date, ahead or just past. Newest data that is in doubt adds branches."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from features import Columns
 from features.windows import Array
-from pipeline.data.anomalies import ReportingAnomalies
 from pipeline.data.panel import Series
 from pipeline.uncertainty.nowcast import Nowcast
 from pipeline.uncertainty.predictors import Predictors
@@ -37,18 +39,42 @@ class Branch:
         )
 
 
-def forecast_quantiles(
-    spread: Spread, predictors: Predictors, doubts: ReportingAnomalies, whole: bool, levels: tuple[float, ...]
-) -> Array:
-    """Regions by horizons by levels, in the terms of `Signals.outcome`, with a branch for each reading of the data."""
-    counts = spread.quantiles(levels)
-    for chance, level in ((doubts.chance, doubts.expected), (doubts.real, doubts.reported)):
-        centre = level[:, None] * predictors.spans
-        if predictors.signals.cumulative:
-            # A total that has stalled by a fault catches up.
-            centre = centre + (np.maximum(level - doubts.reported, 0) * doubts.steps)[:, None]
-        Branch(chance, centre, spread.deviation).widen(counts, levels)
-    return (small_counts_rounded(counts) if whole else counts) / predictors.spans[:, None]
+@dataclass(frozen=True)
+class Marginals:
+    """The distributions around a median. The spread is worked out only once more than the median is asked for."""
+
+    predictors: Predictors
+    forests: Mapping[str, Callable[[Columns], Array]]
+    nowcast: Nowcast
+    whole: bool
+    """Whether small counts are rounded."""
+
+    @cached_property
+    def spread(self) -> Spread:
+        predictors = self.predictors
+        revision = self.nowcast.variance_ahead(predictors.counts, predictors.signals.cumulative)
+        return Spread.of(predictors, self.forests, revision)
+
+    def quantiles(self, levels: tuple[float, ...]) -> Array:
+        """Regions by horizons by levels, in the terms of `Signals.outcome`."""
+        counts = self.predictors.counts[..., None] if levels == (0.5,) else self._with_branches(levels)
+        return np.where(self.whole & (counts < SMALL_COUNT), counts.round(), counts) / self.predictors.spans[:, None]
+
+    def rate_share(self) -> Array:
+        """Of the variance, the share that is not counting noise."""
+        # Squared, since noise is measured at the median, and is a smaller part of the higher counts that make a peak.
+        return np.clip(1 - (self.predictors.noise / self.spread.deviation**2) ** 2, 1 / 50, 1)
+
+    def _with_branches(self, levels: tuple[float, ...]) -> Array:
+        """One for each reading of doubtful data."""
+        counts, anomalies = self.spread.quantiles(levels), self.nowcast.doubts
+        for chance, level in ((anomalies.chance, anomalies.expected), (anomalies.real, anomalies.reported)):
+            centre = level[:, None] * self.predictors.spans
+            if self.predictors.signals.cumulative:
+                # A total that has stalled by a fault catches up.
+                centre = centre + (np.maximum(level - anomalies.reported, 0) * anomalies.steps)[:, None]
+            Branch(chance, centre, self.spread.deviation).widen(counts, levels)
+        return counts
 
 
 def nowcast_quantiles(nowcast: Nowcast, series: Series, levels: tuple[float, ...]) -> Array:
@@ -65,7 +91,3 @@ def nowcast_quantiles(nowcast: Nowcast, series: Series, levels: tuple[float, ...
     for chance, level in ((doubts.chance, doubts.expected[:, None]), (doubts.real, reported)):
         Branch(chance, level + 0 * new, np.full(new.shape, 1e-9)).widen(counts, levels)
     return np.where(nowcast.doubted[recent][..., None], counts, np.expm1(logs))
-
-
-def small_counts_rounded(counts: Array) -> Array:
-    return np.where(counts < SMALL_COUNT, counts.round(), counts)

@@ -102,7 +102,6 @@ class Predictors:
         youth = new[:, -2 * week :].sum(axis=1) / (np.fmax(self.signals.total[:, -1], new.sum(axis=1)) + 1)
         return np.outer(youth**4 * np.clip(growth, 0, 1), np.sqrt(np.minimum(self.weeks, 4)))
 
-    @property
     def past_errors(self) -> Array:
         """The hindcast's, over their expected size: dates by regions by steps, for as many as follow in turn."""
         steps = [step for at, step in enumerate(self._hindcast_steps, 1) if step == at]
