@@ -129,7 +129,5 @@ class PointModel(Model):
         whole = spec.is_count and not (spec.cumulative or self.plain)
         around = Marginals(predictors, self.pretrained.spread, nowcast, whole)
         members = {name: median + late for name, median in now.members.items()}
-        quantiles = around.quantiles(task.levels)
-        return Prediction(
-            quantiles, members, now.fallbacks, predictors.past_errors, around.quantiles, around.rate_share
-        )
+        at = around.quantiles
+        return Prediction(at(task.levels), members, now.fallbacks, predictors.past_errors, at, around.rate_share)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from features import Columns
 from features.windows import Array, interpolation
@@ -20,7 +20,7 @@ LEARNT_LEVELS = (0.025, 0.2, 0.8, 0.975)
 CEILING_LEVEL, HEADROOM, HEADROOM_WEEKS = 0.985, 1.5, 18
 """A multiple of this quantile of the log excess over the record bounds the upper levels. It has halved so far ahead."""
 TYPICAL_SIZE = 0.78
-"""Of the errors, as a multiple of `Predictors.scale`. They follow Student's t, nearer to a normal the further ahead."""
+"""Of the errors, as a multiple of `Predictors.scale`."""
 SMALL_COUNTS = (2, 8)
 """From the first of these means to the second, the negative binomial gives way to the learnt quantiles."""
 
@@ -49,8 +49,10 @@ class Spread:
 
         scores = ndtri(LEARNT_LEVELS)[:, None, None]
         learnt = np.array([at_every_step(forests[str(level)](features)) for level in LEARNT_LEVELS])
+        # Errors have heavy tails, but less so far ahead or where they are Poisson's noise.
+        kurtosis = np.maximum(1 - 1 / (counts + 1) / predictors.scale**2, 0) * 2 / (3 * predictors.weeks + 6)
+        usual = TYPICAL_SIZE * (scores + kurtosis * scores**3)
         # Shrinking toward the usual keeps some width on the side that the median is thought to overshoot.
-        usual = TYPICAL_SIZE * stdtrit(2 + predictors.weeks / 2, np.array(LEARNT_LEVELS)[:, None, None])
         distances = (3 * learnt * (learnt * scores > 0) + usual) / 4 * predictors.scale
         excess = np.maximum(at_every_step(forests["ceiling"](features)), 0)
         ceiling = predictors.record + excess * HEADROOM / (1 + predictors.weeks / HEADROOM_WEEKS) - np.log1p(counts)
