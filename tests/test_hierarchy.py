@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import UserError, load_panel
-from pipeline.data.hierarchy import Hierarchy
+from pipeline import UserError, forecast, load_panel
 from pipeline.data.names import SeriesNames
-from pipeline.data.nesting import overlapping_ranges, own_totals, parents_of
+from pipeline.data.nesting import overlapping_ranges, own_totals
+from pipeline.data.reading.regions import parents_of
 
 WEEKS = pd.date_range("2023-01-07", periods=60, freq="7D", name="date")
 WAVE = 1 + 0.8 * np.sin(np.arange(len(WEEKS)) / 5)
@@ -28,7 +28,7 @@ def long(wide, key="region"):
 
 
 def hierarchy_of(rows, **options):
-    return Hierarchy(load_panel(rows, kind="new", **options), "cases")
+    return load_panel(rows, kind="new", **options).hierarchy
 
 
 def parts_of(hierarchy):
@@ -61,6 +61,20 @@ def test_totals_within_totals_are_found_by_their_values(seed, size):
 @pytest.mark.parametrize("mean", [0.02, 0.3, 5, 2000])
 def test_no_total_is_found_among_many_unrelated_regions(mean):
     assert totals_in(counts(**{f"r{at}": mean * (1 + at % 7) for at in range(80)})) == {}
+
+
+def test_a_row_that_only_loosely_equals_the_sum_of_many_is_asked_about():
+    rows = long(counts(Realm=950, a=400, b=250, c=200, d=100, e=50))
+
+    def regions(**options):
+        return set(forecast(rows, 1, model="baseline", **options)["region"])
+
+    with pytest.raises(UserError, match=r'their total.*\n *`total_row="Realm"`\n *`total_row="none"`'):
+        regions(totals=True)
+    assert regions() == regions(totals=True, total_row="Realm") == {"Realm", *"abcde"}
+    assert parts_of(hierarchy_of(rows, total_row="none")) == {"Total": {"Realm", *"abcde"}}
+    with pytest.raises(UserError, match="Did you mean 'Realm'"):
+        regions(total_row="Relm")
 
 
 def test_a_second_breakdown_of_a_named_total_is_not_added():
@@ -127,9 +141,9 @@ def test_a_series_that_has_ended_is_in_no_total_but_a_late_one_is():
         "new_name": WEEKS[:-2],
     }.items():
         wide.loc[missing, name] = np.nan
-    hierarchy = hierarchy_of(long(wide), absent="missing")
-    assert parts_of(hierarchy) == {"Total": {"on", "late", "new_name"}}
-    past = hierarchy.summed(hierarchy.panel).loc["Total"]
+    panel = load_panel(long(wide), kind="new", absent="missing")
+    assert parts_of(panel.hierarchy) == {"Total": {"on", "late", "new_name"}}
+    past = panel.sums().loc["Total"]
     np.testing.assert_array_equal(past, [*wide.sum(axis=1)[:-1], np.nan])
 
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, backtest, forecast, load_panel, open_run
-from pipeline.data.hierarchy import Hierarchy
 
 QUICK = {"model": "baseline", "kind": "new", "jobs": 1}
 
@@ -32,7 +31,7 @@ def by_age():
 
 def parts_of(data):
     panel = load_panel(data, kind="new")
-    hierarchy = Hierarchy(panel, "cases")
+    hierarchy = panel.on("cases").hierarchy
     return {
         name: set(panel.regions[row > 0])
         for name, row in zip(hierarchy.sums.index, hierarchy.members.toarray(), strict=True)

@@ -38,7 +38,7 @@ SHARED_BY = 0.2
 """The chance of a fault is halved for a rise that this share of the other regions have had too."""
 WILD_MULTIPLE, SMALLEST_LEVEL = 5, 10
 """Outbreaks do jump, above all from small counts. A rise is more likely a fault the further it passes both."""
-SMALLEST_CHANCE, DOUBTED = 0.05, (0.33, 0.67)
+SMALLEST_CHANCE, REPLACED = 0.05, (0.33, 0.67)
 """From the first of these chances of a fault to the second, a value gives way to what was expected."""
 QUIET_DAY = 0.2
 """A weekday with under this share of the usual count says nothing about the level."""
@@ -99,7 +99,7 @@ def flag_recent_anomalies(new: Array, step: int) -> tuple[Array, ReportingAnomal
     filled = expected[:, None] * np.exp(np.nan_to_num(growth * tail).cumsum(axis=1))
     date = new.shape[1] - 1 - np.isfinite(adjusted)[:, ::-1].argmax(axis=1)
     anomalies = ReportingAnomalies(steps * (chance > 0), chance, real, filled[:, -1], reported, date)
-    mended = _drawn_toward(counts, filled * pattern, tail * np.interp(chance, DOUBTED, [0, 1])[:, None])
+    mended = _drawn_toward(counts, filled * pattern, tail * np.interp(chance, REPLACED, [0, 1])[:, None])
     return np.hstack([new[:, : -counts.shape[1]], mended]), anomalies
 
 

@@ -1,8 +1,10 @@
 """Every release of the observations, and the one operation on it: what was known on a given day."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ ALWAYS = pd.Timestamp("1700-01-01")
 """The release date of values from a file without versions."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Archive:
     rows: pd.DataFrame
     """`as_of, date, region, target, value`: each value in the release that first gave it, oldest first."""
@@ -33,64 +35,74 @@ class Archive:
     blanks: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Like `rows`, for the cells that have a row but no value."""
 
-    @property
+    @cached_property
     def regions(self) -> pd.Index:
         return self.rows["region"].cat.categories
 
-    @property
+    @cached_property
     def targets(self) -> list[str]:
         return list(self.rows["target"].cat.categories)
-
-    @property
-    def next_origin(self) -> pd.Timestamp:
-        """The first day that sees everything."""
-        return max(self.rows["date"].max() + (self.days_to_end + 1) * DAY, self.rows["as_of"].max())
-
-    def known_on(self, origin: pd.Timestamp) -> "Archive":
-        """Observations whose period ended before `origin`, and that were released by it. No other leaves a trace."""
-        known = self.where((self.rows["date"] < origin - self.days_to_end * DAY) & (self.rows["as_of"] <= origin))
-        return replace(known, blanks=self.blanks[self.blanks["as_of"] <= origin]) if len(self.blanks) else known
-
-    def where(self, keep: pd.Series) -> "Archive":
-        rows = self.rows[keep]
-        used = {name: _without_unused(rows[name].array) for name in ("region", "target")}
-        return replace(self, rows=rows.assign(**used))
-
-    def delayed(self, days: int) -> "Archive":
-        return replace(self, rows=self.rows.assign(as_of=self.rows["as_of"] + days * DAY))
-
-    def grid(self, target: str, regions: pd.Index, dates: pd.DatetimeIndex) -> Array:
-        """The newest values, regions by dates."""
-        rows = self.rows_of(target)
-        across = regions.get_indexer(self.regions)[self.rows["region"].array.codes[rows]]
-        along = dates.get_indexer(self.rows["date"].to_numpy()[rows])
-        # Of a cell's values the last is kept, and those off the grid land in a spare row and column.
-        grid = np.full((len(regions) + 1, len(dates) + 1), np.nan)
-        grid[across, along] = self.rows["value"].to_numpy()[rows]
-        return grid[:-1, :-1].copy()
-
-    def rows_of(self, target: str | None) -> NDArray[np.intp]:
-        """The positions of a target's rows, or of all."""
-        return np.arange(len(self.rows)) if target is None else np.flatnonzero(self.rows["target"].array == target)
 
     @cached_property
     def dates(self) -> pd.DatetimeIndex:
         return date_grid(self.rows["date"].min(), self.rows["date"].max(), self.step)
 
-    def whole_grid(self, target: str) -> Array:
-        return self.grid(target, self.regions, self.dates)
+    @property
+    def visible_from(self) -> pd.Series:
+        """The first origin that sees each row: its period has ended, and it has been released."""
+        return np.maximum(self.rows["date"] + (self.days_to_end + 1) * DAY, self.rows["as_of"])
 
-    def written(self, target: str) -> NDArray[np.bool_]:
-        """The cells of `whole_grid` that have a row, be it blank."""
-        has_value = np.isfinite(self.whole_grid(target))
+    @cached_property
+    def next_origin(self) -> pd.Timestamp:
+        """The first day that sees everything."""
+        return self.visible_from.max()
+
+    def known_on(self, origin: pd.Timestamp) -> "Archive":
+        """The rows that the origin sees. No other leaves a trace."""
+        known = self if origin >= self.next_origin else self.where(self.visible_from <= origin)
+        is_late = len(self.blanks) and self.blanks["as_of"].max() > origin
+        return replace(known, blanks=self.blanks[self.blanks["as_of"] <= origin]) if is_late else known
+
+    def where(self, keep: pd.Series) -> "Archive":
+        rows = self.rows[keep]
+        used = {name: without_unused(rows[name].array) for name in ("region", "target")}
+        return replace(self, rows=rows.assign(**used))
+
+    def delayed(self, days: int) -> "Archive":
+        return replace(self, rows=self.rows.assign(as_of=self.rows["as_of"] + days * DAY))
+
+    def column(self, name: str, target: str | None) -> Any:
+        """A column of one target's rows, or of all."""
+        values = self.rows[name].array
+        return values if target is None or self.targets == [target] else values[self.rows["target"].array == target]
+
+    def triangle(self, target: str, regions: pd.Index, dates: pd.DatetimeIndex, days: Sequence[Any] = ()) -> Array:
+        """Days by regions by dates: the newest values that each day saw, or else once, the newest of all."""
+        across = regions.get_indexer(self.regions)[self.column("region", target).codes]
+        along, first = dates.get_indexer(self.column("date", target)), 0
+        if len(days):
+            first = pd.DatetimeIndex(days).searchsorted(self.visible_from.array[self.rows["target"].array == target])
+        # Of a cell's values the last is kept, and those off the grid land in a spare layer, row or column.
+        grids = np.full((len(days) + 1, len(regions) + 1, len(dates) + 1), np.nan)
+        grids[first, across, along] = self.column("value", target)
+        for day in range(1, len(days)):
+            np.copyto(grids[day], grids[day - 1], where=np.isnan(grids[day]))
+        return grids[: max(len(days), 1), :-1, :-1].copy()
+
+    def grid(self, target: str, regions: pd.Index | None = None, dates: pd.DatetimeIndex | None = None) -> Array:
+        """The newest values, regions by dates: those given, or else the archive's own."""
+        regions, dates = self.regions if regions is None else regions, self.dates if dates is None else dates
+        return self.triangle(target, regions, dates)[0]
+
+    def blank(self, target: str) -> NDArray[np.bool_]:
+        """The cells of `grid` that have had a row with no value."""
         if self.blanks.empty:
-            return has_value
-        blanks = Archive(self.blanks.astype({"region": "category"}).assign(value=0.0), self.step)
-        return has_value | np.isfinite(blanks.grid(target, self.regions, self.dates))
+            return np.zeros((len(self.regions), len(self.dates)), dtype=bool)
+        return Archive(self.blanks.assign(value=0.0), self.step).grid(target, self.regions, self.dates) == 0
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((list(self.regions), self.targets, self.step, self.days_to_end)).encode())
+        digest = hashlib.sha256(repr((self.regions.tolist(), self.targets, self.step, self.days_to_end)).encode())
         for column in (self.rows["as_of"], self.rows["date"], self.rows["value"]):
             digest.update(column.to_numpy().tobytes())
         for column in (self.rows["region"], self.rows["target"]):
@@ -98,7 +110,7 @@ class Archive:
         return digest.hexdigest()
 
 
-def _without_unused(values: pd.Categorical) -> pd.Categorical:
-    # Much quicker on millions of rows than `remove_unused_categories`, which sorts them.
+def without_unused(values: pd.Categorical) -> pd.Categorical:
+    """Much quicker on millions of rows than `remove_unused_categories`, which sorts them."""
     used = np.bincount(values.codes, minlength=len(values.categories)) > 0
     return values if used.all() else values.set_categories(values.categories[used])

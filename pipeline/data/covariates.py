@@ -31,12 +31,14 @@ class Dated:
         if self.archive.rows.empty:
             return np.full((len(regions), len(dates)), np.nan)
         days = pd.date_range(min(self.archive.rows["date"].min(), dates[0] - (step + 1) * DAY), dates[-1])
-        daily = decoded(self.archive.grid(self.archive.targets[0], self.archive.regions, days))
+        daily = decoded(self.archive.grid(self.archive.targets[0], dates=days))
         if step == MONTHLY:
             stepped = pd.DataFrame(daily.T, days).resample("ME").mean().ffill().reindex(dates).to_numpy().T
         else:
             stepped = carry_forward(rolling_mean(daily, step))[:, days.get_indexer(dates)]
-        return _by_region(stepped, self.archive.regions, self.key_of_region.reindex(regions))
+        return (
+            pd.DataFrame(stepped, self.archive.regions).reindex(self.key_of_region.reindex(regions)).to_numpy(copy=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,11 @@ class Covariates:
         monthly = {name: each(frame) for name, frame in self.monthly.items()}
         return replace(self, static=each(self.static), dated=dated, monthly=monthly)
 
-
-def _by_region(values: Array, keys: pd.Index, key_of_region: pd.Series) -> Array:
-    return np.vstack([values, np.full(values.shape[1], np.nan)])[keys.get_indexer(key_of_region)]
+    def contents(self, regions: pd.Index) -> object:
+        """All that a model of these regions could see, to tell two panels apart by."""
+        own = self.spread(regions.to_series())
+        dated = {
+            name: (c.archive.fingerprint, c.key_of_region.tolist(), c.known_ahead) for name, c in own.dated.items()
+        }
+        frames = {name: frame.to_json(double_precision=15) for name, frame in {"": own.static, **own.monthly}.items()}
+        return dated, frames, self.given_static

@@ -43,8 +43,10 @@ class Dataset:
     """Declared bounds."""
     weekly: bool = False
     week_end: int = WEEK_ENDS["cdc"]
-    adds_regions: bool = False
-    """Whether the run gives totals or rates, and so must know whether the targets add up."""
+    totals: bool = False
+    rates: bool = False
+    """Whether the run gives these, and so must know what adds up."""
+    total_row: str | None = None
     held_out: frozenset[str] = frozenset()
     """Regions that models forecast but do not learn from."""
     train_until: pd.Timestamp | None = None
@@ -105,7 +107,9 @@ class Dataset:
         """What was known on that day, with its meaning settled from those rows alone."""
         known, groups = self.known_on(origin), None if self.groups is None else self.groups["group"]
         meaning = Meaning(known.archive, self.kinds, self.absent).settle(origin)
-        meaning = meaning.for_run(self.week_end if self.weekly else None, self.adds_regions, groups, self.bounds)
+        meaning = meaning.for_run(
+            self.week_end if self.weekly else None, self.totals or self.rates, groups, self.bounds
+        )
         return replace(known, archive=meaning.archive, meaning=meaning)
 
     def known_on(self, origin: pd.Timestamp) -> "Dataset":
@@ -118,13 +122,13 @@ class Dataset:
             history=tuple(archive for archive in history if len(archive.rows)),
         )
 
-    def borrowing(self, history: Archive) -> "Dataset":
-        """Other series under the same validation split. They may know a held-out region by its id or its name."""
+    def held_out_of(self, history: Archive) -> frozenset[str]:
+        """Other series fall under the same validation split. They may know a region by its id or its name."""
+        if not self.held_out:
+            return frozenset()
         facts = self.covariates.static.select_dtypes(exclude="number").reindex(sorted(self.held_out))
         aliases = comparable([*facts.index, *facts.stack().dropna()])
-        held_out = frozenset(history.regions[comparable(history.regions).isin(aliases)])
-        borrowed = Dataset(history, held_out=held_out, train_until=self.train_until)
-        return replace(borrowed, weekly=self.step == WEEKLY, week_end=self.week_end)
+        return frozenset(history.regions[comparable(history.regions).isin(aliases)])
 
     def targets(self, wanted: Sequence[str] = ()) -> list[str]:
         """The targets with these names, or all of them."""
@@ -169,7 +173,9 @@ def load_dataset(
         _declared_kinds(archive, settings),
         weekly=settings.weekly,
         week_end=WEEK_ENDS[settings.week_system or "cdc"],
-        adds_regions=bool((settings.totals and len(archive.regions) > 1) or settings.per or settings.exceeds_rate),
+        totals=settings.totals and len(archive.regions) > 1,
+        rates=bool(settings.per or settings.exceeds_rate),
+        total_row=settings.total_row,
         files=tuple(files),
         incomplete=settings.incomplete,
         groups=groups,
@@ -177,6 +183,8 @@ def load_dataset(
         decided=decided,
     )
     _refuse_other_cadences(dataset)
+    if (row := settings.total_row) and row not in (places := [*dataset.places, "none"]):
+        raise UserError(f"--total-row: no region '{row}'. {suggestion(row, places)}")
     return dataset
 
 

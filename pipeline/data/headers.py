@@ -1,10 +1,11 @@
 """What columns are called, in English and the other common European languages.
 
-A tuple lists whole headers, for `Table.find`. A pattern matches one word of a header, without its accents.
+A tuple lists whole headers, for `Table.find`. A pattern matches whole words of a header, without their accents.
 """
 
 import re
 import unicodedata
+from functools import lru_cache
 
 DATE_NAMES = ("date", "target_end_date", "week_ending", "week_ending_date", "week_end", "time_value", "ds")
 RELEASE_NAMES = ("as_of", "release_date", "issue", "release")
@@ -59,20 +60,20 @@ MEASURE = (
     r"|deceduti|guariti|ricover\w+|tamponi|muertes|fallecidos|obitos|confirm\w+|flu|influenza|w?ili|s?ari|covid|rsv"
     r"|measles|mumps|pertussis|dengue|malaria|cholera|\w*pox|\w*virus|temp|temperature|humidity|rain\w*|mobility"
 )
-SHARE = r"%|pct\w*|perc|percent\w*|prop|proportion|share|fraction|ratio|positivity|w?ili_?pct|prozent|anteil|taux"
-AVERAGE = r"avg|average|mean|rolling|moving|smooth\w*|ma|mittel\w*|moyenne|promedio"
 PERCENT = r"%|pct\w*|perc|percent\w*|cent|prozent|pourcentage|porcentaje"
-PROPORTION = r"prop|proportion|share|fraction|frac|anteil"
-COMPARISON = r"change|growth|increase|baseline|index|per"
-"""Words that make a percentage a comparison or a rate, which may pass 100."""
+FRACTION = rf"{PERCENT}|prop|proportion|share|fraction|frac|anteil"
+SHARE = rf"{FRACTION}|ratio|positivity|w?ilipct|taux"
+COMPARISON = r"change|growth|increase|baseline|index|per(?! cent)"  # these percentages may pass 100
 RATE = (
-    r"\b(rates?|tasa|taxa|concentration|copies|density|prevalence|\w*inzidenz|100 ?(k|000)|inc 100|/ m?l"
-    r"|per (\d+|capita|mill\w*|thousand|hundred|m?l|lit\w+|g|gram|person|head|inhabitant|pop\w*))\b"
+    r"rates?|tasa|taxa|concentration|copies|density|prevalence|\w*inzidenz|100 ?(k|000)|inc 100|/ m?l"
+    r"|per (\d+|capita|mill\w*|thousand|hundred|m?l|lit\w+|g|gram|person|head|inhabitant|pop\w*)"
 )
-WINDOW = r"\b(rolling|moving|(7|14|28|seven) (d|days?|tage?|jours|dias)|(last|past) week)\b"
-"""These two are searched for in a header's words and numbers."""
+AVERAGE = r"avg|average|mean|rolling|moving|smooth\w*|ma|mittel\w*|moyenne|promedio"
+WINDOW = r"rolling|moving|(7|14|28|seven) (d|days?|tage?|jours|dias)|(last|past) week"
 CUMULATIVE = r"cum|a?c?[ck]umul\w*|ytd|ever"
 NEW = r"new|inc|incident|incidence|increase|nuovi|nuevos|novos|neue?|nouveaux|nouvelles|nieuwe"
+SAYS_NEW = rf"({NEW})(?=[\d %/]*$)|({NEW}|daily|day|weekly|monthly) ?({MEASURE})|\w*newadm\w*|neu(infek|erkrank)\w*"
+"""True of `deathIncrease` and `Day-Deaths`, but not of `New York` or `cases_by_day`."""
 LEVEL = (
     r"beds?|betten|lits|camas|leitos|occup\w*|ocup\w*|belegt\w*|census|current\w*|attual\w*|a[ck]tiv[eo]\w*|actifs"
     r"|ativos|inpatients?|aktuell\w*|actuel\w*"
@@ -97,13 +98,19 @@ _NOT_NUMBERS = re.compile(
 )
 
 
-def words_of(name: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def _spaced(header: str) -> str:
+    """Its words, numbers, percent signs and slashes."""
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", header))
+    return " ".join(re.findall(r"[^\W\d_]+|\d+|[%/]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower()))
+
+
+def words_of(header: str) -> list[str]:
     """
     >>> words_of("ConfirmedCases_7d"), words_of("Año")
     (['confirmed', 'cases', 'd'], ['ano'])
     """
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower())
+    return [word for word in _spaced(header).split() if word.isalpha()]
 
 
 def simplified(name: object) -> str:
@@ -111,12 +118,12 @@ def simplified(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name).lower())
 
 
-def says(header: str, pattern: str) -> bool:
+def says(header: str, *patterns: str) -> bool:
     """
     >>> says("Código_Región", CODE), says("% ILI", SHARE), says("Casey", COUNT)
     (True, True, False)
     """
-    return any(re.fullmatch(pattern, word) for word in [*words_of(header), *re.findall("%", header)])
+    return any(re.search(rf"(?<!\S)(?:{pattern})(?!\S)", _spaced(header)) for pattern in patterns)
 
 
 def is_only(header: str, pattern: str) -> bool:

@@ -3,7 +3,6 @@
 A familiar name may confirm what the values suggest. Without one, the spec lists the kinds that it `could_be`.
 """
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,26 +12,19 @@ from scipy.special import log_ndtr
 from features.windows import Array, carry_forward, rolling_max
 from pipeline.data import headers
 from pipeline.data.cadence import DAILY, MONTHLY, WEEKLY, steps_a_week
-from pipeline.data.headers import is_only, says, words_of
+from pipeline.data.headers import is_only, says
 from pipeline.data.spec import TargetSpec, years_begun
 from pipeline.settings.reading import DeclaredKind, Kind
 
-FEWEST_RISES = 5
+FEWEST_RISES, FREQUENT_FALLS, RARE_FALLS = 5, 0.12, 0.03
 ENOUGH, PLENTY, OVERWHELMING = 10, 40, 100
 """Evidence for totals, in bits: ten is what new counts would give by chance once in a thousand times."""
-RARE_FALLS = 0.03
-LONGEST_RISE_DAYS, LONGEST_RISE_BESIDE_TOTAL_DAYS, LONGEST_SLOW_RISE_DAYS = 70, 42, 182
-"""How long a level can rise without a fall: from next to nothing, the same in a file of totals, and from any size."""
-BITS_A_FALL = 6
-BITS_A_RISE = {DAILY: (0.3, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
-"""For each date with a rise, and for each region's. Daily counts are too noisy to keep rising, but a wave of weekly
-counts rises for months, in all regions at once."""
-STRAY_FRACTIONS = 0.1
-"""Counts are still counts with up to this share of fractions, such as imputed cells."""
-STRAY_OVERSHOOTS = 0.02
-"""A percentage is still one with up to this share of its values over 100, or with a single one."""
-FIRST_DAYS_OF_A_YEAR = [(1, 1), (1, 4)]
-"""By the calendar, and by epidemiological weeks, the first of which ends on 4 January at the earliest."""
+BITS_A_FALL, BITS_A_RISE = 6, {DAILY: (0.3, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
+"""For each date with a rise, and for each region's. A wave of weekly counts rises for months, everywhere at once."""
+LONGEST_RISE_DAYS, LONGEST_SLOW_RISE_DAYS = {False: 70, True: 42}, 182
+"""How long a level can rise without a fall: from next to nothing, alone or beside a total, and from any size."""
+STRAY_FRACTIONS, STRAY_OVERSHOOTS = 0.1, 0.02
+"""The share of counts that may be fractions, and of percentages that may pass 100."""
 
 
 def infer_spec(
@@ -43,31 +35,31 @@ def infer_spec(
     declared: DeclaredKind | None = None,
     beside_total: bool = False,
 ) -> TargetSpec:
-    """`values` are regions by `dates`. `beside_total` says that another target `is_unmarked_total`."""
-    seen = values[np.isfinite(values)]
-    is_whole = bool(np.sum(seen % 1 != 0) <= STRAY_FRACTIONS * np.sum(seen != 0))
+    """`values` are regions by `dates`. `beside_total` says that the file has running totals with no word for them."""
+    seen, moves = values[np.isfinite(values)], np.diff(carry_forward(values))
+    is_whole = bool(np.sum(seen != seen.round()) <= STRAY_FRACTIONS * np.sum(seen != 0))
     is_signed = declared != "total" and _is_signed(name, values, may_be_counts=bool(declared) or _says_events(name))
     upper = np.inf if is_signed else _ceiling(name, seen, is_whole, declared == "share")
-    is_ratio = upper < np.inf or says(name, headers.SHARE) or _has_phrase(name, headers.RATE)
+    is_ratio = upper < np.inf or says(name, headers.SHARE, headers.RATE)
     is_count = is_whole and not (is_ratio or is_signed or declared in ("rate", "share"))
     spec = TargetSpec(is_count=is_count, lower=-np.inf if is_signed else 0, upper=upper)
 
-    is_total = declared == "total" if declared or is_signed else _is_total(name, values, step, is_whole, beside_total)
-    moves = np.diff(carry_forward(values))
-    turns = f"the values rise {np.sum(moves > 0):,} times and fall {np.sum(moves < 0):,}"
+    turns = "" if declared else f"the values rise {np.sum(moves > 0):,} times and fall {np.sum(moves < 0):,}"
+    is_total: bool | None = declared == "total"
+    if not (declared or is_signed):
+        is_total = _is_total(name, values, dates, step, is_whole, beside_total)
     if is_total:
-        return replace(spec, kind="total", restart=_restart(name, values, dates), evidence="" if declared else turns)
-    is_rolling = step == DAILY and declared != "new" and _has_phrase(name, f"{headers.WINDOW}|weekly")
+        return replace(spec, kind="total", restart=_restart(name, values, dates), evidence=turns)
+    is_rolling = declared == "rolling" or (declared != "new" and says(name, headers.WINDOW, "weekly"))
+    spec = replace(spec, is_rolling=step == DAILY and (is_rolling or (not declared and _has_weekly_window(values))))
     if declared:
-        kind = "level" if declared == "rolling" else declared
-        return replace(spec, kind=kind, is_rolling=is_rolling or (declared == "rolling" and step == DAILY))
-    spec = replace(spec, is_rolling=is_rolling or (step == DAILY and _has_weekly_window(values)))
+        return replace(spec, kind="level" if declared == "rolling" else declared)
     kind, evidence, could_be = _kind_of_amount(name, spec, is_ratio, is_whole, step == DAILY and _is_smooth(values))
     ruled_out = {"rolling": step != DAILY, "share": is_signed or seen.max(initial=0) > 100}
-    could_be = [other for other in could_be if not ruled_out.get(other)]
+    could_be = tuple(other for other in could_be if not ruled_out.get(other))
     if is_total is None:
-        return replace(spec, kind=kind, evidence=turns, could_be=("total", *(could_be or [kind])))
-    return replace(spec, kind=kind, evidence=evidence, could_be=tuple(could_be))
+        evidence, could_be = turns, ("total", *(could_be or [kind]))
+    return replace(spec, kind=kind, evidence=evidence, could_be=could_be)
 
 
 def kind_named(description: str) -> Kind:
@@ -76,18 +68,9 @@ def kind_named(description: str) -> Kind:
     >>> [kind_named(text) for text in ("cum death", "ed visits in proportion", "ILI per 100,000", "beds", "inc hosp")]
     ['total', 'share', 'rate', 'level', 'new']
     """
-    said: dict[Kind, bool] = {
-        "total": says(description, headers.CUMULATIVE),
-        "share": says(description, f"{headers.PERCENT}|{headers.PROPORTION}"),
-        "rate": _has_phrase(description, headers.RATE),
-        "level": _says_level(description),
-    }
-    return next((kind for kind in said if said[kind]), "new")
-
-
-def is_unmarked_total(name: str, spec: TargetSpec) -> bool:
-    """Whether the values alone showed a running total. The file's other columns that only rise are then totals too."""
-    return spec.cumulative and bool(spec.evidence) and not says(name, f"{headers.CUMULATIVE}|total\\w*")
+    words: dict[Kind, str] = {"total": headers.CUMULATIVE, "share": headers.FRACTION, "rate": headers.RATE}
+    said = (kind for kind in words if says(description, words[kind]))
+    return next(said, "level" if _says_level(description) else "new")
 
 
 def mixes_kinds(parts: dict[str, Array]) -> tuple[str, str] | None:
@@ -99,22 +82,43 @@ def mixes_kinds(parts: dict[str, Array]) -> tuple[str, str] | None:
     return next(zip(totals, others, strict=False), None)
 
 
-def _has_phrase(name: str, pattern: str) -> bool:
-    """Searches a name's words and numbers."""
-    tokens = re.findall(r"\d+|[^\W\d_]+|/", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return bool(re.search(pattern, " ".join(tokens)))
-
-
 def _says_level(name: str) -> bool:
-    is_flow = _says_new(name) or says(name, headers.ARRIVALS) or _has_phrase(name, "current (week|month)")
-    return says(name, headers.LEVEL) and not is_flow
+    return says(name, headers.LEVEL) and not says(name, headers.SAYS_NEW, headers.ARRIVALS, "current (week|month)")
 
 
 def _says_events(name: str) -> bool:
     """An incidence may be a count or a rate, and cases in hospital may be those who arrived or those who are there."""
-    is_new = _says_new(name) and not says(name, "incidence")
+    is_new = says(name, headers.SAYS_NEW) and not says(name, "incidence")
     is_counted = says(name, headers.EVENTS) and not says(name, headers.PATIENTS)
     return is_new or is_counted or says(name, headers.ARRIVALS) or is_only(name, headers.NUMBER)
+
+
+def _kind_of_amount(
+    name: str, spec: TargetSpec, is_ratio: bool, is_whole: bool, is_smooth: bool
+) -> tuple[Kind, str, tuple[DeclaredKind, ...]]:
+    """The likeliest kind of what is no running total, the evidence, and the kinds that it could be if that is weak."""
+    if is_ratio:
+        return "share" if spec.upper < np.inf else "rate", "it is named or written like one", ()
+    is_events, is_rolling = _says_events(name), spec.is_rolling
+    if _says_level(name) or (says(name, headers.PATIENTS) and is_smooth and not (is_events or is_rolling)):
+        return "level", "by its name", ()
+    likeliest: Kind = "new" if is_events else "rate" if not is_whole else "level" if is_smooth else "new"
+    if is_rolling or says(name, headers.AVERAGE):
+        kind: Kind = "rate" if likeliest == "rate" else "level"
+        return (
+            kind,
+            "each value covers the days before it",
+            () if is_events else ("rolling" if is_rolling else "level", "rate"),
+        )
+    # Beside `cases`, a word that we do not know may mean `active` or `in the last week`.
+    if (
+        is_events
+        and is_whole
+        and (is_only(name, f"({headers.NEW}|daily|{headers.EVENTS}|{headers.NUMBER})+") or not is_smooth)
+    ):
+        return "new", "it is named like a count of events, and holds whole numbers", ()
+    doubt = "the values are smoother than new counts" if is_whole else "the values are not whole numbers"
+    return likeliest, doubt if is_events else "its name does not say", ("new", "level", "rolling", "rate", "share")
 
 
 def _is_smooth(daily: Array) -> bool:
@@ -125,39 +129,25 @@ def _is_smooth(daily: Array) -> bool:
     return bool(cells >= 14 and np.nanmedian(jitter) < min(0.25, 0.45 * np.exp(-8 / np.sqrt(cells))))
 
 
-def _kind_of_amount(
-    name: str, spec: TargetSpec, is_ratio: bool, is_whole: bool, is_smooth: bool
-) -> tuple[Kind, str, list[DeclaredKind]]:
-    """The likeliest kind of what is no running total, the evidence, and the kinds that it could be if that is weak."""
-    if is_ratio:
-        return ("share", "it is named or written like one", []) if spec.upper < np.inf else ("rate", "by its name", [])
-    is_events = _says_events(name)
-    if _says_level(name) or (says(name, headers.PATIENTS) and is_smooth and not (is_events or spec.is_rolling)):
-        return "level", "by its name", []
-    likeliest: Kind = "rate" if not (is_whole or is_events) else "level" if is_smooth and not is_events else "new"
-    if spec.is_rolling or says(name, headers.AVERAGE):
-        could_be: list[DeclaredKind] = [] if is_events else ["rolling" if spec.is_rolling else "level", "rate"]
-        return "rate" if likeliest == "rate" else "level", "each value covers the days before it", could_be
-    # Beside `cases`, a word that we do not know may mean `active` or `in the last week`.
-    is_plain = is_only(name, f"({headers.NEW}|daily|{headers.EVENTS}|{headers.NUMBER})+")
-    if is_events and is_whole and (is_plain or not is_smooth):
-        return "new", "it is named like a count of events, and holds whole numbers", []
-    doubt = "the values are smoother than new counts" if is_whole else "the values are not whole numbers"
-    return likeliest, doubt if is_events else "its name does not say", ["new", "level", "rolling", "rate", "share"]
+def _has_weekly_window(values: Array) -> bool:
+    """What enters a seven-day sum leaves it a week later, so its changes are anticorrelated at that lag alone."""
+    moves = np.diff(values) / np.sqrt(np.abs(values[:, 1:]) + 1)
+    same, next_day, next_week = (np.nansum(moves[:, lag:] * moves[:, : -lag or None]) for lag in (0, 1, 7))
+    is_long = np.isfinite(moves).sum() >= 56 and moves.shape[1] >= 14
+    return bool(is_long and next_week < -0.3 * same and next_day > -0.25 * same)
 
 
 def _ceiling(name: str, seen: Array, is_whole: bool, is_share: bool) -> float:
     """100 for a percentage, 1 for a proportion, and else infinite."""
-    largest, is_comparison = seen.max(initial=0), says(name, headers.COMPARISON) and not says(name, "cent")
+    largest, is_comparison = seen.max(initial=0), says(name, headers.COMPARISON)
     if np.sum(seen > 100) > max(1, STRAY_OVERSHOOTS * len(seen)) or (not is_share and (is_comparison or largest > 105)):
         return np.inf
-    if says(name, headers.PERCENT):
-        return 100.0
-    if largest <= 1 and (is_share or (not is_whole and says(name, f"{headers.PROPORTION}|occupancy"))):
+    may_be_proportion = is_share or (not is_whole and says(name, headers.FRACTION, "occupancy"))
+    if largest <= 1 and may_be_proportion and not says(name, headers.PERCENT):
         return 1.0
-    is_named = says(name, f"{headers.PROPORTION}|positivity|coverage|uptake")
+    is_named = says(name, headers.FRACTION, "positivity|coverage|uptake")
     # Occupancy may be a number of beds, unless it stays just short of 100.
-    is_pressed = np.sum(seen == 100) > 1 or (says(name, "occup\\w*") and np.sum(seen > 85) > len(seen) / 2)
+    is_pressed = np.sum(seen == 100) > 1 or (says(name, r"occup\w*") and np.sum(seen > 85) > len(seen) / 2)
     return 100.0 if is_share or is_named or (is_pressed and not is_whole and largest <= 100) else np.inf
 
 
@@ -169,89 +159,71 @@ def _is_signed(name: str, values: Array, may_be_counts: bool) -> bool:
     return bool(negatives and (says(name, headers.SIGNED) or is_often or is_now))
 
 
-def _has_weekly_window(values: Array) -> bool:
-    """What enters a seven-day sum leaves it a week later, so its changes are anticorrelated at that lag alone."""
-    moves = np.diff(values) / np.sqrt(np.abs(values[:, 1:]) + 1)
-    if np.isfinite(moves).sum() < 56 or moves.shape[1] < 14:
-        return False
-    same, next_day, next_week = (np.nansum(moves[:, lag:] * moves[:, : moves.shape[1] - lag]) for lag in (0, 1, 7))
-    return bool(next_week < -0.3 * same and next_day > -0.25 * same)
-
-
-def _is_total(name: str, values: Array, step: int, is_whole: bool, beside_total: bool) -> bool | None:
-    """Whether the values are running totals. None if they have only risen, and that is too little to go on."""
+def _is_total(
+    name: str, values: Array, dates: pd.DatetimeIndex, step: int, is_whole: bool, beside_total: bool
+) -> bool | None:
+    """Whether the values are running totals. None if they seldom fall, and that is too little to go on."""
     held = carry_forward(values)
-    moves = np.diff(held, axis=1)
-    rises, falls = moves[moves > 0], -moves[moves < 0]
+    moves, before = np.diff(held), np.where(np.isfinite(values[:, 1:]), held[:, :-1], 0)
+    rises, falls, gain = np.sum(moves > 0), np.sum(moves < 0), moves[moves > 0].sum()
     # A sum over the last 14 days is often called cumulative.
-    if says(name, headers.CUMULATIVE) and len(falls) <= max(20, len(rises) / 2):
+    if says(name, headers.CUMULATIVE) and falls <= max(20, rises / 2):
         return True
-    is_named = (
-        _says_level(name) or _has_phrase(name, headers.WINDOW) or says(name, f"{headers.SHARE}|{headers.AVERAGE}")
-    )
-    often_falls = len(falls) >= 0.12 * len(rises) and not (len(falls) == 1 and falls.sum() < 0.2 * rises.sum())
-    if is_named or often_falls or (not is_whole and np.nanmax(held) <= 1):
+    is_named = _says_level(name) or says(name, headers.WINDOW, headers.SHARE, headers.AVERAGE)
+    # New counts fall at about every other step. A step that stays level counts for totals as a rise does.
+    if (
+        is_named
+        or falls > max(1, FREQUENT_FALLS * max(rises, np.sum(before > 0)))
+        or (not is_whole and np.nanmax(held) <= 1)
+    ):
         return False
 
-    bits = _evidence_for_totals(values, held, step)
-    is_counts = is_whole and (_says_events(name) or is_only(name, "totals?"))
-    # A total soon makes good a large fall, unless it starts again from nothing. A wave past its peak ebbs.
+    # How surprising it would be for new counts to fall so seldom. Poisson noise alone would often undo a small rise.
+    by_date, by_region = BITS_A_RISE[step]
+    kept = (moves >= 0) & (before >= 1) & (before == before.round())
+    bits = by_date * (moves > 0).any(axis=0).sum() + by_region * rises - BITS_A_FALL * falls
+    bits -= log_ndtr((moves[kept] + 0.5) / np.sqrt(2 * before[kept])).sum() / np.log(2)
+    # A total soon makes good a large fall. A wave past its peak ebbs.
     soon = rolling_max(held[:, ::-1], steps_a_week(step) + 1)[:, ::-1][:, 1:]
-    lasting = np.where((moves < 0) & (soon > 0), np.maximum(held[:, :-1] - soon, 0), 0)
-    restarts = lasting[(lasting > 0) & (soon < 0.2 * held[:, :-1])]
-    if _says_new(name):
-        return None if bits >= OVERWHELMING else False
-    if lasting.sum() >= 0.2 * rises.sum():
-        is_habit = len(restarts) == len(falls) > len(values) and bits >= ENOUGH
-        was_reset = (bits >= PLENTY or is_habit) and restarts.sum() > 0.8 * lasting.sum()
-        return True if was_reset else None if bits >= PLENTY else False
-    if len(rises) < FEWEST_RISES:
-        # Over so few steps, either reading gives much the same forecast.
-        return True if is_counts and step == DAILY else None if len(rises) > 1 and bits >= ENOUGH else False
-    if is_counts:
+    lost = (before - soon)[(before > soon) & (soon > 0) & (moves < 0)].sum()
+    is_counts = is_whole and (_says_events(name) or is_only(name, "totals?"))
+    mostly_rises = falls < FREQUENT_FALLS * rises or (falls == 1 and -moves[moves < 0].sum() < 0.2 * gain)
+
+    if says(name, headers.SAYS_NEW):
+        needed_to_ask = OVERWHELMING if mostly_rises else np.inf
+    elif beside_total and is_counts:
+        return bool(lost <= 0.1 * gain) or None
+    elif lost >= 0.2 * gain:
+        if mostly_rises and bits >= ENOUGH and _restart(name, values, dates):
+            return True
+        needed_to_ask = PLENTY if mostly_rises else np.inf
+    elif not mostly_rises:
+        needed_to_ask = ENOUGH
+    elif rises < FEWEST_RISES:
+        if is_counts and step == DAILY:  # over so few steps, either reading gives much the same forecast
+            return True
+        needed_to_ask = ENOUGH if rises > 1 else np.inf
+    elif is_counts:
         # While growth is exponential, new counts seldom fall either, least of all over a week or two.
         early, late = np.array_split(np.nansum(moves, axis=0), 2)
         is_exponential = late.mean() > 2 * early.mean() and not says(name, "total|confirmed")
-        needed = ENOUGH if not is_exponential else PLENTY if moves.shape[1] >= 14 else OVERWHELMING
-        return bits >= needed or (beside_total and len(falls) <= RARE_FALLS * len(rises)) or None
-    longest = LONGEST_RISE_BESIDE_TOTAL_DAYS if beside_total else LONGEST_RISE_DAYS
-    longest = longest if rises.sum() >= 0.8 * np.nansum(held[:, -1]) else LONGEST_SLOW_RISE_DAYS
-    is_long = np.isfinite(values).any(axis=0).sum() * step >= longest
-    return bool(is_long and bits >= OVERWHELMING and len(falls) <= RARE_FALLS * len(rises)) or None
-
-
-def _says_new(name: str) -> bool:
-    """
-    >>> [_says_new(name) for name in ("new_cases", "deathIncrease", "Day-Deaths", "New York", "cases_by_day")]
-    [True, True, True, False, False]
-    """
-    new, text = headers.NEW, " ".join(words_of(name))
-    pattern = rf"\b({new})$|\b({new}|daily|day|weekly|monthly) ?({headers.MEASURE})\b|newadm|\bneu(infek|erkrank)"
-    return bool(re.search(pattern, text))
-
-
-def _evidence_for_totals(values: Array, held: Array, step: int) -> float:
-    """How surprising it would be, in bits, for new counts to fall so seldom."""
-    moves, before = np.diff(held, axis=1), held[:, :-1]
-    by_date, by_region = BITS_A_RISE[step]
-    bits = by_date * (moves > 0).any(axis=0).sum() + by_region * (moves > 0).sum() - BITS_A_FALL * (moves < 0).sum()
-    # Poisson noise alone would often undo a rise that is small beside it.
-    kept = (moves >= 0) & (before >= 1) & np.isfinite(values[:, 1:]) & (before % 1 == 0)
-    return float(bits - log_ndtr((moves[kept] + 0.5) / np.sqrt(2 * before[kept])).sum() / np.log(2))
+        return bool(bits >= (ENOUGH if not is_exponential else PLENTY if len(dates) > 14 else OVERWHELMING)) or None
+    else:
+        longest = LONGEST_RISE_DAYS[beside_total] if gain >= 0.8 * np.nansum(held[:, -1]) else LONGEST_SLOW_RISE_DAYS
+        is_long = np.isfinite(values).any(axis=0).sum() * step >= longest
+        return bool(is_long and bits >= OVERWHELMING and falls <= RARE_FALLS * rises) or None
+    return None if bits >= needed_to_ask else False
 
 
 def _restart(name: str, values: Array, dates: pd.DatetimeIndex) -> tuple[int, int] | None:
     """The month and day on which a total has started again in every year so far, or on which its name says it will."""
     total = np.nansum(carry_forward(values), axis=0)
-    restarted = (total[1:] < 0.3 * total[:-1]) & (total[:-1] >= 10)
     # A total that is back at its old level a step later had a blank written as zero.
-    restarted &= np.append(total[2:], 0) < 0.9 * total[:-1]
-    days = [(day.month, day.day) for day in dates[1:][restarted]]
-    is_named = says(name, "ytd|year\\w*|season\\w*")
-    if not days and not _has_phrase(name, "ytd|year to date"):
+    restarted = (total[1:] < 0.3 * total[:-1]) & (total[:-1] >= 10) & (np.append(total[2:], 0) < 0.9 * total[:-1])
+    if not (days := [(day.month, day.day) for day in dates[1:][restarted]]) and not says(name, "ytd|year to date"):
         return None
-    own_days = sorted({*days, *((month, 1) for month, _ in days)}) if is_named or len(days) > 1 else []
-    for day in [*FIRST_DAYS_OF_A_YEAR, *own_days]:
-        if np.array_equal(np.diff(years_begun(dates, day)) > 0, restarted):
-            return day
-    return None
+    # The first epidemiological week ends on 4 January at the earliest.
+    starts = [(1, 1), (1, 4)]
+    if len(days) > 1 or says(name, r"ytd|year\w*|season\w*"):
+        starts += sorted({*days, *((month, 1) for month, _ in days)})
+    return next((day for day in starts if np.array_equal(np.diff(years_begun(dates, day)) > 0, restarted)), None)

@@ -9,10 +9,11 @@ import pandas as pd
 from features.windows import steps_since
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY, PERIOD, WEEK_ENDS
-from pipeline.data.kinds import infer_spec, is_unmarked_total, mixes_kinds
+from pipeline.data.headers import CUMULATIVE, says
+from pipeline.data.kinds import infer_spec, mixes_kinds
 from pipeline.data.missing import WITHHELD, Mask, between_batches, decoded, leaves_out_zeros, may_be_zero, zero_rows
 from pipeline.data.spec import TargetSpec
-from pipeline.messages import Answer, OpenQuestion, Unsettled, counted, either, some
+from pipeline.messages import Answer, OpenQuestion, counted, either, some
 from pipeline.settings.reading import DeclaredKind
 
 KINDS = {
@@ -43,10 +44,9 @@ class Meaning:
         if self.archive.rows.empty:
             return self
         self.specs = {target: self._spec(target) for target in self.archive.targets}
-        if any(is_unmarked_total(target, spec) for target, spec in self.specs.items()):
-            self.specs |= {
-                name: self._spec(name, True) for name, spec in self.specs.items() if "total" in spec.could_be
-            }
+        totals = [name for name, spec in self.specs.items() if spec.cumulative and spec.evidence]
+        if not all(says(name, CUMULATIVE, r"total\w*") for name in totals):
+            self.specs |= {name: self._spec(name, beside_total=True) for name in self.specs if name not in totals}
         if self.absent != "missing" or self.archive.tallied:
             self._fill(origin)
         return self
@@ -77,12 +77,6 @@ class Meaning:
     def open_questions(self, targets: Iterable[str]) -> list[OpenQuestion]:
         return list({one.text: one for target in targets for one in self.questions.get(target, [])}.values())
 
-    def require_settled(self, targets: Iterable[str], origin: pd.Timestamp) -> None:
-        if asked := self.open_questions(targets):
-            raise Unsettled(
-                replace(asked[0], text=f"With the data before {origin.date()}: {asked[0].text}"), *asked[1:]
-            )
-
     def kind_question(self, target: str) -> OpenQuestion:
         spec = self.specs[target]
         text = f"'{target}' could be {'; or '.join(KINDS[kind] for kind in spec.could_be)}: {spec.evidence}."
@@ -100,7 +94,7 @@ class Meaning:
         if target in archive.tallied:
             return TargetSpec(evidence="rows of cases were counted")
         name = f"{target} {archive.headings.get(target, '')}".strip()
-        values, declared = archive.whole_grid(target), self.kinds.get(target)
+        values, declared = archive.grid(target), self.kinds.get(target)
         return infer_spec(name, values, archive.dates, archive.step, declared, beside_total)
 
     def _decode(self) -> None:
@@ -127,14 +121,16 @@ class Meaning:
                     self._ask([target], OpenQuestion(text, answers))
         if np.array_equal(values, written):
             return
-        blanks = pd.concat([self.archive.blanks, rows[np.isnan(values)]])
+        blanks = pd.concat([self.archive.blanks, rows[np.isnan(values)]]).astype(
+            {"region": "category", "target": "category"}
+        )
         self.archive = replace(self.archive, rows=rows.assign(value=values), blanks=blanks)
         self.archive = self.archive.where(self.archive.rows["value"].notna())
 
     def _fill(self, origin: pd.Timestamp) -> None:
         """Targets that have rows for the same cells came from one table, and are judged together."""
         archive, tables = self.archive, dict[bytes, list[str]]()
-        written = {target: archive.written(target) for target in archive.targets}
+        written = {target: np.isfinite(archive.grid(target)) | archive.blank(target) for target in archive.targets}
         for target in archive.targets:
             tables.setdefault(np.packbits(written[target]).tobytes(), []).append(target)
         for targets in tables.values():
@@ -149,7 +145,7 @@ class Meaning:
         flows = [target for target in targets if self.specs[target].is_count and self.specs[target].adds_over_time]
         if not flows:
             return
-        largest = np.fmax.reduce([np.abs(archive.whole_grid(target)) for target in flows])
+        largest = np.fmax.reduce([np.abs(archive.grid(target)) for target in flows])
         own, period = has_row.any(axis=1), PERIOD[archive.step]
         omits_zeros = leaves_out_zeros(largest[own], has_row[own], archive.dates, archive.step)
         if not omits_zeros and archive.step == DAILY and (cells := between_batches(largest, has_row)).any():
@@ -177,7 +173,7 @@ class Meaning:
 
     def _add_zeros(self, archive: Archive, targets: list[str], cells: Mask, origin: pd.Timestamp) -> None:
         for target in targets:
-            is_blank = archive.written(target) & np.isnan(archive.whole_grid(target))
+            is_blank = archive.blank(target) & np.isnan(archive.grid(target))
             zeros = zero_rows(archive, target, cells & ~is_blank, origin, self.specs[target].cumulative)
             rows = pd.concat([self.archive.rows, zeros]).sort_values("as_of", kind="stable", ignore_index=True)
             self.archive = replace(archive, rows=rows)
@@ -187,7 +183,7 @@ class Meaning:
     def _leave_no_series_empty(self, target: str, week_end: int) -> None:
         """A series whose latest days make no week would be forecast from an old one, or from none."""
         archive, spec = self.archive, self.specs[target]
-        values = archive.whole_grid(target)
+        values = archive.grid(target)
         seen = np.isfinite(values)
         since_week = steps_since(np.isfinite(spec.by_week(values)) & (archive.dates.day_of_week == week_end))[:, -1]
         since_start = seen.shape[1] - seen.argmax(axis=1)
@@ -201,7 +197,7 @@ class Meaning:
             is_lost = (archive.rows["target"] == target) & archive.rows["region"].isin(archive.regions[emptied])
             self.archive = archive.where(~is_lost)
             return
-        can_fill = (archive.written(target) == seen)[emptied].all()
+        can_fill = not (archive.blank(target) & ~seen)[emptied].any()
         answers = either("absent", ["zero"] * int(can_fill) + ["missing"] * int(others_remain))
         answers += self._kind_answers(target, [] if spec.cumulative else ["rolling", "level"])
         fix = "Drop --weekly" + ", or say what those days or these numbers are" * bool(answers)
@@ -213,7 +209,7 @@ class Meaning:
                 f"'{target}' is often over 100, so it is no share.", self._kind_answers(target, ["rate"])
             )
         if groups is not None and target not in self.kinds and target not in self.archive.tallied:
-            values, of_group = self.archive.whole_grid(target), groups.reindex(self.archive.regions)
+            values, of_group = self.archive.grid(target), groups.reindex(self.archive.regions)
             if mixed := mixes_kinds({str(g): values[at] for g, at in of_group.groupby(of_group).indices.items()}):
                 text = f"'{target}' holds running totals for '{mixed[0]}' but not for '{mixed[1]}'."
                 by_column = either("target_column", self.archive.group_columns if len(self.specs) == 1 else [])

@@ -98,7 +98,7 @@ def zero_rows(archive: Archive, target: str, cells: Mask, origin: pd.Timestamp, 
 
     A list of cases, or of counts that are small in all, says as much of the dates from its last row to the origin.
     """
-    rows, values = archive.rows[archive.rows["target"] == target], archive.whole_grid(target)
+    rows, values = archive.rows[archive.rows["target"] == target], archive.grid(target)
     ended, newest = origin - (archive.days_to_end + 1) * DAY, rows["as_of"].max()
     is_list = target in archive.tallied or np.nansum(values[:, -4:], axis=0).mean() < NEVER_ZERO
     runs_on = is_list and origin - newest > LONGEST_WAIT

@@ -6,14 +6,14 @@ A total shares the noise of its parts, and a region that is merely large does no
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from features.windows import Array
 
@@ -32,13 +32,12 @@ OWN_ROW_SIZES = (0.8, 1.5)
 """A row under a parent's own name is its total if it is this many times the rest. Mainland France is not, in JHU."""
 TOTAL_SIZES = (0.98, 1.5)
 """A total may be larger than its parts, since some cases have no known age or place."""
+LOOSE_SIZES, FEWEST_OTHERS = (0.8, 1.25), 4
+"""One of a few regions may well be as large as the rest, but one of many is likely their total."""
 MOST_NOISE_LEFT = 0.5
 """A total less its parts keeps at most this share of their noise. An unrelated series would have about twice theirs."""
-LEAST_EVIDENCE = 6.0
-"""As a log likelihood ratio."""
-STRAY_DATES = 0.05
-PAIRS_SEARCHED = 100_000
-"""In a file of many regions, only the largest are tried as sums of some of the others."""
+LEAST_EVIDENCE, STRAY_DATES = 6.0, 0.05
+PAIRS_SEARCHED = 100_000  # of many regions, only the largest are tried as totals
 
 
 class Span(NamedTuple):
@@ -49,28 +48,6 @@ class Span(NamedTuple):
     unit: float
     others: tuple[str, ...]
     """The rest of its label, such as a sex."""
-
-
-def parents_of(places: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
-    """Each place's parent, and each parent's. The widest have the parent "".
-
-    Those not `given` come from ids. A slash marks a level only if two ids agree up to a slash of that level.
-
-    >>> parents_of(["Dallas/Fort Worth", "Austin", "01001"], {})
-    {'Dallas/Fort Worth': '', 'Austin': '', '01001': '01', '01': ''}
-    >>> parents_of(["TX/Dallas/Fort Worth", "TX/Austin"], {"TX": "South"})
-    {'TX/Dallas/Fort Worth': 'TX', 'TX': 'South', 'South': '', 'TX/Austin': 'TX'}
-    """
-    prefixes = pd.Series([place[: slash.start()] for place in places for slash in re.finditer("/", place)], dtype=str)
-    levels = set(prefixes[prefixes.duplicated()].str.count("/") + 1)
-    parent_of: dict[str, str] = {}
-    for place in places:
-        while place and place not in parent_of:
-            parts = place.split("/")
-            implied = "/".join(parts[: max((level for level in levels if level < len(parts)), default=0)])
-            parent_of[place] = given.get(place) or (place[:2] if re.fullmatch(r"\d{5}", place) else implied)
-            place = parent_of[place]
-    return parent_of
 
 
 def lineage(place: str, parent_of: Mapping[str, str]) -> list[str]:
@@ -122,107 +99,99 @@ def _span(label: str) -> Span | None:
     return None
 
 
-def own_totals(values: pd.DataFrame, parent_of: Mapping[str, str]) -> dict[str, set[str]]:
+def own_totals(values: pd.DataFrame, parent_of: Mapping[str, str], declared: str | None = None) -> dict[str, set[str]]:
     """The rows that are not to be added to the rest, each with the rows that it is the sum of, if any.
 
     `values` are new counts or levels, labels by dates. No part is itself a total.
     """
-    rows = dict(zip(values.index, np.nan_to_num(values.to_numpy()), strict=True))
-    reported = dict(zip(values.index, values.notna().to_numpy(), strict=True))
+    rows = dict(zip(values.index, values.to_numpy(), strict=True))
+    sizes = dict(zip(rows, np.nansum(values, axis=1), strict=True))
     totals = overlapping_ranges(rows)
-    named = _named_totals({label: row for label, row in rows.items() if label not in totals})
+    named = _named_totals(rows.keys() - totals.keys(), declared)
+    parts = rows.keys() - totals.keys() - named.keys()
     under: dict[str, set[str]] = defaultdict(set)
     children: dict[str, set[str]] = defaultdict(set)
     for label in rows:
         for place, parent in pairwise(lineage(label, parent_of)):
             under[place].add(label)
             children[parent].add(place)
-    parts = set(rows) - set(totals) - set(named)
 
     # A row under a parent's own name is its total if it is about the size of the rest, or if nearly all such rows are.
-    for depth in sorted({len(lineage(label, parent_of)) for label in parts & set(children)}, reverse=True):
-        alike = {label for label in parts & set(children) if len(lineage(label, parent_of)) == depth}
-        inside = {label: under[label] & parts - {label} for label in alike}
-        rests = {label: sum(rows[part] @ reported[label] for part in inside[label]) for label in alike}
-        low, high = OWN_ROW_SIZES
-        fitting = {label for label, rest in rests.items() if low * rest <= rows[label].sum() <= high * rest}
-        totals |= {label: inside[label] for label in (alike if len(fitting) >= 0.75 * len(alike) else fitting)}
-        parts -= set(totals)
+    depths = {label: len(lineage(label, parent_of)) for label in parts & children.keys()}
+    for depth in sorted(set(depths.values()), reverse=True):
+        inside = {label: under[label] & parts - {label} for label in depths if depths[label] == depth}
+        fitting = [one for one in inside if _is_sized(rows[one], [rows[part] for part in inside[one]], OWN_ROW_SIZES)]
+        totals |= inside if len(fitting) >= 0.75 * len(inside) else {label: inside[label] for label in fitting}
+        parts -= totals.keys()
 
     # The smallest come first, so that a country is compared with districts and not with their provinces too.
-    by_size = sorted(rows, key=lambda label: rows[label].sum() / max(reported[label].sum(), 1))
+    by_size = sorted(rows, key=lambda label: sizes[label] / max(np.isfinite(rows[label]).sum(), 1))
     largest = {parent_of.get(label, ""): label for label in by_size if label in parts}
-    searched = {*by_size[-(PAIRS_SEARCHED // len(rows)) :], *largest.values(), *named}
+    searched = {*by_size[-(PAIRS_SEARCHED // len(rows)) :], *largest.values(), *named} - (totals.keys() & children)
     for label in filter(searched.__contains__, by_size):
-        if label in totals and label in children:
-            continue
         siblings = sorted(children[parent_of.get(label, "")] - {label})
-        units = [unit for sibling in siblings if (unit := sorted(under[sibling] & parts))]
-        if found := _summands(label, units, rows, reported):
+        if found := _summands(rows[label], [unit for one in siblings if (unit := sorted(under[one] & parts))], rows):
             totals[label] = found
             parts.discard(label)
-    return _resolved(totals, named, parts, rows)
 
-
-def _named_totals(rows: Mapping[str, Array]) -> dict[str, set[str]]:
-    """Each label such as `Total`, `Ohio/All` or `All ages/Male`, with the labels that it stands for."""
-    named = {}
-    for label in rows:
-        if any(wild := [TOTAL_WORD.fullmatch(part) for part in label.split("/")]):
-            words = (".*" if is_wild else re.escape(part) for part, is_wild in zip(label.split("/"), wild, strict=True))
-            named[label] = set(filter(re.compile("/".join(words)).fullmatch, rows))
-    return {label: inside for label, matches in named.items() if (inside := matches - set(named))}
-
-
-def _resolved(
-    totals: dict[str, set[str]], named: dict[str, set[str]], parts: set[str], rows: Mapping[str, Array]
-) -> dict[str, set[str]]:
-    """With the rows that count the same cases again, though they lie outside the totals that were found."""
-    for label, inside in named.items():
-        if label not in totals:
-            totals[label] = inside
-            continue
+    for label, matches in named.items():
         # `Overall` is the sum of the ages, so `Female` and `Male` beside them are a second breakdown.
-        for other in inside & parts - totals[label]:
-            totals[other] = set()
-    first_alike: dict[bytes, str] = {}
-    for label in [*sorted(parts & set().union(*totals.values())), *sorted(parts.difference(*totals.values()))]:
-        # A province with one district is a copy of it, and so are counties that each carry their district's count.
+        totals |= {other: set() for other in matches & parts - totals.setdefault(label, matches)}
+    # A province with one district is a copy of it, and so are counties that each carry their district's count.
+    summed, first_alike = set().union(*totals.values()), dict[bytes, str]()
+    for label in [*sorted(parts & summed), *sorted(parts - summed)]:
+        twin = first_alike.setdefault((row := np.nan_to_num(rows[label])).tobytes(), label)
         # Sparse series may be alike by chance.
-        twin = first_alike.setdefault(rows[label].tobytes(), label)
-        is_copy = twin != label and len(set(rows[label])) > 4 and np.count_nonzero(np.diff(rows[label])) > 10
-        if is_copy and not any(label in inside for inside in totals.values()):
+        if twin != label and label not in summed and len(set(row)) > 4 and np.count_nonzero(np.diff(row)) > 10:
             totals[label] = {twin}
     return {label: inside.difference(totals) for label, inside in totals.items()}
 
 
-def _summands(
-    label: str, units: list[list[str]], rows: Mapping[str, Array], reported: Mapping[str, NDArray[np.bool_]]
-) -> set[str]:
-    """The rows of all the units, or of some of them, that add up to this one. Empty if none do."""
-    total, dates = rows[label], reported[label]
-    if not units or not total.any():
+def possible_total(values: pd.DataFrame, totals: Mapping[str, set[str]]) -> str | None:
+    """The largest row, if it is about the size of all the others and nothing has shown whether it is their total."""
+    parts = values.drop(list(totals))
+    if len(parts) <= FEWEST_OTHERS or any(len(inside) == len(parts) for inside in totals.values()):
+        return None
+    largest = parts.mean(axis=1).fillna(0).idxmax()
+    return largest if _is_sized(parts.loc[largest].to_numpy(), parts.drop(largest), LOOSE_SIZES) else None
+
+
+def _is_sized(total: Array, parts: ArrayLike, sizes: tuple[float, float]) -> bool:
+    """Whether the total, on its own dates, is between these multiples of its parts."""
+    rest = np.nansum(np.reshape(parts, (-1, len(total)))[:, np.isfinite(total)])
+    return bool(sizes[0] * rest <= np.nansum(total) <= sizes[1] * rest)
+
+
+def _named_totals(labels: set[str], declared: str | None) -> dict[str, set[str]]:
+    """Each label such as `Total`, `Ohio/All` or `All ages/Male`, with the labels that it stands for."""
+    named = {}
+    for label in sorted(labels):
+        words = [".*" if TOTAL_WORD.fullmatch(part) else re.escape(part) for part in label.split("/")]
+        if ".*" in words or label == declared:
+            named[label] = set(filter(re.compile(".*" if label == declared else "/".join(words)).fullmatch, labels))
+    return {label: inside for label, matches in named.items() if (inside := matches - set(named))}
+
+
+def _summands(row: Array, units: list[list[str]], rows: Mapping[str, Array]) -> set[str]:
+    """The labels of all the units, or of some of them, that add up to this row. Empty if none do."""
+    if not units or not (total := np.nan_to_num(row)).any():
         return set()
-    parts = np.array([rows[part][dates] for unit in units for part in unit])
-    is_exact = total.sum() > 2 and np.allclose(total[dates], parts.sum(axis=0))
-    choices = [([part for unit in units for part in unit], dates, 0.0)]
-    sums = np.array([np.sum([rows[part] for part in unit], axis=0) for unit in units])
-    if not is_exact and len(fits := np.flatnonzero(sums @ dates <= total.sum() / TOTAL_SIZES[0])):
+    labels, sizes = np.array([part for unit in units for part in unit]), [len(unit) for unit in units]
+    values, dates = np.array([rows[label] for label in labels]), np.isfinite(row)
+    sums = np.add.reduceat(parts := np.nan_to_num(values), np.cumsum(sizes) - sizes)
+    is_exact = total.sum() > 2 and np.allclose(total[dates], sums.sum(axis=0)[dates])
+    choices = [(np.ones(len(labels), dtype=bool), dates, 0.0)]
+    if not is_exact and (fits := sums @ dates <= total.sum() / TOTAL_SIZES[0]).any():
         weights = dates / np.sqrt(np.abs(total) + 1)
-        shares, _ = scipy.optimize.nnls((sums[fits] * weights).T, total * weights, maxiter=100 * len(fits))
-        chosen = [part for at in fits[shares > 0.5] for part in units[at]]
+        fits[fits] = scipy.optimize.nnls((sums[fits] * weights).T, total * weights, maxiter=100 * len(fits))[0] > 0.5
         # Some subset fits by chance, so it must never pass the total, and its gaps are no evidence.
-        whole = np.all([dates, *(reported[part] for part in chosen)], axis=0)
-        is_over = sums[fits[shares > 0.5]].sum(axis=0) > total + 1
-        if chosen and np.sum(is_over & whole) <= STRAY_DATES * whole.sum():
-            count = np.sum(shares > 0.5)
-            choices.append((chosen, whole, min(count, len(units) - count) * np.log(len(units))))
-    for labels, on, penalty in sorted(
-        choices, key=lambda one: np.abs(total - sum(rows[p] for p in one[0]))[dates].sum()
-    ):
-        parts = np.array([rows[part][on] for part in labels])
-        if parts.any(axis=1).sum() > 1 and (is_exact or _evidence(total[on], parts) > LEAST_EVIDENCE + penalty):
-            return set(labels)
+        whole = dates & np.isfinite(values[chosen := np.repeat(fits, sizes)]).all(axis=0)
+        if np.sum((sums[fits].sum(axis=0) > total + 1) & whole) <= STRAY_DATES * whole.sum():
+            choices.append((chosen, whole, min(fits.sum(), (~fits).sum()) * np.log(len(units))))
+    for chosen, on, penalty in sorted(choices, key=lambda one: np.abs(total - one[0] @ parts)[dates].sum()):
+        own = parts[chosen][:, on]
+        if own.any(axis=1).sum() > 1 and (is_exact or _evidence(total[on], own) > LEAST_EVIDENCE + penalty):
+            return set(labels[chosen].tolist())
     return set()
 
 

@@ -2,26 +2,25 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, TypeVar, cast
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
 
-import joblib
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from features import Signals
 from features.windows import Array, carry_forward, steps_since
-from pipeline.data.cadence import DAY, WEEK_ENDS, date_grid, dates_after, steps_a_week, steps_between
+from pipeline.data.archive import Archive
+from pipeline.data.cadence import DAY, WEEK_ENDS, WEEKLY, date_grid, dates_after, steps_a_week, steps_between
 from pipeline.data.dataset import Dataset
 from pipeline.data.hierarchy import Hierarchy
-from pipeline.data.repairs import Repaired, repair_counts, repair_totals
+from pipeline.data.repairs import Repaired, repair
 from pipeline.data.spec import TargetSpec
-from pipeline.messages import UserError
+from pipeline.messages import Unsettled, UserError
+from pipeline.storage.writes import hash_of
 
 SATURDAY = WEEK_ENDS["cdc"]
-MOST_ROWS_REMEMBERED = 500_000
-"""Each earlier view holds its own copy of the rows, so those of a larger archive are made afresh."""
 
 Made = TypeVar("Made")
 
@@ -44,11 +43,6 @@ class Series:
         return self.spec.unit
 
 
-def _shared(method: Callable[["Panel"], Made]) -> Made:
-    """A property that is worked out once for each origin and focus."""
-    return cast(Made, property(lambda self: self.once((method, self.origin, self.focus), lambda: method(self))))
-
-
 @dataclass(frozen=True, eq=False)
 class _ByTarget(Mapping[str, Series]):
     """Series that are gridded and repaired only when asked for."""
@@ -56,10 +50,9 @@ class _ByTarget(Mapping[str, Series]):
     panel: "Panel"
 
     def __getitem__(self, target: str) -> Series:
-        panel = self.panel
-        if target not in panel.targets:
+        if target not in self.panel.targets:
             raise KeyError(target)
-        return panel.once((panel.origin, target, panel._grid_key), lambda: panel._series(target))
+        return self.panel.once((target, self.panel._grid_key), lambda: self.panel._series(target))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.panel.targets)
@@ -77,26 +70,30 @@ class Panel:
     focus: str | None = None
     """If set, the grid spans this target's data, and holds only the regions that have some."""
     _made: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
-    """Work already done, which a panel shares with its views of each target and of earlier origins."""
+    """Work already done, which a panel shares with its views of each target."""
 
     @classmethod
     def as_of(cls, dataset: Dataset, origin: pd.Timestamp | str | None = None) -> "Panel":
         day = dataset.archive.next_origin if origin is None else pd.Timestamp(origin)
-        panel = cls(dataset.settled(day), day)
-        if panel.is_empty:
-            rows = dataset.archive.rows
-            first = np.maximum(rows["date"] + (dataset.archive.days_to_end + 1) * DAY, rows["as_of"]).min()
-            whole = " A week needs all seven days." if dataset.weekly else ""
+        if (panel := cls(dataset.settled(day), day)).is_empty:
+            first, whole = dataset.archive.visible_from.min(), " A week needs all seven days." * dataset.weekly
             raise UserError(f"Nothing was published by {day.date()}: the data starts on {first.date()}.{whole}")
         return panel
 
     def require_settled(self, targets: Iterable[str]) -> None:
         """Stops with a question if this origin's rows leave the meaning of one of these targets open."""
-        if self.known.meaning:
-            self.known.meaning.require_settled(targets, self.origin)
+        targets = list(targets)
+        asked = self.known.meaning.open_questions(targets) if self.known.meaning else []
+        if self.known.totals and not asked:
+            asked = [one for target in self.published(targets) for one in self.on(target).hierarchy.questions][:1]
+        if asked:
+            first = replace(asked[0], text=f"With the data before {self.origin.date()}: {asked[0].text}")
+            raise Unsettled(first, *asked[1:])
 
     def on(self, target: str) -> "Panel":
-        return self._view(self.known, self.origin, target)
+        view = replace(self, focus=target)
+        object.__setattr__(view, "_made", self._made)
+        return self._made.setdefault(("view", target), view)
 
     def published(self, targets: Iterable[str]) -> list[str]:
         """Those of the targets that have any values yet."""
@@ -104,17 +101,9 @@ class Panel:
 
     def earlier(self, weeks: int) -> "Panel":
         """What was seen that many weeks before. It may be empty."""
-        if weeks == 0:
-            return self
         origin = self.origin - 7 * weeks * DAY
-        if len(self.known.archive.rows) > MOST_ROWS_REMEMBERED:
-            return replace(self, known=self.known.known_on(origin), origin=origin)
-        return self._view(self.once(origin, lambda: self.known.known_on(origin)), origin, self.focus)
-
-    def _view(self, known: Dataset, origin: pd.Timestamp, focus: str | None) -> "Panel":
-        view = replace(self, known=known, origin=origin, focus=focus)
-        object.__setattr__(view, "_made", self._made)
-        return view
+        panel = self.once(origin, lambda: Panel(self.known.known_on(origin), origin))
+        return panel.on(self.focus) if self.focus else panel
 
     def once(self, key: object, make: Callable[[], Made]) -> Made:
         """What `make` gives, kept under `key` for this panel and all its views."""
@@ -127,7 +116,7 @@ class Panel:
 
     @property
     def is_empty(self) -> bool:
-        return self._focused_rows.empty or self.dates.empty
+        return self.regions.empty or self.dates.empty
 
     @property
     def step(self) -> int:
@@ -137,30 +126,26 @@ class Panel:
     def targets(self) -> list[str]:
         return self.known.archive.targets
 
-    @_shared
-    def _focused_rows(self) -> pd.DataFrame:
-        archive = self.known.archive
-        return archive.rows[["region", "date"]].take(archive.rows_of(self.focus))
-
-    @_shared
+    @cached_property
     def regions(self) -> pd.Index:
-        everywhere = self.known.archive.regions
-        return everywhere[np.bincount(self._focused_rows["region"].cat.codes, minlength=len(everywhere)) > 0]
+        everywhere, codes = self.known.archive.regions, self.known.archive.column("region", self.focus).codes
+        return everywhere[np.bincount(codes, minlength=len(everywhere)) > 0]
 
-    @_shared
+    @cached_property
     def _reported_dates(self) -> pd.DatetimeIndex:
-        first, last = self._focused_rows["date"].min(), self._focused_rows["date"].max()
+        dates = self.known.archive.column("date", self.focus)
+        last = dates.max()
         if self.step != self.known.archive.step and self.focus and self.known.spec(self.focus).is_averaged:
             # A week that has ended has a mean, whichever of its days had the last sample.
             last = max(last, min(pd.offsets.Week(weekday=self.known.week_end).rollforward(last), self.origin - DAY))
-        return date_grid(first, last, self.known.archive.step)
+        return date_grid(dates.min(), last, self.known.archive.step)
 
-    @_shared
+    @cached_property
     def dates(self) -> pd.DatetimeIndex:
         days = self._reported_dates
         return days if self.step == self.known.archive.step else days[6:][days[6:].day_of_week == self.known.week_end]
 
-    @property
+    @cached_property
     def steps_missed(self) -> int:
         """Dates on the grid before the origin whose data has not arrived."""
         return int(steps_between(self.dates[-1] + DAY, self.origin, self.step))
@@ -168,8 +153,7 @@ class Panel:
     @property
     def steps_overdue(self) -> int:
         """Those of `steps_missed` that have ended. A week that is dated by its first day may still be under way."""
-        ended = self.dates[-1] + (self.known.archive.days_to_end + 1) * DAY
-        return int(steps_between(ended, self.origin, self.step))
+        return int(steps_between(self.dates[-1] + (self.known.archive.days_to_end + 1) * DAY, self.origin, self.step))
 
     def dates_ahead(self, steps: int) -> pd.DatetimeIndex:
         return dates_after(self.dates[-1], steps, self.step)
@@ -178,25 +162,35 @@ class Panel:
     def series(self) -> Mapping[str, Series]:
         return _ByTarget(self)
 
-    @_shared
+    @cached_property
     def _grid_key(self) -> tuple[object, ...]:
-        return "\n".join(self.regions), self._reported_dates[0], self._reported_dates[-1]
+        return "\n".join(self.regions.tolist()), self._reported_dates[0], self._reported_dates[-1]
 
     def _series(self, target: str) -> Series:
-        archive = self.known.archive
-        values = archive.grid(target, self.regions, self._reported_dates)
-        spec = self.known.spec(target)
-        if self.step != archive.step:
-            values = spec.by_week(values)[:, self._reported_dates.get_indexer(self.dates)]
+        spec, values = self.known.spec(target), self.releases(target)[0]
+        if self.step != self.known.archive.step:
             spec = replace(spec, is_count=spec.is_count and not spec.is_averaged)
         spec = spec.scaled_to(values)
-        repair = repair_totals if spec.cumulative else partial(repair_counts, is_new=spec.adds_over_time)
-        if spec.restart is None:
-            return Series(values, spec, repair(spec.transform(values), steps_a_week(self.step)))
-        continued = spec.continued(values, self.dates)
-        repaired = repair(spec.transform(continued), steps_a_week(self.step))
-        earlier_years = carry_forward(continued - values) / spec.unit
-        return Series(values, spec, replace(repaired, total=np.maximum(repaired.total - earlier_years, 0)))
+        return Series(values, spec, repair(values, spec, self.dates, steps_a_week(self.step)))
+
+    def releases(self, target: str, days: Sequence[pd.Timestamp] = (), steps: int = 0) -> Array:
+        """The reporting triangle: what each of these days saw, or else the origin. Days by regions by dates.
+
+        The days are in rising order. With `steps`, only that many of the last dates are given.
+        """
+        archive, dates, own = self.known.archive, self.dates[-steps:], self._reported_dates
+        if self.step == archive.step:
+            return archive.triangle(target, self.regions, dates, days)
+        own = own[own > dates[0] - 7 * DAY] if steps else own
+        values = archive.triangle(target, self.regions, own, days)
+        weeks = self.known.spec(target).by_week(values.reshape(-1, len(own)))
+        return weeks.reshape(values.shape)[..., own.get_indexer(dates)]
+
+    def sums(self, hierarchy: Hierarchy | None = None) -> pd.DataFrame:
+        """The totals by date, of the panel's own hierarchy or of an earlier origin's."""
+        hierarchy = hierarchy or self.hierarchy
+        series = self.series[hierarchy.target]
+        return hierarchy.summed(pd.DataFrame(series.reported, self.regions, self.dates)).round(series.spec.decimals)
 
     def restarted(self, target: str, totals: Array, dates: pd.DatetimeIndex, rows: Any = slice(None)) -> Array:
         """Forecasts of a total that ran on, by regions, future dates and levels or paths, with its yearly restart."""
@@ -207,14 +201,15 @@ class Panel:
         carried = series.spec.carried(np.hstack([last, totals]), self.dates[-1:].append(dates))
         return series.spec.round(totals - carried[:, 1:])
 
-    @_shared
+    @cached_property
     def static(self) -> pd.DataFrame:
         return self.known.covariates.static.reindex(self.regions)
 
-    @_shared
+    @cached_property
     def hierarchy(self) -> Hierarchy:
         """Of the focus, or else of the first target."""
-        return Hierarchy(self, self.focus or self.targets[0])
+        series = self.series[target := self.focus or self.targets[0]]
+        return Hierarchy(self.known, target, self.static, series.reported, series.repaired.new)
 
     @property
     def parents(self) -> NDArray[np.intp]:
@@ -255,17 +250,18 @@ class Panel:
     @property
     def borrowed(self) -> list[Signals]:
         """The series from `--history`, to serve as extra training rows."""
-        return self.once(("borrowed", self.origin), self._borrowed)
+        known, signals = self.known, []
+        for history in known.history:
+            # Every origin after its last week sees the same.
+            origin = min(self.origin, history.next_origin + 6 * DAY)
+            split = known.held_out_of(history), known.train_until
+            signals += _lent(history, origin, self.step == WEEKLY, known.week_end, *split)
+        return signals
 
-    def _borrowed(self) -> list[Signals]:
-        panels = [Panel(self.known.borrowing(one).settled(self.origin), self.origin) for one in self.known.history]
-        return [panel.signals(target) for panel in panels if not panel.is_empty for target in panel.targets]
-
-    @_shared
+    @cached_property
     def trainable(self) -> NDArray[np.bool_]:
         """The cells that may serve as training labels: all, unless a validation split holds some out."""
-        in_period = self.dates <= (self.known.train_until or self.origin)
-        return np.outer(~self.regions.isin(self.known.held_out), in_period)
+        return np.outer(~self.regions.isin(self.known.held_out), self.dates <= (self.known.train_until or self.origin))
 
     def staleness(self, target: str) -> Array:
         """Steps since each region's last value."""
@@ -280,23 +276,21 @@ class Panel:
         known = np.nan_to_num(carry_forward(self.series[target].reported))
         return known[:, np.maximum(self.dates.searchsorted(dates, side="right") - 1, 0)]
 
-    @_shared
+    @cached_property
     def fingerprint(self) -> str:
         """Equal only for panels that hold the same knowledge."""
-        known, covariates = self.known, self.known.covariates
-        dated = {
-            name: (one.archive.fingerprint, one.key_of_region.reindex(self.regions).to_json(), one.known_ahead)
-            for name, one in covariates.dated.items()
-        }
-        normals = {name: frame.reindex(self.regions).to_json() for name, frame in covariates.monthly.items()}
+        known = self.known
         archives = [archive.fingerprint for archive in (known.archive, *known.history)]
-        split = (sorted(known.held_out), known.train_until)
-        view = (
-            self.origin,
-            self.focus,
-            known.weekly and known.week_end,
-            known.incomplete,
-            [known.spec(target) for target in self.targets],
-            covariates.given_static,
-        )
-        return joblib.hash(repr((archives, dated, normals, self.static.to_json(double_precision=15), split, view)))
+        specs = [known.spec(target) for target in self.targets]
+        view = self.origin, self.focus, known.weekly and known.week_end, known.incomplete, known.total_row
+        split = sorted(known.held_out), known.train_until
+        return hash_of(repr((archives, known.covariates.contents(self.regions), specs, view, split)).encode())
+
+
+@lru_cache(maxsize=4)
+def _lent(
+    history: Archive, origin: pd.Timestamp, weekly: bool, week_end: int, held_out: frozenset[str], until: Any
+) -> list[Signals]:
+    dataset = Dataset(history, weekly=weekly, week_end=week_end, held_out=held_out, train_until=until)
+    panel = Panel(dataset.settled(origin), origin)
+    return [] if panel.is_empty else [panel.signals(target) for target in panel.targets]

@@ -1,12 +1,14 @@
 """Turns reported values into the new counts that models learn from, and lists what it changed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from features.windows import Array, carry_forward, interpolated, rolling_mean, shift, steps_since
+from pipeline.data.spec import TargetSpec
 
 BACKLOG_MULTIPLE = 3
 SMALLEST_BACKLOG = 20
@@ -23,6 +25,16 @@ class Repaired:
     """For each rule, the cells that it was applied to."""
     closed: NDArray[np.bool_]
     """The days of the week on which a region never reports, as in data for working days only. They count as none."""
+
+
+def repair(values: Array, spec: TargetSpec, dates: pd.DatetimeIndex, week: int) -> Repaired:
+    """In the models' terms. A total that restarts each year is repaired as if it had run on."""
+    if not spec.cumulative:
+        return repair_counts(spec.transform(values), week, spec.adds_over_time)
+    if spec.restart is None:
+        return repair_totals(spec.transform(values), week)
+    repaired = repair_totals(spec.transform(continued := spec.continued(values, dates)), week)
+    return replace(repaired, total=np.maximum(repaired.total - carry_forward(continued - values) / spec.unit, 0))
 
 
 def repair_totals(reported: Array, week: int) -> Repaired:
@@ -71,8 +83,8 @@ def batches_spread(new: Array, week: int) -> Array:
         totals = interpolated(np.where(silent, np.nan, np.nancumsum(new, axis=1)))
         return np.where(np.isnan(new), np.nan, np.diff(totals, axis=1, prepend=0))
 
-    due = np.fmax(rolling_mean(new, week), shared_with(new == 0))
-    return shared_with((new == 0) & (due >= NEVER_SILENT))
+    expected = np.fmax(rolling_mean(new, week), shared_with(new == 0))
+    return shared_with((new == 0) & (expected >= NEVER_SILENT))
 
 
 def _blank_totals(reported: Array, week: int) -> NDArray[np.bool_]:

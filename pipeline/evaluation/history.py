@@ -52,7 +52,7 @@ class Histories:
         if origin not in self._known:
             panel, known = Panel.as_of(self.dataset, origin), self._known.setdefault(origin, {})
             for target in panel.published(panel.targets):
-                sums = (own := panel.on(target)).hierarchy.summed(own)
+                sums = (own := panel.on(target)).sums()
                 series = zip([*sums.index, *own.regions], [*sums.to_numpy(), *own.series[target].reported], strict=True)
                 known |= {(region, target): values for region, values in series}
         return self._known[origin]

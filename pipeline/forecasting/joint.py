@@ -165,7 +165,7 @@ def history_of(panel: Panel, totals: bool) -> pd.DataFrame:
     """Series by dates, as reported, of the panel's target. With `totals`, the sums that the data lacks come last."""
     hierarchy = panel.hierarchy
     own = pd.DataFrame(panel.series[hierarchy.target].reported, panel.regions, panel.dates)
-    return pd.concat([own, hierarchy.summed(panel).drop(own.index, errors="ignore")]) if totals else own
+    return pd.concat([own, panel.sums().drop(own.index, errors="ignore")]) if totals else own
 
 
 def population_of(panel: Panel, totals: bool) -> pd.Series:

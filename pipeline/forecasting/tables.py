@@ -39,7 +39,7 @@ def observed_sums(newest: Panel, at_origin: Panel, targets: Iterable[str]) -> pd
     """`observed` for the sums that the data lacks. Each has the parts that it had at the origin."""
     parts = {}
     for target in at_origin.published(targets):
-        sums = at_origin.on(target).hierarchy.summed(newest.on(target))
+        sums = newest.on(target).sums(at_origin.on(target).hierarchy)
         sums = sums.drop(newest.on(target).regions, errors="ignore").rename_axis(index="region", columns="date")
         parts[target] = sums.stack().dropna()
     return pd.concat(parts, names=["target"]).reset_index(name="value")[["region", "target", "date", "value"]]

@@ -26,6 +26,8 @@ class ReadingSettings(Section):
     """Each file is one region, which its name gives."""
     rename: Annotated[dict[str, str], Metavar("OLD=NEW")] = {}
     """Read a region or group under another name, so that two names are one series."""
+    total_row: str | None = None
+    """The region that is the data's own total of the others, or none."""
     group_column: Names = []
     """A further key that is not a place, such as the age group."""
     target_column: str | None = None

@@ -71,6 +71,18 @@ def test_an_origin_sees_the_newest_release_published_by_then(saved, grid):
     assert seen == {"2025-01-14": None, "2025-01-15": 90, None: 100}
 
 
+@pytest.mark.parametrize("weekly", [False, True])
+def test_the_reporting_triangle_holds_what_each_day_saw(weekly):
+    rows = long(dates=pd.date_range("2021-03-07", periods=35))
+    late = (rows.assign(as_of=rows["date"] + pd.Timedelta(days=lag), cases=rows["cases"] + lag) for lag in (0, 3, 9))
+    rows, days = pd.concat(late), pd.date_range("2021-03-28", periods=4, freq="5D")
+    panel = load_panel(rows, weekly=weekly)
+    for day, seen in zip(days, panel.releases("cases", days, steps=4 if weekly else 30), strict=True):
+        then = load_panel(rows, day, weekly=weekly)
+        expected = pd.DataFrame(then.series["cases"].reported, columns=then.dates)
+        np.testing.assert_equal(seen, expected.reindex(columns=panel.dates[-seen.shape[1] :]).to_numpy())
+
+
 def test_two_counts_for_one_cell_name_their_rows_and_exact_repeats_are_dropped(saved, grid, caplog):
     text = "date,region,cases\n2020-04-01,A,1\n2020-04-02,A,2\n2020-04-01,A,"
     with pytest.raises(UserError, match=r"row 2 and row 4 give 'cases' in A on 2020-04-01 as 1 and 7"):

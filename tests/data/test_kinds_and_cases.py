@@ -10,6 +10,7 @@ from pipeline import UserError, backtest, forecast, load_panel, simulate_outbrea
 from pipeline.data.kinds import infer_spec
 
 RISING = [1108, 1214, 1465, 1613, 2011, 2775, 3491, 4384, 5947, 7487, 10268, 15711]
+OUTBREAK_OVER = [1, 3, 5, 9, 14, 13, 16, 19, 24, 23, 26, 25, *[25] * 30]
 NOISE = np.random.default_rng(0).poisson(500, 60)
 
 
@@ -37,7 +38,7 @@ def kind(data, **options):
         ("beds_occupied", NOISE.cumsum(), 1, "new"),
         ("hospitalized", NOISE[:30].cumsum(), 1, "asks"),
         ("deaths", [1, 2, *[5] * 20], 7, "asks"),
-        ("cases", np.tile(NOISE.cumsum(), 2), 1, "total"),
+        ("cases", np.tile(NOISE.cumsum(), 2), 1, "asks"),
         ("% positive", np.linspace(1, 30, 60), 1, "new"),
         ("y", np.linspace(0.01, 0.3, 60), 1, "new"),
         ("New York", np.tile(NOISE, 2).cumsum(), 1, "total"),
@@ -50,10 +51,18 @@ def kind(data, **options):
         ("total", NOISE[:20].cumsum(), 1, "total"),
         ("total_cases", NOISE, 7, "new"),
         ("cumulative_14_days", NOISE, 1, "new"),
+        ("cases", OUTBREAK_OVER, 1, "asks"),
+        ("cases", [100] * 30, 1, "new"),
     ],
 )
 def test_the_kind_is_settled_or_asked_for(name, values, step, expected):
     assert kind(series(name, values, step)) == expected
+
+
+def test_totals_that_stay_flat_are_totals_beside_others_that_rise():
+    rows = series("cases_north", NOISE[:42].cumsum(), 1).assign(cases_south=OUTBREAK_OVER, cases_east=1)
+    panel = load_panel(rows.assign(admissions=NOISE[:42] % 3))
+    assert [name for name, one in panel.series.items() if not one.cumulative] == ["admissions"]
 
 
 def test_a_forecast_stops_until_the_kind_is_given():

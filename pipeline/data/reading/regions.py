@@ -1,7 +1,7 @@
 """Matches region ids across spellings and across tables."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.data.nesting import parents_of
 from pipeline.data.reading.columns import ONLY_REGION, is_measurement, place_columns, region_ids
 from pipeline.data.reading.parsing import month_number
 from pipeline.data.reading.table import Table
@@ -26,6 +25,28 @@ def series_ids(regions: Iterable[str], groups: Iterable[str]) -> pd.Categorical:
     """
     codes, pairs = pd.MultiIndex.from_arrays([regions, groups]).factorize()
     return pd.Categorical([GROUP_MARK.join(filter(None, pair)) for pair in pairs]).take(codes)
+
+
+def parents_of(places: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
+    """Each place's parent, and each parent's. The widest have the parent "".
+
+    Those not `given` come from ids. A slash marks a level only if two ids agree up to a slash of that level.
+
+    >>> parents_of(["Dallas/Fort Worth", "Austin", "01001"], {})
+    {'Dallas/Fort Worth': '', 'Austin': '', '01001': '01', '01': ''}
+    >>> parents_of(["TX/Dallas/Fort Worth", "TX/Austin"], {"TX": "South"})
+    {'TX/Dallas/Fort Worth': 'TX', 'TX': 'South', 'South': '', 'TX/Austin': 'TX'}
+    """
+    prefixes = pd.Series([place[: slash.start()] for place in places for slash in re.finditer("/", place)], dtype=str)
+    levels = set(prefixes[prefixes.duplicated()].str.count("/") + 1)
+    parent_of: dict[str, str] = {}
+    for place in places:
+        while place and place not in parent_of:
+            parts = place.split("/")
+            implied = "/".join(parts[: max((level for level in levels if level < len(parts)), default=0)])
+            parent_of[place] = given.get(place) or (place[:2] if re.fullmatch(r"\d{5}", place) else implied)
+            place = parent_of[place]
+    return parent_of
 
 
 def by_series(table: pd.DataFrame) -> pd.DataFrame:
