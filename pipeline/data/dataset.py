@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,8 +15,7 @@ from pipeline.data.covariates import Covariates
 from pipeline.data.headers import simplified
 from pipeline.data.meaning import Meaning
 from pipeline.data.reading.covariates import stacked, with_covariates
-from pipeline.data.reading.files import tables_in
-from pipeline.data.reading.observations import read_observations, regions_in_names, snapshots_in
+from pipeline.data.reading.observations import read_observations
 from pipeline.data.reading.regions import comparable, respelt, series_ids
 from pipeline.data.reading.table import Source, Table
 from pipeline.data.spec import TargetSpec
@@ -25,9 +23,8 @@ from pipeline.messages import UserError, suggestion
 from pipeline.settings import Settings
 from pipeline.settings.reading import DeclaredKind, Kind
 
-SPELLING = {"date_order", "decimal", "mark"}
+SPELLING = {"date_order", "decimal", "mark", "months"}
 """The settings that `history` shares with the data."""
-FILE_NAME = "the file's name"
 
 Data: TypeAlias = Source | Sequence[Source]
 
@@ -154,7 +151,7 @@ def load_dataset(
     A contest's files are read with `quiet`, since their layout is not the user's to check or change.
     """
     sources = [data] if isinstance(data, Source | Table) else list(data)
-    archive, facts, decided, files = _read(sources, settings, quiet=quiet)
+    archive, facts, decided, files = read_observations(sources, settings, quiet=quiet)
     if settings.weekly and archive.step == MONTHLY:
         raise UserError("The data is monthly, and cannot be made weekly. Drop --weekly.")
     groups = facts.reindex(archive.regions)[["region", "group"]] if "group" in facts else None
@@ -163,7 +160,7 @@ def load_dataset(
     covariates = _covariates(archive, facts, groups, region_facts, settings.model_copy(update={"encoding": None}))
     spelling = Settings(**settings.model_dump(include=SPELLING), value_column=settings.history_column)
     targets = settings.target or archive.targets
-    history = [_read([source], spelling, quiet=True, history_of=targets) for source in settings.history]
+    history = [read_observations([source], spelling, quiet=True, history_of=targets) for source in settings.history]
     files += [file for *_, own in history for file in own]
     files += [Path(f) for f in (region_facts, *settings.covariates, settings.overrides) if isinstance(f, str | Path)]
     dataset = Dataset(
@@ -186,27 +183,6 @@ def load_dataset(
     if (row := settings.total_row) and row not in (places := [*dataset.places, "none"]):
         raise UserError(f"--total-row: no region '{row}'. {suggestion(row, places)}")
     return dataset
-
-
-def _read(
-    sources: Sequence[Source | Table], settings: Settings, quiet: bool, history_of: Sequence[str] = ()
-) -> tuple[Archive, pd.DataFrame, dict[str, Any], list[Path]]:
-    """What `read_observations` gives, and the files. A folder stands for the snapshots in it, or the regions' files."""
-    folders = [isinstance(source, str | Path) and Path(source).is_dir() for source in sources]
-    files_in = tables_in if settings.region_in_name else snapshots_in
-    each = [files_in(Path(str(s))) if is_folder else [s] for s, is_folder in zip(sources, folders, strict=True)]
-    files = list(chain.from_iterable(each))
-    paths = [Path(file) for file in files if isinstance(file, str | Path)]
-    tables = (file if isinstance(file, Table) else Table.read(file, settings) for file in files)
-    if not settings.region_in_name:
-        read = read_observations(tables, settings, are_snapshots=all(folders), history_of=history_of, quiet=quiet)
-        return *read, paths
-    if not paths or len(paths) < len(files):
-        raise UserError("--region-in-name needs files, each named for its region.")
-    named = (table.with_column(FILE_NAME, name) for table, name in zip(tables, regions_in_names(paths), strict=True))
-    by_name = settings.model_copy(update={"region_column": [FILE_NAME, *settings.region_column]})
-    archive, facts, decided = read_observations(named, by_name, quiet=quiet)
-    return archive, facts, decided | {"region_column": settings.region_column}, paths
 
 
 def _covariates(

@@ -113,6 +113,7 @@ def words_of(header: str) -> list[str]:
     return [word for word in _spaced(header).split() if word.isalpha()]
 
 
+@lru_cache(maxsize=4096)
 def simplified(name: object) -> str:
     """A header without its case, spaces and punctuation: `Province/State` is `provincestate`."""
     return re.sub(r"[\W_]+", "", str(name).lower())
@@ -141,8 +142,3 @@ def names_a_key(header: str) -> bool:
     is_id = simplified(header) in map(simplified, REGION_IDS) or says(header, CODE)
     is_period = is_only(header, f"{YEAR}|{MONTH}|{WEEK}|{DAY_OF_MONTH}") and not re.search(r"\d", header)
     return is_id or is_period or bool(_NOT_NUMBERS.fullmatch(header))
-
-
-def names_an_age(header: str) -> bool:
-    """True of `age_group`, but not of `AGE 0-4` or `cases_by_age`, which hold counts."""
-    return says(header, AGE) and not says(header, MEASURE) and not re.search(r"\d", header)

@@ -70,7 +70,7 @@ def about_columns(table: Table) -> Iterator[Finding]:
         if table.holds_dates(column):
             dates = min((read_dates(filled, order) for order in ("dmy", "mdy")), key=lambda read: read.isna().sum())
             holds = f"{counted(len(filled), 'date')}, {dates.min().date()} to {dates.max().date()}"
-        elif table.holds_numbers(column) and np.isfinite(numbers := table.glimpse(column)).any():
+        elif table.holds_numbers(column) and np.isfinite(numbers := table.lenient_numbers(column)).any():
             holds = f"numbers from {np.nanmin(numbers):,.6g} to {np.nanmax(numbers):,.6g}"
         else:
             holds = f"{counted(len(filled), 'label')}: {some(filled)}" if len(filled) else "blank"

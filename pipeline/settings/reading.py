@@ -58,6 +58,8 @@ class ReadingSettings(Section):
     """The decimal mark."""
     week_system: Literal["cdc", "iso"] | None = None
     """Whether weeks end on Saturday (cdc) or Sunday (iso), both in the file's week numbers and for --weekly."""
+    months: bool = False
+    """Numbers such as 202403 are months, not weeks."""
     weekly: bool = False
     """Make days into whole weeks, dated by their last day."""
     incomplete: int = Field(default=0, ge=0, le=60)

@@ -215,6 +215,9 @@ def test_weeks_as_columns(grid):
     assert grid(rows).loc["A"].iloc[:2].to_dict() == {"2024-01-07": 1, "2024-01-14": 2}
     assert grid(rows.iloc[:, :9], week_system="cdc").columns[0] == "2024-01-06"
     assert asks(rows.iloc[:, :14]) == ["--week-system iso", "--week-system cdc"]
+    assert asks(rows.iloc[:, :13]) == ["--week-system iso", "--week-system cdc", "--months"]
+    assert grid(rows.iloc[:, :13], months=True).columns[0] == "2024-01-31"
+    assert grid(rows.iloc[:, :13].assign(**{"202501": 3})).columns[-2:].tolist() == ["2024-12-31", "2025-01-31"]
 
 
 def test_weeks_that_begin_on_sunday_as_dhis2_writes_them(spelt, grid):
@@ -239,7 +242,7 @@ def test_a_week_53_that_is_split_by_the_calendar_year_can_be_added_up(spelt, gri
 
 def test_a_few_numbers_beside_years_may_be_months_or_weeks(grid):
     rows = pd.DataFrame({"vuosi": 2024, "jakso": range(1, 9), "cases": np.resize([70, 90, 80], 8)})
-    assert [grid(rows, **pasted(line)).columns[0] for line in asks(rows)] == ["2024-01-31", "2024-01-07", "2024-01-06"]
+    assert [grid(rows, **pasted(line)).columns[0] for line in asks(rows)] == ["2024-01-07", "2024-01-06", "2024-01-31"]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,6 @@ from pipeline.contests.hub.derived import HubQuestion, Request, requests_of
 from pipeline.contests.hub.metadata import check_team, model_id, submission_files, team_table
 from pipeline.contests.hub.model_output import SCORED_TYPES, ModelOutput
 from pipeline.contests.hub.rounds import HubRounds, dates_in_names
-from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.panel import Panel
 from pipeline.data.reading.table import Table
 from pipeline.evaluation.scores import CELL, score_categories, score_cells
@@ -173,7 +172,7 @@ class HubContest(HubRounds):
         """The place that is the sum of all the others. Rates do not add up, and only a name shows it."""
         found = set(filter(NATIONAL.search, self.config.newest_round.locations))
         for target in () if found else self._newest.targets:
-            if len((hierarchy := Hierarchy(self._newest, target)).sums):
+            if len((hierarchy := self._newest.on(target).hierarchy).sums):
                 found.add(hierarchy.sums["region"].iloc[hierarchy.members.sum(axis=1).argmax()])
         return found
 

@@ -28,7 +28,8 @@ from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.headers import says
 from pipeline.data.panel import Panel
 from pipeline.data.reading.columns import Roles
-from pipeline.data.reading.observations import long_with_roles, read_observations
+from pipeline.data.reading.layouts import long_with_roles
+from pipeline.data.reading.observations import read_observations
 from pipeline.data.reading.table import Table
 from pipeline.evaluation.backtest import latest_origins, rolling_origins
 from pipeline.forecasting.forecast import Forecast, Format, quantiles_of

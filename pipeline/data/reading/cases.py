@@ -1,18 +1,17 @@
 """Line lists, and counts by event date and report date: files whose rows are added up."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.cadence import DAY
 from pipeline.data.headers import CASE_ID, OF_THE_CASE, is_only, says, simplified
 from pipeline.data.reading.columns import Roles, is_case_id
+from pipeline.data.reading.layouts import without_rows
 from pipeline.data.reading.parsing import is_missing
-from pipeline.data.reading.releases import Column, combined
+from pipeline.data.reading.releases import CELL
 from pipeline.data.reading.table import Table
-from pipeline.messages import ask, counted, log, some
+from pipeline.messages import ask, log, some
 from pipeline.settings import Settings
 
 NOT_A_CASE = (
@@ -34,14 +33,11 @@ def one_row_a_case(table: Table, roles: Roles, settings: Settings) -> Table:
         labels = table.spellings(column)
         if (is_out := _may_be_no_case(column, labels)).any():
             keep = [f"{column}={label}" for label in labels[~is_out]]
-            question = ask(
-                f"{table.name}: each row counts as a case, but some have {some(map(repr, labels[is_out]))} in "
-                f"'{column}'. Which rows are to be counted?",
-                {"where": keep} if keep else COUNT_ROWS,
-            )
+            found = some(map(repr, labels[is_out]))
+            text = f"{table.name}: each row is a case, but some have {found} in '{column}'."
             if not settings.count_rows:
-                raise question
-            log.warning("%s", question.questions[0].text)
+                raise ask(f"{text} Which rows are to be counted?", {"where": keep} if keep else COUNT_ROWS)
+            log.warning("%s", text)
     if settings.count_rows:
         return table
     named = [column for column in others if re.fullmatch(CASE_ID, simplified(column))]
@@ -54,11 +50,7 @@ def one_row_a_case(table: Table, roles: Roles, settings: Settings) -> Table:
         if named and (again & ~same_day).mean() > 0.05:
             table.fail(again & ~same_day, column, f"has rows on several dates. {ONE_ROW_A_CASE}", COUNT_ROWS)
         if named and same_day.any():
-            rows = counted(int(same_day.sum()), "row")
-            log.warning(
-                "%s: left out %s with an earlier row's '%s'. --count-rows counts them.", table.name, rows, column
-            )
-            return table.where(~same_day)
+            return without_rows(table, same_day, f"an earlier row's '{column}', which --count-rows would count")
         if same_day.mean() > 0.1 and is_case_id(table, column, roles.date) and not table.holds_dates(column):
             problem = f"is in an earlier row too, as if it were a case's id. {ONE_ROW_A_CASE}"
             table.fail(same_day, column, problem, COUNT_ROWS)
@@ -75,31 +67,18 @@ def _may_be_no_case(column: str, labels: pd.Series) -> pd.Series:
     return labels.str.fullmatch(NOT_A_CASE) & (says(column, OF_THE_CASE) | ~labels.str.match("(?i)n[eé]g|not d"))
 
 
-def tallied(column: Column) -> Column:
-    """Rows that each add cases, as the count so far in each release."""
-    sums = combined(column, "sum")
-    cells = sums.keys.assign(value=np.nan_to_num(sums.values)).groupby(["date", "region"], observed=True)
-    return replace(sums, values=cells["value"].cumsum().to_numpy(float), is_tally=True)
-
-
-def by_report_date(column: Column, report: str, settings: Settings) -> Column:
-    """Counts by event date and report date. Each row is either the cases that a report added, or all so far."""
-    rows = column.keys.assign(value=column.values).dropna(subset="value").sort_values("as_of", kind="stable")
-    rows["change"] = rows.groupby(["date", "region"], observed=True)["value"].diff()
-    rows = rows.dropna(subset="change")
-    last = rows.drop_duplicates(["date", "region"], keep="last")
+def are_added(rows: pd.DataFrame, report: str, settings: Settings) -> bool:
+    """Of counts by event date and report date: whether each is the cases that a report added, or else all so far."""
+    rows, source = rows.dropna(subset="value").sort_values("as_of", kind="stable"), rows["source"].iloc[0]
+    rows = rows.assign(change=rows.groupby(CELL, observed=True)["value"].diff().to_numpy()).dropna(subset="change")
+    last = rows.drop_duplicates(CELL, keep="last")
     # A count so far rises to its final size and settles there. What each report adds dwindles.
     falls, rises = -rows["change"].clip(upper=0).sum(), rows["change"].clip(lower=0).sum()
     last_change = last["change"].abs().sum() / max(last["value"].sum(), 1e-9)
     keeps_rising = falls <= 0.2 * rises and (rows["value"] > 1).any()
-    if keeps_rising and (last_change < 0.25 or len(rows) >= 2 * len(last) >= 20):
-        log.info("%s: each row is the count so far on its '%s'.", column.source, report)
-        return replace(column, keys=column.keys.assign(as_of=column.keys["as_of"] - DAY))
-    if (keeps_rising or (rises > 0 and last_change < 0.1)) and not settings.report_column:
-        raise ask(
-            f"{column.source}: does a row hold the cases added on its '{report}', or all reported by then? "
-            "If all, rename that column as_of. If those added, name it.",
-            {"report_column": report},
-        )
-    log.info("%s: each row is the cases added on its '%s'.", column.source, report)
-    return tallied(column)
+    is_so_far = keeps_rising and (last_change < 0.25 or len(rows) >= 2 * len(last) >= 20)
+    if not is_so_far and (keeps_rising or (rises > 0 and last_change < 0.1)) and not settings.report_column:
+        question = f"{source}: does a row hold the cases added on its '{report}', or all reported by then?"
+        raise ask(f"{question} If all, rename that column as_of. If those added, name it.", {"report_column": report})
+    log.info("%s: each row is the %s on its '%s'.", source, "count so far" if is_so_far else "cases added", report)
+    return not is_so_far

@@ -14,10 +14,10 @@ from pipeline.data.covariates import Covariates, Dated
 from pipeline.data.headers import RELEASE_NAMES, TARGET_NAMES, VALUE_NAMES
 from pipeline.data.missing import decoded
 from pipeline.data.reading.columns import Roles, is_measurement, region_ids
-from pipeline.data.reading.dates import with_dates, with_year_ends
-from pipeline.data.reading.layouts import dates_as_rows, has_dates_as_columns
+from pipeline.data.reading.dates import calendar_days, with_dates
+from pipeline.data.reading.layouts import date_headers, dates_as_rows
 from pipeline.data.reading.regions import match_regions, respelt, unified
-from pipeline.data.reading.releases import Column, columns_of, first_releases, refuse_too_large
+from pipeline.data.reading.releases import first_releases, refuse_too_large, rows_of
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, log, some
 from pipeline.settings import Settings
@@ -49,7 +49,7 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
     key_columns, key_of_region = match_regions(table, regions, known.static, date or month)
     keys = region_ids(table, key_columns)
     if date is not None:
-        keys = unified(keys, table.dates(date, blank_ok=True), table.name)
+        keys = unified(table, key_columns, Roles(date, key_columns, table.columns), regions[:0], quiet=True)
         key_of_region = respelt(key_of_region, keys.categories)
     used = np.asarray(keys.isin(key_of_region))
     table, keys = table.where(used), keys[used].remove_unused_categories()
@@ -57,17 +57,18 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
     numeric = [column for column in rest if is_measurement(table, column)]
     if not numeric and (date or month):
         raise UserError(f"{table.name}: no column of numbers among {some(table.columns)}.")
-    if unread := [
+    if with_units := [
         c for c in rest if not table.holds_numbers(c) and table.spellings(c).str.fullmatch(WITH_UNIT).mean() > 0.5
     ]:
         log.warning(
-            "%s: %s cannot serve as numbers until the units are taken out of the cells.", table.name, some(unread)
+            "%s: %s cannot serve as numbers until the units are taken out of the cells.", table.name, some(with_units)
         )
     if date is not None:
+        roles = _roles(table, date, key_columns, numeric)
+        unread = {table.name: table.cells[roles.unused(table)]}
         dated = {
-            column.target: _dated(column, key_of_region, column.target in known_ahead)
-            for column in columns_of(table, _roles(table, date, key_columns, numeric), keys)
-            if np.isfinite(column.values).any()
+            str(name): Dated(_archive(rows, unread, name in known_ahead), key_of_region, name in known_ahead)
+            for name, rows in rows_of(table, roles, keys).dropna(subset="value").groupby("target", sort=False)
         }
         return replace(known, dated=_together(known.dated, dated, table))
     frame = pd.DataFrame(
@@ -85,11 +86,11 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
 
 
 def _long_and_dated(table: Table) -> tuple[Table, str | None]:
-    if has_dates_as_columns(table):
+    if date_headers(table):
         return dates_as_rows(table, Path(table.name).name.split(".")[0], Settings()), "date"
     table, date = with_dates(table)
     if date is None and (year := table.find("year")):
-        return with_year_ends(table, year), "date"
+        return table.with_column("date", calendar_days(table, year), [year]), "date"
     return table, date
 
 
@@ -108,14 +109,12 @@ def _roles(table: Table, date: str, keys: list[str], numeric: list[str]) -> Role
     return Roles(date, keys, [value], names, release)
 
 
-def _dated(column: Column, key_of_region: pd.Series, known_ahead: bool) -> Dated:
-    if known_ahead and np.nanmin(column.values) == np.nanmax(column.values) != 0:
-        raise UserError(
-            f"{column.source}: '{column.target}' is the same in every row, and a day with no row keeps the last "
-            "value. Add rows with 0 for the other days."
-        )
-    refuse_too_large([column], DAILY)
-    return Dated(Archive(first_releases([column]), DAILY), key_of_region, known_ahead)
+def _archive(rows: pd.DataFrame, unread: dict[str, pd.DataFrame], known_ahead: bool) -> Archive:
+    if known_ahead and rows["value"].min() == rows["value"].max() != 0:
+        problem = f"'{rows['target'].iloc[0]}' is the same in every row, and a day with no row keeps the last value."
+        raise UserError(f"{rows['source'].iloc[0]}: {problem} Add rows with 0 for the other days.")
+    refuse_too_large(rows, DAILY)
+    return Archive(first_releases(rows, unread), DAILY)
 
 
 def _together(earlier: dict[str, Any], added: dict[str, Any], table: Table) -> dict[str, Any]:

@@ -11,11 +11,9 @@ from itertools import islice
 from pathlib import Path
 
 import chardet
-import clevercsv
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow import feather
+from pyarrow import feather, parquet
 
 from pipeline.limits import MAX_FILE_BYTES, MAX_ROWS, refuse_past, refuse_past_memory
 from pipeline.messages import UserError, counted, log
@@ -24,24 +22,11 @@ TABLE_ENDINGS = (".csv", ".csv.gz", ".parquet", ".xlsx", ".tsv", ".arrow")
 COPIES_WHILE_READING = 3
 SEPARATORS = ",;\t|"
 TOO_BIG = "Split the file, or keep only the regions and dates that you need."
-DAMAGE = (
-    UnicodeError,
-    pa.ArrowException,
-    zipfile.BadZipFile,
-    zlib.error,
-    csv.Error,
-    clevercsv.Error,
-    OSError,
-    EOFError,
-    KeyError,
-    SyntaxError,
-)
+DAMAGE = (UnicodeError, pa.ArrowException, zipfile.BadZipFile, zlib.error, csv.Error, OSError, EOFError, KeyError)
 
 ROWS_SEARCHED_FOR_HEADER = 60
-ESCAPED_FORMULA = r"^'([=+\-@\t\r])"
-"""The apostrophe that keeps a spreadsheet from running text, in our own tables and in others'."""
-HXL_TAG = r"|#[a-z]\w*( ?\+\w+)*"
-"""A row of these stands under the header in humanitarian data."""
+ESCAPED_FORMULA = r"'([=+\-@\t\r])"  # the apostrophe keeps a spreadsheet from running the text
+HXL_TAG = r"|#[a-z]\w*( ?\+\w+)*"  # a row of these stands under the header in humanitarian data
 FIGURE = r"[\d.,/: -]*\d[\d.,/: -]*"
 TOTAL = r"(?i)(grand )?totals?:?|sum|итого|всего"
 FOOTNOTE = r"(?i)[#*†©]|\(\d+ rows|(data )?sources?\b|notes?\b|(last )?updated\b|exported\b|generated\b"
@@ -60,27 +45,19 @@ def read_cells(path: Path, encoding: str | None = None) -> tuple[pd.DataFrame, s
     try:
         match path.suffix.lower():
             case ".parquet":
-                return _read_parquet(path), ",", None
+                refuse_past(MAX_ROWS, parquet.read_metadata(path).num_rows, f"{path}: rows", TOO_BIG)
+                typed = parquet.ParquetFile(path).read()
             case ".arrow":
-                return _from_arrow(feather.read_table(path)), ",", None
+                typed = feather.read_table(path)
             case ".xlsx" | ".xlsm":
-                return _read_workbook(path), ",", None
+                return _table_in(_read_sheet(path), path), ",", None
             case ".xls" | ".ods":
                 raise UserError(f"{path}: save this workbook as .xlsx or CSV.")
             case _:
                 return _read_text(path, encoding)
-    except DAMAGE as error:
+        return numbered(typed.to_pandas(date_as_object=False, strings_to_categorical=True)), ",", None
+    except (*DAMAGE, SyntaxError) as error:
         raise UserError(f"{path}: cannot be read as a {path.suffix} file ({error}).") from None
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    with pq.ParquetFile(path) as file:
-        refuse_past(MAX_ROWS, file.metadata.num_rows, f"{path}: rows", TOO_BIG)
-        return _from_arrow(file.read())
-
-
-def _from_arrow(table: pa.Table) -> pd.DataFrame:
-    return numbered(table.to_pandas(date_as_object=False, strings_to_categorical=True))
 
 
 def numbered(frame: pd.DataFrame) -> pd.DataFrame:
@@ -89,17 +66,15 @@ def numbered(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(drop=not named).set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
-def _read_workbook(path: Path) -> pd.DataFrame:
+def _read_sheet(path: Path) -> pd.DataFrame:
     with zipfile.ZipFile(path) as parts:
         refuse_past(MAX_FILE_BYTES, sum(part.file_size for part in parts.filelist), f"{path}: bytes unpacked", TOO_BIG)
     # openpyxl warns of styles and extensions that it drops, none of which is a cell.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
-    tables = {name: sheet for name, sheet in sheets.items() if sheet.shape[1] > 1 and len(sheet) > 1}
-    if len(tables) != 1:
-        raise UserError(f"{path}: expected one sheet with a table, found {list(tables)}. Save it on its own.")
-    (sheet,) = tables.values()
-    return table_in(numbered(sheet.replace(" 00:00:00$", "", regex=True)), path)
+    if len(tables := [name for name, sheet in sheets.items() if min(sheet.shape) > 1]) != 1:
+        raise UserError(f"{path}: expected one sheet with a table, found {tables}. Save it on its own.")
+    return sheets[tables[0]].fillna("").replace(r" 00:00:00$|^\s+$", "", regex=True)
 
 
 def _read_text(path: Path, encoding: str | None) -> tuple[pd.DataFrame, str, str | None]:
@@ -111,33 +86,28 @@ def _read_text(path: Path, encoding: str | None) -> tuple[pd.DataFrame, str, str
         file.seek(0)
         content = file.read()
     refuse_past(MAX_ROWS, content.count(b"\n"), f"{path}: rows", TOO_BIG)
-    if (used := encoding or chardet.detect(content, max_bytes=MAX_FILE_BYTES)["encoding"]) is None:
-        raise UserError(f"{path}: not a text file. Save it as UTF-8 CSV.")
+    used = encoding or chardet.detect(content, max_bytes=MAX_FILE_BYTES)["encoding"]
+    if used is None or "\0" in (text := io.TextIOWrapper(io.BytesIO(content), encoding=used).read()):
+        raise UserError(f"{path}: cannot be read, as it is not a text file. Save it as UTF-8 CSV.")
     if (legacy := None if used.lower().startswith(("ascii", "utf")) else used) and not encoding:
         log.warning("%s: read as %s. If names look wrong, set --encoding.", path, legacy)
-    content = _without_comments(io.TextIOWrapper(io.BytesIO(content), encoding=used).read(), path).encode()
-    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig")
-    top = list(islice(text, ROWS_SEARCHED_FOR_HEADER))
-    dialect = clevercsv.Sniffer().sniff("".join(top), SEPARATORS)
-    separator = (dialect and dialect.delimiter) or ","
+    lines = io.BytesIO(_without_comments(text.removeprefix("\ufeff"), path).encode())
+    top, separator = [line.decode() for line in islice(lines, ROWS_SEARCHED_FOR_HEADER)], ","
+    if set("".join(top)) & set(SEPARATORS[1:]):
+        import clevercsv  # slow to load
+
+        separator = getattr(clevercsv.Sniffer().sniff("".join(top), SEPARATORS), "delimiter", "") or ","
     width = max([1, *map(len, csv.reader(top, delimiter=separator, skipinitialspace=True))])
-    text.seek(0)
+    lines.seek(0)
     try:
-        cells = pd.read_csv(
-            text,
-            sep=separator,
-            names=range(width),
-            dtype=str,
-            keep_default_na=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
+        as_written = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+        cells = pd.read_csv(lines, sep=separator, names=range(width), **as_written)
     except pd.errors.ParserError as error:
         cause = str(error).split("C error: ")[-1].strip()
         raise UserError(f"{path}: {cause}. Put quotes round cells that hold a '{separator}'.") from None
-    if b"'" in content:
-        cells = cells.apply(lambda column: column.str.replace(ESCAPED_FORMULA, r"\1", regex=True))
-    return table_in(numbered(cells), path), separator, legacy
+    if re.search(ESCAPED_FORMULA, text):
+        cells = cells.replace(f"^{ESCAPED_FORMULA}", r"\1", regex=True)
+    return _table_in(cells, path), separator, legacy
 
 
 def _without_comments(text: str, path: Path) -> str:
@@ -155,52 +125,46 @@ def _without_comments(text: str, path: Path) -> str:
     return "\n".join([*[""] * len(top), *header, rest])
 
 
-def table_in(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _table_in(sheet: pd.DataFrame, path: Path) -> pd.DataFrame:
     """The rows of data under the header's names. They keep their row numbers."""
-    cells = cells.fillna("").apply(lambda column: column.astype(str).str.strip())
+    cells = numbered(pd.DataFrame(sheet.to_numpy(object), dtype=object))
     filled = cells.ne("")
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     if len(cells) < 2:
         raise UserError(f"{path}: no table found. It needs a header and a row.")
-    header_row = _header_row(cells) if cells.shape[1] > 1 else cells.index[0]
-    header, body = cells.loc[header_row], _without_footer(cells.loc[header_row + 1 :], path)
+    header = cells.loc[_header_row(cells[:ROWS_SEARCHED_FOR_HEADER]) if cells.shape[1] > 1 else cells.index[0]]
+    body = _without_footer(cells.loc[header.name + 1 :], path)
     if len(body) > 1 and body.iloc[0].str.fullmatch(HXL_TAG).all():
         body = body[1:]
     # Only an index column, which comes first, may lack a name.
-    unnamed = body.loc[:, header.eq("")].drop(columns=cells.columns[0], errors="ignore").ne("").any(axis=1)
-    if unnamed.any():
+    if (unnamed := filled.loc[body.index, header.index[1:][header.iloc[1:] == ""]].any(axis=1)).any():
         raise UserError(
-            f"{path}, row {unnamed.idxmax()}: more cells than the header in row {header_row} names. "
+            f"{path}, row {unnamed.idxmax()}: more cells than the header in row {header.name} names. "
             "Name every column, and quote cells that hold a comma."
         )
-    return body[body.ne(header).any(axis=1)].set_axis(header.to_list(), axis=1)
+    return body[(body.to_numpy() != header.to_numpy()).any(axis=1)].set_axis(header.tolist(), axis=1)
 
 
-def _header_row(cells: pd.DataFrame) -> int:
+def _header_row(top: pd.DataFrame) -> int:
     """The first row to fill the usual columns, unless it is a title with commas in it."""
-    top = cells.iloc[:ROWS_SEARCHED_FOR_HEADER]
     filled = top.iloc[:, 1:].ne("")
     filled = filled[filled.any(axis=1)]
     full = filled.index[filled.loc[:, filled.mean() >= 0.5].all(axis=1)]
-    if full.empty:
-        return int(filled.index[0])
     # A title is set apart by a blank row, from names that stand directly above figures.
-    has_figure = top.apply(lambda column: column.str.fullmatch(FIGURE)).any(axis=1)
-    for row in full[1:4]:
+    for row in (row for row in full[1:4] if row - 1 not in top.index and row + 1 in top.index):
         names_the_rest = filled.loc[row].equals(filled.loc[row:].any()) and not filled.loc[row].equals(filled.iloc[0])
-        if names_the_rest and row - 1 not in top.index and not has_figure[row] and has_figure.get(row + 1, False):
+        if names_the_rest and [top.loc[at].str.fullmatch(FIGURE).any() for at in (row, row + 1)] == [False, True]:
             return int(row)
-    return int(full[0])
+    return int(full[0] if len(full) else filled.index[0])
 
 
 def _without_footer(body: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Footnotes go, and so does a last row of totals. A `Total` on every date is a region like any other."""
     while len(body) > 1:
         last = body.iloc[-1]
-        column = last.ne("").idxmax()
-        label = last[column]
+        label = last[column := last.ne("").idxmax()]
         is_note = re.match(FOOTNOTE, label) and (last.eq("").any() or body.index[-1] - 1 not in body.index)
-        if not (is_note or re.fullmatch(TOTAL, label)) or body[column].eq(label).sum() > 1:
+        if not (is_note or re.fullmatch(TOTAL, label.strip())) or body[column].eq(label).sum() > 1:
             break
         log.info("%s: left out row %d, '%s', which is not data.", path, last.name, label[:40])
         body = body[:-1]

@@ -1,52 +1,56 @@
-"""Reads numbers and dates as people write them. Each function takes a column's distinct values."""
+"""Reads numbers, dates, weeks and months as people write them. Each function takes a column's distinct values."""
 
 import re
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import lru_cache
 
+import dateutil.parser
 import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.data.missing import WITHHELD
+from pipeline.data.missing import WITHHELD, Mask
 
-LOW_OR_MISSING = r"(?i)n[./]?d\.?"
-"""Not detected, or no data."""
-YEAR_LAST = r"\d\d?[-/. ]+\d\d?[-/. ]"
-_MISSING = r"|#?n[./]?[adr]\.?|k\.? ?a\.?|nan|null|none|missing|unknown|not (available|reported)|x|\[[xz]\]|[-–—.…:?]+"
-_BELOW = r"(?i)^(?:(?P<sign><=?|≤|less than|fewer than|under)|(?P<low>\d) ?(?:-|–|to)) ?(?P<high>\d+(?:[.,]\d+)?)$"
+MISSING = (
+    r"(?i)|#?n[./]?[adr]\.?|k\.? ?a\.?|nan|null|none|missing|unknown|not (available|reported)|x|\[[xz]\]|[-–—.…:?]+"
+)
+LOW_OR_MISSING = r"(?i)n[./]?d\.?"  # not detected, or no data
 WITHHELD_MARK = r"(?i)\*+|s|\[?c\]?|supp\.?|suppressed|masked|redacted"
-_WHOLE = r"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})"
-_NUMBER = r"[+-]?(?:" + _WHOLE + r"(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?"
-_TIME_OF_DAY = r"(?i)[T ]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(Z|UTC|[+-]\d\d:?\d\d)?$"
-_DAY = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
-_RANGE = rf"^{_DAY} ?(?:[-–/_]|to) ?({_DAY})$"
-_UTC = r"[T ](\d\d):(\d\d)(?::00(?:\.0+)?)? ?(?:Z|UTC|\+00:?00)$"
-_MONTH_NAME = "(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_MONTHS = (
+BELOW = r"(?i)(?:(?P<sign><=?|≤|less than|fewer than|under)|(?P<low>\d) ?(?:-|–|to)) ?(?P<high>\d+(?:[.,]\d+)?)"
+GROUPING = {".": "[ '’\u00a0\u202f,]", ",": "[ '’\u00a0\u202f.]"}
+_NUMBER = r"[+−-]?(?:(?:\d+|[1-9]\d?\d?(?:{0}\d\d\d?)*{0}\d\d\d)(?:[{1}]\d*)?|[{1}]\d+)(?:[eE][+−-]?\d+)? *%?"
+NUMBER = {point: _NUMBER.format(group, point) for point, group in GROUPING.items()}
+"""These two by the decimal mark."""
+TYPOS_ARE_RARER_THAN = 20
+
+YEAR = r"(?:19|20|25)\d\d"
+YEAR_LAST = r"\d\d?[-/. ]+\d\d?[-/. ]"
+TIME_OF_DAY = r"(?i)[T ]+\d{1,2}:\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(Z|UTC|[+-]\d\d:?\d\d)?$"
+UTC = r"[T ](\d\d):(\d\d)(?::00(?:\.0+)?)? ?(?:Z|UTC|\+00:?00)$"
+DAY_RANGE = r"^{0} ?(?:[-–/_]|to) ?({0})$".format(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
+MONTH_NAMES = (
     *("jan|ene|gen", "f[eé][bv]", "m[aä]r|maa", "a[pbv]r", "ma[yig]|mei", "jun|juin|giu"),
     *("jul|juil|lug", "aug|ago|ao[uû]", "se[pt]", "o[cktu]t", "nov", "d[eéi][cz]"),
 )
-_TYPOS_ARE_RARER_THAN = 20
-_SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
+SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 
 def is_missing(text: pd.Series) -> pd.Series:
-    return text.str.lower().str.fullmatch(_MISSING)
+    return text.str.fullmatch(MISSING)
 
 
-def is_suppressed(text: pd.Series) -> pd.Series:
-    return text.str.fullmatch(_BELOW) | text.str.fullmatch(WITHHELD_MARK)
+def read_suppressed(mark: str) -> float:
+    """The middle of the range that a mark stands for, or `WITHHELD` for a bare `*`.
 
-
-def read_suppressed(text: pd.Series) -> Array:
-    """The middle of the range that each mark stands for, `WITHHELD` for a bare `*`, and else NaN.
-
-    >>> read_suppressed(pd.Series(["<5", "≤5", "1-9", "<0.1", "7"])).tolist()
-    [2.0, 3.0, 5.0, 0.05, nan]
+    >>> [read_suppressed(mark) for mark in ("<5", "≤5", "1-9", "<0.1")]
+    [2.0, 3.0, 5.0, 0.05]
     """
-    parts = text.str.extract(_BELOW)
-    high = parts["high"].astype(str).str.replace(",", ".").astype(float).to_numpy(copy=True)
-    high += np.nan_to_num(parts["low"].astype(float)) + (parts["sign"].isin(["<=", "≤"]).to_numpy() & (high >= 1))
-    return np.where(text.str.fullmatch(WITHHELD_MARK), WITHHELD, np.where(high >= 2, high // 2, high / 2))
+    if not (parts := re.fullmatch(BELOW, mark)):
+        return WITHHELD
+    high = float(parts["high"].replace(",", "."))
+    high += float(parts["low"] or 0) + (parts["sign"] in ("<=", "≤") and high >= 1)
+    return high // 2 if high >= 2 else high / 2
 
 
 def read_numbers(text: pd.Series, decimal: str) -> Array:
@@ -55,115 +59,8 @@ def read_numbers(text: pd.Series, decimal: str) -> Array:
     >>> read_numbers(pd.Series(["1.234,5", "12 %", "1.5"]), ",")
     array([1234.5,   12. ,    nan])
     """
-    group = "[ '’\u00a0\u202f" + ("," if decimal == "." else ".") + "]"
-    text = text.str.replace("−", "-").str.removesuffix("%").str.strip()
-    valid = text.str.fullmatch(_NUMBER.format(group=group, point=f"[{decimal}]"))
-    plain = text.where(valid).str.replace(group, "", regex=True).str.replace(",", ".")
-    return plain.astype(float).to_numpy()
-
-
-def read_dates(text: pd.Series, order: str) -> pd.DatetimeIndex:
-    """NaT where a value is not a date. `order` ("dmy" or "mdy") matters only if the year comes last.
-
-    A range of days is dated by its last.
-
-    >>> list(read_dates(pd.Series(["03/04/20", "2020-04-03 00:00", "3 Apr 2020", "43924"]), "dmy").day)
-    [3, 3, 3, 3]
-    """
-    for form, kept in ((_TIME_OF_DAY, ""), (_RANGE, r"\1"), (r"^(\d+)\.0$", r"\1")):
-        text = text.str.replace(form, kept, regex=True)
-    digits = text.str.replace(r"[-/. ]+", "-", regex=True).str.removesuffix("-")
-    day_and_month = "%d-%m" if order == "dmy" else "%m-%d"
-    named_month = text.str.contains(_MONTH_NAME) & text.str.count(r"\d+").eq(2)
-    serial = text.where(text.str.fullmatch(r"[2-6]\d{4}")).astype(float)
-    readings = [
-        _parse(digits, r"\d{4}-\d\d?-\d\d?", "%Y-%m-%d"),
-        _parse(digits, r"\d{8}", "%Y%m%d"),
-        _parse(digits, r"\d\d?-\d\d?-\d{4}", f"{day_and_month}-%Y"),
-        _parse(digits, r"\d\d?-\d\d?-\d\d", f"{day_and_month}-%y"),
-        pd.to_datetime(text.where(named_month), format="mixed", dayfirst=True, errors="coerce"),
-        _SPREADSHEET_EPOCH + pd.to_timedelta(serial, unit="D"),
-    ]
-    days = np.fmax.reduce([reading.to_numpy().astype("datetime64[D]") for reading in readings])
-    return pd.DatetimeIndex(days).as_unit("us")
-
-
-def eastern_midnights(text: pd.Series) -> np.ndarray:
-    """Which stamps are a local midnight written in UTC, and so a day early: one late hour, or two with summer time.
-
-    >>> eastern_midnights(pd.Series(["2024-01-11T00:00:00Z", "2024-05-09T23:00:00Z"])).tolist()
-    [False, True]
-    """
-    if not text.str.contains(":").any():
-        return np.zeros(len(text), dtype=bool)
-    hours = text.str.extract(_UTC).astype(float) @ np.array([1, 1 / 60])
-    is_midnight = (hours.dropna() % 0.5 == 0).all() and hours.nunique() <= 2 and not hours.dropna().eq(12).all()
-    return np.asarray((hours >= 11) & is_midnight)
-
-
-def read_months(text: pd.Series) -> pd.DatetimeIndex:
-    """The last day of each month, or NaT where a value is not a year and a month.
-
-    >>> set(read_months(pd.Series(["2020-02", "2020M02", "02/2020", "Feb 2020", "2020 February", "Feb-20"])).day)
-    {29}
-    """
-    text = text.str.lower().str.replace(r"^(\d{4})m?(\d\d)$", r"\1-\2", regex=True)
-    for century, years in (("19", r"[7-9]\d"), ("20", r"[0-6]\d")):
-        text = text.str.replace(rf"^([a-z]{{3}})-({years})$", rf"\1-{century}\2", regex=True)
-    for number, name in enumerate(_MONTHS, 1):
-        text = text.str.replace(rf"(^|[-/., ])(?:{name})[a-zäéûç]*", rf"\1-{number}", regex=True)
-    text = text.str.replace(r"[-/., ]+", "-", regex=True).str.strip("-")
-    readings = [_parse(text, r"(19|20|25)\d\d-\d\d?", "%Y-%m"), _parse(text, r"\d\d?-(19|20)\d\d", "%m-%Y")]
-    firsts = np.fmax.reduce([reading.to_numpy().astype("datetime64[D]") for reading in readings])
-    return pd.DatetimeIndex(firsts).as_unit("us") + pd.offsets.MonthEnd(0)
-
-
-def month_number(name: str) -> int | None:
-    return next((number for number, start in enumerate(_MONTHS, 1) if re.match(start, name)), None)
-
-
-def _parse(text: pd.Series, shape: str, form: str) -> pd.Series:
-    return pd.to_datetime(text.where(text.str.fullmatch(shape)), format=form, errors="coerce")
-
-
-def _is_regular(dates: pd.DatetimeIndex) -> bool:
-    """Whether most dates are a day apart, or most a week apart, or all a month apart for over a year."""
-    gaps = np.diff(dates.dropna().unique().sort_values()) / np.timedelta64(1, "D")
-    if len(gaps) >= 12 and (gaps >= 28).all():
-        return True
-    return len(gaps) > 0 and max(np.mean(gaps == 1), np.mean(gaps == 7)) > 0.5 and gaps.max() < 20
-
-
-def date_order_of(text: pd.Series, preferred: str | None) -> str | None:
-    """The order that reads more of these dates, or else that makes a regular series of them. None if both do."""
-    if not text.str.match(YEAR_LAST).any():
-        return "dmy"
-    readings = {order: read_dates(text, order) for order in ("dmy", "mdy")}
-    unread = {order: np.sum(dates.isna() & ~is_missing(text)) for order, dates in readings.items()}
-    # One setting serves every file of a run, so it yields where a file can only be in the other order.
-    if preferred and (unread[preferred] == 0 or min(unread.values()) > 0):
-        return preferred
-    if unread["dmy"] != unread["mdy"] or readings["dmy"].equals(readings["mdy"]):
-        return min(unread, key=unread.__getitem__)
-    regular = [order for order, dates in readings.items() if _is_regular(dates)]
-    if len(regular) == 1:
-        return regular[0]
-    # Nobody puts the month first between dots.
-    return "dmy" if text.str.match(r"\d\d?\.").any() else None
-
-
-def lost_thousands(numbers: Array) -> bool:
-    """Whether counts such as 1.031 were taken for decimals: the rest are then whole, and in the hundreds.
-
-    >>> lost_thousands(np.array([824, 902, 966, 1.031, 1.08])), lost_thousands(np.array([100, 100, 100, 1.031]))
-    (True, False)
-    """
-    if np.nanmax(numbers, initial=0) >= 1000:
-        return False
-    fractions = numbers[(numbers % 1 > 0) & (numbers != WITHHELD)]
-    are_thousands = (fractions > 1) & (fractions < 100) & np.isclose(fractions, fractions.round(3), rtol=0)
-    has_third_digit = ~np.isclose(fractions, fractions.round(2), rtol=0)
-    return bool(are_thousands.all() and has_third_digit.any() and len(np.unique(numbers[numbers > 300])) >= 3)
+    plain = text.where(text.str.fullmatch(NUMBER[decimal])).str.replace(f"{GROUPING[decimal]}|%", "", regex=True)
+    return plain.str.replace(",", ".").str.replace("−", "-").astype(float).to_numpy()
 
 
 def decimal_mark_of(text: pd.Series, separator: str, preferred: str | None) -> str | None:
@@ -172,20 +69,115 @@ def decimal_mark_of(text: pd.Series, separator: str, preferred: str | None) -> s
     >>> [decimal_mark_of(pd.Series(text), ",", None) for text in (["1,5", "2"], ["950", "1,234"], ["1,234"])]
     [',', '.', None]
     """
-    point, comma = read_numbers(text, "."), read_numbers(text, ",")
-    either = np.isfinite(point) & np.isfinite(comma) & (point != comma)
-    only = {".": np.sum(np.isfinite(point) & np.isnan(comma)), ",": np.sum(np.isfinite(comma) & np.isnan(point))}
-    shown, has_comma = max(only, key=only.__getitem__), text[either].str.contains(",").any()
-    if preferred and (either.any() or only[preferred]):
+    marked = text[text.str.contains("[.,]")]
+    point, comma = (marked.str.fullmatch(NUMBER[mark]) for mark in ".,")
+    either, only = marked[point & comma], {".": (point & ~comma).sum(), ",": (comma & ~point).sum()}
+    if preferred and (len(either) or only[preferred]):
         return preferred
-    # One `12,34` among many like `1,234` is a typo, and must not turn them all into fractions.
-    could_be_typo = (shown == ",") == has_comma and either.sum() > _TYPOS_ARE_RARER_THAN * only[shown]
+    shown, has_comma = max(only, key=only.__getitem__), either.str.contains(",").any()
     is_usual = separator == "," and not has_comma
-    if not either.any() or (only[shown] and (not could_be_typo or is_usual)):
-        return shown
-    if only[shown]:
-        return None
+    if either.empty or only[shown]:
+        # One `12,34` among many like `1,234` is a typo, and must not turn them all into fractions.
+        could_be_typo = (shown == ",") == has_comma and len(either) > TYPOS_ARE_RARER_THAN * only[shown]
+        return None if could_be_typo and not is_usual else shown
     # Every mark is followed by three digits. Beside whole numbers in the hundreds it groups thousands.
-    if text.str.fullmatch(r"\d{3}").any():
-        return "." if has_comma and separator != ";" else None
-    return "." if is_usual else None
+    is_clear = (has_comma and separator != ";") if text.str.fullmatch(r"\d{3}").any() else is_usual
+    return "." if is_clear else None
+
+
+def lost_thousands(numbers: Array) -> bool:
+    """Whether counts such as 1.031 were taken for decimals: the rest are then whole, and in the hundreds.
+
+    >>> lost_thousands(np.array([824, 902, 966, 1.031, 1.08])), lost_thousands(np.array([100, 100, 100, 1.031]))
+    (True, False)
+    """
+    if np.nanmax(numbers, initial=0) >= 1000 or len(np.unique(numbers[numbers > 300])) < 3:
+        return False
+    fractions = numbers[(numbers % 1 > 0) & (numbers != WITHHELD)]
+    in_thousandths, in_hundredths = (np.allclose(fractions, fractions.round(digits), rtol=0) for digits in (3, 2))
+    return bool(np.all((fractions > 1) & (fractions < 100)) and in_thousandths and not in_hundredths)
+
+
+def read_dates(text: pd.Series, order: str) -> pd.DatetimeIndex:
+    """NaT where a value is not a date. `order` ("dmy" or "mdy") matters only if the year comes last.
+
+    >>> list(read_dates(pd.Series(["03/04/20", "2020-04-03 00:00", "3 Apr 2020", "43924"]), "dmy").day)
+    [3, 3, 3, 3]
+    """
+    codes, days = pd.factorize(text.str.replace(TIME_OF_DAY, "", regex=True), use_na_sentinel=False)
+    return pd.DatetimeIndex([_day(str(day), order) for day in days.tolist()], dtype="datetime64[us]").take(codes)
+
+
+def is_date(text: str) -> bool:
+    return any(_day(re.sub(TIME_OF_DAY, "", text), order) for order in ("dmy", "mdy"))
+
+
+@lru_cache(maxsize=2**16)
+def _day(text: str, order: str) -> datetime | None:
+    """A range of days is dated by its last."""
+    text = re.sub(DAY_RANGE, r"\1", text).removesuffix(".0")
+    numbers = re.findall(r"\d+", text)
+    with suppress(ValueError, OverflowError):
+        if re.fullmatch(r"[2-6]\d{4}", text):
+            return SPREADSHEET_EPOCH + timedelta(int(text))
+        if re.fullmatch(r"\d{8}|\d{4}([-/. ]+\d\d?){2}\.?", text):
+            return datetime.fromisoformat("".join(number.zfill(2) for number in numbers))
+        if re.fullmatch(YEAR_LAST + r"+(\d\d){1,2}\.?", text):
+            form = ("%d %m" if order == "dmy" else "%m %d") + (" %Y" if len(numbers[2]) == 4 else " %y")
+            return datetime.strptime(" ".join(numbers), form)
+        if len(numbers) == 2 and re.search("(?i)" + "|".join(MONTH_NAMES), text):
+            return dateutil.parser.parse(text, dayfirst=True, ignoretz=True)
+    return None
+
+
+def date_order_of(text: pd.Series, preferred: str | None) -> str | None:
+    """The order that reads more of these dates, or else that makes a regular series of them. None if both do."""
+    readings = {order: read_dates(text, order) for order in ("dmy", "mdy")}
+    unread = {order: np.sum(dates.isna() & ~is_missing(text)) for order, dates in readings.items()}
+    # One setting serves every file of a run, so it yields where a file can only be in the other order.
+    if preferred and (unread[preferred] == 0 or min(unread.values()) > 0):
+        return preferred
+    if unread["dmy"] != unread["mdy"] or readings["dmy"].equals(readings["mdy"]):
+        return min(unread, key=unread.__getitem__)
+    if len(regular := [order for order, dates in readings.items() if _is_regular(dates)]) == 1:
+        return regular[0]
+    return "dmy" if text.str.match(r"\d\d?\.").any() else None  # nobody puts the month first between dots
+
+
+def _is_regular(dates: pd.DatetimeIndex) -> bool:
+    """Whether most dates are a day apart, or most a week apart, or all a month apart for over a year."""
+    gaps = np.diff(np.unique(dates.dropna())) / np.timedelta64(1, "D")
+    is_monthly = len(gaps) >= 12 and gaps.min() >= 28
+    return is_monthly or (2 * max(np.sum(gaps == 1), np.sum(gaps == 7)) > len(gaps) and gaps.max() < 20)
+
+
+def eastern_midnights(text: pd.Series) -> Mask:
+    """Which stamps are a local midnight written in UTC, and so a day early: one late hour, or two with summer time.
+
+    >>> eastern_midnights(pd.Series(["2024-01-11T00:00:00Z", "2024-05-09T23:00:00Z"])).tolist()
+    [False, True]
+    """
+    hours = text.str.extract(UTC).to_numpy(float) @ [1, 1 / 60]
+    seen = set(hours[np.isfinite(hours)])
+    return (hours >= 11) & (len(seen) <= 2 and seen != {12} and all(hour % 0.5 == 0 for hour in seen))
+
+
+def read_period(text: str) -> tuple[int, int, str] | None:
+    """The year, the number in it and, if the text says so, whether that is a "week" or a "month".
+
+    >>> [read_period(text) for text in ("202002", "2020-W02", "2020M02", "02/2020", "Feb-20")]
+    [(2020, 2, ''), (2020, 2, 'week'), (2020, 2, 'month'), (2020, 2, 'month'), (2020, 2, 'month')]
+    """
+    text = text.lower().removesuffix(".0")
+    if found := re.fullmatch(rf"({YEAR})[\W_]*(?:((?:[ek]|sun)?w|week|se?|v)|(m))?[\W_]*(\d\d?)", text):
+        return int(found[1]), int(found[4]), "week" if found[2] else "month" if found[3] else ""
+    text = re.sub(
+        r"^([a-z]{3}-)(\d\d)$", lambda short: short[1] + ("19" if short[2] >= "70" else "20") + short[2], text
+    )
+    found = re.fullmatch(rf"([^\W\d]+|\d\d?)\W+({YEAR})", re.sub(rf"^({YEAR})\W+(\w+)\.?$", r"\2 \1", text))
+    return (int(found[2]), month, "month") if found and (month := month_number(found[1])) else None
+
+
+def month_number(name: str) -> int | None:
+    starts = enumerate(MONTH_NAMES, 1)
+    return next((number for number, start in starts if re.match(rf"{start}|0?{number}$", name)), None)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.data.reading.columns import ONLY_REGION, is_measurement, place_columns, region_ids
+from pipeline.data.reading.columns import ONLY_REGION, Roles, is_measurement, place_columns, region_ids
 from pipeline.data.reading.parsing import month_number
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, counted, log, some
@@ -81,27 +82,47 @@ def respelt(ids: pd.Series, known: pd.Index) -> pd.Series:
     return ids.map({name: name if name in exact else spelling.get(plain, name) for name, plain in pairs})
 
 
-def unified(ids: pd.Categorical, dates: pd.DatetimeIndex, source: str, merge_all: bool = False) -> pd.Categorical:
-    """Spellings of one id that never share a date, or all in a line list, take the commonest of them."""
+def unified(table: Table, columns: Sequence[str], roles: Roles, known: pd.Index, quiet: bool) -> pd.Categorical:
+    """The ids in these columns, spelt as the `known` ones are.
+
+    Spellings of one id that never share a date, or all in a line list, take the commonest of them.
+    """
+    for column in columns:
+        _refuse_ages_as_dates(table, column)
+    ids = region_ids(table, columns)
     spellings, plain = ids.categories, comparable(ids.categories)
     for name in plain[plain.duplicated()].unique():
-        rows = pd.DataFrame({"id": ids, "date": dates})[ids.isin(spellings[plain == name])]
-        if rows["id"].nunique() > 1 and (merge_all or rows.drop_duplicates()["date"].is_unique):
+        rows = pd.DataFrame({"id": ids, "date": table.dates(roles.date, blank_ok=True)})[
+            ids.isin(spellings[plain == name])
+        ]
+        if not roles.values or rows.drop_duplicates()["date"].is_unique:
             usual, *others = rows["id"].astype(str).sort_values().value_counts().index
-            log.info("%s: read %s as '%s'.", source, some(map(repr, others)), usual)
+            log.info("%s: read %s as '%s'.", table.name, some(map(repr, others)), usual)
             ids = ids.remove_categories(others).fillna(usual)
-    return ids
+    if not quiet:
+        _tell_about_twins(ids)
+    return pd.Categorical(respelt(pd.Series(ids.categories), known)).take(ids.codes)
 
 
-def refuse_ages_as_dates(table: Table, column: str) -> None:
+def _tell_about_twins(ids: pd.Categorical) -> None:
+    """A name with a row or two, beside a near twin with many, is likely a slip."""
+    names, is_common = ids.categories, np.bincount(ids.codes, minlength=len(ids.categories)) > 2
+    alike = list(names[comparable(names).str.rstrip(".,;").duplicated(keep=False)])
+    for name in names[~is_common][:20]:
+        twins = get_close_matches(name, names[is_common].tolist(), 1, 0.8)
+        alike += [*twins, name] if twins and re.findall(r"\d+", name) == re.findall(r"\d+", twins[0]) else []
+    if alike:
+        log.warning("These are forecast apart, though only their spelling differs: %s.", some(dict.fromkeys(alike), 6))
+
+
+def _refuse_ages_as_dates(table: Table, column: str) -> None:
     """A spreadsheet turns the band `5-9` into `05-Sep`. Where both occur, one group would be counted as two."""
     labels = table.spellings(column)
-    if not (is_band := labels.str.fullmatch(r"\d\d? ?[-–] ?\d\d?")).any():
-        return
-    for label in labels[~is_band & labels.str.fullmatch(r"\w+[-/. ]+\w+([-/. ]+\d+)?")]:
+    bands = labels[labels.str.fullmatch(r"\d\d? ?[-–] ?\d\d?")].tolist()
+    for label in labels[labels.str.fullmatch(r"\w+[-/. ]+\w+([-/. ]+\d+)?") & ~labels.isin(bands)] if bands else []:
         parts = re.findall(r"\d+|[a-zä]+", label.lower())
         numbers = {int(part) % 100 if part.isdigit() else month_number(part) for part in parts}
-        twins = [band for band in labels[is_band] if {*map(int, re.findall(r"\d+", band))} <= numbers]
+        twins = [band for band in bands if {*map(int, re.findall(r"\d+", band))} <= numbers]
         if twins and None not in numbers:
             problem = f"is what a spreadsheet makes of '{twins[0]}' by taking it for a date. Write it as '{twins[0]}'."
             table.fail(np.asarray(table.text(column) == label), column, problem)

@@ -30,10 +30,6 @@ def forecast_columns(table: Table, roles: Roles, wanted: Sequence[str]) -> list[
     if is_unclear:
         question = f"{table.name}: {len(series)} columns could be forecast. Which? Repeat the option for several."
         raise ask(question, *either("value_column", series[:MOST_TARGETS]))
-    if len(series) > FEW_TARGETS and not wanted:
-        log.warning(
-            "%s: all %d columns will be forecast. To save time, choose with --value-column.", table.name, len(series)
-        )
     if others := [column for column in roles.values if column not in (*series, *named)]:
         log.info("%s: not forecast, unless named with --value-column: %s.", table.name, some(map(repr, others)))
     return [column for column in roles.values if column in (*series, *named)]
@@ -55,7 +51,7 @@ def history_columns(table: Table, roles: Roles, targets: Sequence[str]) -> list[
 
 
 def _most_like(table: Table, series: list[str], targets: Sequence[str]) -> list[str]:
-    filled = {column: np.isfinite(table.glimpse(column)).mean() for column in series}
+    filled = {column: np.isfinite(table.lenient_numbers(column)).mean() for column in series}
     full = [column for column in series if filled[column] >= 0.75 * max(filled.values())]
 
     def likeness(column: str, target: str) -> tuple[list[bool], bool]:
@@ -67,20 +63,18 @@ def _most_like(table: Table, series: list[str], targets: Sequence[str]) -> list[
 
 def _series_among(table: Table, roles: Roles) -> list[str]:
     """Without stray cells, codes, and columns that only describe the others, if that leaves any."""
-    if len(columns := roles.values) == 1:
-        return columns
-    columns = [c for c in columns if not _is_stray(table, c) and not _is_code(table, c, roles)] or columns
+    columns = [c for c in roles.values if not _is_stray(table, c) and not _is_code(table, c, roles)] or roles.values
     series = [column for column in columns if not _describes_others(table, column)]
     if any(says(column, headers.WEATHER) for column in columns):
         # Beside the weather, a measurement with an unfamiliar name is a further covariate.
         known = f"{headers.MEASURE}|{headers.SHARE}"
-        series = [c for c in series if says(c, known) or not np.nansum(table.glimpse(c) % 1)] or series
+        series = [c for c in series if says(c, known) or not np.nansum(table.lenient_numbers(c) % 1)] or series
     return series or columns
 
 
 def _is_stray(table: Table, column: str) -> bool:
     """A lone cell, such as a grand total, or a few zeros among blanks."""
-    numbers = table.glimpse(column)
+    numbers = table.lenient_numbers(column)
     filled = numbers[np.isfinite(numbers)]
     return (len(filled) == 1 and len(numbers) >= 5) or (not filled.any() and len(filled) < len(numbers) / 2)
 
@@ -89,7 +83,7 @@ def _is_code(table: Table, column: str, roles: Roles) -> bool:
     """A number that each region keeps throughout, or the date again as `202501`, with no telling header."""
     if says(column, headers.MEASURE) or len(table.cells) <= 2 * (regions := table.distinct(*roles.regions)):
         return False
-    numbers = table.glimpse(column)
+    numbers = table.lenient_numbers(column)
     is_period = np.all((numbers // 100 >= 1900) & (numbers // 100 < 2100) & (numbers % 100 <= 53))
     return bool(is_period or table.distinct(*roles.regions, column) == regions)
 
@@ -99,5 +93,5 @@ def _describes_others(table: Table, column: str) -> bool:
     describes = f"{headers.REPORTERS}|{headers.AVERAGE}|{headers.BOUND}|{headers.WEATHER}"
     if says(column, describes) or headers.is_only(column, headers.CONTEXT):
         return True
-    numbers = table.glimpse(column)
+    numbers = table.lenient_numbers(column)
     return bool(np.sum(decoded(numbers[~np.isin(numbers, MISSING_CODES)]) < 0) > 0.1 * np.isfinite(numbers).sum())
