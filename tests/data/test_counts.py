@@ -83,6 +83,13 @@ def test_the_reporting_triangle_holds_what_each_day_saw(weekly):
         np.testing.assert_equal(seen, expected.reindex(columns=panel.dates[-seen.shape[1] :]).to_numpy())
 
 
+def test_whole_releases_keep_a_value_that_returns_to_an_earlier_one(grid):
+    days = pd.date_range("2025-01-08", periods=4, freq="7D")
+    rows = pd.DataFrame({"as_of": days, "date": "2025-01-04", "region": ["A", "A", "a", "A"], "cases": [5, 5, 6, 5]})
+    rows = pd.concat([rows, rows.assign(date="2024-12-28", region="A", cases=9)])
+    assert [grid(rows, as_of=day, rename="a=A").loc["A"].iloc[-1] for day in days] == [5, 5, 6, 5]
+
+
 def test_two_counts_for_one_cell_name_their_rows_and_exact_repeats_are_dropped(saved, grid, caplog):
     text = "date,region,cases\n2020-04-01,A,1\n2020-04-02,A,2\n2020-04-01,A,"
     with pytest.raises(UserError, match=r"row 2 and row 4 give 'cases' in A on 2020-04-01 as 1 and 7"):

@@ -147,7 +147,7 @@ def region_ids(table: Table, columns: Sequence[str]) -> pd.Categorical:
     """Key columns joined widest first, as in `US/Alabama`, and renamed as the settings say. Blank where all are."""
     if not columns:
         return pd.Categorical([ONLY_REGION]).repeat(len(table.cells))
-    codes, names = table.combinations(*columns), table.settings.rename
+    codes, names = pd.factorize(table.combinations(*columns))[0], table.settings.rename
     firsts = pd.Series(codes).drop_duplicates().index
     keys = zip(*(values[own[firsts]].tolist() for own, values in map(table.coded, columns)), strict=True)
     ids = ("/".join(names.get(part, part) for part in key if part) for key in keys)
@@ -228,7 +228,7 @@ def _is_line_list(table: Table, roles: Roles, keyed: Roles) -> bool:
     counts = (c for c in roles.values if not np.isin(np.nan_to_num(table.lenient_numbers(c)), [0, 1]).all())
     if roles.target or any(says(column, headers.COUNT) and not numbers_cases(column) for column in counts):
         return False
-    sizes = np.bincount(table.combinations(*roles.keys))
+    sizes = np.unique_counts(table.combinations(*roles.keys)).counts
     is_ragged, clashes = np.bincount(sizes).max() < 0.8 * len(sizes), table.distinct(*keyed.keys) < len(table.cells)
     of_people = any(says(column, headers.PERSON) for column in table.columns), any(map(numbers_cases, table.columns))
     if not roles.values:

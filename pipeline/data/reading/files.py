@@ -55,7 +55,10 @@ def read_cells(path: Path, encoding: str | None = None) -> tuple[pd.DataFrame, s
                 raise UserError(f"{path}: save this workbook as .xlsx or CSV.")
             case _:
                 return _read_text(path, encoding)
-        return numbered(typed.to_pandas(date_as_object=False, strings_to_categorical=True)), ",", None
+        frame = typed.to_pandas(
+            date_as_object=False, strings_to_categorical=True, split_blocks=True, self_destruct=True
+        )
+        return numbered(frame), ",", None
     except (*DAMAGE, SyntaxError) as error:
         raise UserError(f"{path}: cannot be read as a {path.suffix} file ({error}).") from None
 

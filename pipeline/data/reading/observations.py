@@ -61,6 +61,7 @@ def read_observations(
             table = file if isinstance(file, Table) else Table.read(file, settings)
             table = table.with_column(FILE_NAME, _regions_in_names(paths)[at]) if settings.region_in_name else table
             table, roles = long_with_roles(table, own, history_of)
+            table = releases.without_restated(table, roles) if len(files) == 1 else table
             table = _placed(table, roles, settings, quiet)
             places = regions.unified(table, roles.regions, roles, known, quiet)
             groups = regions.unified(table, roles.groups, roles, known[:0], quiet) if roles.groups else None

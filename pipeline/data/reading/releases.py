@@ -21,6 +21,23 @@ CELL = ["target", "region", "date"]
 LABELS = ("region", "target", "source")
 
 
+def without_restated(table: Table, roles: Roles) -> Table:
+    """Without the rows that only repeat the release before, as most of a file of whole releases do."""
+    if not (roles.release and roles.values):
+        return table
+    ranks = pd.factorize(table.days(roles.release), sort=True)[0]
+    keys = table.combinations(*(key for key in roles.keys if key != roles.release)) * (len(ranks) + 1)
+    keys += ranks[table.coded(roles.release)[0]]
+    keys = np.diff(keys[order := keys.argsort(kind="stable")])
+    # Two rows for one cell in one release are left for `first_releases` to judge.
+    restated = (keys == 1) & keys.all()
+    for column in roles.values:
+        restated &= np.diff(table.measured(column)[order]) == 0
+    keep = np.ones(len(order), dtype=bool)
+    keep[order[1:]] = ~restated
+    return table.where(keep)
+
+
 def rows_of(table: Table, roles: Roles, regions: pd.Categorical) -> pd.DataFrame:
     """Each row of a line list is one of its `cases`."""
     dates = table.dates(roles.date)

@@ -96,12 +96,12 @@ class Table:
         raise ask(text, *answers) if answers else UserError(text)
 
     @_cached
-    def coded(self, column: str) -> tuple[NDArray[np.intp], pd.Series]:
+    def coded(self, column: str) -> tuple[NDArray[np.int32], pd.Series]:
         """Each row's code, and the text of each code. Parsing each distinct value once keeps ten million rows quick."""
         codes, values = pd.factorize(self.cells[column], use_na_sentinel=False)
         spellings = [_as_text(value) for value in values.tolist()]
         merged, text = pd.factorize(pd.array(spellings, dtype=str))
-        return merged[codes], pd.Series(text)
+        return merged.astype(np.int32)[codes], pd.Series(text)
 
     def text(self, column: str) -> pd.Categorical:
         codes, values = self.coded(column)
@@ -118,16 +118,21 @@ class Table:
         codes, values = self.coded(column)
         return values.str.fullmatch(pattern).to_numpy(bool)[codes]
 
-    def combinations(self, *columns: str) -> NDArray[np.intp]:
-        """A code for each row, from 0 up, which it shares with the rows that agree with it in these columns."""
-        codes = np.zeros(len(self.cells), dtype=np.intp)
+    def combinations(self, *columns: str) -> NDArray[np.int64]:
+        """A number for each row, which it shares with the rows that agree with it in these columns."""
+        codes = np.zeros(len(self.cells), dtype=np.int64)
         for own, values in map(self.coded, columns):
-            codes = pd.factorize(codes * len(values) + own)[0]
+            codes = pd.factorize(codes)[0] if codes.max(initial=0) >= 2**32 else codes
+            codes *= len(values)
+            codes += own
         return codes
 
     @_cached
     def distinct(self, *columns: str) -> int:
-        return int(self.combinations(*columns).max(initial=-1)) + 1
+        if len(columns) == 1:
+            return len(self.spellings(*columns))
+        codes = np.sort(self.combinations(*columns))
+        return int(np.count_nonzero(codes[1:] != codes[:-1])) + 1
 
     @_cached
     def holds_numbers(self, column: str) -> bool:
@@ -154,7 +159,6 @@ class Table:
     def holds_dates(self, column: str) -> bool:
         return not self.holds_numbers(column) and self.most(column, parsing.is_date)
 
-    @_cached
     def lenient_numbers(self, column: str) -> Array:
         """To judge a column by, without complaint: NaN for any cell that is not one."""
         if is_numeric_dtype(self.cells[column]):
@@ -180,7 +184,7 @@ class Table:
             self.fail(numbers % 1 > 0, column, problem, {"decimal": "."})
         if (coded := np.isin(numbers, MISSING_CODES)).any():
             log.info("%s: read %g in '%s' as missing.", self.name, numbers[coded][0], column)
-        return np.where(coded, np.nan, numbers)
+        return np.where(coded, np.nan, numbers) if coded.any() else numbers
 
     def _parsed(self, column: str) -> Array:
         if is_numeric_dtype(self.cells[column]):
@@ -215,13 +219,14 @@ class Table:
         return np.where(is_mark, values.map(marks).to_numpy(float)[codes], numbers) if marks else numbers
 
     def dates(self, column: str, blank_ok: bool = False) -> pd.DatetimeIndex:
-        dates, is_blank = self._dates(column)
-        if (unread := dates.isna() & ~(is_blank & blank_ok)).any():
-            self.fail(unread, column, "is not a date. Write dates as 2020-04-27.")
-        return dates
+        (codes, values), days = self.coded(column), self.days(column)
+        if (unread := days.isna() & ~(is_missing(values).to_numpy() & blank_ok)).any():
+            self.fail(unread[codes], column, "is not a date. Write dates as 2020-04-27.")
+        return days.take(codes)
 
     @_cached
-    def _dates(self, column: str) -> tuple[pd.DatetimeIndex, Mask]:
+    def days(self, column: str) -> pd.DatetimeIndex:
+        """The date of each of the column's `spellings`, or NaT."""
         (codes, values), order = self.coded(column), None
         if values.str.match(parsing.YEAR_LAST).any():
             self.decided["date_order"] = order = parsing.date_order_of(values, self.settings.date_order)
@@ -237,7 +242,7 @@ class Table:
         if (is_early := parsing.eastern_midnights(values)).any():
             log.info("%s: read the times in '%s' as local midnights written in UTC.", self.name, column)
             days += pd.to_timedelta(is_early.astype(int), unit="D")
-        return days.take(codes), is_missing(values).to_numpy()[codes]
+        return days
 
 
 def _as_text(value: Any) -> str:
