@@ -4,16 +4,16 @@ It is the chain ladder: each pair of releases shows how much counts of each age 
 still to come is the product over the ages that a count has yet to pass through.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from features.windows import Array
-from pipeline.data.cadence import DAY, MONTHLY, date_grid, shifted, steps_a_week, steps_between
-from pipeline.data.covariates import Covariates
+from features.windows import Array, Positions
+from pipeline.data.cadence import DAY, MONTHLY, shifted, steps_a_week
 from pipeline.data.panel import Panel
+from pipeline.data.repairs import repair_counts, repair_totals
 
 RELEASES, FEWEST_REVISIONS = 12, 2
 LONGEST_DELAY = {1: 84, 7: 26, MONTHLY: 12}
@@ -41,8 +41,8 @@ def reporting_delays(panel: Panel, target: str) -> Delays | None:
     """None if the releases show no habit of revising."""
     if not (stride := _steps_between_releases(panel)):
         return None
-    revising = _revising_regions(panel, target, stride)
-    if revising.empty or not (pairs := _release_pairs(panel, target, revising, stride)):
+    rows = _revising_regions(panel, target, stride)
+    if not len(rows) or not (pairs := _release_pairs(panel, target, rows, stride)):
         return None
     first, second = np.array(pairs).swapaxes(0, 1)
     known = np.isfinite(first + second)
@@ -66,20 +66,19 @@ def reporting_delays(panel: Panel, target: str) -> Delays | None:
     own = _shrunk_mean(departures.clip(-limit, limit), weights)
     spread = _shrunk_mean((departures - own).clip(-3 * limit, 3 * limit) ** 2, weights)
     growth, variance = np.zeros((2, len(panel.regions), own.shape[1]))
-    rows = panel.regions.get_indexer(revising)
     # Where most regions revise, the others may yet.
     variance[:] = _still_to_come(spread, stride).min(axis=0) * len(rows) / len(variance)
     growth[rows], variance[rows] = _still_to_come(usual + own, stride), _still_to_come(spread, stride)
     return Delays(growth, variance)
 
 
-def _revising_regions(panel: Panel, target: str, stride: int) -> pd.Index:
+def _revising_regions(panel: Panel, target: str, stride: int) -> Positions:
     """Those that have revised their values in several recent releases. One correction is not a delay."""
     rows = panel.known.archive.rows
     rows = rows[(rows["date"] >= shifted(panel.dates[-1], -RELEASES * stride, panel.step)) & (rows["target"] == target)]
     revisions = rows.loc[rows.duplicated(["region", "date"]), ["region", "as_of"]].drop_duplicates()
     times = revisions["region"].value_counts()
-    return panel.regions[panel.regions.isin(times.index[times >= FEWEST_REVISIONS])]
+    return np.flatnonzero(panel.regions.isin(times.index[times >= FEWEST_REVISIONS]))
 
 
 def _steps_between_releases(panel: Panel) -> int:
@@ -92,37 +91,21 @@ def _steps_between_releases(panel: Panel) -> int:
     return max(round(min(np.median(gaps), 3 * MONTHLY) / panel.step), week)
 
 
-def _release_pairs(panel: Panel, target: str, regions: pd.Index, stride: int) -> list[Array]:
+def _release_pairs(panel: Panel, target: str, rows: Positions, stride: int) -> list[Array]:
     """From the newest back: a release's last new counts, and the same dates' in the next. Two by regions by dates."""
-    series, archive, step = panel.series[target], panel.known.archive, panel.step
-    ages = min(LONGEST_DELAY[step], len(panel.dates))
-    since = shifted(panel.dates[-1], -ages - 1 - RELEASES * stride, step)
-    rows = archive.rows
-    known = replace(
-        panel.known,
-        archive=archive.where((rows["target"] == target) & (rows["date"] >= since) & rows["region"].isin(regions)),
-        kinds={target: "total" if series.cumulative else "new"},
-        covariates=Covariates(),
-        history=(),
-    )
+    spec, step = panel.series[target].spec, panel.step
+    ages, repair = min(LONGEST_DELAY[step], len(panel.dates)), repair_totals if spec.cumulative else repair_counts
     apart = pd.DateOffset(months=stride) if step == MONTHLY else stride * step * DAY
-    releases = (
-        Panel(known.known_on(day), day) for day in (panel.origin - back * apart for back in range(RELEASES + 1))
-    )
-
-    def counts(release: Panel, dates: pd.DatetimeIndex) -> Array:
-        seen = release.series[target]
-        values = np.pad(seen.repaired.new * seen.unit / series.unit, (0, 1), constant_values=np.nan)
-        return values[np.ix_(release.regions.get_indexer(regions), release.dates.get_indexer(dates))]
-
+    days = [panel.origin - back * apart for back in range(RELEASES, -1, -1)]
+    triangle = spec.transform(panel.releases(target, days, ages + 2 + RELEASES * stride)[::-1, rows])
+    ends = [np.flatnonzero(dates).max() + 1 for dates in np.isfinite(triangle).any(axis=1) if dates.any()]
+    releases = [repair(values[:, :end], steps_a_week(step)).new for values, end in zip(triangle, ends, strict=False)]
     pairs = []
     for later, earlier in pairwise(releases):
-        if earlier.is_empty:
-            break
         # Across a break in publication, counts have aged by more than one release.
-        if 0 < steps_between(earlier.dates[-1], later.dates[-1], step) <= 2 * stride:
-            dates = date_grid(shifted(earlier.dates[-1], 1 - ages, step), earlier.dates[-1], step)
-            pairs.append(np.array([counts(earlier, dates), counts(later, dates)]))
+        if 0 < later.shape[1] - earlier.shape[1] <= 2 * stride:
+            both = np.array([earlier, later[:, : earlier.shape[1]]])
+            pairs.append(np.pad(both, [(0, 0), (0, 0), (ages, 0)], constant_values=np.nan)[..., -ages:])
     return pairs
 
 
