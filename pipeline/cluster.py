@@ -1,16 +1,13 @@
-"""Runs pieces of work on a Dask scheduler's workers. Needs the `dask` extra."""
+"""Connects to a Dask scheduler, and puts its faults into words. Needs the `dask` extra."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Executor
-from contextlib import contextmanager, suppress
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
 from typing import Any
 
-import cloudpickle
 import dask
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError, get_address_host_port
 from distributed.utils import silence_logging_cmgr
 
@@ -19,82 +16,43 @@ from pipeline.storage.fingerprint import code_fingerprint
 
 CONNECT_SECONDS = 3
 FIRST_WORKER_SECONDS = 10
-POLL_SECONDS = 1
-FETCH_SECONDS = 60
 SAME_INSTALL = "Install the same weekahead and libraries on the scheduler and every worker."
 # Data travels inside each task, however large: scattered data would be lost with the worker that held it.
 DASK_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100GB"}
 
 
-class _Task:
-    """Holds the work as bytes: Dask would look in it for tasks of its own, and send only the names of a user's code."""
-
-    def __init__(self, work: Callable[[], Any]) -> None:
-        self.work, self.code = cloudpickle.dumps(work), code_fingerprint()
-
-    def __call__(self) -> Any:
-        if self.code != code_fingerprint():
-            raise UserError(f"A worker runs other code than this machine, so forecasts could differ. {SAME_INSTALL}")
-        return cloudpickle.loads(self.work)()
-
-
-class _Executor(Executor):
+class Cluster:
     def __init__(self, client: Client) -> None:
-        self.executor = client.get_executor(pure=False)
+        self.client, self.executor, self.has_workers = client, client.get_executor(pure=False), True
 
-    def submit(self, work: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-        return self.executor.submit(_Task(partial(work, *arguments, **keywords)))
+    def submit(self, work: Callable[..., Any], *arguments: Any) -> Future:
+        return self.executor.submit(_if_same_code, code_fingerprint(), work, *arguments)
 
-
-@contextmanager
-def executor_at(address: str) -> Iterator[tuple[Executor, int]]:
-    """With the number of threads that its workers have."""
-    with _connected(address) as client:
-        yield _Executor(client), _threads(client)
-
-
-def on_cluster(work: Callable[[Any], Any], items: Iterable[Any], address: str) -> Iterator[Any]:
-    """Results as they finish. Dask places the tasks, and runs a lost worker's again."""
-    waiting, running = iter(items), list[Future]()
-    with _connected(address) as client:
-        threads = _threads(client)
-        while True:
-            # Each item holds a round's data, so they are drawn only as threads come free.
-            drawn = islice(waiting, max(max(threads, 1) - len(running), 0))
-            running += [client.submit(_Task(partial(work, item)), pure=False) for item in drawn]
-            if not running:
-                return
-            with client.as_current(), suppress(TimeoutError):
-                wait(running, POLL_SECONDS, "FIRST_COMPLETED")
-            for future in [future for future in running if future.done()]:
-                # A result dies with the worker that holds it, and Dask then runs the task again.
-                with suppress(TimeoutError):
-                    result = future.result(FETCH_SECONDS)
-                    running.remove(future)
-                    yield result
-            had, threads = threads, _threads(client)
-            if had and not threads:
-                log.warning("The cluster has lost all its workers. Waiting for one to join.")
+    def threads(self) -> int:
+        if self.client.status != "running":
+            raise ConnectionError
+        if not (threads := sum(self.client.nthreads().values())) and self.has_workers:
+            log.warning("The cluster has lost all its workers. Waiting for one to join.")
+        self.has_workers = threads > 0
+        return threads
 
 
-def _threads(client: Client) -> int:
-    if client.status != "running":
-        raise ConnectionError
-    return sum(client.nthreads().values())
+def _if_same_code(fingerprint: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    if fingerprint != code_fingerprint():
+        raise UserError(f"A worker runs other code than this machine, so forecasts could differ. {SAME_INSTALL}")
+    return work(*arguments)
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Client]:
+def connected(address: str) -> Iterator[Cluster]:
     # Dask logs a traceback for each fault that is put into words below.
     with dask.config.set(DASK_SETTINGS), silence_logging_cmgr(logging.CRITICAL), _client(address) as client:
         try:
-            if not _threads(client):
-                log.info("Waiting for a worker to join %s.", address)
-                with suppress(TimeoutError):
-                    client.wait_for_workers(1, FIRST_WORKER_SECONDS)
-            if not _threads(client):
-                raise UserError(f"The scheduler at {address} has no workers. Start one: dask worker {address}")
-            yield client
+            client.wait_for_workers(1, FIRST_WORKER_SECONDS)
+        except TimeoutError:
+            raise UserError(f"The scheduler at {address} has no workers. Start one: dask worker {address}") from None
+        try:
+            yield Cluster(client)
         except KilledWorker:
             raise UserError("One task killed several workers in turn. Give each worker more memory.") from None
         except ModuleNotFoundError as error:
@@ -110,6 +68,5 @@ def _client(address: str) -> Client:
     except (ValueError, TypeError):
         raise UserError(f"--scheduler: '{address}' is not an address. Write it as tcp://HOST:8786.") from None
     except OSError:
-        raise UserError(
-            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, or drop --scheduler."
-        ) from None
+        fix = "Start one with `dask scheduler`, or drop --scheduler."
+        raise UserError(f"No Dask scheduler answers at {address}. {fix}") from None

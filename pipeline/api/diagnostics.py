@@ -10,7 +10,7 @@ from pipeline.data.dataset import Data
 from pipeline.evaluation.backtest import DEFAULT_SPLITS
 from pipeline.evaluation.diagnostics import contribution_table, featured_model, judged, weekly_gains
 from pipeline.evaluation.scores import ranked_on
-from pipeline.evaluation.splits import described, on_medians, splits_of
+from pipeline.evaluation.splits import described, splits_of
 from pipeline.messages import UserError, log
 from pipeline.settings import MODELLING, READING
 
@@ -35,7 +35,6 @@ def stability(
     if splits is not None and splits < 2:
         raise UserError("--splits: give 2 or more. One week says nothing of stability.")
     weeks = splits_of(inputs.plan_backtest(horizon, start, end, splits or DEFAULT_SPLITS, metric), inputs.settings)
-    weeks = weeks if metric else on_medians(weeks, model)
     log.info("Gains in %s for %s, over %s.", ranked_on(weeks[0].metric), model.name, described(weeks))
     return judged(weekly_gains(model, weeks, inputs.settings))
 

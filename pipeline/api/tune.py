@@ -1,5 +1,7 @@
 """Searches a model's settings, and tests the best on splits that the search never saw."""
 
+import math
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,14 @@ from pipeline.api.options import Day, FilePath, Metric, takes
 from pipeline.data.dataset import Data
 from pipeline.evaluation.splits import splits_of
 from pipeline.evaluation.tuning.files import Storage, checked_storage
-from pipeline.evaluation.tuning.search import BasePruner, BaseSampler, Callback, Strategy
+from pipeline.evaluation.tuning.search import BasePruner, BaseSampler, Callback, Search
 from pipeline.evaluation.tuning.space import Ranges
 from pipeline.evaluation.tuning.tuner import run_tuning
-from pipeline.evaluation.tuning.verdict import Division
+from pipeline.evaluation.tuning.verdict import divided, split_counts
+from pipeline.messages import UserError
 from pipeline.settings import FORECASTING, READING
+
+DEFAULT_TRIALS = 30
 
 
 @takes(FORECASTING, READING, "round", "scheduler")
@@ -47,14 +52,15 @@ def tune(
     The study is kept in `storage`, a file or a database URL: by default beside `out`, or else in memory.
     `sampler`, `pruner` and `callbacks` are Optuna's.
     """
-    strategy = Strategy.of(trials, minutes, sampler=sampler, pruner=pruner, callbacks=callbacks)
+    if (trials is not None and trials < 1) or (minutes is not None and not 0 < minutes < math.inf):
+        raise UserError("--trials and --minutes must be above zero.")
+    budget = (trials, time.time() + 60 * minutes) if minutes else (trials or DEFAULT_TRIALS, math.inf)
     inputs, config = Inputs.read(tune, data, options), Path(out) if out else None
     one_round = inputs.has_contest and inputs.contest.has_one_round
-    division = Division.of(inputs.dataset, one_round, splits, held_out)
+    splits, held_out, origins = split_counts(inputs.dataset, one_round, splits, held_out)
     storage = checked_storage(config, storage, inputs.files)
-    plan = inputs.plan_backtest(horizon, start, end, division.origins, metric)
-    divided = division.divided(splits_of(plan, inputs.settings, division.splits))
+    plan = inputs.plan_backtest(horizon, start, end, origins, metric)
+    both = divided(splits_of(plan, inputs.settings, splits + held_out), splits, held_out)
     # A template is handed in whole, so its config cannot keep the target that narrowed the search.
     settings = inputs.settings.model_copy(update={"target": []}) if one_round else inputs.settings
-    quickly = not (metric or settings.metric)
-    return run_tuning(settings, space, divided, strategy, quickly=quickly, storage=storage, out=config)
+    return run_tuning(settings, space, *both, Search(*budget, sampler, pruner, callbacks), storage, config)

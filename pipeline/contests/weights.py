@@ -77,5 +77,5 @@ def learn_weights(contest: Contest, backtests: Sequence[Source], origin: pd.Time
             f"The backtests share no forecast whose outcome was known on {origin.date()}, so there is nothing to "
             "learn from. Backtest the models on the same, earlier origins."
         )
-    weights = dict(zip(folds.names, folds.weights(truth).tolist(), strict=True))
+    weights = dict(zip(folds.members.models, folds.weights(truth).tolist(), strict=True))
     return Learnt(weights, named, folds.on_unseen_weeks(truth, known_on))

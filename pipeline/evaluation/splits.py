@@ -1,26 +1,24 @@
 """A backtest's rounds as splits. Each gives one loss for a model, which tuning and feature stability compare."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from features.windows import Array
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan
 from pipeline.evaluation.history import Histories
-from pipeline.evaluation.scores import OF_THE_MEDIAN, QUANTILE_METRICS, ranked_on, score_cells, summarise
+from pipeline.evaluation.scores import QUANTILE_METRICS, ranked_on, score_cells, summarise
 from pipeline.forecasting.driver import Models, forecast_round
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import observed
 from pipeline.messages import UserError, counted
 from pipeline.models import Model
-from pipeline.models.base import PointModel
-from pipeline.models.blend import Blend
 from pipeline.parallel import in_parallel
 from pipeline.settings import Settings
 
@@ -51,13 +49,14 @@ class Split:
         return float(summarise(self.scored_cells(model), ranked_on(self.metric), ["model"]).iloc[0])
 
     def scored_cells(self, model: Model) -> pd.DataFrame:
-        asked, levels = replace(self.asked, targets=tuple(self.truth["target"].unique())), self.levels
-        if self.metric not in QUANTILE_METRICS:
-            # Any point but the median is read off the whole distribution.
-            asked, levels = asked if asked.metric else replace(asked, levels=(0.5,)), (0.5,)
+        return score_cells(self.forecast(model), self.truth, self.levels, self.metric, Histories(self.dataset))
+
+    def forecast(self, model: Model) -> pd.DataFrame:
+        asked = replace(self.asked, targets=tuple(self.truth["target"].unique()))
+        if self.metric not in QUANTILE_METRICS and not asked.metric:  # any other point is read off all the quantiles
+            asked = replace(asked, levels=(0.5,))
         models = Models({model.name: model}, model.settings, with_baseline=False)
-        forecasts = forecast_round(self.panel, asked, models)["forecasts"]
-        return score_cells(forecasts, self.truth, levels, self.metric, Histories(self.dataset))
+        return forecast_round(self.panel, asked, models)["forecasts"]
 
 
 def splits_of(plan: Plan, settings: Settings, most: int | None = None) -> list[Split]:
@@ -68,11 +67,11 @@ def splits_of(plan: Plan, settings: Settings, most: int | None = None) -> list[S
     rounds = [asked for asked in plan.rounds if asked.origin in truths]
     if most and len(rounds) > most:
         rounds = [rounds[at] for at in np.linspace(len(rounds) - 1, 0, most).round().astype(int)[::-1]]
-    splits = []
+    splits, levels = [], plan.levels if plan.metric in QUANTILE_METRICS else (0.5,)
     for asked in rounds:
         begun = plan.dataset.archive.known_on(asked.origin).rows[["region", "target"]].drop_duplicates().astype(str)
         if len(cells := truths[asked.origin].merge(begun)):
-            splits.append(Split(plan.dataset, asked, cells, plan.metric, plan.levels))
+            splits.append(Split(plan.dataset, asked, cells, plan.metric, levels))
     if not splits:
         raise UserError("No scored region has data both before and after these origins. Check --from and --to.")
     return splits
@@ -85,27 +84,10 @@ def as_known_to(panel: Panel, splits: Sequence[Split]) -> list[Split]:
     return [split for split in cut if len(split.truth)]
 
 
-def on_medians(splits: Sequence[Split], model: Model) -> list[Split]:
-    """Scored by the median's error, if the model's intervals only follow from its medians' past errors.
-
-    Such a model then needs one fit for a split, where its intervals would take seven.
-    """
-    if not all(isinstance(one, PointModel) for one in (model.models if isinstance(model, Blend) else [model])):
-        return list(splits)
-    if any(np.any(split.truth.get("signed", False)) for split in splits):
-        return list(splits)  # its medians have no logs
-    return [replace(split, metric=OF_THE_MEDIAN.get(split.metric, split.metric)) for split in splits]
-
-
 def overlap(splits: Sequence[Split]) -> float:
     """How many splits score a date, on average. Splits that share dates are not separate pieces of evidence."""
     dates = [date for split in splits for date in split.truth["date"].unique()]
     return len(dates) / len(set(dates))
-
-
-def standard_error(differences: Array, overlap: float) -> float:
-    """Of the mean difference between two models' losses. One split tells nothing of it."""
-    return float(np.std(differences, ddof=1) * np.sqrt(overlap / len(differences))) if len(differences) > 1 else np.inf
 
 
 def described(splits: Sequence[Split]) -> str:
@@ -113,13 +95,13 @@ def described(splits: Sequence[Split]) -> str:
     return f"{counted(len(splits), 'split')}, {' to '.join(days)}"
 
 
+def scorer(splits: Sequence[Split]) -> Callable[[tuple[Model, int]], float]:
+    """Of a model and a split's position. A worker that holds it cuts each panel, and builds its features, only once."""
+    return lambda job: splits[job[1]].score(job[0])
+
+
 def score_table(models: Mapping[str, Model], splits: Sequence[Split], settings: Settings, label: str) -> pd.DataFrame:
     """Models by splits."""
-    jobs = [(name, model, split) for split in splits for name, model in models.items()]
-    scores = dict(in_parallel(_scored, jobs, len(jobs), settings, label))
-    return pd.DataFrame({split.day: {name: scores[name, split.day] for name in models} for split in splits})
-
-
-def _scored(job: tuple[str, Model, Split]) -> tuple[tuple[str, str], float]:
-    name, model, split = job
-    return (name, split.day), split.score(model)
+    jobs = list(product(models.values(), range(len(splits))))
+    scores = np.reshape(list(in_parallel(scorer(splits), jobs, len(jobs), settings, label)), (len(models), -1))
+    return pd.DataFrame(scores, list(models), [split.day for split in splits])

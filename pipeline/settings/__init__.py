@@ -1,7 +1,7 @@
 """Every setting, with its default. A config file holds the same names as the command-line options."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
@@ -20,6 +20,7 @@ from pipeline.settings.section import AsList, Files, Metavar, Names, Section
 
 CONFIG_FORMAT = 1
 SHIPPED_CONFIGS = Path(__file__).parents[1] / "configs"
+NAMING_FILES = ("covariates", "history", "overrides", "exceeds", "ensemble", "pretrained")
 HUB_LEVELS = (0.01, 0.025, *(round(0.05 * step, 2) for step in range(1, 20)), 0.975, 0.99)
 
 
@@ -156,18 +157,21 @@ def _read_config(path: Path) -> dict[str, Any]:
     shipped = SHIPPED_CONFIGS / f"{path.name}.toml"
     if not path.exists() and shipped.exists():
         path = shipped
-    stored = _migrated(read_toml(path), path)
-    settings = validated(Settings, stored, str(path))
-    # Files are named relative to the config, so that it works from any folder.
-    for name in ("covariates", "history"):
-        if name in stored:
-            stored[name] = [path.parent / str(file) for file in getattr(settings, name)]
-    for name in ("overrides", "exceeds"):
-        if isinstance(file := getattr(settings, name), str) and (name, file) != ("exceeds", SEASONAL):
-            stored[name] = path.parent / file
-    if settings.ensemble.pretrained:
-        stored["ensemble"]["pretrained"] = path.parent / settings.ensemble.pretrained
-    return stored | {"source": (path,)}
+    stored = validated(Settings, _migrated(read_toml(path), path), str(path)).model_dump(exclude_unset=True)
+    return with_files(stored, path.parent.joinpath) | {"source": (path,)}
+
+
+def with_files(table: dict[str, Any], change: Callable[[Path], Any]) -> dict[str, Any]:
+    """Changes each file that a config names. It names them relative to itself, so that it works from any folder."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return with_files(value, change)
+        if isinstance(value, list):
+            return [change(Path(str(file))) for file in value]
+        return change(Path(value)) if isinstance(value, str | Path) and value != SEASONAL else value
+
+    return {name: changed(value) if name in NAMING_FILES else value for name, value in table.items()}
 
 
 def _migrated(stored: dict[str, Any], path: Path) -> dict[str, Any]:

@@ -26,9 +26,7 @@ def start(tmp_path_factory):
     def run(role):
         command = [sys.executable, "-m", "dask", role, *roles[role], "--scheduler-file", folder / "scheduler.json"]
         command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        # A cache of their own, so that workers cannot hand back the local run's forecasts.
-        environment = os.environ | {"WEEKAHEAD_CACHE": str(folder / "cache")}
-        started.append(subprocess.Popen(command, cwd=folder, env=environment))
+        started.append(subprocess.Popen(command, cwd=folder))
         return folder / "scheduler.json"
 
     yield run

@@ -62,7 +62,7 @@ def test_the_default_answers_for_itself_and_for_a_feature_of_ones_own(steered, c
     caplog.set_level("INFO", "weekahead")
     table = stability(steered[0], 1, splits=2, covariates=steered[1], model=nudged(), jobs=1).set_index("group")
     assert table.index[0] == "nudge" and table.loc["nudge", "weeks_helped"] == 2
-    assert {"recent", "season", "lags"} <= set(table.index) and "Gains in male for ensemble" in caplog.text
+    assert {"recent", "season", "lags"} <= set(table.index) and "Gains in wis_log for ensemble" in caplog.text
 
 
 @pytest.mark.parametrize("booster", [None, "catboost", Ridge()], ids=str)

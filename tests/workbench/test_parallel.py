@@ -1,30 +1,46 @@
+import os
 import signal
 import sys
 import time
+from itertools import islice
 from subprocess import PIPE
 
 import psutil
 import pytest
-from joblib import parallel_config
 
-from pipeline.parallel import in_parallel
+from pipeline import UserError
+from pipeline.parallel import in_parallel, workers
 from pipeline.settings import Settings
 
+TWO = Settings(jobs=2)
 
-def test_work_that_an_error_cuts_short_is_dropped_quietly(recwarn):
-    with parallel_config("threading"):
-        results = in_parallel(time.sleep, [0.01] * 20, 20, Settings(jobs=2), "")
-        next(results)
-        results.close()
-    assert not recwarn.list
+
+def test_results_keep_their_order_and_items_are_drawn_only_as_workers_come_free():
+    items = iter([0.2, 0, 0.1, 0, 0, 0])
+    with workers(lambda seconds: time.sleep(seconds) or seconds, 6, TWO) as mapped:
+        assert list(islice(mapped(items), 2)) == [0.2, 0]
+        assert list(mapped(items)) == [0, 0, 0]
+
+
+def test_a_worker_keeps_what_its_work_has_cached():
+    with workers(lambda item, seen=[]: seen.append(item) or (os.getpid(), len(seen)), 6, TWO) as mapped:
+        calls = dict([*mapped(range(3)), *mapped(range(3))])
+    assert sum(calls.values()) == 6 and os.getpid() not in calls
+
+
+def test_an_error_or_a_killed_worker_is_told_and_the_next_run_works():
+    with pytest.raises(ZeroDivisionError):
+        list(in_parallel(lambda number: 1 / number, [1, 0, 1], 3, TWO, ""))
+    with pytest.raises(UserError, match="A worker was killed"):
+        list(in_parallel(os._exit, [1, 1], 2, TWO, ""))
+    assert list(in_parallel(abs, [-1, -2, -3], 3, TWO, "")) == [1, 2, 3]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="has no SIGTERM")
-@pytest.mark.parametrize("command", ["backtest", "tune"])
-def test_workers_end_when_their_command_is_terminated(command, outbreak, tmp_path):
+def test_workers_end_when_their_command_is_terminated(outbreak, tmp_path):
     outbreak.to_csv(tmp_path / "counts.csv", index=False)
     options = ["counts.csv", "--horizon=7", "--jobs=2", "--out=out"]
-    with psutil.Popen([sys.executable, "-m", "pipeline", command, *options], cwd=tmp_path, stderr=PIPE) as parent:
+    with psutil.Popen([sys.executable, "-m", "pipeline", "backtest", *options], cwd=tmp_path, stderr=PIPE) as parent:
         while sum("popen_loky" in " ".join(child.cmdline()) for child in parent.children()) < 2:
             assert parent.poll() is None
             time.sleep(0.05)

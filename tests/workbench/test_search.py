@@ -1,7 +1,6 @@
 """The search's bookkeeping, on splits whose scores are known in advance."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,12 +9,11 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from pipeline import Blend, Ensemble, Regressor, UserError, load_panel, simulate_outbreak
+from pipeline import Ensemble, Regressor, UserError, load_panel, simulate_outbreak
 from pipeline.evaluation.tuning.files import opened_study
-from pipeline.evaluation.tuning.search import Strategy, best_of, search
+from pipeline.evaluation.tuning.search import Search, best_of
 from pipeline.evaluation.tuning.space import space_for
 from pipeline.models.baseline import Baseline
-from pipeline.parallel import Pool
 from pipeline.settings import Settings
 
 PANEL = load_panel(simulate_outbreak(regions=2, days=28))
@@ -42,12 +40,11 @@ def bowl(settings, day):
     return (1 + day) * (1 + abs(math.log(settings.booster.trees / 200)))
 
 
-def searched(trials, storage=None, loss=bowl, ranges=None, workers=1, parts=None, **settings):
+def searched(trials, storage=None, loss=bowl, ranges=None, parts=None, **settings):
     splits, start = [Known(day, loss) for day in range(9)], Settings(**{"jobs": 1, "model": "lightgbm"} | settings)
     space = space_for(start, ranges, splits[-1])
-    with opened_study(storage, "known") as study, ThreadPoolExecutor(workers) as threads:
-        pool = Pool(splits, threads if workers > 1 else None, workers)
-        return search(study, space, splits, Strategy(trials, **parts or {}), pool, start.seed), space
+    with opened_study(storage, "known") as study:
+        return Search(trials, **parts or {}).run(study, space, splits, start), space
 
 
 def test_trials_that_trail_the_untuned_model_stop_after_a_third_of_the_splits():
@@ -60,27 +57,20 @@ def test_trials_that_trail_the_untuned_model_stop_after_a_third_of_the_splits():
     assert best_of(trials).params["trees"] == nearest
 
 
-def test_the_default_takes_steady_gains_together_and_leaves_one_lucky_week():
-    usual = Settings().ensemble
-    steady, other, lucky, *_ = ranges = usual.search_ranges(1)
-
+def test_a_steady_small_gain_beats_a_larger_mean_that_comes_from_one_week():
     def loss(settings, day):
-        up = {name: getattr(settings.ensemble, name) > getattr(usual, name) for name in ranges}
-        return 10 - 0.1 * up[steady] - 0.1 * up[other] + up[lucky] * (-9 if day == 8 else 0.1)
+        return {4: 10, 5: 9.9, 6: 1 if day == 8 else 10.1}[settings.booster.lags]
 
-    trials, space = searched(17, loss=loss, model="ensemble")
-    assert space.changes(best_of(trials).params).keys() == {steady, other}
+    parts = {"sampler": optuna.samplers.GridSampler({"model": ["lightgbm"], "lags": [5, 6]})}
+    trials, _ = searched(3, loss=loss, ranges={"lags": [5, 6]}, parts=parts)
+    assert {trial.params["lags"] for trial in trials if trial.state.name == "COMPLETE"} == {4, 5, 6}
+    assert best_of(trials).params["lags"] == 5
 
 
 def test_a_search_taken_in_parts_equals_one_taken_whole(tmp_path):
     for trials in (3, 11):
         parts, _ = searched(trials, tmp_path / "study.db")
     assert [trial.params for trial in parts] == [trial.params for trial in searched(11)[0]]
-
-
-def test_the_number_of_workers_changes_no_trial():
-    many, _ = searched(12, workers=6)
-    assert [(trial.params, trial.state) for trial in many] == [(trial.params, trial.state) for trial in searched(12)[0]]
 
 
 def test_optunas_own_samplers_pruners_and_callbacks_steer_the_search():
@@ -93,8 +83,8 @@ def test_optunas_own_samplers_pruners_and_callbacks_steer_the_search():
 
     grid = {"model": ["lightgbm"], "trees": [10, 150, 200, 2000, 3000, 4000]}
     parts = {"sampler": optuna.samplers.GridSampler(grid, seed=0), "callbacks": [stop_at_five]}
-    parts["pruner"] = optuna.pruners.ThresholdPruner(upper=20)
-    trials, space = searched(50, ranges={"trees": (10, 4000)}, parts=parts, booster={"trees": 100}, workers=2)
+    parts["pruner"] = optuna.pruners.ThresholdPruner(upper=10)
+    trials, space = searched(50, ranges={"trees": (10, 4000)}, parts=parts, booster={"trees": 100})
     assert [trial.state.name for trial in trials] == seen and len(seen) == 5 and not space.changes(trials[0].params)
     for trial in trials[1:]:
         assert trial.params["trees"] in grid["trees"]
@@ -113,14 +103,14 @@ def test_a_trial_is_in_the_storage_while_it_runs(tmp_path):
     assert states == {"RUNNING"}
 
 
-def test_a_trials_error_ends_the_search_though_others_wait_for_it():
+def test_a_trials_error_ends_the_search():
     def failing(settings, day):
         if settings.booster != Settings().booster:
             raise UserError("No good.")
         return 1
 
     with pytest.raises(UserError, match="No good"):
-        searched(12, loss=failing, workers=3)
+        searched(12, loss=failing)
 
 
 def test_the_first_trial_is_the_users_own_even_outside_the_usual_ranges():
@@ -134,7 +124,7 @@ def built(model, ranges, **changes):
     return space.model(space.untuned(next(iter(space.models))) | changes)
 
 
-def test_a_parameter_reaches_a_regressor_a_setting_a_member_or_an_attribute():
+def test_a_parameter_reaches_a_regressor_a_setting_or_an_attribute():
     mine = Regressor(HistGradientBoostingRegressor())
     made = built(mine, {"learning_rate": (0.01, 1, "log"), "lags": (1, 9)}, learning_rate=0.5, lags=7)
     assert (made.learner.learning_rate, made.settings.booster.lags, made.settings.booster.learning_rate) == (
@@ -146,7 +136,6 @@ def test_a_parameter_reaches_a_regressor_a_setting_a_member_or_an_attribute():
 
     made = built(Ensemble(extra_features=[np.abs]), None, use_lags=True)
     assert "lags" in made.settings.ensemble.features and made.extra_features == (np.abs,)
-    assert built(Blend(["baseline", "arima"]), None, weight_arima=0.125).shares == {"baseline": 0.8, "arima": 0.2}
 
     (own := Baseline()).cap = 3
     assert built(own, {"cap": [1, 3]}, cap=1).cap == 1

@@ -34,7 +34,7 @@ def quickly(data, trials, out=None, **options):
 def test_the_search_finds_the_feature_group_that_drives_the_counts(steered):
     counts, push = steered
     options = {"horizon": 1, "target": "admissions", "held_out": 3, "covariates": push}
-    table = quickly(counts, 6, booster={"features": ["lags"]}, **options)
+    table = quickly(counts, 12, booster={"features": ["lags"]}, **options)
     assert table.attrs["verdict"].startswith("Tuning helped.")
     chosen = table.attrs["settings"]
     assert chosen.model == ["lightgbm"] and "covariates" in chosen.booster.features
@@ -46,7 +46,7 @@ def test_the_default_is_searched_by_default_and_its_config_gives_the_held_out_sc
     counts, push = steered
     start, out = {"features": ["recent"]}, tmp_path / "tuned.toml"
     options = {"horizon": 1, "metric": "male", "covariates": push, "jobs": 1}
-    table = tune(counts, 4, out, space={"use_covariates": [True, False]}, ensemble=start, splits=2, **options)
+    table = tune(counts, 4, out, space={"use_covariates": [True, False]}, ensemble=start, splits=3, **options)
     assert list(table["settings"]) == ["default", "tuned", "baseline"] and table["chosen"].tolist() == [0, 1, 0]
     assert load_settings(out).ensemble.features == ("recent", "covariates")
     day = table.columns[-1]
@@ -95,7 +95,7 @@ def test_weekly_splits_are_spread_over_the_seasons(steered, caplog):
     caplog.set_level("INFO", "weekahead")
     table = quickly(steered[0], 1, horizon=1, target=None, splits=3, held_out=2, metric=None)
     assert np.diff(pd.to_datetime(table.columns[-2:])) == pd.Timedelta(weeks=4)
-    assert "Searching on male of 3 splits" in caplog.text and "wis_log" in table
+    assert "Searching on wis_log of 3 splits" in caplog.text and "wis_log" in table
 
 
 @pytest.mark.parametrize(("metric", "column"), [("male", "male"), ("wis", "wis_log")])
@@ -153,9 +153,14 @@ def test_a_killed_search_resumes_as_if_it_had_never_stopped(outbreak, tmp_path, 
     assert reported and not out.exists()
 
     caplog.set_level("INFO", "weekahead")
-    resumed = quickly(data, 10, out).attrs["trials"]
+    resumed = quickly(data, 7, out).attrs["trials"]
     assert "Resuming after" in caplog.text and "Trial 3," not in caplog.text
-    assert resumed[:10] == quickly(data, 10).attrs["trials"]
+    assert resumed[:7] == quickly(data, 7).attrs["trials"]
+
+
+def test_the_number_of_workers_changes_no_trial(outbreak):
+    alone, together = (quickly(outbreak, 5, splits=3, jobs=jobs).attrs["trials"] for jobs in (1, 2))
+    assert alone == together and len(alone) == 5
 
 
 def test_other_data_starts_a_new_study(outbreak, tmp_path):

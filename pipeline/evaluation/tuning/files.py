@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import optuna
 import pandas as pd
@@ -16,14 +15,13 @@ from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 from pipeline.messages import UserError, log
-from pipeline.settings import Settings
+from pipeline.settings import Settings, with_files
 from pipeline.settings.contest import FunctionMetric
 from pipeline.storage.outputs import write_outputs
 from pipeline.storage.paths import relative_path
 from pipeline.storage.writes import refuse_overwriting
 
-FILES = ("covariates", "history", "overrides", "exceeds")
-OF_THIS_MACHINE = ("jobs", "scheduler")
+OF_THIS_MACHINE = {"jobs", "scheduler"}
 STUDY_FORMAT = 1
 PREFIX = "weekahead-"
 # Loose on purpose: a mistyped URL that was taken for a path would put its password in a file's name.
@@ -46,39 +44,20 @@ def checked_storage(out: Path | None, storage: Storage, inputs: list[Path]) -> S
 
 def write_config(settings: Settings, remarks: list[str], out: Path) -> None:
     """The user's other settings are carried over."""
-    given = {*settings.model_fields_set, "format"} - {*OF_THIS_MACHINE, *FILES, "model"}
-    if isinstance(settings.metric, FunctionMetric):
-        given.discard("metric")
-    values = settings.model_dump(include=given, exclude_none=True)
-    values |= {"model": settings.model[0]} | _files_named_from(out, settings)
+    values = settings.model_dump(exclude=OF_THIS_MACHINE, exclude_unset=True, exclude_none=True)
+    values = {"format": settings.format} | values | {"model": settings.model[0]}
+    for name, value in list(values.items()):
+        if any(
+            isinstance(one, pd.DataFrame | FunctionMetric) for one in (value if isinstance(value, list) else [value])
+        ):
+            log.warning("A config cannot hold a frame or code. Pass `%s=` again wherever you use %s.", name, out)
+            del values[name]
     if isinstance(settings.cutoff, dict):
         values["cutoff"] = {str(round): day for round, day in settings.cutoff.items()}
-    if "ensemble" in values:
-        values["ensemble"] = settings.ensemble.model_dump(exclude_defaults=True)
-        if trees := settings.ensemble.pretrained:
-            values["ensemble"]["pretrained"] = relative_path(trees, out.parent).as_posix()
+    values = with_files(values, lambda file: relative_path(file, out.parent).as_posix())
     lines = [line for remark in ["Written by `weekahead tune`.", *remarks] for line in textwrap.wrap(remark, 100)]
     write_outputs({out: ("".join(f"# {line}\n" for line in lines) + tomli_w.dumps(values)).encode()})
     log.info("Wrote %s", out)
-
-
-def _files_named_from(config: Path, settings: Settings) -> dict[str, Any]:
-    """The settings that may name files. A config names those relative to itself."""
-
-    def named(source: Any) -> Any:
-        if isinstance(source, Path) or (isinstance(source, str) and Path(source).exists()):
-            return relative_path(Path(source), config.parent).as_posix()
-        return source  # such as a limit's number
-
-    values = {}
-    for name in FILES:
-        given = getattr(settings, name)
-        sources = given if isinstance(given, list) else [given]
-        if any(isinstance(source, pd.DataFrame) for source in sources):
-            log.warning("A config cannot hold a frame. Pass `%s=` again wherever you use %s.", name, config)
-        if kept := [named(source) for source in sources if not isinstance(source, pd.DataFrame | None)]:
-            values[name] = kept if isinstance(given, list) else kept[0]
-    return values
 
 
 def _file_of(storage: Storage) -> Path | None:

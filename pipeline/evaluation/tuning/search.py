@@ -1,34 +1,35 @@
-"""Searches a space with `study.optimize`. A trial is a model's loss on each split, set against the untuned model's."""
+"""Searches a space with Optuna. A trial is a model's loss on each split, set against the untuned model's."""
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.pruners import BasePruner
-from optuna.samplers import BaseSampler
+from optuna.distributions import CategoricalDistribution, IntDistribution
+from optuna.pruners import BasePruner, ThresholdPruner
+from optuna.samplers import BaseSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
-from pipeline.evaluation.splits import Split, overlap
-from pipeline.evaluation.tuning.sampler import PASSES, TRIALS_AT_ONCE, PairedPruner, RepeatableSampler, running_means
-from pipeline.evaluation.tuning.space import Parameters, Space
-from pipeline.messages import UserError, counted, log
-from pipeline.models import Model
-from pipeline.parallel import Pool
+from pipeline.evaluation.comparison import margin
+from pipeline.evaluation.splits import Split, overlap, scorer
+from pipeline.evaluation.tuning.space import Space
+from pipeline.messages import counted, log
+from pipeline.parallel import workers
+from pipeline.settings import Settings
 
-DEFAULT_TRIALS = 30
-FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
+PASSES = 3
+"""A trial takes every third split first, and may be pruned once it has had those, and two at least."""
+CONFIDENCE = 0.8
+"""A trial's score is this upper bound on its mean loss, so that a steady small gain beats one lucky week."""
 
 Callback = Callable[[optuna.Study, FrozenTrial], None]
 
 
 @dataclass(frozen=True)
-class Strategy:
+class Search:
     """How long to search, and with which of Optuna's parts."""
 
     trials: int | None
@@ -38,69 +39,51 @@ class Strategy:
     pruner: BasePruner | None = None
     callbacks: Sequence[Callback] = ()
 
-    @classmethod
-    def of(cls, trials: int | None, minutes: float | None, **parts: Any) -> "Strategy":
-        if (trials is not None and trials < 1) or (minutes is not None and not 0 < minutes < math.inf):
-            raise UserError("--trials and --minutes must be above zero.")
-        if minutes is None:
-            return cls(trials or DEFAULT_TRIALS, **parts)
-        return cls(trials, time.time() + 60 * minutes, **parts)
+    def run(self, study: optuna.Study, space: Space, splits: list[Split], settings: Settings) -> list[FrozenTrial]:
+        """Adds trials until the budget is spent, and returns them all.
 
+        They run in turn and only their splits run in parallel, so the number of workers changes nothing.
+        """
+        if done := len(_finished(study)):
+            log.info("Resuming after %s.", counted(done, "finished trial"))
+        splits = [split for offset in range(PASSES) for split in splits[::-1][offset::PASSES]]
+        places, shared_dates = range(len(splits)), overlap(splits)
 
-def search(
-    study: optuna.Study, space: Space, splits: list[Split], strategy: Strategy, pool: Pool, seed: int
-) -> list[FrozenTrial]:
-    """Adds trials to the study until the budget is spent, and returns them all in order. The pool holds `splits`."""
-    if done := _finished(study):
-        log.info("Resuming after %s.", counted(len(done), "finished trial"))
-    order = [at for offset in range(PASSES) for at in range(len(splits))[::-1][offset::PASSES]]
-    begun = {name: [pool.submit(loss_on, model, at) for at in order] for name, model in space.models.items()}
-    untuned = {name: [result() for result in results] for name, results in begun.items()}
-    paired = PairedPruner(min(untuned.values(), key=lambda losses: float(np.mean(losses))), overlap(splits))
-    repeatable = RepeatableSampler(space, seed, done)
-    study.sampler, study.pruner = strategy.sampler or repeatable, strategy.pruner or paired
-    # Other samplers and pruners give repeatable results only if the trials run in turn.
-    together = 1 if pool.is_inline or strategy.sampler or strategy.pruner else min(TRIALS_AT_ONCE, pool.size + 1)
+        def objective(trial: optuna.Trial) -> float:
+            parameters = {name: _suggested(trial, name, span) for name, span in space.distributions.items()}
+            model, is_tuned, gaps = space.model(parameters), bool(space.changes(parameters)), []
+            for at, loss in enumerate(
+                score((model, at) for at in places) if is_tuned else untuned[parameters["model"]]
+            ):
+                gaps.append(loss - reference[at])
+                trial.report(mean := np.mean(reference) + np.mean(gaps), at)
+                if is_tuned and len(gaps) < len(splits) and trial.should_prune():
+                    raise optuna.TrialPruned
+            return mean + margin(np.array(gaps), shared_dates, CONFIDENCE) if is_tuned else mean
 
-    def losses_of(model: Model) -> Iterator[float]:
-        """Splits that pruning may spare are begun only as far as workers would otherwise be idle."""
-        width, places = math.ceil(pool.size / together), iter(order)
-        while chunk := list(islice(places, width)):
-            yield from (result() for result in [pool.submit(loss_on, model, at) for at in chunk])
+        def after_trial(study: optuna.Study, trial: FrozenTrial) -> None:
+            pruned = f"pruned after {counted(len(trial.intermediate_values), 'split')}"
+            outcome = f"{trial.value:.4g}" if trial.state == TrialState.COMPLETE else pruned
+            log.info("Trial %d, %s: %s.", len(_finished(study)), trial.params["model"], outcome)
+            study.sampler = self._sampler(study, settings.seed)
+            if time.time() > self.deadline:
+                study.stop()
 
-    def objective(trial: optuna.Trial) -> float:
-        parameters = {name: _suggested(trial, name, span) for name, span in space.distributions.items()}
-        is_untuned, losses, pruned = not space.changes(parameters), [], False
-        for step, loss in enumerate(untuned[parameters["model"]] if is_untuned else losses_of(space.model(parameters))):
-            losses.append(loss)
-            trial.report(running_means(losses)[-1], step)
-            if pruned := not is_untuned and len(losses) < len(splits) and trial.should_prune():
-                break
-        score = float(np.mean(losses)) if is_untuned else paired.score(losses)
-        index = trial.number if strategy.sampler else repeatable.index_of(trial.number)
-        for name, value in {"index": index, "score": score, "pruned": pruned}.items():
-            trial.set_user_attr(name, value)
-        if pruned:
-            raise optuna.TrialPruned
-        return score
+        with workers(scorer(splits), len(splits), settings) as score:
+            untuned = {name: list(score((model, at) for at in places)) for name, model in space.models.items()}
+            reference = min(untuned.values(), key=sum)
+            first_pass = max(math.ceil(len(splits) / PASSES), 2)
+            study.pruner = self.pruner or ThresholdPruner(upper=np.mean(reference), n_warmup_steps=first_pass - 1)
+            study.sampler = self._sampler(study, settings.seed)
+            _enqueue_untuned(study, space)
+            left = self.trials and max(self.trials - done, 0)
+            study.optimize(objective, left, callbacks=[after_trial, *self.callbacks])
+        return _finished(study)
 
-    def tell_and_keep_time(study: optuna.Study, trial: FrozenTrial) -> None:
-        pruned = f"pruned after {counted(len(trial.intermediate_values), 'split')}"
-        outcome = f"{trial.value:.4g}" if trial.state == TrialState.COMPLETE else pruned
-        about = space.described(trial.params) if space.local else trial.params["model"]
-        log.info("Trial %d, %s: %s.", trial.user_attrs["index"] + 1, about, outcome)
-        if time.time() > strategy.deadline:
-            study.stop()
-
-    if strategy.sampler:
-        _enqueue_untried(study, [space.untuned(name) for name in space.models], done)
-    left = None if strategy.trials is None else max(strategy.trials - len(done), 0)
-    study.optimize(objective, left, n_jobs=together, callbacks=[tell_and_keep_time, *strategy.callbacks])
-    return _finished(study)
-
-
-def loss_on(splits: Sequence[Split], model: Model, at: int) -> float:
-    return splits[at].score(model)
+    def _sampler(self, study: optuna.Study, seed: int) -> BaseSampler:
+        """Seeded anew for each trial, so that a resumed search goes on as if it had never stopped."""
+        seed = (seed * 10_007 + len(_finished(study))) % 2**32
+        return self.sampler or TPESampler(seed=seed, constant_liar=False)
 
 
 def best_of(trials: list[FrozenTrial]) -> FrozenTrial:
@@ -108,27 +91,24 @@ def best_of(trials: list[FrozenTrial]) -> FrozenTrial:
     return min((trial for trial in trials if trial.state == TrialState.COMPLETE), key=lambda trial: trial.values)
 
 
-def record_of(trial: FrozenTrial) -> dict[str, Any]:
-    outcome = {"state": trial.state.name.lower(), "splits": len(trial.intermediate_values)}
-    return {"trial": trial.user_attrs["index"] + 1, **outcome, "score": trial.user_attrs["score"], **trial.params}
+def record_of(number: int, trial: FrozenTrial) -> dict[str, Any]:
+    outcome = {"state": trial.state.name.lower(), "splits": len(trial.intermediate_values), "score": trial.value}
+    return {"trial": number, **outcome, **trial.params}
 
 
 def _finished(study: optuna.Study) -> list[FrozenTrial]:
-    ours = (trial for trial in study.get_trials(states=FINISHED) if "score" in trial.user_attrs)
-    return sorted(ours, key=lambda trial: trial.user_attrs["index"])
+    return study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
 
 
-def _enqueue_untried(study: optuna.Study, wanted: list[Parameters], done: list[FrozenTrial]) -> None:
-    waiting = [trial.system_attrs["fixed_params"] for trial in study.get_trials(states=[TrialState.WAITING])]
-    for parameters in wanted:
-        if parameters not in [*waiting, *(trial.params for trial in done)]:
+def _enqueue_untuned(study: optuna.Study, space: Space) -> None:
+    queued = study.get_trials(states=(TrialState.COMPLETE, TrialState.WAITING))
+    for parameters in map(space.untuned, space.models):
+        if parameters not in [trial.system_attrs.get("fixed_params") for trial in queued]:
             study.enqueue_trial(parameters)
 
 
-def _suggested(trial: optuna.Trial, name: str, span: BaseDistribution) -> Any:
-    if isinstance(span, IntDistribution):
-        return trial.suggest_int(name, span.low, span.high, step=span.step, log=span.log)
-    if isinstance(span, FloatDistribution):
-        return trial.suggest_float(name, span.low, span.high, step=span.step, log=span.log)
-    assert isinstance(span, CategoricalDistribution)
-    return trial.suggest_categorical(name, span.choices)
+def _suggested(trial: optuna.Trial, name: str, span: Any) -> Any:
+    if isinstance(span, CategoricalDistribution):
+        return trial.suggest_categorical(name, span.choices)
+    suggest = trial.suggest_int if isinstance(span, IntDistribution) else trial.suggest_float
+    return suggest(name, span.low, span.high, step=span.step, log=span.log)

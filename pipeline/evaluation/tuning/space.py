@@ -1,12 +1,11 @@
 """What a search may change in a model, and where it starts."""
 
 import inspect
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, get_args
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
@@ -17,8 +16,8 @@ from pipeline.messages import UserError, suggestion
 from pipeline.models import Model, make_model
 from pipeline.models.blend import Blend
 from pipeline.models.booster import Booster, Regressor
-from pipeline.models.ensemble import Ensemble
 from pipeline.settings import MODEL_TABLES, Settings, load_settings
+from pipeline.settings.booster import LearnerName
 
 Parameters = dict[str, Any]
 Ranges = Mapping[str, Any]
@@ -38,8 +37,8 @@ TREE_RANGES: Ranges = {
     "depth": (3, 8),
     "min_leaf_rows": (5, 200, "log"),
 }
-USE, WEIGHT = "use_", "weight_"
-"""The prefixes of parameters that switch a feature group, and that weigh a blend's member."""
+USE = "use_"
+"""The prefix of a parameter that switches a feature group."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,6 @@ class Space:
     """Untuned. The parameter `model` chooses among them."""
     start: Parameters
     ranges: dict[str, BaseDistribution]
-    local: bool = False
-    """Whether the start is known to be good, so that the search stays near it."""
     make: Callable[..., Any] | None = None
     """A user's function from parameters to a model."""
 
@@ -78,60 +75,36 @@ class Space:
                 words.append(f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}")
         return f"{parameters['model']}, {', '.join(words) or 'untuned'}"
 
-    def single_changes(self) -> list[Parameters]:
-        """One parameter at a time: a number half way to each end of its range, or another choice."""
-        moves: list[Parameters] = []
-        for name, span in self.ranges.items():
-            if isinstance(span, Numeric):
-                moves += [{name: _between(span, self.start[name], end, 0.5)} for end in (span.low, span.high)]
-            elif isinstance(span, CategoricalDistribution):
-                moves += [{name: choice} for choice in span.choices if choice != self.start[name]]
-        return moves
-
-    def moved(self, origin: Parameters, towards: Parameters, share: float) -> Parameters:
-        """Numbers go that share of the way, and the choices are those of `towards`."""
-        spans = {name: span for name, span in self.ranges.items() if isinstance(span, Numeric)}
-        return towards | {name: _between(span, origin[name], towards[name], share) for name, span in spans.items()}
-
 
 def space_for(settings: Settings, ranges: Ranges | None, split: Split) -> Space:
     """The user's `ranges`, or else the usual ones for their model."""
-    first = settings.model[0]
-    if callable(first) and not isinstance(first, Model):
-        return _space_of_function(first, settings, ranges)
-    models = {model.name: model for model in (make_model(choice, settings) for choice in settings.model)}
-    model = next(iter(models.values()))
-    if len(settings.model) > 1 and not (named_boosters(settings) and len(models) > 1):
+    choices, make = settings.model, None
+    if callable(choices[0]) and not isinstance(choices[0], Model):
+        make, keywords = choices[0], inspect.signature(choices[0]).parameters.values()
+        if ranges is None or any(keyword.default is keyword.empty for keyword in keywords):
+            raise UserError("A function that makes a model needs a default for each argument, and a `space` to search.")
+        choices = [make(), *choices[1:]]
+    models = {model.name: model for model in (make_model(choice, settings) for choice in choices)}
+    if len(choices) > 1 and not (named_boosters(settings) and len(models) > 1):
         raise UserError("Tune one model at a time. Only lightgbm, catboost and adaboost can be searched together.")
-    local = ranges is None and isinstance(model, Ensemble | Blend)
+    model = next(iter(models.values()))
+    if ranges is None and isinstance(model, Blend) and model.settings.blend.method != "median":
+        return Space(models, {"weights": tuple(model.shares.values())}, {})
     ranges = _usual_ranges(model, split) if ranges is None else ranges
-    return _space(models, parameters_of(model), ranges, local=local)
+    if not ranges or "model" in ranges:
+        raise UserError("`space` needs at least one parameter to search, and none may be named 'model'.")
+    values = {keyword.name: keyword.default for keyword in keywords} if make else _parameters_of(model)
+    for name in ranges.keys() - values.keys():
+        raise UserError(f"`space`: {model.name} has no parameter '{name}'. {suggestion(name, values)}")
+    spans = {name: _distribution(name, given, values[name]) for name, given in ranges.items()}
+    return Space(models, {name: values[name] for name in ranges}, spans, make)
 
 
 def named_boosters(settings: Settings) -> bool:
-    return all(isinstance(name, str) and isinstance(make_model(name, settings), Booster) for name in settings.model)
-
-
-def _space_of_function(make: Callable[..., Any], settings: Settings, ranges: Ranges | None) -> Space:
-    keywords = inspect.signature(make).parameters
-    if ranges is None or any(keyword.default is keyword.empty for keyword in keywords.values()):
-        raise UserError("A function that makes a model needs a default for each argument, and a `space` to search.")
-    model = make_model(make(), settings)
-    return _space({model.name: model}, {name: one.default for name, one in keywords.items()}, ranges, make=make)
-
-
-def _space(models: dict[str, Model], values: Parameters, ranges: Ranges, **options: Any) -> Space:
-    if not ranges or "model" in ranges:
-        raise UserError("`space` needs at least one parameter to search, and none may be named 'model'.")
-    for name in ranges.keys() - values.keys():
-        raise UserError(f"`space`: {next(iter(models))} has no parameter '{name}'. {suggestion(name, values)}")
-    spans = {name: _distribution(name, given, values[name]) for name, given in ranges.items()}
-    return Space(models, {name: values[name] for name in ranges}, spans, **options)
+    return all(name in get_args(LearnerName) for name in settings.model)
 
 
 def _usual_ranges(model: Model, split: Split) -> Ranges:
-    if isinstance(model, Blend) and model.settings.blend.method != "median":
-        return {WEIGHT + name: (0.0, 1.0) for name in model.shares}
     if not isinstance(model, Featured):
         raise UserError(
             f"'{model.name}' has no ranges of its own to search. Tune ensemble, a booster, or a blend that has "
@@ -140,8 +113,7 @@ def _usual_ranges(model: Model, split: Split) -> Ranges:
     groups = {USE + group: [True, False] for group in groups_with_features(model, split)}
     if isinstance(model, Booster):
         return {**BOOSTER_RANGES, **({} if isinstance(model, Regressor) else TREE_RANGES), **groups}
-    table = model.settings.ensemble
-    numbers = {}
+    table, numbers = model.settings.ensemble, {}
     for name, span in table.search_ranges(split.dataset.step).items():
         kind: Any = IntDistribution if type(table).model_fields[name].annotation is int else FloatDistribution
         numbers[name] = kind(span.low, span.high, log=span.log)
@@ -170,23 +142,13 @@ def _distribution(name: str, given: Any, start: Any) -> BaseDistribution:
     )
 
 
-def _between(span: Numeric, one: float, other: float, share: float) -> float:
-    """To three figures, as a person would write it in a config."""
-    if one == other:
-        return one
-    value = one * math.pow(other / one, share) if span.log else one + (other - one) * share
-    return min(max(round(value) if isinstance(span, IntDistribution) else float(f"{value:.3g}"), span.low), span.high)
-
-
-def parameters_of(model: Model) -> Parameters:
+def _parameters_of(model: Model) -> Parameters:
     """All that can be set. Of two with one name, a regressor's hides a setting's, which hides an attribute's."""
     values = {name: value for name, value in vars(model).items() if _is_plain(value) and name != "name"}
-    for table in _tables(model):
+    for table in tables_of(model):
         values |= getattr(model.settings, table).model_dump()
     if isinstance(model, Featured):
         values |= {USE + group: group in groups_used(model) for group in GROUPS}
-    if isinstance(model, Blend):
-        values |= {WEIGHT + name: share for name, share in model.shares.items()}
     for estimator in _estimators(model).values():
         values |= estimator.get_params()
     return values
@@ -195,30 +157,27 @@ def parameters_of(model: Model) -> Parameters:
 def with_parameters(model: Model, changes: Parameters) -> Model:
     variant, left = copy(model), dict(changes)
 
-    def taken(names: Sequence[str]) -> Parameters:
+    def taken(names: Iterable[str]) -> Parameters:
         return {name: left.pop(name) for name in names if name in left}
 
     for attribute, estimator in _estimators(model).items():
         from sklearn.base import clone
 
         setattr(variant, attribute, clone(estimator).set_params(**taken(estimator.get_params())))
-    if isinstance(model, Blend):
-        weights = [left.pop(WEIGHT + name, share) for name, share in model.shares.items()]
-        if weights != list(model.shares.values()) and any(weights):
-            left["weights"] = [round(weight / sum(weights), 3) for weight in weights]
     if isinstance(variant, Featured):
         used = groups_used(variant)
         # In their old order, since a booster's random choices follow the order of its columns.
         groups = [group for group in dict.fromkeys([*used, *GROUPS]) if left.pop(USE + group, group in used)]
         variant = with_features(variant, groups, variant.extra_features)
-    for table in _tables(model):
-        stored = getattr(variant.settings, table).model_dump()
-        variant.settings = load_settings(variant.settings, **{table: stored | taken(stored)})
+    for table in tables_of(model):
+        stored = getattr(variant.settings, table)
+        keys = stored.model_dump(exclude_unset=True) | taken(type(stored).model_fields)
+        variant.settings = load_settings(variant.settings, **{table: keys})
     vars(variant).update(left)
     return variant
 
 
-def _tables(model: Model) -> list[str]:
+def tables_of(model: Model) -> list[str]:
     """A blend's members have their own settings, so only `[blend]` is its own."""
     return ["blend"] if isinstance(model, Blend) else [name for name in model.uses if name in MODEL_TABLES]
 

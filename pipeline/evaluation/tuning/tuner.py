@@ -7,128 +7,103 @@ from uuid import uuid4
 import pandas as pd
 
 from features.windows import ratio
+from pipeline.evaluation.history import Histories
 from pipeline.evaluation.scores import ranked_on
-from pipeline.evaluation.splits import Split, described, on_medians, overlap
+from pipeline.evaluation.splits import Split, described, overlap, score_table
+from pipeline.evaluation.stacking import OutOfFold
 from pipeline.evaluation.tuning.files import Storage, opened_study, write_config
-from pipeline.evaluation.tuning.search import Strategy, best_of, loss_on, record_of, search
-from pipeline.evaluation.tuning.space import USE, WEIGHT, Ranges, Space, named_boosters, space_for
+from pipeline.evaluation.tuning.search import Search, best_of, record_of
+from pipeline.evaluation.tuning.space import USE, Parameters, Ranges, Space, named_boosters, space_for, tables_of
 from pipeline.evaluation.tuning.verdict import Verdict
 from pipeline.messages import UserError, counted, log
 from pipeline.models import MODELS, Model, make_model
-from pipeline.parallel import Pool, pool_holding, with_spinner
+from pipeline.models.blend import Blend
+from pipeline.parallel import in_parallel
 from pipeline.settings import MODEL_TABLES, Settings, TunedOn
 from pipeline.settings.contest import FunctionMetric
 from pipeline.storage.fingerprint import key_of
-
-DEFAULT = Settings().model[0]
 
 
 def run_tuning(
     settings: Settings,
     ranges: Ranges | None,
-    splits: tuple[list[Split], list[Split]],
-    strategy: Strategy,
-    *,
-    quickly: bool,
+    searched: list[Split],
+    held_out: list[Split],
+    search: Search,
     storage: Storage,
     out: Path | None,
 ) -> pd.DataFrame:
-    """`splits` are those to search on and those held out. `quickly` lets the search score medians alone."""
-    searched, held_out = splits
-    space = space_for(settings, ranges, searched[-1])
+    space, metric = space_for(settings, ranges, searched[-1]), ranked_on(held_out[0].metric)
     first = next(iter(space.models.values()))
     if out and not _fits_a_config(space, first):
-        raise UserError(
-            f"A config cannot hold '{first.name}' as tuned. Drop --out, and use the result's attrs['model']."
-        )
-    searched = on_medians(searched, first) if quickly else searched
-    log.info("Searching on %s of %s. Held out: %s.", ranked_on(searched[0].metric), *map(described, splits))
-    key, every_split = _study_key(space, searched, settings.seed, strategy), [*searched, *held_out]
-    with opened_study(storage, key) as study, pool_holding(every_split, settings, 2 * len(every_split)) as pool:
-        tried = search(study, space, searched, strategy, pool, settings.seed)
-        best = best_of(tried).params
-        log.info("%s", found := f"The best of {counted(len(tried), 'trial')}: {space.described(best)}.")
-        models = {"default": make_model(DEFAULT, settings), "tuned": space.model(best)}
-        if (untuned := space.models[best["model"]]).identity() != models["default"].identity():
-            models["untuned"] = untuned
-        models["baseline"] = make_model("baseline", settings)
-        scores = _held_out_scores(models, held_out, len(searched), pool)
-    verdict = Verdict(scores, best["model"], overlap(held_out), space.make is None and named_boosters(settings))
+        fix = "Drop --out, and use the result's attrs['model']."
+        raise UserError(f"A config cannot hold '{first.name}' as tuned. {fix}")
+    log.info("Searching on %s of %s. Held out: %s.", metric, described(searched), described(held_out))
+    if isinstance(first, Blend) and ranges is None:
+        tried, best, found = [], _blend_weights(first, searched, settings), "Learnt from the members' forecasts"
+    else:
+        with opened_study(storage, _study_key(space, searched, settings.seed, search)) as study:
+            tried = search.run(study, space, searched, settings)
+        best, found = best_of(tried).params, f"The best of {counted(len(tried), 'trial')}"
+    log.info("%s", found := f"{found}: {space.described(best)}.")
 
-    chosen, tuned_on = models[verdict.chosen], _dates_used(every_split, [settings, untuned.settings])
-    stored = _with_tables_of(models[verdict.better_settings], settings).model_copy(update={"tuned_on": tuned_on})
-    named = stored.model_copy(update={"model": [getattr(type(chosen), "name", None)]})
-    whole = _fits_a_config(space, chosen) and make_model(named.model[0], named).identity() == chosen.identity()
+    models = {"default": make_model(Settings().model[0], settings), "tuned": space.model(best)}
+    if (untuned := space.models[best["model"]]).identity() != models["default"].identity():
+        models["untuned"] = untuned
+    models["baseline"] = make_model("baseline", settings)
+    scores = score_table(models, held_out, settings, "Testing on the held-out splits")
+    verdict = Verdict(scores, best["model"], overlap(held_out), named_boosters(settings))
+
+    chosen, better = copy(models[verdict.chosen]), models[verdict.better_settings]
+    tuned_on = {"tuned_on": _dates_used([*searched, *held_out], [settings, untuned.settings])}
+    chosen.settings = chosen.settings.model_copy(update=tuned_on)
+    tables = {name: getattr(better.settings, name) for name in tables_of(better)}
+    named = settings.model_copy(update=tables | tuned_on | {"model": [getattr(type(chosen), "name", None)]})
+    is_whole = _fits_a_config(space, chosen) and make_model(named.model[0], named).identity() == chosen.identity()
     if out:
         write_config(named, [found, str(verdict)], out)
-        if not whole:
+        if not is_whole:
             log.warning("%s holds only settings. Give it to your own model as `settings=load_settings(...)`.", out)
-    chosen = _stamped(chosen, tuned_on)
-    table = _summary(scores, models, verdict.chosen, ranked_on(held_out[0].metric))
-    usable = named if whole else stored.model_copy(update={"model": [chosen]})
-    table.attrs.update(verdict=str(verdict), settings=usable, model=chosen, trials=[*map(record_of, tried)])
+
+    means, names = scores.mean(axis=1), [model.name for model in models.values()]
+    summary = {"model": names, "chosen": scores.index == verdict.chosen, metric: means}
+    table = pd.DataFrame(summary).assign(relative=ratio(means, means["baseline"])).join(scores)
+    table = table.reset_index(names="settings")
+    table.attrs.update(
+        verdict=str(verdict),
+        settings=named if is_whole else named.model_copy(update={"model": [chosen]}),
+        model=chosen,
+        trials=[record_of(number, trial) for number, trial in enumerate(tried, 1)],
+    )
     return table
 
 
-def _held_out_scores(models: dict[str, Model], held_out: list[Split], first: int, pool: Pool) -> pd.DataFrame:
-    """Models by splits. The pool holds these splits from place `first` on."""
-    begun = {
-        role: {split.day: pool.submit(loss_on, model, at) for at, split in enumerate(held_out, first)}
-        for role, model in models.items()
-    }
-    with with_spinner("Testing on the held-out splits"):
-        return pd.DataFrame({role: {day: result() for day, result in own.items()} for role, own in begun.items()}).T
-
-
-def _summary(scores: pd.DataFrame, models: dict[str, Model], chosen: str, metric: str) -> pd.DataFrame:
-    means = scores.mean(axis=1)
-    summary = {
-        "model": pd.Series({role: model.name for role, model in models.items()}),
-        "chosen": scores.index == chosen,
-        metric: means,
-        "relative": ratio(means, means["baseline"]),
-    }
-    return pd.DataFrame(summary).join(scores).rename_axis("settings").reset_index()
-
-
-def _with_tables_of(model: Model, settings: Settings) -> Settings:
-    """The run's settings, with the model's own tables in place of any that it reads."""
-    own = ["blend"] if "blend" in model.uses else MODEL_TABLES.intersection(model.uses)
-    return settings.model_copy(update={name: getattr(model.settings, name) for name in own})
+def _blend_weights(blend: Blend, splits: list[Split], settings: Settings) -> Parameters:
+    """Each member forecasts each split once, and no search is needed."""
+    jobs, last = [(split, member) for member in blend.models for split in splits], splits[-1]
+    forecasts = pd.concat(in_parallel(lambda job: Split.forecast(*job), jobs, len(jobs), settings, "Forecasting"))
+    folds = OutOfFold.of(forecasts, last.levels, last.metric, blend.settings.blend.method, Histories(last.dataset))
+    weights = folds.weights(folds.shared(pd.concat(split.truth for split in splits)))
+    return {"model": blend.name, "weights": tuple(weights.round(3).tolist())}
 
 
 def _fits_a_config(space: Space, model: Model) -> bool:
     """Whether a config can name the model, and hold all that is tuned. If not, it would stand for something else."""
-    names = [getattr(type(model), "name", None), *(model.settings.blend.models if "blend" in model.uses else ())]
+    names = [getattr(type(model), "name", None), *(model.settings.blend.models if isinstance(model, Blend) else ())]
     keys = {key for name in MODEL_TABLES for key in type(getattr(model.settings, name)).model_fields}
-    in_tables = all(name in keys or name.startswith((USE, WEIGHT)) for name in space.ranges)
+    in_tables = all(name in keys or name.startswith(USE) for name in space.start)
     is_ours = type(model).__module__.startswith("pipeline.") and MODELS.keys() >= set(names)
     return is_ours and in_tables and not space.make
 
 
-def _stamped(model: Model, tuned_on: TunedOn) -> Model:
-    """So that standings say when they overlap the dates that chose it."""
-    stamped = copy(model)
-    stamped.settings = model.settings.model_copy(update={"tuned_on": tuned_on})
-    return stamped
-
-
-def _study_key(space: Space, splits: list[Split], seed: int, strategy: Strategy) -> str:
+def _study_key(space: Space, splits: list[Split], seed: int, search: Search) -> str:
     """Covers all that a trial depends on, so that no study mixes scores which cannot be compared."""
     identities = [model.identity() for model in space.models.values()]
     if space.make or None in identities or isinstance(splits[0].metric, FunctionMetric):
         return uuid4().hex  # a user's own code may have been edited
-    scored = [
-        (
-            split.panel.fingerprint,
-            int(pd.util.hash_pandas_object(split.truth, index=False).sum()),
-            (split.asked, split.metric, split.levels),
-        )
-        for split in splits
-    ]
-    return key_of(
-        scored, space.distributions, space.local, identities, seed, type(strategy.sampler), type(strategy.pruner)
-    )
+    asked = [(split.panel.fingerprint, split.asked, split.metric, split.levels) for split in splits]
+    truths = [int(pd.util.hash_pandas_object(split.truth, index=False).sum()) for split in splits]
+    return key_of(asked, truths, space.distributions, identities, seed, type(search.sampler), type(search.pruner))
 
 
 def _dates_used(splits: list[Split], starts: list[Settings]) -> TunedOn:

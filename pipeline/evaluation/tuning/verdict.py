@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
 
 from pipeline.data.cadence import WEEKLY
 from pipeline.data.dataset import Dataset
-from pipeline.evaluation.splits import Split, as_known_to, standard_error
+from pipeline.evaluation.comparison import margin
+from pipeline.evaluation.splits import Split, as_known_to
 from pipeline.messages import UserError, counted
 
 FEWEST_SEARCHED = 2
@@ -17,48 +17,31 @@ SPLITS_OF_ONE_SERIES, USUAL_SEARCHED = 96, (6, 48)
 ONE_ROUND_SEARCHED = 4
 """A template is forecast once, from a short history: only its last few weeks resemble that day."""
 WEEKS_APART = 4
+"""Weekly splits are spread out, so that they cover whole seasons."""
 SURE_OF_SETTINGS, SURE_OF_MODEL = 0.75, 0.9
 """The confidence that it takes to change a model's settings, and to put another model in the default's place."""
 
 
-@dataclass(frozen=True)
-class Division:
-    """How many splits to search on and to hold out, if the history is long enough."""
+def split_counts(dataset: Dataset, one_round: bool, searched: int | None, held_out: int | None) -> tuple[int, int, int]:
+    """How many splits to search on and to hold out, if the history allows, and over how many origins to spread them."""
+    if (searched is not None and searched < FEWEST_SEARCHED) or (held_out is not None and held_out < 1):
+        raise UserError(f"Give --splits {FEWEST_SEARCHED} or more, and --held-out 1 or more.")
+    usual = int(np.clip(round(SPLITS_OF_ONE_SERIES / len(dataset.archive.regions) ** 0.5), *USUAL_SEARCHED))
+    searched = searched or (ONE_ROUND_SEARCHED if one_round else usual)
+    held_out = held_out or max(searched // 2, 2)
+    apart = WEEKS_APART if dataset.step == WEEKLY and not one_round else 1
+    return searched, held_out, (searched + held_out - 1) * apart + 1
 
-    searched: int
-    held_out: int
-    apart: int
-    """Weekly splits are spread out, so that they cover whole seasons."""
 
-    @classmethod
-    def of(cls, dataset: Dataset, one_round: bool, searched: int | None, held_out: int | None) -> "Division":
-        if (searched is not None and searched < FEWEST_SEARCHED) or (held_out is not None and held_out < 1):
-            raise UserError(f"Give --splits {FEWEST_SEARCHED} or more, and --held-out 1 or more.")
-        usual = int(np.clip(round(SPLITS_OF_ONE_SERIES / len(dataset.archive.regions) ** 0.5), *USUAL_SEARCHED))
-        searched = searched or (ONE_ROUND_SEARCHED if one_round else usual)
-        apart = WEEKS_APART if dataset.step == WEEKLY and not one_round else 1
-        return cls(searched, held_out or max(searched // 2, 2), apart)
-
-    @property
-    def splits(self) -> int:
-        return self.searched + self.held_out
-
-    @property
-    def origins(self) -> int:
-        return (self.splits - 1) * self.apart + 1
-
-    def divided(self, splits: list[Split]) -> tuple[list[Split], list[Split]]:
-        """Splits to search on and splits to judge by. The search sees only what the first held-out origin saw."""
-        held_out = min(-(-len(splits) * self.held_out // self.splits), len(splits) - FEWEST_SEARCHED)
-        if (
-            held_out > 0
-            and len(searched := as_known_to(splits[-held_out].panel, splits[:-held_out])) >= FEWEST_SEARCHED
-        ):
-            return searched, splits[-held_out:]
-        raise UserError(
-            f"Tuning needs {FEWEST_SEARCHED + 1} weekly splits or more, and the data gives {len(splits)}. "
-            "Widen --from and --to, or lower --horizon."
-        )
+def divided(splits: list[Split], searched: int, held_out: int) -> tuple[list[Split], list[Split]]:
+    """In that proportion. The search sees only what the first held-out origin saw."""
+    first = max(len(splits) * searched // (searched + held_out), FEWEST_SEARCHED)
+    if splits[first:] and len(known := as_known_to(splits[first].panel, splits[:first])) >= FEWEST_SEARCHED:
+        return known, splits[first:]
+    raise UserError(
+        f"Tuning needs {FEWEST_SEARCHED + 1} weekly splits or more, and the data gives {len(splits)}. "
+        "Widen --from and --to, or lower --horizon."
+    )
 
 
 @dataclass(frozen=True)
@@ -72,12 +55,8 @@ class Verdict:
     """A search of the boosters asks for the best model. Any other asks for that model's best settings."""
 
     def beats(self, one: str, other: str, confidence: float) -> bool:
-        """By a one-sided t-test on the splits' differences."""
-        gains = self.scores.loc[other] - self.scores.loc[one]
-        bar = (
-            student.ppf(confidence, len(gains) - 1) * standard_error(gains, self.overlap) if len(gains) > 1 else np.inf
-        )
-        return bool(gains.mean() > bar)
+        gains = (self.scores.loc[other] - self.scores.loc[one]).to_numpy(float)
+        return bool(gains.mean() > margin(gains, self.overlap, confidence))
 
     @property
     def start(self) -> str:
