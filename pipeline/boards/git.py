@@ -1,6 +1,5 @@
 """Reads files at pinned commits of public repositories, through partial clones that download nothing else."""
 
-import io
 import os
 import re
 import subprocess
@@ -13,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.contests.hub.git_history import FILES_A_READ, contents, daily_versions, held
+from pipeline.contests.hub.git_history import FILES_A_READ, contents, daily_versions, held, parsed
 from pipeline.messages import UserError, log
 
 HOST = "https://github.com/"
@@ -63,16 +62,16 @@ class Git:
         return dict(self.files(source, re.escape(path)))[path]
 
     def table(self, source: Source, path: str, **options: Any) -> pd.DataFrame:
-        return _parsed(path, self.read(source, path), **options)
+        return parsed(path, self.read(source, path), **options)
 
     def tables(self, source: Source, pattern: str, **options: Any) -> Iterator[tuple[str, pd.DataFrame]]:
-        return ((path, _parsed(path, content, **options)) for path, content in self.files(source, pattern))
+        return ((path, parsed(path, content, **options)) for path, content in self.files(source, pattern))
 
     def history(self, source: Source, path: str, timezone: str, **options: Any) -> Iterator[tuple[Any, pd.DataFrame]]:
         """A table as it stood at the end of each day on which it changed, after that day."""
         versions = daily_versions(partial(self.run, source), path, timezone, source.commit)
         for version, content in zip(versions, self._blobs(source, [one.blob for one in versions]), strict=True):
-            yield version.day, _parsed(path, content, **options)
+            yield version.day, parsed(path, content, **options)
 
     def _blobs(self, source: Source, ids: list[str]) -> Iterator[bytes]:
         lacking = sorted(set(ids) - held(partial(self.run, source), ids))
@@ -134,7 +133,3 @@ class Git:
 
 
 Recipe = Callable[[Git], Files]
-
-
-def _parsed(path: str, content: bytes, **options: Any) -> pd.DataFrame:
-    return (pd.read_parquet if path.endswith(".parquet") else pd.read_csv)(io.BytesIO(content), **options)

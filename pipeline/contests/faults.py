@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.dataset
+import pyarrow.feather
+import pyarrow.parquet
 
 from pipeline.limits import MAX_FILE_BYTES, refuse_past
 from pipeline.messages import UserError, some
@@ -38,7 +39,7 @@ def read_as_judged(path: Path) -> pd.DataFrame:
     is_typed = path.suffix in TYPED_FORMATS
     try:
         if is_typed:
-            table = typed_file(path).to_table()
+            table = read_typed(path)
         else:
             as_text = dict.fromkeys(pyarrow.csv.open_csv(path).schema.names, pa.string())
             table = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=as_text))
@@ -50,8 +51,8 @@ def read_as_judged(path: Path) -> pd.DataFrame:
     return frame.set_axis(frame.index + (1 if is_typed else 2))
 
 
-def typed_file(path: Path) -> pyarrow.dataset.Dataset:
-    return pyarrow.dataset.dataset(path, format=path.suffix[1:])
+def read_typed(path: Path) -> pa.Table:
+    return pyarrow.parquet.ParquetFile(path).read() if path.suffix == ".parquet" else pyarrow.feather.read_table(path)
 
 
 def column_faults(found: Iterable[str], wanted: list[str], ordered: bool) -> Iterator[Fault]:

@@ -58,50 +58,56 @@ def rank(
     our_baseline: Callable[[], pd.DataFrame],
 ) -> Board:
     """The `forecasts` are ours, with `caveats` by model. `our_baseline` is called only if a board has no other."""
-    by_model = () if forecasts is None else contest.dataset.join_groups(forecasts).groupby("model", sort=False)
-    ours = {DEFAULT_ON_A_HUB if contest.is_ongoing and name == DEFAULT_MODEL else name: rows for name, rows in by_model}
-    cells = truth.astype({"region": "category", "target": "category"})
-    own = {name: contest.score(rows, cells) for name, rows in ours.items()}
-    entries = [entry for entry in contest.rivals(rounds) if len(entry)]
-    scores = [_score_team(contest, entry, cells) for entry in entries]
-    if contest.is_ongoing:
-        also_ours = _other_names(contest, own, scores)
-        are_rivals = [entry["model"].iloc[0] not in also_ours for entry in entries]
-        entries, scores = list(compress(entries, are_rivals)), list(compress(scores, are_rivals))
-    teams = {name for entry in entries for name in entry["model"].unique()}
-    names = {name + OURS * (name in teams): name for name in ours}
-    if (stated := contest.rules.baseline) and teams and stated not in {*teams, *names}:
+    entries, scores, teams, ours = _entrants(contest, rounds, truth, forecasts)
+    if (stated := contest.rules.baseline) and teams and stated not in {*teams, *ours}:
         raise UserError(f"contest.toml: no entry is named '{stated}'. {suggestion(stated, teams)}")
-    entries += [ours[name].assign(model=shown) for shown, name in names.items()]
-    scores += [own[name].assign(model=shown) for shown, name in names.items()]
-    notes = {shown: why for shown, name in names.items() if (why := contest.why_unplaced(ours[name]))}
+    barred = {name: why for name, entry in ours.items() if (why := contest.why_unplaced(entry))}
+    unplaced = [*conditional([*ours, *teams]), *barred]
     weekly = {target for asked in rounds for target in asked.targets}
     references = _references(contest, weekly, set(truth["target"].unique()), scores, teams)
-    unplaced = [*conditional([*names, *teams]), *notes]
-    if lacking := [key for key, (_, name) in references.items() if name not in {*teams, *names}]:
+    if lacking := [target for target, (_, name) in references.items() if name not in {*teams, *ours}]:
         entries.append(our_baseline())
         scores.append(contest.score(entries[-1], pd.concat(_of_target(truth, target) for target in lacking)))
         unplaced.append("baseline")
     scored = pd.concat(scores, ignore_index=True).astype(dict.fromkeys(("model", "region", "target"), "category"))
-    _tell_of_gaps(contest, scored, names, references)
+    _tell_of_gaps(contest, scored, ours, references)
 
     boards, shown = [], set[str]()
     for target, (metric, baseline) in references.items():
-        boards.append(board := _board(contest, scored, target, metric, baseline, names, unplaced))
+        boards.append(board := _board(contest, scored, target, metric, baseline, ours, unplaced))
         shown |= {baseline, *board.loc[board["place"].notna() & board["model"].isin(teams - {baseline}), "model"][:1]}
     table = pd.concat(boards, ignore_index=True)
     if "rps" in table:
         table.insert(table.columns.get_loc("relative"), "rps", table.pop("rps"))
     table["note"] = [
-        "; ".join(filter(None, [notes.get(row.model, row.note), row.ours and caveats.get(name_in_run(row.model))]))
+        "; ".join(filter(None, [barred.get(row.model, row.note), row.ours and caveats.get(name_in_run(row.model))]))
         for row in table.itertuples()
     ]
     rivals = pd.concat(entry[is_shown] for entry in entries if (is_shown := entry["model"].isin(shown)).any())
-    rivals = rivals.loc[
-        rivals["target"].isin(weekly) & rivals["quantile"].notna(), ["model", *CELL, "quantile", "value"]
-    ]
-    rivals = rivals.astype({"model": str, "region": str, "target": str})
+    rivals = rivals[rivals["target"].isin(weekly) & rivals["quantile"].notna()]
+    rivals = rivals[["model", *CELL, "quantile", "value"]].astype({"model": str, "region": str, "target": str})
     return Board({"standings": table, "scores": scored, "truth": truth, "rivals": rivals}, references)
+
+
+def _entrants(
+    contest: Contest, rounds: list[Question], truth: pd.DataFrame, forecasts: pd.DataFrame | None
+) -> tuple[list[pd.DataFrame], list[pd.DataFrame], set[str], dict[str, pd.DataFrame]]:
+    """Every entry and its scores, the teams' names, and our entries by the names that the board shows."""
+    by_model = () if forecasts is None else contest.dataset.join_groups(forecasts).groupby("model", sort=False)
+    ours = {DEFAULT_ON_A_HUB if contest.is_ongoing and name == DEFAULT_MODEL else name: rows for name, rows in by_model}
+    truth = truth.astype({"region": "category", "target": "category"})
+    own = {name: contest.score(rows, truth) for name, rows in ours.items()}
+    entries = [entry for entry in contest.rivals(rounds) if len(entry)]
+    scores = [_score_team(contest, entry, truth) for entry in entries]
+    if contest.is_ongoing:
+        also_ours = _other_names(contest, own, scores)
+        are_rivals = [entry["model"].iloc[0] not in also_ours for entry in entries]
+        entries, scores = list(compress(entries, are_rivals)), list(compress(scores, are_rivals))
+    teams = {name for entry in entries for name in entry["model"].unique()}
+    names = {name + OURS if name in teams else name: name for name in ours}
+    ours = {shown: ours[name].assign(model=shown) for shown, name in names.items()}
+    scores += [own[name].assign(model=shown) for shown, name in names.items()]
+    return [*entries, *ours.values()], scores, teams, ours
 
 
 def _of_target(rows: pd.DataFrame, target: str | None) -> pd.DataFrame:
@@ -139,7 +145,7 @@ def _references(
     """The boards. Where each target has its own, those that real teams entered, with the weekly targets first."""
     entrants = defaultdict(set)
     for part in scores:
-        for model, target in part.groupby(["model", "target"]).indices:
+        for model, target in part[["model", "target"]].drop_duplicates().to_numpy():
             entrants[target if contest.by_target else None].add(model)
     targets = known if contest.settings.target else {target for target in entrants if entrants[target] & teams}
     if not targets & weekly:

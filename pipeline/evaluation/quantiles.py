@@ -23,12 +23,16 @@ def positions(rows: pd.DataFrame, among: pd.DataFrame, keys: Sequence[str] = CEL
     >>> positions(pd.DataFrame({"region": list("bcb")}), pd.DataFrame({"region": list("ab")}), ["region"]).tolist()
     [1, -1, 1]
     """
-    own, theirs = np.zeros(len(rows), np.int64), np.zeros(len(among), np.int64)
+    # A cell's levels usually stand together, so only the first row of each such run is looked up.
+    starts = np.arange(len(rows)) == 0
     for key in keys:
-        (codes, values), (known_codes, known) = pd.factorize(rows[key]), pd.factorize(among[key])
+        starts[1:] |= rows[key].array[1:] != rows[key].array[:-1]
+    own, theirs = np.zeros(starts.sum(), np.int64), np.zeros(len(among), np.int64)
+    for key in keys:
+        (codes, values), (known_codes, known) = pd.factorize(rows[key].array[starts]), pd.factorize(among[key].array)
         found = np.append(pd.Index(np.asarray(known)).get_indexer(np.asarray(values)), -1)
         own, theirs = own * (len(known) + 1) + (found + 1)[codes], theirs * (len(known) + 1) + known_codes + 1
-    return pd.Index(theirs).get_indexer(own)
+    return pd.Index(theirs).get_indexer(own)[starts.cumsum() - 1]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ Loss = Callable[[Array, Array, Array], Array]
 
 def quantile_at(quantiles: Array, levels: Array, level: float) -> Array:
     """NaN if that level was not forecast."""
-    found = np.flatnonzero(np.isclose(levels, level))
+    found = np.flatnonzero(np.abs(levels - level) < 1e-8)
     return quantiles[:, found[0]] if len(found) else np.full(len(quantiles), np.nan)
 
 
@@ -108,7 +108,7 @@ def score_cells(
     losses["pinball"] *= np.asarray(cells.get("weight", 1.0))
     losses["wis_log"] = np.where(cells.get("signed", False), losses["wis"], losses["wis_log"])
     names = pd.Categorical(given.models).take(model)
-    scores = pd.DataFrame({"model": names, **cells[[*CELL, "horizon", "truth"]], **losses})
+    scores = pd.DataFrame({"model": names, **cells[[*CELL, "horizon", "truth"]], **losses}, copy=False)
     if isinstance(metric, FunctionMetric) or series_loss(metric):
         scores["point"] = point
         scores[str(metric)] = _losses_by_round(scores, metric, past)

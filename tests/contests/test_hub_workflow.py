@@ -20,11 +20,12 @@ from pipeline.contests.hub.calendar import DataNotOut
 WORKFLOW = yaml.safe_load((Path(__file__).parents[2] / "docs" / "hub-workflow.yml").read_text())
 STEPS = {step.get("id"): step for step in WORKFLOW["jobs"]["submit"]["steps"]}
 SCRIPTS = {name: step.get("run") for name, step in STEPS.items()}
-# As the installed command does, this leaves the current folder off Python's path.
+# As the installed command does, `submit` leaves the current folder off Python's path. The other commands are only
+# noted, to be run in the tests' own process.
 CLOCK_AND_GITHUB = """
 date() { if [[ $1 == -d ]]; then command date "$@"; else echo "$TODAY"; fi; }
 gh() { echo $PR; }
-weekahead() { "$PYTHON" -P -c "
+weekahead() { [[ $1 == submit ]] || { echo "$@" >> commands; return; }; "$PYTHON" -P -c "
 import pandas, pipeline.cli, pipeline.contests.hub.config as hub
 hub.HubConfig.today = pandas.Timestamp('$TODAY')
 pipeline.cli.main()" "$@"; }
@@ -104,9 +105,11 @@ def test_a_hub_that_lists_no_rounds_is_left_to_submit(hub, model_tasks):
 
 
 @needs_jq
-def test_a_teams_own_model_reaches_its_fork_without_the_history_or_a_late_target(hub, own_code, rewrite):
+def test_a_teams_own_model_reaches_its_fork_without_the_history_or_a_late_target(hub, own_code, rewrite, cli, tmp_path):
     """Every step but GitHub's own actions. The hub and the fork are local repositories."""
-    (own_code / "team.toml").write_text(
+    team, hub = tmp_path, hub.rename(own_code / "upstream")  # `cli` runs in the first
+    shutil.copytree(own_code, team, dirs_exist_ok=True, ignore=shutil.ignore_patterns(hub.name))
+    (team / "team.toml").write_text(
         'model = "mine:Scaled"\n[team]\nteam_abbr = "ExampleLab"\nmodel_abbr = "weekahead"\nlicense = "CC0-1.0"\n'
     )
     late = "as_of < '2024-04-07' or (as_of == '2024-04-07' and target == 'pox beds')"
@@ -116,18 +119,25 @@ def test_a_teams_own_model_reaches_its_fork_without_the_history_or_a_late_target
         f'[url "{hub.parent.as_uri()}/"]\ninsteadOf = https://github.com/\n'
     )
     env = {"TODAY": "2024-04-09", "GIT_CONFIG_GLOBAL": str(config), "GIT_ALLOW_PROTOCOL": "file"}
-    check_out(hub, own_code / "hub")
-    assert not (own_code / "hub" / "model-output").exists()
+    check_out(hub, team / "hub")
+    assert not (team / "hub" / "model-output").exists()
 
-    options = run_step("round", own_code, **env)[1]["options"]
-    assert run_step("history", own_code, HISTORY="unknown", **env)[0].returncode
+    def commands_of(step, **given):
+        (team / "commands").write_text("")
+        assert not run_step(step, team, **env | given)[0].returncode
+        return [cli(*line.split()) for line in (team / "commands").read_text().splitlines()]
+
+    options = run_step("round", team, **env)[1]["options"]
+    assert [done.returncode for done in commands_of("history", HISTORY="unknown")] == [1]
     assert STEPS["history"]["continue-on-error"]
-    done, outputs = run_step("submit", own_code, OPTIONS=options, **env)
+    done, outputs = run_step("submit", team, OPTIONS=options, **env)
     assert outputs == {"written": "true"}, done.stdout
     assert "::warning::The history could not be downloaded" in done.stdout
     assert "::warning::Left out 'pox share': its data is not out yet" in done.stdout
-    assert run_step("check", own_code, **env)[0].stdout.count(": accepted") == 2
-    assert not run_step("push", own_code / "hub", **env)[0].returncode
+    *checks, report = commands_of("check")
+    assert [done.stdout.endswith(": accepted\n") for done in checks] == [True, True]
+    assert not report.returncode and (team / "run" / "report.html").is_file()
+    assert not run_step("push", team / "hub", **env)[0].returncode
 
     name = "2024-04-10-ExampleLab-weekahead"
     path = f"model-output/ExampleLab-weekahead/{name}.csv"

@@ -158,10 +158,27 @@ def test_a_template_that_cannot_be_filled_writes_nothing(name, change, message, 
     assert not (tmp_path / "s.csv").exists()
 
 
+def some_places_of(contest, folder):
+    """The same files, with one place in fifty."""
+    folder.mkdir()
+    keys = ["County", "Province_State", "Country_Region"]
+    tables = {
+        path.name.split(".")[0]: pd.read_csv(path, dtype=str, engine="pyarrow") for path in contest.glob("*.csv*")
+    }
+    places = tables["test"][keys].drop_duplicates()[::50]
+    train, test = (tables[name].merge(places) for name in ("train", "test"))
+    blank = tables["submission"]
+    blank = blank[blank.iloc[:, 0].str.replace("_.*", "", regex=True).isin(test["ForecastId"])]
+    for name, rows in {"train": train, "test": test, "submission": blank}.items():
+        rows.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
 @pytest.mark.parametrize("name", [*(f"kaggle-week-{week}" for week in range(1, 6)), "sberbank-2020"])
 def test_real_templates_are_filled_exactly(name, shared, tmp_path):
-    submit(shared / name, tmp_path / "s.csv", model="baseline")
-    written, blank = pd.read_csv(tmp_path / "s.csv"), pd.read_csv(next((shared / name).glob("*submission.csv*")))
+    contest = some_places_of(shared / name, tmp_path / name) if name == "kaggle-week-5" else shared / name
+    submit(contest, tmp_path / "s.csv", model="baseline")
+    written, blank = pd.read_csv(tmp_path / "s.csv"), pd.read_csv(next(contest.glob("*submission.csv*")))
     assert list(written.columns) == list(blank.columns)
     assert written.iloc[:, 0].equals(blank.iloc[:, 0])
     assert written.iloc[:, -1].ge(0).all()

@@ -25,7 +25,7 @@ STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOT
 
 def group_ids(keys: pd.DataFrame) -> pd.Series:
     """A row's values of the further task ids, such as age and sex, as one label."""
-    first, *rest = [keys[column].astype(str) for column in keys] or [pd.Series("", keys.index)]
+    first, *rest = (keys[column].astype(str) for column in keys)
     return first.str.cat(rest, sep="/") if rest else first
 
 

@@ -6,7 +6,7 @@ import re
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -59,6 +59,11 @@ def contents(git: Run, ids: list[str]) -> Iterator[bytes]:
     for start in range(0, len(ids), FILES_A_READ):
         for header in (stream := io.BytesIO(git("cat-file", "--batch", given=ids[start : start + FILES_A_READ]))):
             yield stream.read(int(header.split()[2]) + 1)[:-1]
+
+
+def parsed(path: str, content: bytes, **csv_options: Any) -> pd.DataFrame:
+    stream = io.BytesIO(content)
+    return pd.read_parquet(stream) if path.endswith(".parquet") else pd.read_csv(stream, **csv_options)
 
 
 def with_contents(git: Run, versions: list[Version]) -> Iterator[tuple[Version, bytes]]:

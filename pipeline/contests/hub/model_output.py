@@ -64,7 +64,7 @@ class ModelOutput:
 
     def _forecast_table(self, arrow: pa.Table, model: str, hub_round: HubRound) -> pd.DataFrame:
         rows, calendar = arrow.to_pandas(use_threads=False), self.calendar
-        is_scored = rows["output_type"].isin(SCORED_TYPES)
+        is_scored = rows["output_type"].eq("quantile") | rows["output_type"].eq("pmf")
         for column in hub_round.fixed_ids.keys() - self.group_columns:
             is_scored &= rows[column] == hub_round.fixed_ids[column]
         days, ids, regions = rows[hub_round.id_column], rows["output_type_id"], rows["location"]
@@ -74,12 +74,12 @@ class ModelOutput:
             dates = dates.mask(dates.isna() & (days == day), max(season, default=pd.NaT))
         levels = pd.to_numeric(ids.cat.categories.str.replace(",", "."), errors="coerce").to_numpy(float)
         forecasts = {
-            "model": pd.Categorical([model]).repeat(len(rows)),
+            "model": pd.Categorical.from_codes(np.zeros(len(rows), np.int8), [model]),
             "origin": calendar.origin_of(days),
             "region": series_ids(regions, group_ids(rows[self.group_columns])) if self.group_columns else regions,
             "target": rows.get(hub_round.target_column, next(iter(hub_round.tasks[0].targets))),
             "date": dates,
-            "quantile": np.where(rows["output_type"] == "quantile", np.append(levels, np.nan)[ids.cat.codes], np.nan),
+            "quantile": np.append(levels, np.nan)[np.where(rows["output_type"] == "quantile", ids.array.codes, -1)],
             "value": rows["value"],
             "output_type_id": ids,
         }

@@ -3,7 +3,6 @@
 Tables here have the columns `as_of, target, location, group, date, value`.
 """
 
-import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.contests.hub.config import HubConfig
-from pipeline.contests.hub.git_history import daily_versions, run_offline, with_contents
+from pipeline.contests.hub.git_history import daily_versions, parsed, run_offline, with_contents
 from pipeline.data.archive import ALWAYS
 from pipeline.data.cadence import DAY
 from pipeline.messages import UserError, counted, log, some
@@ -61,19 +60,13 @@ def committed_releases(
     seen: dict[str, pd.Timestamp] = {}
     for version, content in with_contents(git, wanted):
         with suppress(UserError, ValueError):  # nobody can mend a damaged version
-            rows = read(_cells(version.path, content).assign(as_of=version.day))
+            rows = read(parsed(version.path, content, dtype=str, keep_default_na=False).assign(as_of=version.day))
             known = released_by(version.day)
             for target, own in rows.groupby("target"):
                 last, series = own["date"].max(), f"{version.path}/{target}"
                 if last > max(known.get(target, ALWAYS), seen.get(series, ALWAYS)):
                     seen[series] = last
                     yield own
-
-
-def _cells(path: str, content: bytes) -> pd.DataFrame:
-    if path.endswith(".parquet"):
-        return pd.read_parquet(io.BytesIO(content))
-    return pd.read_csv(io.BytesIO(content), dtype=str, keep_default_na=False)
 
 
 def continued(stated: pd.DataFrame, committed: pd.DataFrame, current: pd.DataFrame, folder: Path) -> pd.DataFrame:
@@ -86,9 +79,11 @@ def continued(stated: pd.DataFrame, committed: pd.DataFrame, current: pd.DataFra
         # Rounds from before the history begins have nothing better than its oldest version.
         is_oldest = committed["as_of"] == committed.groupby("target")["as_of"].transform("min")
         committed = committed.assign(as_of=committed["as_of"].mask(is_oldest, ALWAYS))
-    releases = pd.concat([committed, _without_clashes(stated, folder)], ignore_index=True)
+    releases = _without_clashes(stated, folder)
+    if len(committed):
+        releases = pd.concat([committed, releases], ignore_index=True).drop_duplicates(["as_of", *CELL], keep="last")
     if releases.empty or current.empty:
-        return current if releases.empty else releases.drop_duplicates(["as_of", *CELL], keep="last")
+        return current if releases.empty else releases
     spans = releases.groupby(SERIES).agg(first=("date", "min"), released=("as_of", "min"))
     current = current.join(spans, on=SERIES).drop_duplicates(CELL, keep="last")
     # A series' earlier years count as part of its first release.
@@ -116,15 +111,14 @@ def on_usual_weekday(rows: pd.DataFrame, folder: Path) -> pd.DataFrame:
 
 def _without_clashes(rows: pd.DataFrame, folder: Path) -> pd.DataFrame:
     """Where a release gives a cell twice, the later row stands, as a team cannot mend the hub's file."""
-    rows = rows.drop_duplicates(keep="last")
-    replaced, newest = rows.duplicated(["as_of", *CELL], keep="last"), rows["as_of"] == rows["as_of"].max()
-    if len(clashes := rows[replaced & newest]):
+    newest = rows[rows["as_of"] == rows["as_of"].max()].drop_duplicates(keep="last")
+    if len(clashes := newest[newest.duplicated(CELL, keep="last")]):
         first = clashes.iloc[0]
         found = (
             f"{folder}: the newest data has two values for {counted(len(clashes), 'cell')}, such as "
             f"'{first['target']}' in {first['location']} on {first['date'].date()}."
         )
-        if len(clashes) > MOST_CLASHES * newest.sum():
+        if len(clashes) > MOST_CLASHES * len(newest):
             raise UserError(f"{found} A column that is not among the hub's task ids may tell them apart.")
         log.warning("%s The later rows were used.", found)
-    return rows[~replaced]
+    return rows.drop_duplicates(["as_of", *CELL], keep="last")

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from pipeline.contests.base import entry_name, find_table
+from pipeline.contests.base import entry_name, find_table, tables_under
 from pipeline.contests.hub.config import ISO_DATE, HubConfig, column_of_locations, group_ids
 from pipeline.contests.hub.releases import (
     CELL,
@@ -28,7 +28,6 @@ from pipeline.data.archive import ALWAYS
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.headers import words_of
 from pipeline.data.kinds import kind_named
-from pipeline.data.reading.files import TABLE_ENDINGS
 from pipeline.data.reading.regions import respelt, series_ids
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, some
@@ -106,19 +105,14 @@ def read_target_data(config: HubConfig, settings: Settings) -> TargetData:
 def _files_in(hub: Path) -> tuple[list[Path], list[Path], list[Path]]:
     """Those with the releases, those without, and the hub's own answers."""
     folder = hub / "target-data"
-
-    def tables_in(*folders: Path) -> list[Path]:
-        paths = (path for inside in folders for path in inside.rglob("[!.~]*"))
-        return sorted(path for path in paths if path.name.lower().endswith(TABLE_ENDINGS))
-
     oracle = list(filter(None, [find_table(folder, "oracle-output")]))
-    own = [path for path in tables_in(folder) if not path.relative_to(folder).parts[0].startswith("oracle")]
+    own = [path for path in tables_under(folder) if not path.relative_to(folder).parts[0].startswith("oracle")]
     undated = [path for path in own if not re.search(ISO_DATE, path.name)]
     at_top = [path for path in undated if path.parent == folder]
-    series = folder / "time-series" if tables_in(folder / "time-series") else find_table(folder, "time-series")
+    series = folder / "time-series" if tables_under(folder / "time-series") else find_table(folder, "time-series")
     if series:
         return [series], [path for path in at_top if path != series], oracle
-    archived = tables_in(*(hub / "auxiliary-data").glob("*target*data*"))
+    archived = tables_under(hub, "auxiliary-data/*target*data*/**/[!.~]*")
     # Of two copies of a snapshot, the one with the plainer name comes last, and wins.
     dated = sorted((p for p in (*archived, *own) if re.search(ISO_DATE, p.name)), key=lambda p: -len(p.name))
     # Earlier seasons' files are named as this season's are. Any others in the archive are their raw material.
@@ -211,12 +205,13 @@ class _Reader:
                 table = table.where(np.asarray(table.text(column).isin(values)))
         if table.cells.empty or not all(map(table.find, groups)) or not (columns := self._values(table)):
             return NO_ROWS
-        keys = pd.DataFrame({"date": table.dates(date)})
-        keys["as_of"] = table.dates(release) if release else ALWAYS.as_unit("us")
-        keys["location"] = respelt(pd.Series(table.text(place)), locations) if place else locations[0]
-        keys["group"] = group_ids(pd.DataFrame({name: table.text(table.require(name)) for name in groups}, keys.index))
-        rows = pd.concat(keys.assign(target=name, value=table.numbers(column)) for name, column in columns)
-        rows = rows.astype(dict.fromkeys(SERIES, str))
+        keys = {
+            "date": table.dates(date),
+            "as_of": table.dates(release) if release else ALWAYS.as_unit("us"),
+            "location": respelt(_text(table, place), locations) if place else locations[0],
+            "group": group_ids(pd.DataFrame({name: _text(table, name) for name in groups})) if groups else "",
+        }
+        rows = pd.concat(pd.DataFrame(keys | {"target": name, "value": table.numbers(at)}) for name, at in columns)
         has_ended = (rows["date"] <= rows["as_of"]) | (rows["as_of"] == ALWAYS)
         return rows[has_ended & rows["value"].notna() & rows["location"].ne("")]
 
@@ -232,8 +227,7 @@ class _Reader:
         """Each column of values, after its target or each row's."""
         value = table.find(*self.settings.value_column, "observation", "value", "oracle_value")
         if value and (named := table.find(self.target_column, "target")):
-            labels = pd.Series(table.text(named), dtype=str).replace({v: k for k, v in self._labels.items()})
-            return [(labels.to_numpy(), value)]
+            return [(_text(table, named).replace({label: name for name, label in self._labels.items()}), value)]
         if (by_column := self._named_columns(table)) or not value:
             return by_column
         # One unnamed series: the target that the file is named after, or else the hub's only count.
@@ -243,9 +237,14 @@ class _Reader:
         return [(closest[0], value)] if len(closest) == 1 else []
 
 
+def _text(table: Table, column: str) -> pd.Series:
+    text = table.text(table.require(column))
+    return pd.Series(text.categories.take(text.codes), dtype=str)
+
+
 def _forecast_targets(config: HubConfig) -> dict[str, bool]:
     """The targets that are forecast week by week, and whether each is a count."""
-    tasks = [task for task in config.tasks if task.horizons and set(task.outputs) != {"pmf"}]
+    tasks = (task for task in config.tasks if task.horizons and set(task.outputs) != {"pmf"})
     return {name: task.counts(name) for task in tasks for name in task.targets}
 
 

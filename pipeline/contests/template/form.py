@@ -21,6 +21,7 @@ from pipeline.messages import UserError, some
 from pipeline.settings import Settings
 
 LEVEL_SUFFIX = r"_0?\.\d+$"
+SPACES = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]+"
 POINT = r"pred|predict\w+|forecasts?|expected|estimate|median|point|value|observation|target|y|yhat"
 LOWER, UPPER, QUANTILE = "lo|low|lower|lwr", "hi|high|up|upper|upr", "q|quantile|p|pct|percentile"
 """Words in the headers of the columns to fill in."""
@@ -185,7 +186,7 @@ def _on_the_grid(table: Table, date: str, archive: Archive) -> pd.DatetimeIndex:
 
 def _ids_and_levels(template: Table, key: str) -> tuple[pd.Series, pd.Series]:
     """An id such as `1_0.05` asks for a quantile."""
-    ids = pd.Series(template.text(key)).astype(str).str.normalize("NFKC").str.replace(r"\s+", " ", regex=True)
+    ids = pd.Series(template.text(key)).astype(str).str.replace(SPACES, " ", regex=True)
     levels = ids.where(ids.str.contains(LEVEL_SUFFIX), "0.5").str.replace("^.*_", "", regex=True).astype(float)
     return ids.str.replace(LEVEL_SUFFIX, "", regex=True), levels.round(10)
 
