@@ -73,7 +73,7 @@ def _nowcast(panel: Panel, target: str) -> Nowcast:
     replaced = doubted & doubts.set_aside[:, None]
     variance[replaced] = np.nan_to_num(WEEKLY_CHANGE**2 / 4 + 1 / (new[replaced] + 1))
     new[:, complete:] = np.nan
-    bridged = np.abs(np.log1p(new) - np.log1p(late)) > np.log(2)
+    bridged = np.isfinite(new + late) & ~np.isclose(new, late)
     return Nowcast(new, variance, unreported, bridged & ~doubted, doubted, doubts, week)
 
 

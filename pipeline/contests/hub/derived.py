@@ -30,6 +30,8 @@ LARGE_RATES = (1.7, 3.0, 4.0, 5.0)
 ALWAYS_STABLE_BELOW = 10
 SEASON_MARGIN = pd.Timedelta(weeks=10)
 """Rounds further apart than this belong to different seasons."""
+LATE_REVISION = 0.02
+"""The typical share by which a settled week still moves before the season is scored."""
 LEAST_CHANCE = 1e-4
 """No category is ruled out, as one miss would then cost a team any log score."""
 
@@ -261,6 +263,10 @@ def derived_rows(forecast: Forecast, requests: Collection[Request]) -> Iterator[
             continue
         count = len(request.ids) if request.output_type == "sample" else PATHS
         paths = paths_of(request.source, request.regions, request.dates, count)
+        if is_peak := request.quantity.startswith("peak"):
+            # Without late revisions, a peak that has passed would have an interval of no width.
+            revisions = np.random.default_rng([forecast.seed, 5]).laplace(0, LATE_REVISION, paths.shape)
+            paths = (paths + 1e-6) * np.exp(revisions)
         keys = {"region": request.regions, "date": request.cell_dates, "output_type_id": request.ids}
         rows = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
         rows = rows.assign(
@@ -274,7 +280,7 @@ def derived_rows(forecast: Forecast, requests: Collection[Request]) -> Iterator[
         # A blend's entries may leave a region out, or stop short of the last horizon.
         given = forecast.quantiles[forecast.quantiles["target"] == request.source]
         last_given = given.groupby("region")["date"].max().reindex(rows["region"]).to_numpy()
-        is_covered = pd.notna(last_given) if request.quantity.startswith("peak") else rows["date"] <= last_given
+        is_covered = pd.notna(last_given) if is_peak else rows["date"] <= last_given
         yield rows.loc[is_covered, [*COLUMNS, "output_type", "output_type_id"]].dropna(subset="value")
 
 
