@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.fft import irfft, next_fast_len, rfft
+from numpy.fft import irfft, rfft
 from scipy.special import expit
 
 from features.signals import Signals
@@ -114,7 +114,7 @@ def _in_other_years(values: Array, days: float, ahead: int, bandwidths: Sequence
     """For each bandwidth, the weighted mean of the values at about the same time of year, at least half a year away."""
     dates = values.shape[1]
     years = np.abs(np.arange(1 - dates, dates + ahead)) * days / YEAR
-    length, means = next_fast_len(len(years), real=True), []
+    length, means = 1 << len(years).bit_length(), []
     spectra = rfft(np.array([np.nan_to_num(values), np.isfinite(values)]), length)
     overall, recency = np.nan_to_num(_mean(values)), YEARLY_MEMORY ** years.round() * (years > 0.5)
     for bandwidth in bandwidths:

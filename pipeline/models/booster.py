@@ -98,7 +98,7 @@ class Booster(PointModel):
         return self._matrix(self.design(panel, task), panel, task)
 
     def design(self, panel: Panel, task: Task) -> Design:
-        signals = pooled.with_closest_targets(revised_signals(panel, task.target, task.horizon))
+        signals = revised_signals(panel, task.target, task.horizon)
         if signals.cumulative:
             signals = replace(signals, new=batches_spread(signals.new, signals.week))
         return Design.build(signals, self.builders)

@@ -10,7 +10,6 @@ import joblib
 import numpy as np
 
 from features import Signals
-from features.pooled import with_closest_targets
 from features.windows import Array, Positions
 from pipeline.data.panel import Panel
 from pipeline.data.repairs import batches_spread
@@ -53,7 +52,7 @@ class Chronos(Model):
     def predict(self, panel: Panel, task: Task) -> Prediction:
         if find_spec("chronos") is None:
             raise UserError("The model chronos needs PyTorch and its own library: pip install 'weekahead[chronos]'")
-        signals = with_closest_targets(revised_signals(panel, task.target, task.horizon))
+        signals = revised_signals(panel, task.target, task.horizon)
         logs = np.log1p(batches_spread(signals.new, signals.week) if signals.cumulative else signals.new)
         fallbacks = {
             region: why for region, row in zip(panel.regions, logs, strict=True) if (why := _fault(row, signals))

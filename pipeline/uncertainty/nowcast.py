@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features import Signals
+from features.pooled import with_closest_targets
 from features.windows import Array, shift
 from pipeline.data.anomalies import ReportingAnomalies, cleaned
 from pipeline.data.cadence import steps_a_week
@@ -48,8 +49,8 @@ class Nowcast:
 
 
 def revised_signals(panel: Panel, target: str, horizon: int = 0) -> Signals:
-    """The target's signals, with its own counts and the other targets' nowcast."""
-    signals = panel.signals(target, horizon)
+    """The signals with the nowcast's counts: of the target, and of the few others that it draws on."""
+    signals = with_closest_targets(panel.signals(target, horizon))
     others = {name: nowcast_of(panel, name).new for name in signals.others}
     return replace(signals, new=nowcast_of(panel, target).new, others=others)
 

@@ -14,7 +14,6 @@ from pipeline.contests.hub.config import HubConfig, HubRound, ModelTask
 from pipeline.contests.hub.target_data import shared_words
 from pipeline.data.cadence import DAY, steps_between
 from pipeline.data.headers import words_of
-from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.target import COLUMNS
@@ -282,26 +281,3 @@ def derived_rows(forecast: Forecast, requests: Collection[Request]) -> Iterator[
         last_given = given.groupby("region")["date"].max().reindex(rows["region"]).to_numpy()
         is_covered = pd.notna(last_given) if is_peak else rows["date"] <= last_given
         yield rows.loc[is_covered, [*COLUMNS, "output_type", "output_type_id"]].dropna(subset="value")
-
-
-def ranked_probability_scores(chances: Array, truth: Array) -> Array:
-    """For cells by ordered categories, and each cell's true position: the squared errors of the running sums.
-
-    >>> ranked_probability_scores(np.array([[0.2, 0.5, 0.3]]), np.array([1])).round(3)
-    array([0.13])
-    """
-    observed = np.arange(chances.shape[1]) >= truth[:, None]
-    return ((chances.cumsum(axis=1) - observed) ** 2).sum(axis=1)
-
-
-def score_pmfs(entry: pd.DataFrame, truth: pd.DataFrame, categories: tuple[str, ...]) -> pd.DataFrame:
-    """A row for each model and each cell of `truth` to which it gave a chance for every category."""
-    parts = [truth[:0].assign(model="", rps=np.nan)]
-    rows = entry[entry["output_type_id"].isin(categories)] if "output_type_id" in entry else entry[:0]
-    for model, own in rows.groupby("model", observed=True):
-        cell = pd.MultiIndex.from_frame(truth[CELL]).get_indexer(pd.MultiIndex.from_frame(own[CELL]))
-        own, chances = own[cell >= 0], np.full((len(truth), len(categories)), np.nan)
-        chances[cell[cell >= 0], pd.Index(categories).get_indexer(own["output_type_id"])] = own["value"]
-        scores = ranked_probability_scores(chances, truth["truth"].to_numpy())
-        parts.append(truth.assign(model=model, rps=scores).dropna(subset="rps"))
-    return pd.concat(parts).assign(cover_50=np.nan, cover_95=np.nan)

@@ -25,7 +25,7 @@ from pipeline.models.learners import Learner, checked, fit
 from pipeline.models.pretrained import Pretrained, digest_of, read_pretrained
 from pipeline.settings import Settings, load_settings
 from pipeline.settings.booster import BoosterSettings
-from pipeline.uncertainty.nowcast import nowcast_of
+from pipeline.uncertainty.nowcast import revised_signals
 
 FEWEST_ROWS = 200
 """With fewer to learn from, the booster corrects nothing."""
@@ -138,10 +138,10 @@ class Ensemble(PointModel):
     def _trend(self, panel: Panel, task: Task) -> tuple[Trend, Array]:
         """The trend of the counts without their known and holiday effects, and those effects at each step ahead."""
         chosen = self.settings.ensemble
-        signals = with_closest_targets(panel.signals(task.target, task.horizon))
         if chosen.revisions:
-            others = {name: nowcast_of(panel, name).new for name in signals.others}
-            signals = replace(signals, new=nowcast_of(panel, task.target).new, others=others)
+            signals = revised_signals(panel, task.target, task.horizon)
+        else:
+            signals = with_closest_targets(panel.signals(task.target, task.horizon))
         effects = known_effects(signals, task.horizon)
         if chosen.season:
             effects *= holiday_effects(signals.labels / effects[:, : len(signals.dates)], signals.step, task.horizon)

@@ -156,5 +156,6 @@ def _small_count_objective(rows: pd.DataFrame, predicted: Array, _: object) -> t
 def _fit(rows: pd.DataFrame, parameters: dict[str, Any], trees: int) -> Forest:
     features = [name for name in rows if name not in ("label", "panel", "count")]
     fixed = {"num_threads": 1, "force_col_wise": True, "deterministic": True, "verbose": -1}
-    data = lightgbm.Dataset(rows[features].to_numpy(), rows["label"].to_numpy())
+    # The filter would leave no feature where there are too few rows to split, and LightGBM would then refuse.
+    data = lightgbm.Dataset(rows[features].to_numpy(), rows["label"].to_numpy(), params={"feature_pre_filter": False})
     return Forest(features, lightgbm.train(parameters | fixed, data, trees).model_to_string())

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.constants import golden
 
 from features import Columns, Signals
 from features.hindcast import Hindcast, recent_part
@@ -165,7 +164,7 @@ def row_weights(past: Hindcast) -> Array:
 def _evenly_drawn(usable: np.ndarray, most: int, offset: int) -> Cells:
     """About `most` cells, spread over regions and dates. They are the same whatever the seed and the oldest date."""
     regions, dates = np.nonzero(usable)
-    place = (usable.shape[1] - dates) * golden + regions * 2**0.5 + offset / len(LOCAL_STEPS)
+    place = (usable.shape[1] - dates) * (1 + 5**0.5) / 2 + regions * 2**0.5 + offset / len(LOCAL_STEPS)
     drawn = place % 1 * len(regions) < most
     return regions[drawn], dates[drawn]
 
