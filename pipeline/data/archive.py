@@ -98,7 +98,8 @@ class Archive:
         """The cells of `grid` that have had a row with no value."""
         if self.blanks.empty:
             return np.zeros((len(self.regions), len(self.dates)), dtype=bool)
-        return Archive(self.blanks.assign(value=0.0), self.step).grid(target, self.regions, self.dates) == 0
+        blanks = self.blanks.astype({"region": "category", "target": "category"}).assign(value=0.0)
+        return Archive(blanks, self.step).grid(target, self.regions, self.dates) == 0
 
     @cached_property
     def fingerprint(self) -> str:

@@ -154,20 +154,20 @@ def load_dataset(
     archive, facts, decided, files = read_observations(sources, settings, quiet=quiet)
     if settings.weekly and archive.step == MONTHLY:
         raise UserError("The data is monthly, and cannot be made weekly. Drop --weekly.")
-    groups = facts.reindex(archive.regions)[["region", "group"]] if "group" in facts else None
-    if groups is not None:
-        groups = groups.fillna({"region": archive.regions.to_series(), "group": ""})
+    blank = {"region": archive.regions.to_series(), "group": ""}
+    groups = facts.reindex(archive.regions)[list(blank)].fillna(blank) if "group" in facts else None
     covariates = _covariates(archive, facts, groups, region_facts, settings.model_copy(update={"encoding": None}))
     spelling = Settings(**settings.model_dump(include=SPELLING), value_column=settings.history_column)
     targets = settings.target or archive.targets
     history = [read_observations([source], spelling, quiet=True, history_of=targets) for source in settings.history]
-    files += [file for *_, own in history for file in own]
+    files += [file for one in history for file in one.files]
     files += [Path(f) for f in (region_facts, *settings.covariates, settings.overrides) if isinstance(f, str | Path)]
+    kinds = settings.kind if isinstance(settings.kind, dict) else dict.fromkeys(archive.targets, settings.kind)
     dataset = Dataset(
         archive,
         covariates,
-        tuple(borrowed for borrowed, *_ in history),
-        _declared_kinds(archive, settings),
+        tuple(one.archive for one in history),
+        {target_named(name, archive.targets): kind for name, kind in kinds.items() if kind},
         weekly=settings.weekly,
         week_end=WEEK_ENDS[settings.week_system or "cdc"],
         totals=settings.totals and len(archive.regions) > 1,
@@ -179,7 +179,10 @@ def load_dataset(
         absent=settings.absent,
         decided=decided,
     )
-    _refuse_other_cadences(dataset)
+    for step in {one.step for one in dataset.history} - {dataset.step}:
+        if (step, dataset.step) != (DAILY, WEEKLY):
+            own, fix = CADENCE[dataset.step], "Add --weekly, or give" if step == WEEKLY > dataset.step else "Give"
+            raise UserError(f"--history is {CADENCE[step]} but the data is {own}. {fix} {own} history.")
     if (row := settings.total_row) and row not in (places := [*dataset.places, "none"]):
         raise UserError(f"--total-row: no region '{row}'. {suggestion(row, places)}")
     return dataset
@@ -204,20 +207,5 @@ def _covariates(
     if groups is None:
         return covariates
     covariates = covariates.spread(groups["region"])
-    static = covariates.static.copy()
-    if "population" in facts:
-        static["population"] = facts["population"].reindex(static.index).fillna(static["population"])
-    return replace(covariates, static=static)
-
-
-def _declared_kinds(archive: Archive, settings: Settings) -> dict[str, DeclaredKind]:
-    if isinstance(settings.kind, dict):
-        return {target_named(name, archive.targets): kind for name, kind in settings.kind.items()}
-    return dict.fromkeys(archive.targets, settings.kind) if settings.kind else {}
-
-
-def _refuse_other_cadences(dataset: Dataset) -> None:
-    for step in {borrowed.step for borrowed in dataset.history} - {dataset.step}:
-        if (step, dataset.step) != (DAILY, WEEKLY):
-            own, fix = CADENCE[dataset.step], "Add --weekly, or give" if step == WEEKLY > dataset.step else "Give"
-            raise UserError(f"--history is {CADENCE[step]} but the data is {own}. {fix} {own} history.")
+    covariates.static.update(facts.filter(["population"]))  # a group's own stands
+    return covariates

@@ -86,8 +86,9 @@ WEATHER = (
     r"|niederschlag|pluie|sunshine|mobility"
 )
 REPORTERS = r"providers?|reporting|\w*hosprep|sentinels?|facilities|practices|sites|labs|coverage"
-CONTEXT = r"(total|all)(patients|visits|consultations|specimens)|denominator"
+DENOMINATOR = r"(total|all)(patients|visits|consultations|specimens)|denominator"
 BOUND = r"ci|[lu]c[il]|bound|limit|low|lower|upper|lo|hi|lwr|upr|up"
+DESCRIPTIVE = (REPORTERS, AVERAGE, BOUND, WEATHER)
 NOTES = r"(foot)?notes?|comments?|remarks?|source"
 
 OF_THE_CASE = r"class\w*|clasif\w*|klassi\w*|status|statut|estado|results?|resultado|final|definition|diagnosis"

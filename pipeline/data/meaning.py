@@ -1,6 +1,6 @@
 """Settles what the rows that an origin can see mean, and what the user must be asked."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -36,8 +36,8 @@ class Meaning:
     """These two as they were declared."""
     specs: dict[str, TargetSpec] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
-    questions: dict[str, list[OpenQuestion]] = field(default_factory=dict)
-    """By target: what its rows leave open, and this run depends on."""
+    questions: dict[str, tuple[set[str], OpenQuestion]] = field(default_factory=dict)
+    """What the rows leave open and this run depends on, each with the targets that it concerns."""
 
     def settle(self, origin: pd.Timestamp) -> "Meaning":
         self._decode()
@@ -63,19 +63,19 @@ class Meaning:
             in_weeks = {kind if kind in ("new", "rolling") else "mean" for kind in spec.could_be}
             in_sums = {kind in ("rate", "share") for kind in spec.could_be}
             if "total" in spec.could_be or (week_end and len(in_weeks) > 1) or (adds_regions and len(in_sums) > 1):
-                self._ask([target], self.kind_question(target))
+                self.questions[target] = {target}, self.kind_question(target)
             elif week_end and not (spec.is_averaged or spec.is_rolling):
                 self._leave_no_series_empty(target, week_end)
             if target not in bounded:
-                self._ask([target], *self._conflicts(target, groups))
+                self._ask_about_conflicts(target, groups)
         needs_whole_weeks = week_end and any(spec.adds_over_time or spec.cumulative for spec in self.specs.values())
         if week_end and needs_whole_weeks and (days := ((last := self.archive.dates[-1]).day_of_week - week_end) % 7):
             whole = " With --week-system iso it ends one." * (last.day_of_week == WEEK_ENDS["iso"])
             self.notices.append(f"Left out {counted(days, 'day')} of a part week, up to {last.date()}.{whole}")
         return self
 
-    def open_questions(self, targets: Iterable[str]) -> list[OpenQuestion]:
-        return list({one.text: one for target in targets for one in self.questions.get(target, [])}.values())
+    def open_questions(self, targets: Sequence[str]) -> list[OpenQuestion]:
+        return [question for concerned, question in self.questions.values() if concerned.intersection(targets)]
 
     def kind_question(self, target: str) -> OpenQuestion:
         spec = self.specs[target]
@@ -85,9 +85,8 @@ class Meaning:
     def _kind_answers(self, target: str, kinds: Iterable[str]) -> list[Answer]:
         return either("kind", [kind if len(self.specs) == 1 else f"{target}={kind}" for kind in kinds])
 
-    def _ask(self, targets: list[str], *questions: OpenQuestion) -> None:
-        for target in targets if questions else []:
-            self.questions.setdefault(target, []).extend(questions)
+    def _ask(self, targets: Iterable[str], text: str, answers: Sequence[Answer]) -> None:
+        self.questions[text] = set(targets), OpenQuestion(text, answers)
 
     def _spec(self, target: str, beside_total: bool = False) -> TargetSpec:
         archive = self.archive
@@ -98,34 +97,21 @@ class Meaning:
         return infer_spec(name, values, archive.dates, archive.step, declared, beside_total)
 
     def _decode(self) -> None:
-        rows = self.archive.rows
-        written = rows["value"].to_numpy()
-        if not (marked := (written < 0) | (written == WITHHELD)).any():
+        rows, written = self.archive.rows, self.archive.rows["value"]
+        if not ((written < 0) | (written == WITHHELD)).any():
             return
-        values = written.copy()
-        for target in rows["target"][marked].unique():
-            own = (rows["target"] == target).to_numpy()
-            values[own] = decoded(written[own])
-            for mark, at in zip(*np.unique(np.where(own & (values != written), written, 0), True), strict=True):
-                if mark < 0:
-                    self.notices.append(f"'{target}': read {mark:g} as missing.")
-                elif mark and np.isfinite(values[at]):
-                    self.notices.append(f"'{target}': read each withheld count, such as '*', as {values[at]:g}.")
-                elif mark:
-                    text = (
-                        f"'{target}' is withheld, as with '*', in {rows['region'].iloc[at]} on "
-                        f"{rows['date'].iloc[at].date()}, and no small count shows the threshold."
-                    )
-                    marks = self.archive.withheld_marks
-                    answers = [{"mark": [f"{mark}={value}" for mark in marks]} for value in ("missing", 0)]
-                    self._ask([target], OpenQuestion(text, answers))
-        if np.array_equal(values, written):
-            return
-        blanks = pd.concat([self.archive.blanks, rows[np.isnan(values)]]).astype(
-            {"region": "category", "target": "category"}
-        )
-        self.archive = replace(self.archive, rows=rows.assign(value=values), blanks=blanks)
-        self.archive = self.archive.where(self.archive.rows["value"].notna())
+        values = written.groupby(rows["target"]).transform(lambda own: decoded(own.to_numpy()))
+        for row in rows.assign(read=values)[values != written].drop_duplicates(["target", "value"]).itertuples():
+            if row.value < 0:
+                self.notices.append(f"'{row.target}': read {row.value:g} as missing.")
+            elif np.isfinite(row.read):
+                self.notices.append(f"'{row.target}': read each withheld count, such as '*', as {row.read:g}.")
+            else:
+                text = f"'{row.target}' is withheld, as with '*', in {row.region} on {row.date.date()}"
+                answers = [{"mark": [f"{mark}={to}" for mark in self.archive.withheld_marks]} for to in ("missing", 0)]
+                self._ask([row.target], f"{text}, and no small count shows the threshold.", answers)
+        blanks = pd.concat([self.archive.blanks, rows[values.isna()]])
+        self.archive = replace(self.archive, rows=rows.assign(value=values), blanks=blanks).where(values.notna())
 
     def _fill(self, origin: pd.Timestamp) -> None:
         """Targets that have rows for the same cells came from one table, and are judged together."""
@@ -142,28 +128,23 @@ class Meaning:
 
     def _infer_zeros(self, archive: Archive, targets: list[str], has_row: Mask, origin: pd.Timestamp) -> None:
         """Only new counts can show that a gap is a zero, and a level's gap is never one."""
-        flows = [target for target in targets if self.specs[target].is_count and self.specs[target].adds_over_time]
-        if not flows:
+        counts = [target for target in targets if self.specs[target].is_count and self.specs[target].adds_over_time]
+        if not (flows := [target for target in counts if "total" not in self.specs[target].could_be]):
             return
         largest = np.fmax.reduce([np.abs(archive.grid(target)) for target in flows])
         own, period = has_row.any(axis=1), PERIOD[archive.step]
         omits_zeros = leaves_out_zeros(largest[own], has_row[own], archive.dates, archive.step)
-        if not omits_zeros and archive.step == DAILY and (cells := between_batches(largest, has_row)).any():
-            reason = f"is reported on fixed weekdays in {some(archive.regions[cells.any(axis=1)], 3)}"
-            filled, until = flows, archive.dates[-1]
-        elif omits_zeros:
-            cells, reason = may_be_zero(largest), "leaves out zeros"
-            filled, until = [target for target in targets if self.specs[target].kind != "level"], origin
-        elif omits_zeros is None:
-            filled = []
+        if omits_zeros:
+            cells, reason, until = may_be_zero(largest), "leaves out zeros", origin
+            filled = [target for target in targets if self.specs[target].kind != "level"]
         else:
+            cells, filled, until = between_batches(largest, has_row) & (archive.step == DAILY), flows, archive.dates[-1]
+            reason = f"is reported on fixed weekdays in {some(archive.regions[cells.any(axis=1)], 3)}"
+        if omits_zeros is False and not cells.any():
             return
-        if not filled or all(self.specs[target].could_be for target in flows):
-            text = (
-                f"'{flows[0]}': {1 - has_row[own].mean():.0%} of {period}s have no row, and zeros are not written. "
-                "Did they have no cases, or are they unknown?"
-            )
-            self._ask(targets, OpenQuestion(text, either("absent", ["zero", "missing"])))
+        if not (omits_zeros or cells.any()) or all(self.specs[target].could_be for target in flows):
+            text = f"'{flows[0]}': {1 - has_row[own].mean():.0%} of {period}s have no row, and zeros are not written."
+            self._ask(targets, f"{text} Had they no cases, or are they unknown?", either("absent", ["zero", "missing"]))
             return
         self._add_zeros(archive, filled, cells, until)
         rows = counted(int((cells & ~has_row)[own].sum()), "absent row")
@@ -201,16 +182,16 @@ class Meaning:
         answers = either("absent", ["zero"] * int(can_fill) + ["missing"] * int(others_remain))
         answers += self._kind_answers(target, [] if spec.cumulative else ["rolling", "level"])
         fix = "Drop --weekly" + ", or say what those days or these numbers are" * bool(answers)
-        self._ask([target], OpenQuestion(f"{text}. {fix}.", answers))
+        self._ask([target], f"{text}. {fix}.", answers)
 
-    def _conflicts(self, target: str, groups: pd.Series | None) -> Iterator[OpenQuestion]:
+    def _ask_about_conflicts(self, target: str, groups: pd.Series | None) -> None:
         if self.kinds.get(target) == "share" and self.specs[target].upper == np.inf and not self.specs[target].signed:
-            yield OpenQuestion(
-                f"'{target}' is often over 100, so it is no share.", self._kind_answers(target, ["rate"])
+            self._ask(
+                [target], f"'{target}' is often over 100, so it is no share.", self._kind_answers(target, ["rate"])
             )
-        if groups is not None and target not in self.kinds and target not in self.archive.tallied:
+        if groups is not None and target not in (*self.kinds, *self.archive.tallied):
             values, of_group = self.archive.grid(target), groups.reindex(self.archive.regions)
             if mixed := mixes_kinds({str(g): values[at] for g, at in of_group.groupby(of_group).indices.items()}):
                 text = f"'{target}' holds running totals for '{mixed[0]}' but not for '{mixed[1]}'."
                 by_column = either("target_column", self.archive.group_columns if len(self.specs) == 1 else [])
-                yield OpenQuestion(text, by_column or self._kind_answers(target, ["total", "new", "level"]))
+                self._ask([target], text, by_column or self._kind_answers(target, ["total", "new", "level"]))

@@ -65,33 +65,23 @@ class SeriesNames:
         same = found["group"] == group
         same = same if same.any() else comparable(found["group"]) == comparable([group])[0]
         if not same.any():
-            raise UserError(
-                f"{prefix}{region or 'The data'} has no group '{group}'. {suggestion(group, found['group'])}"
-            )
+            choices = suggestion(group, found["group"])
+            raise UserError(f"{prefix}{region or 'The data'} has no group '{group}'. {choices}")
         return found.index[same]
 
     def _rows_of(self, region: str, prefix: str) -> list[int]:
-        for spelling in (region, comparable([region])[0]):
-            if rows := self._spellings.get(spelling):
-                if len(places := self.table["region"].iloc[rows].unique()) > 1:
-                    raise UserError(f"{prefix}'{region}' could be any of {some(places)}. Use the id.")
-                return rows
-        known = [*self.table["region"], *self.table["name"]]
-        raise UserError(f"{prefix}{'no' if prefix else 'No'} region '{region}'. {suggestion(region, known)}")
+        if not (rows := self._spellings.get(region) or self._spellings.get(comparable([region])[0])):
+            known = [*self.table["region"], *self.table["name"]]
+            raise UserError(f"{prefix}{'no' if prefix else 'No'} region '{region}'. {suggestion(region, known)}")
+        if len(places := self.table["region"].iloc[rows].unique()) > 1:
+            raise UserError(f"{prefix}'{region}' could be any of {some(places)}. Use the id.")
+        return rows
 
     @cached_property
     def _spellings(self) -> dict[str, list[int]]:
         """The rows that each spelling stands for. Ids take precedence over names, and names over aliases."""
-        table = self.table.reset_index(names="id")
+        table = self.table.assign(label=self.labels).reset_index(names="id")
         ids, aliases = table["region"], table["aliases"].str.split(ALIAS_MARK).explode()
-
-        def rows_by(keys: Iterable[str], rows: Iterable[int] = table.index) -> dict[str, list[int]]:
-            found: dict[str, list[int]] = {}
-            for key, row in zip(keys, rows, strict=True):
-                found.setdefault(key, []).append(row)
-            return found
-
-        spellings = rows_by(comparable(aliases), aliases.index)
-        for keys in (self.labels, ids.str.replace(".*/", "", regex=True), table["name"], ids):
-            spellings |= rows_by(comparable(keys))
-        return spellings | rows_by(table["id"]) | rows_by(ids)
+        loose = (aliases, table["label"], ids.str.replace(".*/", "", regex=True), table["name"], ids)
+        keys = [*(pd.Series(comparable(one), one.index) for one in loose), table["id"], ids]
+        return {key: one.index[at].tolist() for one in keys for key, at in one.groupby(one.array).indices.items()}

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import gamma
+import scipy
 
-from features.windows import rolling_mean, shift
+from features.windows import Array, rolling_mean, shift
 
 WEEKDAY_REPORTING = np.array([0.8, 1.05, 1.1, 1.15, 1.2, 0.95, 0.75])
 WAVE_DAYS = 110
@@ -34,15 +34,8 @@ def simulate_outbreak(regions: int = 24, days: int = 210, seed: int = 0) -> pd.D
     infections = population * 1e-4 * np.exp(wave + drift) * take_off
     reporting = WEEKDAY_REPORTING[dates.day_of_week] * random.gamma(40, 1 / 40, (regions, days))
     dying = FATALITY * np.nan_to_num(shift(rolling_mean(infections, 7), DAYS_TO_DEATH - 3))
-    return pd.DataFrame(
-        {
-            "date": np.tile(dates, regions),
-            "region": np.repeat([f"Region {number + 1:02}" for number in range(regions)], days),
-            "population": np.repeat(population.astype(int), days),
-            "cases": random.poisson(infections * reporting).cumsum(axis=1).ravel(),
-            "deaths": random.poisson(dying * reporting).cumsum(axis=1).ravel(),
-        }
-    )
+    cases, deaths = (random.poisson(mean * reporting).cumsum(axis=1) for mean in (infections, dying))
+    return _long("Region", dates, population, cases=cases, deaths=deaths)
 
 
 def simulate_counties(counties: int = 30, days: int = 200, seed: int = 0) -> pd.DataFrame:
@@ -62,18 +55,17 @@ def simulate_counties(counties: int = 30, days: int = 200, seed: int = 0) -> pd.
     r = np.exp(random.normal(QUIET_LOG_R, 0.02, (counties, 1)) + MOBILITY_EFFECT * (felt - QUIET_MOBILITY))
 
     scale = GENERATION_SD**2 / GENERATION_MEAN
-    oldest_first = gamma.pdf(np.arange(GENERATION_DAYS, 0, -1), GENERATION_MEAN / scale, scale=scale)
+    oldest_first = scipy.stats.gamma.pdf(np.arange(GENERATION_DAYS, 0, -1), GENERATION_MEAN / scale, scale=scale)
     infections = np.tile(population * 1e-4, GENERATION_DAYS + days)
     for day in range(days):
         recent = infections[:, day : day + GENERATION_DAYS]
         infections[:, day + GENERATION_DAYS] = r[:, day] * np.average(recent, axis=1, weights=oldest_first)
     reporting = WEEKDAY_REPORTING[dates.day_of_week] * random.gamma(60, 1 / 60, (counties, days))
-    return pd.DataFrame(
-        {
-            "date": np.tile(dates, counties),
-            "region": np.repeat([f"County {number + 1:02}" for number in range(counties)], days),
-            "population": np.repeat(population.astype(int), days),
-            "mobility": mobility.round(1).ravel(),
-            "cases": random.poisson(infections[:, GENERATION_DAYS:] * reporting).cumsum(axis=1).ravel(),
-        }
-    )
+    cases = random.poisson(infections[:, GENERATION_DAYS:] * reporting).cumsum(axis=1)
+    return _long("County", dates, population, mobility=mobility.round(1), cases=cases)
+
+
+def _long(place: str, dates: pd.DatetimeIndex, population: Array, **grids: np.ndarray) -> pd.DataFrame:
+    regions = np.array([f"{place} {number + 1:02}" for number in range(len(population))])
+    facts = {"region": regions.repeat(len(dates)), "population": population.astype(int).repeat(len(dates))}
+    return pd.DataFrame({"date": np.tile(dates, len(regions))} | facts | {name: grids[name].ravel() for name in grids})

@@ -151,11 +151,3 @@ class TargetSpec:
 def years_begun(dates: pd.DatetimeIndex, start: tuple[int, int]) -> NDArray[np.intp]:
     """Each date's year, where years begin on this month and day."""
     return np.asarray(dates.year - (100 * dates.month + dates.day < 100 * start[0] + start[1]))
-
-
-def unit_of(values: Array) -> float:
-    """What stands for one count. Rates and proportions are rescaled, so that models see count-like sizes."""
-    positive = values[values > 0]
-    if np.array_equal(positive, positive.round()):
-        return 1.0
-    return min(1.0, float(np.median(positive)) / TYPICAL_COUNT)

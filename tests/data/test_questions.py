@@ -16,6 +16,12 @@ from pipeline.data.panel import Panel
 from pipeline.messages import Unsettled
 
 FORECAST = app.commands["forecast"]
+LAYOUTS = (
+    *("week-columns", "column-per-season", "season-and-week", "dhis2-sunday-weeks", "monthly", "legacy-encoding"),
+    *("new-in-a-name", "reporting-triangle", "long-delay", "line-list", "repeated-case-ids", "overlapping-ages"),
+    *("rows-only-with-cases", "large-region-stops", "weekly-reporter", "rolling-sum", "percent-cells", "yearly-reset"),
+)
+"""The cases that differ in what a config has to say."""
 FOREIGN = {
     "date": "päivä",
     "region": "alue",
@@ -350,32 +356,29 @@ def cases(shared):
     return [*sorted((shared.parent / "cases").glob("*.csv*")), shared.parent / "cases" / "a-file-per-region"]
 
 
-@pytest.mark.parametrize("line", ["", "--weekly --totals"])
-def test_every_suggested_option_answers_its_question_in_every_case(line, cases):
-    def questions(path, options):
+def test_every_suggested_option_answers_its_question_in_every_case(cases):
+    def questions(path, line=""):
+        """These options leave the most open."""
         try:
-            read(path, options)
+            read(path, f"--weekly --totals {line}")
         except Unsettled as error:
             return error.questions
+        except UserError:
+            if line:
+                raise
         return ()
 
-    answered = 0
-    for path in cases:
-        try:
-            asked = questions(path, line)
-        except UserError:
-            continue
-        for question in asked:
-            for answer in suggested(Unsettled(question)):
-                assert question not in questions(path, f"{line} {answer}"), (path.name, answer)
-                answered += 1
-    assert answered > 20
+    answers = [(path, one, line) for path in cases for one in questions(path) for line in suggested(Unsettled(one))]
+    assert len(answers) > 50
+    for path, question, line in answers:
+        assert question not in questions(path, line), (path.name, line)
 
 
-def test_the_config_changes_nothing_in_how_any_case_is_read(cases, tmp_path):
-    for path in cases:
-        if "stops" not in set(inspect(path, out=(config := tmp_path / "reading.toml"))["subject"]):
-            assert read(path, config=config).fingerprint == read(path).fingerprint, path.name
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_the_config_changes_nothing_in_how_a_case_is_read(name, shared, tmp_path):
+    path, config = shared.parent / "cases" / f"{name}.csv", tmp_path / "reading.toml"
+    assert "stops" not in set(inspect(path, out=config)["subject"])
+    assert read(path, config=config).fingerprint == read(path).fingerprint
 
 
 def test_a_gzip_that_unpacks_past_the_limit_is_refused_in_little_memory(tmp_path, monkeypatch):
