@@ -50,10 +50,8 @@ def outbreak():
 
 
 @pytest.fixture
-def cli(request, tmp_path):
+def cli(tmp_path):
     """Runs a command in a scratch folder, in this process."""
-    if request.path.name == "test_systems.py":
-        return request.getfixturevalue("cli_process")
 
     def run(*arguments):
         out, err = io.StringIO(), io.StringIO()

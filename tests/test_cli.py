@@ -42,6 +42,15 @@ def test_forecast_is_the_python_call_with_results_on_stdout_and_no_library_warni
     )
 
 
+def test_the_default_loads_no_slow_library_that_it_has_no_use_for(cli_process, outbreak, tmp_path, monkeypatch):
+    outbreak.to_csv(tmp_path / "counts.csv", index=False)
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = cli_process("forecast", "counts.csv", "--horizon=1", "--target=cases", "--out=f.csv")
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "lightgbm.basic" in loaded
+    assert not loaded & {"sklearn.utils", "scipy.stats", "catboost", "optuna", "matplotlib", "jsonschema"}
+
+
 def test_check_exits_zero_only_for_an_acceptable_file(cli, tmp_path):
     contest = write_simulated_contest(tmp_path / "contest", regions=2, days=30)
     assert cli("check", contest, contest / "sample_submission.csv").returncode == 0

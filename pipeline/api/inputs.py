@@ -14,7 +14,6 @@ from pipeline.api.options import Day, FilePath, Metric, check_horizon, parse_day
 from pipeline.data.dataset import Data, Dataset, load_dataset
 from pipeline.data.names import SeriesNames
 from pipeline.data.panel import Panel
-from pipeline.data.spec import TargetSpec
 from pipeline.evaluation.backtest import Plan, plan_backtest, rolling_origins
 from pipeline.forecasting.driver import Models
 from pipeline.forecasting.notices import tell_about_scenario, tell_about_unused
@@ -24,8 +23,8 @@ from pipeline.forecasting.tables import Tables, observed, observed_sums
 from pipeline.messages import OpenQuestion, Unsettled, UserError, notices_kept
 from pipeline.settings import Settings, load_settings
 from pipeline.storage.fingerprint import versions
-from pipeline.storage.runs import RUN_FORMAT, Record, Run, file_hashes, locked_folder, model_settings, stored_settings
-from pipeline.storage.writes import TABLE_FORMATS, refuse_overwriting, table_format
+from pipeline.storage.runs import RUN_FORMAT, Run, locked_folder, model_settings, stored_settings
+from pipeline.storage.writes import TABLE_FORMATS, file_hash, refuse_overwriting, table_format
 
 if TYPE_CHECKING:
     from pipeline.contests.base import Contest
@@ -91,9 +90,8 @@ class Inputs:
         given = self.dataset.covariates
         # Names, parents and populations serve the outlook, whatever the model.
         only_facts = not (given.dated or given.monthly or set(given.given_static) - {"population"})
-        tell_about_unused(
-            models.unused_settings - ({"covariates"} if only_facts else set()), " or ".join(models.by_name)
-        )
+        unused = models.unused_settings - ({"covariates"} if only_facts else set())
+        tell_about_unused(unused, " or ".join(models.by_name))
         if "rt" not in models.unused_settings:
             tell_about_scenario(self.settings)
         return models
@@ -137,48 +135,32 @@ class Inputs:
 
     def build_run(self, rounds: list[Question], tables: Tables, **results: Any) -> Run:
         """The driver's tables, the data around them, and a record of what made them, with these `results` in it."""
-        newest, forecasts = self.panel_at(), tables["forecasts"]
-        targets, regions = list(forecasts["target"].unique()), forecasts["region"].unique()
-        contest = self.contest if self.has_contest else None
-        specs = {target: newest.series[target].spec for target in targets}
-        record = Record(
-            format=RUN_FORMAT,
-            command=self.command,
-            contest=contest.name if contest else None,
-            contest_folder=str(contest.folder.resolve()) if contest else None,
-            kind=contest.kind if contest else None,
-            models=list(self.models.by_name),
-            baseline=results.pop("baseline", "baseline"),
-            step=self.dataset.step,
-            cumulative={target: spec.cumulative for target, spec in specs.items()},
-            specs={target: _spec_facts(spec) for target, spec in specs.items()},
-            targets={target: spec.as_record() for target, spec in specs.items()},
-            caveats=self.models.caveats(rounds, self.dataset.step),
-            settings=stored_settings(self.settings, self.models.by_name.values()),
-            model_settings={name: model_settings(model) for name, model in self.models.by_name.items()},
-            versions=versions(),
-            inputs=file_hashes(self.dataset.files),
-        )
-        dataset, seen = self.dataset, observed(newest, targets, regions)
-        sums = tables.get("sums", pd.DataFrame(columns=["id", "region", "group"])).drop_duplicates("id").set_index("id")
+        dataset, models, newest = self.dataset, self.models, self.panel_at()
+        targets, regions = list(tables["forecasts"]["target"].unique()), tables["forecasts"]["region"].unique()
+        record = {
+            "format": RUN_FORMAT,
+            "command": self.command,
+            "contest": self.contest.name if self.has_contest else None,
+            "contest_folder": str(self.contest.folder.resolve()) if self.has_contest else None,
+            "models": list(models.by_name),
+            "baseline": "baseline",
+            "step": dataset.step,
+            "targets": {target: newest.series[target].spec.as_record() for target in targets},
+            "caveats": models.caveats(rounds, dataset.step),
+            "settings": stored_settings(self.settings, models.by_name.values()),
+            "model_settings": {name: model_settings(model) for name, model in models.by_name.items()},
+            "versions": versions(),
+            "inputs": {str(path): file_hash(path) for path in dataset.files},
+        }
+        seen = observed(newest, targets, regions)
         if rounds[-1].outlook.totals:
             seen = pd.concat([seen, observed_sums(newest, self.panel_at(rounds[-1].origin), targets)])
+        sums = tables.get("sums", pd.DataFrame(columns=["id", "region", "group"])).drop_duplicates("id").set_index("id")
+        facts = _region_facts(dataset, sums, newest.on(targets[0])).reindex(regions).reset_index(names="region")
+        tables = tables | {"observations": seen, "regions": facts, "overrides": overrides_table(models.overrides)}
         if dataset.groups is not None:
-            dataset = replace(
-                dataset,
-                groups=pd.concat(
-                    [dataset.groups, sums.drop(dataset.groups.index, errors="ignore")[["region", "group"]]]
-                ),
-            )
-        tables = tables | {
-            "observations": seen,
-            "regions": _region_facts(self.dataset, sums, newest.on(targets[0]))
-            .reindex(regions)
-            .reset_index(names="region"),
-            "overrides": overrides_table(self.models.overrides),
-        }
-        split = {name: dataset.split_groups(table) for name, table in tables.items()}
-        return Run(record | results, split)  # type: ignore[arg-type]
+            dataset = replace(dataset, groups=dataset.groups.combine_first(sums[["region", "group"]]))
+        return Run(record | results, {name: dataset.split_groups(table) for name, table in tables.items()})
 
 
 def read_past(first: Unsettled, data: Data, settings: Settings) -> tuple[Dataset | None, list[OpenQuestion]]:
@@ -206,11 +188,6 @@ def _settings_for(command: Callable[..., Any], options: Mapping[str, Any]) -> Se
     settings = load_settings(**{**options, "round": day and day.date()})
     tell_about_unused(settings.changed - inspect.signature(command).parameters.keys(), command.__name__)
     return settings
-
-
-def _spec_facts(spec: TargetSpec) -> dict[str, Any]:
-    facts = {name: bool(getattr(spec, name)) for name in ("is_count", "is_averaged", "adds_over_regions")}
-    return {"kind": spec.kind, "description": str(spec)} | facts
 
 
 def _region_facts(dataset: Dataset, sums: pd.DataFrame, panel: Panel) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pipeline
 from pipeline.cli.arguments import Command
 from pipeline.cli.printing import print_comparison, print_likeliest, print_standings, print_table, printable
 from pipeline.messages import UserError, counted, some
-from pipeline.storage.paths import relative_path
+from pipeline.storage.writes import relative_path
 
 OUTLIERS_SHOWN = 20
 SUBMISSION = "A file; for a hub, the folder to hold model-output/."

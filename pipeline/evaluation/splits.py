@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan
 from pipeline.evaluation.history import Histories
@@ -24,13 +23,12 @@ from pipeline.settings import Settings
 
 
 @dataclass(frozen=True)
-class Split:
-    dataset: Dataset
-    asked: Question
-    truth: pd.DataFrame
-    metric: str
-    levels: tuple[float, ...]
-    """The levels that are scored."""
+class Split(Plan):
+    """A plan of one round."""
+
+    @property
+    def asked(self) -> Question:
+        return self.rounds[0]
 
     @property
     def day(self) -> str:
@@ -44,7 +42,7 @@ class Split:
         """A worker cuts its own panel, since the splits that it is sent share one dataset."""
         return {name: value for name, value in vars(self).items() if name != "panel"}
 
-    def score(self, model: Model) -> float:
+    def loss(self, model: Model) -> float:
         """The loss that a leaderboard ranks on."""
         return float(summarise(self.scored_cells(model), ranked_on(self.metric), ["model"]).iloc[0])
 
@@ -71,7 +69,7 @@ def splits_of(plan: Plan, settings: Settings, most: int | None = None) -> list[S
     for asked in rounds:
         begun = plan.dataset.archive.known_on(asked.origin).rows[["region", "target"]].drop_duplicates().astype(str)
         if len(cells := truths[asked.origin].merge(begun)):
-            splits.append(Split(plan.dataset, asked, cells, plan.metric, levels))
+            splits.append(Split(plan.dataset, [asked], cells, plan.metric, levels))
     if not splits:
         raise UserError("No scored region has data both before and after these origins. Check --from and --to.")
     return splits
@@ -97,7 +95,7 @@ def described(splits: Sequence[Split]) -> str:
 
 def scorer(splits: Sequence[Split]) -> Callable[[tuple[Model, int]], float]:
     """Of a model and a split's position. A worker that holds it cuts each panel, and builds its features, only once."""
-    return lambda job: splits[job[1]].score(job[0])
+    return lambda job: splits[job[1]].loss(job[0])
 
 
 def score_table(models: Mapping[str, Model], splits: Sequence[Split], settings: Settings, label: str) -> pd.DataFrame:

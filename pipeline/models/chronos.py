@@ -17,7 +17,7 @@ from pipeline.messages import UserError
 from pipeline.models.base import Model, Prediction, Task
 from pipeline.models.baseline import Baseline
 from pipeline.settings import Settings, load_settings
-from pipeline.settings.chronos import ChronosSettings
+from pipeline.settings.models import ChronosSettings
 from pipeline.uncertainty.nowcast import revised_signals
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 

@@ -1,4 +1,4 @@
-"""The settings that models read, and the `[rt]` table."""
+"""The settings that models read, and the tables `[rt]` and `[chronos]`."""
 
 import re
 from typing import Literal
@@ -7,7 +7,6 @@ from pydantic import Field, field_validator
 
 from pipeline.settings.blend import BlendSettings
 from pipeline.settings.booster import BoosterSettings
-from pipeline.settings.chronos import ChronosSettings
 from pipeline.settings.ensemble import EnsembleSettings
 from pipeline.settings.section import Section
 
@@ -61,6 +60,15 @@ class RtSettings(Section):
         if not all(re.fullmatch(r"[+-]\d{1,9}(\.\d+)?%?", change) for change in scenario.values()):
             raise ValueError('write a change with its sign, as "-20%" or "+3"')
         return scenario
+
+
+class ChronosSettings(Section):
+    """For `chronos`."""
+
+    checkpoint: str = "amazon/chronos-2"
+    """A Chronos model's name on the Hugging Face Hub, or the folder of a copy."""
+    related: bool = True
+    """Whether a checkpoint that can use them also sees the other regions, the other targets and the covariates."""
 
 
 class ModelSettings(Section):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from numbers import Number
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
@@ -21,8 +21,15 @@ from pipeline.settings import MODEL_TABLES, Settings
 from pipeline.settings.models import ModelSettings
 from pipeline.settings.reading import ReadingSettings
 from pipeline.storage.outputs import last_written, write_outputs
-from pipeline.storage.paths import relative_path
-from pipeline.storage.writes import check_folder, file_hash, hash_of, spreadsheet_bytes, table_bytes, write_whole
+from pipeline.storage.writes import (
+    check_folder,
+    file_hash,
+    hash_of,
+    relative_path,
+    spreadsheet_bytes,
+    table_bytes,
+    write_whole,
+)
 
 RUN_FORMAT = 1
 RECORD = "run.json"
@@ -53,41 +60,8 @@ TABLES = (
 ALSO_AS_CSV = ("exceedance", "outlook", "reliability", "standings", "review", "repairs", "fallbacks", "overrides")
 FILES = (RECORD, *(f"{name}.parquet" for name in TABLES), *(f"{name}.csv" for name in ALSO_AS_CSV), REPORT)
 
-
-class Record(TypedDict):
-    """`run.json`."""
-
-    format: int
-    command: str
-    contest: str | None
-    contest_folder: Any
-    kind: str | None
-    models: list[str]
-    baseline: str
-    step: int
-    cumulative: dict[str, bool]
-    """By target, whether its values are running totals."""
-    specs: NotRequired[dict[str, dict[str, Any]]]
-    """By target: its `kind`, `is_count`, `is_averaged`, `adds_over_regions` and `description`."""
-    targets: dict[str, dict[str, Any]]
-    """By target, the keywords of its `TargetSpec`."""
-    caveats: dict[str, str]
-    """By model, what standings must say beside it."""
-    settings: dict[str, Any]
-    model_settings: dict[str, dict[str, Any]]
-    """By model, all that it ran with."""
-    versions: dict[str, str]
-    inputs: dict[str, str]
-    """By path, each input's SHA-256."""
-    metric: NotRequired[str]
-    hold_out: NotRequired[float | None]
-    train_until: NotRequired[str | None]
-    tables: NotRequired[dict[str, str]]
-    """By name, the SHA-256 of each table that was saved."""
-    outputs: NotRequired[list[str]]
-    """The files written beside the run, such as a submission, relative to its folder."""
-    output_hashes: NotRequired[list[str]]
-    """Their SHA-256."""
+Record = dict[str, Any]
+"""`run.json`. `Inputs.build_run` fills it, and `save_run` adds the hashes of the tables and other outputs."""
 
 
 @dataclass(frozen=True)
@@ -123,9 +97,8 @@ def _described(value: Any) -> Any:
     if isinstance(getattr(value, "settings", None), Settings):
         return model_settings(value)
     if hasattr(value, "get_params"):
-        return {"class": type(value).__name__} | {
-            name: _described(one) for name, one in value.get_params(False).items()
-        }
+        parameters = {name: _described(one) for name, one in value.get_params(False).items()}
+        return {"class": type(value).__name__} | parameters
     if isinstance(value, list | tuple):
         return [_described(one) for one in value]
     is_plain = isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value))
@@ -142,10 +115,6 @@ def reading_options(record: Record) -> dict[str, Any]:
     """The options with which a run read its data."""
     usual = ReadingSettings().model_dump(mode="json")
     return {name: value for name, value in record["settings"].items() if value != usual.get(name, value)}
-
-
-def file_hashes(paths: Iterable[Path]) -> dict[str, str]:
-    return {str(path): file_hash(path) for path in paths}
 
 
 def new_run_folder(command: str) -> Path:
@@ -165,10 +134,10 @@ def locked_folder(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
 
 
 def save_run(
-    folder: Path | None, run: Run, beside: Mapping[Path, bytes] | None = None, keep_in: Path | None = None
+    folder: Path | None, run: Run, beside: dict[Path, bytes] | None = None, keep_in: Path | None = None
 ) -> None:
     """Replaces the folder's run, if there is a folder. Files `beside` it are written in the same move."""
-    beside = dict(beside or {})
+    beside = beside or {}
     if folder is None:
         return write_outputs(beside, keep_in=keep_in)
     tables = {name: run.tables[name] for name in TABLES if len(run.tables.get(name, ()))}
@@ -245,8 +214,7 @@ def _as_stored(folder: Path) -> Run:
 
 def _migrated(run: Run) -> Run:
     """Fills in what release 0.3.0 and earlier ones did not record."""
-    record: Any = run.record
-    tables, seen = run.tables, run.tables["observations"].query("value > 0")
+    record, tables, seen = run.record, run.tables, run.tables["observations"].query("value > 0")
     record["settings"].setdefault("unusual_years", [])
     record["targets"] = {}
     for target, cumulative in record["cumulative"].items():

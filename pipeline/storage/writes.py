@@ -87,6 +87,14 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()
         refuse_overwriting(folder / name, inputs)
 
 
+def relative_path(path: Path, folder: Path) -> Path:
+    """The whole path where there is no relative one, as between two drives on Windows."""
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve()))
+    except ValueError:
+        return path.resolve()
+
+
 def hash_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 

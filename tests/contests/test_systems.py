@@ -19,10 +19,10 @@ from pipeline.evaluation.tuning.files import write_config
         ("libgomp.so.1: cannot open shared object file: No such file or directory", "apt install libgomp1"),
     ],
 )
-def test_without_openmp_the_message_says_what_to_install(said, fix, cli, outbreak, tmp_path):
+def test_without_openmp_the_message_says_what_to_install(said, fix, cli_process, outbreak, tmp_path):
     (tmp_path / "lightgbm.py").write_text(f"raise OSError({said!r})")
     outbreak.to_csv(tmp_path / "counts.csv", index=False)
-    done = cli("forecast", "counts.csv", "--horizon", 1, "--model", "lightgbm", "--out", "f.csv")
+    done = cli_process("forecast", "counts.csv", "--horizon", 1, "--model", "lightgbm", "--out", "f.csv")
     assert done.stderr.endswith(f"Error: LightGBM needs OpenMP. Install it with: {fix}\n")
 
 
@@ -37,11 +37,11 @@ def test_files_on_another_drive_are_named_in_full(hub, tmp_path, monkeypatch, ca
     assert tomllib.loads(config.read_text())["history"] == [str(entry)]
 
 
-def test_output_to_a_file_is_utf8_whatever_the_code_page(cli, tmp_path, monkeypatch):
+def test_output_to_a_file_is_utf8_whatever_the_code_page(cli_process, tmp_path, monkeypatch):
     contest = write_simulated_contest(tmp_path / "contest", regions=2, days=30)
     pd.read_csv(contest / "sample_submission.csv").to_csv(tmp_path / "Łódź.csv", index=False)
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
-    assert cli("check", contest, "Łódź.csv").stdout == "Łódź.csv: accepted\n"
+    assert cli_process("check", contest, "Łódź.csv").stdout == "Łódź.csv: accepted\n"
 
 
 def test_submits_help_groups_its_options(cli):

@@ -52,7 +52,6 @@ class TestWithTheExtra:
         made = run(data, 7, origin, kind="total")
         assert (np.diff(made, axis=1) > 0).all() and made.groupby("region").diff().min(axis=None) > 0
         np.testing.assert_allclose(made[0.5].unstack().iloc[:, -1] - totals[:, 55], [700, 140], rtol=0.1)
-        monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path))
         rewritten = data.assign(n=data["n"].mask(data["date"] >= origin, 3))[::-1]
         pd.testing.assert_frame_equal(run(rewritten, 7, origin, kind="total", jobs=2), made, check_exact=True)
 

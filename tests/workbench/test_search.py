@@ -24,15 +24,15 @@ class Known:
     """A split on which a model's loss is a given function of its settings."""
 
     day: int
-    loss: object
+    function: object
     panel, dataset = PANEL, PANEL.known
     truth: pd.DataFrame = field(init=False)
 
     def __post_init__(self):
         self.truth = pd.DataFrame({"target": ["cases"], "date": self.day})
 
-    def score(self, model):
-        return self.loss(model.settings, self.day)
+    def loss(self, model):
+        return self.function(model.settings, self.day)
 
 
 def bowl(settings, day):
