@@ -105,19 +105,13 @@ def _forecast_tables(inputs: Inputs, asked: Question, is_kept: bool) -> Tables:
 
 def _refuse_too_many_rows(asked: Question, panel: Panel, models: int) -> None:
     views = [panel.on(target) for target in panel.published(asked.targets)]
-    series = sum(
-        len(one.regions.union(one.hierarchy.sums.index) if asked.outlook.totals else one.regions) for one in views
-    )
+    series = [one.regions.union(one.hierarchy.sums.index) if asked.outlook.totals else one.regions for one in views]
     fix = "End --out with .csv or .parquet, or choose a --target."
-    refuse_past(EXCEL_ROWS, series * asked.horizon * models, "Rows of the workbook", fix)
+    refuse_past(EXCEL_ROWS, sum(map(len, series)) * asked.horizon * models, "Rows of the workbook", fix)
 
 
 def _with_extras(tables: Tables, settings: Settings) -> pd.DataFrame:
-    table = (
-        pd.concat([tables["nowcast"], tables["forecasts"]], ignore_index=True)
-        if settings.nowcast
-        else tables["forecasts"]
-    )
+    table = pd.concat([tables["nowcast"] if settings.nowcast else None, tables["forecasts"]], ignore_index=True)
     extras = [tables[name] for name in ("means", "exceedance") if len(tables.get(name, ()))]
     if settings.outlook:
         extras += [tables["trends"], tables["outlook"].filter(regex="^(model|region|group|target|peak.*)$")]

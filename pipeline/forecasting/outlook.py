@@ -137,14 +137,16 @@ class Answers:
         values = np.column_stack([self.past_weeks[:, -1], week])
         times = spec.transform(values) / np.maximum(spec.transform(usual.limit), 1)
         is_high = times[:, 0] > UNUSUAL_FACTOR
-        told = np.arange(len(week)), np.where(is_high | (times[:, 0] >= times[:, 1]), 0, 1)
+        chosen = np.arange(len(week)), np.where(is_high | (times[:, 0] >= times[:, 1]), 0, 1)
         whens = np.array([f"{when} {week_words(self.step)}" for when in ("in the latest", "expected in the next")])
-        cases = zip(is_high | (chance > UNUSUAL_CHANCE), values[told], whens[told[1]], usual.level[told], strict=True)
+        cases = zip(
+            is_high | (chance > UNUSUAL_CHANCE), values[chosen], whens[chosen[1]], usual.level[chosen], strict=True
+        )
         years = self.dates[self.next_week].year - 1 - np.arange(usual.outlying.shape[2])
         return {
             "usual": usual.level[:, 1],
             "above_usual": chance,
-            "times_usual": times[told].round(2),
+            "times_usual": times[chosen].round(2),
             "unusual": np.array([_unusual_words(spec, *case) if is_unusual else "" for is_unusual, *case in cases]),
             "years_left_out": np.array([", ".join(map(str, years[far][::-1])) for far in usual.outlying[:, 1]]),
         }

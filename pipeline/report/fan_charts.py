@@ -1,6 +1,6 @@
 """The fan chart: a forecast among its history and what came true. One drawing serves a single region and a grid."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -70,7 +70,7 @@ def fan_chart(
 
 
 class Fan(Fans):
-    """One origin's forecast of those of these series that have one. Its arrays are regions by `dates`."""
+    """One origin's forecast of some series, less any that have none. Its `marks` are regions by `dates`."""
 
     def __init__(
         self, view: RunView, series: pd.Index, target: str | None, origin: str | date | None, model: str | None = None
@@ -106,15 +106,14 @@ class Fan(Fans):
         """All NaN if nothing has that role."""
         return next((mark.values[0] for mark in self.marks if mark.role == role), self.marks[0].values[0] * np.nan)
 
-    def shown(self, roles: Collection[str], first: int, rows: slice = slice(None)) -> Iterable[Layer]:
+    def shown(self, roles: Collection[str], first: int, rows: slice = slice(None)) -> Iterator[Layer]:
         """The marks from the `first` date on, with each forecast joined to the last value known."""
         for mark in (mark for mark in self.marks if mark.role in roles):
             values = mark.values
             if mark.role in FORECASTS:
                 start = self.reported if mark.role == "other" else self.latest
-                values = [
-                    np.fmax(start, end) * np.where(np.isnan(end).all(axis=1), np.nan, 1)[:, None] for end in values
-                ]
+                is_given = np.isfinite(values[0]).any(axis=1, keepdims=True)
+                values = [np.where(is_given, np.fmax(start, end), np.nan) for end in values]
             elif mark.role == "limit" and not self.view.is_seasonal:
                 values = [np.fmax.reduce(values[0], axis=1, keepdims=True).repeat(self.end, axis=1)]
             yield replace(mark, values=[end[rows, first:] for end in values])
@@ -123,7 +122,7 @@ class Fan(Fans):
         """One region, on axes of its own."""
         first, known = max(self.start - history, 0), self.values("known")[row]
         is_revised = (np.isfinite(known) & (known != self.values("history")[row])).any()
-        roles = LOOKS.keys() - {*hidden, *["known"] * (not is_revised)}
+        roles = LOOKS.keys() - set(hidden) - (set() if is_revised else {"known"})
         x = self.positions(self.dates[first : self.end])[None]
         for mark in self.shown(roles, first, slice(row, row + 1)):
             if mark.role != "limit" or np.fmin.reduce(mark.values[0][0]) <= THRESHOLD_REACH * axes.dataLim.ymax:

@@ -133,21 +133,12 @@ def _scored(run: Scored, target: str | None) -> tuple[RunView, Scoreboard]:
 
 def _looks(board: Scoreboard) -> dict[str, dict[str, Any]]:
     """By model. Markers and dashes differ as well as colours."""
-    ours = [model for model in board.ours if model != board.baseline]
-    pens: dict = dict(zip(ours, zip(cycle([OURS, *OTHER_MODELS]), cycle("os^vDPX*h")), strict=False))
-    pens |= {board.rival: (RIVAL, "d"), board.baseline: (BASELINE, "x")}
-    return {
-        model: {
-            "color": colour,
-            "dashes": dashes,
-            "marker": marker,
-            "ms": 3.5,
-            "label": model,
-            "zorder": 2 + (model in ours),
-        }
-        for model, ((colour, dashes), marker) in pens.items()
-        if model
-    }
+    ours, looks = zip(cycle([OURS, *OTHER_MODELS]), cycle("os^vDPX*h")), {}
+    others = {board.rival: (RIVAL, "d"), board.baseline: (BASELINE, "x")}
+    for model in board.compared:
+        (colour, dashes), marker = others.get(model) or next(ours)
+        looks[model] = {"color": colour, "dashes": dashes, "marker": marker, "markersize": 3.5, "label": model}
+    return looks
 
 
 def _draw_errors(axes: Axes, board: Scoreboard, scores: pd.DataFrame, by: str) -> Figure:

@@ -25,8 +25,8 @@ Claims = Iterator[tuple[str, np.ndarray]]
 
 def verified(workbooks: Iterable[Path], dataset: Dataset) -> pd.DataFrame:
     """For each kind of thing `said`: of how many `series`, and the share in which it `happened`."""
-    rows = [(words, came) for path in workbooks for words, outcomes in _claims(path, dataset) for came in outcomes]
-    outcomes = pd.DataFrame(rows, columns=["said", "came"]).groupby("said", sort=False)["came"]
+    rows = [(words, one) for path in workbooks for words, outcomes in _claims(path, dataset) for one in outcomes]
+    outcomes = pd.DataFrame(rows, columns=["said", "outcome"]).groupby("said", sort=False)["outcome"]
     return outcomes.agg(series="size", happened="mean").reset_index()
 
 
@@ -70,31 +70,24 @@ def _of_target(
     is_whole = np.isfinite(weeks).all(axis=(1, 2))
     timing = column(WHEN).astype(str).str.lower().where(is_whole).str
     so_far = _numbers(column("peak_so_far")).fillna(pd.Series(latest.ravel(), said.index)).to_numpy()
-    yield (
-        "the peak is past",
-        (weeks.max(axis=(1, 2)) <= so_far)[timing.contains("peaked|past") & ~timing.contains("next")],
-    )
-    yield (
-        "still rising at the horizon",
-        outlook.peak_outside(latest, weeks, step)["peak_beyond"][timing.contains("beyond")] > 0,
-    )
+    is_past = timing.contains("peaked|past") & ~timing.contains("next")
+    yield "the peak is past", (weeks.max(axis=(1, 2)) <= so_far)[is_past]
+    beyond = outlook.peak_outside(latest, weeks, step)["peak_beyond"]
+    yield "still rising at the horizon", beyond[timing.contains("beyond")] > 0
     peak = outlook.peak(outlook.new_counts(values.to_numpy(), dates, spec)[:, -horizon:, None], dates[-horizon:])
     for what, name, parse in (("size", "peak", pd.to_numeric), ("date", "peak_date", pd.to_datetime)):
         low, high = (parse(column(f"{name}_{end}"), errors="coerce") for end in ("low", "high"))
-        held = ((low <= peak[name]) & (high >= peak[name])).to_numpy()
-        yield (
-            f"the peak's {what}, in its {PEAK_RANGE:.0%} range",
-            held[timing.contains("around|within|beyond") & low.notna()],
-        )
+        is_said = timing.contains("around|within|beyond") & low.notna()
+        yield f"the peak's {what}, in its {PEAK_RANGE:.0%} range", ((low <= peak[name]) & (high >= peak[name]))[is_said]
 
     above = next_week.ravel() > np.maximum(_numbers(column(USUAL)).to_numpy(), few_cases(spec))
     passed = (values.to_numpy()[:, -horizon:] > limits).any(axis=1)
-    for what, chances, came in (
+    for what, chances, happened in (
         ("above usual", _numbers(column("above_usual")).where(np.isfinite(next_week.ravel())), above),
         ("above the threshold", _numbers(column(AT_ANY_TIME)).where(is_whole), passed),
     ):
-        yield what, came[chances > 0.5]
-        yield f"not {what}", ~came[chances <= 0.5]
+        yield what, happened[chances > 0.5]
+        yield f"not {what}", ~happened[chances <= 0.5]
 
 
 def _numbers(cells: pd.Series) -> pd.Series:

@@ -9,7 +9,9 @@ import pytest
 
 import pipeline
 from pipeline import UserError
-from pipeline.report import packing, worst_regions
+from pipeline.report import packing, score_charts, worst_regions
+
+LAST_ORIGINS = "2024-12-16"
 
 
 def text_of(report, section):
@@ -19,6 +21,12 @@ def text_of(report, section):
 
 def fans_of(report):
     return json.loads(re.search(r'type="application/json">(.*?)</script>', report.read_text("utf-8"))[1])
+
+
+@pytest.fixture
+def blank_pictures(monkeypatch):
+    """The score charts are built but not rendered, which is most of the time that a scored run's page takes."""
+    monkeypatch.setattr(score_charts, "image_bytes", lambda figure, kind: b"<svg></svg>")
 
 
 @pytest.fixture
@@ -42,9 +50,10 @@ def test_verdict_matches_a_hand_calculation(replayed):
     assert "hindsight" in verdict
 
 
+@pytest.mark.usefixtures("blank_pictures")
 def test_verdict_admits_a_loss_and_an_edit(contest, climb, tmp_path):
     edits = pd.DataFrame({"region": ["01"], "action": ["scale"], "value": [2], "note": ["<u>a hunch</u>"]})
-    pipeline.backtest(contest, model=climb, overrides=edits, out=tmp_path, jobs=1)
+    pipeline.backtest(contest, start=LAST_ORIGINS, model=climb, overrides=edits, out=tmp_path, jobs=1)
     report = pipeline.write_report(tmp_path)
     assert re.search(r"loses to the baseline .* comes 2nd of the 2 models compared", text_of(report, "verdict"))
     assert "best rival" not in text_of(report, "verdict")
@@ -60,6 +69,7 @@ def worst_miss(truth, forecast):
     ("metric", "name", "heading"),
     [("rmse", "RMSE", "RMSE"), (worst_miss, "the metric “worst_miss”", "worst_miss")],
 )
+@pytest.mark.usefixtures("blank_pictures")
 def test_a_metric_goes_by_its_name_and_has_the_standings_value(contest, climb, tmp_path, metric, name, heading):
     standings = pipeline.replay(contest, model=climb, metric=metric, out=tmp_path, jobs=1).set_index("model")
     report, ours = pipeline.write_report(tmp_path), standings.loc[climb.name, heading.lower()]
@@ -68,6 +78,7 @@ def test_a_metric_goes_by_its_name_and_has_the_standings_value(contest, climb, t
     assert ("are mean absolute errors" in text_of(report, "errors")) == callable(metric)
 
 
+@pytest.mark.usefixtures("blank_pictures")
 def test_a_submission_is_ranked_only_once_its_outcome_is_in(contest, climb, tmp_path):
     folder, run = shutil.copytree(contest, tmp_path / "contest"), tmp_path / "run"
     truth = pd.read_parquet(folder / "truth.parquet")
@@ -110,7 +121,7 @@ def test_an_outlook_calls_a_week_a_mean_only_where_it_is_one(tmp_path, column, h
 
 
 def test_a_backtests_sums_are_not_among_its_worst_regions(contest, climb, tmp_path):
-    pipeline.backtest(contest, model=climb, totals=True, out=tmp_path, jobs=1)
+    pipeline.backtest(contest, start=LAST_ORIGINS, model=climb, totals=True, out=tmp_path, jobs=1)
     assert "Total" in set(pipeline.open_run(tmp_path).tables["scores"]["region"])
     assert sorted(worst_regions(tmp_path)["region"]) == ["01", "02", "03", "04"]
 
@@ -138,6 +149,7 @@ def test_the_same_run_gives_the_same_page(replayed, copied):
     assert pipeline.write_report(copied).read_bytes() == (replayed / "report.html").read_bytes()
 
 
+@pytest.mark.usefixtures("blank_pictures")
 def test_rounds_are_thinned_to_fit_the_budget(replayed, copied, monkeypatch):
     whole = fans_of(replayed / "report.html")["targets"][0]
     monkeypatch.setattr(packing, "BUDGET_BYTES", len(whole["chunks"][0]) - 1)
@@ -146,6 +158,7 @@ def test_rounds_are_thinned_to_fit_the_budget(replayed, copied, monkeypatch):
     assert "one round in 2" in text_of(report, "forecasts")
 
 
+@pytest.mark.usefixtures("blank_pictures")
 def test_names_come_from_a_table_whose_ids_lost_their_zeros(copied):
     table = pd.DataFrame({"state": ["AL", "AK"], "county": ["Autauga", "Nome"], "fips": [1, 3]})
     names = fans_of(pipeline.write_report(copied, names=table))["names"]
@@ -154,6 +167,7 @@ def test_names_come_from_a_table_whose_ids_lost_their_zeros(copied):
         pipeline.write_report(copied, names=table.assign(fips=[7, 8]))
 
 
+@pytest.mark.usefixtures("blank_pictures")
 def test_numbered_regions_bring_a_hint_about_names(copied, caplog):
     caplog.set_level("INFO")
     pipeline.write_report(copied, names=pd.DataFrame({"id": [1, 2, 3, 4], "name": [11, 12, 13, 14]}))
@@ -173,6 +187,7 @@ def test_a_changed_table_is_refused_and_the_report_kept(copied):
     assert (copied / "report.html").read_bytes() == before
 
 
+@pytest.mark.usefixtures("blank_pictures")
 def test_report_command_prints_the_path(cli, copied):
     (copied / "report.html").unlink()
     done = cli("report", "copy")
@@ -188,8 +203,9 @@ def test_demo_ends_by_naming_its_report(cli, tmp_path):
     assert pipeline.check(tmp_path / "demo/contest", tmp_path / "demo/submission.csv").empty
 
 
+@pytest.mark.usefixtures("blank_pictures")
 def test_a_backtest_shows_how_its_chances_came_out(contest, climb, tmp_path):
     # Our intervals reach 50 either way, so 2,500 is out of reach for two regions and certain for the other two.
-    pipeline.backtest(contest, model=climb, exceeds=2500, out=tmp_path, jobs=1)
+    pipeline.backtest(contest, start=LAST_ORIGINS, model=climb, exceeds=2500, out=tmp_path, jobs=1)
     table = text_of(pipeline.write_report(tmp_path), "errors").partition("Mean chance Came true")[2]
     assert re.findall(r"(\d+%) (\d+%)", table) == [("0%", "0%"), ("100%", "100%")]
