@@ -144,7 +144,7 @@ class Fan(Fans):
             axes.yaxis.set_minor_locator(NullLocator())
             axes.set_yticks([tick for tick in axes.get_yticks() if low <= tick <= high])
         elif not self.spec.cumulative:
-            axes.set_ylim(bottom=min(0, axes.dataLim.ymin))
+            axes.set_ylim(min(0, axes.dataLim.ymin), max(axes.get_ylim()[1], 5 * self.spec.unit))
         axes.yaxis.set_major_formatter(NUMBERS)
         axes.set_ylabel(self.view.quantity(self.target) + " (log scale)" * log)
 

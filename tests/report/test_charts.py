@@ -156,6 +156,28 @@ def test_residuals_put_forecasts_that_are_too_low_on_the_left(replayed):
     assert np.sign([medians[name].get_xdata()[0] for name in ("climb <b>", "<i>sharp</i>")]).tolist() == [-1, 1]
 
 
+def test_a_rates_residuals_do_not_depend_on_its_unit(tmp_path):
+    weeks = pd.date_range("2024-01-06", periods=9, freq="7D")
+    found = []
+    for per in (0.001, 1000):
+        rates = pd.DataFrame({"date": weeks, "rate": per * 1.5 ** np.arange(9)})
+        pipeline.backtest(
+            rates, 1, weeks[-2] + pd.Timedelta(days=1), model="baseline", kind="rate", out=tmp_path, jobs=1
+        )
+        found += [
+            pipeline.residuals(tmp_path)["baseline"].item(),
+            *report.residuals(tmp_path).axes[0].lines[1].get_xdata(),
+        ]
+    cushion = 1.5**4 / 100  # a hundredth of the median
+    assert found == pytest.approx([np.log((1.5**7 + cushion) / (1.5**8 + cushion))] * 4, abs=6e-4)
+
+
+def test_a_count_of_none_has_an_axis_of_whole_cases(tmp_path):
+    none = pd.DataFrame({"date": pd.date_range("2024-01-06", periods=9, freq="7D"), "cases": 0})
+    pipeline.forecast(none, 1, model="baseline", kind="new", quantiles=[0.5], run=tmp_path, jobs=1)
+    assert report.chart(tmp_path).axes[0].get_yticks().tolist() == [0, 1, 2, 3, 4, 5]
+
+
 def test_worst_regions(replayed):
     worst = report.worst_regions(pipeline.open_run(replayed))
     assert worst["region"].tolist() == ["01", "02", "03", "04"]
