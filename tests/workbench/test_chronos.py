@@ -45,7 +45,7 @@ class TestWithTheExtra:
         assert (made[0.025].unstack() < truth[208:]).all(axis=None)
         assert (made[0.975].unstack() > truth[208:]).all(axis=None)
 
-    def test_totals_are_ordered_blind_to_the_future_and_the_same_on_two_cores(self, tmp_path, monkeypatch):
+    def test_totals_are_ordered_blind_to_the_future_and_the_same_on_two_cores(self, monkeypatch):
         monkeypatch.setattr("pipeline.models.chronos.SERIES_AT_ONCE", 1)
         totals = np.random.default_rng(0).poisson([[100], [20]], (2, 63)).cumsum(axis=1)
         data, origin = frame(1, a=totals[0], b=totals[1]), pd.Timestamp("2021-02-27")
