@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from operator import attrgetter
 
 import pandas as pd
 
@@ -25,15 +25,11 @@ class Learnt:
 
     def for_entries(self, sources: Sequence[Source], tables: Sequence[pd.DataFrame]) -> list[float]:
         """Each entry gets the weight of the backtest that ran the same settings, or has its name, or its place."""
-        names, own = list(self.weights), [list(table["model"].unique()) for table in tables]
-        if len(sources) != len(names) or any(len(models) > 1 for models in own):
+        names, theirs = list(self.weights), [self.backtests[name][0] for name in self.weights]
+        if len(sources) != len(names) or any(table["model"].nunique() > 1 for table in tables):
             raise UserError(f"Give one entry of one model for each backtested model, in this order: {some(names, 20)}.")
-        theirs = [self.backtests[name][0] for name in names]
-        ran = [_only_model(source) for source in sources]
-        ways: list[tuple[list[Any], list[Any]]] = [
-            ([settings for _, settings in ran], [entry.settings for entry in theirs]),
-            ([model or models[0] for (model, _), models in zip(ran, own, strict=True)], [e.model for e in theirs]),
-        ]
+        ours = list(map(_as_made, sources, tables))
+        ways = [[list(map(attrgetter(key), side)) for side in (ours, theirs)] for key in ("settings", "model")]
         for wanted, given in ways:
             if all(one is not None and wanted.count(one) == given.count(one) == 1 for one in wanted):
                 return [self.weights[names[given.index(one)]] for one in wanted]
@@ -41,11 +37,10 @@ class Learnt:
         return list(self.weights.values())
 
 
-def _only_model(source: Source) -> tuple[str | None, dict[str, Any] | None]:
-    """The name and settings of the model that made an entry, if its run is on record."""
-    if len((record := record_of(source)).get("models", ())) != 1:
-        return None, None
-    return record["models"][0], record.get("model_settings", {}).get(record["models"][0])
+def _as_made(source: Source, table: pd.DataFrame) -> Entry:
+    """Under the name of the model that made it, if its run is on record."""
+    models = (record := record_of(source)).get("models", ())
+    return Entry(models[0], (), table, record) if len(models) == 1 else Entry(table["model"].iloc[0], (), table)
 
 
 def learn_weights(contest: Contest, backtests: Sequence[Source], origin: pd.Timestamp, method: Method) -> Learnt:

@@ -43,6 +43,23 @@ def notices(caplog):
     caplog.set_level(logging.INFO, "weekahead")
 
 
+@pytest.fixture(scope="module")
+def made():
+    """For what a module's tests would each work out alike."""
+    return {}
+
+
+@pytest.fixture
+def local_git(tmp_path, monkeypatch):
+    """Git takes the folders in `host` for GitHub's repositories, and cannot reach the network."""
+    (config := tmp_path / "gitconfig").write_text(
+        f'[url "{(tmp_path / "host").as_uri()}/"]\ninsteadOf = https://github.com/\n'
+        "[uploadpack]\nallowFilter = true\nallowAnySHA1InWant = true\n[user]\nname = a\nemail = a@example.org\n"
+    )
+    for name, value in {"CONFIG_GLOBAL": config, "CONFIG_NOSYSTEM": 1, "ALLOW_PROTOCOL": "file"}.items():
+        monkeypatch.setenv(f"GIT_{name}", str(value))
+
+
 def task(target, units, horizons, **outputs):
     def optional(values):
         return {"required": None, "optional": values}

@@ -20,14 +20,8 @@ from pipeline.boards.jhu import SERIES
 
 
 @pytest.fixture
-def publish(tmp_path, monkeypatch):
-    """Commits files to a repository under the address of a public one. Git cannot reach the network."""
-    (config := tmp_path / "gitconfig").write_text(
-        f'[url "{(tmp_path / "host").as_uri()}/"]\ninsteadOf = {HOST}\n'
-        "[uploadpack]\nallowFilter = true\nallowAnySHA1InWant = true\n[user]\nname = a\nemail = a@example.org\n"
-    )
-    for name, value in {"CONFIG_GLOBAL": config, "CONFIG_NOSYSTEM": 1, "ALLOW_PROTOCOL": "file"}.items():
-        monkeypatch.setenv(f"GIT_{name}", str(value))
+def publish(local_git, tmp_path):
+    """Commits files to a repository under the address of a public one."""
 
     def commit(files, repository="some/data", time="2020-01-01T00:00:00Z"):
         for name, content in files.items():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pipeline.boards import archives, corpus, hubs, tables
-from pipeline.boards.git import HOST, Git, Source
+from pipeline.boards.git import Git, Source
 from pipeline.boards.jhu import SERIES
 from pipeline.cli import app
 
@@ -85,15 +85,8 @@ EXPECTED = {
 
 
 @pytest.fixture
-def git(tmp_path, monkeypatch):
-    """Git cannot reach the network."""
-    (config := tmp_path / "gitconfig").write_text(
-        f'[url "{tmp_path.as_uri()}/"]\ninsteadOf = {HOST}\n'
-        "[uploadpack]\nallowFilter = true\nallowAnySHA1InWant = true\n[user]\nname = a\nemail = a@example.org\n"
-    )
-    for name, value in {"CONFIG_GLOBAL": config, "CONFIG_NOSYSTEM": 1, "ALLOW_PROTOCOL": "file"}.items():
-        monkeypatch.setenv(f"GIT_{name}", str(value))
-    repository = tmp_path / "some" / "data"
+def git(local_git, tmp_path, monkeypatch):
+    repository = tmp_path / "host" / "some" / "data"
 
     def place(name):
         (repository / name).parent.mkdir(parents=True, exist_ok=True)

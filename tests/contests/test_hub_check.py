@@ -12,11 +12,6 @@ STABLE = "location == '01' and horizon == '1' and output_type_id == 'stable'"
 SAMPLE = "location == '01' and horizon == '1' and output_type_id == '1'"
 
 
-@pytest.fixture(scope="module")
-def made():
-    return {}
-
-
 @pytest.fixture
 def valid(hub, made):
     """A submission as text, made once."""

@@ -106,7 +106,7 @@ def ids_without_their_zeros(hub, block, rewrite):
         ids_without_their_zeros,
     ],
 )
-def test_a_layout_changes_neither_the_forecast_nor_the_ranking(alter, hub, rewrite, model_tasks):
+def test_a_layout_changes_neither_the_forecast_nor_the_ranking(alter, hub, rewrite, model_tasks, made):
     def outcome():
         rows = enter(hub)[["location", "horizon", "output_type_id", "value"]]
         return rows.to_numpy().tolist(), leaderboard(hub, (), ROUND, ROUND)["wis"].tolist()
@@ -114,7 +114,7 @@ def test_a_layout_changes_neither_the_forecast_nor_the_ranking(alter, hub, rewri
     rewrite(hub / DATA, lambda data: data.query("target == 'pox beds'"))
     with model_tasks() as blocks:
         del blocks[1:]
-    expected = outcome()
+    made["usual layout"] = expected = made.get("usual layout") or outcome()
     with model_tasks() as (block,):
         alter(hub, block, rewrite)
     assert outcome() == expected

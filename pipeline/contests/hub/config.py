@@ -209,10 +209,12 @@ class HubConfig:
         """`unlisted` gives the rounds' dates, should `tasks.json` list none. Without it, today is the one round."""
         self.folder, self._unlisted = folder, unlisted or (lambda: [self.today])
         self._facts: dict[tuple[Path, str, str], pd.DataFrame] = {}
-
-    @cached_property
-    def _tasks(self) -> dict[str, Any]:
-        return self._json("tasks.json")
+        self._tasks, self.admin, layout = map(self._json, ("tasks.json", "admin.json", "target-data.json"))
+        # The time series' own entries come first.
+        self.data_layout = layout | {key: value for key, value in layout.get("time-series", {}).items() if value}
+        self.metadata_schema = self._json("model-metadata-schema.json")
+        self.output_folder = self.admin.get("model_output_dir", "model-output")
+        self._validations = read_validations(folder / "hub-config" / "validations.yml")
 
     @cached_property
     def rounds(self) -> dict[pd.Timestamp, HubRound]:
@@ -245,11 +247,8 @@ class HubConfig:
     def refuse_unsupported_tasks(self) -> None:
         """From the config alone, so that no fault in the data hides the cause."""
         hub_round = self.newest_round
-        causes = [
-            f"its tasks have no '{column}'"
-            for column in ("horizon", "location")
-            if not any(task.choices(column).listed for task in self.tasks)
-        ]
+        listed = {column for task in self.tasks for column, choices in task.ids.items() if choices.listed}
+        causes = [f"its tasks have no '{column}'" for column in ("horizon", "location") if column not in listed]
         if "month" in hub_round.stated("time_unit"):
             causes.append("its targets are monthly")
         if hub_round.stated("target_type") == {"compositional"}:
@@ -296,20 +295,6 @@ class HubConfig:
         except ValueError as error:
             raise UserError(f"{path}: not valid JSON: {error}.") from None
 
-    @cached_property
-    def admin(self) -> dict[str, Any]:
-        return self._json("admin.json")
-
-    @cached_property
-    def data_layout(self) -> dict[str, Any]:
-        """`target-data.json`, in which the time series' own entries come first."""
-        layout = self._json("target-data.json")
-        return layout | {key: value for key, value in layout.get("time-series", {}).items() if value}
-
-    @property
-    def output_folder(self) -> str:
-        return self.admin.get("model_output_dir", "model-output")
-
     def output_files(self) -> list[Path]:
         """Every team's, for every round."""
         files = (self.folder / self.output_folder).glob("*/[0-9]*")
@@ -318,14 +303,6 @@ class HubConfig:
     @property
     def today(self) -> pd.Timestamp:
         return pd.Timestamp(pd.Timestamp.now(self.admin.get("timezone")).date())
-
-    @cached_property
-    def metadata_schema(self) -> dict[str, Any]:
-        return self._json("model-metadata-schema.json")
-
-    @cached_property
-    def _validations(self) -> dict[str, Any]:
-        return read_validations(self.folder / "hub-config" / "validations.yml")
 
     def extra_checks(self, day: str) -> list[tuple[str, dict[str, Any]]]:
         return checks_for(self._validations, day)

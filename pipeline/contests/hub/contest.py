@@ -125,7 +125,7 @@ class HubContest(HubRounds):
     @cached_property
     def _final(self) -> dict[str, pd.DataFrame]:
         """By target, regions by dates: the hub's own answers if they are up to date, and else its newest values."""
-        final, stated = {}, self.data.final
+        final, stated = {}, self.data.answers()
         for target, rows in observed(self._newest, self.dataset.archive.targets).groupby("target"):
             answers = stated[stated["target"] == target]
             if len(answers) and answers["date"].max() >= rows["date"].max() and not self.dataset.weekly:

@@ -41,7 +41,7 @@ def matching_target(unnamed: pd.DataFrame, releases: pd.DataFrame) -> str | None
 
 
 def committed_releases(
-    config: HubConfig, pathspec: str, read: Callable[[pd.DataFrame], pd.DataFrame], stated: pd.DataFrame
+    config: HubConfig, pattern: str, read: Callable[[pd.DataFrame], pd.DataFrame], stated: pd.DataFrame
 ) -> Iterator[pd.DataFrame]:
     """A file's versions that first gave a week, unless the `stated` releases of its targets had it by that day."""
     newest = stated.groupby(["target", "as_of"])["date"].max().reset_index()
@@ -50,7 +50,7 @@ def committed_releases(
         return newest["date"].where(newest["as_of"] <= day, ALWAYS).groupby(newest["target"]).max()
 
     git = partial(run_offline, config.folder)
-    versions = daily_versions(git, pathspec, config.admin.get("timezone"))
+    versions = daily_versions(git, f":(glob)target-data/{pattern}", config.admin.get("timezone"))
     if len(versions) < 2:  # a shallow clone's only commit does not tell when the file changed
         return
     step, day = config.newest_round.step * DAY, max(config.rounds)

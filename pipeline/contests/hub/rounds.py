@@ -12,7 +12,7 @@ from pipeline.contests.base import Contest, Day
 from pipeline.contests.hub.calendar import Calendar, DataNotOut
 from pipeline.contests.hub.config import HubConfig
 from pipeline.contests.hub.derived import HubQuestion, Request, requests_of
-from pipeline.contests.hub.target_data import TargetData, read_target_data
+from pipeline.contests.hub.target_data import TargetData
 from pipeline.data.cadence import DAILY, DAY, steps_between
 from pipeline.data.dataset import Dataset, target_named
 from pipeline.data.panel import SATURDAY
@@ -36,16 +36,12 @@ class HubRounds(Contest):
 
     @cached_property
     def data(self) -> TargetData:
-        return read_target_data(self.config, self.settings)
-
-    @cached_property
-    def _as_published(self) -> Dataset:
-        return self.data.dataset(self.config, self.settings)
+        return TargetData(self.config, self.settings)
 
     @cached_property
     def calendar(self) -> Calendar:
-        step, newest = self._as_published.step, self._as_published.archive.rows["date"].max()
-        if step != self._as_published.archive.step:
+        step, newest = self.data.dataset.step, self.data.dataset.archive.rows["date"].max()
+        if step != self.data.dataset.archive.step:
             newest = pd.offsets.Week(weekday=SATURDAY).rollback(newest)
         lag = min(self.data.lags.values(), default=None)
         calendar = Calendar.of(self.config, newest, lag, self.settings.cutoff, self.data.dated_by_commits)
@@ -58,7 +54,7 @@ class HubRounds(Contest):
 
     @cached_property
     def dataset(self) -> Dataset:
-        return replace(self._as_published, archive=self.calendar.as_rounds_see(self._as_published.archive))
+        return replace(self.data.dataset, archive=self.calendar.as_rounds_see(self.data.dataset.archive))
 
     def date_of_round(self, origin: pd.Timestamp) -> pd.Timestamp:
         return self.calendar.day_of(origin)
@@ -220,7 +216,7 @@ class HubRounds(Contest):
 def _unlisted_rounds(folder: Path, settings: Settings) -> pd.DatetimeIndex:
     """Every week, on the weekday of the round named, or else of the teams' newest file, or else of the data."""
     config = HubConfig(folder)
-    dates = read_target_data(config, settings).rows["date"]
+    dates = TargetData(config, settings).rows["date"]
     anchor = pd.Timestamp(settings.round or max(dates_in_names(config.output_files()), default=dates.max()))
     days = pd.date_range(dates.min(), max(dates.max(), config.today) + STALEST_DATA)
     return days[days.day_of_week == anchor.day_of_week]

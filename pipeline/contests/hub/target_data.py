@@ -4,8 +4,8 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import unquote
@@ -14,16 +14,9 @@ import numpy as np
 import pandas as pd
 
 from pipeline.contests.base import entry_name, find_table, tables_under
+from pipeline.contests.hub import releases
 from pipeline.contests.hub.config import ISO_DATE, HubConfig, column_of_locations, group_ids
-from pipeline.contests.hub.releases import (
-    CELL,
-    SERIES,
-    committed_releases,
-    continued,
-    matching_target,
-    on_usual_weekday,
-    usual_lags,
-)
+from pipeline.contests.hub.releases import CELL, SERIES
 from pipeline.data.archive import ALWAYS
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.headers import words_of
@@ -38,68 +31,148 @@ NO_ROWS = pd.DataFrame(columns=["as_of", *CELL, "value"]).astype(
 )
 
 
-@dataclass(frozen=True)
 class TargetData:
-    rows: pd.DataFrame
-    """`as_of, target, location, group, date, value`."""
-    final: pd.DataFrame
-    """The values that the hub scores against, where it names any apart from its newest release."""
-    group_columns: list[str]
-    """The task ids, such as an age group, that `group` joins."""
-    files: list[Path]
-    lags: dict[str, int]
-    """For each target to be forecast, the usual days from a date to its first release, if the releases show it."""
-    dated_by_commits: bool
-    """Whether the only release dates are those of the git history."""
+    """Releases come from a time series or from dated snapshots. Other files, and their history, add what those lack."""
 
-    def dataset(self, config: HubConfig, settings: Settings) -> Dataset:
-        groups = ["group"] if self.group_columns else []
+    def __init__(self, config: HubConfig, settings: Settings) -> None:
+        config.refuse_unsupported_tasks()
+        self.config, self.settings, self.folder = config, settings, config.folder / "target-data"
+        self._round, self._target_column = config.newest_round, config.newest_round.target_column or "target"
+        weekly = (task for task in config.tasks if task.horizons and set(task.outputs) != {"pmf"})
+        self._is_count = {name: task.counts(name) for task in weekly for name in task.targets}
+        self._labels = {name: name for name in self._is_count} | settings.target_columns
+        self._paths = [list(filter(_has_rows, found)) for found in _files_in(config.folder)]
+        main, others, oracle = (_read(found, settings) for found in self._paths)
+        tables = [*main, *others, *oracle]
+        self.group_columns = [column for column in self._round.other_columns if self._is_group(column, tables)]
+
+        stated = self._joined(table for table in main if table.find("as_of"))
+        unversioned = [table for table in main if not table.find("as_of")]
+        if main and others:
+            known = self._joined(unversioned) if stated.empty else stated
+            others = [named for table in others if (named := self._with_target(table, known))]
+        current = self._joined([*others, *unversioned])
+        if unversioned and others:
+            current = current.drop_duplicates(CELL, keep="last")
+        committed = self._committed([*others, *unversioned], stated)
+        rows = releases.on_usual_weekday(releases.continued(stated, committed, current, self.folder), self.folder)
+        self.rows = rows.astype(dict.fromkeys(SERIES, "category"))
+        self._refuse_unmatched(tables)
+        self.dated_by_commits = stated.empty and not committed.empty
+        self.lags = {name: lag for name, lag in releases.usual_lags(self.rows).items() if name in self._is_count}
+        self._answers = [table for table in others if Path(table.name).name.startswith("latest")] or oracle
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        config, groups = self.config, ["group"] if self.group_columns else []
         cells = self.rows[["as_of", "target", "location", *groups, "date", "value"]]
         roles = {"date_column": "date", "region_column": ["location"], "value_column": ["value"]}
-        settings = settings.model_copy(update=roles | {"group_column": groups, "absent": "missing"})
+        settings = self.settings.model_copy(update=roles | {"group_column": groups, "absent": "missing"})
         known = config.location_facts().reindex(cells["location"].unique().tolist()).rename_axis("location")
         facts = known.reset_index() if known.notna().any(axis=None) else None
-        dataset = load_dataset(Table(str(config.folder / "target-data"), cells), settings, facts, quiet=True)
+        dataset = load_dataset(Table(str(self.folder), cells), settings, facts, quiet=True)
         for name in config.targets.keys() & set(dataset.archive.targets):
             # Units are free text, so they give no bounds: one hub's "proportion" is a percentage.
             units = config.targets[name].targets[name].get("target_units", "")
             dataset = dataset.declaring(name, kind_named(f"{name} in {units}"))
-        return replace(dataset, files=(*self.files, *filter(None, [config.locations_file]), *dataset.files))
+        files = [*chain.from_iterable(map(_parts, chain(*self._paths))), *filter(None, [config.locations_file])]
+        return replace(dataset, files=(*files, *dataset.files))
 
+    def answers(self) -> pd.DataFrame:
+        """The values that the hub scores against, where it names any apart from its newest release."""
+        rows = self._joined(self._answers).sort_values("as_of", kind="stable").drop_duplicates(CELL, keep="last")
+        return rows.assign(region=np.asarray(series_ids(rows["location"], rows["group"])) if len(rows) else "")
 
-def read_target_data(config: HubConfig, settings: Settings) -> TargetData:
-    """Releases come from a time series or from dated snapshots. Other files, and their history, add what those lack."""
-    config.refuse_unsupported_tasks()
-    paths = [list(filter(_has_rows, found)) for found in _files_in(config.folder)]
-    main, others, oracle = (_read(found, settings) for found in paths)
-    tables = [*main, *others, *oracle]
-    hub_round, folder = config.newest_round, config.folder / "target-data"
-    group_columns = [
-        column
-        for column in hub_round.other_columns
-        if len(hub_round.listed(column)) > 1
-        and column in config.data_layout.get("observable_unit", [column])
-        and any(table.find(column) for table in tables)
-    ]
-    reader = _Reader(config, settings, group_columns)
-    stated = reader.joined(table for table in main if table.find("as_of"))
-    unversioned = [table for table in main if not table.find("as_of")]
-    if main and others:
-        known = reader.joined(unversioned) if stated.empty else stated
-        others = [named for table in others if (named := reader.with_target(table, known))]
-    current = reader.joined([*others, *unversioned])
-    if unversioned and others:
-        current = current.drop_duplicates(CELL, keep="last")
-    committed = reader.committed([*others, *unversioned], stated)
-    rows = on_usual_weekday(continued(stated, committed, current, folder), folder)
-    rows = rows.astype(dict.fromkeys(SERIES, "category"))
-    _refuse_unmatched(rows, tables, reader)
-    final = reader.joined([table for table in others if Path(table.name).name.startswith("latest")] or oracle)
-    final = final.sort_values("as_of", kind="stable").drop_duplicates(CELL, keep="last")
-    final = final.assign(region=np.asarray(series_ids(final["location"], final["group"])) if len(final) else "")
-    files = [file for path in chain(*paths) for file in ([path] if path.is_file() else path.rglob("*.parquet"))]
-    lags = {target: lag for target, lag in usual_lags(rows).items() if target in _forecast_targets(config)}
-    return TargetData(rows, final, group_columns, files, lags, stated.empty and not committed.empty)
+    def _is_group(self, column: str, tables: list[Table]) -> bool:
+        """Whether a further task id, such as an age group, tells the data's series apart."""
+        is_key = column in self.config.data_layout.get("observable_unit", [column])
+        return is_key and len(self._round.listed(column)) > 1 and any(table.find(column) for table in tables)
+
+    def _joined(self, tables: Iterable[Table]) -> pd.DataFrame:
+        return pd.concat([NO_ROWS, *map(self._observations, tables)], ignore_index=True)
+
+    def _with_target(self, table: Table, known: pd.DataFrame) -> Table | None:
+        """Beside the releases, a file counts only if it names its targets, or has the values of one."""
+        if table.find(self._target_column, "target", *self._labels.values()):
+            return table
+        target = releases.matching_target(self._observations(table.with_column(self._target_column, "unnamed")), known)
+        return table.with_column(self._target_column, target) if target else None
+
+    def _committed(self, tables: list[Table], stated: pd.DataFrame) -> pd.DataFrame:
+        """The releases in the git history of these files, and of their namesakes in earlier seasons' folders."""
+        paths = {Path(table.name): table for table in tables if Path(table.name).is_relative_to(self.folder)}
+        patterns = {p.name if p.parent == self.folder else f"**/{p.name}": table for p, table in paths.items()}
+        parts = [NO_ROWS]
+        for pattern, table in patterns.items():
+            targets = self._observations(table)["target"].unique()
+            read = partial(self._version, table, targets[0] if len(targets) == 1 else None)
+            parts += releases.committed_releases(self.config, pattern, read, stated[stated["target"].isin(targets)])
+        return pd.concat(parts, ignore_index=True)
+
+    def _version(self, newest: Table, target: str | None, cells: pd.DataFrame) -> pd.DataFrame:
+        table = replace(newest, cells=cells)
+        is_unnamed = newest.find(self._target_column) and not table.find(self._target_column)
+        return self._observations(table.with_column(self._target_column, target) if target and is_unnamed else table)
+
+    def _location_column(self, table: Table) -> str | None:
+        return table.find(*self.settings.region_column, "location") or column_of_locations(table, self._round.locations)
+
+    def _observations(self, table: Table) -> pd.DataFrame:
+        """One file's values, or none if it is not a table of places and dates."""
+        hub_round, groups = self._round, self.group_columns
+        release, place, locations = table.find("as_of"), self._location_column(table), hub_round.locations
+        stated = [self.settings.date_column, hub_round.data_date_column, hub_round.date_column]
+        date = table.find(*filter(None, stated), "target_end_date", "date")
+        date = date or next((name for name in table.columns if name != release and table.holds_dates(name)), None)
+        if date is None or (place is None and len(locations) != 1):
+            return NO_ROWS
+        wanted = {column: [value] for column, value in hub_round.fixed_ids.items()}
+        wanted |= {column: hub_round.listed(column) for column in groups}
+        for name, values in (wanted | {"output_type": ["quantile", "median", "mean", "sample"]}).items():
+            if column := table.find(name):
+                table = table.where(np.asarray(table.text(column).isin(values)))
+        if table.cells.empty or not all(map(table.find, groups)) or not (columns := self._values(table)):
+            return NO_ROWS
+        keys = {
+            "date": table.dates(date),
+            "as_of": table.dates(release) if release else ALWAYS.as_unit("us"),
+            "location": respelt(_text(table, place), locations) if place else locations[0],
+            "group": group_ids(pd.DataFrame({name: _text(table, name) for name in groups})) if groups else "",
+        }
+        rows = pd.concat(pd.DataFrame(keys | {"target": name, "value": table.numbers(at)}) for name, at in columns)
+        has_ended = (rows["date"] <= rows["as_of"]) | (rows["as_of"] == ALWAYS)
+        return rows[has_ended & rows["value"].notna() & rows["location"].ne("")]
+
+    def _values(self, table: Table) -> list[tuple[object, str]]:
+        """Each column of values, after its target or each row's."""
+        value = table.find(*self.settings.value_column, "observation", "value", "oracle_value")
+        if value and (named := table.find(self._target_column, "target")):
+            return [(_text(table, named).replace({label: name for name, label in self._labels.items()}), value)]
+        if not value or table.find(*self._labels.values()):
+            return [(name, column) for name, label in self._labels.items() if (column := table.find(label))]
+        # One unnamed series: the target that the file is named after, or else the hub's only count.
+        file = entry_name(table.name)
+        similarity = {name: (shared_words(name, file), is_count) for name, is_count in self._is_count.items()}
+        closest = [name for name in similarity if similarity[name] == max(similarity.values())]
+        return [(closest[0], value)] if len(closest) == 1 else []
+
+    def _refuse_unmatched(self, tables: list[Table]) -> None:
+        targets, held = list(self._is_count), set(self.rows["target"].unique())
+        if (matched := held.intersection(targets)) and matched.issuperset(self.settings.target_columns):
+            return
+        if len(asked := self._round.locations) > 1 and not any(map(self._location_column, tables)):
+            raise UserError(f"{self.folder} has no data for the locations that tasks.json asks for ({some(asked)}).")
+        numeric = (column for table in tables for column in table.columns if table.holds_numbers(column))
+        offered = sorted(held - matched) or list(dict.fromkeys(numeric))
+        # A line is filled in only where one column's whole name is part of that target's, and of no other's.
+        fits = [(name, label) for name in targets for label in offered if set(words_of(label)) <= set(words_of(name))]
+        sure = dict(fit for fit in fits if sum(fit[0] == name or fit[1] == label for name, label in fits) == 1)
+        lines = (f"{json.dumps(name)} = {json.dumps(sure.get(name, 'COLUMN'))}" for name in targets)
+        raise UserError(
+            f"{self.folder}: cannot tell which values belong to which target. The data has "
+            f"{some(offered, 40) or 'no dated values'}. Complete and check these lines, save them in a file, "
+            "and give it as --config:\n\n[target_columns]\n" + "\n".join(lines)
+        )
 
 
 def _files_in(hub: Path) -> tuple[list[Path], list[Path], list[Path]]:
@@ -138,7 +211,7 @@ def _read(paths: list[Path], settings: Settings) -> list[Table]:
     """A run of snapshots becomes one table with `as_of`, and so does a folder of Parquet partitions."""
     runs = defaultdict(list)
     for path in paths:
-        for part in [path] if path.is_file() else sorted(path.rglob("*.parquet")):
+        for part in _parts(path):
             table = Table.read(part, settings)
             # A folder such as `target=wk%20inc/` stands for a column.
             implied = dict(unquote(key).split("=", 1) for key in part.relative_to(path).parent.parts if "=" in key)
@@ -149,92 +222,8 @@ def _read(paths: list[Path], settings: Settings) -> list[Table]:
     return [replace(run[0], cells=pd.concat(table.cells for table in run)) for run in runs.values()]
 
 
-@dataclass(frozen=True)
-class _Reader:
-    config: HubConfig
-    settings: Settings
-    group_columns: list[str]
-
-    @property
-    def target_column(self) -> str:
-        return self.config.newest_round.target_column or "target"
-
-    def joined(self, tables: Iterable[Table]) -> pd.DataFrame:
-        return pd.concat([NO_ROWS, *map(self.observations, tables)], ignore_index=True)
-
-    def with_target(self, table: Table, known: pd.DataFrame) -> Table | None:
-        """Beside the releases, a file counts only if it names its targets, or has the values of one."""
-        if table.find(self.target_column, "target") or self._named_columns(table):
-            return table
-        target = matching_target(self.observations(table.with_column(self.target_column, "unnamed")), known)
-        return table.with_column(self.target_column, target) if target else None
-
-    def committed(self, tables: list[Table], stated: pd.DataFrame) -> pd.DataFrame:
-        """The releases in the git history of these files, and of their namesakes in earlier seasons' folders."""
-        folder, parts = self.config.folder / "target-data", [NO_ROWS]
-        paths = {Path(table.name): table for table in tables if Path(table.name).is_relative_to(folder)}
-        by_pathspec = {f":(glob)target-data/{'' if p.parent == folder else '**/'}{p.name}": paths[p] for p in paths}
-        for pathspec, table in by_pathspec.items():
-            targets = self.observations(table)["target"].unique()
-            read = partial(self._version, table, targets[0] if len(targets) == 1 else None)
-            parts += committed_releases(self.config, pathspec, read, stated[stated["target"].isin(targets)])
-        return pd.concat(parts, ignore_index=True)
-
-    def _version(self, newest: Table, target: str | None, cells: pd.DataFrame) -> pd.DataFrame:
-        table = replace(newest, cells=cells)
-        is_unnamed = newest.find(self.target_column) and not table.find(self.target_column)
-        return self.observations(table.with_column(self.target_column, target) if target and is_unnamed else table)
-
-    def location_column(self, table: Table) -> str | None:
-        stated = table.find(*self.settings.region_column, "location")
-        return stated or column_of_locations(table, self.config.newest_round.locations)
-
-    def observations(self, table: Table) -> pd.DataFrame:
-        """One file's values, or none if it is not a table of places and dates."""
-        hub_round, groups = self.config.newest_round, self.group_columns
-        release, place, locations = table.find("as_of"), self.location_column(table), hub_round.locations
-        stated = [self.settings.date_column, self.config.data_layout.get("date_col"), hub_round.date_column]
-        date = table.find(*filter(None, stated), "target_end_date", "date")
-        date = date or next((name for name in table.columns if name != release and table.holds_dates(name)), None)
-        if date is None or (place is None and len(locations) != 1):
-            return NO_ROWS
-        wanted = {column: [value] for column, value in hub_round.fixed_ids.items()}
-        wanted |= {column: hub_round.listed(column) for column in groups}
-        for name, values in (wanted | {"output_type": ["quantile", "median", "mean", "sample"]}).items():
-            if column := table.find(name):
-                table = table.where(np.asarray(table.text(column).isin(values)))
-        if table.cells.empty or not all(map(table.find, groups)) or not (columns := self._values(table)):
-            return NO_ROWS
-        keys = {
-            "date": table.dates(date),
-            "as_of": table.dates(release) if release else ALWAYS.as_unit("us"),
-            "location": respelt(_text(table, place), locations) if place else locations[0],
-            "group": group_ids(pd.DataFrame({name: _text(table, name) for name in groups})) if groups else "",
-        }
-        rows = pd.concat(pd.DataFrame(keys | {"target": name, "value": table.numbers(at)}) for name, at in columns)
-        has_ended = (rows["date"] <= rows["as_of"]) | (rows["as_of"] == ALWAYS)
-        return rows[has_ended & rows["value"].notna() & rows["location"].ne("")]
-
-    @property
-    def _labels(self) -> dict[str, str]:
-        """By target, what the data calls it."""
-        return {name: name for name in _forecast_targets(self.config)} | self.settings.target_columns
-
-    def _named_columns(self, table: Table) -> list[tuple[object, str]]:
-        return [(name, found) for name, label in self._labels.items() if (found := table.find(label))]
-
-    def _values(self, table: Table) -> list[tuple[object, str]]:
-        """Each column of values, after its target or each row's."""
-        value = table.find(*self.settings.value_column, "observation", "value", "oracle_value")
-        if value and (named := table.find(self.target_column, "target")):
-            return [(_text(table, named).replace({label: name for name, label in self._labels.items()}), value)]
-        if (by_column := self._named_columns(table)) or not value:
-            return by_column
-        # One unnamed series: the target that the file is named after, or else the hub's only count.
-        file, targets = entry_name(Path(table.name)), _forecast_targets(self.config)
-        similarity = {name: (shared_words(name, file), is_count) for name, is_count in targets.items()}
-        closest = [name for name in similarity if similarity[name] == max(similarity.values())]
-        return [(closest[0], value)] if len(closest) == 1 else []
+def _parts(path: Path) -> list[Path]:
+    return [path] if path.is_file() else sorted(path.rglob("*.parquet"))
 
 
 def _text(table: Table, column: str) -> pd.Series:
@@ -242,31 +231,5 @@ def _text(table: Table, column: str) -> pd.Series:
     return pd.Series(text.categories.take(text.codes), dtype=str)
 
 
-def _forecast_targets(config: HubConfig) -> dict[str, bool]:
-    """The targets that are forecast week by week, and whether each is a count."""
-    tasks = (task for task in config.tasks if task.horizons and set(task.outputs) != {"pmf"})
-    return {name: task.counts(name) for task in tasks for name in task.targets}
-
-
 def shared_words(one: str, other: str) -> int:
     return len(set(words_of(one)) & set(words_of(other)))
-
-
-def _refuse_unmatched(rows: pd.DataFrame, tables: list[Table], reader: _Reader) -> None:
-    config, folder = reader.config, reader.config.folder / "target-data"
-    targets, held = _forecast_targets(config), set(rows["target"].unique())
-    if held & targets.keys() and not reader.settings.target_columns.keys() - held.intersection(targets):
-        return
-    if len(locations := config.newest_round.locations) > 1 and not any(map(reader.location_column, tables)):
-        raise UserError(f"{folder} has no data for the locations that tasks.json asks for ({some(locations)}).")
-    numeric = (column for table in tables for column in table.columns if table.holds_numbers(column))
-    offered = sorted(held - targets.keys()) or list(dict.fromkeys(numeric))
-    # A line is filled in only where one column's whole name is part of that target's, and of no other's.
-    fits = [(name, column) for name in targets for column in offered if set(words_of(column)) <= set(words_of(name))]
-    sure = dict(fit for fit in fits if sum(fit[0] == name or fit[1] == column for name, column in fits) == 1)
-    lines = (f"{json.dumps(name)} = {json.dumps(sure.get(name, 'COLUMN'))}" for name in targets)
-    raise UserError(
-        f"{folder}: cannot tell which values belong to which target. The data has "
-        f"{some(offered, 40) or 'no dated values'}. Complete and check these lines, save them in a file, "
-        "and give it as --config:\n\n[target_columns]\n" + "\n".join(lines)
-    )

@@ -50,7 +50,7 @@ class TemplateContest(Contest):
 
     @cached_property
     def _training(self) -> dict[Path, Table]:
-        return read_training(self.folder, self.settings)
+        return read_training(self.folder, self._template, self.settings)
 
     @cached_property
     def _template(self) -> Table:

@@ -40,14 +40,14 @@ def feature_files(folder: Path) -> list[Path]:
     return _saying(folder, FEATURES, f"{TRAIN}|test") if _saying(folder, TRAIN, LABELS) else []
 
 
-def read_training(folder: Path, settings: Settings) -> dict[Path, Table]:
+def read_training(folder: Path, template: Table, settings: Settings) -> dict[Path, Table]:
     """The training file, and any others with its columns, such as rows that were handed out later."""
-    first, template = training_file(folder) or folder / "train.csv", template_file(folder)
+    first = training_file(folder) or folder / "train.csv"
     tables = {first: Table.read(first, settings)}
     columns = _columns(tables[first])
     # Where an entry has those columns too, only its name can show a file to be training data.
-    are_telling = template is None or _columns(Table.read(template, settings)) != columns
-    taken = (first, template, test_file(folder), find_table(folder, "truth"))
+    are_telling = _columns(template) != columns
+    taken = (first, template_file(folder), test_file(folder), find_table(folder, "truth"))
     for path in tables_in(folder) if are_telling else _saying(folder, TRAIN):
         with suppress(UserError):  # what cannot be read is no part of the contest
             if path not in taken and _columns(table := Table.read(path, settings)) == columns:
