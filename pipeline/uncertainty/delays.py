@@ -13,7 +13,7 @@ import pandas as pd
 from features.windows import Array, Positions
 from pipeline.data.cadence import DAY, MONTHLY, shifted, steps_a_week
 from pipeline.data.panel import Panel
-from pipeline.data.repairs import repair_counts, repair_totals
+from pipeline.data.repairs import repair
 
 RELEASES, FEWEST_REVISIONS = 12, 2
 LONGEST_DELAY = {1: 84, 7: 26, MONTHLY: 12}
@@ -94,12 +94,14 @@ def _steps_between_releases(panel: Panel) -> int:
 def _release_pairs(panel: Panel, target: str, rows: Positions, stride: int) -> list[Array]:
     """From the newest back: a release's last new counts, and the same dates' in the next. Two by regions by dates."""
     spec, step = panel.series[target].spec, panel.step
-    ages, repair = min(LONGEST_DELAY[step], len(panel.dates)), repair_totals if spec.cumulative else repair_counts
+    ages = min(LONGEST_DELAY[step], len(panel.dates))
     apart = pd.DateOffset(months=stride) if step == MONTHLY else stride * step * DAY
     days = [panel.origin - back * apart for back in range(RELEASES, -1, -1)]
-    triangle = spec.transform(panel.releases(target, days, ages + 2 + RELEASES * stride)[::-1, rows])
-    ends = [np.flatnonzero(dates).max() + 1 for dates in np.isfinite(triangle).any(axis=1) if dates.any()]
-    releases = [repair(values[:, :end], steps_a_week(step)).new for values, end in zip(triangle, ends, strict=False)]
+    dates = panel.dates[-(ages + 2 + RELEASES * stride) :]
+    releases = []
+    for values in panel.releases(target, days, len(dates))[::-1, rows]:
+        if end := np.flatnonzero(np.isfinite(values).any(axis=0)).max(initial=-1) + 1:
+            releases.append(repair(values[:, :end], spec, dates[:end], steps_a_week(step)).new)
     pairs = []
     for later, earlier in pairwise(releases):
         # Across a break in publication, counts have aged by more than one release.
