@@ -18,7 +18,10 @@ SMALL_BUDGETS = {
     "2-a-hubs-week": "HUB, OPTIONS = 'league/contest', {'model': 'seir'}",
     "3-an-analysts-spreadsheet": "COUNTS, LIMIT = simulate_outbreak(regions=2, days=63), 50_000",
     "4-surges-and-scenarios": "COUNTS, FOLDER = 'league/contest', Path('league')",
-    "5-training-the-trees": "EXAMPLES, ORIGINS, plain_trees = 100, 1, None",
+    "5-training-the-trees": (
+        "import pipeline.api.pretrain as training_api\n"
+        "training_api.FEWEST_EXAMPLES, EXAMPLES, ORIGINS, plain_trees = 20, 20, 1, None"
+    ),
 }
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
