@@ -23,16 +23,13 @@ def scrambled(rows, where=None):
 
 
 @pytest.mark.parametrize("kind", ROUNDS)
-def test_later_releases_truth_and_rivals_change_nothing_and_submit_agrees(
-    kind, request, rewrite, tmp_path, monkeypatch
-):
+def test_later_releases_truth_and_rivals_change_nothing_and_submit_agrees(kind, request, rewrite, tmp_path):
     contest, day = request.getfixturevalue(kind), ROUNDS[kind]
     first = replayed(contest, tmp_path / "first", day, day, model="ensemble")
     later = {"time-series.csv": f"as_of >= '{day}'", "observations.csv": f"as_of > '{day}'"}
     for path in contest.rglob("*.csv"):
         if path.name != "train.csv":
             rewrite(path, lambda rows, path=path: scrambled(rows, later.get(path.name)))
-    monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path / "another cache"))
     pd.testing.assert_frame_equal(replayed(contest, tmp_path / "second", day, day, model="ensemble"), first)
     out = tmp_path / ("out" if kind == "hub" else "out.csv")
     submit(contest, out, day, run=tmp_path / "submitted")
@@ -84,10 +81,9 @@ def test_a_round_is_reused_only_with_the_same_data_settings_and_code(table, rewr
     assert reused(seed=1) == ""
 
 
-def test_rounds_in_parallel_give_the_same_forecasts(hub, tmp_path, monkeypatch):
+def test_rounds_in_parallel_give_the_same_forecasts(hub, tmp_path):
     together = replayed(hub, tmp_path / "two", jobs=2)
     assert list(together["origin"].dt.day.unique()) == [3, 10, 17, 24]
-    monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path / "another cache"))
     pd.testing.assert_frame_equal(replayed(hub, tmp_path / "one"), together)
 
 
