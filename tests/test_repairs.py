@@ -43,6 +43,15 @@ def test_weekends_that_are_never_reported_are_not_forecast_as_working_days(kind,
     assert medians.sum() == pytest.approx(500, rel=0.1)
 
 
+def test_a_bridged_value_is_listed_however_little_it_changed(tmp_path):
+    counts = np.random.default_rng(0).poisson(5000, 40)
+    counts[-4] = 3000
+    data = pd.DataFrame({"date": pd.date_range("2023-01-07", periods=40, freq="7D"), "cases": counts})
+    forecast(data, 1, model="baseline", run=tmp_path / "run")
+    listed = pd.read_csv(tmp_path / "run" / "repairs.csv")
+    assert listed[["fault", "reported"]].to_numpy().tolist() == [["lone dip or spike", 3000]]
+
+
 def test_a_backlog_leaves_the_new_counts_but_stays_in_the_total():
     repaired = repair_counts(np.array([[100.0] * 20 + [5000] + [100] * 3]), week=7)
     assert (repaired.new == 100).all()

@@ -17,7 +17,7 @@ from pipeline.data.spec import TargetSpec, years_begun
 from pipeline.settings.reading import DeclaredKind, Kind
 
 FEWEST_RISES, FREQUENT_FALLS, RARE_FALLS = 5, 0.12, 0.03
-ENOUGH, PLENTY, OVERWHELMING = 10, 40, 100
+ANY, ENOUGH, PLENTY, OVERWHELMING, NEVER = -np.inf, 10.0, 40.0, 100.0, np.inf
 """Evidence for totals, in bits: ten is what new counts would give by chance once in a thousand times."""
 BITS_A_FALL, BITS_A_RISE = 6, {DAILY: (0.3, 1.0), WEEKLY: (0.3, 0.07), MONTHLY: (0.6, 0.2)}
 """For each date with a rise, and for each region's. A wave of weekly counts rises for months, everywhere at once."""
@@ -171,11 +171,8 @@ def _is_total(
         return True
     is_named = _says_level(name) or says(name, headers.WINDOW, headers.SHARE, headers.AVERAGE)
     # New counts fall at about every other step. A step that stays level counts for totals as a rise does.
-    if (
-        is_named
-        or falls > max(1, FREQUENT_FALLS * max(rises, np.sum(before > 0)))
-        or (not is_whole and np.nanmax(held) <= 1)
-    ):
+    often_falls = falls > max(1, FREQUENT_FALLS * max(rises, np.sum(before > 0)))
+    if is_named or often_falls or (not is_whole and np.nanmax(held) <= 1):
         return False
 
     # How surprising it would be for new counts to fall so seldom. Poisson noise alone would often undo a small rise.
@@ -189,30 +186,27 @@ def _is_total(
     is_counts = is_whole and (_says_events(name) or is_only(name, "totals?"))
     mostly_rises = falls < FREQUENT_FALLS * rises or (falls == 1 and -moves[moves < 0].sum() < 0.2 * gain)
 
+    # The evidence that it takes to settle on totals, and to ask.
     if says(name, headers.SAYS_NEW):
-        needed_to_ask = OVERWHELMING if mostly_rises else np.inf
+        settles, asks = NEVER, OVERWHELMING if mostly_rises else NEVER
     elif beside_total and is_counts:
-        return bool(lost <= 0.1 * gain) or None
-    elif lost >= 0.2 * gain:
-        if mostly_rises and bits >= ENOUGH and _restart(name, values, dates):
-            return True
-        needed_to_ask = PLENTY if mostly_rises else np.inf
+        settles, asks = ANY if lost <= 0.1 * gain else NEVER, ANY
     elif not mostly_rises:
-        needed_to_ask = ENOUGH
-    elif rises < FEWEST_RISES:
-        if is_counts and step == DAILY:  # over so few steps, either reading gives much the same forecast
-            return True
-        needed_to_ask = ENOUGH if rises > 1 else np.inf
+        settles, asks = NEVER, ENOUGH if lost < 0.2 * gain else NEVER
+    elif lost >= 0.2 * gain:
+        settles, asks = ENOUGH if _restart(name, values, dates) else NEVER, PLENTY
+    elif rises < FEWEST_RISES:  # over so few days, either reading gives much the same forecast
+        settles, asks = ANY if is_counts and step == DAILY else NEVER, ENOUGH if rises > 1 else NEVER
     elif is_counts:
         # While growth is exponential, new counts seldom fall either, least of all over a week or two.
         early, late = np.array_split(np.nansum(moves, axis=0), 2)
         is_exponential = late.mean() > 2 * early.mean() and not says(name, "total|confirmed")
-        return bool(bits >= (ENOUGH if not is_exponential else PLENTY if len(dates) > 14 else OVERWHELMING)) or None
+        settles, asks = ENOUGH if not is_exponential else PLENTY if len(dates) > 14 else OVERWHELMING, ANY
     else:
         longest = LONGEST_RISE_DAYS[beside_total] if gain >= 0.8 * np.nansum(held[:, -1]) else LONGEST_SLOW_RISE_DAYS
         is_long = np.isfinite(values).any(axis=0).sum() * step >= longest
-        return bool(is_long and bits >= OVERWHELMING and falls <= RARE_FALLS * rises) or None
-    return None if bits >= needed_to_ask else False
+        settles, asks = OVERWHELMING if is_long and falls <= RARE_FALLS * rises else NEVER, ANY
+    return True if bits >= settles else None if bits >= asks else False
 
 
 def _restart(name: str, values: Array, dates: pd.DatetimeIndex) -> tuple[int, int] | None:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from features.windows import Array, rolling_mean, shift
 
@@ -54,8 +53,8 @@ def simulate_counties(counties: int = 30, days: int = 200, seed: int = 0) -> pd.
     felt = np.nan_to_num(shift(rolling_mean(mobility, 11), 4), nan=QUIET_MOBILITY)
     r = np.exp(random.normal(QUIET_LOG_R, 0.02, (counties, 1)) + MOBILITY_EFFECT * (felt - QUIET_MOBILITY))
 
-    scale = GENERATION_SD**2 / GENERATION_MEAN
-    oldest_first = scipy.stats.gamma.pdf(np.arange(GENERATION_DAYS, 0, -1), GENERATION_MEAN / scale, scale=scale)
+    lags, scale = np.arange(GENERATION_DAYS, 0, -1), GENERATION_SD**2 / GENERATION_MEAN
+    oldest_first = lags ** (GENERATION_MEAN / scale - 1) * np.exp(-lags / scale)  # a gamma density
     infections = np.tile(population * 1e-4, GENERATION_DAYS + days)
     for day in range(days):
         recent = infections[:, day : day + GENERATION_DAYS]

@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 
 from pipeline import UserError, forecast, load_panel
+from pipeline.data.dataset import load_dataset
+from pipeline.data.panel import Panel
+from pipeline.settings import Settings
 
 DAYS = pd.date_range("2021-03-01", periods=14)
 COUNTS = pd.DataFrame({"date": DAYS.repeat(2), "region": ["01001", "06037"] * 14, "cases": np.arange(28) % 5 + 9})
@@ -100,6 +103,14 @@ def test_covariates_and_history_after_the_origin_change_nothing(outbreak):
     first = run(later=1)
     pd.testing.assert_frame_equal(run(later=3), first)
     assert not run(later=1, earlier=0).equals(first)
+
+
+def test_history_that_has_ended_is_prepared_once_for_all_later_origins():
+    history = COUNTS.assign(date=COUNTS["date"] - pd.Timedelta(days=7))
+    dataset = load_dataset(COUNTS, Settings(history=history))
+    early, late, later = (Panel.as_of(dataset, f"2021-03-{day:02}").borrowed[0] for day in (5, 14, 15))
+    assert (len(early.dates), len(late.dates)) == (11, 14)
+    assert late is later
 
 
 def test_real_covariates(shared):

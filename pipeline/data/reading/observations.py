@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,73 +41,82 @@ class Observations(NamedTuple):
     files: list[Path]
 
 
+class _Part(NamedTuple):
+    """What one table gave."""
+
+    table: Table
+    roles: Roles
+    rows: pd.DataFrame
+    known: pd.Index
+    """The regions of this table and those before it."""
+    facts: pd.DataFrame
+    is_tally: bool
+
+
 def read_observations(
     sources: Sequence[Source | Table], settings: Settings, *, history_of: Sequence[str] = (), quiet: bool = False
 ) -> Observations:
     """`history_of` names the targets that the tables are to teach, if they are not to be forecast themselves."""
-    is_folder = [isinstance(source, str | Path) and Path(source).is_dir() for source in sources]
     files_in = tables_in if settings.region_in_name else _snapshots_in
-    files = [
-        f for s, folder in zip(sources, is_folder, strict=True) for f in (files_in(Path(str(s))) if folder else [s])
-    ]
-    paths, own = [Path(file) for file in files if isinstance(file, str | Path)], settings
-    if settings.region_in_name:
-        if not paths or len(paths) < len(files):
-            raise UserError("--region-in-name needs files, each named for its region.")
-        own = settings.model_copy(update={"region_column": [FILE_NAME, *settings.region_column]})
-    parts, unread, decided, headings, marks, tallied = [], {}, [], dict[str, str](), set[str](), set[str]()
-    facts, known = pd.DataFrame(), pd.Index([], dtype=str)
+    files = [file for source in sources for file in (files_in(Path(str(source))) if _is_folder(source) else [source])]
+    parts: list[_Part] = []
     with _each_notice_once(quiet):
-        for at, file in enumerate(files):
-            table = file if isinstance(file, Table) else Table.read(file, settings)
-            table = table.with_column(FILE_NAME, _regions_in_names(paths)[at]) if settings.region_in_name else table
-            table, roles = long_with_roles(table, own, history_of)
-            table = releases.without_restated(table, roles) if len(files) == 1 else table
-            table = _placed(table, roles, settings, quiet)
-            places = regions.unified(table, roles.regions, roles, known, quiet)
-            groups = regions.unified(table, roles.groups, roles, known[:0], quiet) if roles.groups else None
-            ids, known = (
-                places if groups is None else regions.series_ids(places, groups),
-                known.union(places.categories),
-            )
-            rows = releases.rows_of(table, roles, ids)
-            rows = releases.combined(rows, settings.repeats) if settings.repeats and roles.values else rows
-            if not roles.values or (roles.report and are_added(rows, roles.report, settings)):
-                rows = releases.tallied(rows)
-                tallied.update(rows["target"].unique())
-            elif roles.report:  # a count so far is a release, out on its own date
-                rows["as_of"] -= DAY
-            parts.append(rows)
-            facts = facts.combine_first(_facts(table, roles, ids, places, groups))
-            headings |= _headings(table, roles)
-            marks.update(*(table.text(c)[table.matches(c, WITHHELD_MARK)] for c in roles.values))
-            unread[table.name] = table.cells[roles.unused(table)]
-            decided.append(
-                table.decided | ({"region_column": settings.region_column} if settings.region_in_name else {})
-            )
-        rows = _dated_by_name(releases.joined(parts), all(is_folder) and not settings.region_in_name)
+        for table, roles in _long_tables(files, settings, history_of):
+            known = parts[-1].known if parts else pd.Index([], dtype=str)
+            parts.append(_read(_placed(table, roles, settings, quiet), roles, settings, known, quiet))
+        are_snapshots = all(map(_is_folder, sources)) and not settings.region_in_name
+        rows = _dated_by_name(releases.joined(part.rows for part in parts), are_snapshots)
         names_starts = _names_first_days(roles.date, rows, presume=bool(history_of) or not quiet)
-        rows, step = on_one_grid(rows, bool(tallied), settings.weekly)
+        rows, step = on_one_grid(rows, parts[0].is_tally, settings.weekly)
     used = WEEKLY if settings.weekly else step
     releases.refuse_too_large(rows, step, BYTES_TO_FORECAST_A_CELL[used] * step / used)
+    marks = (p.table.text(c)[p.table.matches(c, WITHHELD_MARK)] for p in parts for c in p.roles.values)
     archive = Archive(
-        releases.first_releases(rows, unread),
+        releases.first_releases(rows, {p.table.name: p.table.cells[p.roles.unused(p.table)] for p in parts}),
         step,
-        tallied=frozenset(tallied),
-        headings=headings,
+        tallied=frozenset(target for part in parts if part.is_tally for target in part.rows["target"].unique()),
+        headings={target: text for part in parts for target, text in _headings(part.table, part.roles).items()},
         group_columns=tuple(roles.groups),
-        withheld_marks=tuple(sorted(marks)),
+        withheld_marks=tuple(sorted(set().union(*marks))),
         days_to_end=6 * (names_starts and step == WEEKLY),
         blanks=rows[rows["value"].isna()].drop(columns="source"),
     )
-    empty = [
-        *rows["region"].cat.categories.difference(archive.regions),
-        *rows["target"].cat.categories.difference(archive.targets),
-    ]
-    if empty and not quiet:
-        log.warning("No values at all for %s, so no forecast either.", some(sorted(empty)))
-    shared = {name: value for name, value in decided[0].items() if value and all(d.get(name) == value for d in decided)}
-    return Observations(archive, facts, shared, paths)
+    named = rows["region"].cat.categories.union(rows["target"].cat.categories)
+    if not quiet and len(empty := named.difference([*archive.regions, *archive.targets])):
+        log.warning("No values at all for %s, so no forecast either.", some(empty))
+    first, *others = (part.table.decided for part in parts)
+    shared = {name: value for name, value in first.items() if value and all(one.get(name) == value for one in others)}
+    facts = reduce(pd.DataFrame.combine_first, (part.facts for part in parts), pd.DataFrame())
+    return Observations(archive, facts, shared, [Path(file) for file in files if isinstance(file, str | Path)])
+
+
+def _is_folder(source: Source | Table) -> bool:
+    return isinstance(source, str | Path) and Path(source).is_dir()
+
+
+def _long_tables(files: list[Any], settings: Settings, history_of: Sequence[str]) -> Iterator[tuple[Table, Roles]]:
+    if settings.region_in_name and not (files and all(isinstance(file, str | Path) for file in files)):
+        raise UserError("--region-in-name needs files, each named for its region.")
+    names = _regions_in_names(list(map(Path, files))) if settings.region_in_name else []
+    own = settings.model_copy(update={"region_column": [FILE_NAME, *settings.region_column]}) if names else settings
+    for at, file in enumerate(files):
+        table = file if isinstance(file, Table) else Table.read(file, settings)
+        table, roles = long_with_roles(table.with_column(FILE_NAME, names[at]) if names else table, own, history_of)
+        table.decided.update({"region_column": settings.region_column} if names else {})
+        yield releases.without_restated(table, roles) if len(files) == 1 else table, roles
+
+
+def _read(table: Table, roles: Roles, settings: Settings, known: pd.Index, quiet: bool) -> _Part:
+    places = regions.unified(table, roles.regions, roles, known, quiet)
+    groups = regions.unified(table, roles.groups, roles, known[:0], quiet) if roles.groups else None
+    rows = releases.rows_of(table, roles, ids := places if groups is None else regions.series_ids(places, groups))
+    rows = releases.combined(rows, settings.repeats) if settings.repeats and roles.values else rows
+    if is_tally := not roles.values or bool(roles.report and are_added(rows, roles.report, settings)):
+        rows = releases.tallied(rows)
+    elif roles.report:  # a count so far is a release, out on its own date
+        rows["as_of"] -= DAY
+    facts = _facts(table, roles, ids, places, groups)
+    return _Part(table, roles, rows, known.union(places.categories), facts, is_tally)
 
 
 def _snapshots_in(folder: Path) -> list[Path]:
