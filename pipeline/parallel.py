@@ -16,8 +16,6 @@ from typing import Any
 import cloudpickle
 import psutil
 from joblib.externals.loky import ProcessPoolExecutor, cpu_count
-from rich.console import Console
-from rich.progress import track
 
 from pipeline.messages import UserError
 from pipeline.settings import Settings
@@ -37,9 +35,16 @@ def in_parallel(
     work: Callable[[Any], Any], items: Iterable[Any], total: int, settings: Settings, label: str
 ) -> Iterator[Any]:
     """`map(work, items)`, with a progress bar."""
-    console = Console(stderr=True)
     with workers(work, total, settings, queued=2) as mapped:
-        yield from track(mapped(items), label, total, console=console, transient=True, disable=not console.is_terminal)
+        yield from _with_progress(mapped(items), total, label) if total > 1 else mapped(items)
+
+
+def _with_progress(results: Iterator[Any], total: int, label: str) -> Iterable[Any]:
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return track(results, label, total, console=console, transient=True, disable=not console.is_terminal)
 
 
 @contextmanager

@@ -30,7 +30,9 @@ Files = Annotated[list[Any], AsList, Metavar("FILE")]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
 
 
 def summary(field: FieldInfo) -> str:
