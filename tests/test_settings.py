@@ -68,19 +68,23 @@ def test_a_far_horizon_is_refused(options, outbreak):
         forecast(outbreak, **options)
 
 
-@pytest.mark.parametrize(
-    ("regions", "days", "message"),
-    [(100_001, 2, "regions: 100,001"), (9000, 9000, "regions x dates"), (1, 19_000, "18,300 days")],
-)
-def test_a_huge_grid_is_refused_before_it_is_built(regions, days, message):
+def diagonal(regions, days):
     rows = np.arange(max(regions, days))
-    counts = pd.DataFrame(
-        {"date": pd.Timestamp("1990-01-01") + pd.to_timedelta(rows % days, "D"), "region": rows % regions}
-    )
+    dates = pd.Timestamp("1990-01-01") + pd.to_timedelta(rows % days, "D")
+    return pd.DataFrame({"date": dates, "region": rows % regions, "cases": 1})
+
+
+@pytest.mark.parametrize(("regions", "days", "message"), [(100_001, 2, "regions: 100,001"), (1, 19_000, "18,300 days")])
+def test_too_many_regions_or_days_are_refused(regions, days, message):
+    with pytest.raises(UserError, match=message):
+        load_panel(diagonal(regions, days))
+
+
+def test_a_huge_grid_is_refused_before_it_is_built():
     tracemalloc.start()
     try:
-        with pytest.raises(UserError, match=message):
-            load_panel(counts.assign(cases=1))
+        with pytest.raises(UserError, match="regions x dates"):
+            load_panel(diagonal(9000, 9000))
         assert tracemalloc.get_traced_memory()[1] < 100e6
     finally:
         tracemalloc.stop()
