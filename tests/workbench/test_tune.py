@@ -129,6 +129,7 @@ def test_the_config_serves_every_command_and_standings_own_up_to_overlap(tmp_pat
 
     stored = load_settings(config)
     assert (stored.booster, stored.seed, stored.jobs) == (table.attrs["settings"].booster, 5, None)
+    assert load_settings([load_settings(target="deaths"), config]).target == ["deaths"]
     assert stored.covariates[0].samefile(tmp_path / "beds.csv")
     assert (str(stored.tuned_on.start), str(stored.tuned_on.end)) == ("2021-02-21", "2021-03-13")
 

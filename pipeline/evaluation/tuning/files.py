@@ -45,6 +45,8 @@ def write_config(settings: Settings, remarks: list[str], out: Path) -> None:
     """The user's other settings are carried over."""
     values = settings.model_dump(exclude=OF_THIS_MACHINE, exclude_unset=True, exclude_none=True)
     values = {"format": settings.format} | values | {"model": settings.model[0]}
+    if not settings.target:  # laid over another config, an empty list would clear its targets
+        values.pop("target", None)
     for name, value in list(values.items()):
         if any(
             isinstance(one, pd.DataFrame | FunctionMetric) for one in (value if isinstance(value, list) else [value])
