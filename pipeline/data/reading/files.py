@@ -46,7 +46,7 @@ def read_cells(path: Path, encoding: str | None = None) -> tuple[pd.DataFrame, s
         match path.suffix.lower():
             case ".parquet":
                 refuse_past(MAX_ROWS, parquet.read_metadata(path).num_rows, f"{path}: rows", TOO_BIG)
-                typed = parquet.ParquetFile(path).read()
+                typed = parquet.ParquetFile(path, read_dictionary=parquet.read_schema(path).names).read()
             case ".arrow":
                 typed = feather.read_table(path)
             case ".xlsx" | ".xlsm":
@@ -55,9 +55,7 @@ def read_cells(path: Path, encoding: str | None = None) -> tuple[pd.DataFrame, s
                 raise UserError(f"{path}: save this workbook as .xlsx or CSV.")
             case _:
                 return _read_text(path, encoding)
-        frame = typed.to_pandas(
-            date_as_object=False, strings_to_categorical=True, split_blocks=True, self_destruct=True
-        )
+        frame = typed.to_pandas(date_as_object=False, split_blocks=True, self_destruct=True)
         return numbered(frame), ",", None
     except (*DAMAGE, SyntaxError) as error:
         raise UserError(f"{path}: cannot be read as a {path.suffix} file ({error}).") from None

@@ -103,7 +103,8 @@ def _long_tables(files: list[Any], settings: Settings, history_of: Sequence[str]
         table = file if isinstance(file, Table) else Table.read(file, settings)
         table, roles = long_with_roles(table.with_column(FILE_NAME, names[at]) if names else table, own, history_of)
         table.decided.update({"region_column": settings.region_column} if names else {})
-        yield releases.without_restated(table, roles) if len(files) == 1 else table, roles
+        table = releases.without_restated(table, roles) if len(files) == 1 else table
+        yield table, roles
 
 
 def _read(table: Table, roles: Roles, settings: Settings, known: pd.Index, quiet: bool) -> _Part:
