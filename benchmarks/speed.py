@@ -33,6 +33,7 @@ def memory_of(process: psutil.Process) -> int:
 def measured(arguments: list[object], code: Path, folder: Path) -> str:
     """The time, the CPU time and the peak memory of all the command's processes."""
     folder.mkdir(exist_ok=True)
+    # Release 0.3.0 keeps a cache, which must start empty.
     environment = os.environ | {"WEEKAHEAD_CACHE": str(folder / "cache"), "PYTHONPATH": str(code)}
     with (folder / "output").open("w") as output:
         command, before, peak = [sys.executable, *map(str, arguments)], os.times(), 0

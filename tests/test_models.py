@@ -49,7 +49,7 @@ def shape(request):
 
 
 @every_model
-def test_forecasts_are_whole_ordered_and_blind_to_the_future(model, shape, tmp_path, monkeypatch):
+def test_forecasts_are_whole_ordered_and_blind_to_the_future(model, shape):
     data, options = shape
     if model in NOT_MONTHLY and data["date"].dt.is_month_end.all():
         with pytest.raises(UserError, match=f"{model} .* needs daily or weekly data"):
@@ -64,9 +64,8 @@ def test_forecasts_are_whole_ordered_and_blind_to_the_future(model, shape, tmp_p
         assert first.sub(last, axis=0, level="region").min(axis=None) >= 0
         assert first.groupby("region").diff().min(axis=None) >= 0
 
-    # One rerun changes all that must not matter: later data, the order of rows, --jobs and the cache.
+    # One rerun changes all that must not matter: later data, the order of rows and --jobs.
     rewritten = data.assign(cases=data["cases"].mask(data["date"] >= options["as_of"], 3))
-    monkeypatch.setenv("WEEKAHEAD_CACHE", str(tmp_path))
     again = run(rewritten.sample(frac=1, random_state=0), model, jobs=2, **options)
     pd.testing.assert_frame_equal(again, first, check_exact=True)
 

@@ -127,9 +127,7 @@ def monthly(seasons, tmp_path_factory):
 def replayed(contest, climb, tmp_path_factory):
     """A run folder, with its report."""
     folder = tmp_path_factory.mktemp("replay")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WEEKAHEAD_CACHE", str(folder / "cache"))
-        pipeline.replay(contest, model=climb, out=folder, jobs=1)
+    pipeline.replay(contest, model=climb, out=folder, jobs=1)
     pipeline.write_report(folder)
     return folder
 
