@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -65,6 +66,14 @@ def test_check_exits_zero_only_for_an_acceptable_file(cli, tmp_path):
     [
         ("forecast absent.csv --horizon 7 --out f.csv", "absent.csv: no such file."),
         ("forecast a.csv --horizon 7 --out f.csv --paths 0", "--paths: give 1 or more."),
+        (
+            "forecast a.csv --horizon 7 --out f.csv --jobs -1",
+            "options: jobs = -1: Input should be greater than or equal to 1.",
+        ),
+        (
+            "forecast a.csv --horizon 7 --out f.csv --kind beds=level --kind new",
+            "options: kind = ['beds=level', 'new']: write 'new' as NAME=VALUE.",
+        ),
         ("submit . --out s.csv --config .", ".: Is a directory."),
     ],
 )
@@ -72,6 +81,26 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(arguments, message, cli, tmp
     done = cli(*arguments.split())
     assert (done.returncode, done.stdout, done.stderr) == (1, "", f"Error: {message}\n")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_value_may_start_with_a_dash_and_may_not_be_left_out(cli, outbreak, tmp_path):
+    outbreak.replace({"region": {"Region 01": "-1"}}).to_csv(tmp_path / "counts.csv", index=False)
+    command = "forecast", "counts.csv", "--horizon=1", "--model=baseline", "--out=f.csv"
+    done = cli(*command, "--as-of")
+    assert done.returncode == 2 and "'--as-of' requires an argument" in done.stderr
+    assert cli(*command, "--rename", "-1=North").returncode == 0
+    assert "North" in set(pd.read_csv(tmp_path / "f.csv")["region"])
+
+
+def test_too_few_days_of_r_names_the_commands_own_option(cli, outbreak, tmp_path):
+    outbreak.to_csv(tmp_path / "counts.csv", index=False)
+    assert "Error: Give --days: " in cli("project-r", "counts.csv", "--days", 0, "--out", "r").stderr
+
+
+def test_an_interruption_exits_as_shells_expect_and_not_as_a_rejected_file(cli, monkeypatch):
+    monkeypatch.setattr(app.commands["check"], "show", Mock(side_effect=KeyboardInterrupt))
+    done = cli("check", "contest", "entry.csv")
+    assert (done.returncode, done.stderr.strip()) == (130, "Error: interrupted.")
 
 
 def test_a_users_own_features_module_is_named_in_one_line(cli_process, tmp_path):

@@ -67,7 +67,7 @@ def project_r(
     if out:
         check_folder(Path(out), PROJECTION_FILES, inputs.files)
     tell_about_scenario(settings)
-    result = projected_r(*_panel_and_targets(inputs, as_of), settings, check_horizon(days))
+    result = projected_r(*_panel_and_targets(inputs, as_of), settings, check_horizon(days, "--days", "days"))
     if out:
         contents = map(spreadsheet_bytes, (result.coefficients, result.projection))
         write_outputs({Path(out, name): content for name, content in zip(PROJECTION_FILES, contents, strict=True)})

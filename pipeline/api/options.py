@@ -19,6 +19,8 @@ Metric: TypeAlias = str | Callable[..., Any] | None
 Names: TypeAlias = str | Sequence[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+STEPS = "of the data's days, weeks or months"
+
 
 def takes(*groups: str | Sequence[str]) -> Callable[[Function], Function]:
     """Names the settings that a function's `**options` are for, so that `help` and a notebook's completion show them.
@@ -56,8 +58,8 @@ def parse_span(start: Day, end: Day) -> tuple[pd.Timestamp | None, pd.Timestamp 
     return parse_day(start, "--from"), parse_day(end, "--to")
 
 
-def check_horizon(horizon: int | None) -> int:
+def check_horizon(horizon: int | None, option: str = "--horizon", unit: str = STEPS) -> int:
     if horizon is None or horizon < 1:
-        raise UserError("Give --horizon: how many days, weeks or months to forecast, as the data has them (1 or more).")
-    refuse_past(MAX_HORIZON_DAYS, horizon, "--horizon", "Lower it.")
+        raise UserError(f"Give {option}: how many {unit} to forecast (1 or more).")
+    refuse_past(MAX_HORIZON_DAYS, horizon, option, "Lower it.")
     return horizon

@@ -4,8 +4,11 @@ import atexit
 import gc
 import io
 import logging
+import signal
 import sys
 from collections.abc import Sequence
+
+import click
 
 from pipeline import refuse_shadowed_features
 from pipeline.cli.commands import app
@@ -38,7 +41,12 @@ def run(arguments: Sequence[str]) -> None:
     """Runs one command and exits. A mistake gets a message, and no traceback."""
     try:
         refuse_shadowed_features()
-        app(arguments, prog_name="weekahead")
+        sys.exit(app(arguments, prog_name="weekahead", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        _fail("interrupted.", 128 + signal.SIGINT)
     except UserError as error:
         _fail(error.message, error.exit_code)
     except MemoryError:

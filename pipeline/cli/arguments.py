@@ -59,7 +59,7 @@ class Command(click.Command):
             yield click.Option(
                 [flag, name],
                 type=form.type,
-                is_flag=form.type is bool,
+                is_flag=form.type is bool or None,  # False would make the value optional
                 multiple=form.repeats,
                 required=flag in self.usage,
                 metavar=form.placeholder,

@@ -87,7 +87,7 @@ class ReadingSettings(Section):
             return given
         pairs = [given] if isinstance(given, str) else list(map(str, given))
         if info.field_name == "kind":
-            if pairs and "=" not in pairs[-1]:
+            if pairs and not any("=" in pair for pair in pairs):
                 if pairs[-1] not in get_args(DeclaredKind):
                     raise ValueError(f"choose from {', '.join(get_args(DeclaredKind))}")
                 return pairs[-1]
