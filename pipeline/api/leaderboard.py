@@ -11,7 +11,7 @@ import pandas as pd
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_span, takes
 from pipeline.contests.base import Contest
-from pipeline.contests.entries import files_of_entries, read_entries
+from pipeline.contests.entries import files_of_entries, named_apart, read_entries
 from pipeline.contests.leaderboard import DEFAULT_MODEL, Board, among_published, rank
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.scores import as_scored
@@ -103,16 +103,17 @@ def _ranked(
 
 
 def _board_with(sources: list[Source], contest: Contest, start: pd.Timestamp | None, end: pd.Timestamp | None) -> Board:
-    entries = read_entries(sources, contest)
-    ours = pd.concat([entry.rows for entry in entries], ignore_index=True) if entries else None
-    if any(entry.record.get("command") == "replay" for entry in entries):
+    named = named_apart(read_entries(sources, contest))
+    entries = [(name, entry) for name, alike in named.items() for entry in alike]
+    ours = pd.concat([entry.rows.assign(model=name) for name, entry in entries], ignore_index=True) if entries else None
+    if any(entry.record.get("command") == "replay" for _, entry in entries):
         log.info(HINDSIGHT)
     if contest.is_ongoing and ours is not None and not (start or end):
         # A hub runs for years, so a team is ranked over the span of its own entries.
         start, end = map(contest.date_of_round, ours["origin"].agg(["min", "max"]))
     rounds = contest.with_scored_outputs(contest.rounds_between(start, end))
     truth = contest.truth(rounds)
-    board = _ranked(contest, rounds, truth, ours, {entry.model: entry.caveat for entry in entries if entry.caveat})
+    board = _ranked(contest, rounds, truth, ours, {name: entry.caveat for name, entry in entries if entry.caveat})
     weekly = truth[truth["target"].isin({target for asked in rounds for target in asked.targets})]
     if contest.is_ongoing and len(weekly):
         # The newest rounds are scored on their first horizons alone, which are the easiest.

@@ -1,6 +1,7 @@
 """A contest held as plain tables: `observations`, `entries` and `truth`."""
 
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
@@ -11,11 +12,14 @@ from pipeline.contests.base import Contest, find_table, in_our_spelling, read_fo
 from pipeline.contests.faults import Fault, crossing_faults, fault_in, named_tasks
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.panel import SATURDAY
-from pipeline.data.reading.table import Table
+from pipeline.data.reading.table import Source, Table
 from pipeline.evaluation.quantiles import CELL, positions
 from pipeline.evaluation.scores import QUANTILE_METRICS
 from pipeline.forecasting.question import Question
-from pipeline.messages import UserError, counted
+from pipeline.messages import UserError, counted, suggestion
+
+MISSPELT = 0.8
+"""The likeness that one wrong letter leaves in a name of five."""
 
 
 class TableContest(Contest):
@@ -62,6 +66,15 @@ class TableContest(Contest):
 
     def submission(self, entry: pd.DataFrame, asked: Question) -> pd.DataFrame:
         return self.dataset.split_groups(entry)
+
+    def read_entry(self, source: Source) -> pd.DataFrame:
+        """Teams may forecast more than the data holds, but a name that is nearly one of its targets' is a slip."""
+        entry, known = super().read_entry(source), self.dataset.targets()
+        for row, target in entry["target"].dropna().drop_duplicates().items():
+            if target not in known and get_close_matches(target.lower(), map(str.lower, known), cutoff=MISSPELT):
+                place = f"{'the data frame' if isinstance(source, pd.DataFrame) else source}, row {row}"
+                raise UserError(f"{place}: the data has no target '{target}'. {suggestion(target, known)}")
+        return entry
 
     def check(self, path: Path) -> list[Fault]:
         entry, key = self.read_entry(path), ["model", *CELL]

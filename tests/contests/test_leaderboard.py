@@ -172,6 +172,25 @@ def test_another_tools_entry_is_ranked_and_its_gaps_are_told(table, tmp_path, ca
         leaderboard(table, entry.assign(origin="2021-02-09"))
 
 
+@pytest.mark.parametrize("slip", ["case", "Deahts", "daeths"])
+def test_a_misspelt_target_in_an_entry_is_refused_and_a_further_one_is_passed_over(slip, table):
+    board, entries = leaderboard(table), pd.read_csv(table / "entries.csv")
+    pd.concat([entries, entries[:1].assign(target="admissions")]).to_csv(table / "entries.csv", index=False)
+    pd.testing.assert_frame_equal(leaderboard(table), board)
+    entries.loc[3, "target"] = slip
+    entries.to_csv(table / "entries.csv", index=False)
+    with pytest.raises(UserError, match=f"entries.csv, row 5: the data has no target '{slip}'. Did you mean"):
+        leaderboard(table)
+
+
+@pytest.mark.parametrize(("kind", "day"), [("table", "2021-02-15"), ("hub", "2024-04-10")])
+def test_two_runs_of_one_model_are_ranked_under_their_folders_names(kind, day, request, tmp_path):
+    contest, runs = request.getfixturevalue(kind), [tmp_path / "first", tmp_path / "second"]
+    replay(contest, day, day, model="seir", out=runs[0])
+    shutil.copytree(*runs)
+    assert set(leaderboard(contest, runs, day, day).query("ours")["model"]) == {"seir (first)", "seir (second)"}
+
+
 @pytest.mark.parametrize(
     ("name", "dates", "ranked", "figures"),
     [
