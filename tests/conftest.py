@@ -1,3 +1,4 @@
+import gc
 import io
 import logging
 import os
@@ -28,6 +29,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "shared" in getattr(item, "fixturenames", ()):
             item.add_marker("real")
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the libraries' objects, which it would otherwise go through again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
