@@ -18,7 +18,7 @@ PLACEHOLDERS = {Path: "PATH", date: "DATE", int: "N", float: "N"}
 
 @dataclass(frozen=True)
 class Metavar:
-    """What stands for an option's value in the help. A table of settings has an option only if it has one of these."""
+    """What stands in the help for an option's value, which is passed on as typed. A table with none has no option."""
 
     text: str
 
@@ -62,7 +62,8 @@ class Form:
         named = next((member.text for member in members if isinstance(member, Metavar)), None)
         placeholder = named or ("|".join(get_args(first)) if kinds[0] is Literal else usual)
         is_table = not named and (kinds[0] in (dict, tuple) or hasattr(first, "model_fields"))
-        return cls(str if kind is date else kind, placeholder, kinds[0] in (list, dict) or Sequence in kinds, is_table)
+        repeats = kinds[0] in (list, dict) or Sequence in kinds
+        return cls(str if kind is date or named else kind, placeholder, repeats, is_table)
 
 
 def _members(annotation: Any) -> Iterator[Any]:

@@ -84,3 +84,11 @@ def test_the_first_releases_config_and_study_open_whole_and_tuning_goes_on_besid
     before = old_trials()
     tune(outbreak, 1, config, horizon=7, metric="male", splits=2, held_out=1, target="cases", jobs=1)
     assert len(before) == 2 and old_trials() == before
+
+
+def test_the_command_takes_a_database_url_from_the_environment(cli, outbreak, tmp_path, monkeypatch):
+    outbreak.to_csv(tmp_path / "counts.csv", index=False)
+    monkeypatch.setenv("WEEKAHEAD_STORAGE", url := f"sqlite:///{tmp_path}/shared.db")
+    done = cli("tune", "counts.csv", "--target=cases", "--horizon=1", "--trials=1", "--splits=2", "--out=tuned.toml")
+    assert done.returncode == 0, done.stderr
+    assert len(optuna.load_study(study_name=None, storage=url).trials) == 1

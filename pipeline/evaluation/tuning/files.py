@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Annotated
 
 import optuna
 import pandas as pd
@@ -17,6 +18,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from pipeline.messages import UserError, log
 from pipeline.settings import Settings, with_files
 from pipeline.settings.contest import FunctionMetric
+from pipeline.settings.section import Metavar
 from pipeline.storage.outputs import write_outputs
 from pipeline.storage.writes import refuse_overwriting, relative_path
 
@@ -26,7 +28,7 @@ PREFIX = "weekahead-"
 # Loose on purpose: a mistyped URL that was taken for a path would put its password in a file's name.
 MEANT_AS_URL = re.compile(r"^[\w+]{2,}:|://|password=")
 
-Storage = str | Path | None
+Storage = Annotated[str | Path | None, Metavar("FILE|URL")]
 
 
 def checked_storage(out: Path | None, storage: Storage, inputs: list[Path]) -> Storage:
