@@ -155,8 +155,8 @@ def test_a_run_folder_is_checked_and_never_unpickled(contest, tmp_path):
     open_run(run).tables["scores"].to_pickle(run / "scores.parquet")
     with pytest.raises(UserError, match=r"scores.parquet is missing or has changed"):
         open_run(run)
-    (run / "run.json").write_text(json.dumps(record | {"format": 2}))
-    with pytest.raises(UserError, match="has format 2"):
+    (run / "run.json").write_text(json.dumps(record | {"format": 3}))
+    with pytest.raises(UserError, match="has format 3"):
         open_run(run)
 
 

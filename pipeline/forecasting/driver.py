@@ -90,7 +90,7 @@ class Models:
                 yield f"tuned on {tuned.start} to {tuned.end}, which overlaps these rounds"
             seen = self.by_name[name].trained_until(step, rounds[0].levels)
             if seen and name != "baseline" and first <= seen:
-                yield f"its trees were trained on epidemics up to {seen.date()}, so they saw some of these dates"
+                yield f"uses trees that were trained on epidemics up to {seen.date()}, and so saw some of these dates"
             if conditional([name]):
                 yield "saw future covariates, so not ranked"
 

@@ -25,6 +25,7 @@ def fit_trees(rows: pd.DataFrame, labels: Array, weights: Array, trees: Trees, s
         "extra_trees": trees.random_splits,
         "max_bin": 63,
         "bin_construct_sample_cnt": trees.binned_rows,
+        "data_random_seed": 38,  # the bins are the same whatever the seed
         "seed": seed,
         "num_threads": 1,
         "force_col_wise": True,

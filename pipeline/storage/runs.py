@@ -31,7 +31,7 @@ from pipeline.storage.writes import (
     write_whole,
 )
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 RECORD = "run.json"
 REPORT = "report.html"
 TABLES = (
@@ -189,8 +189,8 @@ def open_record(folder: Path) -> Record:
         raise UserError(f"{folder} is not a finished run: it has no {RECORD}. {hint}") from None
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / RECORD} is damaged. Run the command again, into a new folder.") from None
-    if version != RUN_FORMAT:
-        raise UserError(f"{folder} has format {version}, and this release reads {RUN_FORMAT}. Upgrade weekahead.")
+    if version not in range(1, RUN_FORMAT + 1):
+        raise UserError(f"{folder} has format {version}, and this release reads up to {RUN_FORMAT}. Upgrade weekahead.")
     record.setdefault("model_settings", {})
     return record
 
@@ -198,7 +198,7 @@ def open_record(folder: Path) -> Record:
 def open_run(folder: str | Path) -> Run:
     """A run of an earlier release is brought up to date in memory. Its folder stays as it is."""
     run = _as_stored(Path(folder))
-    return run if "targets" in run.record else _migrated(run)
+    return run if run.record["format"] == RUN_FORMAT else _migrated(run)
 
 
 def _as_stored(folder: Path) -> Run:
@@ -213,7 +213,7 @@ def _as_stored(folder: Path) -> Run:
 
 
 def _migrated(run: Run) -> Run:
-    """Fills in what release 0.3.0 and earlier ones did not record."""
+    """Fills in what format 1 did not record."""
     record, tables, seen = run.record, run.tables, run.tables["observations"].query("value > 0")
     record["settings"].setdefault("unusual_years", [])
     record["targets"] = {}
