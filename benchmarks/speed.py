@@ -70,7 +70,8 @@ def small(_: Path, timed: Timer) -> None:
 def season(data: Path, timed: Timer) -> None:
     board = BOARDS["flusight-24"]
     folder, options = board.inputs(data)
-    chosen = [f"--{name}={value}" for name, value in (options | {"from": board.start, "to": board.end}).items()]
+    options |= {"from": board.start, "to": board.end}
+    chosen = [f"--{name}={value}" for name, value in options.items() if value]
     timed("FluSight 2024-25, replayed", "replay", folder, *chosen, "--out=replay")
 
 
