@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import load_panel
+from pipeline import forecast, load_panel
 from pipeline.forecasting.target import forecast_target
 from pipeline.models.baseline import Baseline
 from pipeline.models.ensemble import Ensemble
@@ -154,3 +154,9 @@ def test_a_region_with_only_incomplete_periods_is_still_forecast():
     counts[0, :-1] = np.nan
     forecast = forecast_of(load_panel(table_of(counts, 7).dropna(), kind="new", incomplete=2), Baseline())
     np.testing.assert_allclose(forecast.values[..., 1], 100, rtol=0.3)
+
+
+def test_paths_say_that_they_hold_no_nowcast(outbreak, caplog):
+    paths = forecast(outbreak, 2, model="baseline", nowcast=True, paths=2)
+    assert paths["date"].min() > outbreak["date"].max()
+    assert "without --paths" in caplog.text

@@ -175,7 +175,7 @@ def test_a_run_stored_with_fewer_outlook_columns_still_gets_its_page(monthly, tm
     run.tables["outlook"] = run.tables["outlook"].drop(columns=later).query("region != 'Gone'")
     run.tables["trends"] = run.tables["trends"].drop(columns="usual")
     del run.record["settings"]["unusual_years"], run.record["targets"]
-    run.record["cumulative"] = {"count_of_cases": False}
+    run.record.update(format=1, cumulative={"count_of_cases": False})
     save_run(tmp_path, run)
     assert "Probably past" in pipeline.write_report(tmp_path).read_text("utf-8")
     assert pipeline.report.chart(tmp_path, region="Calm").axes
