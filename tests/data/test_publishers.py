@@ -230,3 +230,23 @@ def test_the_date_again_in_digits_is_no_region_and_a_band_is_no_population(grid)
     wide = weekly(region=["EC", "WC"]).pivot(index="date", columns="region", values="cases")
     assert list(grid(wide.assign(YYYYMMDD=WEEKS.strftime("%Y%m%d"))).index) == ["EC", "WC"]
     assert "population" not in load_panel(weekly(region="AB").assign(population="10,000-30,000")).static
+
+
+@pytest.mark.parametrize("across", ["date", "region"])
+@pytest.mark.parametrize(("name", "week"), [("icu-beds-confirmed.csv", 23), ("flu-confirmed.csv", 161)])
+def test_all_of_a_wide_files_name_says_what_it_counts(across, name, week, tmp_path, grid):
+    days = pd.date_range("2021-01-03", periods=28).strftime("%F")
+    wide = pd.DataFrame({"North": [20, 26, 21, 25, 22, 24, 23] * 4, "South": WAVY[:28]}, days).rename_axis("date")
+    (wide.T.rename_axis("region") if across == "date" else wide).to_csv(tmp_path / name)
+    assert grid(tmp_path / name, "confirmed", weekly=True).loc["North", "2021-01-30"] == week
+
+
+@pytest.mark.parametrize("columns", [None, "regions"])
+def test_a_region_whose_every_count_is_withheld_is_kept(columns, grid):
+    wide = pd.DataFrame({"date": WEEKS, "North": WAVY[:12], "South": WAVY[:12] - 15, "Isles": "*"})
+    assert grid(wide, columns=columns).loc["Isles"].tolist() == [2] * 12
+
+
+def test_a_stamp_beside_a_column_for_each_date(grid):
+    wide = weekly(region="AB").astype({"date": str}).pivot(index="region", columns="date", values="cases")
+    assert grid(wide.assign(updated="2021-04-01")).loc["B"].tolist() == WAVY[1:24:2].tolist()

@@ -18,7 +18,7 @@ from pipeline.data.reading.columns import Roles, infer_roles, place_columns, reg
 from pipeline.data.reading.dates import SEASON, period_ends, with_dates, with_numbered_periods
 from pipeline.data.reading.parsing import MISSING, is_date, read_period
 from pipeline.data.reading.regions import comparable
-from pipeline.data.reading.table import Table
+from pipeline.data.reading.table import SUPPRESSED, Table
 from pipeline.data.reading.targets import forecast_columns, history_columns
 from pipeline.messages import UserError, ask, counted, either, log, some, suggestion
 from pipeline.settings import Settings
@@ -113,10 +113,13 @@ def _do_they_add_up(table: Table, labels: str) -> str:
 
 def _name_of_values(table: Table) -> str:
     """What a wide table counts. As in JHU's files, only the file's name says."""
+    word = re.search("confirmed|deaths|recovered|cases", Path(table.name).name.lower())
+    return word.group() if word else _title(table) or "value"
+
+
+def _title(table: Table) -> str:
     path = Path(table.name)
-    if word := re.search("confirmed|deaths|recovered|cases", path.name.lower()):
-        return word.group()
-    return (path.suffix and re.sub(DATE_IN_NAME, "", path.name.split(".")[0]).strip("-_ ")) or "value"
+    return path.suffix and re.sub(DATE_IN_NAME, "", path.name.split(".")[0]).strip("-_ ")
 
 
 def _melted(table: Table, kept: pd.DataFrame, wide: pd.DataFrame, value: str, **labels: Any) -> Table:
@@ -124,7 +127,8 @@ def _melted(table: Table, kept: pd.DataFrame, wide: pd.DataFrame, value: str, **
     cells = kept.iloc[np.tile(np.arange(len(kept)), wide.shape[1])]
     added = {name: pd.Index(items).repeat(len(kept)) for name, items in labels.items()}
     values = wide.to_numpy().ravel("F")
-    return replace(table, cells=cells.assign(**added, **{value: pd.Series(values, cells.index, values.dtype)}))
+    cells = cells.assign(**added, **{value: pd.Series(values, cells.index, values.dtype)})
+    return replace(table, cells=cells, title=_title(table) if value == _name_of_values(table) else "")
 
 
 def _seasons_as_rows(table: Table) -> Table:
@@ -143,7 +147,10 @@ def date_headers(table: Table) -> list[str]:
     """The columns of a table that has one for each date, week or month."""
     periods = [name for name in table.columns if read_period(name) and not re.fullmatch(r"\d+[.,]\d|\d{5}", name)]
     dates = max(list(filter(is_date, table.columns)), periods, key=len)
-    others = (table.holds_dates(column) for column in table.columns if column not in dates)
+    # One date in every row only stamps the file.
+    others = (
+        table.holds_dates(column) and table.distinct(column) > 1 for column in table.columns if column not in dates
+    )
     return [] if len(dates) < 2 or table.find(*headers.DATE_NAMES) or any(others) else dates
 
 
@@ -179,8 +186,11 @@ def _region_headers(table: Table, roles: Roles, settings: Settings) -> list[str]
         # Among such codes `ID` is Idaho and `NO` is Norway, unless they only number the rows.
         codes = [c for c in codes if table.holds_numbers(c) and (np.diff(table.lenient_numbers(c)) != 1).any()]
         names = [column for column in table.columns if column in (*names, *codes)]
+    # Regions without a number yet are kept, so that they are reported.
+    others = [c for c in roles.unused(table) if not (settings.value_column or c in names or says(c, headers.NOTES))]
+    marked = [c for c in others if (table.matches(c, MISSING) | table.matches(c, SUPPRESSED)).all()]
     if settings.columns:
-        return names if settings.columns == "regions" else []
+        return names + marked if settings.columns == "regions" else []
     chosen = [*settings.target, *(settings.kind if isinstance(settings.kind, dict) else [])]
     if len(names) < 2 or settings.value_column or {*map(simplified, chosen)} & {*map(simplified, names)}:
         return []
@@ -195,8 +205,7 @@ def _region_headers(table: Table, roles: Roles, settings: Settings) -> list[str]
         return []
     if settings.totals:
         raise ask(_do_they_add_up(table, some(names, 3)), *either("columns", ["regions", "targets"]))
-    # Regions without a value yet are kept, so that they are reported.
-    return names + [c for c in roles.unused(table) if table.matches(c, MISSING).all() and not says(c, headers.NOTES)]
+    return names + marked
 
 
 def _regions_as_rows(table: Table, roles: Roles) -> tuple[Table, Roles]:

@@ -199,10 +199,10 @@ def _placed(table: Table, roles: Roles, settings: Settings, quiet: bool) -> Tabl
 
 
 def _headings(table: Table, roles: Roles) -> dict[str, str]:
-    """What else the table calls its targets: a percent sign in the cells, and the header over named ones' values."""
+    """What else the table calls its targets: its title, a `%` in the cells, and the header over named ones' values."""
     signs = {column: table.matches(column, ".*%") for column in roles.values}
     if not (roles.target and roles.values):
-        return {column: "%" for column in signs if signs[column].any()}
+        return {column: table.title + " %" * bool(signs[column].any()) for column in signs}
     header = "" if roles.values[0] == table.find(*headers.VALUE_NAMES) else roles.values[0]
     in_percent = set(table.text(roles.target)[signs[roles.values[0]]].unique())
     return {name: header + " %" * (name in in_percent) for name in table.spellings(roles.target)}

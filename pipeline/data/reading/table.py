@@ -49,6 +49,8 @@ class Table:
     settings: Settings = field(default_factory=Settings)
     decided: dict[str, Any] = field(default_factory=dict)
     """The settings that reading it has worked out so far. Tables made from this one share them."""
+    title: str = ""
+    """The file's name, where it stands in for the values' header."""
     _cache: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
