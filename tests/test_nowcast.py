@@ -159,4 +159,12 @@ def test_a_region_with_only_incomplete_periods_is_still_forecast():
 def test_paths_say_that_they_hold_no_nowcast(outbreak, caplog):
     paths = forecast(outbreak, 2, model="baseline", nowcast=True, paths=2)
     assert paths["date"].min() > outbreak["date"].max()
-    assert "without --paths" in caplog.text
+    assert "For the nowcast, run this again" in caplog.text
+
+
+@pytest.mark.parametrize("daily", [30, 300, 8000])
+def test_a_total_that_falls_and_stalls_has_a_bounded_interval(daily):
+    totals = np.cumsum(np.random.default_rng(0).poisson(daily, 120))
+    totals[-4:] = totals[-5] - 8 * daily
+    rows = pd.DataFrame({"date": pd.date_range("2023-01-01", periods=120), "total_cases": totals})
+    assert forecast(rows, 2, model="baseline")["value"].max() < 3 * totals[-1]

@@ -44,7 +44,8 @@ class Nowcast:
     def variance_ahead(self, counts: Array, cumulative: bool) -> Array:
         """What late reports add to the variance of the logs of these forecasts, regions by steps."""
         if cumulative:
-            return np.nansum(self.variance * self.new**2, axis=1, keepdims=True) / (counts + 1) ** 2
+            # The approximation fails where the reports in doubt are larger than the forecast itself.
+            return np.minimum(np.nansum(self.variance * self.new**2, axis=1, keepdims=True) / (counts + 1) ** 2, 1)
         return self.variance[:, -self.week :].mean(axis=1, keepdims=True)
 
 
