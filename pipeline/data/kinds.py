@@ -169,6 +169,9 @@ def _is_total(
     # A sum over the last 14 days is often called cumulative.
     if says(name, headers.CUMULATIVE) and falls <= max(20, rises / 2):
         return True
+    days_of_rise = np.sum(moves > 0, axis=1).max(initial=0) * step
+    if _says_level(name) and is_whole and not falls and days_of_rise > LONGEST_RISE_DAYS[False]:
+        return None
     is_named = _says_level(name) or says(name, headers.WINDOW, headers.SHARE, headers.AVERAGE)
     # New counts fall at about every other step. A step that stays level counts for totals as a rise does.
     often_falls = falls > max(1, FREQUENT_FALLS * max(rises, np.sum(before > 0)))

@@ -429,3 +429,12 @@ def test_answers_on_the_command_line_add_to_those_in_the_config(doubtful, tmp_pa
         "luzka": "level",
         "úmrtí": "new",
     }
+
+
+def test_a_name_that_says_level_is_questioned_if_months_of_values_never_fall(tmp_path):
+    totals = np.random.default_rng(0).poisson(30, (4, 90)).cumsum(axis=1)
+    days = pd.date_range("2024-01-01", periods=90).strftime("%Y-%m-%d")
+    pd.DataFrame(totals, pd.Index(list("ABCD"), name="region"), days).to_csv(path := tmp_path / "confirmed_current.csv")
+    with pytest.raises(UserError, match="total"):
+        forecast(path, 7, model="baseline")
+    assert forecast(path, 7, model="baseline", kind="total")["value"].min() >= totals[:, -1].min()
