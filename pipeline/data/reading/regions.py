@@ -64,12 +64,10 @@ def comparable(ids: Iterable[str]) -> pd.Index:
     >>> comparable(["01001", "1001.0", "Cox’s\\u00a0 Bazar "]).tolist()
     ['1001', '1001', "cox's bazar"]
     """
-    text = pd.Series(pc.utf8_normalize(pa.array(pd.Index(ids, dtype=str)), "NFKD"), dtype=str).str.strip().str.lower()
-    for typographic, plain in ((r"\s\s+", " "), ("[‘’`]", "'"), ("[‐–—]", "-")):
-        text = text.str.replace(typographic, plain, regex=True)
-    is_padded = text.str.fullmatch(r"0\d+|\d+\.0+")
-    text[is_padded] = text[is_padded].str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
-    return pd.Index(text)
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(pa.array(pd.Index(ids, dtype=str)), "NFKD")))
+    for spelt, plain in ((r"\s\s+", " "), ("[‘’`]", "'"), ("[‐–—]", "-"), (r"^0*(\d+)(\.0+)?$", r"\1")):
+        text = pc.replace_substring_regex(text, spelt, plain)
+    return pd.Index(text, dtype=str)
 
 
 def respelt(ids: pd.Series, known: pd.Index) -> pd.Series:

@@ -9,6 +9,8 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
@@ -118,7 +120,8 @@ class Table:
         if is_numeric_dtype(self.cells[column]):
             return np.zeros(len(self.cells), dtype=bool)
         codes, values = self.coded(column)
-        return values.str.fullmatch(pattern).to_numpy(bool)[codes]
+        # pandas would parse the pattern in Python at each call, which is most of the time on a small file.
+        return np.asarray(pc.match_substring_regex(pa.array(values), f"^(?:{pattern})$"), bool)[codes]
 
     def combinations(self, *columns: str) -> NDArray[np.int64]:
         """A number for each row, which it shares with the rows that agree with it in these columns."""
