@@ -6,12 +6,12 @@ from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from features import Builder, Increasing
 from features.windows import Array, ratio
 from pipeline.data.names import SeriesNames
 from pipeline.data.panel import Panel
+from pipeline.evaluation.comparison import margin
 from pipeline.evaluation.splits import Split, score_table
 from pipeline.forecasting.driver import Models
 from pipeline.messages import UserError, log
@@ -110,7 +110,7 @@ def _verdict(gains: pd.Series) -> str:
     """Steady means the same sign in most weeks, and a mean that a one-sided t-test tells from zero."""
     if not gains.any():
         return "no effect"
-    clear = len(gains) > 1 and abs(gains.mean()) > stdtrit(len(gains) - 1, CONFIDENCE) * gains.sem()
+    clear = abs(gains.mean()) > margin(gains.to_numpy(float), confidence=CONFIDENCE)
     if clear and (np.sign(gains) == np.sign(gains.mean())).mean() >= STEADY_SHARE:
         return "helps" if gains.mean() > 0 else "hurts"
     return "unsteady"

@@ -12,7 +12,7 @@ import pandas as pd
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan
 from pipeline.evaluation.history import Histories
-from pipeline.evaluation.scores import QUANTILE_METRICS, ranked_on, score_cells, summarise
+from pipeline.evaluation.scores import QUANTILE_METRICS, as_scored, ranked_on, score_cells, summarise
 from pipeline.forecasting.driver import Models, forecast_round
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import observed
@@ -51,8 +51,7 @@ class Split(Plan):
 
     def forecast(self, model: Model) -> pd.DataFrame:
         asked = replace(self.asked, targets=tuple(self.truth["target"].unique()))
-        if self.metric not in QUANTILE_METRICS and not asked.metric:  # any other point is read off all the quantiles
-            asked = replace(asked, levels=(0.5,))
+        (asked,) = as_scored([asked], self.metric)
         models = Models({model.name: model}, model.settings, with_baseline=False)
         return forecast_round(self.panel, asked, models)["forecasts"]
 
