@@ -156,10 +156,17 @@ def test_a_region_with_only_incomplete_periods_is_still_forecast():
     np.testing.assert_allclose(forecast.values[..., 1], 100, rtol=0.3)
 
 
-def test_paths_say_that_they_hold_no_nowcast(outbreak, caplog):
-    paths = forecast(outbreak, 2, model="baseline", nowcast=True, paths=2)
-    assert paths["date"].min() > outbreak["date"].max()
-    assert "For the nowcast, run this again" in caplog.text
+@pytest.mark.parametrize("totals", [False, True])
+def test_paths_hold_the_nowcast_if_it_is_asked_for(totals):
+    rows = table_of(steady(100, 20), 7)
+    options = {"model": "baseline", "kind": "new", "incomplete": 2, "totals": totals}
+    assert forecast(rows, 2, paths=2, **options)["date"].min() > rows["date"].max()
+    quantiles = forecast(rows, 2, nowcast=True, **options)
+    medians = quantiles[quantiles["quantile"] == 0.5].set_index(["region", "date"])["value"].sort_index()
+    drawn = forecast(rows, 2, nowcast=True, paths=500, **options).groupby(["region", "date"])["value"].median()
+    assert drawn.index.get_level_values("date").min() < rows["date"].max()
+    assert list(drawn.index) == list(medians.index)
+    np.testing.assert_allclose(drawn, medians, rtol=0.05)
 
 
 @pytest.mark.parametrize("daily", [30, 300, 8000])

@@ -58,8 +58,6 @@ def forecast(
     inputs = Inputs.read(forecast, data, options)
     asked = inputs.round_at(parse_day(as_of, "--as-of"), horizon)
     settings, panel = inputs.settings, inputs.panel_at(asked.origin)
-    if paths and settings.nowcast:
-        log.warning("A table of paths starts at the origin. For the nowcast, run this again without --paths.")
     if out:
         inputs.check_table_path(Path(out), TABLE_FORMATS if paths else (*TABLE_FORMATS, WORKBOOK))
     is_workbook = Path(out or "").suffix.lower() == WORKBOOK

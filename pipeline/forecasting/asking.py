@@ -30,6 +30,7 @@ def outlook_for(question: Question, panel: Panel, settings: Settings, paths: int
         steady_percent=settings.steady_percent,
         per=settings.per or PEOPLE,
         paths=paths,
+        nowcast=settings.nowcast,
     )
     if exceeds is not None and rate is not None:
         raise UserError("Give --exceeds or --exceeds-rate, not both.")

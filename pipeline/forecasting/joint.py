@@ -61,8 +61,10 @@ class JointForecast:
         if self.outlook.totals or self.outlook.summary:
             yield "sums", self._totals.join(self._population.rename("population")).reset_index(names="id")
         if count := self.outlook.paths:
-            keys = {"date": self.forecast.dates, "path": range(1, count + 1)}
-            yield from (("paths", self._rows(ids, keys, value=paths)) for ids, paths in self._blocks(count))
+            past = len(self.forecast.nowcast_dates) if self.outlook.nowcast else 0
+            keys = {"date": self.forecast.dates_from(past), "path": range(1, count + 1)}
+            for ids, paths in self._blocks(count, past):
+                yield "paths", self._rows(ids, keys, value=paths).dropna(subset="value")
 
     @property
     def _hierarchy(self) -> Hierarchy:

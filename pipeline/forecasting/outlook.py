@@ -51,6 +51,8 @@ class Outlook:
     per: int = PEOPLE
     paths: int = 0
     """How many sample paths to keep, as the table `paths`."""
+    nowcast: bool = False
+    """Whether those start with the nowcast's dates."""
 
     def usual(self, history: pd.DataFrame, steps: Positions, step: int, spec: TargetSpec) -> Usual:
         return usual_levels(history, steps, step, spec, self.percentile, self.unusual_years)
