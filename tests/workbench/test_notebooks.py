@@ -23,6 +23,12 @@ SMALL_BUDGETS = {
         "training_api.FEWEST_EXAMPLES, EXAMPLES, ORIGINS, plain_trees = 20, 20, 1, None"
     ),
 }
+AFTER_THE_FIRST = """
+assert {"untouched lightgbm", "the default"} <= {label.get_text() for label in axes.get_yticklabels()}
+validated = pd.read_parquet(run / "forecasts.parquet")
+assert validated.groupby("origin")["date"].nunique().max() == HORIZON
+assert earlier_weeks["round"] <= validated["origin"].min(), "tuning sees weeks that chose the features"
+"""
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -64,6 +70,8 @@ def test_a_notebook_runs_on_a_simulation_and_draws_its_charts(path, kernel, tmp_
     (parameters,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
     parameters.source += "\n" + SMALL_BUDGETS[path.stem]
     notebook.cells.insert(0, nbformat.v4.new_code_cell(f"%reset -f\n__import__('os').chdir({str(tmp_path)!r})"))
+    if path == NOTEBOOKS[0]:
+        notebook.cells.append(nbformat.v4.new_code_cell(AFTER_THE_FIRST))
     # A "repeated" cell makes an earlier cell's calls with other settings.
     client = nbclient.NotebookClient(notebook, kernel, skip_cells_with_tag="repeated")
     try:
@@ -80,3 +88,12 @@ def test_a_notebook_is_stored_as_one_clean_run(path):
     counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
     assert counts == list(range(1, len(counts) + 1))
     assert not warned(notebook)
+
+
+def test_the_first_notebook_has_the_contests_horizon_and_shows_its_features():
+    notebook = nbformat.read(NOTEBOOKS[0], as_version=4)
+    (parameters,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
+    assert 'CONTEST, HORIZON = Path("data/kaggle-week-4"), 30' in parameters.source
+    shown = "".join(output.get("data", {}).get("text/markdown", "") for output in outputs(notebook))
+    for feature in ("def growth", "class Lags", "class Milestones", "def relative", "def shape", "def pooled"):
+        assert feature in shown
