@@ -20,7 +20,8 @@ from validation import TRAINED_UNTIL, later_panels
 
 from pipeline import Ensemble, load_panel
 from pipeline.data.panel import Panel
-from pipeline.forecasting.target import TargetForecast, forecast_target
+from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.target import forecast_target
 from pipeline.uncertainty.paths import FITTED_PATHS, PathParameters
 
 HORIZON, PATHS, ORIGINS, SMALLEST_PEAK = 26, 200, 4, 20
@@ -35,7 +36,7 @@ def panel_of(data: Path, name: str) -> Panel:
     return load_panel(rows.astype({"region": str}), kind=kind, absent="missing")
 
 
-def forecasts(data: Path, name: str) -> Iterator[tuple[TargetForecast, np.ndarray]]:
+def forecasts(data: Path, name: str) -> Iterator[tuple[Forecast, np.ndarray]]:
     """Each with what came true. Trees that are fitted here are left out, as they change little so far ahead."""
     final = panel_of(data, name)
     target, model = final.targets[0], Ensemble(ensemble={"weekly_booster_share": 0})
@@ -48,7 +49,7 @@ def forecasts(data: Path, name: str) -> Iterator[tuple[TargetForecast, np.ndarra
         yield made, wide.reindex(index=made.panel.regions, columns=made.dates).to_numpy()
 
 
-def outcomes(made: TargetForecast, truth: np.ndarray, parameters: PathParameters) -> pd.DataFrame:
+def outcomes(made: Forecast, truth: np.ndarray, parameters: PathParameters) -> pd.DataFrame:
     """A row for each region whose peak is forecast to be more than a few cases."""
     vars(made)["error_process"] = replace(made.error_process, parameters=parameters)
     paths, latest, unit = made.paths(PATHS), made.panel.latest(made.task.target), made.series.unit

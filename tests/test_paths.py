@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,7 +43,7 @@ class Normal(Model):
 @pytest.mark.parametrize("model", [Baseline(), Normal()])
 def test_paths_agree_with_the_quantiles_and_totals_never_fall(kind, model):
     forecast = forecast_of(walks(0.5, kind=kind), model)
-    paths = forecast.paths(400, seed=1)
+    paths = replace(forecast, seed=1).paths(400)
     below = (paths[..., None] <= forecast.values[:, :, None]).mean(axis=2)
     np.testing.assert_allclose(below, np.broadcast_to(LEVELS, below.shape), atol=0.01)
     assert (paths >= forecast.floor[:, None, None]).all()
@@ -76,8 +78,8 @@ def test_a_wave_that_comes_early_also_ends_early():
 
 def test_a_regions_paths_depend_on_the_seed_and_not_on_which_others_are_asked_for():
     forecast = forecast_of(walks(0.5))
-    np.testing.assert_array_equal(forecast.paths(50, 3, ["R07"])[0], forecast.paths(50, 3)[7])
-    assert not np.array_equal(forecast.paths(50, 3), forecast.paths(50, 4))
+    np.testing.assert_array_equal(forecast.paths(50, ["R07"])[0], forecast.paths(50)[7])
+    assert not np.array_equal(forecast.paths(50), replace(forecast, seed=4).paths(50))
 
 
 def test_paths_honour_manual_edits():

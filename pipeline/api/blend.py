@@ -15,7 +15,7 @@ from pipeline.contests.entries import files_of_entries, record_of
 from pipeline.contests.weights import learn_weights
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.stacking import verdict_on
-from pipeline.forecasting.entered import as_forecast
+from pipeline.forecasting.entered import as_entry
 from pipeline.messages import UserError
 from pipeline.settings import CONTEST, READING
 from pipeline.settings.blend import Method, weights_fault
@@ -65,8 +65,8 @@ def blend(
     learnt = learn_weights(opened, past, rounds[0].origin, cast(Method, method)) if past else None
     weights = learnt.for_entries(sources, tables) if learnt else weights
     forecasts = blend_entries(opened, rounds, tables, weights, cast(Method, method))
-    answers = (as_forecast(forecasts, asked, opened.dataset, opened.settings.seed) for asked in rounds)
-    submission = opened.submission(pd.concat(map(opened.format, answers), ignore_index=True), rounds[-1])
+    answers = (as_entry(forecasts, asked, opened.dataset, opened.settings.seed, opened.format) for asked in rounds)
+    submission = opened.submission(pd.concat(answers, ignore_index=True), rounds[-1])
     if out:
         files = opened.files(submission, NAME, rounds[-1], Path(out), replace)
         for path in files:

@@ -28,10 +28,9 @@ from pipeline.evaluation.history import Histories
 from pipeline.evaluation.ranking import on_shared_cells
 from pipeline.evaluation.scores import QUANTILE_METRICS, ranked_on, score_cells
 from pipeline.forecasting.driver import baseline_table
-from pipeline.forecasting.forecast import quantiles_of
 from pipeline.forecasting.notices import region_names
 from pipeline.forecasting.outlook import Outlook
-from pipeline.forecasting.question import Question
+from pipeline.forecasting.question import Question, quantiles_of
 from pipeline.messages import UserError, counted, log, some
 from pipeline.report.verification import verified
 from pipeline.settings import CONTEST, READING, load_settings

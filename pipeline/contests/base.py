@@ -22,8 +22,7 @@ from pipeline.evaluation.backtest import Plan, plan_backtest, rolling_origins
 from pipeline.evaluation.history import Histories
 from pipeline.evaluation.scores import CELL, QUANTILE_METRICS, score_cells
 from pipeline.evaluation.truth import as_truth
-from pipeline.forecasting.forecast import Format, quantiles_of
-from pipeline.forecasting.question import Question
+from pipeline.forecasting.question import Format, Question, quantiles_of
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError, some
 from pipeline.settings import Settings, read_toml, validated

@@ -4,11 +4,9 @@ A forecast, a submission, a backtest, a replay and a tuning trial all come throu
 validated is what gets submitted.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import chain
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +15,15 @@ import pandas as pd
 from pipeline.data.cadence import DAY, shifted
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
-from pipeline.forecasting.forecast import Forecast, Format, quantiles_of
-from pipeline.forecasting.joint import JointForecast
+from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.joint import Named, own_series, sums_of, tables_of
 from pipeline.forecasting.notices import tell_about_data, tell_about_forecasts
 from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.overrides import Override, edited, read_overrides, refuse_unused
-from pipeline.forecasting.points import best_point
-from pipeline.forecasting.question import Question
+from pipeline.forecasting.question import Format, Question, quantiles_of
 from pipeline.forecasting.review import regions_to_review
-from pipeline.forecasting.tables import CONDITIONAL, Tables, conditional, entry_of, observed, run_tables
-from pipeline.forecasting.target import COLUMNS, TargetForecast, forecast_target
+from pipeline.forecasting.tables import CONDITIONAL, Tables, conditional, entry_of, joined, observed, run_tables
+from pipeline.forecasting.target import forecast_target
 from pipeline.messages import UserError, counted, log
 from pipeline.models import Model, make_model
 from pipeline.parallel import in_parallel, worker_count
@@ -97,93 +94,6 @@ class Models:
         return {name: "; ".join(caveats_of(name)) for name in self.by_name}
 
 
-class Forecaster:
-    """The forecasts from one origin. Each is made when it is first asked for, and only once."""
-
-    def __init__(self, panel: Panel, asked: Question, models: Models, threads: int, with_nowcast: bool = False) -> None:
-        self.panel, self.asked, self.models, self.threads = panel, asked, models, threads
-        self.with_nowcast, self.subject = with_nowcast, min(models.by_name, key=lambda name: name == "baseline")
-        self.targets = panel.published(asked.targets)
-        self._made: dict[tuple[str, str, int], TargetForecast] = {}
-        self._joint: dict[tuple[str, str], JointForecast] = {}
-        if not self.targets:
-            raise UserError(f"No values of {', '.join(asked.targets)} were published by {panel.origin.date()}.")
-        panel.require_settled(self.targets)
-
-    def unedited(self, model: str, target: str, horizon: int | None = None) -> TargetForecast:
-        """As far as the round asks, unless given another horizon."""
-        if (key := (model, target, horizon or self.asked.horizon)) not in self._made:
-            chosen, levels = self.models.get(model), self.asked.levels
-            self._made[key] = forecast_target(chosen, self.panel, target, key[2], levels, self.threads)
-        return self._made[key]
-
-    def forecast(self, model: str, target: str, horizon: int | None = None) -> TargetForecast:
-        """With the user's edits."""
-        by_model = partial(self.unedited, target=target, horizon=horizon)
-        return edited(by_model(model), self.models.edits_of(model), by_model)
-
-    def joint(self, model: str, target: str) -> JointForecast:
-        if (key := (model, target)) not in self._joint:
-            seed, with_nowcast = self.models.settings.seed, self.with_nowcast and model == self.subject
-            self._joint[key] = JointForecast(self.forecast(*key), model, self.asked.outlook, seed, with_nowcast)
-        return self._joint[key]
-
-    def answer(self, model: str) -> Forecast:
-        asked, targets = self.asked, {target: self.joint(model, target).forecast for target in self.targets}
-        tables = [self._quantiles(self.joint(model, target)) for target in targets]
-        further = {
-            target: steps for target, steps in asked.path_horizons if steps > asked.horizon and target in targets
-        }
-        seasons = {target: self.forecast(model, target, steps) for target, steps in further.items()}
-        return Forecast(model, asked, pd.concat(tables, ignore_index=True), targets, seasons, self.models.settings.seed)
-
-    def tables(self, versioned: bool, review: bool) -> Iterator[tuple[str, pd.DataFrame]]:
-        """What a run keeps beside the answers."""
-        asked = self.asked
-        for target in self.targets:
-            for name in self.models.by_name:
-                yield from self._tables_of(name, target)
-            if self.models.with_baseline:
-                yield "rivals", self._baseline(target)
-            if review:
-                regions = self.joint(self.subject, target).own(asked.regions)
-                yield "review", regions_to_review(self.unedited(self.subject, target), regions)
-        if versioned:
-            since = asked.origin - pd.Timedelta(weeks=KNOWN_WEEKS)
-            yield "known", observed(self.panel, self.targets, asked.regions, since).assign(origin=asked.origin)
-
-    def _baseline(self, target: str) -> pd.DataFrame:
-        asked, models = self.asked, self.models
-        if not asked.scored:
-            medians = forecast_target(models.get("baseline"), self.panel, target, asked.horizon, (0.5,), self.threads)
-            return medians.table("baseline", asked.regions, asked.dates)
-        outlook = Outlook(totals=asked.outlook.totals)
-        joint = JointForecast(self.unedited("baseline", target), "baseline", outlook, models.settings.seed)
-        return joint.with_sums(joint.forecast.table("baseline", joint.own(asked.regions), asked.dates))
-
-    def _quantiles(self, joint: JointForecast) -> pd.DataFrame:
-        forecast, kept = joint.forecast, (joint.own(self.asked.regions), self.asked.dates)
-        table = forecast.table(joint.model, *kept)
-        if self.asked.metric:
-            points = np.broadcast_to(best_point(forecast, self.asked.metric)[..., None], forecast.values.shape)
-            table["point"] = replace(forecast, values=points).table(joint.model, *kept)["value"]
-        return joint.with_sums(table)
-
-    def _tables_of(self, model: str, target: str) -> Iterator[tuple[str, pd.DataFrame]]:
-        asked, unedited, joint = self.asked, self.unedited(model, target), self.joint(model, target)
-        regions = joint.own(asked.regions)
-        touched = [edit.region for edit in self.models.overrides if edit.target in (None, target)]
-        if len(sums := joint.sums.intersection(touched)):
-            raise UserError(f"With --totals, {sums[0]} is the sum of its parts and cannot be edited. Edit the parts.")
-        yield "unedited", unedited.table(model, touched, asked.dates)
-        for member, medians in unedited.members.items():
-            alone = replace(unedited, task=replace(unedited.task, levels=(0.5,)), values=medians[..., None])
-            yield "members", alone.table(model, regions, asked.dates).assign(member=member)
-        fallbacks = [(model, asked.origin, at, target, why) for at, why in unedited.prediction.fallbacks.items()]
-        yield "fallbacks", pd.DataFrame(fallbacks, columns=[*COLUMNS[:4], "reason"])
-        yield from joint.tables(asked.regions)
-
-
 def forecast_round(
     panel: Panel,
     asked: Question,
@@ -195,10 +105,57 @@ def forecast_round(
     review: bool = False,
 ) -> Tables:
     """If the data is `versioned`, the table `known` holds its last weeks as this origin saw them."""
+    if not (targets := panel.published(asked.targets)):
+        raise UserError(f"No values of {', '.join(asked.targets)} were published by {panel.origin.date()}.")
+    panel.require_settled(targets)
+    subject = min(models.by_name, key=lambda name: name == "baseline")
     with_nowcast = review and bool(versioned or panel.known.incomplete or models.settings.nowcast)
-    forecaster = Forecaster(panel, asked, models, threads, with_nowcast)
-    entries = [run_tables(format(forecaster.answer(model))).items() for model in models.by_name]
-    return _joined(chain(*entries, forecaster.tables(versioned, review)))
+
+    def forecast(model: str, target: str, horizon: int, levels: tuple[float, ...]) -> Forecast:
+        made = forecast_target(models.get(model), panel, target, horizon, levels, threads)
+        return replace(made, seed=models.settings.seed)
+
+    unedited = partial(cache(forecast), horizon=asked.horizon, levels=asked.levels)
+
+    def with_edits(model: str, target: str, horizon: int) -> Forecast:
+        by_model = partial(unedited, target=target, horizon=horizon)
+        return edited(by_model(model), models.edits_of(model), by_model)
+
+    parts: list[tuple[str, pd.DataFrame]] = []
+    for model in models.by_name:
+        forecasts = {target: with_edits(model, target, asked.horizon) for target in targets}
+        for target, horizon in asked.path_horizons:
+            if target in targets and horizon > asked.horizon:
+                forecasts[target] = replace(forecasts[target], longer=with_edits(model, target, horizon))
+        each = (tables_of(made, model, asked, with_nowcast and model == subject) for made in forecasts.values())
+        tables = joined(part for one in each for part in one.items())
+        parts += (tables | run_tables(format(tables["forecasts"], asked, forecasts))).items()
+        for target in targets:
+            made = unedited(model, target=target)
+            parts += _before_edits(made, model, asked, models.overrides)
+            if review and model == subject:
+                parts.append(("review", regions_to_review(made, own_series(made.panel, asked))))
+    for target in targets if models.with_baseline else ():
+        outlook = Outlook(totals=asked.outlook.totals and asked.scored)
+        made = unedited("baseline", target=target, levels=asked.levels if asked.scored else (0.5,))
+        parts.append(("rivals", tables_of(made, "baseline", replace(asked, metric=None, outlook=outlook))["forecasts"]))
+    if versioned:
+        since = asked.origin - pd.Timedelta(weeks=KNOWN_WEEKS)
+        parts.append(("known", observed(panel, targets, asked.regions, since).assign(origin=asked.origin)))
+    return joined(parts)
+
+
+def _before_edits(made: Forecast, model: str, asked: Question, overrides: list[Override]) -> Named:
+    """The model's own forecast for the regions that are edited, its members, and where it fell back on the baseline."""
+    touched = [edit.region for edit in overrides if edit.target in (None, made.task.target)]
+    if len(sums := sums_of(made.panel, asked.outlook).intersection(touched)):
+        raise UserError(f"With --totals, {sums[0]} is the sum of its parts and cannot be edited. Edit the parts.")
+    yield "unedited", made.table(model, touched, asked.dates)
+    for member, medians in made.members.items():
+        alone = replace(made, task=replace(made.task, levels=(0.5,)), values=medians[..., None])
+        yield "members", alone.table(model, own_series(made.panel, asked), asked.dates).assign(member=member)
+    fallbacks = pd.Series(made.prediction.fallbacks, pd.Index(made.prediction.fallbacks, str), str)
+    yield "fallbacks", made.rows(model, fallbacks.index, {}, reason=fallbacks.to_numpy())
 
 
 def forecast_rounds(
@@ -227,9 +184,12 @@ def forecast_rounds(
     if is_single and not folder and format is quantiles_of and len(models.by_name) == 1:
         rounds = _by_targets(rounds[0], last, worker_count(settings))
     threads = max(worker_count(settings) // len(rounds), 1) if is_single else 1
-    work = partial(_forecast_job, models=models, format=format, threads=threads, versioned=versioned, reviewed=reviewed)
     paths: dict[Question, Path | None] = {}
     done: dict[Question, Tables] = {}
+
+    def work(job: tuple[Panel, Question]) -> tuple[Question, Tables]:
+        review = job[1].origin == reviewed
+        return job[1], forecast_round(*job, models, threads, format=format, versioned=versioned, review=review)
 
     def unfinished() -> Iterator[tuple[Panel, Question]]:
         for asked in rounds:
@@ -249,7 +209,7 @@ def forecast_rounds(
             save_round(path, tables)
     if made < len(rounds):
         log.info("Reused %s.", counted(len(rounds) - made, "finished round"))
-    tables = _joined(item for asked in rounds for item in done[asked].items()) | repairs
+    tables = joined(item for asked in rounds for item in done[asked].items()) | repairs
     refuse_unused(models.overrides, tables["forecasts"])
     if not quiet:
         tables["review"] = tables["review"].sort_values("size", ascending=False, kind="stable")
@@ -262,33 +222,12 @@ def baseline_table(dataset: Dataset, rounds: list[Question], settings: Settings,
     return entry_of(forecast_rounds(dataset, rounds, models, format=format, quiet=True))
 
 
-def _forecast_job(
-    job: tuple[Panel, Question],
-    models: Models,
-    format: Format,
-    threads: int,
-    versioned: bool,
-    reviewed: pd.Timestamp | None,
-) -> tuple[Question, Tables]:
-    panel, asked = job
-    return asked, forecast_round(
-        panel, asked, models, threads, format=format, versioned=versioned, review=asked.origin == reviewed
-    )
-
-
 def _round_key(panel: Panel, asked: Question, models: Models, *flags: bool) -> str | None:
     """None if a model or the metric holds a user's own code, whose edits we cannot see."""
     identities = {name: model.identity() for name, model in models.by_name.items()}
     if all(identities.values()) and not isinstance(asked.metric, FunctionMetric):
         return key_of(panel.fingerprint, asked, identities, models.overrides, models.with_baseline, flags)
     return None
-
-
-def _joined(parts: Iterable[tuple[str, pd.DataFrame]]) -> Tables:
-    by_name = defaultdict(list)
-    for name, part in parts:
-        by_name[name].append(part)
-    return {name: pd.concat(same, ignore_index=True) for name, same in by_name.items()}
 
 
 def _by_targets(asked: Question, panel: Panel, workers: int) -> list[Question]:

@@ -1,25 +1,27 @@
 """A forecast made from finished quantiles, such as a blend of entries, so that paths can be drawn through them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
-from pipeline.forecasting.forecast import Forecast
-from pipeline.forecasting.question import Question
+from pipeline.forecasting.question import Format, Question
 from pipeline.forecasting.target import forecast_target
 from pipeline.models import Model, Prediction, Task
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 
 
-def as_forecast(table: pd.DataFrame, asked: Question, dataset: Dataset, seed: int) -> Forecast:
-    """One round of one model's forecast table."""
-    rows, targets = table[table["origin"] == asked.origin], {}
+def as_entry(table: pd.DataFrame, asked: Question, dataset: Dataset, seed: int, format: Format) -> pd.DataFrame:
+    """One round of one model's forecast table, in a contest's `format`."""
+    rows, forecasts = table[table["origin"] == asked.origin], {}
     for target, _ in asked.path_horizons:
         if len(own := rows[rows["target"] == target]):
             panel = Panel.as_of(dataset, asked.origin)
-            targets[target] = forecast_target(_Entered(own), panel, target, asked.horizon, asked.levels, 1)
-    return Forecast(table["model"].iloc[0], asked, rows, targets, seed=seed)
+            made = forecast_target(_Entered(own), panel, target, asked.horizon, asked.levels, 1)
+            forecasts[target] = replace(made, seed=seed)
+    return format(rows, asked, forecasts)
 
 
 class _Entered(Model):

@@ -1,20 +1,19 @@
-"""The tables that are read off a forecast's joint paths: sums that add up, chances of passing a limit, the outlook."""
+"""A forecast's tables: its quantiles and, read off its paths, the sums, the chances of passing a limit, the outlook."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array, carry_forward
 from pipeline.data.cadence import steps_a_week
-from pipeline.data.hierarchy import Hierarchy
 from pipeline.data.panel import Panel
-from pipeline.forecasting import outlook as answers
-from pipeline.forecasting.outlook import Outlook
-from pipeline.forecasting.target import TargetForecast
+from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.outlook import Answers, Outlook, exceedance
+from pipeline.forecasting.points import best_point
+from pipeline.forecasting.question import Question
+from pipeline.forecasting.tables import Tables, joined
 
 RATE_DECIMALS = 4
 PATHS, FEWEST_PATHS = 1000, 200
@@ -24,143 +23,37 @@ VALUES_FOR_A_SUMMARY = 5_000_000
 Named = Iterator[tuple[str, pd.DataFrame]]
 
 
-@dataclass(frozen=True)
-class JointForecast:
-    """One model's forecast of one target, with the sums if they are asked for."""
+def tables_of(forecast: Forecast, model: str, asked: Question, with_nowcast: bool = False) -> Tables:
+    """With the sums, if they are asked for."""
+    outlook, regions = asked.outlook, own_series(forecast.panel, asked)
+    table = forecast.table(model, regions, asked.dates)
+    if asked.metric:
+        points = np.broadcast_to(best_point(forecast, asked.metric)[..., None], forecast.values.shape)
+        table["point"] = replace(forecast, values=points).table(model, regions, asked.dates)["value"]
+    parts = [("forecasts", table)]
+    if with_nowcast:
+        parts.append(("nowcast", forecast.nowcast(model, regions)))
+    tables = joined(
+        [*parts, *_from_paths(forecast, model, outlook, with_nowcast), *_kept_paths(forecast, model, outlook)]
+    )
+    if len(sums := sums_of(forecast.panel, outlook)):
+        tables["means"] = _means(forecast, model, sums)
+    if outlook.totals or outlook.summary:
+        population = population_of(forecast.panel, outlook.totals)
+        tables["sums"] = _totals(forecast.panel, sums).join(population.rename("population")).reset_index(names="id")
+    if outlook.summary:
+        tables["outlook"] = _with_rates(tables["outlook"], forecast.panel, outlook)
+    return tables
 
-    forecast: TargetForecast
-    model: str
-    outlook: Outlook
-    seed: int
-    with_nowcast: bool = False
 
-    @cached_property
-    def sums(self) -> pd.Index:
-        return self._hierarchy.sums.index if self.outlook.totals else pd.Index([], dtype=str)
+def sums_of(panel: Panel, outlook: Outlook) -> pd.Index:
+    return panel.hierarchy.sums.index if outlook.totals else panel.regions[:0]
 
-    def own(self, regions: Sequence[str] | None = None) -> Sequence[str] | None:
-        """Of these series or all, those that keep their own forecasts. The data's totals give way to the sums."""
-        return list(self.forecast.panel.regions.difference(self.sums)) if len(self.sums) else regions
 
-    def with_sums(self, own: pd.DataFrame) -> pd.DataFrame:
-        """The forecast table, from its rows for the `own` series."""
-        return pd.concat([own, self._read["forecasts"]], ignore_index=True) if len(self.sums) else own
-
-    def tables(self, regions: Sequence[str] | None) -> Named:
-        """All but the quantiles, by the names that they have in a run."""
-        if self.with_nowcast:
-            yield "nowcast", self.forecast.nowcast(self.model, self.own(regions))
-        for name, table in self._read.items():
-            if name != "forecasts":
-                yield name, self._with_rates(table) if name == "outlook" else table
-        if len(self.sums):
-            means = pd.DataFrame(self.forecast.mean, self.forecast.panel.regions)
-            summed = self.forecast.series.spec.round(self._hierarchy.live_members @ self.forecast.mean)
-            means = pd.concat([means.drop(self.sums, errors="ignore"), pd.DataFrame(summed, self.sums)])
-            yield "means", self._rows(means.index, {"date": self.forecast.dates}, mean=means.to_numpy())
-        if self.outlook.totals or self.outlook.summary:
-            yield "sums", self._totals.join(self._population.rename("population")).reset_index(names="id")
-        if count := self.outlook.paths:
-            past = len(self.forecast.nowcast_dates) if self.outlook.nowcast else 0
-            keys = {"date": self.forecast.dates_from(past), "path": range(1, count + 1)}
-            for ids, paths in self._blocks(count, past):
-                yield "paths", self._rows(ids, keys, value=paths).dropna(subset="value")
-
-    @property
-    def _hierarchy(self) -> Hierarchy:
-        return self.forecast.panel.hierarchy
-
-    @cached_property
-    def _totals(self) -> pd.DataFrame:
-        """The keys of the data's own totals, and of any sums that were asked for."""
-        own = self._hierarchy.own_totals
-        return pd.concat([own, self._hierarchy.sums.loc[self.sums.difference(own.index)]])
-
-    @property
-    def _population(self) -> pd.Series:
-        return population_of(self.forecast.panel, self.outlook.totals)
-
-    def _blocks(self, count: int, past: int = 0) -> Iterator[tuple[pd.Index, Array]]:
-        """Ids and their paths, a few at a time. The sums come last."""
-        forecast = self.forecast
-        sums = np.zeros((len(self.sums), past + len(forecast.dates), count))
-        for ids, paths in forecast.path_blocks(count, self.seed, self.own(), past):
-            if len(self.sums):
-                members = self._hierarchy.live_members[:, forecast.panel.regions.get_indexer(ids)]
-                touched, parts = np.flatnonzero(members.sum(axis=1)), paths.copy()
-                # A part's missed report would look like a dip in the sum.
-                parts[:, :past] = np.nan_to_num(carry_forward(paths[:, :past].swapaxes(1, 2))).swapaxes(1, 2)
-                sums[touched] += (members[touched] @ parts.reshape(len(ids), -1)).reshape(-1, *sums.shape[1:])
-            yield ids, paths
-        if len(self.sums):
-            yield self.sums, forecast.series.spec.round(sums)
-
-    @cached_property
-    def _read(self) -> dict[str, pd.DataFrame]:
-        """From one draw of the paths."""
-        forecast, outlook, count = self.forecast, self.outlook, PATHS
-        past = max(len(forecast.nowcast_dates), steps_a_week(forecast.panel.step) + 1)
-        if not (len(self.sums) or outlook.limits or outlook.seasonal):
-            if not outlook.summary:
-                return {}
-            count = int(np.clip(VALUES_FOR_A_SUMMARY // forecast.values[..., 0].size, FEWEST_PATHS, PATHS))
-        parts = defaultdict(list)
-        for ids, paths in self._blocks(count, past):
-            for name, table in self._read_block(ids, paths, past):
-                parts[name].append(table)
-        return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
-
-    def _read_block(self, ids: pd.Index, paths: Array, past: int) -> Named:
-        forecast, dates = self.forecast, {"date": self.forecast.dates}
-        if ids is self.sums:
-            levels = forecast.task.levels
-            quantiles = forecast.series.spec.round(np.moveaxis(np.quantile(paths, levels, axis=2), 0, 2))
-            yield "forecasts", self._rows(ids, dates | {"quantile": levels}, value=quantiles[:, past:])
-            if self.with_nowcast:
-                keys = {"date": forecast.nowcast_dates, "quantile": levels}
-                yield "nowcast", self._rows(ids, keys, value=quantiles[:, past - len(keys["date"]) : past])
-        if (limited := np.isfinite(limits := self._limits.reindex(ids).to_numpy()).any(axis=1)).any():
-            chances = answers.exceedance(paths[limited, past:], limits[limited])
-            yield "exceedance", self._rows(ids[limited], dates, **chances).dropna(subset="limit")
-        if self.outlook.summary:
-            found = answers.Answers(forecast, self.outlook, self._history.loc[ids], paths, ids is self.sums)
-            yield "trends", self._rows(ids, dates, **found.by_date())
-            yield "outlook", self._rows(ids, {}, **found.by_series())
-
-    def _with_rates(self, outlook: pd.DataFrame) -> pd.DataFrame:
-        """Regions are ranked within each group, and sums not at all."""
-        ids = outlook["region"]
-        rate = outlook["week"] / ids.map(self._population) * self.outlook.per
-        rank = rate.groupby(ids.map(self._ranked_groups)).rank(method="min", ascending=False)
-        return outlook.assign(rate=rate.round(RATE_DECIMALS), rank=rank)
-
-    @property
-    def _ranked_groups(self) -> pd.Series:
-        """The group of each series of one place. That may be a sum over the place's groups."""
-        keys = self._hierarchy.keys.combine_first(self._totals)
-        places = keys["region"].drop(self._totals.index)
-        return keys.loc[keys["region"].isin(places), "group"]
-
-    @cached_property
-    def _history(self) -> pd.DataFrame:
-        return history_of(self.forecast.panel, self.outlook.totals)
-
-    @cached_property
-    def _limits(self) -> pd.DataFrame:
-        """Series by dates."""
-        forecast, horizon = self.forecast, len(self.forecast.dates)
-        if self.outlook.seasonal:
-            return self.outlook.seasonal_limits(self._history, forecast.panel, horizon)
-        limits = {one: limit for target, one, limit in self.outlook.limits if target == forecast.task.target}
-        return pd.DataFrame(np.outer(list(limits.values()), np.ones(horizon)), list(limits))
-
-    def _rows(self, ids: pd.Index, inner: dict, **columns: Array) -> pd.DataFrame:
-        keys = {"region": ids, **inner}
-        table = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
-        table.insert(0, "model", self.model)
-        table.insert(1, "origin", self.forecast.panel.origin)
-        table.insert(3, "target", self.forecast.task.target)
-        return table.assign(**{name: values.ravel() for name, values in columns.items()})
+def own_series(panel: Panel, asked: Question) -> Sequence[str] | None:
+    """Those that keep their own forecasts. The data's totals give way to the sums."""
+    sums = sums_of(panel, asked.outlook)
+    return list(panel.regions.difference(sums)) if len(sums) else asked.regions
 
 
 def history_of(panel: Panel, totals: bool) -> pd.DataFrame:
@@ -175,3 +68,83 @@ def population_of(panel: Panel, totals: bool) -> pd.Series:
     hierarchy = panel.hierarchy
     people = hierarchy.population_with_sums if totals else hierarchy.population
     return people if panel.series[hierarchy.target].spec.adds_over_regions else people * np.nan
+
+
+def _blocks(forecast: Forecast, sums: pd.Index, count: int, past: int) -> Iterator[tuple[pd.Index, Array]]:
+    """Ids and their paths, a few at a time. The `sums` come last."""
+    panel = forecast.panel
+    summed = np.zeros((len(sums), past + len(forecast.dates), count))
+    for ids, paths in forecast.path_blocks(count, panel.regions.difference(sums), past):
+        if len(sums):
+            members = panel.hierarchy.live_members[:, panel.regions.get_indexer(ids)]
+            touched, parts = np.flatnonzero(members.sum(axis=1)), paths.copy()
+            # A part's missed report would look like a dip in the sum.
+            parts[:, :past] = np.nan_to_num(carry_forward(paths[:, :past].swapaxes(1, 2))).swapaxes(1, 2)
+            summed[touched] += (members[touched] @ parts.reshape(len(ids), -1)).reshape(-1, *summed.shape[1:])
+        yield ids, paths
+    if len(sums):
+        yield sums, forecast.series.spec.round(summed)
+
+
+def _kept_paths(forecast: Forecast, model: str, outlook: Outlook) -> Named:
+    if outlook.paths:
+        past = len(forecast.nowcast_dates) if outlook.nowcast else 0
+        keys = {"date": forecast.dates_from(past), "path": range(1, outlook.paths + 1)}
+        for ids, paths in _blocks(forecast, sums_of(forecast.panel, outlook), outlook.paths, past):
+            yield "paths", forecast.rows(model, ids, keys, value=paths).dropna(subset="value", ignore_index=True)
+
+
+def _from_paths(forecast: Forecast, model: str, outlook: Outlook, with_nowcast: bool) -> Named:
+    """All from one draw."""
+    panel, sums, count = forecast.panel, sums_of(forecast.panel, outlook), PATHS
+    if not (len(sums) or outlook.limits or outlook.seasonal):
+        if not outlook.summary:
+            return
+        count = int(np.clip(VALUES_FOR_A_SUMMARY // forecast.values[..., 0].size, FEWEST_PATHS, PATHS))
+    past = max(len(forecast.nowcast_dates), steps_a_week(panel.step) + 1)
+    history, dates, levels = history_of(panel, outlook.totals), {"date": forecast.dates}, forecast.task.levels
+    all_limits = _limits(forecast, outlook, history)
+    for ids, paths in _blocks(forecast, sums, count, past):
+        if ids is sums:
+            quantiles = forecast.series.spec.round(np.moveaxis(np.quantile(paths, levels, axis=2), 0, 2))
+            yield "forecasts", forecast.rows(model, ids, dates | {"quantile": levels}, value=quantiles[:, past:])
+            if with_nowcast:
+                keys = {"date": forecast.nowcast_dates, "quantile": levels}
+                yield "nowcast", forecast.rows(model, ids, keys, value=quantiles[:, past - len(keys["date"]) : past])
+        if (limited := np.isfinite(limits := all_limits.reindex(ids).to_numpy()).any(axis=1)).any():
+            chances = forecast.rows(model, ids[limited], dates, **exceedance(paths[limited, past:], limits[limited]))
+            yield "exceedance", chances.dropna(subset="limit", ignore_index=True)
+        if outlook.summary:
+            found = Answers(forecast, outlook, history.loc[ids], paths, ids is sums)
+            yield "trends", forecast.rows(model, ids, dates, **found.by_date())
+            yield "outlook", forecast.rows(model, ids, {}, **found.by_series())
+
+
+def _limits(forecast: Forecast, outlook: Outlook, history: pd.DataFrame) -> pd.DataFrame:
+    """Series by dates."""
+    if outlook.seasonal:
+        return outlook.seasonal_limits(history, forecast.panel, len(forecast.dates))
+    limits = {one: limit for target, one, limit in outlook.limits if target == forecast.task.target}
+    return pd.DataFrame(np.outer(list(limits.values()), np.ones(len(forecast.dates))), list(limits))
+
+
+def _means(forecast: Forecast, model: str, sums: pd.Index) -> pd.DataFrame:
+    own = pd.DataFrame(forecast.mean, forecast.panel.regions).drop(sums, errors="ignore")
+    summed = forecast.series.spec.round(forecast.panel.hierarchy.live_members @ forecast.mean)
+    return forecast.rows(model, own.index.append(sums), {"date": forecast.dates}, mean=np.vstack([own, summed]))
+
+
+def _totals(panel: Panel, sums: pd.Index) -> pd.DataFrame:
+    """The keys of the data's own totals, and of any sums that were asked for."""
+    own = panel.hierarchy.own_totals
+    return pd.concat([own, panel.hierarchy.sums.loc[sums.difference(own.index)]])
+
+
+def _with_rates(table: pd.DataFrame, panel: Panel, outlook: Outlook) -> pd.DataFrame:
+    """Places are ranked within each group, and in their sums over groups. Sums over places are not ranked."""
+    totals, ids = _totals(panel, sums_of(panel, outlook)), table["region"]
+    keys = panel.hierarchy.keys.combine_first(totals)
+    groups = keys.loc[keys["region"].isin(keys["region"].drop(totals.index)), "group"]
+    rate = table["week"] / ids.map(population_of(panel, outlook.totals)) * outlook.per
+    rank = rate.groupby(ids.map(groups)).rank(method="min", ascending=False)
+    return table.assign(rate=rate.round(RATE_DECIMALS), rank=rank)

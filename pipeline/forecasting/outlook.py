@@ -14,7 +14,7 @@ from features.windows import Array, Positions, carry_forward
 from pipeline.data.cadence import DAILY, PERIOD, STEPS_A_YEAR, steps_a_week
 from pipeline.data.panel import Panel
 from pipeline.data.spec import TargetSpec, years_begun
-from pipeline.forecasting.target import TargetForecast
+from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.usual import FEW_CASES, Usual, few_cases, quantile_of, usual_levels, without_ended
 
 TRENDS = ("rising", "steady", "falling")
@@ -70,9 +70,7 @@ class Answers:
     `history` is series by dates, as reported, and the `paths` begin over a week before the origin.
     """
 
-    def __init__(
-        self, forecast: TargetForecast, asked: Outlook, history: pd.DataFrame, paths: Array, are_sums: bool
-    ) -> None:
+    def __init__(self, forecast: Forecast, asked: Outlook, history: pd.DataFrame, paths: Array, are_sums: bool) -> None:
         self.forecast, self.asked, self.history, self.paths, self.are_sums = forecast, asked, history, paths, are_sums
         panel, spec, horizon = forecast.panel, forecast.series.spec, len(dates := forecast.dates)
         self.spec, self.step, self.dates, self.missed = spec, panel.step, dates, panel.steps_missed

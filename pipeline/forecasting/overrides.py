@@ -14,7 +14,7 @@ from pipeline.data.headers import simplified
 from pipeline.data.names import SeriesNames
 from pipeline.data.reading.parsing import is_missing
 from pipeline.data.reading.table import Table
-from pipeline.forecasting.target import TargetForecast
+from pipeline.forecasting.forecast import Forecast
 from pipeline.messages import UserError, suggestion
 from pipeline.models import MODELS
 from pipeline.settings import Settings
@@ -123,9 +123,7 @@ def _value(row: dict) -> float | str | None:
     return row["amount"] / 100 if action == "scale" and text.endswith("%") else row["amount"]
 
 
-def edited(
-    forecast: TargetForecast, overrides: list[Override], by_model: Callable[[str], TargetForecast]
-) -> TargetForecast:
+def edited(forecast: Forecast, overrides: list[Override], by_model: Callable[[str], Forecast]) -> Forecast:
     """Edits apply in the order of `ACTIONS`, then of their dates, whatever the order of their rows."""
     target, regions = forecast.task.target, forecast.panel.regions
     edits = [edit for edit in overrides if edit.target in (None, target) and edit.region in regions]
@@ -167,11 +165,11 @@ def refuse_unused(overrides: list[Override], table: pd.DataFrame) -> None:
             raise UserError(f"{edit.place}: {edit.date.date()} is not one of the dates forecast, {span}.")
 
 
-def _dates_of(edit: Override, forecast: TargetForecast) -> np.ndarray:
+def _dates_of(edit: Override, forecast: Forecast) -> np.ndarray:
     return (forecast.dates == edit.date) | (edit.date is None)
 
 
-def _changed(values: Array, edit: Override, forecast: TargetForecast) -> Array:
+def _changed(values: Array, edit: Override, forecast: Forecast) -> Array:
     panel, target = forecast.panel, forecast.task.target
     row, spec = panel.regions.get_loc(edit.region), panel.series[target].spec
     floor = forecast.floor[row] if spec.cumulative else spec.lower

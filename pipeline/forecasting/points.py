@@ -3,13 +3,13 @@
 import numpy as np
 
 from features.windows import Array
-from pipeline.forecasting.target import TargetForecast
+from pipeline.forecasting.forecast import Forecast
 from pipeline.settings.contest import FunctionMetric
 
 EVEN_LEVELS = tuple(np.linspace(0.02, 0.98, 25).round(2))
 
 
-def best_point(forecast: TargetForecast, metric: str) -> Array:
+def best_point(forecast: Forecast, metric: str) -> Array:
     """Regions by dates. A squared error rewards the mean.
 
     A user's function gets the mean or the quantile that it scores best, with the forecast's own quantiles as the truth.

@@ -1,9 +1,11 @@
 """What is asked of one origin. A contest asks it, and the driver answers it."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.outlook import Outlook
 from pipeline.settings.contest import FunctionMetric
 
@@ -28,3 +30,11 @@ class Question:
     def scored_by(self, metric: str) -> "Question":
         rewards_another_point = metric in ("rmse", "rmsse") or isinstance(metric, FunctionMetric)
         return replace(self, metric=metric if rewards_another_point else None)
+
+
+Format = Callable[[pd.DataFrame, Question, Mapping[str, Forecast]], pd.DataFrame]
+"""A pure function to an entry as it would be handed in, from one model's forecast table and its forecasts by target."""
+
+
+def quantiles_of(table: pd.DataFrame, asked: Question, forecasts: Mapping[str, Forecast]) -> pd.DataFrame:
+    return table

@@ -11,7 +11,7 @@ import pandas as pd
 from features.windows import Array, carry_forward, shift, steps_since
 from pipeline.data.cadence import PERIOD, steps_a_week
 from pipeline.data.panel import Panel
-from pipeline.forecasting.target import TargetForecast
+from pipeline.forecasting.forecast import Forecast
 from pipeline.messages import counted
 from pipeline.models.baseline import last_week_carried_forward
 from pipeline.uncertainty.nowcast import nowcast_of
@@ -43,7 +43,7 @@ Flags = Iterator[tuple[Array, Callable[[int], str]]]
 """Each flag's size by region, which is zero where it is not raised, and its reason for a region's row."""
 
 
-def regions_to_review(forecast: TargetForecast, among: Collection[str] | None = None) -> pd.DataFrame:
+def regions_to_review(forecast: Forecast, among: Collection[str] | None = None) -> pd.DataFrame:
     """`region, target, reason, size` for the regions with the largest flags, and all whose data was set aside.
 
     A flag's size is the count in doubt over the square root of the region's count, as for Poisson noise.
@@ -145,7 +145,7 @@ def _against(one: float, other: float) -> str:
 class _Checks:
     """Sizes are in the models' terms, and the reasons quote the data's own."""
 
-    def __init__(self, forecast: TargetForecast) -> None:
+    def __init__(self, forecast: Forecast) -> None:
         self.forecast, self.panel, self.target = forecast, forecast.panel, forecast.task.target
         self.series, self.period, self.week = forecast.series, PERIOD[self.panel.step], steps_a_week(self.panel.step)
         self.nowcast, self.signals = nowcast_of(self.panel, self.target), self.panel.signals(self.target)

@@ -1,17 +1,40 @@
 """The tables that pass between the driver, contests and runs."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from features.windows import Array
 from pipeline.data.panel import Panel
-from pipeline.forecasting.target import COLUMNS
 
+COLUMNS = ["model", "origin", "region", "target", "date", "quantile", "value"]
 CONDITIONAL = " (conditional)"
 
 Tables = dict[str, pd.DataFrame]
 """By the names that they have in a run."""
+
+
+def product_table(keys: Mapping[str, Any], columns: Mapping[str, Array]) -> pd.DataFrame:
+    """A row for each combination of the keys, in the order of the arrays' cells.
+
+    >>> product_table({"region": ["a", "b"], "path": [1, 2]}, {"value": np.eye(2)}).to_numpy().tolist()
+    [['a', 1, 1.0], ['a', 2, 0.0], ['b', 1, 0.0], ['b', 2, 1.0]]
+    """
+    shape = [len(values) for values in keys.values()]
+    axes = zip(keys.items(), np.indices(shape, sparse=True), strict=True)
+    table = {name: pd.Index(values).take(np.broadcast_to(at, shape).ravel()) for (name, values), at in axes}
+    return pd.DataFrame(table | {name: values.ravel() for name, values in columns.items()}, copy=False)
+
+
+def joined(parts: Iterable[tuple[str, pd.DataFrame]]) -> Tables:
+    """One table of all the parts that share a name."""
+    by_name = defaultdict(list)
+    for name, part in parts:
+        by_name[name].append(part)
+    return {name: pd.concat(same, ignore_index=True) if same[1:] else same[0] for name, same in by_name.items()}
 
 
 def conditional(models: Iterable[str]) -> list[str]:

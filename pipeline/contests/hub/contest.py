@@ -20,8 +20,7 @@ from pipeline.contests.hub.rounds import HubRounds, dates_in_names
 from pipeline.data.panel import Panel
 from pipeline.data.reading.table import Table
 from pipeline.evaluation.scores import CELL, score_categories, score_cells
-from pipeline.forecasting.forecast import Format
-from pipeline.forecasting.question import Question
+from pipeline.forecasting.question import Format, Question
 from pipeline.forecasting.tables import observed
 from pipeline.messages import UserError
 from pipeline.settings import HUB_LEVELS, Settings

@@ -16,7 +16,7 @@ from pipeline.data.cadence import DAY, steps_between
 from pipeline.data.headers import words_of
 from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.target import COLUMNS
+from pipeline.forecasting.tables import COLUMNS
 from pipeline.messages import log
 
 WRITTEN = ("quantile", "median", "mean", "sample", "cdf")
@@ -253,11 +253,14 @@ class HubQuestion(Question):
         return replace(self, derived=tuple(derived), path_horizons=tuple(horizons.items()))
 
 
-def derived_rows(forecast: Forecast, requests: Collection[Request]) -> Iterator[pd.DataFrame]:
+def derived_rows(
+    table: pd.DataFrame, forecasts: Mapping[str, Forecast], requests: Collection[Request]
+) -> Iterator[pd.DataFrame]:
     """The forecast table's columns, with `output_type` and `output_type_id`."""
-    paths_of = cache(forecast.paths)
-    for request in (request for request in requests if request.source in forecast.targets):
-        if not forecast.reaches(request.source, request.dates[-1]):
+    paths_of = cache(lambda target, *cells: forecasts[target].paths_on(*cells))
+    for request in (request for request in requests if request.source in forecasts):
+        forecast = forecasts[request.source]
+        if not forecast.reaches(request.dates[-1]):
             log.warning("Left out '%s': it needs a forecast of the whole season.", request.target)
             continue
         count = len(request.ids) if request.output_type == "sample" else PATHS
@@ -269,15 +272,15 @@ def derived_rows(forecast: Forecast, requests: Collection[Request]) -> Iterator[
         keys = {"region": request.regions, "date": request.cell_dates, "output_type_id": request.ids}
         rows = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
         rows = rows.assign(
-            model=forecast.model,
-            origin=forecast.question.origin,
+            model=table["model"].iloc[0],
+            origin=forecast.panel.origin,
             target=request.target,
             output_type=request.output_type,
             quantile=rows["output_type_id"].astype(float) if request.output_type == "quantile" else np.nan,
             value=request.summary(request.outcomes(paths)).ravel(),
         )
         # A blend's entries may leave a region out, or stop short of the last horizon.
-        given = forecast.quantiles[forecast.quantiles["target"] == request.source]
+        given = table[table["target"] == request.source]
         last_given = given.groupby("region")["date"].max().reindex(rows["region"]).to_numpy()
         is_covered = pd.notna(last_given) if is_peak else rows["date"] <= last_given
         yield rows.loc[is_covered, [*COLUMNS, "output_type", "output_type_id"]].dropna(subset="value")

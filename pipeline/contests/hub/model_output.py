@@ -4,7 +4,7 @@ Here a forecast table has `output_type_id` too, for what is not a quantile, and 
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -27,6 +27,7 @@ from pipeline.contests.hub.derived import HubQuestion, Request, derived_rows, se
 from pipeline.data.reading.regions import comparable, series_ids
 from pipeline.data.reading.table import Table
 from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.question import Question
 from pipeline.messages import UserError, counted, log, some
 
 OUTPUT_TYPES = ("quantile", "sample", "pmf", "cdf", "mean", "median")
@@ -87,10 +88,10 @@ class ModelOutput:
 
     # Writing
 
-    def entry(self, forecast: Forecast) -> pd.DataFrame:
+    def entry(self, table: pd.DataFrame, question: Question, forecasts: Mapping[str, Forecast]) -> pd.DataFrame:
         """All that the hub takes of a forecast, within its bounds, and without the series that are not handed in."""
-        asked = cast(HubQuestion, forecast.question)
-        rows = pd.concat([forecast.quantiles, *derived_rows(forecast, asked.derived)], ignore_index=True)
+        asked = cast(HubQuestion, question)
+        rows = pd.concat([table, *derived_rows(table, forecasts, asked.derived)], ignore_index=True)
         is_asked = ~rows["target"].isin([request.target for request in asked.requests])
         for request in asked.requests:
             own = rows["target"].eq(request.target) & rows["region"].isin(request.regions)

@@ -32,8 +32,7 @@ from pipeline.data.reading.layouts import long_with_roles
 from pipeline.data.reading.observations import read_observations
 from pipeline.data.reading.table import Table
 from pipeline.evaluation.backtest import latest_origins, rolling_origins
-from pipeline.forecasting.forecast import Forecast, Format, quantiles_of
-from pipeline.forecasting.question import Question
+from pipeline.forecasting.question import Format, Question, quantiles_of
 from pipeline.forecasting.tables import observed
 from pipeline.messages import UserError, counted, log, some
 from pipeline.settings import Settings
@@ -332,11 +331,13 @@ class TemplateContest(Contest):
         return ""
 
 
-def _entry(forecast: Forecast, new: pd.Series, totals: set[str], whole: bool) -> pd.DataFrame:
+def _entry(
+    rows: pd.DataFrame, asked: Question, _: object, new: pd.Series, totals: set[str], whole: bool
+) -> pd.DataFrame:
     """The quantiles, with those of the `new` series whose origin this is. Each could be like any of the others."""
-    rows, parts = forecast.quantiles, []
+    parts = []
     numbers = rows.columns.intersection(["value", "point"])
-    names = pd.DataFrame({"region": new.index[new == forecast.question.origin].difference(rows["region"].unique())})
+    names = pd.DataFrame({"region": new.index[new == asked.origin].difference(rows["region"].unique())})
     for (target, level), cells in rows.groupby(["target", "quantile"], observed=True) if len(names) else ():
         typical = cells.groupby(["model", "origin", "date"], observed=True)[numbers].quantile(level)
         typical *= target not in totals
