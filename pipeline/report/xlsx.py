@@ -1,8 +1,15 @@
-"""Writes tables as the sheets of an Excel file. Text stays text, whatever it starts with."""
+"""Writes tables as the sheets of an Excel file. Text stays text, whatever it starts with.
+
+XlsxWriter lays out the workbook, but takes ten microseconds for each cell. So it writes only a blank row in each of a
+table's formats, and the table's own rows, made a column at a time, take their place in the sheet's XML.
+"""
 
 import io
+import re
 from collections.abc import Callable, Mapping
 from functools import cache
+from html import escape
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -12,9 +19,9 @@ from xlsxwriter.worksheet import Worksheet
 DECIMALS = "decimals"
 """A column that is not written, and says how many decimals its row's numbers show."""
 WIDEST_COLUMN, WIDEST_AMONG_MANY, WIDEST_HEADING = 90, 48, 11
-LINE_HEIGHT = 15
+LINE_HEIGHT, LONGEST_TEXT = 15, 32_767
 EXCEL_EPOCH = pd.Timestamp("1899-12-30")
-CONTROL_CHARACTERS = r"[\x00-\x08\x0b-\x1f]"
+NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def xlsx_bytes(
@@ -25,51 +32,74 @@ def xlsx_bytes(
     created: pd.Timestamp,
 ) -> bytes:
     """By heading: number formats, notes that show under the pointer, and a text to highlight."""
-    buffer = io.BytesIO()
-    with Workbook(buffer, {"in_memory": True}) as book:
+    layout, whole, tables = io.BytesIO(), io.BytesIO(), {}
+    with Workbook(layout, {"in_memory": True}) as book:
         book.set_properties({"created": created})  # so that the same forecast gives the same file
         style = cache(lambda **properties: book.add_format({"valign": "top", "indent": 1} | properties))
         highlight = {"type": "cell", "criteria": "==", "format": book.add_format({"bg_color": "#FCE4D6"})}
-        for title, table in sheets.items():
-            sheet = book.add_worksheet(title)
-            for at, heading in enumerate(_write_table(sheet, table, formats, style)):
+        for number, (title, table) in enumerate(sheets.items(), 1):
+            kinds, places = pd.factorize(table.get(DECIMALS, np.zeros(len(table), int)))
+            sheet, table = book.add_worksheet(title), table.drop(columns=DECIMALS, errors="ignore")
+            heights = _lay_out(sheet, table, places, formats, style)
+            tables[f"xl/worksheets/sheet{number}.xml"] = table, kinds, heights
+            for at, heading in enumerate(table):
                 if heading in notes:
                     sheet.write_comment(0, at, notes[heading], {"width": 320, "height": 40 + len(notes[heading]) // 2})
                 if heading in highlighted:
                     sheet.conditional_format(1, at, len(table), at, highlight | {"value": f'"{highlighted[heading]}"'})
-            sheet.freeze_panes(1, 1 + ("Region id" in table) + ("Group" in table))
-            sheet.repeat_rows(0)
-            sheet.repeat_columns(0)
-            sheet.set_landscape()
-    return buffer.getvalue()
+    with ZipFile(layout) as blank, ZipFile(whole, "w") as filled:
+        for part in blank.infolist():
+            xml = blank.read(part).decode()
+            filled.writestr(
+                part, _filled(xml, *tables[part.filename]) if part.filename in tables else xml, ZIP_DEFLATED, 3
+            )
+    return whole.getvalue()
 
 
-def _write_table(sheet: Worksheet, table: pd.DataFrame, formats: Mapping[str, str], style: Callable) -> pd.Index:
-    """Returns the headings."""
-    decimals, table = list(table.get(DECIMALS, [0] * len(table))), table.drop(columns=DECIMALS, errors="ignore")
-    places = sorted(set(decimals))
+def _lay_out(
+    sheet: Worksheet, table: pd.DataFrame, places: pd.Index, formats: Mapping[str, str], style: Callable
+) -> np.ndarray:
+    """Writes the headings, and in the last rows a blank one for each number of decimal `places`. Returns the heights."""
     widest, lines = WIDEST_COLUMN if table.shape[1] < 6 else WIDEST_AMONG_MANY, np.ones(len(table), int)
     for at, (heading, values) in enumerate(table.items()):
         if is_text := isinstance(values.dtype, pd.StringDtype):
-            values, lengths = values.str.replace(CONTROL_CHARACTERS, " ", regex=True), values.str.len().fillna(0)
+            lengths = values.str.len().fillna(0).to_numpy(int)
             width = min(max(lengths.max(), min(len(heading), WIDEST_HEADING)) + 4, widest)
             lines = np.maximum(lines, (lengths > width) * (lengths // (width - 4) + 1))
-            looks = dict.fromkeys(places, style(num_format="@", text_wrap=bool(width == widest), align="left"))
         else:
             width = {"O": 16, "M": 14}.get(values.dtype.kind, 12)
-            values = (values - EXCEL_EPOCH).dt.days if values.dtype.kind == "M" else values
-            patterns = {count: formats.get(heading) or f"#,##0.{'0' * count}".rstrip(".") for count in places}
-            looks = {count: style(num_format=pattern, align="right") for count, pattern in patterns.items()}
         align = "left" if is_text else "right"
+        sheet.set_column(at, at, width)
         sheet.write_string(0, at, heading, style(bold=True, bg_color="#EAF3F9", text_wrap=True, align=align))
-        # A cell is written sooner if it can take its column's format.
-        sheet.set_column(at, at, width, shared := looks[places[0]])
-        looks = {count: look for count, look in looks.items() if look is not shared}
-        for row, (value, count) in enumerate(zip(values.astype(object).fillna("").tolist(), decimals, strict=True), 1):
-            if value != "":
-                (sheet.write_string if isinstance(value, str) else sheet.write_number)(row, at, value, looks.get(count))
-    for row, count in enumerate([3 if table.shape[1] > 2 else 1, *lines]):
-        if count > 1:
-            sheet.set_row(row, LINE_HEIGHT * count)
+        for row, count in enumerate(places, len(table) + 1 - len(places)):
+            pattern = "@" if is_text else formats.get(heading) or f"#,##0.{'0' * count}".rstrip(".")
+            sheet.write_blank(row, at, None, style(num_format=pattern, text_wrap=bool(width == widest), align=align))
+    sheet.set_row(0, LINE_HEIGHT * (3 if table.shape[1] > 2 else 1))
     sheet.autofilter(0, 0, len(table), table.shape[1] - 1)
-    return table.columns
+    sheet.freeze_panes(1, 1 + ("Region id" in table) + ("Group" in table))
+    sheet.repeat_rows(0)
+    sheet.repeat_columns(0)
+    sheet.set_landscape()
+    return LINE_HEIGHT * lines
+
+
+def _filled(xml: str, table: pd.DataFrame, kinds: np.ndarray, heights: np.ndarray) -> str:
+    """Each row has the styles of the blank row of its kind."""
+    start, end = xml.index("</row>") + len("</row>"), xml.index("</sheetData>")
+    blanks = np.reshape(re.findall(r'<c r="([A-Z]+)\d+" s="(\d+)"', xml[start:end]), (-1, table.shape[1], 2))
+    rows = [str(number) for number in range(2, len(table) + 2)]
+    sizes = (f' ht="{height}" customHeight="1"' * (height > LINE_HEIGHT) for height in heights.tolist())
+    columns = [[f'<row r="{row}"{size}>' for row, size in zip(rows, sizes, strict=True)]]
+    for (_, values), (letters, styles) in zip(table.items(), blanks.transpose(1, 2, 0), strict=True):
+        codes, distinct = pd.factorize((values - EXCEL_EPOCH).dt.days if values.dtype.kind == "M" else values)
+        contents, letter = [*map(_cell_contents, distinct), ">"], str(letters[0])  # a blank has the code -1
+        cells = zip(rows, styles[kinds].tolist(), codes.tolist(), strict=True)
+        columns.append([f'<c r="{letter}{row}" s="{style}"{contents[code]}</c>' for row, style, code in cells])
+    return xml[:start] + "".join("".join(cells) + "</row>" for cells in zip(*columns, strict=True)) + xml[end:]
+
+
+def _cell_contents(value: str | float) -> str:
+    if not isinstance(value, str):
+        return f"><v>{value:.16G}</v>"
+    text = escape(NOT_IN_XML.sub(" ", value[:LONGEST_TEXT]))
+    return f' t="inlineStr"><is><t xml:space="preserve">{text}</t></is>' if text else ">"
