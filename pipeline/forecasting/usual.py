@@ -40,7 +40,9 @@ def usual_levels(
     gaps = np.abs(years - quantile_of(years, 0.5)[..., None])
     enough = np.isfinite(years).sum(axis=2, keepdims=True) >= FEWEST_YEARS
     far = np.maximum(np.log(OUTLYING_FACTOR), OUTLYING_DEVIATIONS * quantile_of(gaps, 0.5))
-    outlying = enough & (gaps > far[..., None])
+    outlying = gaps > far[..., None]
+    # Two years that happen to agree do not show that a third is the odd one.
+    outlying &= (np.isfinite(years) & ~outlying).sum(axis=2, keepdims=True) >= FEWEST_YEARS
     kept = np.where((enough & ~outlying)[..., None], past, np.nan).reshape(*past.shape[:2], -1)
     level, latest = quantile_of(kept, percentile / 100), history.to_numpy()[:, -1:] if runs_on else 0
     return Usual(spec.round(latest + level), spec.round(latest + np.maximum(level, few_cases(spec))), outlying)
