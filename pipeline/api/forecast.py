@@ -1,6 +1,5 @@
 """Forecasts files of counts."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -72,7 +71,8 @@ def forecast(
     with inputs.run_folder(run) as folder:
         tables = _forecast_tables(inputs, asked, is_kept=bool(run) or is_workbook)
         if run or is_workbook or settings.per or inputs.dataset.groups is not None:
-            tables = (made := inputs.build_run([asked], tables)).tables
+            made = inputs.build_run([asked], tables, caveats=inputs.models.caveats([asked], panel.step))
+            tables = made.tables
         table = tables["paths"] if paths else _with_extras(tables, settings)
         if settings.per:
             table = _with_rates(table, made, settings.per)
@@ -93,9 +93,9 @@ def load_panel(data: Data, as_of: Day = None, **options: Any) -> Panel:
 
 
 def _forecast_tables(inputs: Inputs, asked: Question, is_kept: bool) -> Tables:
-    """The review, the repairs and the baseline are worked out only if they will be kept or logged."""
+    """The review, the repairs and the baseline are worked out only if they will be kept."""
     panel, models = inputs.panel_at(asked.origin), replace(inputs.models, with_baseline=is_kept)
-    if is_kept or inputs.settings.nowcast or log.isEnabledFor(logging.INFO):
+    if is_kept or inputs.settings.nowcast:
         return forecast_rounds(inputs.dataset, [asked], models, last=panel)
     describe_data(panel, asked.targets)
     tables = forecast_rounds(inputs.dataset, [asked], models, quiet=True, last=panel)
