@@ -1,19 +1,22 @@
-"""The keywords that the public functions share, and the checks on their arguments."""
+"""The keywords that the public functions share, and the checks on their arguments.
+
+A command's help needs this module, so it loads nothing slow.
+"""
 
 import inspect
 from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-import pandas as pd
-
-from pipeline.data.reading.parsing import read_dates
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError
 from pipeline.settings import Config, Settings
 
-Day: TypeAlias = str | date | pd.Timestamp | None
+if TYPE_CHECKING:
+    import pandas as pd
+
+Day: TypeAlias = str | date | None
 FilePath: TypeAlias = str | Path
 Metric: TypeAlias = str | Callable[..., Any] | None
 Names: TypeAlias = str | Sequence[str]
@@ -45,7 +48,11 @@ def takes(*groups: str | Sequence[str]) -> Callable[[Function], Function]:
     return spell_out
 
 
-def parse_day(day: Day, option: str) -> pd.Timestamp | None:
+def parse_day(day: Day, option: str) -> "pd.Timestamp | None":
+    import pandas as pd
+
+    from pipeline.data.reading.parsing import read_dates
+
     if day is None:
         return None
     day_first, month_first = (read_dates(pd.Series([str(day)]), order)[0] for order in ("dmy", "mdy"))
@@ -54,7 +61,7 @@ def parse_day(day: Day, option: str) -> pd.Timestamp | None:
     return day_first
 
 
-def parse_span(start: Day, end: Day) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
+def parse_span(start: Day, end: Day) -> "tuple[pd.Timestamp | None, pd.Timestamp | None]":
     return parse_day(start, "--from"), parse_day(end, "--to")
 
 
