@@ -1,6 +1,6 @@
 """Ranks a contest's real teams, with entries that a user gives or with our own replayed forecasts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_span, takes
 from pipeline.contests.base import Contest
 from pipeline.contests.entries import files_of_entries, named_apart, read_entries
-from pipeline.contests.leaderboard import DEFAULT_MODEL, Board, among_published, rank
+from pipeline.contests.leaderboard import DEFAULT_MODEL, Board, Ranking, among_published
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.scores import as_scored
 from pipeline.forecasting.driver import baseline_table, forecast_rounds
@@ -41,11 +41,11 @@ def replay(
     inputs = Inputs.read_contest(replay, contest, options)
     opened, models = inputs.contest, replace(inputs.models, with_baseline=False)
     rounds = opened.with_scored_outputs(opened.rounds_between(*_span(inputs, start, end)))
-    truth = opened.truth(rounds)  # fails before the long part if there is nothing to score against
+    ranking = Ranking(opened, rounds)
     with inputs.run_folder(out) as folder:
         tables = forecast_rounds(opened.dataset, rounds, models, folder, format=opened.format)
         caveats = models.caveats(as_scored(rounds, opened.metric()), opened.dataset.step)
-        board = _ranked(opened, rounds, truth, entry_of(tables), caveats)
+        board = ranking.board(entry_of(tables), caveats, _baseline(opened, rounds))
         log.info(HINDSIGHT)
         if folder:
             results = {"metric": opened.metric(), "baseline": board.baseline, "caveats": caveats}
@@ -95,11 +95,8 @@ def _span(inputs: Inputs, start: Day, end: Day) -> tuple[pd.Timestamp | None, pd
     return parse_span(start or only, end or only)
 
 
-def _ranked(
-    contest: Contest, rounds: list[Question], truth: pd.DataFrame, ours: pd.DataFrame | None, caveats: dict[str, str]
-) -> Board:
-    our_baseline = partial(baseline_table, contest.dataset, rounds, contest.settings, contest.format)
-    return rank(contest, rounds, truth, ours, caveats, our_baseline)
+def _baseline(contest: Contest, rounds: list[Question]) -> Callable[[], pd.DataFrame]:
+    return partial(baseline_table, contest.dataset, rounds, contest.settings, contest.format)
 
 
 def _board_with(sources: list[Source], contest: Contest, start: pd.Timestamp | None, end: pd.Timestamp | None) -> Board:
@@ -108,14 +105,14 @@ def _board_with(sources: list[Source], contest: Contest, start: pd.Timestamp | N
     ours = pd.concat([entry.rows.assign(model=name) for name, entry in entries], ignore_index=True) if entries else None
     if any(entry.record.get("command") == "replay" for _, entry in entries):
         log.info(HINDSIGHT)
-    if contest.is_ongoing and ours is not None and not (start or end):
+    if contest.is_hub and ours is not None and not (start or end):
         # A hub runs for years, so a team is ranked over the span of its own entries.
         start, end = map(contest.date_of_round, ours["origin"].agg(["min", "max"]))
     rounds = contest.with_scored_outputs(contest.rounds_between(start, end))
-    truth = contest.truth(rounds)
-    board = _ranked(contest, rounds, truth, ours, {name: entry.caveat for name, entry in entries if entry.caveat})
-    weekly = truth[truth["target"].isin({target for asked in rounds for target in asked.targets})]
-    if contest.is_ongoing and len(weekly):
+    ranking, caveats = Ranking(contest, rounds), {name: entry.caveat for name, entry in entries if entry.caveat}
+    board = ranking.board(ours, caveats, _baseline(contest, rounds))
+    weekly = ranking.truth[ranking.truth["target"].isin(ranking.weekly)]
+    if contest.is_hub and len(weekly):
         # The newest rounds are scored on their first horizons alone, which are the easiest.
         known = weekly.groupby("origin")["date"].nunique()
         short = [

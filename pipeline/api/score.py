@@ -73,7 +73,7 @@ def score(data: Data, forecasts: Source | Sequence[Source], *, by: str | None = 
     if left_out := len(truth) - len(scores) // scores["model"].nunique():
         log.info("Left out %s that some of the models did not forecast.", counted(left_out, "cell"))
     # Targets have units of their own, unless a contest adds them up.
-    apart = scores["target"].nunique() > 1 and (not inputs.has_contest or inputs.contest.by_target)
+    apart = scores["target"].nunique() > 1 and (not inputs.has_contest or inputs.contest.is_hub)
     keys = list(dict.fromkeys([*["target"] * apart, *filter(None, [by])]))
     pairs = differences(scores, metric, keys)
     board = comparison(scores, metric, keys, pairs)

@@ -75,7 +75,7 @@ def tables_under(folder: Path, pattern: str = "**/[!.~]*") -> list[Path]:
 
 
 def entry_name(path: Path | str) -> str:
-    return Path(Path(path).name.removesuffix(".gz")).stem
+    return Path(str(path).removesuffix(".gz")).stem
 
 
 def read_forecast_table(table: Table, keys: list[str] = CELL) -> pd.DataFrame:
@@ -97,15 +97,12 @@ def in_our_spelling(cells: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
 
 
 class Contest(ABC):
-    kind: str
     has_one_round = False
     """If so, only the weeks just before that round resemble it."""
-    is_ongoing = False
-    """If so, its truth is still coming in, and the user's own earlier entries are among the teams'."""
+    is_hub = False
+    """If so, its truth is still coming in, the user's own files are among the teams', and each target has a board."""
     takes_rounds_together = False
     """Whether one file may hold several rounds."""
-    by_target = False
-    """Scores in different units cannot be averaged, and then each target has its own leaderboard."""
     has_truth = True
     keep_in: Path | None = None
     """Where a file that a submission displaces is kept, if not beside it."""

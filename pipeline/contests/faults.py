@@ -38,11 +38,8 @@ def read_as_judged(path: Path) -> pd.DataFrame:
     refuse_past(MAX_FILE_BYTES, path.stat().st_size, f"{path}: bytes", "No contest takes a file so large.")
     is_typed = path.suffix in TYPED_FORMATS
     try:
-        if is_typed:
-            table = read_typed(path)
-        else:
-            as_text = dict.fromkeys(pyarrow.csv.open_csv(path).schema.names, pa.string())
-            table = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=as_text))
+        as_text = [] if is_typed else [field.with_type(pa.string()) for field in pyarrow.csv.open_csv(path).schema]
+        table = read_arrow(path, as_text)
         columns = [column.cast(pa.string()).to_pandas() for column in table.columns]
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         wanted = path.suffix[1:].title() if is_typed else "plain UTF-8 CSV with commas"
@@ -51,8 +48,14 @@ def read_as_judged(path: Path) -> pd.DataFrame:
     return frame.set_axis(frame.index + (1 if is_typed else 2))
 
 
-def read_typed(path: Path) -> pa.Table:
-    return pyarrow.parquet.ParquetFile(path).read() if path.suffix == ".parquet" else pyarrow.feather.read_table(path)
+def read_arrow(path: Path, types: Iterable[pa.Field] = ()) -> pa.Table:
+    """A CSV file's columns get these `types`. The other formats have their own."""
+    if path.suffix == ".parquet":
+        coded = [field.name for field in types if pa.types.is_dictionary(field.type)]
+        return pyarrow.parquet.ParquetFile(path, read_dictionary=coded).read(use_threads=False)
+    if path.suffix == ".arrow":
+        return pyarrow.feather.read_table(path)
+    return pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=pa.schema(types)))
 
 
 def column_faults(found: Iterable[str], wanted: list[str], ordered: bool) -> Iterator[Fault]:

@@ -1,20 +1,20 @@
 """Ranks our entries among a contest's real teams."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import compress
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from pipeline.contests.base import Contest
 from pipeline.contests.faults import named_tasks
-from pipeline.evaluation.quantiles import RepeatedCell
+from pipeline.evaluation.quantiles import RepeatedCell, positions
 from pipeline.evaluation.ranking import breakdown, by_cell, gap_to_rival, standings
 from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.tables import Tables, conditional
+from pipeline.forecasting.tables import COLUMNS, Tables, conditional
 from pipeline.messages import UserError, counted, log, some, suggestion
 
 OURS = " (ours)"
@@ -49,115 +49,99 @@ def name_in_run(shown: str) -> str:
     return DEFAULT_MODEL if shown == DEFAULT_ON_A_HUB else shown.removesuffix(OURS)
 
 
-def rank(
-    contest: Contest,
-    rounds: list[Question],
-    truth: pd.DataFrame,
-    forecasts: pd.DataFrame | None,
-    caveats: dict[str, str],
-    our_baseline: Callable[[], pd.DataFrame],
-) -> Board:
-    """The `forecasts` are ours, with `caveats` by model. `our_baseline` is called only if a board has no other."""
-    entries, scores, teams, ours = _entrants(contest, rounds, truth, forecasts)
-    if (stated := contest.rules.baseline) and teams and stated not in {*teams, *ours}:
-        raise UserError(f"contest.toml: no entry is named '{stated}'. {suggestion(stated, teams)}")
-    barred = {name: why for name, entry in ours.items() if (why := contest.why_unplaced(entry))}
-    unplaced = [*conditional([*ours, *teams]), *barred]
-    weekly = {target for asked in rounds for target in asked.targets}
-    references = _references(contest, weekly, set(truth["target"].unique()), scores, teams)
-    if lacking := [target for target, (_, name) in references.items() if name not in {*teams, *ours}]:
-        entries.append(our_baseline())
-        scores.append(contest.score(entries[-1], pd.concat(_of_target(truth, target) for target in lacking)))
-        unplaced.append("baseline")
-    scored = pd.concat(scores, ignore_index=True).astype(dict.fromkeys(("model", "region", "target"), "category"))
-    _tell_of_gaps(contest, scored, ours, references)
+class Ranking:
+    """Places our entries among the teams that entered some rounds. It fails at once if those have no truth."""
 
-    boards, shown = [], set[str]()
-    for target, (metric, baseline) in references.items():
-        boards.append(board := _board(contest, scored, target, metric, baseline, ours, unplaced))
-        shown |= {baseline, *board.loc[board["place"].notna() & board["model"].isin(teams - {baseline}), "model"][:1]}
-    table = pd.concat(boards, ignore_index=True)
-    if "rps" in table:
-        table.insert(table.columns.get_loc("relative"), "rps", table.pop("rps"))
-    table["note"] = [
-        "; ".join(filter(None, [barred.get(row.model, row.note), row.ours and caveats.get(name_in_run(row.model))]))
-        for row in table.itertuples()
-    ]
-    rivals = pd.concat(entry[is_shown] for entry in entries if (is_shown := entry["model"].isin(shown)).any())
-    rivals = rivals[rivals["target"].isin(weekly) & rivals["quantile"].notna()]
-    rivals = rivals[["model", *CELL, "quantile", "value"]].astype({"model": str, "region": str, "target": str})
-    return Board({"standings": table, "scores": scored, "truth": truth, "rivals": rivals}, references)
+    def __init__(self, contest: Contest, rounds: list[Question]) -> None:
+        self.contest, self.rounds, self.truth = contest, rounds, contest.truth(rounds)
+        self.weekly = {target for asked in rounds for target in asked.targets}
+        self._cells = self.truth.astype({"region": "category", "target": "category"})
 
+    @cached_property
+    def team_scores(self) -> list[pd.DataFrame]:
+        return [self._score_teams(entry) for entry in self.contest.rivals(self.rounds)]
 
-def _entrants(
-    contest: Contest, rounds: list[Question], truth: pd.DataFrame, forecasts: pd.DataFrame | None
-) -> tuple[list[pd.DataFrame], list[pd.DataFrame], set[str], dict[str, pd.DataFrame]]:
-    """Every entry and its scores, the teams' names, and our entries by the names that the board shows."""
-    by_model = () if forecasts is None else contest.dataset.join_groups(forecasts).groupby("model", sort=False)
-    ours = {DEFAULT_ON_A_HUB if contest.is_ongoing and name == DEFAULT_MODEL else name: rows for name, rows in by_model}
-    truth = truth.astype({"region": "category", "target": "category"})
-    own = {name: contest.score(rows, truth) for name, rows in ours.items()}
-    entries = [entry for entry in contest.rivals(rounds) if len(entry)]
-    scores = [_score_team(contest, entry, truth) for entry in entries]
-    if contest.is_ongoing:
-        also_ours = _other_names(contest, own, scores)
-        are_rivals = [entry["model"].iloc[0] not in also_ours for entry in entries]
-        entries, scores = list(compress(entries, are_rivals)), list(compress(scores, are_rivals))
-    teams = {name for entry in entries for name in entry["model"].unique()}
-    names = {name + OURS if name in teams else name: name for name in ours}
-    ours = {shown: ours[name].assign(model=shown) for shown, name in names.items()}
-    scores += [own[name].assign(model=shown) for shown, name in names.items()]
-    return [*entries, *ours.values()], scores, teams, ours
+    def board(
+        self, forecasts: pd.DataFrame | None, caveats: dict[str, str], our_baseline: Callable[[], pd.DataFrame]
+    ) -> Board:
+        """The `forecasts` are ours, with `caveats` by model. `our_baseline` is called only if a board has no other."""
+        contest, entries = self.contest, self.contest.rivals(self.rounds)
+        teams, ours, scores = self._entrants(forecasts)
+        if (stated := contest.rules.baseline) and teams and stated not in {*teams, *ours}:
+            raise UserError(f"contest.toml: no entry is named '{stated}'. {suggestion(stated, teams)}")
+        barred = {name: why for name, entry in ours.items() if (why := contest.why_unplaced(entry))}
+        unplaced, references = [*conditional([*ours, *teams]), *barred], self._references(scores, teams)
+        if lacking := [target for target, (_, name) in references.items() if name not in {*teams, *ours}]:
+            entries = [*entries, our_baseline()]
+            cells = pd.concat(_of_target(self._cells, target) for target in lacking)
+            scores = _joined([scores, contest.score(entries[-1], cells)])
+            unplaced.append("baseline")
+        for name in ours:
+            self._tell_of_gaps(name, scores, references)
 
+        boards, shown = [], set[str]()
+        for target, (metric, baseline) in references.items():
+            board = self._standings(_of_target(scores, target), metric, baseline, ours, unplaced)
+            boards.append(board if target is None else board.assign(target=target)[["target", *board]])
+            placed = board.loc[board["place"].notna() & board["model"].isin(teams - {baseline}), "model"]
+            shown |= {baseline, *placed[:1]}
+        table = pd.concat(boards, ignore_index=True)
+        if "rps" in table:
+            table.insert(table.columns.get_loc("relative"), "rps", table.pop("rps"))
+        table["note"] = [
+            "; ".join(filter(None, [barred.get(row.model, row.note), row.ours and caveats.get(name_in_run(row.model))]))
+            for row in table.itertuples()
+        ]
+        rivals = [entry[entry["model"].isin(shown - ours.keys())] for entry in entries]
+        rivals += [ours[name] for name in ours if name in shown]
+        rows = _joined([part[part["target"].isin(self.weekly) & part["quantile"].notna()][COLUMNS] for part in rivals])
+        return Board({"standings": table, "scores": scores, "truth": self.truth, "rivals": rows}, references)
 
-def _of_target(rows: pd.DataFrame, target: str | None) -> pd.DataFrame:
-    return rows if target is None else rows[rows["target"] == target]
+    def _score_teams(self, entry: pd.DataFrame) -> pd.DataFrame:
+        """On a hub, no one can mend another team's file, so the cells that it repeats are left out."""
+        try:
+            return self.contest.score(entry, self._cells)
+        except RepeatedCell:
+            if not self.contest.is_hub:
+                raise
+        category = entry["output_type_id"].where(entry["quantile"].isna())
+        repeated = entry.assign(category=category).duplicated(["model", *CELL, "quantile", "category"], keep=False)
+        for (model, origin), rows in entry[repeated].groupby(["model", "origin"]):
+            file = f"{self.contest.date_of_round(origin).date()}-{model}"
+            log.warning("%s: left out %s that it forecasts twice.", file, counted(rows.groupby(CELL).ngroups, "cell"))
+        return self.contest.score(entry[~repeated], self._cells)
 
+    def _entrants(self, forecasts: pd.DataFrame | None) -> tuple[set[str], dict[str, pd.DataFrame], pd.DataFrame]:
+        """The teams' names, our entries by the names that the board shows, and the scores of all."""
+        contest, ours, own_scores = self.contest, {}, []
+        teams = {name for entry in contest.rivals(self.rounds) for name in entry["model"].unique()}
+        by_model = () if forecasts is None else contest.dataset.join_groups(forecasts).groupby("model", sort=False)
+        for model, rows in by_model:
+            name = DEFAULT_ON_A_HUB if contest.is_hub and model == DEFAULT_MODEL else model
+            name += OURS * (name in teams and not contest.is_hub)
+            ours[name] = rows.assign(model=name)
+            own_scores.append(contest.score(ours[name], self._cells))
+            if contest.is_hub:
+                # A clone holds the team's own files too: under the entry's name, the team's id, or scored alike.
+                folder = contest.own_entry(model)
+                teams -= {name, folder and folder.name, *_scored_alike(own_scores[-1], self.team_scores)}
+        theirs = [part[part["model"].isin(teams)] for part in self.team_scores]
+        return teams, ours, _joined([*theirs, *own_scores])
 
-def _score_team(contest: Contest, entry: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
-    """On a hub, no one can mend another team's file, so the cells that it repeats are left out."""
-    try:
-        return contest.score(entry, truth)
-    except RepeatedCell:
-        if not contest.is_ongoing:
-            raise
-    category = entry["output_type_id"].where(entry["quantile"].isna())
-    repeated = entry.assign(category=category).duplicated([*CELL, "quantile", "category"], keep=False)
-    for (model, origin), rows in entry[repeated].groupby(["model", "origin"]):
-        file = f"{contest.date_of_round(origin).date()}-{model}"
-        log.warning("%s: left out %s that it forecasts twice.", file, counted(rows.groupby(CELL).ngroups, "cell"))
-    return contest.score(entry[~repeated], truth)
+    def _references(self, scores: pd.DataFrame, teams: set[str]) -> References:
+        """The boards. Where each target has its own, those that real teams entered, with the weekly targets first."""
+        contest, weekly, known, entrants = self.contest, self.weekly, set(self._cells["target"]), defaultdict(set)
+        for model, target in scores[["model", "target"]].drop_duplicates().to_numpy():
+            entrants[target if contest.is_hub else None].add(model)
+        targets = known if contest.settings.target else {target for target in entrants if entrants[target] & teams}
+        if not targets & weekly:
+            targets |= weekly & known & (set(entrants) or weekly)
+        boards = sorted(targets, key=lambda name: (name not in weekly, name)) if contest.is_hub else [None]
+        return {key: (contest.metric(key), contest.reference(key, entrants[key]) or "baseline") for key in boards}
 
-
-def _other_names(contest: Contest, ours: dict[str, pd.DataFrame], teams: list[pd.DataFrame]) -> set[str]:
-    """A hub's clone holds the team's own files too: under the entry's name, the team's id, or with the same scores."""
-    names = {*ours, *(folder.name for name in ours if (folder := contest.own_entry(name_in_run(name))))}
-    for own in ours.values() if teams else ():
-        losses = by_cell(pd.concat([own.assign(model=OURS), *teams]).reindex(columns=["model", *CELL, "wis"]), "wis")
-        gaps = losses.sub(losses.get(OURS, np.nan), axis=0).abs().max()
-        names |= set(gaps.index[gaps == 0])
-    return names
-
-
-def _references(
-    contest: Contest, weekly: set[str], known: set[str], scores: list[pd.DataFrame], teams: set[str]
-) -> References:
-    """The boards. Where each target has its own, those that real teams entered, with the weekly targets first."""
-    entrants = defaultdict(set)
-    for part in scores:
-        for model, target in part[["model", "target"]].drop_duplicates().to_numpy():
-            entrants[target if contest.by_target else None].add(model)
-    targets = known if contest.settings.target else {target for target in entrants if entrants[target] & teams}
-    if not targets & weekly:
-        targets |= weekly & known & (set(entrants) or weekly)
-    boards = sorted(targets, key=lambda name: (name not in weekly, name)) if contest.by_target else [None]
-    return {key: (contest.metric(key), contest.reference(key, entrants[key]) or "baseline") for key in boards}
-
-
-def _tell_of_gaps(contest: Contest, scores: pd.DataFrame, ours: Collection[str], references: References) -> None:
-    """A misspelt region or a missing level would otherwise just shrink an entry's share of the cells."""
-    for name in ours:
-        gaps = []
+    def _tell_of_gaps(self, name: str, scores: pd.DataFrame, references: References) -> None:
+        """A misspelt region or a missing level would otherwise just shrink an entry's share of the cells."""
+        gaps, contest = [], self.contest
         for target, (metric, baseline) in references.items():
             losses = by_cell(_of_target(scores[scores["model"].isin([name, baseline])], target), metric)
             is_scored = losses.reindex(columns=[name, baseline]).notna().to_numpy()
@@ -171,31 +155,40 @@ def _tell_of_gaps(contest: Contest, scores: pd.DataFrame, ours: Collection[str],
         if count := len(lacking := pd.concat(gaps)):
             log.warning("'%s' lacks %s, such as %s.", name, counted(count, "scored cell"), named_tasks(lacking[:1]))
 
+    def _standings(
+        self, scores: pd.DataFrame, metric: str, baseline: str, ours: Collection[str], unplaced: list[str]
+    ) -> pd.DataFrame:
+        dataset = self.contest.dataset
+        proportions = [name for name in dataset.targets() if metric == "wis" and dataset.spec(name).upper <= 1]
+        if proportions and scores["target"].isin(proportions).all():
+            # For a proportion, log(1 + x) is all but x, and a second ranking would only repeat the first.
+            scores = scores.assign(wis_log=scores["wis"])
+        board = standings(scores, metric, baseline, unplaced)
+        board["ours"] = board["model"].isin(list(ours))
+        board["note"] = np.where(board["relative"].isna(), "too few cells to rank", "")
+        placed = board[board["place"].notna()].groupby("ours")["model"]
+        if placed.ngroups == 2:
+            rival, own = placed.first()[False], placed.get_group(True)
+            board = board.join(pd.DataFrame([gap_to_rival(scores, metric, name, rival) for name in own], own.index))
+        return among_published(board, self.contest) if self.contest.published_scores() else board
 
-def _board(
-    contest: Contest,
-    scores: pd.DataFrame,
-    target: str | None,
-    metric: str,
-    baseline: str,
-    ours: Collection[str],
-    unplaced: list[str],
-) -> pd.DataFrame:
-    scores, dataset = _of_target(scores, target), contest.dataset
-    proportions = [name for name in dataset.targets() if metric == "wis" and dataset.spec(name).upper <= 1]
-    if proportions and scores["target"].isin(proportions).all():
-        # For a proportion, log(1 + x) is all but x, and a second ranking would only repeat the first.
-        scores = scores.assign(wis_log=scores["wis"])
-    board = standings(scores, metric, baseline, unplaced)
-    board["ours"] = board["model"].isin(list(ours))
-    board["note"] = np.where(board["relative"].isna(), "too few cells to rank", "")
-    placed = board[board["place"].notna()]
-    for rival in placed.loc[~placed["ours"], "model"][:1]:
-        gaps = {row: gap_to_rival(scores, metric, name, rival) for row, name in placed.query("ours")["model"].items()}
-        board = board.join(pd.DataFrame.from_dict(gaps, "index"))
-    if target is not None:
-        board.insert(0, "target", target)
-    return among_published(board, contest) if contest.published_scores() else board
+
+def _of_target(rows: pd.DataFrame, target: str | None) -> pd.DataFrame:
+    return rows if target is None else rows[rows["target"] == target]
+
+
+def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """With names as categories. Those of different parts would otherwise be joined as text, which is slow."""
+    keys = ["model", "region", "target"]
+    types = {key: pd.CategoricalDtype(sorted({name for part in parts for name in part[key].unique()})) for key in keys}
+    return pd.concat([part.astype(types) for part in parts] or [pd.DataFrame(columns=keys)], ignore_index=True)
+
+
+def _scored_alike(own: pd.DataFrame, teams: list[pd.DataFrame]) -> Iterator[str]:
+    for scores in (scores for scores in teams if "wis" in scores and "wis" in own):
+        ours = np.append(own["wis"], np.nan)[positions(scores, own)]
+        gaps = (scores["wis"] - ours).abs().groupby(scores["model"]).max()
+        yield from gaps.index[gaps == 0]
 
 
 def among_published(board: pd.DataFrame, contest: Contest) -> pd.DataFrame:

@@ -23,7 +23,6 @@ MISSPELT = 0.8
 
 
 class TableContest(Contest):
-    kind = "table"
     takes_rounds_together = True
 
     @cached_property

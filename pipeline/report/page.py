@@ -13,7 +13,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from pipeline.contests import open_contest
-from pipeline.contests.leaderboard import rank
+from pipeline.contests.leaderboard import Ranking
 from pipeline.data.cadence import PERIOD
 from pipeline.data.reading.regions import comparable
 from pipeline.data.reading.table import Source, Table
@@ -72,7 +72,7 @@ def _ranked(run: Run) -> Run:
     if not (rounds := [one for one in contest.rounds() if one.origin == forecasts["origin"].max()]):
         raise UserError(f"{contest.name} no longer has its round.")
     baseline = contest.dataset.join_groups(run.tables["rivals"])
-    board = rank(contest, rounds, contest.truth(rounds), forecasts, record["caveats"], lambda: baseline)
+    board = Ranking(contest, rounds).board(forecasts, record["caveats"], lambda: baseline)
     return Run(record | {"metric": contest.metric(), "baseline": board.baseline}, run.tables | board.tables)
 
 

@@ -15,8 +15,8 @@ from pipeline.contests.faults import (
     crossing_faults,
     fault_in,
     named_tasks,
+    read_arrow,
     read_as_judged,
-    read_typed,
     strict_numbers,
 )
 from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubConfig, HubRound, ModelTask, Output
@@ -58,7 +58,7 @@ def hub_faults(path: Path, config: HubConfig) -> Iterator[Fault]:
         return
     if rows.empty:
         yield Fault("rows", "the file has no rows")
-    for column in read_typed(path).schema if path.suffix in TYPED_FORMATS else ():
+    for column in read_arrow(path).schema if path.suffix in TYPED_FORMATS else ():
         fits, description = COLUMN_TYPES[config.column_types[column.name]]
         if not fits(column.type):
             yield Fault("column type", f"{column.name} must be {description}, not {column.type}")

@@ -30,8 +30,7 @@ NATIONAL = re.compile(r"^US$|\b[Nn]ational\b")
 
 
 class HubContest(HubRounds):
-    kind = "hub"
-    is_ongoing = by_target = True
+    is_hub = True
     keep_in = Path("runs") / "kept"  # a hub would reject a stray file
     unused_settings = ("quantiles",)
 

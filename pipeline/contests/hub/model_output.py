@@ -8,19 +8,17 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.feather
-import pyarrow.parquet
 
 from features.windows import Array
 from pipeline.contests.base import entry_name
+from pipeline.contests.faults import read_arrow
 from pipeline.contests.hub.calendar import Calendar
 from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubRound, group_ids
 from pipeline.contests.hub.derived import HubQuestion, Request, derived_rows, season_of
@@ -32,8 +30,10 @@ from pipeline.messages import UserError, counted, log, some
 
 OUTPUT_TYPES = ("quantile", "sample", "pmf", "cdf", "mean", "median")
 SCORED_TYPES = ("quantile", "pmf")
-DATE, TEXT, NUMBER = pa.timestamp("us"), pa.dictionary(pa.int32(), pa.string()), pa.float64()
+DATE, TEXT, NUMBER = pa.date32(), pa.dictionary(pa.int32(), pa.string()), pa.float64()
 DECIMALS = 6
+MODELS_A_TABLE = 8
+"""Enough to spare pandas' cost for each call, and few enough to keep the arrays small."""
 
 
 @dataclass(frozen=True)
@@ -44,28 +44,35 @@ class ModelOutput:
     # Reading
 
     def read(self, paths: Iterable[Path], hub_round: HubRound) -> list[pd.DataFrame]:
-        """A forecast table for each model. A team cannot mend another's file, so its faults stop nothing."""
-        by_model = [list(own) for _, own in groupby(sorted(paths, key=_model_of), _model_of)]
+        """Forecast tables, of a few models each. A team cannot mend another's file, so its faults stop nothing."""
+        files, schema = sorted((_model_of(path.name), path) for path in paths), _schema(hub_round)
+        models = list(dict(files))
+
+        def read_models(first: int) -> list[pd.DataFrame]:
+            parts = {}
+            for model, path in (file for file in files if file[0] in models[first : first + MODELS_A_TABLE]):
+                try:
+                    parts[model, path] = _read_file(path, schema)
+                except UserError as error:
+                    log.warning("Left out a team's file. %s", error)
+            names = pd.Categorical([model for model, _ in parts]).repeat([len(part) for part in parts.values()])
+            return [self._forecast_table(pa.concat_tables(parts.values()), names, hub_round)] if parts else []
+
         # Arrow reads without holding Python's lock.
         with ThreadPoolExecutor(pa.cpu_count()) as threads:
-            return [table for table in threads.map(partial(self._read_model, hub_round), by_model) if table is not None]
-
-    def _read_model(self, hub_round: HubRound, paths: list[Path]) -> pd.DataFrame | None:
-        parts, schema = [], _schema(hub_round)
-        for path in paths:
-            try:
-                parts.append(_read_file(path, schema))
-            except UserError as error:
-                log.warning("Left out a team's file. %s", error)
-        return self._forecast_table(pa.concat_tables(parts), _model_of(paths[0]), hub_round) if parts else None
+            return list(chain(*threads.map(read_models, range(0, len(models), MODELS_A_TABLE))))
 
     def entry_in(self, table: Table) -> pd.DataFrame:
         hub_round = self.calendar.config.newest_round
         return self._forecast_table(_parsed(table, _schema(hub_round)), _model_of(table.name), hub_round)
 
-    def _forecast_table(self, arrow: pa.Table, model: str, hub_round: HubRound) -> pd.DataFrame:
-        rows, calendar = arrow.to_pandas(use_threads=False), self.calendar
-        is_scored = rows["output_type"].eq("quantile") | rows["output_type"].eq("pmf")
+    def _forecast_table(self, arrow: pa.Table, model: str | pd.Categorical, hub_round: HubRound) -> pd.DataFrame:
+        times = pa.schema(
+            field.with_type(pa.timestamp("us")) if field.type == DATE else field for field in arrow.schema
+        )
+        rows, calendar = arrow.cast(times).to_pandas(use_threads=False, split_blocks=True), self.calendar
+        is_quantile = rows["output_type"] == "quantile"
+        is_scored = is_quantile | (rows["output_type"] == "pmf")
         for column in hub_round.fixed_ids.keys() - self.group_columns:
             is_scored &= rows[column] == hub_round.fixed_ids[column]
         days, ids, regions = rows[hub_round.id_column], rows["output_type_id"], rows["location"]
@@ -75,12 +82,12 @@ class ModelOutput:
             dates = dates.mask(dates.isna() & (days == day), max(season, default=pd.NaT))
         levels = pd.to_numeric(ids.cat.categories.str.replace(",", "."), errors="coerce").to_numpy(float)
         forecasts = {
-            "model": pd.Categorical.from_codes(np.zeros(len(rows), np.int8), [model]),
+            "model": model,
             "origin": calendar.origin_of(days),
             "region": series_ids(regions, group_ids(rows[self.group_columns])) if self.group_columns else regions,
             "target": rows.get(hub_round.target_column, next(iter(hub_round.tasks[0].targets))),
             "date": dates,
-            "quantile": np.append(levels, np.nan)[np.where(rows["output_type"] == "quantile", ids.array.codes, -1)],
+            "quantile": np.append(levels, np.nan)[np.where(is_quantile, ids.array.codes, -1)],
             "value": rows["value"],
             "output_type_id": ids,
         }
@@ -93,13 +100,14 @@ class ModelOutput:
         asked = cast(HubQuestion, question)
         rows = pd.concat([table, *derived_rows(table, forecasts, asked.derived)], ignore_index=True)
         is_asked = ~rows["target"].isin([request.target for request in asked.requests])
+        values = rows["value"].to_numpy(copy=True)
         for request in asked.requests:
             own = rows["target"].eq(request.target) & rows["region"].isin(request.regions)
             is_asked |= own
             if request.output_type == "quantile":
                 own &= rows["quantile"].notna()
-                rows.loc[own, "value"] = self._bounded(rows[own], self.calendar.day_of(asked.origin), request)
-        return rows[is_asked]
+                values[own] = self._bounded(rows[own], self.calendar.day_of(asked.origin), request)
+        return rows.assign(value=values)[is_asked]
 
     def submission(self, forecasts: pd.DataFrame, asked: HubQuestion) -> pd.DataFrame:
         hub_round = self.calendar.config.rounds[day := self.calendar.day_of(asked.origin)]
@@ -123,6 +131,7 @@ class ModelOutput:
         cells = pd.MultiIndex.from_product([request.regions, request.cell_dates, request.ids], names=keys)
         own = own.drop_duplicates(keys).set_index(keys)["value"].reindex(cells).dropna().reset_index()
         rows = self._task_ids(own, day, request).assign(output_type_id=own["output_type_id"].astype(str))
+        rows = rows.assign(**{name: rows[name].dt.date for name in rows.select_dtypes("datetime")})
         if kind == "sample":
             # A sample's id names one joint draw, which differs across compound task ids and across model tasks.
             compound = hub_round.tasks[request.task].outputs[kind].sampling.get("compound_taskid_set")
@@ -136,16 +145,13 @@ class ModelOutput:
         task = hub_round.tasks[request.task]
         series = task.series(self.group_columns)
         keys = pd.DataFrame(list(series.values()), list(series), ["location", *self.group_columns])
-        rows = keys.reindex(own["region"]).set_axis(own.index).assign(output_type=request.output_type)
-        constant = {hub_round.id_column: day.date(), hub_round.target_column: request.target} | hub_round.fixed_ids
-        for column, value in constant.items():
-            if task.choices(column).listed and column not in rows:
-                rows[column] = value
+        constant = {hub_round.id_column: day, hub_round.target_column: request.target} | hub_round.fixed_ids
+        ids = {column: value for column, value in constant.items() if task.choices(column).listed}
+        ids |= dict(keys.reindex(own["region"]).set_axis(own.index).items())
         if task.horizons:
-            rows["horizon"] = self.calendar.horizons(day, own["date"])
-        if task.horizons and hub_round.date_column:
-            rows[hub_round.date_column] = own["date"].dt.date
-        return rows
+            ids |= {"horizon": self.calendar.horizons(day, own["date"]), hub_round.date_column: own["date"]}
+        ids.pop(None, None)
+        return pd.DataFrame(ids | {"output_type": request.output_type}, copy=False)
 
     def _bounded(self, rows: pd.DataFrame, day: pd.Timestamp, request: Request) -> Array:
         """The rows' values within the hub's stated bounds, and whole if they are counts."""
@@ -164,8 +170,8 @@ class ModelOutput:
         return np.where(held > highest, (held - 10.0**-decimals).round(decimals), held)
 
 
-def _model_of(path: Path | str) -> str:
-    return re.sub(rf"^{ISO_DATE}-(.*?)(\.\w+)?$", r"\1", entry_name(path))
+def _model_of(file: str) -> str:
+    return re.sub(rf"^{ISO_DATE}-(.*?)(\.\w+)?$", r"\1", entry_name(file))
 
 
 def _schema(hub_round: HubRound) -> pa.Schema:
@@ -177,17 +183,12 @@ def _schema(hub_round: HubRound) -> pa.Schema:
 
 def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
     """A season is thousands of files that the hub has validated, which Arrow reads far quicker than `Table`."""
-    texts = [field.name for field in schema if field.type == TEXT]
     try:
-        if path.suffix == ".parquet":
-            rows = pyarrow.parquet.ParquetFile(path, read_dictionary=texts).read(schema.names, use_threads=False)
-        elif path.suffix == ".arrow":
-            rows = pyarrow.feather.read_table(path)
-        else:
-            rows = pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=schema))
-        columns = {name: rows[name] for name in schema.names}
-        plain = (name for name in texts if not pa.types.is_dictionary(rows[name].type))
-        return pa.table(columns | {name: rows[name].cast("string").dictionary_encode() for name in plain}).cast(schema)
+        if (rows := read_arrow(path, schema).select(schema.names)).schema == schema:
+            return rows
+        # Numbers can become a dictionary of texts only by way of text.
+        plain = pa.schema(field.with_type(pa.string()) if field.type == TEXT else field for field in schema)
+        return rows.cast(plain).cast(schema)
     except (pa.ArrowException, KeyError, UnicodeDecodeError, OSError):
         return _parsed(Table.read(path), schema)
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -136,7 +136,7 @@ class TargetData:
         keys = {
             "date": table.dates(date),
             "as_of": table.dates(release) if release else ALWAYS.as_unit("us"),
-            "location": respelt(_text(table, place), locations) if place else locations[0],
+            "location": _text(table, place, partial(respelt, known=locations)) if place else locations[0],
             "group": group_ids(pd.DataFrame({name: _text(table, name) for name in groups})) if groups else "",
         }
         rows = pd.concat(pd.DataFrame(keys | {"target": name, "value": table.numbers(at)}) for name, at in columns)
@@ -147,7 +147,8 @@ class TargetData:
         """Each column of values, after its target or each row's."""
         value = table.find(*self.settings.value_column, "observation", "value", "oracle_value")
         if value and (named := table.find(self._target_column, "target")):
-            return [(_text(table, named).replace({label: name for name, label in self._labels.items()}), value)]
+            names = {label: name for name, label in self._labels.items()}
+            return [(_text(table, named, lambda labels: labels.replace(names)), value)]
         if not value or table.find(*self._labels.values()):
             return [(name, column) for name, label in self._labels.items() if (column := table.find(label))]
         # One unnamed series: the target that the file is named after, or else the hub's only count.
@@ -226,9 +227,9 @@ def _parts(path: Path) -> list[Path]:
     return [path] if path.is_file() else sorted(path.rglob("*.parquet"))
 
 
-def _text(table: Table, column: str) -> pd.Series:
-    text = table.text(table.require(column))
-    return pd.Series(text.categories.take(text.codes), dtype=str)
+def _text(table: Table, column: str, rename: Callable[[pd.Series], pd.Series] = pd.Series) -> pd.Series:
+    codes, spellings = table.coded(table.require(column))
+    return pd.Series(rename(spellings).array.take(codes), dtype=str)
 
 
 def shared_words(one: str, other: str) -> int:

@@ -44,7 +44,6 @@ COPIED_SHARE, MORE_THAN_LUCK = 0.8, 10
 
 
 class TemplateContest(Contest):
-    kind = "template"
     has_one_round = True
 
     @cached_property
