@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
@@ -55,20 +56,25 @@ def score(data: Data, forecasts: Source | Sequence[Source], *, by: str | None = 
     if by not in (None, *BREAKDOWNS):
         raise UserError(f"--by: choose from {', '.join(BREAKDOWNS)}.")
     inputs, named, table = _read(data, sources, options)
-    dataset, levels = inputs.dataset, shared_levels(table)
-    truth = outcomes.truth_for(table, inputs.source)
+    dataset, truth = inputs.dataset, outcomes.truth_for(table, inputs.source)
+    models = {*table["model"].unique(), "baseline"}
+    table = table[table["target"].isin(dataset.targets())]  # without a hub's peaks, which `leaderboard` scores
     pending = outcomes.pending_dates(table, truth, dataset.step)
     if truth.empty:
         raise UserError(f"{pending} Check that the data is the newest, and has the forecasts' regions.")
+    by_target = {target: shared_levels(rows) for target, rows in table.groupby("target")}
+    levels = tuple(sorted(set(chain(*by_target.values()))))
     if "baseline" not in named:
         table = pd.concat([table, _baseline_for(truth, levels, inputs)], ignore_index=True)
     metric = inputs.settings.metric or _usual_metric(inputs, named, levels)
     if metric in QUANTILE_METRICS and levels == (0.5,):
         raise UserError(f"{metric} needs quantiles, and these forecasts share only the median. Give --metric mae.")
 
-    every = score_cells(table, truth, levels, metric, Histories(dataset))
+    past = Histories(dataset)
+    parts = (score_cells(table, truth[truth["target"] == name], own, metric, past) for name, own in by_target.items())
+    every = pd.concat(parts, ignore_index=True)
     scores = on_shared_cells(every, metric)
-    if scores["model"].nunique() < table["model"].nunique():
+    if scores["model"].nunique() < len(models):
         raise UserError(f"{some(map(repr, named))} share no forecast that can be scored. Score them apart.")
     if left_out := len(truth) - len(scores) // scores["model"].nunique():
         log.info("Left out %s that some of the models did not forecast.", counted(left_out, "cell"))

@@ -97,7 +97,7 @@ def _within(entry: pd.DataFrame, rounds: list[Question], step: int) -> pd.DataFr
         inside &= asked.regions is None or entry["region"].isin(asked.regions)
         keep |= inside & (asked.dates is None or entry["date"].isin(asked.dates))
     rows = entry[keep & np.isfinite(entry["value"]) & entry["quantile"].notna()]
-    return rows.astype({"model": str, "region": str, "target": str}).round({"quantile": LEVEL_DECIMALS})
+    return rows.astype({"model": str, "region": str, "target": str})
 
 
 def _members(entries: list[pd.DataFrame], weights: Sequence[float] | None) -> tuple[Quantiles, Array]:

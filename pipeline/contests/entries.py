@@ -73,7 +73,7 @@ def read_entries(sources: Iterable[Source], contest: Contest | None = None) -> l
         label, record = [f"frame {number}"], record_of(source)
         if isinstance(source, Path):
             label = [*source.resolve().parent.parts, source.resolve().name if source.is_dir() else entry_name(source)]
-        rows = _read(source, contest)
+        rows = _read(source, contest).round({"quantile": LEVEL_DECIMALS})
         rows = in_our_spelling(rows, contest.dataset) if contest else rows
         entries += [Entry(str(model), tuple(label), own, record) for model, own in rows.groupby("model", sort=False)]
     return entries
@@ -122,10 +122,8 @@ def named_apart(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
 
 def _are_rivals(one: Entry, other: Entry) -> bool:
     """Whether they are backtests of different settings, or forecast some of the same cells."""
-    if {one.record.get("command"), other.record.get("command")} <= {
-        "backtest",
-        "replay",
-    } and one.settings != other.settings:
+    commands = {one.record.get("command"), other.record.get("command")}
+    if commands <= {"backtest", "replay"} and one.settings != other.settings:
         return True
     if not one.rows["origin"].isin(other.rows["origin"].unique()).any():
         return False
@@ -147,13 +145,11 @@ def forecast_table(named: Mapping[str, Sequence[Entry]], dataset: Dataset) -> pd
     for name, entries in named.items():
         if dataset.groups is None and any("group" in entry.rows for entry in entries):
             raise UserError(f"'{name}' has groups, and the data as read has none. Give --group-column.")
-        rows = pd.concat(in_our_spelling(entry.rows, dataset) for entry in entries).astype(
-            {"region": str, "target": str}
-        )
+        rows = pd.concat(in_our_spelling(entry.rows, dataset) for entry in entries)
         is_ahead = (rows["date"] >= rows["origin"]) & np.isfinite(rows["value"]) & rows["quantile"].notna()
         if (rows := rows[is_ahead & pd.isna(rows.get("output_type"))]).empty:
             raise UserError(f"'{name}' holds no forecast of a date on or after its origin.")
-        parts.append(rows.assign(model=name).round({"quantile": LEVEL_DECIMALS}))
+        parts.append(rows.assign(model=name).astype({"region": str, "target": str}))
     return pd.concat(parts, ignore_index=True).filter(["model", *CELL, "quantile", "value", "point"])
 
 

@@ -13,7 +13,7 @@ from pipeline.contests.faults import Fault, crossing_faults, fault_in, named_tas
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.panel import SATURDAY
 from pipeline.data.reading.table import Source, Table
-from pipeline.evaluation.quantiles import CELL, positions
+from pipeline.evaluation.quantiles import CELL, LEVEL_DECIMALS, positions
 from pipeline.evaluation.scores import QUANTILE_METRICS
 from pipeline.forecasting.question import Question
 from pipeline.messages import UserError, counted, suggestion
@@ -68,7 +68,7 @@ class TableContest(Contest):
 
     def read_entry(self, source: Source) -> pd.DataFrame:
         """Teams may forecast more than the data holds, but a name that is nearly one of its targets' is a slip."""
-        entry, known = super().read_entry(source), self.dataset.targets()
+        entry, known = super().read_entry(source).round({"quantile": LEVEL_DECIMALS}), self.dataset.targets()
         for row, target in entry["target"].dropna().drop_duplicates().items():
             if target not in known and get_close_matches(target.lower(), map(str.lower, known), cutoff=MISSPELT):
                 place = f"{'the data frame' if isinstance(source, pd.DataFrame) else source}, row {row}"
@@ -81,7 +81,7 @@ class TableContest(Contest):
         faults = [] if len(asked) else [Fault("round", "no origin in the file is a round of this contest")]
         if len(absent := asked[positions(asked, entry[CELL].drop_duplicates()) < 0]):
             faults.append(Fault("rows", f"{counted(len(absent), 'cell')} not forecast: {named_tasks(absent[CELL])}"))
-        given = entry["quantile"].round(6).isin(self.levels).groupby([entry[k] for k in key]).transform("sum")
+        given = entry["quantile"].isin(self.levels).groupby([entry[k] for k in key]).transform("sum")
         return [
             *faults,
             *fault_in(entry[~(entry["value"] >= 0)], "value", "values must be present and not negative"),
@@ -100,7 +100,7 @@ class TableContest(Contest):
         if not self.entries or self.settings.metric not in (None, *QUANTILE_METRICS):
             return (0.5,)
         given = pd.concat([entry[["model", "quantile"]].drop_duplicates() for entry in self.entries])
-        counts = given["quantile"].round(6).value_counts()
+        counts = given["quantile"].value_counts()
         return tuple(sorted({0.5, *counts.index[counts > given["model"].nunique() / 2]}))
 
     def outcomes(self, rounds: list[Question]) -> pd.DataFrame:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+import numpy as np
 import pandas as pd
 
 from pipeline.contests.base import Contest
 from pipeline.contests.blend import floors, with_points
 from pipeline.contests.entries import Entry, forecast_table, named_apart, read_entries, record_of, shared_levels
 from pipeline.data.reading.table import Source
+from pipeline.evaluation.quantiles import LEVEL_DECIMALS
 from pipeline.evaluation.scores import CELL, OF_THE_MEDIAN, QUANTILE_METRICS
 from pipeline.evaluation.stacking import OutOfFold
 from pipeline.evaluation.truth import truth_in
@@ -56,7 +58,7 @@ def learn_weights(contest: Contest, backtests: Sequence[Source], origin: pd.Time
     forecasts, metric = with_points(forecast_table(named, contest.dataset)), contest.metric()
     levels: tuple[float, ...] = (0.5,)
     if metric in QUANTILE_METRICS:
-        scored = {0.5, *(round(level, 6) for level in contest.levels)}
+        scored = {0.5, *np.round(contest.levels, LEVEL_DECIMALS)}
         levels = tuple(level for level in shared_levels(forecasts) if level in scored)
         metric = OF_THE_MEDIAN[metric] if levels == (0.5,) else metric
     if forecasts.duplicated(["model", *CELL, "quantile"]).any():

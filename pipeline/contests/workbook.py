@@ -11,6 +11,7 @@ import pandas as pd
 
 from pipeline.data.reading.files import numbered
 from pipeline.data.reading.table import Table
+from pipeline.evaluation.quantiles import LEVEL_DECIMALS
 from pipeline.messages import UserError
 
 RANGE_END = re.compile(r"(\d+\.?\d*)\W+(low|high)", re.IGNORECASE)
@@ -52,7 +53,7 @@ def read_workbook(path: Path) -> pd.DataFrame:
     cells |= {name: sheet.text(column) for name, column in texts.items() if column}
     levels = {sheet.require("Median"): 0.5}
     for end in filter(None, map(RANGE_END.fullmatch, sheet.columns)):
-        levels[end[0]] = round(0.5 + float(end[1]) / (200 if end[2].lower() == "high" else -200), 6)
+        levels[end[0]] = round(0.5 + float(end[1]) / (200 if end[2].lower() == "high" else -200), LEVEL_DECIMALS)
     parts = (pd.DataFrame(cells).assign(quantile=level, value=sheet.numbers(name)) for name, level in levels.items())
     return pd.concat(parts, ignore_index=True).dropna(subset="value")
 

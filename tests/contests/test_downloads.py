@@ -234,7 +234,9 @@ def test_the_teams_entries_show_which_days_they_knew(download):
     assert pd.isna(ours(replay(folder, model="baseline", round="2023-03-11"))["place"])
 
 
-@pytest.mark.parametrize(("day", "message"), [("2022-01-01", "starts after"), ("2024-01-01", "covers every date")])
+@pytest.mark.parametrize(
+    ("day", "message"), [("2022-01-01", "starts after"), ("2024-01-01", "template ends before that")]
+)
 def test_a_round_outside_the_training_file_is_refused(day, message, download):
     with pytest.raises(UserError, match=message):
         submit(download[0], round=day, model="baseline")

@@ -6,7 +6,7 @@ import pytest
 import scoringrules
 from scipy.stats import ttest_rel
 
-from pipeline import UserError, leaderboard, replay, submit
+from pipeline import UserError, leaderboard, replay, score, submit
 from pipeline.evaluation import scores as metrics
 from pipeline.evaluation.ranking import gap_to_rival, relative_skill, standings
 from pipeline.settings import HUB_LEVELS
@@ -67,6 +67,16 @@ def test_a_hub_has_a_board_for_each_target_on_its_own_levels(hub, tmp_path):
     submit(hub, hub, "2024-04-10", model="baseline")
     assert list(leaderboard(hub)["target"].unique()) == ["pox beds", "pox share", "pox trend"]
     assert list(leaderboard(hub, target="pox share")["target"].unique()) == ["pox share"]
+
+
+def test_score_takes_each_target_on_its_own_levels_and_does_not_wait_for_the_peak(hub, tmp_path):
+    submit(hub, tmp_path / "out", "2024-04-10", model="baseline", samples=True)
+    scores, board = score(hub, tmp_path / "out"), leaderboard(hub, tmp_path / "out", target=["pox beds", "pox share"])
+    found, expected = (
+        rows.query("model == 'weekahead-baseline'").set_index("target")["wis"] for rows in (scores, board)
+    )
+    assert len(found) == 2 and found.to_dict() == pytest.approx(expected.to_dict())
+    assert scores.attrs["pending"] == ""
 
 
 def test_a_proportion_is_ranked_on_its_plain_score(hub):

@@ -39,6 +39,15 @@ def test_check_names_each_fault(change, rule, rows, template, tmp_path):
     assert check(template, tmp_path / "s.csv")[["rule", "rows"]].to_numpy().tolist() == [[rule, rows]]
 
 
+def test_a_round_after_the_training_data_is_told_and_one_after_the_template_is_refused(template, caplog):
+    usual = submit(template, model="baseline", round="2021-02-12")
+    assert "forecasts start there" not in caplog.text
+    pd.testing.assert_frame_equal(submit(template, model="baseline", round="2021-02-16"), usual)
+    assert "the training data ends on 2021-02-11, so forecasts start there" in caplog.text
+    with pytest.raises(UserError, match="template ends before that, on 2021-02-16"):
+        submit(template, model="baseline", round="2021-02-17")
+
+
 def test_one_target_can_be_backtested_but_not_submitted(template):
     assert open_contest(template, Settings(target="deaths")).rounds()[0].targets == ("deaths",)
     with pytest.raises(UserError, match="needs every target"):

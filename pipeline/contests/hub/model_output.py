@@ -24,6 +24,7 @@ from pipeline.contests.hub.config import ISO_DATE, OUTPUT_COLUMNS, HubRound, gro
 from pipeline.contests.hub.derived import HubQuestion, Request, derived_rows, season_of
 from pipeline.data.reading.regions import comparable, series_ids
 from pipeline.data.reading.table import Table
+from pipeline.evaluation.quantiles import LEVEL_DECIMALS
 from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.question import Question
 from pipeline.messages import UserError, counted, log, some
@@ -123,8 +124,8 @@ class ModelOutput:
         hub_round, kind = self.calendar.config.rounds[day], request.output_type
         own = forecasts[forecasts["target"] == request.target]
         if kind in ("quantile", "median"):
-            named = dict(zip(np.round(request.levels, 9), request.ids, strict=True))
-            own = own.assign(output_type_id=own["quantile"].round(9).map(named)).dropna(subset="output_type_id")
+            named = dict(zip(np.round(request.levels, LEVEL_DECIMALS), request.ids, strict=True))
+            own = own.assign(output_type_id=own["quantile"].round(LEVEL_DECIMALS).map(named))
         else:
             own = own[own["output_type"] == kind] if "output_type" in own else own[:0].assign(output_type_id="")
         keys = ["region", "date", "output_type_id"]

@@ -23,7 +23,7 @@ from pipeline.contests.faults import (
 from pipeline.contests.template.files import feature_files, read_training, template_file, test_file, training_file
 from pipeline.contests.template.form import Form, read_form
 from pipeline.contests.template.keys import Keys, keyed_as_asked
-from pipeline.data.cadence import DAY
+from pipeline.data.cadence import DAY, shifted
 from pipeline.data.dataset import Dataset, load_dataset
 from pipeline.data.headers import says
 from pipeline.data.panel import Panel
@@ -88,7 +88,13 @@ class TemplateContest(Contest):
     @cached_property
     def dataset(self) -> Dataset:
         archive = self.download.archive
-        if self.settings.round is None or (day := pd.Timestamp(self.settings.round)) >= archive.next_origin:
+        if self.settings.round is None:
+            return self.download
+        if (day := pd.Timestamp(self.settings.round)) > (last := self.form.cells["date"].max()):
+            raise UserError(f"--round: {self.name}'s template ends before that, on {last.date()}. Check the date.")
+        if day > shifted(archive.next_origin, 1, archive.step):
+            log.warning("--round: the training data ends on %s, so forecasts start there.", archive.dates[-1].date())
+        if day >= archive.next_origin:
             return self.download
         if (known := self.download.known_on(day)).archive.rows.empty:
             raise UserError(f"--round: {self.name}'s training data starts after that, on {archive.dates[0].date()}.")
