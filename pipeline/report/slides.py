@@ -1,5 +1,6 @@
 """Pictures for slides: one series' forecast with its figures in words, a few side by side, or a grid of many."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
@@ -9,6 +10,8 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from features.windows import Array, carry_forward, interpolated
 from pipeline import messages
@@ -18,7 +21,7 @@ from pipeline.data.reading.columns import ONLY_REGION
 from pipeline.forecasting.usual import in_past_years
 from pipeline.limits import refuse_past
 from pipeline.messages import UserError, counted, some
-from pipeline.report.colours import MUTED, PAST_YEARS, RULE
+from pipeline.report.colours import DOTTED, MUTED, PAST_YEARS, RULE
 from pipeline.report.fan_charts import THRESHOLD_REACH, Fan, draw_mark
 from pipeline.report.fans import Layer
 from pipeline.report.style import STYLE, Chart, add_legend, canvas, image_bytes, label_dates
@@ -137,7 +140,8 @@ def _draw_seasons(axes: Axes, fan: Fan, steps: np.ndarray) -> None:
     axes.plot(fan.positions(dates), seasons, color=PAST_YEARS, linewidth=0.9, zorder=0.8)[0].set_label("Past years")
     usual = fan.placed(fan.gridded(fan.rows("trends", fan.model), "usual"))
     if not fan.view.is_seasonal:
-        draw_mark(axes, Layer("limit", "Usual for the season", [usual]), fan.positions(fan.dates[: fan.end])[None])
+        mark = Layer("limit", "Usual for the season", [usual], {"dashes": DOTTED})  # unlike any threshold
+        draw_mark(axes, mark, fan.positions(fan.dates[: fan.end])[None])
     # A pandemic's year runs off the top, or it would flatten the forecast.
     highest = np.fmax.reduce(seasons, initial=0)
     axes.set_ylim(bottom, np.fmax.reduce([top, *usual[0], 1.05 * highest[highest <= 2 * np.median(highest)].max()]))
@@ -154,7 +158,7 @@ def _panels(fan: Fan, log: bool) -> tuple[Figure, str]:
             label_dates(axes, most=4)
             axes.tick_params(labelsize=8, labelbottom=row + columns >= count)
             axes.set_ylabel("")
-            axes.set_title(_shortened(name, 100 // columns) + "\n", fontsize=10, pad=2)
+            axes.set_title(_shortened(name, 0.75 * 72 * WIDTH / columns, 10) + "\n", fontsize=10, pad=2)
             axes.annotate(captions[row], (0, 1), (0, 3), "axes fraction", "offset points", size=9, color=MUTED)
     return figure, f"{key}\nEach panel has its own {'log ' * log}scale."
 
@@ -181,7 +185,7 @@ def _grid(fan: Fan, log: bool) -> tuple[Figure, str]:
             heights = [end * (0.9 - 2.7 * line) - down - 0.9 for end in mark.values]
             draw_mark(axes, replace(mark, values=heights), x, thickness=points / 10)
         for x, y, name, caption in zip(across.flat, -down.ravel(), fan.view.names[fan.regions], captions, strict=True):
-            axes.text(x, y - line, _shortened(name, int(1.4 * width / points)), size=points, weight="bold")
+            axes.text(x, y - line, _shortened(name, 0.88 * width, points), size=points, weight="bold")
             axes.text(x, y - 2.25 * line, caption, size=caption_points, color=MUTED)
         axes.set(xlim=(0, columns - 0.1), ylim=(-rows, 0))
         axes.set_axis_off()
@@ -237,6 +241,10 @@ def _last_amounts(fan: Fan, values: Array) -> list[str]:
     return [amount(last, fan.spec.is_count) for last in carry_forward(values)[:, -1]]
 
 
-def _shortened(name: str, letters: int) -> str:
-    """The end is kept, as it may be a state or a group."""
-    return name if len(name) <= letters else f"{name[: letters - 7]}…{name[-6:]}"
+def _shortened(name: str, width: float, size: float) -> str:
+    """To a width in points, in bold. The end is kept, as it may be a state or a group."""
+    font, shown, kept = FontProperties(size=size, weight="bold"), name, min(len(name), 100) - 6
+    with warnings.catch_warnings(action="ignore"):  # letters that the font lacks are named when the chart is saved
+        while kept > 1 and text_to_path.get_text_width_height_descent(shown, font, ismath=False)[0] > width:
+            shown = f"{name[: (kept := kept - 1)]}…{name[-6:]}"
+    return shown

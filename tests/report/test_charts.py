@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from PIL import Image
 
 import pipeline
@@ -131,6 +132,18 @@ def test_a_grids_long_captions_stay_apart_and_its_lines_stay_in_their_panels(tmp
     points = next(line for line in figure.axes[0].lines if line.get_label() == "History").get_xydata()
     panels = np.split(points, np.flatnonzero(np.isnan(points[:, 0])))
     assert [len(np.unique(np.floor(panel[1:]), axis=0)) for panel in panels] == [1] * 16
+
+
+@pytest.mark.parametrize("count", [3, 12, 16])
+def test_long_names_stay_apart_and_on_the_slide(count, tmp_path):
+    weeks = pd.DataFrame({"date": pd.date_range("2024-01-06", periods=9, freq="7D"), "new": 5})
+    names = [f"{letter} MECKLENBURG-WESTERN POMERANIA, WOMEN" for letter in "ABCDEFGHIJKLMNOP"[:count]]
+    pipeline.forecast(weeks.merge(pd.DataFrame({"region": names}), "cross"), 1, model="baseline", run=tmp_path, jobs=1)
+    figure = report.chart(tmp_path)
+    figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in figure.findobj(Text) if "WOMEN" in text.get_text()]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * count
+    assert max(box.x1 for box in boxes) < figure.bbox.x1
 
 
 def test_error_by_horizon_keeps_to_shared_cells(replayed):
