@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ def main() -> None:
     if CHOOSING_MODELS.isdisjoint(argument.partition("=")[0] for argument in sys.argv):
         # LightGBM loads scikit-learn if it can, which takes a second. The default model has no use for it.
         sys.modules["sklearn"] = None  # type: ignore[assignment]
+    # Models use one thread for linear algebra, and idle ones would spin while the libraries load.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, and the collector would walk them again and again, and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
