@@ -10,9 +10,8 @@ import pandas as pd
 
 from pipeline.api.inputs import Inputs
 from pipeline.api.options import Day, FilePath, parse_day, takes
-from pipeline.contests.blend import NAME, blend_entries, read_to_blend, rounds_to_blend
-from pipeline.contests.entries import files_of_entries, record_of
-from pipeline.contests.weights import learn_weights
+from pipeline.contests.blend import NAME, backtests_of, blend_entries, learn_weights, read_to_blend, rounds_to_blend
+from pipeline.contests.entries import files_of_entries, named_apart, read_entries, record_of
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.stacking import verdict_on
 from pipeline.forecasting.entered import as_entry
@@ -62,8 +61,11 @@ def blend(
         opened.check_destination(Path(out), inputs.check_table_path)
     tables = [read_to_blend(opened, source, day) for source in sources]
     rounds = rounds_to_blend(opened, tables, day)
-    learnt = learn_weights(opened, past, rounds[0].origin, cast(Method, method)) if past else None
-    weights = learnt.for_entries(sources, tables) if learnt else weights
+    attrs = {}
+    if named := named_apart(read_entries(past, opened)):
+        learnt, unseen = learn_weights(opened, named, rounds[0].origin, cast(Method, method))
+        weights = [learnt[name] for name in backtests_of(sources, tables, named)]
+        attrs = {"weights": learnt, "unseen": unseen.to_dict("records"), "verdict": verdict_on(unseen)}
     forecasts = blend_entries(opened, rounds, tables, weights, cast(Method, method))
     answers = (as_entry(forecasts, asked, opened.dataset, opened.settings.seed, opened.format) for asked in rounds)
     submission = opened.submission(pd.concat(answers, ignore_index=True), rounds[-1])
@@ -72,7 +74,5 @@ def blend(
         for path in files:
             refuse_overwriting(path, files_of_entries([*sources, *past]))
         write_outputs(files, keep_in=opened.keep_in)
-    if learnt:
-        unseen = learnt.unseen
-        submission.attrs.update(weights=learnt.weights, unseen=unseen.to_dict("records"), verdict=verdict_on(unseen))
+    submission.attrs.update(attrs)
     return submission

@@ -48,8 +48,8 @@ def replay(
         board = ranking.board(entry_of(tables), caveats, _baseline(opened, rounds))
         log.info(HINDSIGHT)
         if folder:
-            results = {"metric": opened.metric(), "baseline": board.baseline, "caveats": caveats}
-            save_run(folder, inputs.build_run(rounds, tables | board.tables, **results))
+            results = {"metric": opened.metric(), "baseline": board.baseline}
+            save_run(folder, inputs.build_run(rounds, tables | board.tables, caveats, **results))
     return board.tables["standings"]
 
 

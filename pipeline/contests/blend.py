@@ -1,17 +1,21 @@
-"""Combines entries to a contest, cell by cell and level by level, into one forecast table."""
+"""Combines entries to a contest, cell by cell and level by level, with weights that are given or learnt."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array
 from pipeline.contests.base import Contest, Day
-from pipeline.contests.entries import files_of_entries, read_entries
+from pipeline.contests.entries import Entry, files_of_entries, forecast_table, read_entries, record_of, shared_levels
 from pipeline.contests.faults import named_tasks
 from pipeline.data.cadence import shifted
 from pipeline.data.reading.table import Source
 from pipeline.evaluation.quantiles import CELL, LEVEL_DECIMALS, Quantiles
+from pipeline.evaluation.scores import OF_THE_MEDIAN, QUANTILE_METRICS
+from pipeline.evaluation.stacking import OutOfFold
+from pipeline.evaluation.truth import truth_in
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import conditional
 from pipeline.messages import UserError, counted, log, some
@@ -30,7 +34,7 @@ def read_to_blend(contest: Contest, source: Source, day: Day) -> pd.DataFrame:
     return pd.concat([entry.rows for entry in read_entries(dated or [source], contest)], ignore_index=True)
 
 
-def with_points(entry: pd.DataFrame) -> pd.DataFrame:
+def _with_points(entry: pd.DataFrame) -> pd.DataFrame:
     """A forecast for a metric such as RMSE has a `point`, which is what it hands in, in place of its median."""
     if saw_the_future := conditional(entry["model"].unique()):
         raise UserError(f"'{saw_the_future[0]}' saw the covariates that came true. It is no forecast, so leave it out.")
@@ -38,7 +42,7 @@ def with_points(entry: pd.DataFrame) -> pd.DataFrame:
     return entry.assign(value=points.fillna(entry["value"]))
 
 
-def floors(contest: Contest, targets: pd.Series, method: Method) -> Array:
+def _floors(contest: Contest, targets: pd.Series, method: Method) -> Array:
     """The least value that each can have."""
     specs = {name: contest.dataset.spec(name) for name in contest.dataset.targets() if name in targets.unique()}
     signed = {name: spec.lower for name, spec in specs.items() if spec.signed}
@@ -68,7 +72,7 @@ def blend_entries(
     method: Method,
 ) -> pd.DataFrame:
     """Without `weights` every model counts the same. With them, an entry's models share its weight."""
-    given, shares = _members([with_points(_within(one, rounds, contest.dataset.step)) for one in entries], weights)
+    given, shares = _members([_with_points(_within(one, rounds, contest.dataset.step)) for one in entries], weights)
     listed = given.models if method == "median" else map("{} ({:.0%})".format, given.models, shares)
     log.info("The %s of %s.", "geometric mean" if method == "geometric" else method, some(listed, 10))
 
@@ -80,7 +84,7 @@ def blend_entries(
         log.warning("%s", gap)
     if len(gaps) > GAPS_TOLD:
         log.warning("%s in other entries got the same treatment.", counted(len(gaps) - GAPS_TOLD, "more gap"))
-    values = np.maximum(values, floors(contest, given.cells["target"], method)[:, None])
+    values = np.maximum(values, _floors(contest, given.cells["target"], method)[:, None])
     values = _impute_missing_quantiles(values, shares, levels.index(0.5), method)
     if len(unknown := given.cells[np.isnan(values.sum(axis=2)).all(axis=0)]):
         raise UserError(f"No entry gives quantiles for {named_tasks(unknown)}, and {contest.name} needs them.")
@@ -156,3 +160,58 @@ def _impute_missing_quantiles(values: Array, weights: Array, middle: int, method
             moved = np.maximum((1 + own) * (1 + theirs) / (1 + their_median) - 1, 0)
         values[:, lone] = np.where(whole[:, lone, None], values[:, lone], moved)
     return values
+
+
+# Learning the weights
+
+
+def learn_weights(
+    contest: Contest, named: dict[str, list[Entry]], origin: pd.Timestamp, method: Method
+) -> tuple[dict[str, float], pd.DataFrame]:
+    """From the backtests' outcomes that were out by `origin`, on the contest's metric. Also a test on unseen weeks."""
+    if method == "median":
+        raise UserError("A median takes no weights, so there are none to learn. Drop --method, or the backtests.")
+    if len(named) < 2:
+        raise UserError(f"Weights need backtests of two models or more, and these have only {some(named)}.")
+    for name, (entry, *_) in named.items():
+        if entry.caveat:
+            log.warning("'%s' was %s. That may flatter it, and the blend's score.", name, entry.caveat)
+    forecasts, metric = _with_points(forecast_table(named, contest.dataset)), contest.metric()
+    levels: tuple[float, ...] = (0.5,)
+    if metric in QUANTILE_METRICS:
+        scored = {0.5, *np.round(contest.levels, LEVEL_DECIMALS)}
+        levels = tuple(level for level in shared_levels(forecasts) if level in scored)
+        metric = OF_THE_MEDIAN[metric] if levels == (0.5,) else metric
+    if forecasts.duplicated(["model", *CELL, "quantile"]).any():
+        raise UserError("A backtest forecasts the same cell and level twice. Keep one row of each.")
+    forecasts["value"] = forecasts["value"].clip(lower=_floors(contest, forecasts["target"], method))
+    folds, cells = OutOfFold.of(forecasts, levels, metric, method, contest.past), forecasts[CELL].drop_duplicates()
+
+    def known_on(day: pd.Timestamp) -> pd.DataFrame:
+        return contest.scored(truth_in(contest.dataset, cells, day))
+
+    if (truth := folds.shared(known_on(origin))).empty:
+        raise UserError(
+            f"The backtests share no forecast whose outcome was known on {origin.date()}, so there is nothing to "
+            "learn from. Backtest the models on the same, earlier origins."
+        )
+    weights = dict(zip(folds.members.models, folds.weights(truth).tolist(), strict=True))
+    return weights, folds.on_unseen_weeks(truth, known_on)
+
+
+def backtests_of(sources: Sequence[Source], tables: Sequence[pd.DataFrame], named: dict[str, list[Entry]]) -> list[str]:
+    """For each entry, the backtest that ran the same settings, or else has its model's name, or else its place."""
+    if len(sources) != len(names := list(named)) or any(table["model"].nunique() > 1 for table in tables):
+        raise UserError(f"Give one entry of one model for each backtested model, in this order: {some(names, 20)}.")
+    ours = [
+        Entry(record["models"][0], (), table, record)
+        if len(record.get("models", ())) == 1
+        else Entry(table["model"].iloc[0], (), table)
+        for record, table in zip(map(record_of, sources), tables, strict=True)
+    ]
+    for key in map(attrgetter, ("settings", "model")):
+        wanted, given = list(map(key, ours)), [key(entries[0]) for entries in named.values()]
+        if all(one is not None and wanted.count(one) == given.count(one) == 1 for one in wanted):
+            return [names[given.index(one)] for one in wanted]
+    log.info("The entries are taken to be of these backtests, in order: %s.", some(names, 20))
+    return names

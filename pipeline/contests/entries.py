@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -74,14 +73,14 @@ def read_entries(sources: Iterable[Source], contest: Contest | None = None) -> l
         if isinstance(source, Path):
             label = [*source.resolve().parent.parts, source.resolve().name if source.is_dir() else entry_name(source)]
         rows = _read(source, contest).round({"quantile": LEVEL_DECIMALS})
-        rows = in_our_spelling(rows, contest.dataset) if contest else rows
         entries += [Entry(str(model), tuple(label), own, record) for model, own in rows.groupby("model", sort=False)]
     return entries
 
 
 def _read(source: Path | pd.DataFrame, contest: Contest | None) -> pd.DataFrame:
     if isinstance(source, Path) and (source.is_dir() or is_workbook(source)):
-        return entry_of(open_run(source).tables) if source.is_dir() else read_workbook(source)
+        rows = entry_of(open_run(source).tables) if source.is_dir() else read_workbook(source)
+        return in_our_spelling(rows, contest.dataset) if contest else rows
     if contest:
         return contest.read_entry(source)
     if not all(map((table := Table.read(source)).find, CELL)):
@@ -112,7 +111,7 @@ def named_apart(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
         alike = [entry for entry in entries if entry.model == model]
         if model == "baseline":  # backtests often carry the same one
             alike = [one for at, one in enumerate(alike) if not any(one.rows.equals(o.rows) for o in alike[:at])]
-        if not any(_are_rivals(*pair) for pair in combinations(alike, 2)):
+        if len(alike) == 1 or not _are_rivals(alike):
             named[model] = alike
             continue
         stem, suffix = model.removesuffix(CONDITIONAL), CONDITIONAL * model.endswith(CONDITIONAL)
@@ -120,15 +119,11 @@ def named_apart(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
     return named
 
 
-def _are_rivals(one: Entry, other: Entry) -> bool:
-    """Whether they are backtests of different settings, or forecast some of the same cells."""
-    commands = {one.record.get("command"), other.record.get("command")}
-    if commands <= {"backtest", "replay"} and one.settings != other.settings:
-        return True
-    if not one.rows["origin"].isin(other.rows["origin"].unique()).any():
-        return False
-    own, theirs = (entry.rows.filter([*CELL, "group"]).drop_duplicates() for entry in (one, other))
-    return len(own.merge(theirs)) > 0
+def _are_rivals(entries: Sequence[Entry]) -> bool:
+    """Whether two are backtests of different settings, or forecast some of the same cells."""
+    tested = [entry.settings for entry in entries if entry.record.get("command") in ("backtest", "replay")]
+    cells = pd.concat(entry.rows.filter([*CELL, "group"]).drop_duplicates() for entry in entries)
+    return any(settings != tested[0] for settings in tested) or cells.duplicated().any()
 
 
 def _labels(entries: Sequence[Entry]) -> list[str]:
@@ -145,7 +140,7 @@ def forecast_table(named: Mapping[str, Sequence[Entry]], dataset: Dataset) -> pd
     for name, entries in named.items():
         if dataset.groups is None and any("group" in entry.rows for entry in entries):
             raise UserError(f"'{name}' has groups, and the data as read has none. Give --group-column.")
-        rows = pd.concat(in_our_spelling(entry.rows, dataset) for entry in entries)
+        rows = in_our_spelling(pd.concat((entry.rows for entry in entries), ignore_index=True), dataset)
         is_ahead = (rows["date"] >= rows["origin"]) & np.isfinite(rows["value"]) & rows["quantile"].notna()
         if (rows := rows[is_ahead & pd.isna(rows.get("output_type"))]).empty:
             raise UserError(f"'{name}' holds no forecast of a date on or after its origin.")

@@ -17,9 +17,8 @@ def as_truth(outcomes: pd.DataFrame, dataset: Dataset, first_horizon: int = 1) -
     truth = outcomes[[*CELL, "value"]].dropna(ignore_index=True).rename(columns={"value": "truth"})
     held = set(truth["target"].unique()).intersection(dataset.archive.targets)
     signed = truth["target"].isin([target for target in held if dataset.spec(target).signed])
-    return truth.assign(
-        signed=signed, horizon=steps_between(truth["origin"], truth["date"], dataset.step) + first_horizon
-    )
+    steps = steps_between(truth["origin"], truth["date"], dataset.step)
+    return truth.assign(signed=signed, horizon=steps + first_horizon)
 
 
 def sums_in(cells: pd.DataFrame, dataset: Dataset, newest: Panel, targets: Collection[str]) -> list[pd.DataFrame]:
@@ -35,12 +34,10 @@ def truth_in(
 ) -> pd.DataFrame:
     """What was known by that day of the forecasts' cells, sums included, less the periods still being reported."""
     cells, panel = forecasts[CELL].drop_duplicates(), Panel.as_of(dataset, day)
-    if not (targets := [target for target in panel.targets if target in cells["target"].unique()]):
-        raise UserError(
-            f"The forecasts are of {some(cells['target'].unique())}, and the data of {some(panel.targets)}."
-        )
-    cells = cells[
-        cells["target"].isin(targets) & (cells["date"] <= shifted(panel.dates[-1], -dataset.incomplete, panel.step))
-    ]
+    asked = list(cells["target"].unique())
+    if not (targets := [target for target in panel.targets if target in asked]):
+        raise UserError(f"The forecasts are of {some(asked)}, and the data of {some(panel.targets)}.")
+    last_complete = shifted(panel.dates[-1], -dataset.incomplete, panel.step)
+    cells = cells[cells["target"].isin(targets) & (cells["date"] <= last_complete)]
     sums = sums_in(cells[~cells["region"].isin(panel.regions)], dataset, panel, targets)
     return as_truth(pd.concat([cells.merge(observed(panel, targets)), *sums]), panel.known, first)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.contests.base import RoundClosed
-from pipeline.contests.hub.config import HubConfig
+from pipeline.contests.hub.config import SIDE_FOLDERS, HubConfig
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAY
 from pipeline.data.reading.table import Table
@@ -58,9 +58,9 @@ class Calendar:
             listed = [value for value in hub_round.listed(hub_round.date_column) if value != "NA"]
             zero = -((day - (pd.Timestamp(listed[0]) if listed else data_date)).days % step)
         dates = {zero + horizon * step: horizon for task in hub_round.tasks for horizon in task.horizons}
-        deadline = min((hub_round.window(day)[1] - day).days, step - 1)
+        deadline = min((hub_round.closes - day).days, step - 1)
         before, origin, cutoff = zero % step - step, 0, max(-1, deadline) if to_deadline else -1
-        if min(dates, default=0) == step and hub_round.window(day)[1] >= day + (lag or 0) * DAY:
+        if min(dates, default=0) == step and hub_round.closes >= day + (lag or 0) * DAY:
             # The round is named after the last week observed.
             origin, cutoff = 1, max(cutoff, min(lag or 0, step - 1))
         elif before in dates and (dates[before] > 0 or (before > -step and before + (lag or 0) > cutoff)):
@@ -72,7 +72,7 @@ class Calendar:
         still_open = {
             other: today
             for other, rules in config.rounds.items()
-            if other + cutoff * DAY < today <= min(rules.window(other)[1], other + cutoff * DAY + FURTHEST_MOVE)
+            if other + cutoff * DAY < today <= min(rules.closes, other + cutoff * DAY + FURTHEST_MOVE)
         }
         newest = published - (published - zero) % step
         return cls(config, step, zero, origin, cutoff, newest, still_open | _by_round(moved, config))
@@ -103,7 +103,7 @@ class Calendar:
 
     def newest_by_deadline(self, day: pd.Timestamp, lag: int) -> pd.Timestamp:
         """The newest date that a round usually has by its stated deadline, of data that takes `lag` days to come."""
-        released = min(self.cutoff, (self.config.rounds[day].window(day)[1] - day).days)
+        released = min(self.cutoff, (self.config.rounds[day].closes - day).days)
         published = min(self.origin - 1, released - lag)
         return day + (published - (published - self.horizon_zero) % self.step) * DAY
 
@@ -120,17 +120,13 @@ class Calendar:
             released = released.mask(released.between(moved + DAY, usual), usual + DAY)
         return replace(archive, rows=archive.rows.assign(as_of=released)).delayed(self.origin - self.cutoff)
 
-    def opens(self, day: pd.Timestamp) -> pd.Timestamp:
-        return self.config.rounds[day].window(day)[0]
-
     def closes(self, day: pd.Timestamp) -> pd.Timestamp:
-        stated = self.config.rounds[day].window(day)[1]
-        return max(stated, self.moved.get(day, stated))
+        return max(stated := self.config.rounds[day].closes, self.moved.get(day, stated))
 
     @property
     def open_rounds(self) -> list[pd.Timestamp]:
         today = self.config.today
-        return [day for day in self.config.rounds if self.opens(day) <= today <= self.closes(day)]
+        return [day for day, rules in self.config.rounds.items() if rules.opens <= today <= self.closes(day)]
 
     def round_to_enter(self, named: pd.Timestamp | None, newest: pd.Timestamp) -> pd.Timestamp:
         """The named round, or else the one that follows the `newest` date in the data."""
@@ -149,11 +145,10 @@ class Calendar:
         among = [self.round_to_enter(named, newest)] if named else list(self.config.rounds)
         if days := [day for day in self.open_rounds if day in among]:
             return next((day for day in days if day + self.newest * DAY >= newest), days[-1])
-        today = self.config.today
-        closed = [
-            f"Round {day.date()} closed on {self.closes(day).date()}." for day in among if self.closes(day) < today
-        ]
-        coming = [f"Round {day.date()} opens on {self.opens(day).date()}." for day in among if self.opens(day) > today]
+        today, rounds = self.config.today, self.config.rounds
+        windows = [(day.date(), rounds[day].opens, self.closes(day)) for day in among]
+        closed = [f"Round {day} closed on {closes.date()}." for day, _, closes in windows if closes < today]
+        coming = [f"Round {day} opens on {opens.date()}." for day, opens, _ in windows if opens > today]
         raise RoundClosed(" ".join(["There is no round to enter today.", *closed[-1:], *coming[:1]]))
 
 
@@ -173,9 +168,8 @@ def _stated_horizon_zero(config: HubConfig) -> int | None:
         if function == "opt_check_tbl_horizon_timediff" and arguments.get("t0_colname") == hub_round.id_column:
             return 0
     columns = [hub_round.id_column, hub_round.date_column or "target_end_date", "horizon"]
-    tables = [path for name in ("supporting-files", "auxiliary-data") for path in (config.folder / name).glob("*.csv")]
-    teams = sorted((config.folder / config.output_folder).glob("*/"))
-    latest = sorted(filter(None, (max(team.glob("[0-9]*"), default=None) for team in teams)), key=lambda p: p.name)
+    tables = [path for name in SIDE_FOLDERS for path in (config.folder / name).glob("*.csv")]
+    latest = sorted({path.parent: path for path in config.output_files()}.values(), key=lambda path: path.name)
     for paths in ([path for path in tables if _first_line_has(path, columns)], latest[::-1]):
         if found := list(islice(_horizon_zeros(paths, columns, hub_round.step), TEAMS_CONSULTED)):
             return max(found, key=found.count)

@@ -189,9 +189,8 @@ def _required_task_faults(rows: pd.DataFrame, task: ModelTask, hub_round: HubRou
     for column, values in required.items() if len(rows) else ():
         others = [other for other in required if other != column]
         for value in values if others else ():
-            lacking = rows[
-                ~rows[column].eq(value).groupby([rows[other] for other in others]).transform("any").astype(bool)
-            ]
+            is_given = rows[column].eq(value).groupby([rows[other] for other in others]).transform("any")
+            lacking = rows[~is_given.astype(bool)]
             what = f"{value} rows are required" if column == "output_type" else f"{column} '{value}' is required"
             yield from fault_in(lacking, "incomplete", f"{what} for {named_tasks(lacking[others])}")
 

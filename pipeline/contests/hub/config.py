@@ -19,6 +19,7 @@ from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, some
 
 OUTPUT_COLUMNS = ["output_type", "output_type_id", "value"]
+SIDE_FOLDERS = ("auxiliary-data", "supporting-files")
 ISO_DATE = r"\d{4}-\d\d-\d\d"
 STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
@@ -142,7 +143,9 @@ class ModelTask:
 class HubRound:
     id_column: str
     tasks: list[ModelTask]
-    due: dict[str, Any]
+    opens: pd.Timestamp
+    closes: pd.Timestamp
+    """The first and last days on which it takes submissions."""
     derived_columns: list[str]
     """Task ids that follow from the others, as a target date does."""
     file_formats: list[str]
@@ -195,14 +198,6 @@ class HubRound:
         """The values that the targets' metadata gives a key."""
         return {about.get(key) for task in self.tasks for about in task.targets.values()}
 
-    def window(self, day: pd.Timestamp) -> tuple[pd.Timestamp, pd.Timestamp]:
-        """The first and last days on which that day's round takes submissions."""
-        opens, closes = (
-            day + self.due[edge] * DAY if "relative_to" in self.due else pd.Timestamp(self.due[edge])
-            for edge in ("start", "end")
-        )
-        return opens, closes
-
 
 class HubConfig:
     def __init__(self, folder: Path, unlisted: Callable[[], Iterable[pd.Timestamp]] | None = None) -> None:
@@ -230,10 +225,12 @@ class HubConfig:
                     tasks = [replace(task, ids=task.ids | {column: days}) for task in tasks]
                 derived = spec.get("derived_task_ids") or self._tasks.get("derived_task_ids") or []
                 formats = spec.get("file_format") or self.admin.get("file_format", ["csv", "parquet"])
-                shared = spec["submissions_due"], derived, formats, self.data_layout.get("date_col")
-                for day in {day for task in tasks for day in task.ids[column].listed}:
-                    open_tasks = [task for task in tasks if day in task.ids[column].allowed]
-                    rounds[pd.Timestamp(day)] = HubRound(column, open_tasks, *shared)
+                due, shared = spec["submissions_due"], (derived, formats, self.data_layout.get("date_col"))
+                for name in {name for task in tasks for name in task.ids[column].listed}:
+                    day, edges = pd.Timestamp(name), (due["start"], due["end"])
+                    opens, closes = (day + at * DAY if "relative_to" in due else pd.Timestamp(at) for at in edges)
+                    open_tasks = [task for task in tasks if name in task.ids[column].allowed]
+                    rounds[day] = HubRound(column, open_tasks, opens, closes, *shared)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UserError(f"{path}: not a hubverse task list ({type(error).__name__}: {error}).") from None
         if not rounds:
@@ -313,10 +310,8 @@ class HubConfig:
 
     @cached_property
     def locations_file(self) -> Path | None:
-        found = (
-            sorted(self.folder.glob(f"{name}/**/locations.csv")) for name in ("auxiliary-data", "supporting-files")
-        )
-        return next((min(paths, key=lambda path: len(path.parts)) for paths in found if paths), None)
+        paths = [path for name in SIDE_FOLDERS for path in sorted(self.folder.glob(f"{name}/**/locations.csv"))]
+        return min(paths, key=lambda path: len(path.parts), default=None)
 
     def location_facts(self, file: str | None = None, key: str | None = None, size: str | None = None) -> pd.DataFrame:
         """By location: any `population`, and its names. `validations.yml` may name another file, or other columns."""

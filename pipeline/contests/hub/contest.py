@@ -12,13 +12,13 @@ import pandas as pd
 from pipeline.contests.base import RoundClosed, in_our_spelling
 from pipeline.contests.faults import Fault
 from pipeline.contests.hub.check import hub_faults
-from pipeline.contests.hub.config import HubConfig
+from pipeline.contests.hub.config import SIDE_FOLDERS, HubConfig
 from pipeline.contests.hub.derived import HubQuestion, Request, requests_of
 from pipeline.contests.hub.metadata import check_team, model_id, submission_files, team_table
 from pipeline.contests.hub.model_output import SCORED_TYPES, ModelOutput
 from pipeline.contests.hub.rounds import HubRounds, dates_in_names
 from pipeline.data.panel import Panel
-from pipeline.data.reading.table import Table
+from pipeline.data.reading.table import Source, Table
 from pipeline.evaluation.scores import CELL, score_categories, score_cells
 from pipeline.forecasting.question import Format, Question
 from pipeline.forecasting.tables import observed
@@ -75,8 +75,13 @@ class HubContest(HubRounds):
         return list(hub_faults(path, HubConfig(self.folder, lambda: dates_in_names([path]) or [self.config.today])))
 
     def own_files(self) -> list[Path]:
-        folders = ("hub-config", "target-data", "auxiliary-data", "supporting-files", "model-metadata")
-        return [path for name in (*folders, self.config.output_folder) for path in (self.folder / name).rglob("*.*")]
+        folders = ("hub-config", "target-data", *SIDE_FOLDERS, "model-metadata", self.config.output_folder)
+        return [path for name in folders for path in (self.folder / name).rglob("*.*")]
+
+    def read_entry(self, source: Source) -> pd.DataFrame:
+        if isinstance(source, Path) and source.parent.parent == self.folder / self.config.output_folder:
+            return in_our_spelling(self.model_output.entry_in(source), self.dataset)
+        return super().read_entry(source)
 
     def _entry_in(self, table: Table) -> pd.DataFrame:
         return self.model_output.entry_in(table)
@@ -134,9 +139,8 @@ class HubContest(HubRounds):
     def _find_scored_requests(self, origin: pd.Timestamp) -> list[Request]:
         """For every series that has an outcome, whether or not the round could see it."""
         series = {target: set(values.index.tolist()) for target, values in self._final.items()}
-        requests, _ = requests_of(
-            self.config, self.calendar, self.date_of_round(origin), series, self.data.group_columns
-        )
+        day, groups = self.date_of_round(origin), self.data.group_columns
+        requests, _ = requests_of(self.config, self.calendar, day, series, groups)
         return [request for request in requests if request.output_type in (*SCORED_TYPES, "median")]
 
     def outcomes(self, rounds: list[Question]) -> pd.DataFrame:

@@ -28,11 +28,9 @@ class Version(NamedTuple):
 def run_offline(clone: Path, *arguments: str, given: Sequence[str] = ()) -> bytes:
     """Nothing, if git is not installed or the folder is not the root of a repository that it can read."""
     command = ["git", "--git-dir=.git" if (clone / ".git").exists() else "--git-dir=.", *arguments]
+    lines, environment = "".join(f"{line}\n" for line in given).encode(), os.environ | OFFLINE
     try:
-        lines = "".join(f"{line}\n" for line in given).encode()
-        return subprocess.check_output(
-            command, cwd=clone, env=os.environ | OFFLINE, input=lines, stderr=subprocess.PIPE
-        )
+        return subprocess.check_output(command, cwd=clone, env=environment, input=lines, stderr=subprocess.PIPE)
     except (OSError, subprocess.CalledProcessError):
         return b""
 

@@ -63,9 +63,11 @@ class ModelOutput:
         with ThreadPoolExecutor(pa.cpu_count()) as threads:
             return list(chain(*threads.map(read_models, range(0, len(models), MODELS_A_TABLE))))
 
-    def entry_in(self, table: Table) -> pd.DataFrame:
-        hub_round = self.calendar.config.newest_round
-        return self._forecast_table(_parsed(table, _schema(hub_round)), _model_of(table.name), hub_round)
+    def entry_in(self, file: Table | Path) -> pd.DataFrame:
+        """A path is for a file that the hub has validated."""
+        schema = _schema(hub_round := self.calendar.config.newest_round)
+        rows = _read_file(file, schema) if isinstance(file, Path) else _parsed(file, schema)
+        return self._forecast_table(rows, _model_of(file.name), hub_round)
 
     def _forecast_table(self, arrow: pa.Table, model: str | pd.Categorical, hub_round: HubRound) -> pd.DataFrame:
         times = pa.schema(

@@ -54,7 +54,7 @@ def committed_releases(
     if len(versions) < 2:  # a shallow clone's only commit does not tell when the file changed
         return
     step, day = config.newest_round.step * DAY, max(config.rounds)
-    if stated.empty and config.newest_round.window(day)[1] > day + 7 * DAY:
+    if stated.empty and config.newest_round.closes > day + 7 * DAY:
         return  # teams enter long afterwards, so commits do not tell what a round saw
     wanted = [version for version in versions if newest.empty or released_by(version.day).min() + step <= version.day]
     seen: dict[str, pd.Timestamp] = {}

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from pipeline.contests.base import entry_name, find_table, tables_under
+from pipeline.contests.base import entry_name, find_table, tables_under, text_of
 from pipeline.contests.hub import releases
 from pipeline.contests.hub.config import ISO_DATE, HubConfig, column_of_locations, group_ids
 from pipeline.contests.hub.releases import CELL, SERIES
@@ -136,8 +136,8 @@ class TargetData:
         keys = {
             "date": table.dates(date),
             "as_of": table.dates(release) if release else ALWAYS.as_unit("us"),
-            "location": _text(table, place, partial(respelt, known=locations)) if place else locations[0],
-            "group": group_ids(pd.DataFrame({name: _text(table, name) for name in groups})) if groups else "",
+            "location": text_of(table, place, partial(respelt, known=locations)) if place else locations[0],
+            "group": group_ids(pd.DataFrame({name: text_of(table, name) for name in groups})) if groups else "",
         }
         rows = pd.concat(pd.DataFrame(keys | {"target": name, "value": table.numbers(at)}) for name, at in columns)
         has_ended = (rows["date"] <= rows["as_of"]) | (rows["as_of"] == ALWAYS)
@@ -148,7 +148,7 @@ class TargetData:
         value = table.find(*self.settings.value_column, "observation", "value", "oracle_value")
         if value and (named := table.find(self._target_column, "target")):
             names = {label: name for name, label in self._labels.items()}
-            return [(_text(table, named, lambda labels: labels.replace(names)), value)]
+            return [(text_of(table, named, lambda labels: labels.replace(names)), value)]
         if not value or table.find(*self._labels.values()):
             return [(name, column) for name, label in self._labels.items() if (column := table.find(label))]
         # One unnamed series: the target that the file is named after, or else the hub's only count.
@@ -225,11 +225,6 @@ def _read(paths: list[Path], settings: Settings) -> list[Table]:
 
 def _parts(path: Path) -> list[Path]:
     return [path] if path.is_file() else sorted(path.rglob("*.parquet"))
-
-
-def _text(table: Table, column: str, rename: Callable[[pd.Series], pd.Series] = pd.Series) -> pd.Series:
-    codes, spellings = table.coded(table.require(column))
-    return pd.Series(rename(spellings).array.take(codes), dtype=str)
 
 
 def shared_words(one: str, other: str) -> int:

@@ -104,9 +104,8 @@ class UpperBound:
             limit = float(arguments[key])
         except (KeyError, TypeError, ValueError):
             raise UserError(f"{place} needs a number as {key}.") from None
-        targets = [
-            target | {"output_type": _as_list(arguments.get("output_types")) or "quantile"} for target in targets
-        ]
+        kinds = {"output_type": _as_list(arguments.get("output_types")) or "quantile"}
+        targets = [target | kinds for target in targets]
         if key == "max_value":
             return cls(f"at most {limit:g}", limit, None, targets)
         return cls(f"at most {limit:g} of the location's population", limit, populations(*source), targets)

@@ -220,9 +220,9 @@ class TemplateContest(Contest):
         return layout or list(self._value_faults(rows))
 
     def _row_faults(self, rows: pd.DataFrame) -> Iterator[Fault]:
-        wanted, found = (
-            pd.MultiIndex.from_frame(frame[self.form.keys].astype(str)) for frame in (self.form.rows, rows)
-        )
+        if rows[self.form.keys].reset_index(drop=True).equals(self.form.rows[self.form.keys]):
+            return
+        wanted, found = (pd.MultiIndex.from_frame(frame[self.form.keys]) for frame in (self.form.rows, rows))
         if len(absent := wanted.difference(found)):
             yield Fault("rows", f"{counted(len(absent), 'row')} missing: {some(' '.join(key) for key in absent)}")
         yield from fault_in(rows[~found.isin(wanted)], "rows", "rows that the template does not have")

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array
+from pipeline.contests.base import text_of
 from pipeline.contests.template.keys import DATES_IN_IDS, IN_IDS, Keys, split_ids
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY, DAY, MONTHLY, month_ends
@@ -20,6 +21,7 @@ from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, some
 from pipeline.settings import Settings
 
+REPEATED = "repeats an earlier row. Keep one."
 LEVEL_SUFFIX = r"_0?\.\d+$"
 SPACES = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]+"
 POINT = r"pred|predict\w+|forecasts?|expected|estimate|median|point|value|observation|target|y|yhat"
@@ -29,25 +31,32 @@ LOWER, UPPER, QUANTILE = "lo|low|lower|lwr", "hi|high|up|upper|upr", "q|quantile
 
 @dataclass(frozen=True)
 class Form:
-    rows: pd.DataFrame
-    """The template as text."""
+    template: Table
     keys: list[str]
     """The columns that are not to be filled in."""
     date_key: str | None
-    identities: pd.MultiIndex
     cells: pd.DataFrame
     """`column, region, target, date, quantile, weight`: every row of the first blank column, then of the next."""
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """The template as text."""
+        return pd.DataFrame({column: text_of(self.template, column) for column in self.template.columns})
 
     @property
     def blanks(self) -> list[str]:
         return [column for column in self.rows.columns if column not in self.keys]
+
+    @cached_property
+    def _identities(self) -> pd.MultiIndex:
+        return _identities(self.template, self.keys, self.date_key)
 
     def filled(self, values: Array) -> pd.DataFrame:
         return self.rows.assign(**dict(zip(self.blanks, values.reshape(len(self.blanks), -1), strict=True)))
 
     def values_in(self, entry: Table) -> Array:
         """An entry's value for each cell, whatever the order of its rows. Missing where it has none."""
-        rows = _identities(entry, self.keys, self.date_key).get_indexer(self.identities)
+        rows = _identities(entry, self.keys, self.date_key).get_indexer(self._identities)
         if (rows < 0).all():
             raise UserError(f"{entry.name}: none of its rows is in this contest's template.")
         columns = [np.append(entry.numbers(entry.require(column)), np.nan)[rows] for column in self.blanks]
@@ -69,14 +78,11 @@ def read_form(template: Table, test: Table | None, keys: Keys, archive: Archive,
     asked = {column: _asked_in(column, cells, template, archive, settings) for column in blanks}
     if len({tuple(what.items()) for what in asked.values()}) < len(blanks):
         raise UserError(f"{template.name}: can't tell how the columns {some(blanks)} differ in target or quantile.")
+    if (repeated := template.cells.duplicated(fixed).to_numpy()).any():
+        template.fail(repeated, fixed[0], REPEATED)
+    parts = (cells.assign(column=column, **what) for column, what in asked.items())
     date_key = date if date in template.columns and template.holds_dates(date) else None
-    return Form(
-        pd.DataFrame({column: np.asarray(template.text(column)) for column in template.columns}),
-        fixed,
-        date_key,
-        _identities(template, fixed, date_key),
-        pd.concat([cells.assign(column=column, **what) for column, what in asked.items()], ignore_index=True),
-    )
+    return Form(template, fixed, date_key, pd.concat(parts, ignore_index=True))
 
 
 def _identities(table: Table, keys: list[str], date_key: str | None) -> pd.MultiIndex:
@@ -86,7 +92,7 @@ def _identities(table: Table, keys: list[str], date_key: str | None) -> pd.Multi
 
     identities = pd.MultiIndex.from_arrays([identity(key) for key in keys])
     if identities.has_duplicates:
-        table.fail(identities.duplicated(), table.require(keys[0]), "repeats an earlier row. Keep one.")
+        table.fail(identities.duplicated(), table.require(keys[0]), REPEATED)
     return identities
 
 
@@ -167,7 +173,7 @@ def _described(table: Table, date: str, besides: list[str], keys: Keys, archive:
     cells["quantile"] = table.numbers(level).round(10) if level else 0.5
     cells["weight"] = table.numbers(weight) if weight else 1.0
     if target and not _is_empty(table, target):
-        cells["target"] = respelt(pd.Series(table.text(target)), pd.Index(archive.targets)).astype(str)
+        cells["target"] = text_of(table, target, partial(respelt, known=pd.Index(archive.targets)))
     return cells
 
 
@@ -186,9 +192,9 @@ def _on_the_grid(table: Table, date: str, archive: Archive) -> pd.DatetimeIndex:
 
 def _ids_and_levels(template: Table, key: str) -> tuple[pd.Series, pd.Series]:
     """An id such as `1_0.05` asks for a quantile."""
-    ids = pd.Series(template.text(key)).astype(str).str.replace(SPACES, " ", regex=True)
-    levels = ids.where(ids.str.contains(LEVEL_SUFFIX), "0.5").str.replace("^.*_", "", regex=True).astype(float)
-    return ids.str.replace(LEVEL_SUFFIX, "", regex=True), levels.round(10)
+    ids = text_of(template, key).str.replace(SPACES, " ", regex=True)
+    levels = ids.where(ids.str.contains(LEVEL_SUFFIX), "0.5").str.replace("^.*_", "", regex=True)
+    return ids.str.replace(LEVEL_SUFFIX, "", regex=True), levels.astype("category").astype(float).round(10)
 
 
 def _looked_up(
