@@ -1,6 +1,5 @@
 """Every release of the observations, and the one operation on it: what was known on a given day."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from features.windows import Array
 from pipeline.data.cadence import DAY, date_grid
+from pipeline.storage.writes import hash_of
 
 ALWAYS = pd.Timestamp("1700-01-01")
 """The release date of values from a file without versions."""
@@ -28,8 +28,6 @@ class Archive:
     headings: dict[str, str] = field(default_factory=dict)
     """By target, what else its file calls it, such as a percent sign in its cells."""
     group_columns: tuple[str, ...] = ()
-    withheld_marks: tuple[str, ...] = ()
-    """These two as the files spell them, for questions."""
     days_to_end: int = 0
     """From a date to the last day of the period that it names: 6 where weeks are dated by their first day."""
     blanks: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -103,12 +101,8 @@ class Archive:
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((self.regions.tolist(), self.targets, self.step, self.days_to_end)).encode())
-        for column in (self.rows["as_of"], self.rows["date"], self.rows["value"]):
-            digest.update(column.to_numpy().tobytes())
-        for column in (self.rows["region"], self.rows["target"]):
-            digest.update(column.cat.codes.to_numpy(np.int32).tobytes())
-        return digest.hexdigest()
+        rows = pd.util.hash_pandas_object(self.rows, index=False)
+        return hash_of(rows.to_numpy().tobytes() + bytes([self.step, self.days_to_end]))
 
 
 def without_unused(values: pd.Categorical) -> pd.Categorical:

@@ -36,9 +36,8 @@ class Dated:
             stepped = pd.DataFrame(daily.T, days).resample("ME").mean().ffill().reindex(dates).to_numpy().T
         else:
             stepped = carry_forward(rolling_mean(daily, step))[:, days.get_indexer(dates)]
-        return (
-            pd.DataFrame(stepped, self.archive.regions).reindex(self.key_of_region.reindex(regions)).to_numpy(copy=True)
-        )
+        keys = self.key_of_region.reindex(regions)
+        return pd.DataFrame(stepped, self.archive.regions).reindex(keys).to_numpy(copy=True)
 
 
 @dataclass(frozen=True)
@@ -56,19 +55,18 @@ class Covariates:
 
     def spread(self, places: pd.Series) -> "Covariates":
         """The places' covariates for each of their series, which index `places`."""
-
-        def each(frame: Any) -> Any:
-            return frame.reindex(places).set_axis(places.index)
-
-        dated = {name: replace(one, key_of_region=each(one.key_of_region)) for name, one in self.dated.items()}
-        monthly = {name: each(frame) for name, frame in self.monthly.items()}
-        return replace(self, static=each(self.static), dated=dated, monthly=monthly)
+        dated = {name: replace(c, key_of_region=for_each(c.key_of_region, places)) for name, c in self.dated.items()}
+        monthly = {name: for_each(frame, places) for name, frame in self.monthly.items()}
+        return replace(self, static=for_each(self.static, places), dated=dated, monthly=monthly)
 
     def contents(self, regions: pd.Index) -> object:
         """All that a model of these regions could see, to tell two panels apart by."""
         own = self.spread(regions.to_series())
-        dated = {
-            name: (c.archive.fingerprint, c.key_of_region.tolist(), c.known_ahead) for name, c in own.dated.items()
-        }
+        dated = [(name, c.archive.fingerprint, [*c.key_of_region], c.known_ahead) for name, c in own.dated.items()]
         frames = {name: frame.to_json(double_precision=15) for name, frame in {"": own.static, **own.monthly}.items()}
         return dated, frames, self.given_static
+
+
+def for_each(table: Any, keys: pd.Series) -> Any:
+    """The row of each key, under the keys' own index."""
+    return table.reindex(keys).set_axis(keys.index)

@@ -23,7 +23,7 @@ YEAR = r"(epi|mmwr|iso)?(year|yr)|\w*jahr|annee|ann?o|jaar|rok|год"
 MONTH = r"(year)?month|\w*monat|mois|mese?|maand|miesiac|месяц"
 WEEK = r"(epi|mmwr|iso|year)?(week|wk)(ofyear|num|number|no)?|\w*woche|kw|semaine|settimana|semana|vecka|uge|uke|неделя"
 DAY_OF_MONTH = r"day|tag|jour|giorno|dia|dag|день"
-START = r"\w*start\w*|begin\w*|commenc\w*|from|ini|inicio|inizio|debut|anfang|wochenbeginn"
+START = r"\w*start\w*|begin\w*|week of$|commenc\w*|from|ini|inicio|inizio|debut|anfang|wochenbeginn"
 END = r"end|ending|ended|\w*enddate|weekend\w*|to|fin|fim|fine|ende|wochenende"
 REPORTED = r"report\w*|notifi\w*|received|publi\w*|entered|melde\w*|declara\w*|segnalazione"
 
@@ -69,7 +69,7 @@ RATE = (
     r"|per (\d+|capita|mill\w*|thousand|hundred|m?l|lit\w+|g|gram|person|head|inhabitant|pop\w*)"
 )
 AVERAGE = r"avg|average|mean|rolling|moving|smooth\w*|ma|mittel\w*|moyenne|promedio"
-WINDOW = r"rolling|moving|(7|14|28|seven) (d|days?|tage?|jours|dias)|(last|past) week"
+WINDOW = r"rolling|moving|weekly|(7|14|28|seven) (d|days?|tage?|jours|dias)|(last|past) week"
 CUMULATIVE = r"cum|a?c?[ck]umul\w*|ytd|ever"
 NEW = r"new|inc|incident|incidence|increase|nuovi|nuevos|novos|neue?|nouveaux|nouvelles|nieuwe"
 SAYS_NEW = rf"({NEW})(?=[\d %/]*$)|({NEW}|daily|day|weekly|monthly) ?({MEASURE})|\w*newadm\w*|neu(infek|erkrank)\w*"
@@ -91,8 +91,7 @@ BOUND = r"ci|[lu]c[il]|bound|limit|low|lower|upper|lo|hi|lwr|upr|up"
 DESCRIPTIVE = (REPORTERS, AVERAGE, BOUND, WEATHER)
 NOTES = r"(foot)?notes?|comments?|remarks?|source"
 
-OF_THE_CASE = r"class\w*|clasif\w*|klassi\w*|status|statut|estado|results?|resultado|final|definition|diagnosis"
-CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|epid|mrn"
+CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|case|epid|mrn"
 
 _NOT_NUMBERS = re.compile(
     r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|weekday|day.?of.?week|code\d?"

@@ -108,34 +108,25 @@ class Hierarchy:
         return sparse.csr_array(self.members * ~self.ended)
 
     @cached_property
-    def _given_population(self) -> pd.Series:
-        people = self.static.reindex(columns=["population"])["population"].astype(float)
-        return people.where(people > 0)
-
-    @cached_property
     def without_own_population(self) -> pd.Index:
         """The groups of people that only carry their region's. Diseases and variants do share all its people."""
-        if all(says(column, UNLIKE, "(sub)?type|variant") for column in self.known.archive.group_columns):
-            return self.keys.index[:0]
-        by_region = self._given_population.groupby(self.keys["region"])
-        is_shared = (by_region.transform("count") > 1) & (by_region.transform("nunique") == 1)
-        return self.keys.index[is_shared & (self.keys["group"] != (self.all_groups or TOTAL))]
+        are_people = not all(says(column, UNLIKE, "(sub)?type|variant") for column in self.known.archive.group_columns)
+        return self.keys.index[self._shares_population & are_people & (self.keys["group"] != self.all_groups)]
 
     @cached_property
     def population(self) -> pd.Series:
         """Of each series. NaN where it is unknown."""
-        return self._given_population.mask(self.keys.index.isin(self.without_own_population))
+        return self._people.mask(self.keys.index.isin(self.without_own_population))
 
     @cached_property
     def population_with_sums(self) -> pd.Series:
         """A sum has its own if the data gives one, and else its parts', if all of theirs are known."""
         sums, rows = self.live_members.nonzero()
-        parts = self.keys.assign(people=self._given_population).iloc[rows].assign(sum=self.sums.index[sums])
-        is_alike = parts.groupby(["sum", "region"])["people"].transform("nunique") == 1
         is_whole = self.sums["group"].to_numpy()[sums] == self.all_groups
-        parts["people"] = parts["people"].mask(parts.index.isin(self.without_own_population) & ~is_whole)
-        parts = parts[~(is_alike & parts.duplicated(["sum", "region"]))]
-        return self.population.combine_first(parts.groupby("sum")["people"].sum(skipna=False))
+        people = self.population.iloc[rows].mask(is_whole, self._people.to_numpy()[rows])
+        is_again = self._shares_population.to_numpy()[rows] & self.keys.iloc[rows, :1].assign(sum=sums).duplicated()
+        summed = people.mask(is_again.to_numpy(), 0).groupby(self.sums.index[sums]).sum(skipna=False)
+        return self.population.combine_first(summed)
 
     @property
     def questions(self) -> list[OpenQuestion]:
@@ -160,7 +151,7 @@ class Hierarchy:
         if not (spec := self.known.spec(self.target)).adds_over_regions:
             yield f"There are no totals: {spec} do not add up over regions."
             return
-        ids, (sums, apart) = self.keys.index, self._reconciled
+        ids, groups, (sums, apart) = self.keys.index, self.keys["group"].unique(), self._reconciled
         sizes = pd.Series(self.live_members.sum(axis=1), self.sums.index).sort_values(ascending=False, kind="stable")
         named = np.array([f"{name} ({counted(int(size), 'part')})" for name, size in sizes.items()])
         is_own, unused = sizes.index.isin(ids), ids.delete(list(set(apart).union(*sums.values(), *apart.values())))
@@ -171,7 +162,7 @@ class Hierarchy:
             "New totals": named[~is_own],
             "In no total, having ended": ids[self.ended],
             "In no total, as they overlap others": unused.difference([*sizes.index, *ids[self.ended]]) if sums else [],
-            "Groups that are unlike quantities, and not added up": self._groups if self.all_groups is None else [],
+            "Groups that are unlike quantities, and not added up": [] if self.all_groups is not None else groups,
         }
         yield from (f"{what}: {some(names)}." for what, names in lists.items() if len(names))
         if not (sums or apart):
@@ -207,9 +198,14 @@ class Hierarchy:
             gap += np.abs(levels[0, last] - np.nansum(levels[1:, last], axis=0)).sum()
         return bool(gap <= AGREEMENT * np.abs(total).sum())
 
-    @property
-    def _groups(self) -> list[str]:
-        return list(self.keys["group"].unique())
+    @cached_property
+    def _people(self) -> pd.Series:
+        return self.static.reindex(columns=["population"])["population"].astype(float).where(lambda people: people > 0)
+
+    @cached_property
+    def _shares_population(self) -> pd.Series:
+        by_region = self._people.groupby(self.keys["region"])
+        return (by_region.transform("count") > 1) & (by_region.transform("nunique") == 1)
 
     @cached_property
     def _values(self) -> Array:
@@ -230,7 +226,7 @@ class Hierarchy:
     def _rows_by_group(self) -> dict[str, dict[str, set[int]]]:
         """For each region, the rows that make up each of its groups and all of them together."""
         totals, whole = self._group_totals, self.all_groups
-        repeats = {group for group, inside in totals.items() if not inside} - set(overlapping_ranges(self._groups))
+        repeats = {group for group in totals if not totals[group]} - set(overlapping_ranges(set(self.keys["group"])))
 
         @cache
         def parts_among(groups: frozenset[str]) -> dict[str, set[str]]:
@@ -256,7 +252,8 @@ class Hierarchy:
         sizes = pd.Series(np.nansum(self._values, axis=1)).groupby(self.keys["group"].to_numpy()).sum()
         for group in sizes.nlargest(GROUPS_SEARCHED).index if self.all_groups is None else [self.all_groups]:
             rows = sorted(row for own in self._rows_by_group.values() for row in own.get(group, ()))
-            if totals := own_totals(values := self._summed_by("region", rows), self.parent_of, self.known.total_row):
+            values = self._summed_by("region", rows)
+            if totals := own_totals(values, self.parent_of, self.known.total_row, subtotals=self.known.totals):
                 break
         return values, totals
 

@@ -11,7 +11,7 @@ from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY, PERIOD, WEEK_ENDS
 from pipeline.data.headers import CUMULATIVE, says
 from pipeline.data.kinds import infer_spec, mixes_kinds
-from pipeline.data.missing import WITHHELD, Mask, between_batches, decoded, leaves_out_zeros, may_be_zero, zero_rows
+from pipeline.data.missing import Mask, between_batches, decoded, leaves_out_zeros, may_be_zero, zero_rows
 from pipeline.data.spec import TargetSpec
 from pipeline.messages import Answer, OpenQuestion, counted, either, some
 from pipeline.settings.reading import DeclaredKind
@@ -97,21 +97,12 @@ class Meaning:
         return infer_spec(name, values, archive.dates, archive.step, declared, beside_total)
 
     def _decode(self) -> None:
-        rows, written = self.archive.rows, self.archive.rows["value"]
-        if not ((written < 0) | (written == WITHHELD)).any():
+        if (rows := self.archive.rows)["value"].ge(0).all():
             return
-        values = written.groupby(rows["target"]).transform(lambda own: decoded(own.to_numpy()))
-        for row in rows.assign(read=values)[values != written].drop_duplicates(["target", "value"]).itertuples():
-            if row.value < 0:
-                self.notices.append(f"'{row.target}': read {row.value:g} as missing.")
-            elif np.isfinite(row.read):
-                self.notices.append(f"'{row.target}': read each withheld count, such as '*', as {row.read:g}.")
-            else:
-                text = f"'{row.target}' is withheld, as with '*', in {row.region} on {row.date.date()}"
-                answers = [{"mark": [f"{mark}={to}" for mark in self.archive.withheld_marks]} for to in ("missing", 0)]
-                self._ask([row.target], f"{text}, and no small count shows the threshold.", answers)
-        blanks = pd.concat([self.archive.blanks, rows[values.isna()]])
-        self.archive = replace(self.archive, rows=rows.assign(value=values), blanks=blanks).where(values.notna())
+        is_code = rows.groupby("target")["value"].transform(lambda own: decoded(own.to_numpy())).isna()
+        for row in rows[is_code].drop_duplicates(["target", "value"]).itertuples():
+            self.notices.append(f"'{row.target}': read {row.value:g} as missing.")
+        self.archive = replace(self.archive, blanks=pd.concat([self.archive.blanks, rows[is_code]])).where(~is_code)
 
     def _fill(self, origin: pd.Timestamp) -> None:
         """Targets that have rows for the same cells came from one table, and are judged together."""

@@ -1,4 +1,4 @@
-"""What stands in for a value: a code for a missing one, a mark for a withheld one, or no row at all.
+"""What stands in for a value: a code for a missing one, or no row at all.
 
 Each depends on the other values, so each is settled at an origin, from the rows that it can see.
 """
@@ -12,9 +12,6 @@ from pipeline import limits
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY, DAY, date_grid
 
-WITHHELD = 1 + 2.0**-20
-"""Stands for a bare `*` from reading until `decoded`."""
-LARGEST_WITHHELD = 20
 SMALL_COUNT = 5
 FEWEST_ABSENT = 5
 ABSENT_A_STRAY_ZERO = 20
@@ -30,19 +27,13 @@ Mask = NDArray[np.bool_]
 def decoded(values: Array) -> Array:
     """Codes are missing: -99 if nothing else is negative, and so are -9 and -1 among large values.
 
-    A withheld count is half the least one shown, or missing if that is too large to be the threshold.
-
-    >>> [decoded(np.array(values)).tolist() for values in ([500, -1, 480], [500, -1, -3], [0, 11, WITHHELD])]
-    [[500.0, nan, 480.0], [500, -1, -3], [0.0, 11.0, 5.0]]
+    >>> [decoded(np.array(values)).tolist() for values in ([500, -1, 480], [500, -1, -3])]
+    [[500.0, nan, 480.0], [500, -1, -3]]
     """
-    if (negative := values < 0).any():
-        coded = np.isin(values, [-99, -99.9, *([-9, -1] if np.nanmedian(values) >= 50 else [])])
-        values = np.where(coded, np.nan, values) if coded[negative].all() else values
-    if (withheld := values == WITHHELD).any():
-        least = values[(values > 0) & ~withheld].min(initial=np.inf)
-        half = max(least // 2, 1) if least >= 1 else least / 2
-        values = np.where(withheld, half if least <= LARGEST_WITHHELD else np.nan, values)
-    return values
+    if not (negative := values < 0).any():
+        return values
+    coded = np.isin(values, [-99, -99.9, *([-9, -1] if np.nanmedian(values) >= 50 else [])])
+    return np.where(coded, np.nan, values) if coded[negative].all() else values
 
 
 def leaves_out_zeros(largest: Array, written: Mask, dates: pd.DatetimeIndex, step: int) -> bool | None:

@@ -8,7 +8,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,16 +39,6 @@ LEAST_EVIDENCE, STRAY_DATES = 6.0, 0.05
 PAIRS_SEARCHED = 100_000  # of many regions, only the largest are tried as totals
 
 
-class Span(NamedTuple):
-    """A range of ages, in years."""
-
-    low: float
-    high: float
-    unit: float
-    others: tuple[str, ...]
-    """The rest of its label, such as a sex."""
-
-
 def lineage(place: str, parent_of: Mapping[str, str]) -> list[str]:
     """The place, and then its ancestors up to ""."""
     line = [place]
@@ -64,45 +53,41 @@ def overlapping_ranges(labels: Collection[str]) -> dict[str, set[str]]:
     >>> overlapping_ranges(["0-17", "0-4", "18-64", "65+", "65-74", "75+"]) == {"0-4": set(), "65+": {"65-74", "75+"}}
     True
     """
-    spans = {label: span for label in labels if (span := _span(label))}
-    # Codes such as 01-02 look like ranges, but none of them has an open end or a unit.
-    if not any(re.search(r"[^\d/-]", label) for label in spans):
-        return {}
+    breakdowns: dict[str, list[tuple[float, float, float, str]]] = defaultdict(list)
+    for label in labels:
+        for part in label.split("/"):
+            if span := _span(part):
+                breakdowns[label.replace(part, "")].append((*span, label))
     left_over = {}
-    for others in {span.others for span in spans.values()}:
-        alike = sorted((label for label in spans if spans[label].others == others), key=lambda label: spans[label])
-        chains: list[tuple[float, int, list[str]]] = [(0, 0, [])]
-        for label in alike:
-            low, high, unit, _ = spans[label]
-            years, count, chain = max(one for one in chains if not one[2] or spans[one[2][-1]].high <= low)
-            chains.append((round(years + high - low + unit, 6), count + 1, [*chain, label]))
-        chosen = max(chains)[2]
-        for label in set(alike).difference(chosen):
-            low, high, *_ = spans[label]
-            left_over[label] = {part for part in chosen if low <= spans[part].low and spans[part].high <= high}
+    # Codes such as 01-02 look like ranges, but none of them has an open end or a unit.
+    for spans in (spans for spans in breakdowns.values() if any(re.search(r"[^\d/-]", span[-1]) for span in spans)):
+        chains: list[tuple[float, int, float, list[str]]] = [(0, 0, 0, [])]
+        for low, high, unit, label in sorted(spans):
+            years, count, _, chain = max(one for one in chains if one[2] <= low)
+            chains.append((round(years + high - low + unit, 6), count + 1, high, [*chain, label]))
+        chosen = [span for span in spans if span[-1] in max(chains)[-1]]
+        for low, high, _, label in set(spans).difference(chosen):
+            left_over[label] = {part[-1] for part in chosen if low <= part[0] and part[1] <= high}
     return left_over
 
 
-def _span(label: str) -> Span | None:
-    parts = label.split("/")
-    for at, part in enumerate(parts):
-        if not (found := RANGE.fullmatch(part)) or UNITS.sub("", found["rest"]):
-            continue
-        unit = 1 / 12 if re.search(r"(?i)mo(?!re)", found["rest"]) else 1
-        low, high = float(found["low"]), float(found["high"] or 0)
-        if found["under"]:
-            low, high = 0, low
-        elif found["over"] or OPEN_ENDED.search(found["rest"]):
-            high = 9999
-        if low < high:
-            return Span(low * unit, high * unit, unit, (*parts[:at], *parts[at + 1 :]))
-    return None
+def _span(text: str) -> tuple[float, float, float] | None:
+    """The first and last age of a range, and the unit that it is written in, all in years."""
+    if not (found := RANGE.fullmatch(text)) or UNITS.sub("", found["rest"]):
+        return None
+    unit, low = 1 / 12 if re.search(r"(?i)mo(?!re)", found["rest"]) else 1, float(found["low"])
+    high = 9999 if found["over"] or OPEN_ENDED.search(found["rest"]) else float(found["high"] or 0)
+    low, high = (0, low) if found["under"] else (low, high)
+    return (low * unit, high * unit, unit) if low < high else None
 
 
-def own_totals(values: pd.DataFrame, parent_of: Mapping[str, str], declared: str | None = None) -> dict[str, set[str]]:
+def own_totals(
+    values: pd.DataFrame, parent_of: Mapping[str, str], declared: str | None = None, subtotals: bool = True
+) -> dict[str, set[str]]:
     """The rows that are not to be added to the rest, each with the rows that it is the sum of, if any.
 
-    `values` are new counts or levels, labels by dates. No part is itself a total.
+    `values` are new counts or levels, labels by dates. No part is itself a total. `subtotals` are those of only some
+    of their siblings, which take far longer to find.
     """
     rows = dict(zip(values.index, values.to_numpy(), strict=True))
     sizes = dict(zip(rows, np.nansum(values, axis=1), strict=True))
@@ -130,7 +115,8 @@ def own_totals(values: pd.DataFrame, parent_of: Mapping[str, str], declared: str
     searched = {*by_size[-(PAIRS_SEARCHED // len(rows)) :], *largest.values(), *named} - (totals.keys() & children)
     for label in filter(searched.__contains__, by_size):
         siblings = sorted(children[parent_of.get(label, "")] - {label})
-        if found := _summands(rows[label], [unit for one in siblings if (unit := sorted(under[one] & parts))], rows):
+        units = [unit for one in siblings if (unit := sorted(under[one] & parts))]
+        if found := _summands(rows[label], units, rows, subtotals):
             totals[label] = found
             parts.discard(label)
 
@@ -172,7 +158,7 @@ def _named_totals(labels: set[str], declared: str | None) -> dict[str, set[str]]
     return {label: inside for label, matches in named.items() if (inside := matches - set(named))}
 
 
-def _summands(row: Array, units: list[list[str]], rows: Mapping[str, Array]) -> set[str]:
+def _summands(row: Array, units: list[list[str]], rows: Mapping[str, Array], subtotals: bool) -> set[str]:
     """The labels of all the units, or of some of them, that add up to this row. Empty if none do."""
     if not units or not (total := np.nan_to_num(row)).any():
         return set()
@@ -181,7 +167,7 @@ def _summands(row: Array, units: list[list[str]], rows: Mapping[str, Array]) -> 
     sums = np.add.reduceat(parts := np.nan_to_num(values), np.cumsum(sizes) - sizes)
     is_exact = total.sum() > 2 and np.allclose(total[dates], sums.sum(axis=0)[dates])
     choices = [(np.ones(len(labels), dtype=bool), dates, 0.0)]
-    if not is_exact and (fits := sums @ dates <= total.sum() / TOTAL_SIZES[0]).any():
+    if subtotals and not is_exact and (fits := sums @ dates <= total.sum() / TOTAL_SIZES[0]).any():
         weights = dates / np.sqrt(np.abs(total) + 1)
         fits[fits] = scipy.optimize.nnls((sums[fits] * weights).T, total * weights, maxiter=100 * len(fits))[0] > 0.5
         # Some subset fits by chance, so it must never pass the total, and its gaps are no evidence.

@@ -1,8 +1,8 @@
 """What an origin sees. A model is handed a panel and nothing else, so it cannot see the future."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,24 +41,6 @@ class Series:
     @property
     def unit(self) -> float:
         return self.spec.unit
-
-
-@dataclass(frozen=True, eq=False)
-class _ByTarget(Mapping[str, Series]):
-    """Series that are gridded and repaired only when asked for."""
-
-    panel: "Panel"
-
-    def __getitem__(self, target: str) -> Series:
-        if target not in self.panel.targets:
-            raise KeyError(target)
-        return self.panel.once((target, self.panel._grid_key), lambda: self.panel._series(target))
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.panel.targets)
-
-    def __len__(self) -> int:
-        return len(self.panel.targets)
 
 
 @dataclass(frozen=True)
@@ -158,9 +140,9 @@ class Panel:
     def dates_ahead(self, steps: int) -> pd.DatetimeIndex:
         return dates_after(self.dates[-1], steps, self.step)
 
-    @property
-    def series(self) -> Mapping[str, Series]:
-        return _ByTarget(self)
+    @cached_property
+    def series(self) -> dict[str, Series]:
+        return {target: self.once((target, self._grid_key), partial(self._series, target)) for target in self.targets}
 
     @cached_property
     def _grid_key(self) -> tuple[object, ...]:
@@ -282,7 +264,7 @@ class Panel:
         known = self.known
         archives = [archive.fingerprint for archive in (known.archive, *known.history)]
         specs = [known.spec(target) for target in self.targets]
-        view = self.origin, self.focus, known.weekly and known.week_end, known.incomplete, known.total_row
+        view = self.origin, self.focus, known.weekly and known.week_end, known.incomplete, known.total_row, known.totals
         split = sorted(known.held_out), known.train_until
         return hash_of(repr((archives, known.covariates.contents(self.regions), specs, view, split)).encode())
 

@@ -1,6 +1,7 @@
 """The findings that `inspect` lists."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,8 @@ def _about_target(panel: Panel, target: str) -> Iterator[Finding]:
     if "total" in spec.could_be or not len(seen):
         return
     bounds = f"Forecasts lie between {spec.lower:g} and {spec.upper:g}. " * bool(spec.upper < np.inf)
-    yield Finding(subject, bounds + " ".join(panel.hierarchy.describe()), "--totals")
+    with_totals = replace(panel.hierarchy, known=replace(panel.known, totals=True))
+    yield Finding(subject, bounds + " ".join(with_totals.describe()), "--totals")
     yield from (Finding(subject, repair) for repair in repairs_in_words(repairs_made(panel, [target])))
 
 

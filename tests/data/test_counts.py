@@ -43,11 +43,11 @@ def test_a_slip_in_spelling_does_not_split_a_region(grid, caplog):
     assert "as 'Cox's Bazar'" in caplog.text
 
 
-def test_both_sides_of_a_rename_are_reported(caplog):
+def test_both_sides_of_a_rename_are_reported(caplog, tmp_path):
     rows = long(["Korea, South", "Republic of Korea", "Japan"])
     renamed = rows["date"] >= "2021-03-15"
     rows = rows[rows["region"] != np.where(renamed, "Korea, South", "Republic of Korea")]
-    forecast(rows, 1, model="baseline")
+    forecast(rows, 1, model="baseline", run=tmp_path)
     assert "stops: Korea, South cases 2021-03-14" in caplog.text
     assert "starts: Republic of Korea cases 2021-03-15" in caplog.text
 
@@ -205,7 +205,7 @@ def test_week_numbers_and_dates_in_parts(columns, dates, grid):
 
 
 def test_a_week_that_its_year_lacks_is_refused():
-    with pytest.raises(UserError, match=r"row 2.*not a CDC week"):
+    with pytest.raises(UserError, match=r"row 2.*no CDC week"):
         load_panel(pd.DataFrame({"epiweek": [202452, 202453], "cases": 1}))
 
 

@@ -95,7 +95,7 @@ def test_later_data_cannot_overturn_a_kind_that_an_origin_is_sure_of():
 def test_no_flu_season_in_one_location_is_read_as_totals(shared):
     panel = load_panel(shared / "flusight").on("wk inc flu hosp")
     season = panel.series["wk inc flu hosp"].reported[:, panel.dates >= "2023-10-01"]
-    specs = [infer_spec("y", row[None, :weeks], panel.dates[:weeks], 7) for row in season for weeks in range(2, 22)]
+    specs = [infer_spec("y", row[None, :n], panel.dates[:n], 7, None, False) for row in season for n in range(2, 22)]
     assert {spec.kind for spec in specs} == {"new"}
 
 

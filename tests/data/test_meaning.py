@@ -179,7 +179,7 @@ def test_a_target_that_is_always_blank_is_named(caplog):
 
 @pytest.mark.parametrize(
     ("later", "column"),
-    [(-3, [500, 480, -1, 510, 490, 505]), ("2", ["14", "*", "12", "18", "13", "15"]), (5, range(100, 700, 100))],
+    [(-3, [500, 480, -1, 510, 490, 505]), (5, range(100, 700, 100))],
 )
 def test_a_later_row_never_changes_how_an_origin_reads_the_file(later, column):
     before, after = (load_panel(series("cases", cells, 7), "2023-04-12") for cells in (column, [*column, later]))
@@ -204,7 +204,7 @@ def test_one_late_onset_is_named(random):
 @pytest.mark.parametrize("other", ["Ruled out", "Not confirmed", "Other diagnosis"])
 def test_rows_that_may_be_no_cases_are_chosen_with_an_option_that_can_be_pasted(other, random, grid):
     rows = cases(random).assign(**{"Case type": np.resize(["Lab confirmed", "Probable", other], 300)})
-    words = shlex.split(stop(rows).partition("Give:")[2])
+    words = shlex.split(" ".join(stop(rows).splitlines()[1:3]))
     assert words[::2] == ["--where", "--where"]
     assert grid(rows, where=words[1::2]).to_numpy().sum() == 200
     assert grid(rows, count_rows=True).to_numpy().sum() == 300

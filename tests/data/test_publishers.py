@@ -17,7 +17,7 @@ def weekly(**keys):
 
 @pytest.mark.parametrize(
     ("cell", "value"),
-    [("X", np.nan), ("-999", np.nan), ("-99", np.nan), ("..", np.nan), ("<5", 2), ("< 10", 5), ("1-4", 2), ("*", 10)],
+    [("X", np.nan), ("-999", np.nan), ("-99", np.nan), ("..", np.nan), ("<5", 2), ("< 10", 5), ("1-4", 2)],
 )
 def test_marks_for_missing_and_suppressed_counts(cell, value, grid):
     rows = weekly().astype({"cases": str})
@@ -25,9 +25,12 @@ def test_marks_for_missing_and_suppressed_counts(cell, value, grid):
     np.testing.assert_equal(grid(rows).iloc[0, 4:7].to_numpy(), [WAVY[4], value, WAVY[6]])
 
 
-def test_a_star_among_large_counts_is_not_taken_for_a_small_one():
-    with pytest.raises(UserError, match=r"'\*', in all on 2021-01-09, and no small count"):
-        forecast(weekly().assign(cases=["520", "*", *map(str, WAVY[:10] + 500)]), 1)
+@pytest.mark.parametrize("mark", ["*", "suppressed"])
+def test_a_withheld_count_is_asked_about(mark, grid):
+    rows = weekly().assign(cases=["520", mark, *map(str, WAVY[:10] + 500)])
+    with pytest.raises(UserError, match=r"row 2.*missing or low.*\n *`mark="):
+        forecast(rows, 1)
+    assert grid(rows, mark={mark: 3}).iloc[0, :2].tolist() == [520, 3]
 
 
 def test_a_correction_is_not_a_code(grid):
@@ -244,7 +247,7 @@ def test_all_of_a_wide_files_name_says_what_it_counts(across, name, week, tmp_pa
 @pytest.mark.parametrize("columns", [None, "regions"])
 def test_a_region_whose_every_count_is_withheld_is_kept(columns, grid):
     wide = pd.DataFrame({"date": WEEKS, "North": WAVY[:12], "South": WAVY[:12] - 15, "Isles": "*"})
-    assert grid(wide, columns=columns).loc["Isles"].tolist() == [2] * 12
+    assert grid(wide, columns=columns, mark="*=2").loc["Isles"].tolist() == [2] * 12
 
 
 def test_a_stamp_beside_a_column_for_each_date(grid):

@@ -1,6 +1,6 @@
 """Reads a table of static, dated or monthly covariates."""
 
-from collections.abc import Iterator
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import pandas as pd
 
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY
-from pipeline.data.covariates import Covariates, Dated
+from pipeline.data.covariates import Covariates, Dated, for_each
 from pipeline.data.headers import RELEASE_NAMES, TARGET_NAMES, VALUE_NAMES
 from pipeline.data.missing import decoded
 from pipeline.data.reading.columns import Roles, is_measurement, region_ids
@@ -20,10 +20,8 @@ from pipeline.data.reading.regions import match_regions, respelt, unified
 from pipeline.data.reading.releases import first_releases, refuse_too_large, rows_of
 from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, log, some
-from pipeline.settings import Settings
 
 FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-WITH_UNIT = r"[+-]?\d[\d.,]* ?[°a-zµ][\w/]*"
 MONTHS = range(1, 13)
 MOST_GROUPS_A_REGION = 24
 
@@ -49,7 +47,7 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
     key_columns, key_of_region = match_regions(table, regions, known.static, date or month)
     keys = region_ids(table, key_columns)
     if date is not None:
-        keys = unified(table, key_columns, Roles(date, key_columns, table.columns), regions[:0], quiet=True)
+        keys = unified(table, key_columns, Roles(date, key_columns, table.columns), regions[:0])
         key_of_region = respelt(key_of_region, keys.categories)
     used = np.asarray(keys.isin(key_of_region))
     table, keys = table.where(used), keys[used].remove_unused_categories()
@@ -57,12 +55,8 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
     numeric = [column for column in rest if is_measurement(table, column)]
     if not numeric and (date or month):
         raise UserError(f"{table.name}: no column of numbers among {some(table.columns)}.")
-    if with_units := [
-        c for c in rest if not table.holds_numbers(c) and table.spellings(c).str.fullmatch(WITH_UNIT).mean() > 0.5
-    ]:
-        log.warning(
-            "%s: %s cannot serve as numbers until the units are taken out of the cells.", table.name, some(with_units)
-        )
+    if spoilt := [c for c in rest if c not in numeric and table.most(c, re.compile(r"[+-]?[\d.,]+ ?[°a-zµ]").match)]:
+        log.warning("%s: %s cannot serve as numbers until their cells have no units.", table.name, some(spoilt))
     if date is not None:
         roles = _roles(table, date, key_columns, numeric)
         unread = {table.name: table.cells[roles.unused(table)]}
@@ -76,9 +70,10 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
         index=np.asarray(keys),
     )
     if month is not None:
-        normals = {name: _spread_to_regions(v, key_of_region) for name, v in _by_month(table, frame, month, numeric)}
+        months = for_each(_by_month(table, frame, month, numeric), key_of_region)
+        normals = {name: months[name].reindex(columns=MONTHS) for name in numeric}
         return replace(known, monthly=_together(known.monthly, normals, table))
-    facts = _spread_to_regions(_one_row_a_key(table, frame, numeric), key_of_region)
+    facts = for_each(_one_row_a_key(table, frame, numeric), key_of_region)
     standard = {table.find("name", "location_name", "region_name"): "name", table.find("population"): "population"}
     facts = facts.rename(columns=standard)
     given = tuple(dict.fromkeys([*known.given_static, *facts.select_dtypes("number")]))
@@ -87,7 +82,7 @@ def with_covariates(known: Covariates, table: Table, regions: pd.Index, known_ah
 
 def _long_and_dated(table: Table) -> tuple[Table, str | None]:
     if date_headers(table):
-        return dates_as_rows(table, Path(table.name).name.split(".")[0], Settings()), "date"
+        return dates_as_rows(table, Path(table.name).name.split(".")[0]), "date"
     table, date = with_dates(table)
     if date is None and (year := table.find("year")):
         return table.with_column("date", calendar_days(table, year), [year]), "date"
@@ -96,8 +91,8 @@ def _long_and_dated(table: Table) -> tuple[Table, str | None]:
 
 def _with_flags_as_numbers(table: Table) -> Table:
     for column in table.columns:
-        if (text := table.text(column)).categories.str.lower().isin([*FLAGS, ""]).all():
-            table = table.with_column(column, pd.Series(text).astype(str).str.lower().map(FLAGS).to_numpy(float))
+        if table.matches(column, f"(?i){'|'.join(FLAGS)}|").all():
+            table = table.with_column(column, [FLAGS.get(text.lower(), np.nan) for text in table.text(column)])
     return table
 
 
@@ -123,15 +118,14 @@ def _together(earlier: dict[str, Any], added: dict[str, Any], table: Table) -> d
     return earlier | added
 
 
-def _by_month(table: Table, frame: pd.DataFrame, month: str, numeric: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+def _by_month(table: Table, frame: pd.DataFrame, month: str, numeric: list[str]) -> pd.DataFrame:
     if not frame[month].isin(MONTHS).all():
         table.fail(~frame[month].isin(MONTHS).to_numpy(), month, "is not a month from 1 to 12.")
     frame = frame.set_index(frame[month].astype(int), append=True)[numeric]
     repeats = frame.reset_index().duplicated().to_numpy()
     if (clashes := frame.index.duplicated() & ~repeats).any():
         table.fail(clashes, month, "has another value in an earlier row. Keep one, or add a year column.")
-    for name in numeric:
-        yield name, frame.loc[~repeats, name].unstack().reindex(columns=MONTHS)
+    return frame[~repeats].unstack()
 
 
 def _one_row_a_key(table: Table, frame: pd.DataFrame, numeric: list[str]) -> pd.DataFrame:
@@ -146,7 +140,3 @@ def _one_row_a_key(table: Table, frame: pd.DataFrame, numeric: list[str]) -> pd.
             return wide.set_axis([f"{column} {group}" for column, group in wide.columns], axis=1)
     repeated = frame.index[frame.index.duplicated()].unique()
     raise UserError(f"{table.name}: different rows for {some(repeated)}. Keep one row a region, or add a date.")
-
-
-def _spread_to_regions(frame: pd.DataFrame, key_of_region: pd.Series) -> pd.DataFrame:
-    return frame.reindex(key_of_region).set_axis(key_of_region.index)

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from datetime import date as Day
 from itertools import permutations
 
 import numpy as np
@@ -11,7 +10,7 @@ from epiweeks import Week
 
 from features.windows import Array
 from pipeline.data import headers
-from pipeline.data.cadence import DAY, month_ends
+from pipeline.data.cadence import month_ends
 from pipeline.data.headers import is_only, says
 from pipeline.data.reading.parsing import MISSING, is_date, is_missing, read_period
 from pipeline.data.reading.table import YEARS, Table
@@ -38,10 +37,10 @@ def with_dates(table: Table, named: str | None = None, named_year: str | None = 
     day = day or (date if date and date != month and np.isin(table.lenient_numbers(date), range(1, 32)).all() else None)
     if year and month and day and (is_stamp or date in (None, day)):
         return table.with_column("date", calendar_days(table, year, month, day), [year, month, day]), "date"
-    is_number = named and date and not table.most(date, is_date)
     for column in [date] if date and not is_stamp else [*filter(None, [week, month]), *table.columns]:
         if not _holds_periods(table, column, is_named=bool(named)):
-            if not year or column == year or not (is_number or column in (week, month)):
+            is_number = column in (week, month) or (named and not table.most(column, is_date))
+            if not (year and is_number) or column == year:
                 continue
             years, periods = (pd.Series(table.text(c)).astype(str).str.removesuffix(".0") for c in (year, column))
             table = table.with_column(column, (years + " " + periods).array)
@@ -90,12 +89,10 @@ def holds_serials(table: Table, column: str) -> bool:
 
 def _refuse_mixed_periods(table: Table) -> None:
     """Where rows give their first and last day, they must all be days, weeks or months."""
-    starts, ends = (
-        [c for c in table.columns if says(c, word) and table.holds_dates(c)] for word in (headers.START, headers.END)
-    )
-    if len(starts) != 1 or len(ends) != 1 or not any(says(c, headers.MEASURE, "total") for c in table.columns):
+    starts, ends = ([*filter(table.holds_dates, table.saying(word))] for word in (headers.START, headers.END))
+    if len(starts) != 1 or len(ends) != 1 or not table.saying(headers.MEASURE, "total"):
         return
-    days = (table.dates(ends[0], blank_ok=True) - table.dates(starts[0], blank_ok=True)) / DAY
+    days = (table.dates(ends[0], blank_ok=True) - table.dates(starts[0], blank_ok=True)).days
     periods = pd.cut(days, [-1, 0, 8, 32, 366], labels=["daily", "weekly", "monthly", "annual"]).value_counts()
     if len(periods := periods[periods > 0]) > 1 and days.max() > 8:
         mixture = " and ".join(f"{count:,} {period}" for period, count in periods.items())
@@ -111,20 +108,18 @@ def _with_years_of_seasons(table: Table) -> Table:
     season = next((column for column in table.columns if table.matches(column, SEASON).all()), None)
     if season is None or np.nanmax(weeks := table.numbers(week)) > 53:
         return table
-    years, starts = pd.Series(table.text(season)).astype(str).str[:4].astype(int).to_numpy(), []
-    # A season starts after its longest run of weeks without a row or, if it has none, with its first row.
-    for year in np.unique(years):
-        own = np.unique(weeks[years == year])
-        gaps = np.diff(own, prepend=own[-1] - 52)
-        starts.append(own[gaps.argmax()] if gaps.max() > 1 else weeks[years == year][0])
-    start = min((start for start in starts if 20 <= start < 50), default=USUAL_SEASON_START)
+    # A season starts after the longest run of weeks without a row or, if there is none, with the first row.
+    years, numbers = pd.Series(table.text(season)).astype(str).str[:4].astype(int).to_numpy(), np.unique(weeks)
+    gaps = np.diff(numbers, prepend=numbers[-1] - 52)
+    firsts = [numbers[gaps.argmax()]] if gaps.max() > 1 else pd.Series(weeks).groupby(years).first()
+    start = min((first for first in firsts if 20 <= first < 50), default=USUAL_SEASON_START)
     log.info("%s: each '%s' starts in week %d.", table.name, season, start)
     return table.with_column("year", years + (weeks < start), [season])
 
 
 def _part(table: Table, pattern: str) -> str | None:
     """The column for that part of a date. Of `week` and `MMWR week`, the one that says more."""
-    worded = [c for c in table.columns if says(c, pattern) and not says(c, headers.MEASURE, r"\d+")]
+    worded = [c for c in table.saying(pattern) if not says(c, headers.MEASURE, r"\d+")]
     plain = sorted((column for column in worded if is_only(column, pattern)), key=len, reverse=True)
     return next(iter(plain if pattern == headers.DAY_OF_MONTH else plain or worded), None)
 
@@ -163,9 +158,8 @@ def period_ends(table: Table, column: str) -> pd.DatetimeIndex:
     if (unread := is_filled & ~is_month).any():
         table.fail(unread[codes], column, "is not a month. Write months as 2020-04.", *as_weeks)
     # `2024-03` is how months are written, and a year that ends with 12 has no weeks.
-    if not (
-        says_months or spellings.str.contains(r"\d[-/]\d").any() or 89 in np.diff(np.unique(100 * years + numbers))
-    ):
+    ends_with_12 = 89 in np.diff(np.unique(100 * years + numbers))
+    if not (says_months or ends_with_12 or spellings.str.contains(r"\d[-/]\d").any()):
         table.fail(is_filled[codes], column, "could be a week or a month.", *as_weeks, {"months": True})
     # `Jan-20` is a month, unless `Jan-21` comes next.
     if not spellings.str.contains(r"\d{4}").any() and 2 * np.sum(np.diff(numbers) == 0) >= len(numbers):
@@ -181,24 +175,19 @@ def _week_ends(table: Table, column: str, years: Array, weeks: Array) -> pd.Date
     stated = [name for name, words in (("iso", r"iso\w*"), ("cdc", r"(epi|mmwr|cdc)\w*")) if says(column, words)]
     stated = ["cdc"] if table.matches(column, "(?i).*sun.*").any() else stated
     is_plain = is_only(column, "(week|wk)(num|number|no)?|date") and not table.matches(column, r".*\d[- ]?W.*").any()
+    given = [table.settings.week_system] if table.settings.week_system else stated
+    ends = {system: _last_days(pairs, system) for system in (["cdc", "iso"] if is_plain else ["iso", "cdc"])}
     # The January days of a week 53 may be filed under their calendar year, which has no such week.
     in_january = (pairs % 100 == 53) & np.isin(pairs - 52, pairs)
-    ends, unread, lacking = {}, {}, {}
-    for system in ["cdc", "iso"] if is_plain else ["iso", "cdc"]:
-        own, earlier = (pd.DatetimeIndex([_week_end(p, system) for p in ps]) for ps in (pairs, pairs - 100))
-        ends[system], lacking[system] = own.where(own.notna() | ~in_january, earlier).take(codes), own.isna().sum()
-        unread[system] = ends[system].isna() & (
-            (years > 0) | table.matches(column, ".+") & ~table.matches(column, MISSING)
-        )
-    chosen = [table.settings.week_system] if table.settings.week_system else stated or ends
-    system = min(chosen, key=lambda system: (unread[system].sum(), lacking[system]))
-    if unread[system].any():
-        others = either("week_system", [other for other in ends if not unread[other].any()])
-        name = "an ISO week" if system == "iso" else "a CDC week"
-        table.fail(unread[system], column, f"is not {name} of its year. Correct it.", *others)
+    mended = {s: own.where(own.notna() | ~in_january, _last_days(pairs - 100, s)) for s, own in ends.items()}
+    system = min(given or ends, key=lambda system: (mended[system].isna().sum(), ends[system].isna().sum()))
+    days = mended[system].take(codes)
+    if (unread := days.isna() & table.is_filled(column) & ~table.matches(column, MISSING)).any():
+        others = either("week_system", [other for other in ends if not mended[other].take(codes)[unread].hasnans])
+        table.fail(unread, column, f"is no {system.upper()} week of its year. Correct it.", *others)
     log.info("%s: '%s' holds %s.", table.name, column, WEEK_SYSTEMS[system])
     table.decided["week_system"] = system
-    return ends[system]
+    return days
 
 
 def _week_years(years: Array, weeks: Array) -> Array:
@@ -216,7 +205,9 @@ def _week_years(years: Array, weeks: Array) -> Array:
     return (year - ends_old + starts_new)[starts.cumsum() - 1]
 
 
-def _week_end(year_and_week: int, system: str) -> Day | None:
-    with suppress(ValueError):
-        return Week(*divmod(int(year_and_week), 100), system).enddate()
-    return None
+def _last_days(years_and_weeks: Array, system: str) -> pd.DatetimeIndex:
+    days = [pd.NaT] * len(years_and_weeks)
+    for at, number in enumerate(years_and_weeks):
+        with suppress(ValueError):
+            days[at] = Week(*divmod(int(number), 100), system).enddate()
+    return pd.DatetimeIndex(days)

@@ -15,15 +15,14 @@ import pandas as pd
 from pipeline.data import headers
 from pipeline.data.archive import ALWAYS, Archive
 from pipeline.data.cadence import DAY, WEEKLY
-from pipeline.data.headers import is_only, says, static_name
+from pipeline.data.headers import says, static_name
 from pipeline.data.missing import decoded
 from pipeline.data.reading import regions, releases
 from pipeline.data.reading.cases import are_added, one_row_a_case
 from pipeline.data.reading.columns import Roles, region_ids
 from pipeline.data.reading.files import tables_in
 from pipeline.data.reading.grid import on_one_grid, weeks_restart_yearly
-from pipeline.data.reading.layouts import DATE_IN_NAME, long_with_roles, without_rows
-from pipeline.data.reading.parsing import WITHHELD_MARK
+from pipeline.data.reading.layouts import DATE_IN_NAME, long_with_roles
 from pipeline.data.reading.table import Source, Table
 from pipeline.limits import BYTES_TO_FORECAST_A_CELL
 from pipeline.messages import UserError, ask, counted, log, some
@@ -41,53 +40,49 @@ class Observations(NamedTuple):
     files: list[Path]
 
 
-class _Part(NamedTuple):
-    """What one table gave."""
-
-    table: Table
-    roles: Roles
-    rows: pd.DataFrame
-    known: pd.Index
-    """The regions of this table and those before it."""
-    facts: pd.DataFrame
-    is_tally: bool
-
-
 def read_observations(
     sources: Sequence[Source | Table], settings: Settings, *, history_of: Sequence[str] = (), quiet: bool = False
 ) -> Observations:
     """`history_of` names the targets that the tables are to teach, if they are not to be forecast themselves."""
     files_in = tables_in if settings.region_in_name else _snapshots_in
     files = [file for source in sources for file in (files_in(Path(str(source))) if _is_folder(source) else [source])]
-    parts: list[_Part] = []
+    tables, parts, facts, tallied, known = [], [], [], set[str](), pd.Index([], dtype=str)
     with _each_notice_once(quiet):
         for table, roles in _long_tables(files, settings, history_of):
-            known = parts[-1].known if parts else pd.Index([], dtype=str)
-            parts.append(_read(_placed(table, roles, settings, quiet), roles, settings, known, quiet))
-        are_snapshots = all(map(_is_folder, sources)) and not settings.region_in_name
-        rows = _dated_by_name(releases.joined(part.rows for part in parts), are_snapshots)
+            places = regions.unified(table, roles.regions, roles, known)
+            groups = regions.unified(table, roles.groups, roles, known[:0]) if roles.groups else None
+            ids = places if groups is None else regions.series_ids(places, groups)
+            rows, known = releases.rows_of(table, roles, ids), known.union(places.categories)
+            rows = releases.combined(rows, settings.repeats) if settings.repeats and roles.values else rows
+            if not roles.values or (roles.report and are_added(rows, roles.report, settings)):
+                rows, tallied = releases.tallied(rows), tallied.union(rows["target"].unique())
+            elif roles.report:  # a count so far is a release, out on its own date
+                rows["as_of"] -= DAY
+            tables.append((table, roles))
+            parts.append(rows)
+            facts.append(_facts(table, roles, ids, {} if groups is None else {"region": places, "group": groups}))
+        rows = _dated_by_name(releases.joined(parts), all(map(_is_folder, sources)) and not settings.region_in_name)
         names_starts = _names_first_days(roles.date, rows, presume=bool(history_of) or not quiet)
-        rows, step = on_one_grid(rows, parts[0].is_tally, settings.weekly)
+        rows, step = on_one_grid(rows, bool(tallied), settings.weekly)
     used = WEEKLY if settings.weekly else step
     releases.refuse_too_large(rows, step, BYTES_TO_FORECAST_A_CELL[used] * step / used)
-    marks = (p.table.text(c)[p.table.matches(c, WITHHELD_MARK)] for p in parts for c in p.roles.values)
     archive = Archive(
-        releases.first_releases(rows, {p.table.name: p.table.cells[p.roles.unused(p.table)] for p in parts}),
+        releases.first_releases(rows, {table.name: table.cells[own.unused(table)] for table, own in tables}),
         step,
-        tallied=frozenset(target for part in parts if part.is_tally for target in part.rows["target"].unique()),
-        headings={target: text for part in parts for target, text in _headings(part.table, part.roles).items()},
+        tallied=frozenset(tallied),
+        headings={target: text for one in tables for target, text in _headings(*one).items()},
         group_columns=tuple(roles.groups),
-        withheld_marks=tuple(sorted(set().union(*marks))),
         days_to_end=6 * (names_starts and step == WEEKLY),
         blanks=rows[rows["value"].isna()].drop(columns="source"),
     )
     named = rows["region"].cat.categories.union(rows["target"].cat.categories)
-    if not quiet and len(empty := named.difference([*archive.regions, *archive.targets])):
-        log.warning("No values at all for %s, so no forecast either.", some(empty))
-    first, *others = (part.table.decided for part in parts)
-    shared = {name: value for name, value in first.items() if value and all(one.get(name) == value for one in others)}
-    facts = reduce(pd.DataFrame.combine_first, (part.facts for part in parts), pd.DataFrame())
-    return Observations(archive, facts, shared, [Path(file) for file in files if isinstance(file, str | Path)])
+    if not quiet:
+        regions.tell_about_twins(places)
+        if len(empty := named.difference([*archive.regions, *archive.targets])):
+            log.warning("No values at all for %s, so no forecast either.", some(empty))
+    decided = {name: v for name, v in table.decided.items() if all(one.decided.get(name) == v for one, _ in tables)}
+    paths = [Path(file) for file in files if isinstance(file, str | Path)]
+    return Observations(archive, reduce(pd.DataFrame.combine_first, facts), decided, paths)
 
 
 def _is_folder(source: Source | Table) -> bool:
@@ -95,34 +90,26 @@ def _is_folder(source: Source | Table) -> bool:
 
 
 def _long_tables(files: list[Any], settings: Settings, history_of: Sequence[str]) -> Iterator[tuple[Table, Roles]]:
-    if settings.region_in_name and not (files and all(isinstance(file, str | Path) for file in files)):
-        raise UserError("--region-in-name needs files, each named for its region.")
-    names = _regions_in_names(list(map(Path, files))) if settings.region_in_name else []
+    """Rows with no region go, and so do a line list's rows that have no date or are no further case."""
+    names = _regions_in_names(files) if settings.region_in_name else []
     own = settings.model_copy(update={"region_column": [FILE_NAME, *settings.region_column]}) if names else settings
     for at, file in enumerate(files):
         table = file if isinstance(file, Table) else Table.read(file, settings)
         table, roles = long_with_roles(table.with_column(FILE_NAME, names[at]) if names else table, own, history_of)
         table.decided.update({"region_column": settings.region_column} if names else {})
         table = releases.without_restated(table, roles) if len(files) == 1 else table
+        if (is_blank := np.asarray(region_ids(table, roles.regions) == "")).mean() > 0.25:
+            table.fail(is_blank, roles.regions[0], "is blank. Give every row its region, or check --region-column.")
+        table = table.without(is_blank, "no region")
+        if not roles.values:
+            table = table.without(table.dates(roles.date, blank_ok=True).isna(), "no date")
+            table = table if settings.count_rows else one_row_a_case(table, roles, settings)
         yield table, roles
-
-
-def _read(table: Table, roles: Roles, settings: Settings, known: pd.Index, quiet: bool) -> _Part:
-    places = regions.unified(table, roles.regions, roles, known, quiet)
-    groups = regions.unified(table, roles.groups, roles, known[:0], quiet) if roles.groups else None
-    rows = releases.rows_of(table, roles, ids := places if groups is None else regions.series_ids(places, groups))
-    rows = releases.combined(rows, settings.repeats) if settings.repeats and roles.values else rows
-    if is_tally := not roles.values or bool(roles.report and are_added(rows, roles.report, settings)):
-        rows = releases.tallied(rows)
-    elif roles.report:  # a count so far is a release, out on its own date
-        rows["as_of"] -= DAY
-    facts = _facts(table, roles, ids, places, groups)
-    return _Part(table, roles, rows, known.union(places.categories), facts, is_tally)
 
 
 def _snapshots_in(folder: Path) -> list[Path]:
     """The tables in a folder that have a date in their name, or in the name of their own folder, newest first."""
-    tables = [*tables_in(folder), *(path for inner in sorted(folder.glob("[!.]*/")) for path in tables_in(inner))]
+    tables = [path for inner in (folder, *sorted(folder.glob("[!.]*/"))) for path in tables_in(inner)]
     if not (dated := [path for path in tables if _date_in(str(path.relative_to(folder)))]):
         problem = f"{folder} is neither a contest nor a folder of snapshots, named like counts_2025-01-15.csv."
         raise ask(f"{problem} Is each file a region?", {"region_in_name": True}) if tables_in(folder) else ask(problem)
@@ -131,15 +118,17 @@ def _snapshots_in(folder: Path) -> list[Path]:
     return sorted(dated, key=lambda path: str(_date_in(str(path))), reverse=True)
 
 
-def _regions_in_names(files: Sequence[Path]) -> list[str]:
+def _regions_in_names(files: Sequence[Any]) -> list[str]:
     """Each file's name, less the words that all begin or end with. Files of one name go by their folders.
 
-    >>> _regions_in_names([Path("flu_new-york_latest.csv"), Path("flu_ohio_latest.csv")])
+    >>> _regions_in_names(["flu_new-york_latest.csv", "flu_ohio_latest.csv"])
     ['new-york', 'ohio']
     """
-    names = [re.sub(r"\.\w+(\.gz)?$", "", file.name) for file in files]
+    if not (files and all(isinstance(file, str | Path) for file in files)):
+        raise UserError("--region-in-name needs files, each named for its region.")
+    names = [re.sub(r"\.\w+(\.gz)?$", "", Path(file).name) for file in files]
     if len(set(names)) == 1:
-        return names if len(files) == 1 else [file.resolve().parent.name for file in files]
+        return names if len(files) == 1 else [Path(file).resolve().parent.name for file in files]
     words = [re.split(r"([-_. ]+)", name) for name in names]
     start, end = (len(commonprefix(parts)) for parts in (words, [one[::-1] for one in words]))  # noqa: RUF071
     return ["".join(one[start : len(one) - end]) or name for one, name in zip(words, names, strict=True)]
@@ -164,10 +153,8 @@ def _dated_by_name(rows: pd.DataFrame, are_snapshots: bool) -> pd.DataFrame:
 def _names_first_days(header: str, rows: pd.DataFrame, presume: bool) -> bool:
     """Whether weekly dates begin their weeks: by the header or, if we may `presume`, by being Mondays."""
     dates = releases.dates_in(rows)
-    is_monday = (
-        presume and dates[-1].day_of_week == 0 and rows["as_of"].max() == ALWAYS and not says(header, headers.END)
-    )
-    return (says(header, headers.START) or is_only(header, "weekof") or is_monday) and not weeks_restart_yearly(dates)
+    is_monday = dates[-1].day_of_week == 0 and rows["as_of"].max() == ALWAYS and not says(header, headers.END)
+    return (says(header, headers.START) or (presume and is_monday)) and not weeks_restart_yearly(dates)
 
 
 @contextmanager
@@ -186,18 +173,6 @@ def _each_notice_once(quiet: bool) -> Iterator[None]:
         log.removeFilter(is_worth_saying)
 
 
-def _placed(table: Table, roles: Roles, settings: Settings, quiet: bool) -> Table:
-    """Rows with no region go, and so do a line list's rows that have no date or are no further case."""
-    if (is_blank := np.asarray(region_ids(table, roles.regions) == "")).mean() > 0.25:
-        table.fail(is_blank, roles.regions[0], "is blank. Give every row its region, or check --region-column.")
-    table = table.where(~is_blank) if quiet else without_rows(table, is_blank, "no region")
-    if roles.values:
-        return table
-    if (is_blank := table.dates(roles.date, blank_ok=True).isna()).all():
-        table.fail(is_blank, roles.date, "is blank, like every date. Choose with --date-column.")
-    return one_row_a_case(without_rows(table, is_blank, "no date"), roles, settings)
-
-
 def _headings(table: Table, roles: Roles) -> dict[str, str]:
     """What else the table calls its targets: its title, a `%` in the cells, and the header over named ones' values."""
     signs = {column: table.matches(column, ".*%") for column in roles.values}
@@ -208,17 +183,13 @@ def _headings(table: Table, roles: Roles) -> dict[str, str]:
     return {name: header + " %" * (name in in_percent) for name in table.spellings(roles.target)}
 
 
-def _facts(
-    table: Table, roles: Roles, ids: pd.Categorical, places: pd.Categorical, groups: pd.Categorical | None
-) -> pd.DataFrame:
+def _facts(table: Table, roles: Roles, ids: pd.Categorical, keys: dict[str, Any]) -> pd.DataFrame:
     """Each series' earliest row only, since a later one could carry later knowledge. A case's row has no such facts."""
     named = {name: c for c in table.columns if roles.values and (name := static_name(c)) and table.holds_numbers(c)}
-    facts = {name: decoded(table.measured(column)) for name, column in named.items()}
-    if label := table.find("location_name", "region_name", *(["name"] if roles.values else [])):
+    facts = {name: decoded(table.measured(column)) for name, column in named.items()} | keys
+    if label := table.find("location_name", "region_name", "combined_key", *(["name"] if roles.values else [])):
         facts["name"] = table.text(label)
-    facts |= {} if groups is None else {"region": places, "group": groups}
     if not facts:
         return pd.DataFrame()
-    earliest = pd.Series(table.dates(roles.date)).groupby(ids).idxmin()
-    first = pd.DataFrame({name: np.asarray(values[earliest]) for name, values in facts.items()})
-    return first.set_axis(earliest.index.astype(str))
+    first = pd.Series(table.dates(roles.date)).groupby(ids).idxmin()
+    return pd.DataFrame({name: np.asarray(values[first]) for name, values in facts.items()}, first.index.astype(str))

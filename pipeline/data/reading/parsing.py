@@ -8,16 +8,14 @@ from functools import lru_cache
 import dateutil.parser
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from features.windows import Array
-from pipeline.data.missing import WITHHELD, Mask
 
-MISSING = (
-    r"(?i)|#?n[./]?[adr]\.?|k\.? ?a\.?|nan|null|none|missing|unknown|not (available|reported)|x|\[[xz]\]|[-–—.…:?]+"
-)
+MISSING = r"(?i)|#?n[./]?[adr]\.?|k\.? ?a\.?|nan|null|none|missing|unknown|not available|x|\[[xz]\]|[-–—.…:?]+"
 LOW_OR_MISSING = r"(?i)n[./]?d\.?"  # not detected, or no data
-WITHHELD_MARK = r"(?i)\*+|s|\[?c\]?|supp\.?|suppressed|masked|redacted"
 BELOW = r"(?i)(?:(?P<sign><=?|≤|less than|fewer than|under)|(?P<low>\d) ?(?:-|–|to)) ?(?P<high>\d+(?:[.,]\d+)?)"
+NO_NUMBER = rf"{MISSING}|{BELOW.removeprefix('(?i)')}|\*+|s|\[?c\]?|supp\.?|suppressed|masked|redacted"
 GROUPING = {".": "[ '’\u00a0\u202f,]", ",": "[ '’\u00a0\u202f.]"}
 _NUMBER = r"[+−-]?(?:(?:\d+|[1-9]\d?\d?(?:{0}\d\d\d?)*{0}\d\d\d)(?:[{1}]\d*)?|[{1}]\d+)(?:[eE][+−-]?\d+)? *%?"
 NUMBER = {point: _NUMBER.format(group, point) for point, group in GROUPING.items()}
@@ -35,21 +33,21 @@ MONTH_NAMES = (
 )
 SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
+Mask = NDArray[np.bool_]
+
 
 def is_missing(text: pd.Series) -> pd.Series:
     return text.str.fullmatch(MISSING)
 
 
 def read_suppressed(mark: str) -> float:
-    """The middle of the range that a mark stands for, or `WITHHELD` for a bare `*`.
+    """The middle of the range that a mark stands for.
 
     >>> [read_suppressed(mark) for mark in ("<5", "≤5", "1-9", "<0.1")]
     [2.0, 3.0, 5.0, 0.05]
     """
-    if not (parts := re.fullmatch(BELOW, mark)):
-        return WITHHELD
-    high = float(parts["high"].replace(",", "."))
-    high += float(parts["low"] or 0) + (parts["sign"] in ("<=", "≤") and high >= 1)
+    sign, low, high = re.findall(BELOW, mark.replace(",", "."))[0]
+    high = float(high) + float(low or 0) + (sign in ("<=", "≤") and float(high) >= 1)
     return high // 2 if high >= 2 else high / 2
 
 
@@ -93,7 +91,7 @@ def lost_thousands(numbers: Array) -> bool:
     """
     if np.nanmax(numbers, initial=0) >= 1000 or len(np.unique(numbers[numbers > 300])) < 3:
         return False
-    fractions = numbers[(numbers % 1 > 0) & (numbers != WITHHELD)]
+    fractions = numbers[numbers % 1 > 0]
     in_thousandths, in_hundredths = (np.allclose(fractions, fractions.round(digits), rtol=0) for digits in (3, 2))
     return bool(np.all((fractions > 1) & (fractions < 100)) and in_thousandths and not in_hundredths)
 
@@ -104,18 +102,17 @@ def read_dates(text: pd.Series, order: str) -> pd.DatetimeIndex:
     >>> list(read_dates(pd.Series(["03/04/20", "2020-04-03 00:00", "3 Apr 2020", "43924"]), "dmy").day)
     [3, 3, 3, 3]
     """
-    codes, days = pd.factorize(text.str.replace(TIME_OF_DAY, "", regex=True), use_na_sentinel=False)
-    return pd.DatetimeIndex([_day(str(day), order) for day in days.tolist()], dtype="datetime64[us]").take(codes)
+    return pd.DatetimeIndex([_day(day, order) for day in text.tolist()], dtype="datetime64[us]")
 
 
 def is_date(text: str) -> bool:
-    return any(_day(re.sub(TIME_OF_DAY, "", text), order) for order in ("dmy", "mdy"))
+    return any(_day(text, order) for order in ("dmy", "mdy"))
 
 
 @lru_cache(maxsize=2**16)
 def _day(text: str, order: str) -> datetime | None:
     """A range of days is dated by its last."""
-    text = re.sub(DAY_RANGE, r"\1", text).removesuffix(".0")
+    text = re.sub(DAY_RANGE, r"\1", re.sub(TIME_OF_DAY, "", text)).removesuffix(".0")
     numbers = re.findall(r"\d+", text)
     with suppress(ValueError, OverflowError):
         if re.fullmatch(r"[2-6]\d{4}", text):
@@ -171,9 +168,7 @@ def read_period(text: str) -> tuple[int, int, str] | None:
     text = text.lower().removesuffix(".0")
     if found := re.fullmatch(rf"({YEAR})[\W_]*(?:((?:[ek]|sun)?w|week|se?|v)|(m))?[\W_]*(\d\d?)", text):
         return int(found[1]), int(found[4]), "week" if found[2] else "month" if found[3] else ""
-    text = re.sub(
-        r"^([a-z]{3}-)(\d\d)$", lambda short: short[1] + ("19" if short[2] >= "70" else "20") + short[2], text
-    )
+    text = re.sub(r"^([a-z]{3}-)(\d\d)$", lambda s: s[1] + ("19" if s[2] >= "70" else "20") + s[2], text)
     found = re.fullmatch(rf"([^\W\d]+|\d\d?)\W+({YEAR})", re.sub(rf"^({YEAR})\W+(\w+)\.?$", r"\2 \1", text))
     return (int(found[2]), month, "month") if found and (month := month_number(found[1])) else None
 

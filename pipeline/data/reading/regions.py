@@ -16,6 +16,7 @@ from pipeline.data.reading.table import Table
 from pipeline.messages import UserError, counted, log, some
 
 GROUP_MARK = " | "
+BAND = r"\d\d? ?[-–] ?\d\d?"
 
 
 def series_ids(regions: Iterable[str], groups: Iterable[str]) -> pd.Categorical:
@@ -80,7 +81,7 @@ def respelt(ids: pd.Series, known: pd.Index) -> pd.Series:
     return ids.map({name: name if name in exact else spelling.get(plain, name) for name, plain in pairs})
 
 
-def unified(table: Table, columns: Sequence[str], roles: Roles, known: pd.Index, quiet: bool) -> pd.Categorical:
+def unified(table: Table, columns: Sequence[str], roles: Roles, known: pd.Index) -> pd.Categorical:
     """The ids in these columns, spelt as the `known` ones are.
 
     Spellings of one id that never share a date, or all in a line list, take the commonest of them.
@@ -90,19 +91,15 @@ def unified(table: Table, columns: Sequence[str], roles: Roles, known: pd.Index,
     ids = region_ids(table, columns)
     spellings, plain = ids.categories, comparable(ids.categories)
     for name in plain[plain.duplicated()].unique():
-        rows = pd.DataFrame({"id": ids, "date": table.dates(roles.date, blank_ok=True)})[
-            ids.isin(spellings[plain == name])
-        ]
+        rows = pd.DataFrame({"id": ids, "date": table.text(roles.date)})[ids.isin(spellings[plain == name])]
         if not roles.values or rows.drop_duplicates()["date"].is_unique:
             usual, *others = rows["id"].astype(str).sort_values().value_counts().index
             log.info("%s: read %s as '%s'.", table.name, some(map(repr, others)), usual)
             ids = ids.remove_categories(others).fillna(usual)
-    if not quiet:
-        _tell_about_twins(ids)
     return pd.Categorical(respelt(pd.Series(ids.categories), known)).take(ids.codes)
 
 
-def _tell_about_twins(ids: pd.Categorical) -> None:
+def tell_about_twins(ids: pd.Categorical) -> None:
     """A name with a row or two, beside a near twin with many, is likely a slip."""
     names, is_common = ids.categories, np.bincount(ids.codes, minlength=len(ids.categories)) > 2
     alike = list(names[comparable(names).str.rstrip(".,;").duplicated(keep=False)])
@@ -116,13 +113,11 @@ def _tell_about_twins(ids: pd.Categorical) -> None:
 def _refuse_ages_as_dates(table: Table, column: str) -> None:
     """A spreadsheet turns the band `5-9` into `05-Sep`. Where both occur, one group would be counted as two."""
     labels = table.spellings(column)
-    bands = labels[labels.str.fullmatch(r"\d\d? ?[-–] ?\d\d?")].tolist()
-    for label in labels[labels.str.fullmatch(r"\w+[-/. ]+\w+([-/. ]+\d+)?") & ~labels.isin(bands)] if bands else []:
-        parts = re.findall(r"\d+|[a-zä]+", label.lower())
-        numbers = {int(part) % 100 if part.isdigit() else month_number(part) for part in parts}
-        twins = [band for band in bands if {*map(int, re.findall(r"\d+", band))} <= numbers]
-        if twins and None not in numbers:
-            problem = f"is what a spreadsheet makes of '{twins[0]}' by taking it for a date. Write it as '{twins[0]}'."
+    bands = {frozenset(map(int, re.findall(r"\d+", band))): band for band in labels[labels.str.fullmatch(BAND)]}
+    for label in labels[~labels.str.fullmatch(BAND)] if bands else []:
+        numbers = {int(one) % 100 if one.isdigit() else month_number(one) for one in re.findall(r"\w+", label.lower())}
+        if None not in numbers and (band := next((bands[ends] for ends in bands if ends <= numbers), None)):
+            problem = f"is what a spreadsheet makes of '{band}' by taking it for a date. Write it as '{band}'."
             table.fail(np.asarray(table.text(column) == label), column, problem)
 
 

@@ -12,10 +12,10 @@ from features.windows import Array
 from pipeline import limits
 from pipeline.data.archive import ALWAYS, without_unused
 from pipeline.data.cadence import DAY, PERIOD, steps_between
-from pipeline.data.headers import says, simplified
+from pipeline.data.headers import simplified
 from pipeline.data.reading.columns import ONLY_REGION, Roles
 from pipeline.data.reading.table import Table
-from pipeline.messages import Answer, UserError, ask, counted, either, log, some
+from pipeline.messages import UserError, ask, counted, either, log, some
 
 CELL = ["target", "region", "date"]
 LABELS = ("region", "target", "source")
@@ -61,8 +61,8 @@ def rows_of(table: Table, roles: Roles, regions: pd.Categorical) -> pd.DataFrame
 def _with_flagged_zeros(table: Table, column: str) -> Array:
     """In CDC's weekly tables, a blank count with the flag `-` is no cases."""
     values = table.measured(column)
-    for flag in table.columns:
-        if says(flag, "flags?") and simplified(column).startswith(simplified(flag).partition("flag")[0]):
+    for flag in table.saying("flags?"):
+        if simplified(column).startswith(simplified(flag).partition("flag")[0]):
             values = np.where(np.isnan(values) & table.matches(flag, "[-–—]"), 0, values)
     return values
 
@@ -124,39 +124,27 @@ def first_releases(rows: pd.DataFrame, unread: Mapping[str, pd.DataFrame]) -> pd
     is_unchanged = is_same_cell & (np.diff(filled["value"].to_numpy()[order], prepend=np.nan) == 0)
     if len(clashes := np.flatnonzero(is_again & ~is_unchanged)):
         at = clashes[order[clashes].argmin()]
-        raise _clash(filled, filled.iloc[order[at - 1]], filled.iloc[order[at]], unread)
+        raise _clash(filled.iloc[order[at - 1]], filled.iloc[order[at]], unread)
     for (source, target), count in filled.iloc[order[is_again]].groupby(["source", "target"]).size().items():
         log.warning("%s: dropped %s of '%s'.", source, counted(count, "exact repeat"), target)
-    kept = (
-        filled.iloc[order[~is_unchanged]].drop(columns="source").sort_values("as_of", kind="stable", ignore_index=True)
-    )
+    kept = filled.iloc[order[~is_unchanged]].drop(columns="source")
+    kept = kept.sort_values("as_of", kind="stable", ignore_index=True)
     return kept.assign(**{name: without_unused(kept[name].array) for name in ("region", "target")})
 
 
-def _clash(rows: pd.DataFrame, first: pd.Series, second: pd.Series, unread: Mapping[str, pd.DataFrame]) -> UserError:
-    other_file = "" if first.source == second.source else f"{second.source}, "
-    text = (
-        f"{first.source}, row {first.name} and {other_file}row {second.name} give '{first.target}' in "
-        f"{first.region} on {first.date.date()} as {first.value:.12g} and {second.value:.12g}."
-    )
+def _clash(first: pd.Series, second: pd.Series, unread: Mapping[str, pd.DataFrame]) -> UserError:
+    other_file, is_alone = "" if first.source == second.source else f"{second.source}, ", first.region == ONLY_REGION
+    text = f"{first.source}, row {first.name} and {other_file}row {second.name} give '{first.target}' in {first.region}"
+    text += f" on {first.date.date()} as {first.value:.12g} and {second.value:.12g}."
     if other_file:
-        by_name = [{"region_in_name": True}] * (first.region == ONLY_REGION)
-        return ask(f"{text} Keep one{', unless each file is a region' * len(by_name)}.", *by_name)
-    rows, others = rows[(rows["source"] == first.source) & (rows["target"] == first.target)], unread[first.source]
-    others = others[~others.index.duplicated()].reindex(rows.index).astype(str).fillna("")
-    pair = others.loc[[first.name, second.name]]
-
-    def tells_apart(name: str) -> bool:
-        labelled = rows.assign(label=others[name].array).drop_duplicates()
-        return 2 * others[name].nunique() <= len(rows) and not labelled.duplicated(["as_of", *CELL, "label"]).any()
-
-    labels = [name for name in pair if pair[name].nunique() > 1 and tells_apart(name)]
-    answers: list[Answer] = [
-        *either("region_column" if first.region == ONLY_REGION else "group_column", labels),
-        *either("where", [f"{name}={pair[name].iloc[0]}" for name in labels]),
-        *either("repeats", ["sum", "mean"]),
-        {"count_rows": True},
-    ]
-    differing = some((f"'{name}' ({some(pair[name].unique(), 2)})" for name in labels), 3)
+        unless = ", unless each file is a region" * is_alone
+        return ask(f"{text} Keep one{unless}.", *[{"region_in_name": True}] * is_alone)
+    others = unread[first.source]
+    pair = others[~others.index.duplicated()].loc[[first.name, second.name]].astype(str).fillna("")
+    sizes = others.loc[:, pair.nunique() > 1].nunique()
+    labels = list(sizes[2 * sizes <= len(others)].nsmallest(2).index)
+    answers = either("region_column" if is_alone else "group_column", labels)
+    answers += either("where", [f"{name}={pair[name].iloc[0]}" for name in labels]) + either("repeats", ["sum", "mean"])
+    differing = some(f"'{name}' ({some(pair[name])})" for name in labels)
     fix = f"They differ in {differing}. Tell them apart" if labels else "Keep one"
-    return ask(f"{text} {fix}, combine them or, if each row is one case, count the rows.", *answers)
+    return ask(f"{text} {fix}, combine them or, if each is one case, count the rows.", *answers, {"count_rows": True})

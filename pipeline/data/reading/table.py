@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from features.windows import Array
-from pipeline.data.headers import GROUP, says, simplified
-from pipeline.data.missing import Mask
+from pipeline.data.headers import says, simplified
 from pipeline.data.reading import parsing
 from pipeline.data.reading.files import numbered, read_cells
-from pipeline.data.reading.parsing import NUMBER, is_missing, read_dates, read_numbers
+from pipeline.data.reading.parsing import NUMBER, Mask, is_missing, read_dates, read_numbers
 from pipeline.messages import Answer, UserError, ask, counted, either, log, some, suggestion
 from pipeline.settings import Settings
 
@@ -27,8 +26,7 @@ Source: TypeAlias = str | Path | pd.DataFrame
 MISSING_CODES = [*(1 - 10.0**digits for digits in range(3, 10)), -999.9, -9999.9]
 YEARS = range(1700, 2060)
 LIKE_A_NUMBER = rf"[(\[~≈>≥=*†$€£ ]*(?:{NUMBER['.']}|{NUMBER[',']})[)\]*†$€£ ]*"
-SUPPRESSED = f"{parsing.BELOW}|{parsing.WITHHELD_MARK.removeprefix('(?i)')}"
-SPELLINGS_JUDGED = 200
+ROWS_JUDGED, SPELLINGS_JUDGED = 5000, 200
 
 Found = TypeVar("Found")
 
@@ -79,9 +77,10 @@ class Table:
 
     def find(self, *names: str) -> str | None:
         """The first of `names` that is a column, whatever its case and punctuation."""
-        return next(
-            (column for name in names for column in self.columns if simplified(column) == simplified(name)), None
-        )
+        return next((c for name in names for c in self.columns if simplified(c) == simplified(name)), None)
+
+    def saying(self, *patterns: str) -> list[str]:
+        return [column for column in self.columns if says(column, *patterns)]
 
     def require(self, *names: str) -> str:
         if (column := self.find(*names)) is None:
@@ -90,6 +89,13 @@ class Table:
 
     def where(self, keep: Mask) -> "Table":
         return self if keep.all() else replace(self, cells=self.cells[keep])
+
+    def without(self, rows: Mask, lack: str) -> "Table":
+        if rows.all():
+            raise UserError(f"{self.name}: it has only rows with {lack}.")
+        if len(lost := self.cells.index[rows].unique()):
+            log.warning("%s: left out %s with %s (%s).", self.name, counted(len(lost), "row"), lack, some(lost, 3))
+        return self.where(~rows)
 
     def with_column(self, name: str, values: Any, instead_of: Sequence[str] = ()) -> "Table":
         return replace(self, cells=self.cells.drop(columns=list(instead_of)).assign(**{name: values}))
@@ -114,6 +120,9 @@ class Table:
     def spellings(self, column: str) -> pd.Series:
         """The column's distinct values, as text."""
         return self.coded(column)[1]
+
+    def is_filled(self, column: str) -> Mask:
+        return (self.cells[column].notna() & self.cells[column].ne("")).to_numpy(bool)
 
     def matches(self, column: str, pattern: str) -> Mask:
         """The rows whose text is the pattern. A column of typed numbers has none."""
@@ -145,19 +154,13 @@ class Table:
         if is_numeric_dtype(self.cells[column]):
             return not is_bool_dtype(self.cells[column])
         codes, values = self.coded(column)
-        if len(values) < 9 and len(filled := values[~is_missing(values)]) == 1 and re.match(r"< ?\d+$", filled.item()):
-            return not says(column, GROUP)
         numeric = self.matches(column, LIKE_A_NUMBER) | values.isin(self.settings.mark).to_numpy()[codes]
-        neutral = self.matches(column, parsing.MISSING) | self.matches(column, SUPPRESSED)
-        return bool(numeric.sum() > np.sum(~(numeric | neutral)))
+        return bool(numeric.sum() > np.sum(~(numeric | self.matches(column, parsing.NO_NUMBER))))
 
     def most(self, column: str, test: Callable[[str], object]) -> bool:
         """Whether most of the column's spellings pass the test, of those that are not blank."""
-        filled = [
-            text
-            for text in self.spellings(column)[:SPELLINGS_JUDGED].tolist()
-            if not re.fullmatch(parsing.MISSING, text)
-        ]
+        sample = self.cells[column].iloc[:: len(self.cells) // ROWS_JUDGED + 1].unique()[:SPELLINGS_JUDGED]
+        filled = [text for text in map(_as_text, sample) if not re.fullmatch(parsing.MISSING, text)]
         return 2 * sum(map(bool, map(test, filled))) > len(filled)
 
     @_cached
@@ -170,23 +173,20 @@ class Table:
             return self.cells[column].to_numpy(float, na_value=np.nan)
         codes, values = self.coded(column)
         point, comma = (read_numbers(values, mark) for mark in ".,")
-        return np.where(self.matches(column, SUPPRESSED), 1, np.where(np.isnan(point), comma, point)[codes])
+        return np.where(self.matches(column, parsing.BELOW), 1, np.where(np.isnan(point), comma, point)[codes])
 
     def numbers(self, column: str) -> Array:
         numbers = self._parsed(column)
-        if np.any(unread := np.isnan(numbers) & ~self.matches(column, parsing.MISSING) & self.matches(column, ".+")):
+        if np.any(unread := np.isnan(numbers) & ~self.matches(column, parsing.MISSING) & self.is_filled(column)):
             self.fail(unread, column, "is not a number. Correct it, or leave it blank.")
         return numbers
 
     def measured(self, column: str) -> Array:
-        """Numbers as publishers give them, but for the marks that depend on other rows: see `missing.decoded`."""
+        """Numbers as publishers give them, but for the codes that depend on other rows: see `missing.decoded`."""
         numbers = self._parsed(column) if is_numeric_dtype(self.cells[column]) else self._with_marks(column)
         if self.settings.decimal is None and parsing.lost_thousands(numbers):
-            problem = (
-                "stands among whole numbers in the hundreds, as if a spreadsheet took the thousands' dots for "
-                "decimal points. Export the file again without thousands marks, unless it is right."
-            )
-            self.fail(numbers % 1 > 0, column, problem, {"decimal": "."})
+            problem = "stands among hundreds, as if a spreadsheet took the thousands' dots for decimal points."
+            self.fail(numbers % 1 > 0, column, f"{problem} Export it again, unless it is right.", {"decimal": "."})
         if (coded := np.isin(numbers, MISSING_CODES)).any():
             log.info("%s: read %g in '%s' as missing.", self.name, numbers[coded][0], column)
         return np.where(coded, np.nan, numbers) if coded.any() else numbers
@@ -209,18 +209,15 @@ class Table:
         """With the marks that stand for a value, or for the lack of one."""
         numbers, (codes, values) = self._parsed(column), self.coded(column)
         marks = {text: np.nan if value == "missing" else value for text, value in self.settings.mark.items()}
-        if small := [mark for mark in values[values.str.fullmatch(SUPPRESSED)] if mark not in marks]:
+        if small := [mark for mark in values[values.str.fullmatch(parsing.BELOW)] if mark not in marks]:
             marks |= {mark: parsing.read_suppressed(mark) for mark in small}
             cells = counted(int(values.isin(small).to_numpy()[codes].sum()), "suppressed value")
             log.info("%s: '%s' has %s (%s), read as mid-range.", self.name, column, cells, some(small))
         is_mark = values.isin(marks).to_numpy()[codes]
         is_blank = self.matches(column, parsing.MISSING) & ~self.matches(column, parsing.LOW_OR_MISSING)
         if (unread := np.isnan(numbers) & ~is_blank & ~is_mark).any():
-            mark, problem = (
-                values[codes[unread][0]],
-                "is not a number. Correct it, or say whether it is missing or low.",
-            )
-            self.fail(unread, column, problem, *either("mark", [f"{mark}=missing", f"{mark}=0"]))
+            answers = either("mark", [f"{values[codes[unread][0]]}={value}" for value in ("missing", 0)])
+            self.fail(unread, column, "is not a number. Correct it, or say whether it is missing or low.", *answers)
         return np.where(is_mark, values.map(marks).to_numpy(float)[codes], numbers) if marks else numbers
 
     def dates(self, column: str, blank_ok: bool = False) -> pd.DatetimeIndex:
@@ -236,10 +233,8 @@ class Table:
         if values.str.match(parsing.YEAR_LAST).any():
             self.decided["date_order"] = order = parsing.date_order_of(values, self.settings.date_order)
             if order is None:
-                differ = abs(read_dates(values, "dmy") - read_dates(values, "mdy")).days > 0
-                self.fail(
-                    differ[codes], column, "could be day first or month first.", *either("date_order", ["dmy", "mdy"])
-                )
+                differ = (abs(read_dates(values, "dmy") - read_dates(values, "mdy")).days > 0)[codes]
+                self.fail(differ, column, "could be day first or month first.", *either("date_order", ["dmy", "mdy"]))
         days = read_dates(values, order or "dmy")
         if days.notna().any() and (year := int(np.nanmedian(days.year))) not in YEARS:
             problem = f"is in the year {year}. Use the Gregorian calendar: from a Buddhist year, subtract 543."

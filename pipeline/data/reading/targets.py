@@ -60,7 +60,7 @@ def history_columns(table: Table, roles: Roles, targets: Sequence[str]) -> list[
 def _series_among(table: Table, roles: Roles) -> list[str]:
     """Without stray cells, codes, and columns that only describe the others, if that leaves any."""
     columns, series, regions = [], [], table.distinct(*roles.regions)
-    has_weather = any(says(column, headers.WEATHER) for column in roles.values)
+    has_weather = table.saying(headers.WEATHER)
     for column in roles.values:
         numbers, is_familiar = table.lenient_numbers(column), says(column, headers.MEASURE)
         filled, rows = numbers[np.isfinite(numbers)], len(numbers)
