@@ -91,6 +91,19 @@ def test_a_signed_number_keeps_its_spelling_in_csv_and_a_formula_does_not():
     ]
 
 
+def test_a_spreadsheet_without_formulas_is_what_pandas_would_write():
+    columns = {
+        'a "name", long': ["a,b", 'say "x"', "two\nlines", "", None, "é"],
+        "date": pd.to_datetime(["2024-01-06", None] * 3),
+        "value": [0.0, 1e-7, 1e22, -2.5, None, 0.1 + 0.2],
+        "place": pd.array([1, None, 3] * 2, "Int64"),
+        "ours": [True, False] * 3,
+        "model": pd.Categorical(["x", None, "y,z"] * 2),
+    }
+    for table in (pd.DataFrame(columns), pd.DataFrame(columns)[:0]):
+        assert spreadsheet_bytes(table).decode() == table.to_csv(index=False, lineterminator="\n")
+
+
 def test_the_record_holds_the_settings_that_each_model_ran_with(tmp_path):
     mine = Ensemble(ensemble={"weekly_damping": 0.55}, booster=Ridge(alpha=3), extra_features=[lags], name="mine")
     run_forecast(COUNTS, model=mine, quantiles=[0.5], run=tmp_path)

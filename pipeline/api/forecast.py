@@ -20,11 +20,11 @@ from pipeline.forecasting.tables import Tables
 from pipeline.limits import refuse_past
 from pipeline.messages import UserError, log
 from pipeline.settings import COVARIATES, FORECASTING, OUTLOOK, READING, Settings
-from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import Run, save_run
 from pipeline.storage.writes import TABLE_FORMATS, spreadsheet_bytes, table_format
 
 WORKBOOK = ".xlsx"
+FORMATS = (*TABLE_FORMATS, WORKBOOK)
 CELLS_WITH_AN_OUTLOOK = 100_000
 EXCEL_ROWS = 1_048_575
 """Excel's limit, less the heading."""
@@ -58,7 +58,7 @@ def forecast(
     asked = inputs.round_at(parse_day(as_of, "--as-of"), horizon)
     settings, panel = inputs.settings, inputs.panel_at(asked.origin)
     if out:
-        inputs.check_table_path(Path(out), TABLE_FORMATS if paths else (*TABLE_FORMATS, WORKBOOK))
+        inputs.check_table_path(Path(out), TABLE_FORMATS if paths else FORMATS)
     is_workbook = Path(out or "").suffix.lower() == WORKBOOK
     is_small = len(panel.regions) * len(asked.targets) * asked.horizon <= CELLS_WITH_AN_OUTLOOK
     summary = settings.outlook or is_workbook or bool(run and is_small)
@@ -69,20 +69,12 @@ def forecast(
     if is_workbook:
         _refuse_too_many_rows(asked, panel, len(inputs.models.by_name))
     with inputs.run_folder(run) as folder:
-        tables = _forecast_tables(inputs, asked, is_kept=bool(run) or is_workbook)
+        made = Run({}, _forecast_tables(inputs, asked, is_kept=bool(run) or is_workbook))
         if run or is_workbook or settings.per or inputs.dataset.groups is not None:
-            made = inputs.build_run([asked], tables, caveats=inputs.models.caveats([asked], panel.step))
-            tables = made.tables
-        table = tables["paths"] if paths else _with_extras(tables, settings)
-        if settings.per:
-            table = _with_rates(table, made, settings.per)
-        files = {}
-        if out:
-            files[Path(out)] = _workbook(made) if is_workbook else spreadsheet_bytes(table, table_format(Path(out)))
-        if folder:
-            save_run(folder, made, files)
-        else:
-            write_outputs(files)
+            made = inputs.build_run([asked], made.tables, caveats=inputs.models.caveats([asked], panel.step))
+        table = made.tables["paths"] if paths else _with_extras(made.tables, settings)
+        table = _with_rates(table, made, settings.per) if settings.per else table
+        save_run(folder, made, {Path(out): _file(table, made, Path(out))} if out else {})
     return table
 
 
@@ -111,7 +103,8 @@ def _refuse_too_many_rows(asked: Question, panel: Panel, models: int) -> None:
 
 
 def _with_extras(tables: Tables, settings: Settings) -> pd.DataFrame:
-    table = pd.concat([tables["nowcast"] if settings.nowcast else None, tables["forecasts"]], ignore_index=True)
+    table = tables["forecasts"]
+    table = pd.concat([tables["nowcast"], table], ignore_index=True) if settings.nowcast else table
     extras = [tables[name] for name in ("means", "exceedance") if len(tables.get(name, ()))]
     if settings.outlook:
         extras += [tables["trends"], tables["outlook"].filter(regex="^(model|region|group|target|peak.*)$")]
@@ -126,7 +119,10 @@ def _with_rates(table: pd.DataFrame, run: Run, per: int) -> pd.DataFrame:
     return table.assign(rate=(table["value"] / people * per).round(RATE_DECIMALS).where(table["target"].isin(counts)))
 
 
-def _workbook(run: Run) -> bytes:
-    from pipeline.report.sheet import workbook_bytes  # slow to load
+def _file(table: pd.DataFrame, run: Run, path: Path) -> bytes:
+    if (ending := table_format(path, FORMATS)) == WORKBOOK:
+        from pipeline.report.sheet import workbook_bytes  # slow to load
 
-    return workbook_bytes(run)
+        return workbook_bytes(run)
+    is_saved_anyway = ending == ".parquet" and run.record and table is run.tables["forecasts"]
+    return run.files["forecasts.parquet"] if is_saved_anyway else spreadsheet_bytes(table, ending)

@@ -1,7 +1,9 @@
 """Each command calls the public function of its name, and prints the result."""
 
 import shlex
+import uuid
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -77,9 +79,7 @@ def inspect(**given: Any) -> None:
 )
 def forecast(run: Path | None = None, **given: Any) -> None:
     """Forecast every region in files of counts."""
-    from pipeline.storage.runs import new_run_folder
-
-    table = pipeline.forecast(run=run or new_run_folder("forecast"), **given)
+    table = pipeline.forecast(run=run or _new_run_folder("forecast"), **given)
     _print_extent(table, given["out"])
     if "chance_by" in table:
         print_likeliest(table)
@@ -122,9 +122,9 @@ def score(**given: Any) -> None:
 )
 def submit(out: Path, run: Path | None = None, **given: Any) -> None:
     """Write a checked submission."""
-    from pipeline.storage.runs import new_run_folder, open_record
+    from pipeline.storage.runs import open_record
 
-    rows = pipeline.submit(out=out, run=(run := run or new_run_folder("submit")), **given)
+    rows = pipeline.submit(out=out, run=(run := run or _new_run_folder("submit")), **given)
     written = relative_path(run / open_record(run)["outputs"][0], Path()) if out.is_dir() else out
     print(f"{written}: {len(rows):,} rows, checked")
 
@@ -279,6 +279,10 @@ def surges(**given: Any) -> None:
 def project_r(**given: Any) -> None:
     """Show rt-mixed's coefficients, and project each region's R."""
     print_table(pipeline.project_r(**given).coefficients)
+
+
+def _new_run_folder(command: str) -> Path:
+    return Path("runs") / f"{datetime.now():%Y%m%d-%H%M%S}-{command}-{uuid.uuid4().hex[:4]}"
 
 
 def _print_extent(table: Any, out: Path) -> None:

@@ -3,12 +3,11 @@
 import io
 import json
 import math
-import uuid
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
+from functools import cached_property
 from numbers import Number
 from pathlib import Path
 from typing import Any
@@ -70,6 +69,13 @@ class Run:
     tables: dict[str, pd.DataFrame]
     """By the names in `TABLES`. One with no rows is not saved."""
 
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """The tables as they are saved."""
+        tables = {name: self.tables[name] for name in TABLES if len(self.tables.get(name, ()))}
+        files = {f"{name}.parquet": table_bytes(table, ".parquet") for name, table in tables.items()}
+        return files | {f"{name}.csv": spreadsheet_bytes(tables[name]) for name in ALSO_AS_CSV if name in tables}
+
 
 def stored_settings(settings: Settings, models: Collection[Any] = ()) -> dict[str, Any]:
     """The run's settings. A model object brings its own, which stand here if the models agree on them."""
@@ -117,10 +123,6 @@ def reading_options(record: Record) -> dict[str, Any]:
     return {name: value for name, value in record["settings"].items() if value != usual.get(name, value)}
 
 
-def new_run_folder(command: str) -> Path:
-    return Path("runs") / f"{datetime.now():%Y%m%d-%H%M%S}-{command}-{uuid.uuid4().hex[:4]}"
-
-
 @contextmanager
 def locked_folder(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Holds the folder against other runs, having made sure that writing there replaces no input."""
@@ -140,15 +142,12 @@ def save_run(
     beside = beside or {}
     if folder is None:
         return write_outputs(beside, keep_in=keep_in)
-    tables = {name: run.tables[name] for name in TABLES if len(run.tables.get(name, ()))}
-    files = {f"{name}.parquet": table_bytes(table, ".parquet") for name, table in tables.items()}
-    files |= {f"{name}.csv": spreadsheet_bytes(tables[name]) for name in ALSO_AS_CSV if name in tables}
     contents = {
-        "tables": {name: hash_of(files[f"{name}.parquet"]) for name in tables},
+        "tables": {name: hash_of(run.files[file]) for name in TABLES if (file := f"{name}.parquet") in run.files},
         "outputs": [str(relative_path(path, folder)) for path in beside],
         "output_hashes": [hash_of(content) for content in beside.values()],
     }
-    files[RECORD] = json.dumps(run.record | contents, indent=2, ensure_ascii=False).encode()
+    files = run.files | {RECORD: json.dumps(run.record | contents, indent=2, ensure_ascii=False).encode()}
     write_outputs(
         {folder / name: content for name, content in files.items()} | beside,
         remove=[folder / name for name in FILES],
@@ -248,8 +247,8 @@ def _recorded_hashes(folder: Path) -> dict[Path, str]:
         run = _as_stored(folder)
     except UserError:
         return {}
-    hashes = {f"{name}.parquet": run.record["tables"][name] for name in run.tables}
-    hashes |= {f"{name}.csv": hash_of(spreadsheet_bytes(run.tables[name])) for name in run.tables.keys() & ALSO_AS_CSV}
+    hashes = {name: hash_of(content) for name, content in run.files.items()}
+    hashes |= {f"{name}.parquet": run.record["tables"][name] for name in run.tables}
     if run.tables and not written:
         hashes[RECORD] = file_hash(record)
         hashes[REPORT] = ""  # it is the old run's, and nothing tells whether it was edited

@@ -11,17 +11,19 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from gzip import compress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.messages import UserError
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Index, Series
 
 TABLE_FORMATS = (".csv", ".csv.gz", ".parquet")
 FORMULA_START = re.compile(r"^(?![+-]\d+(\.\d+)?\Z)(?=[=+\-@\t\r])")
 """A signed number, such as the id -99, is no formula."""
+NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 
 def write_whole(files: Mapping[Path, bytes], make_room: Callable[[Path], None] = lambda path: None) -> None:
@@ -114,19 +116,28 @@ def table_format(path: Path, endings: tuple[str, ...] = TABLE_FORMATS) -> str:
 def table_bytes(frame: "DataFrame", ending: str) -> bytes:
     """For programs to read: text is left exactly as it is."""
     if ending == ".parquet":
-        buffer = io.BytesIO()
-        frame.to_parquet(buffer, index=False, compression="zstd")
-        return buffer.getvalue()
-    text = frame.to_csv(index=False, lineterminator="\n").encode()
-    return compress(text, mtime=0) if ending == ".csv.gz" else text
+        return frame.to_parquet(index=False, compression="zstd")
+    return _zipped(frame.to_csv(index=False, lineterminator="\n").encode(), ending)
 
 
 def spreadsheet_bytes(frame: "DataFrame", ending: str = ".csv") -> bytes:
     """For people to open: in a CSV, text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = frame.select_dtypes(["object", "str", "category"]) if ending != ".parquet" else {}
-    safe = {name: frame[name].astype("category").map(_as_text, na_action="ignore") for name in text}
-    return table_bytes(frame.assign(**safe), ending)
+    if ending == ".parquet":
+        return table_bytes(frame, ending)
+    rows = chain([_cells(frame.columns)], zip(*(_cells(values) for _, values in frame.items()), strict=True))
+    (text := io.BytesIO()).writelines(b",".join(row) + b"\n" for row in rows)
+    return _zipped(text.getvalue(), ending)
 
 
-def _as_text(value: object) -> str:
-    return FORMULA_START.sub("'", str(value))
+def _cells(values: "Series | Index") -> Iterable[bytes]:
+    """Each distinct value is made text once. `to_csv` does it for every cell, which is most of its time."""
+    codes, distinct = values.factorize()
+    texts = (distinct + 0.0 if values.dtype.kind == "f" else distinct).astype(str)  # -0.0 would stand for every zero
+    if values.dtype.kind == "O":
+        texts = [FORMULA_START.sub("'", text) for text in texts]
+        texts = ['"{}"'.format(text.replace('"', '""')) if NEEDS_QUOTES.search(text) else text for text in texts]
+    return map([*map(str.encode, texts), b""].__getitem__, memoryview(codes))  # a blank has the code -1
+
+
+def _zipped(text: bytes, ending: str) -> bytes:
+    return compress(text, mtime=0) if ending == ".csv.gz" else text
