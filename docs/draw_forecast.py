@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from pipeline import forecast, simulate_outbreak
+from pipeline.forecasting.wording import number
 from pipeline.report.colours import BLUE, DASHED, INK, MUTED
 from pipeline.report.style import canvas, label_dates
-from pipeline.report.wording import number
 
 REGION, WEEKS_AHEAD = "Region 02", 4
 ORIGINS = pd.date_range("2021-05-30", periods=6, freq="35D")

@@ -1,5 +1,6 @@
 """Tables for the terminal."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -55,21 +56,15 @@ def print_standings(table: "DataFrame") -> None:
         board = board.assign(ours=board.get("ours", False))
         if "relative_log" in board and board["relative_log"].equals(board["relative"]):
             board = board.drop(columns="relative_log")
-        placed = board["place"].count()
-        shown = board
-        if len(board) > LONGEST_BOARD:
-            shown = board[
-                board["ours"] | (board["place"] <= LEADERS_SHOWN).fillna(False) | board["model"].eq("baseline")
-            ]
+        is_shown = board["ours"] | (board["place"] <= LEADERS_SHOWN).fillna(False) | board["model"].eq("baseline")
+        shown, placed = board[is_shown | (len(board) <= LONGEST_BOARD)], board["place"].count()
         shown = shown.assign(model=shown["model"] + shown["ours"].map({True: " *", False: ""}))
         first = ["place", "model"]
         print_table(shown[[*first, *shown.columns.drop([*first, "ours", "target", *GAPS], errors="ignore")]])
         for _, row in board[board["ours"] & board["place"].notna()].iterrows():
             gap = row.reindex(GAPS).dropna()
-            against = (
-                "; {:+.1%} against the best rival (90% interval {:+.1%} to {:+.1%})".format(*gap) if len(gap) else ""
-            )
-            print(f"* {row['model']} places {row['place']} of {placed}{against}.")
+            against = "; {:+.1%} against the best rival (90% interval {:+.1%} to {:+.1%})" * bool(len(gap))
+            print(f"* {row['model']} places {row['place']} of {placed}{against.format(*gap)}.")
 
 
 def print_likeliest(forecasts: "DataFrame") -> None:
@@ -85,6 +80,8 @@ def print_comparison(table: "DataFrame", is_broken_down: bool) -> None:
     """What `score` returns, with its `attrs`."""
     from pandas import DataFrame
 
+    from pipeline.forecasting.wording import number
+
     about, table.attrs = table.attrs, {}
     print(f"Best first by {about['metric']}. Lower is better, and `relative` is over the baseline's.")
     print_table(table if is_broken_down else table.drop(columns=["difference", "low", "high"]))
@@ -93,7 +90,7 @@ def print_comparison(table: "DataFrame", is_broken_down: bool) -> None:
     if table["low"].notna().any():
         print(f"`low` to `high` is the difference's 90% interval, paired over {PAIRED_OVER[about['paired_by']]}.")
     if len(misses := DataFrame(about["misses"])):
-        figures = {name: misses[name].map(_figure) for name in misses.select_dtypes("number")}
+        figures = {name: misses[name].map(partial(number, digits=3)) for name in misses.select_dtypes("number")}
         print_table(misses.drop(columns="model").assign(**figures), f"The worst misses of {misses['model'][0]}:")
     print_table(DataFrame(about["outlook"]), "What the workbooks said, and how often it came true:")
     if about["pending"]:
@@ -106,7 +103,3 @@ def _each_pair_once(pairs: "DataFrame") -> "DataFrame":
     pairs = pairs[(pairs["difference"] < 0) | (is_tie & (pairs["model"] < pairs["against"]))][:MOST_PAIRS_SHOWN]
     verdict = (pairs["high"] < 0).map({True: "better", False: "could be luck"}).mask(pairs["high"].isna(), "too few")
     return pairs.assign(verdict=verdict.mask(is_tie, "level"))
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value == round(value, 0) or abs(value) >= 100 else f"{value:.3g}"

@@ -11,11 +11,12 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from features.windows import Array, Positions, carry_forward
-from pipeline.data.cadence import DAILY, PERIOD, STEPS_A_YEAR, steps_a_week
+from pipeline.data.cadence import DAILY, STEPS_A_YEAR, steps_a_week
 from pipeline.data.panel import Panel
 from pipeline.data.spec import TargetSpec, years_begun
 from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.usual import FEW_CASES, Usual, few_cases, quantile_of, usual_levels, without_ended
+from pipeline.forecasting.wording import amount, week_words
 
 TRENDS = ("rising", "steady", "falling")
 TREND_STEPS = {1: 14, 7: 2, 30: 1}
@@ -179,20 +180,16 @@ class Answers:
         }
 
 
-def week_words(step: int) -> str:
-    return "7 days" if step == DAILY else PERIOD[step]
-
-
 def _unusual_words(spec: TargetSpec, value: float, when: str, usual: float) -> str:
     """
     >>> _unusual_words(TargetSpec(), 903, "now", 206.25), _unusual_words(TargetSpec(), 12, "now", 0)
     ('903 now, 4.4 times the usual 206', '12 now, where 0 is usual')
     """
-    amount, level = (f"{one:,.0f}" if spec.is_count or abs(one) >= 100 else f"{one:.3g}" for one in (value, usual))
+    words, level = f"{amount(value, spec.is_count)} {when}", amount(usual, spec.is_count)
     if spec.signed or usual <= few_cases(spec):
-        return f"{amount} {when}, where {level} is usual"
+        return f"{words}, where {level} is usual"
     times = value / usual
-    return f"{amount} {when}, {f'{times:.1f} times' if times >= 1.5 else f'{times - 1:.0%} above'} the usual {level}"
+    return f"{words}, {f'{times:.1f} times' if times >= 1.5 else f'{times - 1:.0%} above'} the usual {level}"
 
 
 def new_counts(values: Array, dates: pd.DatetimeIndex, spec: TargetSpec) -> Array:

@@ -12,6 +12,7 @@ from features.windows import Array, carry_forward, shift, steps_since
 from pipeline.data.cadence import PERIOD, steps_a_week
 from pipeline.data.panel import Panel
 from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.wording import amount
 from pipeline.messages import counted
 from pipeline.models.baseline import last_week_carried_forward
 from pipeline.uncertainty.nowcast import nowcast_of
@@ -93,9 +94,8 @@ def repairs_made(panel: Panel, targets: list[str]) -> pd.DataFrame:
         for fault, cells in _faults(seen, target).items():
             rows, dates = np.nonzero(cells)
             found = {"region": seen.regions[rows], "target": target, "date": seen.dates[dates], "fault": fault}
-            parts.append(
-                pd.DataFrame(found | {"reported": seen.series[target].reported[cells], "remedy": REMEDIES[fault]})
-            )
+            found |= {"reported": seen.series[target].reported[cells], "remedy": REMEDIES[fault]}
+            parts.append(pd.DataFrame(found))
     return pd.concat(parts, ignore_index=True).sort_values("date", ascending=False, kind="stable")
 
 
@@ -149,10 +149,7 @@ class _Checks:
         self.forecast, self.panel, self.target = forecast, forecast.panel, forecast.task.target
         self.series, self.period, self.week = forecast.series, PERIOD[self.panel.step], steps_a_week(self.panel.step)
         self.nowcast, self.signals = nowcast_of(self.panel, self.target), self.panel.signals(self.target)
-        self.level = np.nan_to_num(self.signals.level)
-
-    def amount(self, value: float, sign: str = "") -> str:
-        return f"{value:{sign},.0f}" if self.series.unit == 1 else f"{value:{sign}.3g}"
+        self.level, self.amount = np.nan_to_num(self.signals.level), partial(amount, is_count=self.series.unit == 1)
 
     def doubted(self) -> Flags:
         """Newest values that the series' own noise does not explain."""
@@ -172,27 +169,21 @@ class _Checks:
                 f"{expected} was expected ({used}; the intervals allow for both)"
             )
 
-        amount = np.abs(doubts.reported - doubts.expected) * doubts.steps.astype(float)
-        applies = doubts.set_aside | ((doubts.chance > SMALLEST_DOUBT) & (amount > CUSHION))
-        yield _size(applies, amount, self.week * np.fmax(doubts.reported, doubts.expected)), reason
+        gap = np.abs(doubts.reported - doubts.expected) * doubts.steps.astype(float)
+        applies = doubts.set_aside | ((doubts.chance > SMALLEST_DOUBT) & (gap > CUSHION))
+        yield _size(applies, gap, self.week * np.fmax(doubts.reported, doubts.expected)), reason
 
     def unusual_forecast(self) -> Flags:
-        task, prediction, week, cumulative = (
-            self.forecast.task,
-            self.forecast.prediction,
-            self.week,
-            self.series.cumulative,
-        )
+        task, prediction = self.forecast.task, self.forecast.prediction
+        week, cumulative = self.week, self.series.cumulative
 
         def weekly(outcomes: Array) -> Array:
             """The mean over the whole horizon, which evens out the weekdays."""
             return week * np.maximum(outcomes[:, -1] if cumulative else outcomes.mean(axis=1), 0)
 
         ours = weekly(prediction.quantiles[..., task.levels.index(0.5)])
-        baseline, level = (
-            weekly(last_week_carried_forward(self.panel, task)),
-            week * replace(self.signals, new=self.nowcast.new).level,
-        )
+        baseline = weekly(last_week_carried_forward(self.panel, task))
+        level = week * replace(self.signals, new=self.nowcast.new).level
         now, subject = level[:, -1], "the forecast" + " increase" * cumulative
         # The baseline believes the newest data, so where that was corrected it is no guide.
         size = _unusually_apart(ours, baseline, FAR_FROM_BASELINE) * (_apart(baseline, now, REVISED) == 0)
@@ -243,14 +234,12 @@ class _Checks:
         def reason(fault: str, amounts: Array, row: int) -> str:
             day = self.panel.dates[lately][at := amounts[row].argmax()]
             name = "suspected backlog" if fault == "backlog" else fault
-            return f"{name}: {self.amount(moves[row, at], '+')} on {day.day} {day:%B}"
+            return f"{name}: {'+' * int(moves[row, at] >= 0)}{self.amount(moves[row, at])} on {day.day} {day:%B}"
 
         for fault, cells in series.repaired.changes.items():
             doubt = (amounts := removed * cells[:, lately]).max(axis=1)
-            yield (
-                _size(doubt > (REVISED - 1) * (count + CUSHION), doubt, count + doubt),
-                partial(reason, fault, amounts),
-            )
+            applies = doubt > (REVISED - 1) * (count + CUSHION)
+            yield _size(applies, doubt, count + doubt), partial(reason, fault, amounts)
 
     def revised(self) -> Flags:
         """The newest week that was known a week ago, against what is known of it now. Usual revisions are let pass."""

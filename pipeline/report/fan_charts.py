@@ -15,12 +15,12 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from features.windows import Array
 from pipeline.data.cadence import MONTHLY
 from pipeline.data.names import SeriesNames
+from pipeline.forecasting.wording import day
 from pipeline.messages import UserError, some, suggestion
 from pipeline.report.colours import AMBER, BLUE, GREEN, INK, ORANGE
 from pipeline.report.fans import BEFORE_ORIGIN, Fans, Layer
 from pipeline.report.style import NUMBERS, add_legend, canvas, label_dates
 from pipeline.report.view import RunOrFolder, RunView
-from pipeline.report.wording import day
 
 THRESHOLD_REACH = 3
 """A threshold further than this many times above everything else is named, but not drawn."""

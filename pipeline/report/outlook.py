@@ -6,10 +6,10 @@ import pandas as pd
 
 from pipeline.data.cadence import DAILY, MONTHLY, PERIOD
 from pipeline.forecasting import outlook as answers
-from pipeline.forecasting.outlook import ENDED, PEAK_RANGE, week_words
+from pipeline.forecasting.outlook import ENDED, PEAK_RANGE
 from pipeline.forecasting.usual import FEW_CASES, FEWEST_YEARS
+from pipeline.forecasting.wording import amount, capitalised, day, ordinal, short_day, week_words
 from pipeline.report.view import RunView
-from pipeline.report.wording import amount, capitalised, day, ordinal, short_day
 
 KEYS = ["model", "region", "target"]
 

@@ -17,10 +17,10 @@ from pipeline.contests.leaderboard import Ranking
 from pipeline.data.cadence import PERIOD
 from pipeline.data.reading.regions import comparable
 from pipeline.data.reading.table import Source, Table
+from pipeline.forecasting import wording
 from pipeline.forecasting.outlook import PEOPLE, WEEK_RANGE
 from pipeline.forecasting.review import needing_a_look, recent
 from pipeline.messages import UserError, counted, log, some
-from pipeline.report import wording
 from pipeline.report.outlook import definitions, next_week_words, outlook_rows
 from pipeline.report.packing import packed_fans
 from pipeline.report.verdict import verdicts

@@ -12,9 +12,9 @@ from pipeline.contests.hub.derived import CATEGORIES
 from pipeline.contests.hub.target_data import shared_words
 from pipeline.data.cadence import MONTHLY
 from pipeline.forecasting.outlook import TRENDS
+from pipeline.forecasting.wording import spaced
 from pipeline.report.fans import Fans, Layer
 from pipeline.report.view import shown_intervals
-from pipeline.report.wording import spaced
 
 
 def panels_of(fans: Fans) -> Iterator[Layer]:

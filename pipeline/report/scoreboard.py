@@ -5,7 +5,8 @@ from functools import cached_property
 
 import pandas as pd
 
-from pipeline.evaluation.scores import CELL, ranked_on
+from pipeline.evaluation.ranking import on_shared_cells
+from pipeline.evaluation.scores import ranked_on
 from pipeline.storage.runs import Record
 
 METRIC_NAMES = {
@@ -59,9 +60,7 @@ class Scoreboard:
     @cached_property
     def shared(self) -> pd.DataFrame:
         """The compared models' scores where all of them have one, so that none gains by skipping hard rounds."""
-        scores = self.scores[self.scores["model"].isin(self.compared)].dropna(subset=self.loss)
-        forecasters = scores.groupby(CELL)["model"].transform("size")
-        return scores[forecasters == forecasters.max()]
+        return on_shared_cells(self.scores[self.scores["model"].isin(self.compared)], self.metric)
 
     def rows(self) -> pd.DataFrame:
         """The standings for the page. Rows that are `folded` lie away from the top, from ours and the baseline."""

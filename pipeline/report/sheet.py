@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.cadence import CADENCE, DAILY, MONTHLY
-from pipeline.forecasting.outlook import ENDED, PEAK_RANGE, PEOPLE, TRENDS, WEEK_RANGE, week_words
+from pipeline.forecasting.outlook import ENDED, PEAK_RANGE, PEOPLE, TRENDS, WEEK_RANGE
 from pipeline.forecasting.review import in_plain_words
+from pipeline.forecasting.wording import capitalised, day, week_words
 from pipeline.report.outlook import KEYS, definitions, outlook_rows
 from pipeline.report.view import RunView, at_level, shown_intervals
-from pipeline.report.wording import capitalised, day
 from pipeline.report.xlsx import DECIMALS, xlsx_bytes
 from pipeline.storage.runs import Run, reading_options
 

@@ -19,6 +19,7 @@ from pipeline.data.cadence import STEPS_A_YEAR, date_grid, shifted
 from pipeline.data.names import SeriesNames
 from pipeline.data.reading.columns import ONLY_REGION
 from pipeline.forecasting.usual import in_past_years
+from pipeline.forecasting.wording import amount, capitalised, chance, day, number, spaced
 from pipeline.limits import refuse_past
 from pipeline.messages import UserError, counted, some
 from pipeline.report.colours import DOTTED, MUTED, PAST_YEARS, RULE
@@ -26,7 +27,6 @@ from pipeline.report.fan_charts import THRESHOLD_REACH, Fan, draw_mark
 from pipeline.report.fans import Layer
 from pipeline.report.style import STYLE, Chart, add_legend, canvas, image_bytes, label_dates
 from pipeline.report.view import RunOrFolder, RunView
-from pipeline.report.wording import amount, capitalised, chance, day, number, spaced
 from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import Run, run_that_wrote, runs_newest_first
 from pipeline.storage.writes import table_format

@@ -12,9 +12,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
+from pipeline.forecasting.wording import number
 from pipeline.messages import log
 from pipeline.report.colours import INK, MUTED, RULE
-from pipeline.report.wording import number
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a `$` in a region's name is text

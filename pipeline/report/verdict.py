@@ -8,12 +8,23 @@ import pandas as pd
 
 from pipeline.evaluation.ranking import gap_to_rival
 from pipeline.evaluation.scores import summarise
-from pipeline.forecasting.outlook import BEYOND, ENDED, MAYBE_BEYOND, TRENDS, week_words
+from pipeline.forecasting.outlook import BEYOND, ENDED, MAYBE_BEYOND, TRENDS
+from pipeline.forecasting.wording import (
+    amount,
+    capitalised,
+    chance,
+    day,
+    ordinal,
+    score,
+    share,
+    signed,
+    spaced,
+    week_words,
+)
 from pipeline.messages import counted
 from pipeline.report.outlook import next_week_words
 from pipeline.report.scoreboard import Scoreboard
 from pipeline.report.view import RunView
-from pipeline.report.wording import amount, capitalised, chance, day, ordinal, score, share, signed, spaced
 
 HINDSIGHT = {
     "replay": ["A replay has hindsight that the real teams lacked: the method came after the outcome."],

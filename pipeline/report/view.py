@@ -14,8 +14,8 @@ from pipeline.data.names import SeriesNames
 from pipeline.data.reading.columns import ONLY_REGION
 from pipeline.data.reading.regions import by_series
 from pipeline.data.spec import TargetSpec
+from pipeline.forecasting.wording import spaced
 from pipeline.report.scoreboard import Scoreboard, scoreboards
-from pipeline.report.wording import spaced
 from pipeline.settings.outlook import SEASONAL
 from pipeline.storage.runs import Run, open_run
 

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from pipeline.evaluation.diagnostics import STARTS
+from pipeline.forecasting.wording import number
 from pipeline.report.colours import BLUE, GREEN, MUTED, ORANGE, PURPLE, RULE
 from pipeline.report.style import NUMBERS, add_legend, canvas, label_dates
-from pipeline.report.wording import number
 
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE)
 MOST_BARS = 12

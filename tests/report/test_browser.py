@@ -16,8 +16,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import pipeline
 from pipeline.contests.hub.derived import CATEGORIES
+from pipeline.forecasting.wording import amount, chance, day
 from pipeline.models import Prediction
-from pipeline.report.wording import amount, chance, day
 from pipeline.storage.runs import save_run
 
 

@@ -1,10 +1,10 @@
-"""How numbers, chances and dates are written, alike on the page, on a slide and in a workbook."""
+"""How numbers, chances and dates are written, alike in the terminal, on the page, on a slide and in a workbook."""
 
 from datetime import date
 
 import numpy as np
 
-from pipeline.data.cadence import MONTHLY
+from pipeline.data.cadence import DAILY, MONTHLY, PERIOD
 
 
 def amount(value: float, is_count: bool) -> str:
@@ -45,6 +45,10 @@ def day(when: date, step: int | None = None) -> str:
 def short_day(when: date, step: int | None = None) -> str:
     """For a table, where it must not break."""
     return day(when, step).replace(f"{when:%B}", f"{when:%b}").replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def week_words(step: int) -> str:
+    return "7 days" if step == DAILY else PERIOD[step]
 
 
 def ordinal(place: float) -> str:
