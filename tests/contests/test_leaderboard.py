@@ -114,6 +114,13 @@ def test_a_teams_own_files_are_never_its_rival(hub, tmp_path, caplog):
     assert "hindsight" not in caplog.text
 
 
+def test_a_file_in_the_clone_with_output_types_in_capitals_scores_the_same(hub, rewrite):
+    folder = hub / "model-output" / "Uni-model"
+    expected = leaderboard(hub, folder)
+    rewrite(min(folder.iterdir()), lambda rows: rows.assign(output_type="Quantile"))
+    pd.testing.assert_frame_equal(leaderboard(hub, folder), expected)
+
+
 def test_the_horizons_that_have_truth_are_told(hub, rewrite, caplog):
     rewrite(hub / "target-data" / "time-series.csv", lambda data: data.query("as_of < '2024-04-29'"))
     leaderboard(hub, hub / "model-output" / "Uni-model")

@@ -6,6 +6,7 @@ Here a forecast table has `output_type_id` too, for what is not a quantile, and 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -64,16 +65,14 @@ class ModelOutput:
             return list(chain(*threads.map(read_models, range(0, len(models), MODELS_A_TABLE))))
 
     def entry_in(self, file: Table | Path) -> pd.DataFrame:
-        """A path is for a file that the hub has validated."""
+        """A path is for a file among the hub's own."""
         schema = _schema(hub_round := self.calendar.config.newest_round)
         rows = _read_file(file, schema) if isinstance(file, Path) else _parsed(file, schema)
         return self._forecast_table(rows, _model_of(file.name), hub_round)
 
     def _forecast_table(self, arrow: pa.Table, model: str | pd.Categorical, hub_round: HubRound) -> pd.DataFrame:
-        times = pa.schema(
-            field.with_type(pa.timestamp("us")) if field.type == DATE else field for field in arrow.schema
-        )
-        rows, calendar = arrow.cast(times).to_pandas(use_threads=False, split_blocks=True), self.calendar
+        calendar, times = self.calendar, _retyped(arrow.schema, DATE, pa.timestamp("us"))
+        rows = arrow.combine_chunks().cast(times).to_pandas(use_threads=False, split_blocks=True)
         is_quantile = rows["output_type"] == "quantile"
         is_scored = is_quantile | (rows["output_type"] == "pmf")
         for column in hub_round.fixed_ids.keys() - self.group_columns:
@@ -184,16 +183,19 @@ def _schema(hub_round: HubRound) -> pa.Schema:
     return pa.schema([(hub_round.id_column, DATE), when, *((name, TEXT) for name in texts if name), ("value", NUMBER)])
 
 
+def _retyped(schema: pa.Schema, old: pa.DataType, new: pa.DataType) -> pa.Schema:
+    return pa.schema(field.with_type(new) if field.type == old else field for field in schema)
+
+
 def _read_file(path: Path, schema: pa.Schema) -> pa.Table:
     """A season is thousands of files that the hub has validated, which Arrow reads far quicker than `Table`."""
-    try:
-        if (rows := read_arrow(path, schema).select(schema.names)).schema == schema:
+    with suppress(pa.ArrowException, KeyError, UnicodeDecodeError, OSError):
+        if (rows := read_arrow(path, schema).select(schema.names)).schema != schema:
+            # Numbers can become a dictionary of texts only by way of text.
+            rows = rows.cast(_retyped(schema, TEXT, pa.string())).cast(schema)
+        if all(kind in OUTPUT_TYPES for part in rows["output_type"].chunks for kind in part.dictionary.to_pylist()):
             return rows
-        # Numbers can become a dictionary of texts only by way of text.
-        plain = pa.schema(field.with_type(pa.string()) if field.type == TEXT else field for field in schema)
-        return rows.cast(plain).cast(schema)
-    except (pa.ArrowException, KeyError, UnicodeDecodeError, OSError):
-        return _parsed(Table.read(path), schema)
+    return _parsed(Table.read(path), schema)
 
 
 def _parsed(table: Table, schema: pa.Schema) -> pa.Table:
