@@ -21,6 +21,7 @@ DECIMALS = "decimals"
 WIDEST_COLUMN, WIDEST_AMONG_MANY, WIDEST_HEADING = 90, 48, 11
 LINE_HEIGHT, LONGEST_TEXT = 15, 32_767
 EXCEL_EPOCH = pd.Timestamp("1899-12-30")
+TEXTS, NAMESPACE = "xl/sharedStrings.xml", "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
@@ -48,11 +49,12 @@ def xlsx_bytes(
                 if heading in highlighted:
                     sheet.conditional_format(1, at, len(table), at, highlight | {"value": f'"{highlighted[heading]}"'})
     with ZipFile(layout) as blank, ZipFile(whole, "w") as filled:
+        parts = {name: blank.read(name).decode() for name in blank.namelist()}
+        texts = {entry: at for at, entry in enumerate(re.findall("<si>.*?</si>", parts[TEXTS], re.DOTALL))}
+        parts |= {name: _filled(parts[name], texts, *table) for name, table in tables.items()}
+        parts[TEXTS] = f'<sst xmlns="{NAMESPACE}">{"".join(texts)}</sst>'
         for part in blank.infolist():
-            xml = blank.read(part).decode()
-            filled.writestr(
-                part, _filled(xml, *tables[part.filename]) if part.filename in tables else xml, ZIP_DEFLATED, 3
-            )
+            filled.writestr(part, parts[part.filename], ZIP_DEFLATED, compresslevel=3)
     return whole.getvalue()
 
 
@@ -83,8 +85,8 @@ def _lay_out(
     return LINE_HEIGHT * lines
 
 
-def _filled(xml: str, table: pd.DataFrame, kinds: np.ndarray, heights: np.ndarray) -> str:
-    """Each row has the styles of the blank row of its kind."""
+def _filled(xml: str, texts: dict[str, int], table: pd.DataFrame, kinds: np.ndarray, heights: np.ndarray) -> str:
+    """Each row has the styles of the blank row of its kind. New text is added to the workbook's `texts`."""
     start, end = xml.index("</row>") + len("</row>"), xml.index("</sheetData>")
     blanks = np.reshape(re.findall(r'<c r="([A-Z]+)\d+" s="(\d+)"', xml[start:end]), (-1, table.shape[1], 2))
     rows = [str(number) for number in range(2, len(table) + 2)]
@@ -92,14 +94,14 @@ def _filled(xml: str, table: pd.DataFrame, kinds: np.ndarray, heights: np.ndarra
     columns = [[f'<row r="{row}"{size}>' for row, size in zip(rows, sizes, strict=True)]]
     for (_, values), (letters, styles) in zip(table.items(), blanks.transpose(1, 2, 0), strict=True):
         codes, distinct = pd.factorize((values - EXCEL_EPOCH).dt.days if values.dtype.kind == "M" else values)
-        contents, letter = [*map(_cell_contents, distinct), ">"], str(letters[0])  # a blank has the code -1
-        cells = zip(rows, styles[kinds].tolist(), codes.tolist(), strict=True)
+        contents = [*(_contents(value, texts) for value in distinct), ">"]  # a blank has the code -1
+        letter, cells = str(letters[0]), zip(rows, styles[kinds].tolist(), codes.tolist(), strict=True)
         columns.append([f'<c r="{letter}{row}" s="{style}"{contents[code]}</c>' for row, style, code in cells])
     return xml[:start] + "".join("".join(cells) + "</row>" for cells in zip(*columns, strict=True)) + xml[end:]
 
 
-def _cell_contents(value: str | float) -> str:
+def _contents(value: str | float, texts: dict[str, int]) -> str:
     if not isinstance(value, str):
         return f"><v>{value:.16G}</v>"
-    text = escape(NOT_IN_XML.sub(" ", value[:LONGEST_TEXT]))
-    return f' t="inlineStr"><is><t xml:space="preserve">{text}</t></is>' if text else ">"
+    entry = f'<si><t xml:space="preserve">{escape(NOT_IN_XML.sub(" ", value[:LONGEST_TEXT]))}</t></si>'
+    return f' t="s"><v>{texts.setdefault(entry, len(texts))}</v>' if value else ">"
