@@ -10,7 +10,6 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
 
@@ -18,15 +17,6 @@ from platformdirs import user_state_path
 
 from pipeline.messages import log
 from pipeline.storage.writes import file_hash, hash_of, write_whole
-
-
-@dataclass(frozen=True)
-class Written:
-    """The ledger's entry for a path."""
-
-    sha256: str
-    run: str | None
-    """The folder of the run that wrote it."""
 
 
 def write_outputs(
@@ -49,9 +39,8 @@ def write_outputs(
         for path, content in files.items()
     }
 
-    def our_hashes(path: Path) -> list[str]:
-        written = last_written(path)
-        return [*([written.sha256] if written else []), *([recorded[path]] if path in recorded else [])]
+    def our_hashes(path: Path) -> set[str | None]:
+        return {last_written(path).get("sha256"), recorded.get(path)} - {None}
 
     def keep_unless_ours(path: Path, *also: str) -> None:
         if path.is_file() and file_hash(path) not in [*(ours := our_hashes(path)), *also]:
@@ -60,7 +49,9 @@ def write_outputs(
 
     def make_room(path: Path) -> None:
         keep_unless_ours(path, digest := hash_of(files[path]))
-        _record(path, Written(digest, str(run.resolve()) if run else None))
+        with suppress(OSError):
+            (entry := _ledger_entry(path)).parent.mkdir(parents=True, exist_ok=True)
+            entry.write_text(json.dumps({"sha256": digest, "run": run and str(run.resolve())}))
 
     write_whole(files, make_room)
     for path in remove:
@@ -70,16 +61,11 @@ def write_outputs(
             _ledger_entry(path).unlink(missing_ok=True)
 
 
-def last_written(path: Path) -> Written | None:
+def last_written(path: Path) -> dict[str, str]:
+    """The ledger's entry, if it has one: the file's `sha256`, and the folder of any `run` that wrote it."""
     with suppress(OSError, ValueError, TypeError):
-        return Written(**json.loads(_ledger_entry(path).read_bytes()))
-    return None
-
-
-def _record(path: Path, written: Written) -> None:
-    with suppress(OSError):
-        (entry := _ledger_entry(path)).parent.mkdir(parents=True, exist_ok=True)
-        entry.write_text(json.dumps(asdict(written)))
+        return dict(json.loads(_ledger_entry(path).read_bytes()))
+    return {}
 
 
 def _ledger_entry(path: Path) -> Path:

@@ -170,8 +170,8 @@ def runs_newest_first() -> list[Path]:
 
 def run_that_wrote(file: Path) -> Path | None:
     """The folder of a run whose output had exactly this file's contents, under whatever name."""
-    digest, written = file_hash(file), last_written(file)
-    for folder in [*([Path(written.run)] if written and written.run else []), *runs_newest_first()]:
+    digest = file_hash(file)
+    for folder in map(Path, filter(None, [last_written(file).get("run"), *runs_newest_first()])):
         with suppress(OSError, ValueError, KeyError, TypeError):  # a deleted run, or another program's record
             if digest in json.loads((folder / RECORD).read_bytes())["output_hashes"]:
                 return folder
@@ -241,7 +241,7 @@ def _migrated(run: Run) -> Run:
 def _recorded_hashes(folder: Path) -> dict[Path, str]:
     """The hashes of a run's files, for a folder that was moved, or written on another machine."""
     written = last_written(record := folder / RECORD)
-    if not record.is_file() or (written and written.sha256 == file_hash(record)):
+    if not record.is_file() or written.get("sha256") == file_hash(record):
         return {}
     try:
         run = _as_stored(folder)
