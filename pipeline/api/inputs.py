@@ -133,8 +133,8 @@ class Inputs:
     def run_folder(self, folder: FilePath | None) -> AbstractContextManager[Path | None]:
         return nullcontext() if folder is None else locked_folder(Path(folder), self.files)
 
-    def build_run(self, rounds: list[Question], tables: Tables, **results: Any) -> Run:
-        """The driver's tables, the data around them, and a record of what made them. `results` add the `caveats`."""
+    def build_run(self, rounds: list[Question], tables: Tables, caveats: dict[str, str], **results: Any) -> Run:
+        """The driver's tables, the data around them, and a record of what made them, with these `results` in it."""
         dataset, models, newest = self.dataset, self.models, self.panel_at()
         targets, regions = list(tables["forecasts"]["target"].unique()), tables["forecasts"]["region"].unique()
         record = {
@@ -146,6 +146,7 @@ class Inputs:
             "baseline": "baseline",
             "step": dataset.step,
             "targets": {target: newest.series[target].spec.as_record() for target in targets},
+            "caveats": caveats,
             "settings": stored_settings(self.settings, models.by_name.values()),
             "model_settings": {name: model_settings(model) for name, model in models.by_name.items()},
             "versions": versions(),
