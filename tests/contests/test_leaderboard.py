@@ -133,6 +133,13 @@ def test_our_default_is_weekahead_on_a_hubs_board(hub, caplog):
     assert caplog.text.count("hindsight") == 1
 
 
+def test_an_entry_to_other_rounds_changes_no_score(table):
+    expected = leaderboard(table, round="2021-02-15")
+    (table / "entries").mkdir()
+    pd.read_csv(table / "truth.csv").query("origin == '2021-02-08'").to_csv(table / "entries" / "early.csv")
+    pd.testing.assert_frame_equal(leaderboard(table, round="2021-02-15"), expected)
+
+
 def test_a_table_contest_with_groups(table, rewrite, tmp_path):
     before = leaderboard(table)["mae"].tolist()
     for name in ("observations", "truth", "entries"):

@@ -139,8 +139,7 @@ class HubContest(HubRounds):
     def _find_scored_requests(self, origin: pd.Timestamp) -> list[Request]:
         """For every series that has an outcome, whether or not the round could see it."""
         series = {target: set(values.index.tolist()) for target, values in self._final.items()}
-        day, groups = self.date_of_round(origin), self.data.group_columns
-        requests, _ = requests_of(self.config, self.calendar, day, series, groups)
+        requests, _ = requests_of(self.calendar, self.date_of_round(origin), series, self.data.group_columns)
         return [request for request in requests if request.output_type in (*SCORED_TYPES, "median")]
 
     def outcomes(self, rounds: list[Question]) -> pd.DataFrame:
@@ -149,12 +148,9 @@ class HubContest(HubRounds):
             weekly = [name for name in asked.targets if name in (self.named_targets or asked.targets)]
             wanted = {*weekly, *(request.target for request in asked.derived)}
             for request in (request for request in self._scored_requests(asked.origin) if request.target in wanted):
-                cells = request.truth(self._final[request.source])
-                parts.append(cells.assign(origin=asked.origin, is_peak=request.quantity.startswith("peak")))
-        if not parts:
-            return pd.DataFrame()
-        cells = pd.concat(parts).rename(columns={"truth": "value"}).drop_duplicates(CELL)
-        return cells[cells["is_peak"] | (cells["date"] >= cells["origin"])]
+                cells = request.truth(self._final[request.source]).assign(origin=asked.origin)
+                parts.append(cells if request.is_peak else cells[cells["date"] >= asked.origin])
+        return pd.concat(parts).dropna().drop_duplicates(CELL) if parts else pd.DataFrame()
 
     def truth(self, rounds: list[Question]) -> pd.DataFrame:
         """A peak has no horizon, and counts as 0."""

@@ -1,8 +1,10 @@
 """What a round asks for, and what of it is read off a forecast's paths: samples, rate changes and peaks."""
 
+from bisect import bisect
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -10,13 +12,13 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.contests.hub.calendar import Calendar
-from pipeline.contests.hub.config import HubConfig, HubRound, ModelTask
+from pipeline.contests.hub.config import HubRound, ModelTask
 from pipeline.contests.hub.target_data import shared_words
 from pipeline.data.cadence import DAY, steps_between
 from pipeline.data.headers import words_of
 from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.tables import COLUMNS
+from pipeline.forecasting.tables import COLUMNS, product_table
 from pipeline.messages import log
 
 WRITTEN = ("quantile", "median", "mean", "sample", "cdf")
@@ -54,6 +56,10 @@ class Request:
     populations: tuple[float, ...] = ()
 
     @property
+    def is_peak(self) -> bool:
+        return self.quantity.startswith("peak")
+
+    @property
     def cell_dates(self) -> tuple[pd.Timestamp, ...]:
         """The dates of its rows in a forecast table. A peak goes by its season's last week."""
         return {"value": self.dates, "rate change": self.dates[1:]}.get(self.quantity, self.dates[-1:])
@@ -87,16 +93,18 @@ class Request:
         return [float(level or 0.5) for level in self.ids]
 
     def truth(self, final: pd.DataFrame) -> pd.DataFrame:
-        """`region, target, date, truth`, from the source's final values by region and date."""
+        """`region, date, value`, from the source's final values by region and date. A peak waits for its season."""
         values = final.reindex(index=list(self.regions), columns=list(self.dates)).to_numpy(float)
-        is_over = final.columns.max() >= self.dates[-1] or not self.quantity.startswith("peak")
-        cells = pd.MultiIndex.from_product([self.regions, self.cell_dates], names=["region", "date"])
-        truth = cells.to_frame(index=False).assign(target=self.target, truth=self.outcomes(values[..., None]).ravel())
-        return truth[truth["truth"].notna() & is_over]
+        values = np.where(self.is_peak and final.columns.max() < self.dates[-1], np.nan, values)
+        return self.table(value=self.outcomes(values[..., None]))
+
+    def table(self, ids: bool = False, **columns: Array) -> pd.DataFrame:
+        """A row for each cell, or for each of its `ids` too."""
+        keys = {"target": [self.target], "region": self.regions, "date": self.cell_dates}
+        return product_table(keys | {"output_type_id": self.ids} if ids else keys, columns)
 
 
 def requests_of(
-    config: HubConfig,
     calendar: Calendar,
     day: pd.Timestamp,
     series: Mapping[str, Collection[str]],
@@ -104,8 +112,8 @@ def requests_of(
     samples: bool = False,
 ) -> tuple[list[Request], dict[str, str]]:
     """What can be handed in, given each observed target's `series`, and why each other target cannot."""
-    hub_round, requests, reasons = config.rounds[day], list[Request](), {}
-    populations = config.populations
+    hub_round, requests, reasons = calendar.config.rounds[day], list[Request](), {}
+    populations = calendar.config.populations
     for number, task in enumerate(hub_round.tasks):
         for target in task.targets:
             quantity = _quantity_of(task, target)
@@ -113,14 +121,13 @@ def requests_of(
             regions = [name for name in task.series(group_columns) if name in series.get(source, ())]
             if quantity == "rate change":
                 regions = [name for name in regions if populations.get(name, 0) > 0]
-            dates = _dates_of(quantity, task, config, calendar, day)
             if quantity is None:
                 reasons[target] = "weekahead does not forecast this kind of target"
             elif not series.get(source):
                 reasons[target] = "no recent data" if source == target else f"no recent data of '{source}'"
             elif not regions:
                 reasons[target] = "no populations" if quantity == "rate change" else "no data for its locations"
-            elif not dates:
+            elif not (dates := _dates_of(quantity, task, calendar, day)):
                 reasons[target] = "the dates that tasks.json lists for it are not this round's"
             else:
                 sizes = tuple(map(populations.__getitem__, regions)) if quantity == "rate change" else ()
@@ -165,12 +172,10 @@ def _output_types(task: ModelTask, quantity: Quantity, samples: bool, is_served:
     return [kind for kind in offered if kind in wanted or task.outputs[kind].is_required]
 
 
-def _dates_of(
-    quantity: Quantity | None, task: ModelTask, config: HubConfig, calendar: Calendar, day: pd.Timestamp
-) -> tuple[pd.Timestamp, ...]:
+def _dates_of(quantity: Quantity, task: ModelTask, calendar: Calendar, day: pd.Timestamp) -> tuple[pd.Timestamp, ...]:
     if quantity in ("peak size", "peak week"):
         listed = sorted(task.outputs["pmf"].ids.allowed) if quantity == "peak week" else []
-        season = season_of(config, calendar, day)
+        season = season_of(calendar, day)
         return season if not listed or listed == [str(week.date()) for week in season] else ()
     # Horizons past the required ones are extras, and weeks already reported go only where they are required.
     required = [int(horizon) for horizon in task.choices("horizon").required]
@@ -179,26 +184,24 @@ def _dates_of(
     if quantity == "rate change":
         horizons = [h for h in range(len(STABLE_RATES)) if h in task.horizons]
         horizons = horizons if horizons == list(range(len(horizons))) else []
-    allowed = task.ids.get(config.rounds[day].date_column or "")
+    allowed = task.ids.get(calendar.config.rounds[day].date_column or "")
     dates = [calendar.date(day, horizon) for horizon in horizons]
     dates = [date for date in dates if allowed is None or str(date.date()) in allowed.allowed]
     return (calendar.date(day, -1), *dates) if quantity == "rate change" and dates else tuple(dates)
 
 
-def season_of(config: HubConfig, calendar: Calendar, day: pd.Timestamp) -> tuple[pd.Timestamp, ...]:
+def season_of(calendar: Calendar, day: pd.Timestamp) -> tuple[pd.Timestamp, ...]:
     """The weeks in which a round's peak may fall: those that the hub lists, or else those of its run of rounds."""
-    tasks = [
-        task for task in config.rounds[day].tasks for name in task.targets if _quantity_of(task, name) == "peak week"
-    ]
-    for task in tasks:
-        weeks = pd.DatetimeIndex(sorted(task.outputs["pmf"].ids.allowed))
-        if weeks[0] - SEASON_MARGIN <= day <= weeks[-1] + SEASON_MARGIN:
-            return tuple(weeks)
-    days = pd.Series(list(config.rounds))
-    runs = (days.diff() > SEASON_MARGIN).cumsum()
-    run = days[runs == runs[days == day].item()]
-    weeks = pd.date_range(calendar.date(run.min(), 0), calendar.date(run.max(), 0), freq=calendar.step * DAY)
-    return tuple(weeks) if weeks[-1] - weeks[0] < 365 * DAY else ()
+    rounds = calendar.config.rounds
+    for task in rounds[day].tasks:
+        if any(_quantity_of(task, name) == "peak week" for name in task.targets):
+            weeks = sorted(task.outputs["pmf"].ids.allowed)
+            if pd.Timestamp(weeks[0]) - SEASON_MARGIN <= day <= pd.Timestamp(weeks[-1]) + SEASON_MARGIN:
+                return tuple(map(pd.Timestamp, weeks))
+    starts = [later for earlier, later in pairwise(rounds) if later - earlier > SEASON_MARGIN]
+    run = [other for other in rounds if bisect(starts, other) == bisect(starts, day)]
+    first, last = calendar.date(run[0], 0), calendar.date(run[-1], 0)
+    return tuple(pd.date_range(first, last, freq=calendar.step * DAY)) if run[-1] - run[0] < 365 * DAY else ()
 
 
 def peak_sizes(paths: Array) -> Array:
@@ -265,22 +268,15 @@ def derived_rows(
             continue
         count = len(request.ids) if request.output_type == "sample" else PATHS
         paths = paths_of(request.source, request.regions, request.dates, count)
-        if is_peak := request.quantity.startswith("peak"):
+        if request.is_peak:
             # Without late revisions, a peak that has passed would have an interval of no width.
             revisions = np.random.default_rng([forecast.seed, 5]).laplace(0, LATE_REVISION, paths.shape)
             paths = (paths + 1e-6) * np.exp(revisions)
-        keys = {"region": request.regions, "date": request.cell_dates, "output_type_id": request.ids}
-        rows = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
-        rows = rows.assign(
-            model=table["model"].iloc[0],
-            origin=forecast.panel.origin,
-            target=request.target,
-            output_type=request.output_type,
-            quantile=rows["output_type_id"].astype(float) if request.output_type == "quantile" else np.nan,
-            value=request.summary(request.outcomes(paths)).ravel(),
-        )
+        rows = request.table(ids=True, value=request.summary(request.outcomes(paths)))
+        rows = rows.assign(model=table["model"].iloc[0], origin=forecast.panel.origin, output_type=request.output_type)
+        rows["quantile"] = rows["output_type_id"].astype(float) if request.output_type == "quantile" else np.nan
         # A blend's entries may leave a region out, or stop short of the last horizon.
         given = table[table["target"] == request.source]
         last_given = given.groupby("region")["date"].max().reindex(rows["region"]).to_numpy()
-        is_covered = pd.notna(last_given) if is_peak else rows["date"] <= last_given
+        is_covered = pd.notna(last_given) if request.is_peak else rows["date"] <= last_given
         yield rows.loc[is_covered, [*COLUMNS, "output_type", "output_type_id"]].dropna(subset="value")

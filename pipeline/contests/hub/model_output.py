@@ -80,8 +80,7 @@ class ModelOutput:
         days, ids, regions = rows[hub_round.id_column], rows["output_type_id"], rows["location"]
         dates = rows[hub_round.date_column] if hub_round.date_column else calendar.date(days, rows["horizon"])
         for day in filter(calendar.config.rounds.get, days[dates.isna()].unique()):
-            season = season_of(calendar.config, calendar, day)
-            dates = dates.mask(dates.isna() & (days == day), max(season, default=pd.NaT))
+            dates = dates.mask(dates.isna() & (days == day), max(season_of(calendar, day), default=pd.NaT))
         levels = pd.to_numeric(ids.cat.categories.str.replace(",", "."), errors="coerce").to_numpy(float)
         forecasts = {
             "model": model,
@@ -130,8 +129,7 @@ class ModelOutput:
         else:
             own = own[own["output_type"] == kind] if "output_type" in own else own[:0].assign(output_type_id="")
         keys = ["region", "date", "output_type_id"]
-        cells = pd.MultiIndex.from_product([request.regions, request.cell_dates, request.ids], names=keys)
-        own = own.drop_duplicates(keys).set_index(keys)["value"].reindex(cells).dropna().reset_index()
+        own = request.table(ids=True).merge(own.drop_duplicates(keys)[[*keys, "value"]]).dropna(ignore_index=True)
         rows = self._task_ids(own, day, request).assign(output_type_id=own["output_type_id"].astype(str))
         rows = rows.assign(**{name: rows[name].dt.date for name in rows.select_dtypes("datetime")})
         if kind == "sample":

@@ -85,7 +85,7 @@ class HubRounds(Contest):
         for target, region in last.index if required else ():
             if target in series and self.dataset.places[region] in required:
                 series[target].add(region)
-        requests, reasons = requests_of(self.config, self.calendar, day, series, self.data.group_columns, samples)
+        requests, reasons = requests_of(self.calendar, day, series, self.data.group_columns, samples)
         if named := self.named_targets:
             # A rate change is the same forecast in other words, and goes with its count.
             requests = [r for r in requests if r.target in named or (r.quantity == "rate change" and r.source in named)]
@@ -100,7 +100,7 @@ class HubRounds(Contest):
         origin, hub_round = self.calendar.origin_of(day), self.config.rounds[day]
         # The weekly forecast is the same whichever targets are handed in with it.
         weekly = [task for task in hub_round.tasks if any(r.source in task.targets for r in requests)]
-        ends = [request.dates[-1] for request in requests if not request.quantity.startswith("peak")]
+        ends = [request.dates[-1] for request in requests if not request.is_peak]
         last = max(ends or [self.calendar.date(day, horizon) for task in weekly for horizon in task.horizons])
         quantiles = [r for r in requests if r.output_type == "quantile" and r.quantity == "value"]
         return HubQuestion(
