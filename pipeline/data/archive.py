@@ -101,7 +101,7 @@ class Archive:
 
     @cached_property
     def fingerprint(self) -> str:
-        rows = pd.util.hash_pandas_object(self.rows, index=False)
+        rows = pd.util.hash_pandas_object(self.rows.sort_index(axis=1), index=False)
         return hash_of(rows.to_numpy().tobytes() + bytes([self.step, self.days_to_end]))
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import CADENCE, DAILY, MONTHLY, WEEK_ENDS, WEEKLY
@@ -152,6 +153,7 @@ def load_dataset(
     """
     sources = [data] if isinstance(data, Source | Table) else list(data)
     archive, facts, decided, files = read_observations(sources, settings, quiet=quiet)
+    pa.default_memory_pool().release_unused()  # Arrow would keep a large file's memory for the rest of the run
     if settings.weekly and archive.step == MONTHLY:
         raise UserError("The data is monthly, and cannot be made weekly. Drop --weekly.")
     blank = {"region": archive.regions.to_series(), "group": ""}

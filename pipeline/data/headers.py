@@ -94,7 +94,7 @@ NOTES = r"(foot)?notes?|comments?|remarks?|source"
 CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|case|epid|mrn"
 
 _NOT_NUMBERS = re.compile(
-    r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|weekday|day.?of.?week|code\d?"
+    r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|days|weekday|day.?of.?week|code\d?"
 )
 
 

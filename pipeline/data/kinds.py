@@ -167,7 +167,7 @@ def _is_total(name: str, values: Array, step: int, is_whole: bool, restarts: boo
     is_counts = is_whole and (_says_events(name) or is_only(name, "totals?"))
     seldom_falls = rises >= FEWEST_RISES and falls <= max(1, FREQUENT_FALLS * rises)
     if ebbs:
-        return None if seldom_falls and bits >= PLENTY else False
+        return None if (seldom_falls and bits >= PLENTY) or (is_counts and beside_total) else False
     # Over a few days, either reading gives much the same forecast.
     is_brief = step == DAILY and not falls and 0 < rises < FEWEST_RISES
     if is_beyond_doubt or (is_counts and (beside_total or is_brief or (seldom_falls and (restarts or bits >= needed)))):

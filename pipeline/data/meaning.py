@@ -149,7 +149,8 @@ class Meaning:
             zeros = zero_rows(archive, target, cells & ~is_blank, origin, self.specs[target].cumulative)
             rows = pd.concat([self.archive.rows, zeros]).sort_values("as_of", kind="stable", ignore_index=True)
             self.archive = replace(archive, rows=rows)
-            if not self.specs[target].cumulative:
+            # Zeros would hide that the values only rise.
+            if "total" not in (self.specs[target].kind, *self.specs[target].could_be):
                 self.specs[target] = self._spec(target)
 
     def _leave_no_series_empty(self, target: str, week_end: int) -> None:

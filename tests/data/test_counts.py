@@ -243,7 +243,10 @@ def test_reporting_may_resume_after_a_summer_off(grid):
     [
         (pd.date_range("2020-01-01", periods=12, freq="QS"), "not daily, weekly or monthly"),
         (DAYS.append(pd.date_range("2021-03-28", periods=5, freq="7D")), "2021-03-21 is where daily dates turn weekly"),
-        ([*pd.date_range("2021-01-02", periods=8, freq="7D").astype(str), "2021-01-15"], "2021-01-15 is a Friday"),
+        (
+            [*pd.date_range("2021-01-02", periods=8, freq="7D").astype(str), "2021-01-15"],
+            "2021-01-15 is a Friday, in the same",
+        ),
     ],
 )
 def test_dates_on_no_grid_are_refused(dates, message):

@@ -65,6 +65,11 @@ def test_totals_that_stay_flat_are_totals_beside_others_that_rise():
     assert [name for name, one in panel.series.items() if not one.cumulative] == ["admissions"]
 
 
+def test_a_count_that_falls_once_beside_totals_is_asked_about():
+    rows = series("cases_north", NOISE[:42].cumsum(), 1).assign(cases_south=[0] * 20 + [1, 3] + [1] * 20)
+    assert kind(rows) == "asks"
+
+
 def test_a_forecast_stops_until_the_kind_is_given():
     with pytest.raises(UserError, match=r'`kind="total"`\n *`kind="new"`'):
         forecast(series("cases", RISING), 1, model="baseline")

@@ -67,6 +67,12 @@ def test_weeks_that_restart_each_year_keep_their_order_and_lose_only_part_weeks(
     assert read.index[-1] == "2017-12-24"
 
 
+def test_bulletins_that_come_out_on_either_of_two_weekdays_are_weekly(grid):
+    rows = weekly()
+    late = rows.assign(date=rows["date"] + pd.to_timedelta(np.resize([0, 1, 0], 12), unit="D"))
+    pd.testing.assert_frame_equal(grid(late), grid(rows))
+
+
 def test_one_mistyped_weekday_is_read_as_its_week(grid, caplog):
     rows = weekly(region="AB")
     slipped = rows.assign(date=rows["date"].mask(rows.index == 8, "2021-01-29"))

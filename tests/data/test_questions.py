@@ -144,6 +144,20 @@ def test_one_regions_written_zeros_do_not_make_the_others_gaps_missing(random, s
     assert grid(full[(full["cases"] > 0) | (full["region"] == "Z")]).notna().all(axis=None)
 
 
+@pytest.mark.parametrize("kind", ["new", "total"])
+def test_daily_reports_that_turn_weekly_can_be_read_as_batches(kind, grid):
+    rows = table("cases", A=np.arange(1, 107) * 100)
+    rows = rows[(rows.index < 50) | (rows.index % 7 == 0)]
+    rows = rows if kind == "total" else rows.assign(cases=rows["cases"].diff().fillna(100))
+    weeks = grid(rows, **pasted(f"--weekly --kind {kind} {asks(rows)[0]}"))
+    assert weeks.iloc[0, -2:].tolist() == {"new": [700, 700], "total": [9900, 10600]}[kind]
+
+
+def test_absent_zeros_do_not_settle_whether_a_rise_is_a_total(random):
+    rows = table("tapaukset", A=200 + random.poisson(5, 30).cumsum())
+    assert "--kind total" in asks(rows.drop(index=range(3, 27, 3)), "--absent zero")
+
+
 def test_a_levels_gaps_are_no_zeros(random, grid):
     rows = table("beds", A=random.integers(1, 4, 90), B=random.integers(1, 4, 90)).sample(frac=0.5, random_state=1)
     assert np.nanmin(grid(rows)) == 1
@@ -176,6 +190,12 @@ def test_of_many_unfamiliar_columns_the_user_chooses(random, spelt):
     others = {"Previous 52 week Max": now.cummax(), "Cumulative YTD": now.cumsum(), "YTD last year": now.cumsum() + 3}
     rows = spelt(rows.assign(**others))
     assert list(medians(rows, asks(rows)[0]).values()) == near([20], 0.3)
+
+
+def test_many_unfamiliar_columns_may_be_regions(random):
+    rows = table("EC", 7, A=random.poisson(20, 60).cumsum()).drop(columns="region")
+    rows = rows.assign(FS=2 * rows["EC"], GP=3 * rows["EC"], UNKNOWN=random.poisson(9, 60))
+    assert set(medians(rows, "--kind total", "--columns regions")) == {"EC", "FS", "GP", "UNKNOWN"}
 
 
 def test_diseases_have_no_total(random, spelt):

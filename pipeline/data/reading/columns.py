@@ -114,7 +114,7 @@ def _named_regions(table: Table, among: list[str], keys: Sequence[str]) -> list[
     key = table.find(*headers.REGION_IDS)
     if key and key in among and (key in places or key not in named):
         names_alone = len(places) <= 1 or table.spellings(key).ne("").all()
-        if names_alone and table.distinct(key, *places) == table.distinct(key):
+        if names_alone and table.distinct(*{key, *places}) == table.distinct(key):
             return [key]
     chosen: list[str] = []
     for column, rank in places.items():
@@ -185,9 +185,9 @@ def _key_columns(table: Table, among: list[str], keys: Sequence[str], numbered: 
 
 def _is_line_list(table: Table, roles: Roles, keyed: Roles) -> bool:
     """Whether each row is a case: no column counts anything, and some dates have more rows than others."""
-    amounts = [c for c in roles.values if not np.isin(np.nan_to_num(table.lenient_numbers(c)), [0, 1]).all()]
-    of_people = any(says(column, headers.PERSON) or is_only(column, headers.CASE_ID) for column in table.columns)
-    if amounts and (not of_people or any(says(c, headers.COUNT) and not is_only(c, headers.CASE_ID) for c in amounts)):
+    amounts = (c for c in roles.values if not np.isin(np.nan_to_num(table.lenient_numbers(c)), [0, 1]).all())
+    of_people = table.saying(headers.PERSON) or any(is_only(column, headers.CASE_ID) for column in table.columns)
+    if any(not of_people or (says(c, headers.COUNT) and not is_only(c, headers.CASE_ID)) for c in amounts):
         return False
     sizes = np.unique_counts(table.combinations(*roles.keys)).counts
     is_ragged, clashes = np.bincount(sizes).max() < 0.8 * len(sizes), table.distinct(*keyed.keys) < len(table.cells)

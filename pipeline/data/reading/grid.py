@@ -6,23 +6,28 @@ import pandas as pd
 from pipeline.data.cadence import CADENCE, DAILY, DAY, MONTHLY, WEEKLY, month_ends
 from pipeline.data.missing import SMALL_COUNT
 from pipeline.data.reading.releases import CELL, date_fault, dates_in
-from pipeline.messages import UserError, log, some
+from pipeline.messages import UserError, ask, log, some
+from pipeline.settings import Settings
 
 WRONG_YEAR_GAP_DAYS, WRONG_MONTH_GAP_DAYS = 300, 20
 MOST_STRAY_DATES = 3
 FEWEST_WEEKS = 4  # that show a weekly cadence
 
 
-def on_one_grid(rows: pd.DataFrame, is_tally: bool, to_weeks: bool) -> tuple[pd.DataFrame, int]:
+def on_one_grid(rows: pd.DataFrame, is_tally: bool, settings: Settings) -> tuple[pd.DataFrame, int]:
     """The rows on their grid, and its step. The files must agree on it. `is_tally` says that cases were counted."""
     files = rows.groupby("source") if len(rows["source"].cat.categories) > 1 else []
     if len(steps := {_step(own, is_tally): name for name, own in files if own["date"].nunique() > FEWEST_WEEKS}) > 1:
         first, second = (f"{steps[step]} is {CADENCE[step]}" for step in sorted(steps)[:2])
         raise UserError(f"{first} but {second}. Forecast them apart.")
     dates, step = dates_in(rows), _step(rows, is_tally)
+    turn = len(dates) - np.argmax(np.append(np.diff(dates)[::-1] != 7 * DAY, True))
+    if step == DAILY and len(dates) - turn >= FEWEST_WEEKS and not settings.absent:
+        text = date_fault(rows, dates[turn - 1], "is where daily dates turn weekly.").message
+        raise ask(f"{text} Keep only the later rows, unless each covers the days since the last.", {"absent": "zero"})
     # Samples that are taken about once a week, on any day, are daily data with gaps.
     is_scattered = np.bincount(dates.day_of_week).max() < 0.8 * len(dates) and not weeks_restart_yearly(dates)
-    if step == DAILY or (step == WEEKLY and to_weeks and is_scattered):
+    if step == DAILY or (step == WEEKLY and settings.weekly and is_scattered):
         return rows, DAILY
     moved = month_ends(dates) if step == MONTHLY else _on_one_weekday(rows, dates)
     return rows.assign(date=moved[dates.get_indexer(rows["date"])]).dropna(subset="date"), step
@@ -39,9 +44,6 @@ def _step(rows: pd.DataFrame, is_tally: bool) -> int:
         _refuse_stray_dates(rows, gaps, is_sparse or is_monthly, is_tally)
     if is_monthly:
         return MONTHLY
-    if usual < 6 and len(gaps) - (last_daily := np.flatnonzero(gaps != 7)[-1] + 1) >= FEWEST_WEEKS:
-        problem = "is where daily dates turn weekly. Keep one row a week throughout, or only the later rows."
-        raise date_fault(rows, dates[last_daily], problem)
     if usual < 6 or (np.mean(gaps % 7 == 0) < 0.5 and len(set(gaps)) > 4 and gaps.max() > 3 * gaps.min()):
         return DAILY
     if gaps.min() > 7 or (usual > 14 and not is_sparse):
@@ -69,9 +71,8 @@ def _on_one_weekday(rows: pd.DataFrame, dates: pd.DatetimeIndex) -> pd.DatetimeI
     nearest = nearest.where(~((abs(off) == 3) & nearest.isin(dates) & ~other.isin(dates)), other)
     strays = dict(zip(dates[off != 0], nearest[off != 0], strict=True))
     for stray, meant in strays.items():
-        is_taken = rows[rows["date"].isin([stray, meant])].duplicated(["source", "as_of", *CELL[:2]]).any()
-        if is_taken or len(strays) > max(1, len(dates) // 10):
-            raise date_fault(rows, stray, f"is a {stray.day_name()}, unlike the other weekly dates. Correct it.")
+        if rows[rows["date"].isin([stray, meant])].duplicated(["source", "as_of", *CELL[:2]]).any():
+            raise date_fault(rows, stray, f"is a {stray.day_name()}, in the same week as {meant.date()}. Correct it.")
     if strays:
         readings = some(f"{stray.date()} as {meant.date()}" for stray, meant in strays.items())
         log.warning("%s: read %s, since the other dates are %ss.", source, readings, nearest[0].day_name())

@@ -74,7 +74,9 @@ def _chosen_rows(table: Table, settings: Settings) -> Table:
 def _without_lone_names(table: Table) -> Table:
     """A row with a name and nothing else is a heading, or what is left of a deleted row."""
     filled = np.array([table.is_filled(column) for column in table.columns])
-    is_lone = (filled.sum(axis=0, dtype=np.int32) == 1) & (len(filled) > 1)
+    if filled.all(axis=1).sum() > 1 or len(filled) == 1:
+        return table
+    is_lone = filled.sum(axis=0) == 1
     names = map(str, table.cells[is_lone].to_numpy(object)[filled.T[is_lone]])
     is_lone[is_lone] = [not (is_date(name) or read_period(name)) for name in names]
     return table.without(is_lone, "nothing but a name")

@@ -63,7 +63,7 @@ def read_observations(
             facts.append(_facts(table, roles, ids, {} if groups is None else {"region": places, "group": groups}))
         rows = _dated_by_name(releases.joined(parts), all(map(_is_folder, sources)) and not settings.region_in_name)
         names_starts = _names_first_days(roles.date, rows, presume=bool(history_of) or not quiet)
-        rows, step = on_one_grid(rows, bool(tallied), settings.weekly)
+        rows, step = on_one_grid(rows, bool(tallied), settings)
     used = WEEKLY if settings.weekly else step
     releases.refuse_too_large(rows, step, BYTES_TO_FORECAST_A_CELL[used] * step / used)
     archive = Archive(

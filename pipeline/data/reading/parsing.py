@@ -8,6 +8,8 @@ from functools import lru_cache
 import dateutil.parser
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from features.windows import Array
@@ -36,8 +38,13 @@ SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 Mask = NDArray[np.bool_]
 
 
+def matching(text: pd.Series, pattern: str) -> Mask:
+    """pandas would parse the pattern in Python at each call, which is most of the time on a small file."""
+    return np.asarray(pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$"), bool)
+
+
 def is_missing(text: pd.Series) -> pd.Series:
-    return text.str.fullmatch(MISSING)
+    return pd.Series(matching(text, MISSING), text.index)
 
 
 def read_suppressed(mark: str) -> float:
@@ -57,7 +64,7 @@ def read_numbers(text: pd.Series, decimal: str) -> Array:
     >>> read_numbers(pd.Series(["1.234,5", "12 %", "1.5"]), ",")
     array([1234.5,   12. ,    nan])
     """
-    plain = text.where(text.str.fullmatch(NUMBER[decimal])).str.replace(f"{GROUPING[decimal]}|%", "", regex=True)
+    plain = text.where(matching(text, NUMBER[decimal])).str.replace(f"{GROUPING[decimal]}|%", "", regex=True)
     return plain.str.replace(",", ".").str.replace("−", "-").astype(float).to_numpy()
 
 
@@ -68,7 +75,7 @@ def decimal_mark_of(text: pd.Series, separator: str, preferred: str | None) -> s
     [',', '.', None]
     """
     marked = text[text.str.contains("[.,]")]
-    point, comma = (marked.str.fullmatch(NUMBER[mark]) for mark in ".,")
+    point, comma = (matching(marked, NUMBER[mark]) for mark in ".,")
     either, only = marked[point & comma], {".": (point & ~comma).sum(), ",": (comma & ~point).sum()}
     if preferred and (len(either) or only[preferred]):
         return preferred

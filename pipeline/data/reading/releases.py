@@ -3,10 +3,11 @@
 `rows` are a frame of `as_of, date, region, target, value, source`, indexed by their row numbers in that source.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from features.windows import Array
 from pipeline import limits
@@ -26,13 +27,14 @@ def without_restated(table: Table, roles: Roles) -> Table:
     if not (roles.release and roles.values):
         return table
     ranks = pd.factorize(table.days(roles.release), sort=True)[0]
-    keys = table.combinations(*(key for key in roles.keys if key != roles.release)) * (len(ranks) + 1)
-    keys += ranks[table.coded(roles.release)[0]]
-    keys = np.diff(keys[order := keys.argsort(kind="stable")])
+    keys = table.combinations(*(key for key in roles.keys if key != roles.release))
+    keys *= len(ranks) + 1
+    keys += ranks.astype(np.int32)[table.coded(roles.release)[0]]
+    order = keys.argsort(kind="stable")
     # Two rows for one cell in one release are left for `first_releases` to judge.
-    restated = (keys == 1) & keys.all()
-    for column in roles.values:
-        restated &= np.diff(table.measured(column)[order]) == 0
+    restated = ((keys := np.diff(keys[order])) == 1) & keys.all()
+    for cells in (np.asarray(table.cells[column])[order] for column in roles.values):
+        restated &= cells[1:] == cells[:-1]
     keep = np.ones(len(order), dtype=bool)
     keep[order[1:]] = ~restated
     return table.where(keep)
@@ -46,16 +48,11 @@ def rows_of(table: Table, roles: Roles, regions: pd.Categorical) -> pd.DataFrame
         releases = np.fmax(table.dates(roles.report, blank_ok=True).to_numpy(), dates.to_numpy()) + DAY.to_numpy()
     if roles.target and (is_blank := table.text(roles.target) == "").any():
         table.fail(is_blank, roles.target, "is blank. Give every row its target.")
-
-    def same(label: str) -> pd.Categorical:
-        return pd.Categorical([label]).repeat(len(dates))
-
     keys = pd.DataFrame({"as_of": releases, "date": dates, "region": regions}, table.cells.index)
+    keys["source"] = pd.Categorical([table.name]).repeat(len(keys))
     values = {name: _with_flagged_zeros(table, name) for name in roles.values} or {"cases": np.ones(len(keys))}
-    return joined(
-        keys.assign(target=table.text(roles.target) if roles.target else same(name), value=own, source=same(table.name))
-        for name, own in values.items()
-    )
+    targets = (table.text(roles.target) if roles.target else pd.Categorical([one]).repeat(len(keys)) for one in values)
+    return joined([keys.assign(target=target, value=own) for target, own in zip(targets, values.values(), strict=True)])
 
 
 def _with_flagged_zeros(table: Table, column: str) -> Array:
@@ -67,10 +64,9 @@ def _with_flagged_zeros(table: Table, column: str) -> Array:
     return values
 
 
-def joined(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    parts = list(parts)
-    labels = {name: sorted({one for part in parts for one in part[name].cat.categories.tolist()}) for name in LABELS}
-    return pd.concat(part.astype({name: pd.CategoricalDtype(labels[name]) for name in LABELS}) for part in parts)
+def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    labels = {name: union_categoricals([part[name] for part in parts], sort_categories=True) for name in LABELS}
+    return pd.concat(part[["as_of", "date", "value"]] for part in parts).assign(**labels)
 
 
 def combined(rows: pd.DataFrame, how: str) -> pd.DataFrame:

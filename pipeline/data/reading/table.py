@@ -9,8 +9,6 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
@@ -122,15 +120,15 @@ class Table:
         return self.coded(column)[1]
 
     def is_filled(self, column: str) -> Mask:
-        return (self.cells[column].notna() & self.cells[column].ne("")).to_numpy(bool)
+        cells = self.cells[column]
+        return np.asarray(cells.notna() & (cells.dtype.kind != "O" or cells.ne("")), bool)
 
     def matches(self, column: str, pattern: str) -> Mask:
         """The rows whose text is the pattern. A column of typed numbers has none."""
         if is_numeric_dtype(self.cells[column]):
             return np.zeros(len(self.cells), dtype=bool)
         codes, values = self.coded(column)
-        # pandas would parse the pattern in Python at each call, which is most of the time on a small file.
-        return np.asarray(pc.match_substring_regex(pa.array(values), f"^(?:{pattern})$"), bool)[codes]
+        return parsing.matching(values, pattern)[codes]
 
     def combinations(self, *columns: str) -> NDArray[np.int64]:
         """A number for each row, which it shares with the rows that agree with it in these columns."""
@@ -172,8 +170,8 @@ class Table:
         if is_numeric_dtype(self.cells[column]):
             return self.cells[column].to_numpy(float, na_value=np.nan)
         codes, values = self.coded(column)
-        point, comma = (read_numbers(values, mark) for mark in ".,")
-        return np.where(self.matches(column, parsing.BELOW), 1, np.where(np.isnan(point), comma, point)[codes])
+        numbers = read_numbers(values, parsing.decimal_mark_of(values, self.separator, ".") or ".")
+        return np.where(self.matches(column, parsing.BELOW), 1, numbers[codes])
 
     def numbers(self, column: str) -> Array:
         numbers = self._parsed(column)

@@ -8,9 +8,8 @@ import pandas as pd
 
 from pipeline.data import headers
 from pipeline.data.headers import is_only, says, simplified
-from pipeline.data.missing import decoded
 from pipeline.data.reading.columns import Roles
-from pipeline.data.reading.table import MISSING_CODES, Table
+from pipeline.data.reading.table import Table
 from pipeline.messages import ask, either, log, some
 
 FEW_TARGETS = 4
@@ -30,7 +29,8 @@ def forecast_columns(table: Table, roles: Roles, wanted: Sequence[str]) -> list[
         return named
     if is_unclear:
         question = f"{table.name}: {len(series)} columns could be forecast. Which? Repeat the option for several."
-        raise ask(question, *either("value_column", series[:MOST_TARGETS]))
+        as_regions = either("columns", [] if roles.regions or roles.target else ["regions"])
+        raise ask(question, *either("value_column", series[:MOST_TARGETS]), *as_regions)
     if others := [column for column in roles.values if column not in (*series, *named)]:
         log.info("%s: not forecast, unless named with --value-column: %s.", table.name, some(map(repr, others)))
     return [column for column in roles.values if column in (*series, *named)]
@@ -59,22 +59,26 @@ def history_columns(table: Table, roles: Roles, targets: Sequence[str]) -> list[
 
 def _series_among(table: Table, roles: Roles) -> list[str]:
     """Without stray cells, codes, and columns that only describe the others, if that leaves any."""
-    columns, series, regions = [], [], table.distinct(*roles.regions)
-    has_weather = table.saying(headers.WEATHER)
-    for column in roles.values:
-        numbers, is_familiar = table.lenient_numbers(column), says(column, headers.MEASURE)
-        filled, rows = numbers[np.isfinite(numbers)], len(numbers)
+    rows, regions = len(table.cells), table.distinct(*roles.regions)
+
+    def is_stray(column: str) -> bool:
+        filled = (numbers := table.lenient_numbers(column))[np.isfinite(numbers)]
         # A lone cell such as a grand total, or a few zeros among blanks.
-        if (len(filled) == 1 and rows >= 5) or (not filled.any() and len(filled) < rows / 2):
-            continue
+        if (len(filled) == 1 and rows >= 5) or (len(filled) < rows / 2 and not filled.any()):
+            return True
+        if says(column, headers.MEASURE) or rows <= 2 * regions:
+            return False
         # The date again as `202501`, or a number that each region keeps throughout.
-        is_period = not is_familiar and np.all((numbers >= 190000) & (numbers < 210000) & (numbers % 100 <= 53))
-        if not is_familiar and rows > 2 * regions and (is_period or table.distinct(*roles.regions, column) == regions):
-            continue
-        columns.append(column)
-        is_change = np.sum(decoded(filled[~np.isin(filled, MISSING_CODES)]) < 0) > 0.1 * len(filled)
+        is_period = np.all((numbers >= 190000) & (numbers < 210000) & (numbers % 100 <= 53))
+        return bool(is_period or table.distinct(*roles.regions, column) == regions)
+
+    def describes(column: str) -> bool:
+        numbers = table.lenient_numbers(column)
+        is_change = len(np.unique(numbers[numbers < 0])) > 2 and np.sum(numbers < 0) > 0.1 * np.isfinite(numbers).sum()
         # Beside the weather, a measurement with an unfamiliar name is a further covariate.
-        is_covariate = has_weather and not (is_familiar or says(column, headers.SHARE)) and np.any(filled % 1)
-        if not (says(column, *headers.DESCRIPTIVE) or is_only(column, headers.DENOMINATOR) or is_change):
-            series.append((column, is_covariate))
-    return [column for column, is_covariate in series if not is_covariate] or [*dict(series)] or columns or roles.values
+        is_weather = table.saying(headers.WEATHER) and not says(column, headers.MEASURE, headers.SHARE)
+        is_named = says(column, *headers.DESCRIPTIVE) or is_only(column, headers.DENOMINATOR)
+        return bool(is_named or is_change or (is_weather and np.nansum(numbers % 1)))
+
+    columns = [column for column in roles.values if not is_stray(column)] or roles.values
+    return [column for column in columns if not describes(column)] or columns
