@@ -1,7 +1,6 @@
 """Pure feature builders and targets, vectorised over regions. Nothing here reads a file."""
 
-from features.matrix import Design, Increasing, training_matrix
+from features.matrix import Design, Increasing
 from features.signals import Builder, Columns, Signals
-from features.targets import TARGETS, Target
 
-__all__ = ["TARGETS", "Builder", "Columns", "Design", "Increasing", "Signals", "Target", "training_matrix"]
+__all__ = ["Builder", "Columns", "Design", "Increasing", "Signals"]

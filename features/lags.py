@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from features.reporting import dispersion
 from features.signals import Columns, Signals
-from features.windows import rolling_max, shift
+from features.windows import rolling_max, rolling_sum, shift
 
 
 @dataclass(frozen=True)
@@ -41,3 +42,30 @@ def growth(signals: Signals) -> Columns:
         "below_peak": level - rolling_max(level, 52 * week),
         "above_trough": level + rolling_max(-level, 12 * week),
     }
+
+
+def level(signals: Signals) -> Columns:
+    """The last week's size, and against it the weeks before, the peak and the total."""
+    now, week = signals.log_level, signals.week
+    return {
+        "size": now,
+        **{f"week_{back + 1}_back": shift(now, back * week) - now for back in (1, 2, 3)},
+        "peak_week": rolling_max(now, 7 * week) - now,
+        "total": np.log1p(signals.total) - now,
+    }
+
+
+def recent(signals: Signals) -> Columns:
+    """How the counts have moved lately, and how evenly they have come in."""
+    last_days = np.log1p(rolling_sum(signals.new, 3))
+    return {
+        "noise": np.log(signals.once(dispersion)),
+        "growth": signals.growth(),
+        "last_days_growth": last_days - shift(last_days, signals.week),
+        "lumpiness": (rolling_max(signals.new, signals.week) + 1) / (signals.level + 1),
+    }
+
+
+def per_head(signals: Signals) -> Columns:
+    population = signals.static.get("population", np.zeros(1))[:, None]
+    return {"per_head": signals.log_level - np.log(np.where(population > 0, population, np.nan))}

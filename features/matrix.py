@@ -7,12 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from features.regimes import regime_effect, row_weights
-from features.relative import reliability
 from features.signals import Builder, Columns, Signals
-from features.targets import Target
-from features.trend import log_trend
 from features.windows import Array, Positions, rolling_mean, shift
+
+ACTIVE_COUNT = 10
+"""At this many counts a week, a region counts as half active."""
+WEIGHT_POWER = 0.85
+TYPICAL_DRIFT = 0.05
+"""A standard deviation in logs. Shared errors that vary far less than this over time show one steady regime."""
+Cells = tuple[Positions, Positions, Positions]
+"""Regions, and a date and a horizon for each."""
+RESERVED = ("horizon", "label", "weight")
 
 
 class LookAheadError(Exception):
@@ -51,20 +56,18 @@ class Design:
         return cls(signals, columns, frozenset(increasing))
 
     def rows(self, regions: Positions, dates: Positions, horizons: Positions) -> pd.DataFrame:
-        rows = {name: values[regions, dates] for name, values in self.columns.items()}
+        """Indexed by region and date."""
+        signals = self.signals
+        rows = {f"{name}_2" if name in RESERVED else name: v[regions, dates] for name, v in self.columns.items()}
         rows["horizon"] = horizons.astype(float)
         if "weekday" in rows:
             rows["weekday_ahead"] = (rows["weekday"] + horizons) % 7
-        for name, values in self.signals.known_ahead.items():
-            rows[f"{name}_now"] = rolling_mean(values, self.signals.week)[regions, dates]
+        for name, values in signals.known_ahead.items():
+            rows[f"{name}_now"] = rolling_mean(values, signals.week)[regions, dates]
             rows[f"{name}_ahead"] = values[regions, dates + horizons]
-        return pd.DataFrame(rows, dtype=np.float32)
-
-    def latest(self, horizon: int) -> pd.DataFrame:
-        """The rows to predict from: for each region in turn, every horizon from the last date."""
-        region_count, date_count = self.signals.new.shape
-        regions, steps = np.divmod(np.arange(region_count * horizon), horizon)
-        return self.rows(regions, np.full_like(regions, date_count - 1), steps + 1)
+        ids = pd.RangeIndex(len(signals.new)) if signals.regions is None else signals.regions
+        cells = pd.MultiIndex([ids, signals.dates], [regions, dates], names=["region", "date"], verify_integrity=False)
+        return pd.DataFrame(rows, cells, dtype=np.float32)
 
 
 def _columns_of(build: Builder, signals: Signals) -> Columns:
@@ -86,54 +89,52 @@ def _refuse_look_ahead(build: Builder, signals: Signals, built: Columns) -> None
                     )
 
 
-def training_matrix(
-    design: Design,
-    target: Target,
-    horizon: int,
-    max_rows: int | None = None,
-    seed: int = 0,
-    *,
-    recency: float = 0,
-    scarcity: float = 0,
-) -> pd.DataFrame:
-    """Features, a `label` and a `weight`, indexed by the positions of the region and the date.
+def latest_cells(signals: Signals, horizons: Positions) -> Cells:
+    """What to predict: for each region in turn, these horizons from the last date."""
+    regions, at = np.indices((len(signals.new), len(horizons))).reshape(2, -1)
+    return regions, np.full_like(regions, len(signals.dates) - 1), horizons[at]
 
-    A row exists only if its label lies wholly within the signals and ends on a trainable cell. Rows from before a
-    region's first count of any target teach nothing and are left out. Past `max_rows`, rows are drawn by weight.
-    `features.regimes` explains `recency` and `scarcity`.
+
+def history_weeks(signals: Signals) -> float:
+    """The length of the history, with the weeks before most regions were active counted in part."""
+    counts = np.nan_to_num(signals.level) * signals.week
+    active = np.maximum.accumulate((counts / (counts + ACTIVE_COUNT)).sum(axis=0))
+    return float(active.sum() / (active[-1] + 1e-9) / signals.week)
+
+
+def row_weights(signals: Signals, recency: float) -> Array:
+    """Lower for small counts, whose ratios are mostly noise, and halved `recency` times over the history."""
+    age = np.arange(len(signals.dates))[::-1] / signals.week / max(history_weeks(signals), 1)
+    weights = signals.level**WEIGHT_POWER * 0.5 ** np.minimum(recency * age, 50)
+    weights[:, : signals.week] = 0  # they show no growth yet
+    return weights * np.isfinite(signals.new)
+
+
+def drawn_rows(signals: Signals, horizons: Positions, weights: Array, most: float, seed: int) -> pd.DataFrame:
+    """`region, date, horizon, outcome, weight` for about `most` cells, drawn by weight. `weight` undoes the draw."""
+    random, parts = np.random.default_rng(seed), []
+    for ahead in horizons:
+        outcomes = signals.outcome(ahead)
+        regions, dates = np.nonzero(np.isfinite(outcomes + shift(signals.new, -ahead)) & (weights > 0))
+        weight, room = weights[regions, dates], most / len(horizons)
+        chance = np.minimum(room * weight / weight.sum(), 1) if len(weight) > room else 1
+        rows = {"region": regions, "date": dates, "horizon": ahead, "outcome": outcomes[regions, dates]}
+        parts.append(pd.DataFrame(rows | {"weight": weight / chance})[random.random(len(weight)) < chance])
+    return pd.concat(parts)
+
+
+def regime_effect(errors: Array, rows: pd.DataFrame, week: int, scarcity: float) -> Array:
+    """The part of the trend's log errors that all regions shared in their week, and that is not expected to recur.
+
+    Three hundred regions in one phase of an epidemic are many examples of how regions differ, but only one example of
+    how an epidemic as a whole moves on. `scarcity` is the length of a regime over that of the history.
     """
-    signals, random = design.signals, np.random.default_rng(seed)
-    allowed = np.ones(signals.new.shape) if signals.trainable is None else np.where(signals.trainable, 1.0, np.nan)
-    counted = np.nan_to_num(signals.total) + sum(np.nancumsum(other, axis=1) for other in signals.others.values())
-    weights = np.where((counted > 0) & np.isfinite(signals.new), row_weights(signals, recency), np.nan)
-    parts = []
-    for ahead in range(1, horizon + 1):
-        outcome = signals.outcome(ahead) * shift(allowed, -ahead)
-        if scarcity:
-            errors = np.log(outcome + signals.offset) - log_trend(signals, ahead)
-            effect = regime_effect(errors, weights * (signals.once(reliability) + 1e-3), signals.week, scarcity)
-            outcome = (outcome + signals.offset) * np.exp(-effect) - signals.offset
-        label = target.label(signals, ahead, outcome)
-        usable = np.flatnonzero(np.isfinite(label * weights))
-        drawn, weight = _drawn(weights.ravel()[usable], (max_rows or np.inf) / horizon, random)
-        parts.append((usable[drawn], np.full(len(weight), ahead), label.ravel()[usable[drawn]], weight))
-    cells, horizons, labels, drawn_weights = map(np.concatenate, zip(*parts, strict=True))
-    regions, dates = np.divmod(cells, len(signals.dates))
-    matrix = design.rows(regions, dates, horizons).assign(label=labels, weight=drawn_weights)
-    return matrix.set_axis(pd.MultiIndex.from_arrays([regions, dates], names=["region", "date"]))
+    weights, dates, horizons = (rows[name].to_numpy() for name in ("weight", "date", "horizon"))
 
+    def mean_by(values: Array, groups: Positions) -> Array:
+        return np.bincount(groups, weights * values)[groups] / np.bincount(groups, weights)[groups]
 
-def _drawn(weights: Array, most: float, random: np.random.Generator) -> tuple[Positions, Array]:
-    """At most about `most` positions, each with a chance in proportion to its weight, and weights that undo that."""
-    if not len(weights):
-        return np.arange(0), weights
-    chance = np.minimum(most * weights / weights.sum(), 1) if len(weights) > most else np.ones(len(weights))
-    drawn = np.flatnonzero(random.random(len(weights)) < chance)
-    return drawn, weights[drawn] / chance[drawn] * chance.sum() / weights.sum()
-
-
-def outcomes_from(signals: Signals, target: Target, labels: Array) -> Array:
-    """Turns labels predicted for `Design.latest` into outcomes, regions by horizons."""
-    labels = labels.reshape(len(signals.new), -1)
-    steps = range(labels.shape[1])
-    return np.hstack([target.invert(signals, step + 1, labels[:, step : step + 1]) for step in steps])
+    shared = mean_by(errors, dates // week * (horizons.max(initial=0) + 1) + horizons)
+    variance = mean_by((shared - mean_by(shared, horizons)) ** 2, horizons)
+    doubt = scarcity**2 * np.minimum(variance / TYPICAL_DRIFT**2, 1)
+    return shared * doubt / (1 + doubt)

@@ -6,46 +6,23 @@ These features have it subtracted, so they mean the same in every phase.
 
 import numpy as np
 
+from features.pooled import siblings_part
+from features.reporting import reliability
 from features.signals import Columns, Signals
 from features.windows import Array, mean_over_regions, rolling_max, rolling_mean, shift
-
-RELIABLE_COUNT = 40
-"""At this many counts a week, half of the apparent weekly growth is noise."""
-FASTEST_GROWTH = 1.5
-
-
-def reliability(signals: Signals) -> Array:
-    """From 0 to 1: the share of a region's apparent weekly growth that is not noise."""
-    counts = np.fmin(signals.level, shift(signals.level, signals.week)) * signals.week
-    return np.nan_to_num(counts / (counts + RELIABLE_COUNT))
-
-
-def split_growth(signals: Signals, weeks: int) -> tuple[Array, Array]:
-    """Mean weekly log growth, as the part that all regions share (one row) and each region's excess over it."""
-    growth, weights = (
-        np.nan_to_num(signals.growth(weeks)).clip(-FASTEST_GROWTH, FASTEST_GROWTH),
-        signals.once(reliability),
-    )
-    # Half a region without growth shrinks the mean where all counts are small.
-    shared = (growth * weights).sum(axis=0, keepdims=True) / (weights.sum(axis=0, keepdims=True) + 0.5)
-    return shared, growth - shared
 
 
 def relative(signals: Signals) -> Columns:
     """Signs of faster growth than the other regions': the region's own, its siblings' and the other targets'."""
-    weights, excess = signals.once(reliability), split_growth(signals, 1)[1]
-    columns = {"excess_growth_1w": excess, "excess_growth_2w": split_growth(signals, 2)[1]}
-    columns["excess_growth_4w"] = _centred(signals.growth(4), weights)
+    weights = signals.once(reliability)
+    columns = {f"excess_growth_{weeks}w": _centred(signals.growth(weeks), weights) for weeks in (1, 2, 4)}
     if signals.step == 1:
         last_days = _log_mean(signals, 3)
         columns["excess_last_days"] = _centred(last_days - signals.log_level, weights)
         columns["excess_growth_3d"] = _centred(last_days - shift(last_days, 7), weights)
     if signals.parents is not None and signals.parents.any():
-        sums = np.zeros((2, signals.parents.max() + 1, len(signals.dates)))
-        np.add.at(sums[0], signals.parents, weights * excess)
-        np.add.at(sums[1], signals.parents, weights)
-        siblings = (sums[0] / (sums[1] + 1))[signals.parents]
-        columns["sibling_excess_growth"] = np.where(signals.parents[:, None] > 0, siblings, 0)
+        excess = np.nan_to_num(columns["excess_growth_1w"])
+        columns["sibling_excess_growth"] = siblings_part(signals, excess, weights)
     return columns | _leading(signals)
 
 
@@ -65,10 +42,10 @@ def shape(signals: Signals) -> Columns:
 def _leading(signals: Signals) -> Columns:
     """The other targets' growth and their ratio to this one, in excess of the other regions'."""
     columns: Columns = {}
-    own_weights, month = signals.once(reliability) + 0.01, 4 * signals.week
+    weights, month = signals.once(reliability), 4 * signals.week
     for name in signals.others:
         other = signals.of_other(name)
-        weights, ratio = np.minimum(other.once(reliability), own_weights), other.log_level - signals.log_level
+        ratio = other.log_level - signals.log_level
         columns |= {
             f"{name}_excess_growth_1w": _centred(other.growth(1), weights),
             f"{name}_excess_growth_2w": _centred(other.growth(2), weights),

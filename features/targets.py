@@ -1,111 +1,50 @@
 """What a learner is asked to predict. Trees cannot extrapolate, so a good target is a change."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
+from scipy.special import boxcox, inv_boxcox
 
-from features.signals import Signals
-from features.trend import log_trend, weeks_of_growth
-from features.windows import Array, carry_forward
-
-
-class Target(Protocol):
-    """Maps outcomes (see `Signals.outcome`) to labels and back. Arrays are regions by dates."""
-
-    def label(self, signals: Signals, horizon: int, outcome: Array) -> Array: ...
-
-    def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
-        """The outcome for `label`, which holds the last dates only."""
-        ...
-
-
-def _last(values: Array, like: Array) -> Array:
-    return values[:, -like.shape[1] :]
+from features.trend import DampedTrend
+from features.windows import Array, Positions, carry_forward
 
 
 @dataclass(frozen=True)
-class TotalRatio:
-    """log((later total + 1) / (total + 1)), as a mean a step, so that all horizons' labels are alike in size."""
+class Scale:
+    """A label is how far an outcome (see `Signals.outcome`) lies from `start`, on a Box-Cox scale: by default, logs."""
 
-    def label(self, signals: Signals, horizon: int, outcome: Array) -> Array:
-        span = signals.span(horizon)
-        return np.log1p(outcome * span / (signals.total + 1)) / span
+    start: Array | float
+    offset: Array | float
+    unit: Array | float = 1
+    power: float = 0
 
-    def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
-        span = signals.span(horizon)
-        return np.expm1(label * span) * (_last(signals.total, label) + 1) / span
+    def label(self, outcome: Array) -> Array:
+        return (boxcox(outcome + self.offset, self.power) - boxcox(self.start + self.offset, self.power)) / self.unit
 
-
-@dataclass(frozen=True)
-class IncreaseRatio:
-    """log((later increase + 1) / (this step's increase + 1))."""
-
-    def label(self, signals: Signals, horizon: int, outcome: Array) -> Array:
-        return np.log1p(outcome) - np.log1p(carry_forward(signals.new))
-
-    def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
-        return np.expm1(label + np.log1p(_last(carry_forward(signals.new), label)))
+    def outcome(self, label: Array) -> Array:
+        least, start = boxcox(0, self.power), boxcox(self.start + self.offset, self.power)
+        return inv_boxcox(np.maximum(start + label * self.unit, least), self.power) - self.offset
 
 
-@dataclass(frozen=True)
-class MeanRatio:
-    """The log ratio of the horizon's mean to last week's."""
-
-    def label(self, signals: Signals, horizon: int, outcome: Array) -> Array:
-        return np.log(outcome + signals.offset) - signals.log_level
-
-    def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
-        return np.exp(label + _last(signals.log_level, label)) - signals.offset
+def error_growth(weeks: Array) -> Array:
+    """A trend's log errors are divided by this, so that all horizons' labels are alike in size."""
+    return np.sqrt(np.minimum(weeks, 4))
 
 
-@dataclass(frozen=True)
-class FourthRoot:
-    """The change in the fourth root of the count, as a share of the region's highest level so far."""
-
-    def label(self, signals: Signals, horizon: int, outcome: Array) -> Array:
-        peak = self._peak(signals)
-        return ((outcome + signals.offset) / peak) ** 0.25 - ((signals.level + signals.offset) / peak) ** 0.25
-
-    def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
-        peak = _last(self._peak(signals), label)
-        root = label + ((_last(signals.level, label) + signals.offset) / peak) ** 0.25
-        return np.maximum(root, 0) ** 4 * peak - signals.offset
-
-    @staticmethod
-    def _peak(signals: Signals) -> Array:
-        return np.fmax.accumulate(signals.level, axis=1) + signals.offset
-
-
-@dataclass(frozen=True)
-class TrendRatio:
-    """The log ratio to a damped trend, as a weekly growth rate that fades as the trend's own does."""
-
-    def label(self, signals: Signals, horizon: int, outcome: Array) -> Array:
-        error = np.log(outcome + signals.offset) - log_trend(signals, horizon)
-        return error / weeks_of_growth(signals, horizon)
-
-    def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
-        trend = log_trend(signals, horizon, slice(-label.shape[1], None))
-        return np.exp(trend + label * weeks_of_growth(signals, horizon)) - signals.offset
-
-
-@dataclass(frozen=True)
-class Count:
-    """The count itself, as a yardstick for the ratios."""
-
-    def label(self, signals: Signals, horizon: int, outcome: Array) -> Array:
-        return outcome
-
-    def invert(self, signals: Signals, horizon: int, label: Array) -> Array:
-        return label
-
-
-TARGETS: dict[str, Target] = {
-    "trend_ratio": TrendRatio(),
-    "total_ratio": TotalRatio(),
-    "increase_ratio": IncreaseRatio(),
-    "mean_ratio": MeanRatio(),
-    "fourth_root": FourthRoot(),
-    "count": Count(),
-}
+def scale_of(target: str, trend: DampedTrend, regions: Positions, dates: Positions, horizons: Positions) -> Scale:
+    signals, cells = trend.signals, (regions, dates)
+    spans = horizons.astype(float) if signals.cumulative else 1
+    match target:
+        case "trend_ratio":
+            return Scale(trend.outcomes(regions, dates, horizons), 1 / spans, error_growth(horizons / signals.week))
+        case "total_ratio":  # for each step
+            return Scale(0, (signals.total[cells] + 1) / spans, unit=spans)
+        case "increase_ratio":
+            return Scale(carry_forward(signals.new)[cells], 1)
+        case "mean_ratio":
+            return Scale(signals.level[cells], signals.offset)
+        case "fourth_root":  # as a share of the region's highest level so far
+            peak = np.fmax.accumulate(signals.level, axis=1)[cells] + signals.offset
+            return Scale(signals.level[cells], signals.offset, unit=4 * peak**0.25, power=0.25)
+        case _:  # the count itself
+            return Scale(0, 1, power=1)

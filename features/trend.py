@@ -1,74 +1,156 @@
-"""The yardstick for the boosters' labels: last week's level, with growth that fades."""
+"""What the boosters correct: a shrunk level, a weekday pattern, and pooled growth that fades to a mild decline.
+
+Its state is worked out for every date at once, each from the values up to that date. Where another target moves first,
+the forecast leans on that target's delayed counts. On monthly data, read months for weeks.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from features.relative import FASTEST_GROWTH, reliability, split_growth
-from features.signals import Signals
-from features.windows import Array, rolling_mean, shift
+from features.pooled import leader_of, shared_part, siblings_part
+from features.reporting import dispersion, reliability, weekday_factors, weekday_pattern, weekly_counts
+from features.signals import Columns, Signals
+from features.windows import Array, Positions, fading_sum, shift
 
-DAMPING = 0.5
-"""The share of growth that is left after each week."""
-PERSISTENCE = 0.5
-"""The share of last week's growth that carries on."""
-DECLINE = 0.1
-"""The weekly fall in logs that growth fades to."""
-LONGEST_DECLINE_WEEKS = 4
-NOISE_AUTOCORRELATION = -0.4
-"""At this correlation between one week's growth and the next, growth is all noise. Pure noise gives -0.5."""
-WEEKDAY_WEEKS, WEEKDAY_PRIOR_COUNT = 6, 20
-
-
-def log_trend(signals: Signals, horizon: int, dates: slice = slice(None)) -> Array:
-    """The forecast from each of those dates, as log(outcome + offset). See `Signals.outcome`."""
-    weeks = weeks_of_growth(signals, horizon)
-    elapsed = (horizon - (signals.span(horizon) - 1) / 2) / signals.week
-    change = signals.once(_growth)[:, dates] * weeks - DECLINE * np.clip(elapsed - weeks, 0, LONGEST_DECLINE_WEEKS)
-    outcome = signals.level[:, dates] * np.exp(change)
-    if signals.step == 1 and not signals.cumulative:
-        outcome *= np.nan_to_num(shift(signals.once(_weekday_factors), -horizon % 7)[:, dates], nan=1)
-    return np.log(outcome + signals.offset)
+FASTEST_GROWTH = 1
+YOUNG_DECLINE = 0.02
+"""The extra daily fall that growth fades to in an outbreak under two weeks old."""
+LONGEST_DECLINE_DAYS = 28
+REVERSION = 0.075
+"""Weekly growth lost for each log unit of counts per head above the other regions'."""
+RATIO_MEMORY_DAYS = 10
+ZIGZAG = 3
+ACCELERATION = 0.33
+"""In a young outbreak, the share of the last change in growth that comes again."""
+DAY_MEMORY, MEMORY_LEAD_WEEKS = 0.7, 0.3
+"""Each day back weighs this much less in the last days' level, which is then this far ahead of the week's mean."""
 
 
-def weeks_of_growth(signals: Signals, horizon: int) -> float:
-    """How many weeks' worth of undamped growth the outcome at that horizon holds."""
-    week = signals.week
-    # A week's mean lags its last day, so growth has those days to make up.
-    steps = np.cumsum(DAMPING ** (np.arange(1, horizon + 1) / week)) + (week - 1) / 3
-    return float(steps[-signals.span(horizon) :].mean() / week)
+@dataclass(frozen=True)
+class DampedTrend:
+    """The numbers are those of the settings `daily_damping` and so on. Paths are new counts, cells by steps ahead."""
 
+    signals: Signals
+    damping: float = 0.9
+    persistence: float = 0.7
+    decline: float = 0.003
+    delay: float = 12
+    follows: bool = True
+    """Whether to look for a leading target."""
 
-def _growth(signals: Signals) -> Array:
-    shared, excess = split_growth(signals, 1)[0], split_growth(signals, 2)[1]
-    signal_share = np.clip(1 - _autocorrelation(signals) / NOISE_AUTOCORRELATION, 0, 1)
-    return PERSISTENCE * signal_share * (np.tanh(shared) + signals.once(reliability) * excess)
+    @cached_property
+    def leader(self) -> "DampedTrend | None":
+        name = self.follows and leader_of(self.signals)
+        return replace(self, signals=self.signals.of_other(name), follows=False) if name else None
 
+    def path(self, regions: Positions, dates: Positions, horizon: int, led: bool = True) -> Array:
+        signals, path = self.signals, self._own(regions, dates, horizon)
+        if self.leader and led:
+            # The fewer its own counts, the more a target relies on its leader.
+            share = 0.5 + 4 / (8 + self._fortnight[regions, dates, None])
+            delayed, ratio = (part[regions, dates, None] for part in self._exposure)
+            leading = np.hstack([delayed, self.leader._own(regions, dates, horizon)[:, :-1]])
+            following = ratio * fading_sum(leading, self._memory(self.delay))
+            logs = share * np.log1p(signals.week * following) + (1 - share) * np.log1p(signals.week * path)
+            path = np.expm1(logs) / signals.week
+        return path * weekday_pattern(signals, regions, dates, horizon)
 
-def _autocorrelation(signals: Signals) -> Array:
-    """One row: the correlation of each week's growth with the week before's, over all regions up to each date."""
-    weights, growth = signals.once(reliability), signals.growth().clip(-FASTEST_GROWTH, FASTEST_GROWTH)
-    weights, before = weights / (weights.sum(axis=0) + 0.5), shift(growth, signals.week)
+    def outcomes(self, regions: Positions, dates: Positions, horizons: Positions) -> Array:
+        """One for each cell and its horizon. See `Signals.outcome`."""
+        cells, at = np.unique(regions * len(self.signals.dates) + dates, return_inverse=True)
+        path = self.path(*np.divmod(cells, len(self.signals.dates)), horizons.max(initial=1))
+        return self.signals.outcomes_of(path)[at, horizons - 1]
 
-    def so_far(values: Array) -> Array:
-        return np.nansum(values * weights, axis=0, keepdims=True).cumsum(axis=1) / signals.week
+    def features(self, regions: Positions, dates: Positions) -> Columns:
+        """The leader's growth and size, and how far it moves the next fortnight's log count."""
+        if self.leader is None:
+            return {}
+        week, logs = self.signals.week, self.leader.signals.log_level
+        own, led = (np.log1p(self.path(regions, dates, 2 * week, led).sum(axis=1)) for led in (False, True))
+        weeks = [logs[regions, np.maximum(dates - back * week, 0)] for back in range(4)]
+        columns = {f"leader_growth_{back}w_ago": weeks[back] - weeks[back + 1] for back in range(3)}
+        return columns | {"leader_size": np.mean(weeks[:3], axis=0) - led, "leader_pull": led - own}
 
-    # The prior is worth two weeks of brisk growth.
-    return (so_far(growth * before) + 0.5 * PERSISTENCE) / (so_far((growth**2 + before**2) / 2) + 0.5)
+    @cached_property
+    def _exposure(self) -> tuple[Array, Array]:
+        """The sum of the leader's counts as their influence fades, and this target's shrunk ratio to it."""
+        assert self.leader
+        both = (np.where(np.isnan(one.new), one.level, one.new) for one in (self.signals, self.leader.signals))
+        own, other = map(np.nan_to_num, both)
+        delayed = fading_sum(other, self._memory(self.delay))
+        seen, exposed = fading_sum(np.nan_to_num([own, shift(delayed, 1)]), self._memory(RATIO_MEMORY_DAYS))
+        usual = (seen.sum(axis=0) + 1) / (exposed.sum(axis=0) + 1)
+        expected = usual * exposed
+        nearby = siblings_part(self.signals, np.log((seen + 1) / (expected + 1)), expected / (expected + 5))
+        return delayed, (seen + 0.5) / (exposed + 0.5 / (usual * np.exp(nearby)))
 
+    def _memory(self, days: float) -> float:
+        return np.exp(-7 / self.signals.week / days)
 
-def weekday_pattern(signals: Signals, horizon: int) -> Array:
-    """Each step ahead's usual multiple of its week's mean, drawn towards 1 where counts are few."""
-    if signals.step > 1 or len(signals.dates) < 7:
-        return np.ones((len(signals.new), horizon))
-    factors = signals.once(_weekday_factors)[:, -7:]
-    return (factors / factors.mean(axis=1, keepdims=True))[:, np.arange(horizon) % 7]
+    def _own(self, regions: Positions, dates: Positions, horizon: int) -> Array:
+        """Without the leader and the weekday pattern."""
+        level, growth, youth = (part[regions, dates, None] for part in (self._level, self._growth, self._youth))
+        days = np.arange(1, horizon * 7 // self.signals.week + 1)
+        days_of_growth = np.cumsum(self.damping**days)
+        decline = (self.decline + YOUNG_DECLINE * youth) * np.minimum(days - days_of_growth, LONGEST_DECLINE_DAYS)
+        # The level is centred a few days back, so growth has those days to make up.
+        daily = level * np.exp(growth / 7 * (2 + days_of_growth) - decline)
+        return daily.reshape(len(level), horizon, len(days) // horizon).mean(axis=2)
 
+    @cached_property
+    def _fortnight(self) -> Array:
+        return np.add(*self.signals.once(weekly_counts)[:2])
 
-def _weekday_factors(signals: Signals) -> Array:
-    """Each day's usual ratio to its week's mean."""
+    @cached_property
+    def _youth(self) -> Array:
+        """The share of all a region's counts that came in the last two weeks."""
+        return np.minimum(self._fortnight / (np.nan_to_num(self.signals.total) + 1), 1)
 
-    def same_weekdays(values: Array) -> Array:
-        return np.nansum([shift(values, 7 * back) for back in range(WEEKDAY_WEEKS)], axis=0) + WEEKDAY_PRIOR_COUNT
+    @cached_property
+    def _growths(self) -> Array:
+        """The last week's and the one before's, in logs."""
+        return np.clip(-np.diff(np.log1p(self.signals.once(weekly_counts)), axis=0), -FASTEST_GROWTH, FASTEST_GROWTH)
 
-    factors = same_weekdays(signals.new) / same_weekdays(np.where(np.isnan(signals.new), np.nan, signals.level))
-    # Growth raises all seven against a trailing mean.
-    return factors / rolling_mean(factors, 7)
+    @cached_property
+    def _pooled(self) -> list[Array]:
+        return [siblings_part(self.signals, growth, self.signals.once(reliability)) for growth in self._growths]
+
+    @cached_property
+    def _growth(self) -> Array:
+        signals, trust = self.signals, self.signals.once(reliability)
+        (last, before), both = self._pooled, self._growths.mean(axis=0)
+        # Growth that all regions share saturates: nothing triples every week for long.
+        shared = np.tanh(shared_part(self._growths[0], trust) + self._youth * (last - before) * ACCELERATION)
+        excess = trust * both + (1 - trust) * (last + before) / 2 - shared_part(both, trust)
+        known = (population := signals.static.get("population", np.zeros(1))[:, None]) > 0
+        rate = np.log((self._fortnight + 1) / np.where(known, population, 1))
+        rate = known * (rate - np.median(rate[known[:, 0]], axis=0)) if known.any() else 0 * rate
+        crowding = known * np.clip(rate - siblings_part(signals, rate, trust * known), -3, 3)
+        return self._steadiness * (shared + self.persistence * excess) - REVERSION * crowding
+
+    @cached_property
+    def _steadiness(self) -> Array:
+        """By date, from 1 to 0 as one week's growth has tended to reverse the last's. Pure noise correlates at -0.5."""
+        pairs = self._growths.prod(axis=0), (self._growths**2).mean(axis=0)
+        covariance, variance = (shared_part(one, self.signals.once(reliability)).cumsum() for one in pairs)
+        return np.clip(1 + ZIGZAG * covariance / (variance + 1e-9), 0, 1)
+
+    @cached_property
+    def _level(self) -> Array:
+        """Last week's mean. It leans on earlier weeks if counts are small, and on the last days if they are large."""
+        signals, growth = self.signals, self._pooled[0]
+        (last, before, earlier), noise = signals.once(weekly_counts), signals.once(dispersion)
+        lean = noise / (noise + self._fortnight / 5) / 2
+        level = (
+            (1 - lean) * last + lean * (2 * before * np.exp(growth) + earlier * np.exp(2 * growth)) / 3
+        ) / signals.week
+        if signals.step == 1:
+            seen = np.nan_to_num([signals.new, signals.once(weekday_factors) + 0 * signals.new])
+            counts, days = fading_sum(seen, DAY_MEMORY)
+            lately = np.log((7 * counts / (days + 1e-9) + 2) / (last + 2)) - MEMORY_LEAD_WEEKS * growth
+            trust = 1 / (1 + 100 * noise / (last + 1))
+            level = level * np.exp(trust * lately + (1 - trust) * siblings_part(signals, lately, trust))
+        # A new outbreak adds a few counts a week before it shows in the data.
+        return level + (self.leader is None) * 2 * self._youth / signals.week

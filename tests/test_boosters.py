@@ -1,11 +1,13 @@
+from typing import get_args
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from features import TARGETS
 from pipeline import forecast, load_panel, load_settings
 from pipeline.models import Task
 from pipeline.models.lightgbm import LightGBM
+from pipeline.settings.booster import Target
 
 DAYS = pd.date_range("2021-01-01", periods=70)
 
@@ -28,7 +30,7 @@ def increase_over_true_one(wide, **options):
 
 
 @pytest.mark.parametrize("strategy", ["direct", "recursive"])
-@pytest.mark.parametrize("target", [name for name in TARGETS if name != "count"])
+@pytest.mark.parametrize("target", [name for name in get_args(Target) if name != "count"])
 def test_every_ratio_target_and_strategy_continues_known_growth(target, strategy):
     booster = {"target": target, "strategy": strategy, "trees": 40, "learning_rate": 0.5, "max_rows": 1500}
     booster |= {"regime_weeks": 0}
@@ -76,7 +78,7 @@ def test_kramarenkos_recipe_leaves_a_large_plateau_flat(a_day):
 def test_the_training_matrix_is_public():
     model = LightGBM(load_settings(booster={"target": "mean_ratio", "regime_weeks": 0}))
     matrix = model.training_matrix(load_panel(long(doubling_every(7))), Task("cases", 7, (0.5,)))
-    week_ahead = matrix[(matrix["horizon"] == 7) & matrix["growth_1w"].notna()].query("date > 14")
+    week_ahead = matrix[(matrix["horizon"] == 7) & matrix["growth_1w"].notna()].query("date > '2021-01-15'")
     np.testing.assert_allclose(week_ahead[["label", "growth_1w"]], np.log(2), rtol=0.01)
     assert {"days_since_1", "days_since_1000", "lag_3", "weekday"} < set(matrix)
 

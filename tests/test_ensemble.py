@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
+from features.pooled import leader_of
 from features.season import seasonal_pattern
 from pipeline import forecast, load_panel, replay, simulate_outbreak
 from pipeline.models import Task
 from pipeline.models.ensemble import Ensemble
-from pipeline.models.ensemble.daily import find_leader
 from pipeline.settings.ensemble import EnsembleSettings
 from pipeline.uncertainty.nowcast import revised_signals
 
@@ -51,10 +51,9 @@ def test_a_weekly_target_follows_one_that_moves_a_week_sooner():
 
 
 def test_cases_are_found_to_lead_deaths_and_not_the_reverse():
-    signals = load_panel(simulate_outbreak(regions=12, days=140)).signals("deaths")
-    deaths, cases = np.nan_to_num(signals.new), np.nan_to_num(signals.others["cases"])
-    assert find_leader(deaths, {"cases": cases}) == "cases"
-    assert find_leader(cases, {"deaths": deaths}) is None
+    panel = load_panel(simulate_outbreak(regions=12, days=140))
+    assert leader_of(panel.signals("deaths")) == "cases"
+    assert leader_of(panel.signals("cases")) is None
 
 
 def test_borrowed_seasons_predict_a_peak_that_the_target_has_never_seen():

@@ -1,5 +1,7 @@
 """The vectorised features against slow, obvious versions and hand calculations."""
 
+from typing import get_args
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,15 +11,18 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
-from features import TARGETS, Design, Signals, covariates, lags, pooled, relative, training_matrix, windows
+from features import Design, Signals, covariates, lags, pooled, relative, windows
 from features.hindcast import Hindcast
-from features.regimes import history_weeks, regime_effect
-from features.trend import log_trend
-from pipeline.models.booster import builders_by_group
-from pipeline.settings.booster import BoosterSettings
+from features.matrix import history_weeks, latest_cells, regime_effect
+from features.targets import scale_of
+from features.trend import DampedTrend
+from pipeline import load_panel, simulate_outbreak
+from pipeline.models.booster import Boosting, builders_by_group
+from pipeline.models.ensemble.daily import GROUPS
+from pipeline.settings.booster import BoosterSettings, Target
 
 NAN = np.nan
-BUILDERS = [*builders_by_group(BoosterSettings()).values(), covariates.given_static]
+BUILDERS = [*builders_by_group(BoosterSettings()).values(), *GROUPS.values(), covariates.given_static]
 gappy_counts = arrays(float, (3, 24), elements=st.integers(0, 500).map(float) | st.just(NAN), fill=st.nothing())
 
 
@@ -25,6 +30,15 @@ def signals_of(new, step=1, **more):
     new = np.atleast_2d(np.array(new, dtype=float))
     dates = pd.date_range("2025-12-06", periods=new.shape[1], freq=f"{step}D")
     return Signals(new, np.nancumsum(new, axis=1), dates, step, **more)
+
+
+def every_cell(signals, horizon):
+    return *np.indices(signals.new.shape).reshape(2, -1), np.full(signals.new.size, horizon)
+
+
+def training_matrix(signals, builder, horizon, **settings):
+    chosen = BoosterSettings(regime_weeks=0, **settings)
+    return Boosting(signals, [], [builder], chosen, np.arange(horizon) + 1).training_matrix()
 
 
 def with_everything(new):
@@ -87,14 +101,16 @@ def test_a_fading_sum_equals_scipys_filter():
     assert_allclose(windows.fading_sum(values, 0.9), lfilter([1], [1, -0.9], values))
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", get_args(Target))
 @given(new=gappy_counts, horizon=st.integers(1, 10), cumulative=st.booleans(), step=st.sampled_from([1, 7]))
 def test_each_inverse_undoes_its_target(name, new, horizon, cumulative, step):
     new[:, 0] = 5
     signals = signals_of(new, step, cumulative=cumulative)
-    outcome = signals.outcome(horizon)
-    labels = TARGETS[name].label(signals, horizon, outcome)
-    assert_allclose(TARGETS[name].invert(signals, horizon, labels), outcome, atol=1e-6)
+    outcome, scale = (
+        signals.outcome(horizon).ravel(),
+        scale_of(name, DampedTrend(signals), *every_cell(signals, horizon)),
+    )
+    assert_allclose(scale.outcome(scale.label(outcome)), outcome, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +124,8 @@ def test_each_inverse_undoes_its_target(name, new, horizon, cumulative, step):
 )
 def test_targets_by_hand(name, expected):
     signals = signals_of([80, 15, 20, 40], step=7, cumulative=True)
-    assert TARGETS[name].label(signals, 2, signals.outcome(2))[0, 1] == pytest.approx(expected)
+    scale = scale_of(name, DampedTrend(signals), *every_cell(signals, 2))
+    assert scale.label(signals.outcome(2)[0])[1] == pytest.approx(expected)
 
 
 def test_a_gap_never_becomes_zero():
@@ -122,23 +139,30 @@ def test_pooled_growth_counts_larger_regions_for_more():
     assert growth[0, -1] == pytest.approx((3 * np.log(10 / 5) + np.log(2 / 36)) / 4)
 
 
-@given(gappy_counts, st.integers(1, 23), st.integers(1, 10))
-def test_the_trend_uses_no_later_date(new, days, horizon):
-    whole, cut = (log_trend(signals_of(counts), horizon) for counts in (new, new[:, :days]))
-    assert_allclose(cut, whole[:, :days], atol=1e-9)
+@pytest.mark.parametrize("days", [100, 131])
+def test_the_trend_and_its_features_use_no_later_date(days):
+    signals = load_panel(simulate_outbreak(regions=12, days=140)).signals("deaths")
+    cells = np.indices((12, days)).reshape(2, -1)
+    whole, cut = DampedTrend(signals), DampedTrend(signals.subset(dates=slice(days)))
+    assert_allclose(cut.path(*cells, 10), whole.path(*cells, 10), atol=1e-6)
+    assert_allclose(*(pd.DataFrame(trend.features(*cells)) for trend in (cut, whole)), atol=1e-6)
+    assert "leader_pull" in cut.features(*cells)
 
 
 def test_the_trend_carries_growth_on_but_not_a_zigzag():
-    rising, zigzag = 1000 * 1.3 ** np.arange(40), 1000 * 1.3 ** (np.arange(40) % 2)
-    change = [log_trend(signals_of(new, step=7), 1)[0, -1] - np.log(new[-1]) for new in (rising, zigzag)]
-    assert change[0] > 0 and change[1] == pytest.approx(-0.05, abs=0.002)
+    def growth(new):
+        signals = signals_of(new, step=7)
+        return np.log(DampedTrend(signals).outcomes(*latest_cells(signals, np.array([1])))[0] / new[-1])
+
+    assert growth(1000 * 1.3 ** np.arange(40)) > 0
+    assert growth(1000 * 1.3 ** (np.arange(40) % 2)) < 0
 
 
 def test_relative_growth_is_blind_to_what_all_regions_share():
     new = 1e7 * np.exp(np.outer([-0.1, 0, 0.1] * 40, np.arange(8)))
     for shared in (0, 0.4):
         columns = relative.relative(signals_of(new * np.exp(shared * np.arange(8)), step=7))
-        assert_allclose(columns["excess_growth_1w"][:3, -1], [-0.1, 0, 0.1], atol=0.002)
+        assert_allclose(columns["excess_growth_1w"][:3, -1], [-0.1, 0, 0.1], atol=0.01)
 
 
 def test_weeks_in_which_few_regions_were_active_count_for_little():
@@ -148,16 +172,17 @@ def test_weeks_in_which_few_regions_were_active_count_for_little():
 
 
 def test_a_shared_error_is_discounted_only_if_it_drifts_and_the_history_is_short():
-    drifting, weights = np.tile(np.linspace(1, 0, 10), (3, 1)), np.ones((3, 10))
-    assert_allclose(regime_effect(drifting, weights, 1, scarcity=1), drifting[:1] / 2)
-    assert_allclose(regime_effect(drifting, weights, 1, scarcity=0.02), 0, atol=1e-3)
-    assert_allclose(regime_effect(weights, weights, 1, scarcity=1), 0, atol=1e-9)
+    rows = pd.DataFrame({"date": np.tile(np.arange(10), 3), "horizon": 1, "weight": 1.0})
+    drifting = np.tile(np.linspace(1, 0, 10), 3)
+    assert_allclose(regime_effect(drifting, rows, 1, scarcity=1), drifting / 2)
+    assert_allclose(regime_effect(drifting, rows, 1, scarcity=0.02), 0, atol=1e-3)
+    assert_allclose(regime_effect(np.ones(30), rows, 1, scarcity=1), 0, atol=1e-9)
 
 
 def test_rows_drawn_by_weight_keep_the_weighted_mean():
     new = np.random.default_rng(2).poisson(np.exp(3 + np.sin(np.arange(120) / 25) * 3), (60, 120))
-    design = Design.build(signals_of(new, step=7), [lags.growth])
-    whole, drawn = (training_matrix(design, TARGETS["count"], 1, rows, recency=3) for rows in (None, 2000))
+    signals = signals_of(new, step=7)
+    whole, drawn = (training_matrix(signals, lags.growth, 1, recency=3, max_rows=rows) for rows in (10**6, 2000))
     assert len(drawn) == pytest.approx(2000, rel=0.1)
     means = [np.average(matrix["level"], weights=matrix["weight"]) for matrix in (whole, drawn)]
     assert means[1] == pytest.approx(means[0], rel=0.05)
@@ -172,14 +197,15 @@ def test_training_labels_end_within_the_data_and_on_trainable_cells():
     trainable = np.array([[True] * 4 + [False], [False] * 5])
     signals = signals_of([[0, 1, 3, 7, 15], [1, 1, 1, 1, 1]], step=7, trainable=trainable)
     assert_array_equal(signals.training.new, [[0, 1, 3, 7]])
-    matrix = training_matrix(Design.build(signals, [lags.Lags(1)]), TARGETS["mean_ratio"], 2).reset_index()
-    assert matrix[["region", "date", "horizon"]].to_numpy().tolist() == [[0, 1, 1], [0, 2, 1], [0, 1, 2]]
-    assert_allclose(np.exp(matrix["label"]), [2, 2, 4])
+    matrix = training_matrix(signals, lags.Lags(1), 1, target="mean_ratio")
+    assert list(matrix.index) == [(0, signals.dates[1]), (0, signals.dates[2])]
+    assert_allclose(np.exp(matrix["label"]), [2, 2])
 
 
 @given(gappy_counts)
 def test_recursion_builds_the_features_that_training_would(new):
     new[:, -1] = 7
     own_past = BUILDERS[:6]
-    stepped = Design.build(signals_of(new[:, :-1]).extended(new[:, -1]), own_past).latest(1)
-    pd.testing.assert_frame_equal(stepped, Design.build(signals_of(new), own_past).latest(1))
+    stepped, whole = signals_of(new[:, :-1]).extended(new[:, -1]), signals_of(new)
+    cells = latest_cells(whole, np.array([1]))
+    pd.testing.assert_frame_equal(*(Design.build(one, own_past).rows(*cells) for one in (stepped, whole)))

@@ -16,7 +16,7 @@ from pipeline.evaluation.splits import Split, score_table
 from pipeline.forecasting.driver import Models
 from pipeline.messages import UserError, log
 from pipeline.models import Model, Task
-from pipeline.models.booster import Booster, too_little_to_learn
+from pipeline.models.booster import Booster
 from pipeline.models.ensemble import Ensemble
 from pipeline.models.learners import Learner
 from pipeline.settings import Settings
@@ -174,14 +174,12 @@ def _ensemble_parts(model: Ensemble, panel: Panel, task: Task, wanted: Any) -> t
 
 def _booster_parts(model: Booster, panel: Panel, task: Task, wanted: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The same, at the last step that the learner predicts."""
-    training = model.training_matrix(panel, task)
-    labels, weights = training.pop("label").to_numpy(), training.pop("weight").to_numpy()
-    if too_little_to_learn(training, labels):
+    boosting = model.boosting(panel, task)
+    if (learner := model.fit(boosting)) is None:
         raise UserError(f"'{task.target}' has too little history to learn from, so its forecast is the baseline.")
-    steps = task.horizon if model.settings.booster.strategy == "direct" else 1
-    design = model.design(panel, task)
-    rows = design.latest(steps).iloc[steps - 1 :: steps].set_axis(panel.regions)
-    learner, parts = model.fit(training, labels, weights, design), pd.DataFrame(0.0, rows.index, rows.columns)
+    steps = len(boosting.horizons)
+    rows = boosting.latest_rows.iloc[steps - 1 :: steps].set_axis(panel.regions)
+    training, parts = boosting.training_matrix()[rows.columns], pd.DataFrame(0.0, rows.index, rows.columns)
     parts.loc[wanted] = shapley_values(learner, rows[wanted], training, model.settings.seed)
     parts[AVERAGE] = learner(rows) - parts.sum(axis=1)
     return pd.concat({"booster": parts}, axis=1), rows

@@ -40,7 +40,7 @@ def watch(panel: Panel, target: str, settings: Settings | None = None) -> dict[s
     series = panel.series[target]
     firsts = range(0, len(panel.regions), REGIONS_A_TASK)
     parts = [(first, series.reported[first : first + REGIONS_A_TASK]) for first in firsts]
-    work = partial(_watch_part, spec=series.spec, step=panel.step, start=panel.dates[0])
+    work = partial(_watch_part, spec=series.spec, step=panel.step, dates=panel.dates)
     done = dict(in_parallel(work, parts, len(parts), settings or Settings(), "Replaying the alarms"))
     return dict(zip(panel.regions, (one for first in firsts for one in done[first]), strict=True))
 

@@ -1,5 +1,6 @@
 """An ARIMA for the log of each region's count in the last seven days, with its order chosen by AICc."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 
@@ -11,7 +12,7 @@ from features import Signals
 from features.windows import Array, interpolated
 from pipeline.data.panel import Panel
 from pipeline.models.base import Task
-from pipeline.models.smooth import NoFit, SmoothModel, whole_week_means
+from pipeline.models.smooth import NoFit, SmoothModel, week_sums
 
 Order = tuple[int, int, int]
 ORDERS: list[Order] = [(p, d, q) for p, d, q in product(range(3), (1, 0), range(2)) if p or d]
@@ -29,21 +30,19 @@ class Arima(SmoothModel):
     name = "arima"
     models_transmission = False
 
-    def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
-        weekly = whole_week_means(signals.new, signals.week)[:, -LONGEST_SERIES:] * signals.week
-        return [_path(counts, signals.week, task.horizon) for counts in weekly]
+    def path_maker(self, signals: Signals, panel: Panel, task: Task) -> Callable[[int], Array]:
+        weekly = week_sums(signals.new, signals.week)[:, -LONGEST_SERIES:]
+        return lambda row: _path(weekly[row], signals.week, task.horizon)
 
 
-def _path(weekly: Array, week: int, horizon: int) -> Array | NoFit:
-    """`weekly` holds the count in the week that ends at each step."""
+def _path(weekly: Array, week: int, horizon: int) -> Array:
     if np.nansum(weekly) / week < FEWEST_COUNTS:
-        return NoFit("too few counts to fit")
-    logs = interpolated(np.log(weekly[None] + OFFSET))[0]
-    seen = np.flatnonzero(weekly > 0)[0], np.flatnonzero(np.isfinite(weekly))[-1] + 1
-    if seen[1] - seen[0] < SHORTEST_SERIES:
-        return NoFit("too short a history to choose an order")
+        raise NoFit("too few counts to fit")
+    first, end = np.flatnonzero(weekly > 0)[0], np.flatnonzero(np.isfinite(weekly))[-1] + 1
+    if end - first < SHORTEST_SERIES:
+        raise NoFit("too short a history to choose an order")
     # A day's count is the mean of the week around it, which ends three days later.
-    ahead = best_fit(logs[slice(*seen)]).forecast(len(logs) - seen[1] + week // 2 + horizon)
+    ahead = best_fit(interpolated(np.log(weekly[first:end] + OFFSET))).forecast(len(weekly) - end + week // 2 + horizon)
     return (np.exp(ahead[-horizon:]) - OFFSET) / week
 
 
@@ -83,23 +82,13 @@ def fit_order(values: Array, order: Order) -> Fit:
     p, d, q = order
 
     def fit_of(free: Array) -> Fit:
-        partial = LARGEST_PARTIAL * np.tanh(free)
-        ar, ma = _stable_polynomial(partial[:p]), _stable_polynomial(partial[p:])
-        return Fit(order, np.convolve(ar, [1, -1]) if d else ar, ma, 0.0 if d else mean, values)
+        # Partial autocorrelations inside (-1, 1) keep the roots outside the unit circle.
+        partials: list[float] = (LARGEST_PARTIAL * np.tanh(free)).tolist()
+        first, second = [*partials[:p], 0, 0][:2]
+        ar: Array = np.convolve([1, first * (second - 1), -second][: p + 1], [1.0, -1][: d + 1])
+        return Fit(order, ar, np.array([1, *(-one for one in partials[p:])]), 0 if d else mean, values)
 
-    mean, start = float(values.mean()), np.full(p + q, 0.3)
-    if not len(start):
-        return fit_of(start)
-    return fit_of(leastsq(lambda free: fit_of(free).errors, start, ftol=1e-4, xtol=1e-3, full_output=True)[0])
-
-
-def _stable_polynomial(partials: Array) -> Array:
-    """The lag polynomial with these partial autocorrelations. Its roots lie outside the unit circle.
-
-    >>> _stable_polynomial(np.array([0.5, 0.2]))
-    array([ 1. , -0.4, -0.2])
-    """
-    terms = [1.0]
-    for partial in partials:
-        terms = [a - partial * b for a, b in zip([*terms, 0], [0, *terms[::-1]], strict=True)]
-    return np.array(terms)
+    mean, free = float(values.mean()), np.full(p + q, 0.3)
+    if len(free):
+        free = leastsq(lambda free: fit_of(free).errors, free, ftol=1e-4, xtol=1e-3, full_output=True)[0]
+    return fit_of(free)

@@ -1,29 +1,19 @@
-"""One learner over all regions, forecasting directly or recursively. The default has a booster of its own."""
+"""One learner over all regions, fitted at each origin, forecasting directly or recursively."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from features import (
-    TARGETS,
-    Builder,
-    Design,
-    Increasing,
-    Signals,
-    calendar,
-    covariates,
-    lags,
-    pooled,
-    relative,
-    training_matrix,
-)
-from features.matrix import outcomes_from
+from features import Builder, Design, Increasing, Signals, calendar, covariates, lags, pooled, relative
+from features.matrix import drawn_rows, history_weeks, latest_cells, regime_effect, row_weights
 from features.milestones import Milestones
-from features.regimes import history_weeks
-from features.windows import Array
+from features.targets import scale_of
+from features.trend import DampedTrend
+from features.windows import Array, Positions
 from pipeline.data.panel import Panel
 from pipeline.data.repairs import batches_spread
 from pipeline.models.base import PointForecast, PointModel, Task
@@ -41,10 +31,8 @@ LARGEST_GROWTH = 30
 QUIET_WEEKS = 3
 PLATEAU_GROWTH = 0.1
 """Weekly growth in counts below this is taken for noise."""
-LONGEST_HORIZON_SHARE = 0.4
+LONGEST_HORIZON_SHARE = 0.6
 """Of the history. Further ahead, the learner answers as for the longest horizon that it has seen."""
-
-Predictor = Callable[[pd.DataFrame], Array]
 
 
 def builders_by_group(chosen: BoosterSettings) -> dict[str, Builder]:
@@ -63,6 +51,73 @@ def builders_by_group(chosen: BoosterSettings) -> dict[str, Builder]:
     }
 
 
+@dataclass(frozen=True)
+class Boosting:
+    """One origin's rows to learn from and to predict from. The daily default and each booster are presets of this."""
+
+    signals: Signals
+    history: Sequence[Signals]
+    builders: Sequence[Builder]
+    settings: BoosterSettings
+    horizons: Positions
+    seed: int = 0
+    trend_of: Callable[[Signals], DampedTrend] = DampedTrend
+    borrowed: bool = False
+
+    @cached_property
+    def trend(self) -> DampedTrend:
+        return self.trend_of(self.signals)
+
+    @cached_property
+    def design(self) -> Design:
+        return Design.build(self.signals, self.builders, self.borrowed)
+
+    @cached_property
+    def latest_rows(self) -> pd.DataFrame:
+        """For each region in turn, every horizon from the last date."""
+        return self._rows(*latest_cells(self.signals, self.horizons))
+
+    def outcomes(self, predictions: Array) -> Array:
+        """Regions by horizons."""
+        scale = scale_of(self.settings.target, self.trend, *latest_cells(self.signals, self.horizons))
+        return scale.outcome(predictions).reshape(-1, len(self.horizons))
+
+    def training_matrix(self) -> pd.DataFrame:
+        """Features, `label` and `weight`. Rows from `--history` follow the signals' own."""
+        sources = [
+            self,
+            *(
+                replace(self, signals=replace(one, cumulative=self.signals.cumulative), borrowed=True)
+                for one in self.history
+            ),
+        ]
+        # Whatever is fitted sees only what a validation split allows.
+        sources = [
+            one if (kept := one.signals.training) is one.signals else replace(one, signals=kept) for one in sources
+        ]
+        weeks = max(sum(history_weeks(one.signals) for one in sources), 1)
+        parts = [one._labelled(weeks, self.settings.max_rows / len(sources)) for one in sources]
+        rows = pd.concat(parts).reindex(columns=[*self.latest_rows, "label", "weight"])
+        return rows.assign(weight=rows["weight"] / rows["weight"].mean())
+
+    def _labelled(self, weeks: float, most: float) -> pd.DataFrame:
+        signals, chosen = self.signals, self.settings
+        # Labels for a horizon near the history's length all come from its first days.
+        horizons = self.horizons[self.horizons <= max(LONGEST_HORIZON_SHARE * weeks, 1) * signals.week]
+        rows = drawn_rows(signals, horizons, row_weights(signals, chosen.recency), most, self.seed)
+        regions, dates, steps, outcomes, weights = (rows[name].to_numpy() for name in rows)
+        if chosen.regime_weeks:
+            to_trend = scale_of("trend_ratio", self.trend, regions, dates, steps)
+            errors = to_trend.label(outcomes)
+            outcomes = to_trend.outcome(errors - regime_effect(errors, rows, signals.week, chosen.regime_weeks / weeks))
+        labels = scale_of(chosen.target, self.trend, regions, dates, steps).label(np.maximum(outcomes, 0))
+        return self._rows(regions, dates, steps).assign(label=labels, weight=weights)[np.isfinite(labels)]
+
+    def _rows(self, regions: Positions, dates: Positions, horizons: Positions) -> pd.DataFrame:
+        of_trend = self.trend.features(regions, dates) if self.settings.target == "trend_ratio" else {}
+        return self.design.rows(regions, dates, horizons).assign(**of_trend)
+
+
 class Booster(PointModel):
     uses = ("booster", "covariates", "history")
     learner: Any
@@ -72,8 +127,27 @@ class Booster(PointModel):
         super().__init__(settings)
         self.extra_features = extra_features
 
-    def fit(self, rows: pd.DataFrame, labels: Array, weights: Array, design: Design) -> Learner:
-        chosen = self.settings.booster
+    @property
+    def builders(self) -> list[Builder]:
+        groups = builders_by_group(self.settings.booster)
+        return [*(groups[name] for name in self.settings.booster.features), *self.extra_features]
+
+    def boosting(self, panel: Panel, task: Task) -> Boosting:
+        signals, chosen = revised_signals(panel, task.target, task.horizon), self.settings.booster
+        if signals.cumulative:
+            signals = replace(signals, new=batches_spread(signals.new, signals.week))
+        horizons = np.arange(task.horizon if chosen.strategy == "direct" else 1) + 1
+        return Boosting(signals, panel.borrowed, self.builders, chosen, horizons, self.settings.seed)
+
+    def training_matrix(self, panel: Panel, task: Task) -> pd.DataFrame:
+        return self.boosting(panel, task).training_matrix()
+
+    def fit(self, boosting: Boosting) -> Learner | None:
+        """None if there is too little to learn from."""
+        rows, chosen = boosting.training_matrix(), self.settings.booster
+        labels, weights = rows.pop("label").to_numpy(), rows.pop("weight").to_numpy()
+        if too_little_to_learn(rows, labels):
+            return None
         trees = Trees(
             count=chosen.trees,
             leaves=min(2 ** (chosen.depth - 1) + 1, max(len(rows) // ROWS_A_LEAF, 4)),
@@ -84,63 +158,25 @@ class Booster(PointModel):
             l2_penalty=min(L2_PENALTY, len(rows) / 20),
             from_zero=chosen.target == "trend_ratio",
             random_splits=True,
-            increasing=design.increasing,
+            increasing=boosting.design.increasing,
         )
         return fit(self.learner, rows, labels, weights, trees, self.settings.seed)
 
-    @property
-    def builders(self) -> list[Builder]:
-        groups = builders_by_group(self.settings.booster)
-        return [*(groups[name] for name in self.settings.booster.features), *self.extra_features]
-
-    def training_matrix(self, panel: Panel, task: Task) -> pd.DataFrame:
-        """Features, `label` and `weight`. Rows from `--history` follow the panel's own."""
-        return self._matrix(self.design(panel, task), panel, task)
-
-    def design(self, panel: Panel, task: Task) -> Design:
-        signals = revised_signals(panel, task.target, task.horizon)
-        if signals.cumulative:
-            signals = replace(signals, new=batches_spread(signals.new, signals.week))
-        return Design.build(signals, self.builders)
-
-    def _matrix(self, design: Design, panel: Panel, task: Task) -> pd.DataFrame:
-        chosen = self.settings.booster
-        training = design.signals.training
-        sources = [design if training is design.signals else Design.build(training, self.builders)]
-        sources += [Design.build(other.training, self.builders, borrowed=True) for other in panel.borrowed]
-        weeks = max(sum(history_weeks(source.signals) for source in sources), 1)
-        # Labels for a horizon near the history's length all come from its first days.
-        longest = round(max(LONGEST_HORIZON_SHARE * weeks, 1) * training.week) if chosen.strategy == "direct" else 1
-        horizon, rows_each = min(task.horizon, longest), chosen.max_rows // len(sources)
-        regimes = {"recency": chosen.recency, "scarcity": chosen.regime_weeks / weeks}
-        target, seed = TARGETS[chosen.target], self.settings.seed
-        parts = [training_matrix(source, target, horizon, rows_each, seed, **regimes) for source in sources]
-        return pd.concat(parts).reindex(columns=[*design.latest(1), "label", "weight"])
-
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
-        design = self.design(panel, task)
-        rows = self._matrix(design, panel, task)
-        labels, weights = rows.pop("label").to_numpy(), rows.pop("weight").to_numpy()
-        baseline = np.tile(np.nan_to_num(design.signals.level[:, -1:]), task.horizon)
-        if too_little_to_learn(rows, labels):
+        boosting, chosen = self.boosting(panel, task), self.settings.booster
+        signals = boosting.signals
+        baseline = np.tile(np.nan_to_num(signals.level[:, -1:]), task.horizon)
+        if (learner := self.fit(boosting)) is None:
             return PointForecast(baseline, fallbacks=dict.fromkeys(panel.regions, "too little history to learn from"))
-        predict = self.fit(rows, labels, weights, design)
-        ceiling = ceilings(design.signals, task.horizon, self.settings.booster.target == "total_ratio")
-        if self.settings.booster.strategy == "direct":
-            median = self._outcomes(predict, design, task.horizon)
+        ceiling = ceilings(signals, task.horizon, chosen.target == "total_ratio")
+        if chosen.strategy == "direct":
+            median = boosting.outcomes(learner(boosting.latest_rows))
         else:
-            median = self._recursively(predict, design.signals, ceiling)
+            for most in ceiling.T:  # each step is appended as if observed, and the features are built again
+                step = boosting.outcomes(learner(boosting.latest_rows))[:, 0]
+                boosting = replace(boosting, signals=boosting.signals.extended(np.clip(step, 0, most)))
+            median = signals.outcomes_of(boosting.signals.new[:, -task.horizon :])
         return PointForecast(np.where(np.isfinite(median), median, baseline).clip(0, ceiling))
-
-    def _outcomes(self, predict: Predictor, design: Design, horizon: int) -> Array:
-        return outcomes_from(design.signals, TARGETS[self.settings.booster.target], predict(design.latest(horizon)))
-
-    def _recursively(self, predict: Predictor, signals: Signals, ceiling: Array) -> Array:
-        """Each step's forecast is appended as if observed, and the features are built again."""
-        for most in ceiling.T:
-            step = self._outcomes(predict, Design.build(signals, self.builders), 1)[:, 0]
-            signals = signals.extended(np.clip(step, 0, most))
-        return signals.outcomes_of(signals.new[:, -ceiling.shape[1] :])
 
 
 class Regressor(Booster):

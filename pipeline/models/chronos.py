@@ -17,7 +17,6 @@ from pipeline.messages import UserError
 from pipeline.models.base import Model, Prediction, Task
 from pipeline.models.baseline import Baseline
 from pipeline.settings import Settings, load_settings
-from pipeline.settings.models import ChronosSettings
 from pipeline.uncertainty.nowcast import revised_signals
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 
@@ -58,7 +57,8 @@ class Chronos(Model):
             region: why for region, row in zip(panel.regions, logs, strict=True) if (why := _fault(row, signals))
         }
         usable = ~panel.regions.isin(fallbacks)
-        made = self._forecast(logs[usable], signals.subset(usable), task) if usable.any() else None
+        inputs = [_inputs(logs[row], signals, row) for row in np.flatnonzero(usable)]
+        made = _run(self.settings, inputs, task) if inputs else None
         baseline = Baseline(self.settings).predict(panel, task) if fallbacks else None
 
         def quantiles_at(levels: tuple[float, ...]) -> Array:
@@ -66,7 +66,7 @@ class Chronos(Model):
             if baseline and baseline.quantiles_at:
                 quantiles[:] = baseline.quantiles_at(levels)
             if made:
-                ahead = interpolated_quantiles(np.sort(made["logs"]), tuple(made["levels"]), levels)
+                ahead = interpolated_quantiles(*made, levels)
                 ceiling = np.nanmax(logs[usable], axis=1) + np.log(LARGEST_GROWTH)
                 counts = np.expm1(ahead.clip(0, ceiling[:, None, None]))
                 # A total's quantile adds up each step's, as if a path kept its rank throughout.
@@ -74,11 +74,6 @@ class Chronos(Model):
             return quantiles
 
         return Prediction(quantiles_at(task.levels), fallbacks=fallbacks, quantiles_at=quantiles_at)
-
-    def _forecast(self, logs: Array, signals: Signals, task: Task) -> dict[str, Array]:
-        chosen = self.settings.chronos
-        inputs = [_inputs(row, signals, region) for region, row in enumerate(logs)]
-        return _run(chosen, inputs, task, self.settings.seed)
 
 
 def _fault(logs: Array, signals: Signals) -> str | None:
@@ -89,7 +84,7 @@ def _fault(logs: Array, signals: Signals) -> str | None:
     return None if np.ptp(seen) > 1e-6 else "its counts have never changed"
 
 
-def _inputs(logs: Array, signals: Signals, region: int) -> dict[str, Any]:
+def _inputs(logs: Array, signals: Signals, region: int | np.intp) -> dict[str, Any]:
     """One region in the library's format, from its first value on."""
     seen = slice(np.isfinite(logs).argmax(), len(logs))
     others = {f"target {name}": np.log1p(counts[region]) for name, counts in signals.others.items()}
@@ -101,15 +96,15 @@ def _inputs(logs: Array, signals: Signals, region: int) -> dict[str, Any]:
     }
 
 
-def _run(chosen: ChronosSettings, inputs: list[dict[str, Any]], task: Task, seed: int) -> dict[str, Array]:
-    """`logs`: regions by steps ahead by the checkpoint's own `levels`."""
+def _run(settings: Settings, inputs: list[dict[str, Any]], task: Task) -> tuple[Array, tuple[float, ...]]:
+    """Logs, regions by steps ahead by the checkpoint's own levels; and those levels."""
     import torch
 
-    network = _loaded(chosen.checkpoint)
+    network = _loaded(settings.chronos.checkpoint)
     levels = list(getattr(network, "quantiles", SAMPLED_LEVELS))
     # The same generations that learn across series take covariates.
     is_multivariate = "cross_learning" in inspect.signature(network.predict).parameters
-    related = is_multivariate and chosen.related
+    related = is_multivariate and settings.chronos.related
     series_each = 1 + related * len(inputs[0]["past_covariates"])
 
     def forecast(rows: Positions) -> Array:
@@ -123,9 +118,9 @@ def _run(chosen: ChronosSettings, inputs: list[dict[str, Any]], task: Task, seed
     # Samples come from PyTorch's one generator, so only a fixed order repeats them.
     threads = task.threads if hasattr(network, "quantiles") else 1
     with torch.random.fork_rng():
-        torch.manual_seed(seed)
+        torch.manual_seed(settings.seed)
         parts = joblib.Parallel(threads, prefer="threads")(map(joblib.delayed(forecast), batches))
-    return {"logs": np.concatenate(parts).astype(float), "levels": np.array(levels)}
+    return np.sort(np.concatenate(parts).astype(float)), tuple(levels)
 
 
 @cache

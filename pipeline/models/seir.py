@@ -1,5 +1,6 @@
 """An SEIR model for each region, with a contact rate that drifts and an unknown reported share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from features import Signals
 from features.windows import Array
 from pipeline.data.panel import Panel
 from pipeline.models.base import Task
-from pipeline.models.smooth import NoFit, SmoothModel, whole_week_means
+from pipeline.models.smooth import NoFit, SmoothModel, week_sums
 
 LATENT_DAYS = 3
 INFECTIOUS_DAYS = 4
@@ -19,9 +20,8 @@ FEWEST_WEEKS = 3
 FEWEST_COUNTS = 20
 IMMUNE_WEEKS = 39
 """Those infected longer ago than this, when the fitted weeks begin, are susceptible again."""
-KNOT_DAYS = 7
 CONTACT_DRIFT = 0.25
-"""The usual change in the log contact rate from one knot to the next."""
+"""The usual change in the log contact rate from one week to the next."""
 REPORTING_NOISE = 0.07
 SETTLING_DAYS = 14
 """Ahead, the contact rate moves to the one that holds today's outbreak level, by a factor of e in this time."""
@@ -33,20 +33,13 @@ class Seir(SmoothModel):
     name = "seir"
     uses = ("covariates",)
 
-    def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
-        weekly = whole_week_means(signals.new, signals.week)[:, :: -signals.week][:, ::-1] * signals.week
+    def path_maker(self, signals: Signals, panel: Panel, task: Task) -> Callable[[int], Array]:
+        weekly = week_sums(signals.new, signals.week)[:, :: -signals.week][:, ::-1]
         spec, populations = panel.series[task.target].spec, np.full(len(weekly), np.nan)
         # Rates and occupied beds are not people who have left the susceptible population.
         if spec.is_count and (spec.adds_over_time or spec.cumulative):
             populations = signals.static.get("population", populations)
-        paths: list[Array | NoFit] = []
-        for counts, population in zip(weekly, populations, strict=True):
-            try:
-                daily = fit_epidemic(counts, population).ahead(task.horizon * signals.step)
-                paths.append(daily.reshape(task.horizon, -1).sum(axis=1))
-            except NoFit as reason:
-                paths.append(reason)
-        return paths
+        return lambda row: fit_epidemic(weekly[row], populations[row]).ahead(task.horizon, signals.step)
 
 
 @dataclass(frozen=True)
@@ -76,10 +69,10 @@ class Epidemic:
             reports.append(onsets)
         return np.array(reports), susceptible
 
-    def ahead(self, days: int) -> Array:
+    def ahead(self, steps: int, step: int) -> Array:
         steady = 1 / max(self.run(self.contact)[1], 1 / self.contact.max(initial=1))
-        future = steady * (self.contact[-1] / steady) ** np.exp(-np.arange(1, days + 1) / SETTLING_DAYS)
-        return self.run(np.append(self.contact, future))[0][-days:]
+        future = steady * (self.contact[-1] / steady) ** np.exp(-np.arange(1, steps * step + 1) / SETTLING_DAYS)
+        return self.run(np.append(self.contact, future))[0][-len(future) :].reshape(steps, step).sum(axis=1)
 
 
 def fit_epidemic(weekly: Array, population: float) -> Epidemic:
@@ -94,7 +87,7 @@ def fit_epidemic(weekly: Array, population: float) -> Epidemic:
     population = float(population if population > so_far else PEOPLE_A_COUNT * so_far)
     days_ago = np.arange(7 * len(counts))[::-1]
     # The last week's contacts have hardly shown in its reports, so the newest knot is a week old.
-    knots = np.arange(7, len(days_ago) + KNOT_DAYS / 2, KNOT_DAYS)
+    knots = np.arange(7, len(days_ago) + 1, 7)
     noise = np.sqrt(REPORTING_NOISE**2 + 2 / (counts + 1))
 
     def epidemic_of(free: Array) -> Epidemic:

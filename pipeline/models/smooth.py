@@ -1,11 +1,12 @@
 """Models that forecast a smooth path of new counts, and may fail to in some regions."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
 from features import Signals
-from features.trend import weekday_pattern
+from features.reporting import last_date, weekday_pattern
 from features.windows import Array, rolling_mean
 from pipeline.data.cadence import MONTHLY
 from pipeline.data.panel import Panel
@@ -24,10 +25,8 @@ class NoFit(Exception):
 def require_incidence(panel: Panel, target: str, who: str) -> None:
     """Refuses what a model of transmission cannot describe."""
     if panel.step == MONTHLY:
-        raise UserError(
-            f"{who} follows an outbreak week by week, so it needs daily or weekly data. "
-            "For monthly data, forecast with the default model, a booster or arima."
-        )
+        fix = "For monthly data, forecast with the default model, a booster or arima."
+        raise UserError(f"{who} follows an outbreak week by week, so it needs daily or weekly data. {fix}")
     if (spec := panel.series[target].spec).signed:
         raise UserError(f"{who} describes infections, but '{target}' holds {spec}. The default model takes those.")
 
@@ -36,30 +35,29 @@ class SmoothModel(PointModel):
     models_transmission = True
 
     @abstractmethod
-    def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
-        """For each region, its new counts at each step ahead with no weekday pattern, or why there are none."""
+    def path_maker(self, signals: Signals, panel: Panel, task: Task) -> Callable[[int], Array]:
+        """From a region's row, its new counts at each step ahead with no weekday pattern. Either may raise `NoFit`."""
 
     def point_forecast(self, panel: Panel, task: Task) -> PointForecast:
         if self.models_transmission:
             require_incidence(panel, task.target, self.name)
-        signals = revised_signals(panel, task.target)
-        paths, fallbacks = np.zeros((len(panel.regions), task.horizon)), {}
-        for row, path in enumerate(self.paths(signals, panel, task)):
-            if isinstance(path, NoFit):
-                fallbacks[panel.regions[row]] = str(path)
-            elif not np.isfinite(path).all():
-                fallbacks[panel.regions[row]] = "the fit diverged"
-            else:
-                paths[row] = np.maximum(path, 0)
-        fitted = signals.outcomes_of(paths * weekday_pattern(signals, task.horizon))
+        signals, fallbacks = revised_signals(panel, task.target), {}
         # The baseline's rule, but on repaired counts, so that a backlog is not carried forward.
-        last_week = np.nan_to_num(panel.signals(task.target).level[:, -1:])
-        failed = panel.regions.isin(fallbacks)[:, None]
-        return PointForecast(np.where(failed, last_week, fitted), fallbacks=fallbacks)
+        medians = np.tile(np.nan_to_num(panel.signals(task.target).level[:, -1:]), task.horizon)
+        try:
+            path_of = self.path_maker(signals, panel, task)
+        except NoFit as reason:
+            return PointForecast(medians, fallbacks=dict.fromkeys(panel.regions, str(reason)))
+        for row, pattern in enumerate(weekday_pattern(signals, *last_date(signals), task.horizon)):
+            try:
+                if not np.isfinite(path := path_of(row) * pattern).all():
+                    raise NoFit("the fit diverged")
+                medians[row] = signals.outcomes_of(np.maximum(path[None], 0))[0]
+            except NoFit as reason:
+                fallbacks[panel.regions[row]] = str(reason)
+        return PointForecast(medians, fallbacks=fallbacks)
 
 
-def whole_week_means(new: Array, week: int) -> Array:
-    """The mean count a step over the week that ends at each date. A part week would carry the weekday pattern."""
-    means = rolling_mean(new, week).copy()
-    means[:, : week - 1] = np.nan
-    return means
+def week_sums(new: Array, week: int) -> Array:
+    """The count in the week that ends at each date. A part week would carry the weekday pattern."""
+    return np.where(np.arange(new.shape[1]) < week - 1, np.nan, week * rolling_mean(new, week))

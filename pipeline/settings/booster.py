@@ -19,15 +19,14 @@ FeatureGroup = Literal[
     "static",
     "covariates",
 ]
+Target = Literal["trend_ratio", "total_ratio", "increase_ratio", "mean_ratio", "fourth_root", "count"]
 LearnerName = Literal["lightgbm", "catboost", "adaboost"]
 
 
 class BoosterSettings(Section):
     """For `lightgbm`, `catboost` and `adaboost`."""
 
-    target: Literal["trend_ratio", "total_ratio", "increase_ratio", "mean_ratio", "fourth_root", "count"] = (
-        "trend_ratio"
-    )
+    target: Target = "trend_ratio"
     """The scale on which the trees learn."""
     strategy: Literal["direct", "recursive"] = "direct"
     """Forecast each step ahead at once, or each from the one before."""

@@ -11,7 +11,7 @@ from pipeline.settings.section import Section
 
 DailyGroup = Literal["level", "recent", "per_head", "peers"]
 WeeklyGroup = Literal["recent", "level", "season", "shared"]
-"""The default's own feature groups, from `features.daily` and `features.hindcast`."""
+"""The default's own feature groups, from `features.lags` and `features.hindcast`."""
 RETIRED_KEYS = ("weekly_reversion", "smoothing", "autoregression", "rules")
 """Stored configs may hold these, whose work the pretrained trees now do."""
 

@@ -6,7 +6,7 @@ from scipy.special import expit
 from pipeline import UserError, forecast, load_panel, project_r, surges
 from pipeline.data.simulate import simulate_counties
 from pipeline.models.diem.curve import fit_curve, traces_of
-from pipeline.models.diem.model import find_lead
+from pipeline.models.diem.model import lag_of
 
 DAYS = np.arange(200)
 ONE_CORE = {"jobs": 1, "kind": "new"}
@@ -99,10 +99,7 @@ def test_deaths_follow_lagged_cases_through_a_drifting_ratio(long_table, medians
     cases = np.array([waves(-0.02, own) for own in shocks])
     deaths = np.array([waves(-0.02, own, DAYS - 16) for own in shocks]) * 0.1 * np.exp(-0.006 * DAYS)
     table = long_table(cases=cases[:, :125].round(), deaths=deaths[:, :125].round())
-    panel = load_panel(table, kind="new")
-    lead = find_lead(panel.signals("deaths"), panel.trainable)
-    assert (lead.target, lead.steps) == ("cases", pytest.approx(16, abs=2))
-    assert find_lead(panel.signals("cases"), panel.trainable) is None
+    assert lag_of(load_panel(table, kind="new").signals("deaths"), "cases") == pytest.approx(16, abs=2)
     made = medians(forecast(table, 12, model="diem", target="deaths", **ONE_CORE))
     np.testing.assert_allclose(made, deaths[:, 125:137], rtol=0.15)
 

@@ -5,7 +5,8 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.stats import gamma
 
 from pipeline import UserError, backtest, forecast, load_panel, load_settings, project_r
-from pipeline.models.rt_mixed.covariates import Conditions, find_roles, other_covariates
+from pipeline.models.rt_mixed.covariates import causes, find_roles, other_covariates, positivity
+from pipeline.settings.models import RtSettings
 
 COUNTIES, DAYS, ORIGIN = 60, 168, "2021-05-23"
 EFFECTS = {"mobility": 0.006, "wet-bulb 10 to 20C": -0.02, "log density": 0.03}
@@ -107,22 +108,25 @@ def conditions(long_table):
         )
         settings = load_settings(covariates=[weather, testing, normals, long_table(masks=steady)], **options)
         panel = load_panel(long_table(cases=steady), config=settings)
-        return Conditions(panel, settings, pd.date_range(panel.dates[0], periods=90))
+        return panel, settings, pd.date_range(panel.dates[0], periods=90)
 
     return build
 
 
 def test_wet_bulb_follows_the_normals_from_its_last_observed_week_or_is_held(conditions):
     months_on = (89 - 36) / 30.44
-    assert conditions().wet_bulb()[0, [39, 89]] == pytest.approx([13.7, 13.7 + 5 * months_on], abs=0.1)
-    assert conditions(future_covariates="held").wet_bulb()[0, 89] == pytest.approx(13.7, abs=0.1)
-    assert conditions().positivity()[0, [30, 89]] == pytest.approx([0.05, 0.05])
+    assert causes(*conditions())["wet-bulb"][0, [39, 89]] == pytest.approx([13.7, 13.7 + 5 * months_on], abs=0.1)
+    assert causes(*conditions(future_covariates="held"))["wet-bulb"][0, 89] == pytest.approx(13.7, abs=0.1)
+    panel, settings, days = conditions()
+    assert positivity(panel, find_roles(panel.known.covariates, settings.rt), days)[0, [30, 89]] == pytest.approx(
+        [0.05, 0.05]
+    )
 
 
 def test_unknown_covariates_are_used_but_not_the_outcomes_in_a_testing_file(conditions):
-    covariates = conditions().panel.known.covariates
+    covariates = conditions()[0].known.covariates
     assert other_covariates(covariates, find_roles(covariates, load_settings().rt)) == ["masks"]
-    assert conditions(rt={"columns": {"distancing": "masks"}}).others == []
+    assert other_covariates(covariates, find_roles(covariates, RtSettings(columns={"distancing": "masks"}))) == []
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from typing import Any, get_args
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from features import TARGETS
 from pipeline.evaluation.diagnostics import GROUPS, Featured, groups_used, groups_with_features, with_features
 from pipeline.evaluation.splits import Split
 from pipeline.messages import UserError, suggestion
@@ -17,7 +16,7 @@ from pipeline.models import Model, make_model
 from pipeline.models.blend import Blend
 from pipeline.models.booster import Booster, Regressor
 from pipeline.settings import MODEL_TABLES, Settings, load_settings
-from pipeline.settings.booster import LearnerName
+from pipeline.settings.booster import LearnerName, Target
 
 Parameters = dict[str, Any]
 Ranges = Mapping[str, Any]
@@ -25,7 +24,7 @@ Ranges = Mapping[str, Any]
 Numeric = FloatDistribution | IntDistribution
 
 BOOSTER_RANGES: Ranges = {
-    "target": [name for name in TARGETS if name != "count"],  # the plain count is only a yardstick
+    "target": [name for name in get_args(Target) if name != "count"],  # the plain count is only a yardstick
     "strategy": ["direct", "recursive"],
     "lags": (2, 8),
     "recency": (0.0, 5.0),

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from features.windows import Array
 from pipeline.data.cadence import steps_a_week
-from pipeline.models.smooth import HALF_WEEK, NoFit, whole_week_means
+from pipeline.models.smooth import HALF_WEEK, NoFit, week_sums
 
 LONGEST_DAYS = 364
 SMALLEST_WEEK = 20
@@ -60,6 +60,10 @@ class Trace:
         by_day = _spread(np.diff(logs, 2), 7) * np.sqrt(7 / 4) if week > 1 else 0
         return np.maximum(np.sqrt(LEAST_NOISE**2 + DISPERSION / (self.counts + 1)), max(by_week, by_day))
 
+    @cached_property
+    def weights(self) -> Array:
+        return 1 / (self.noise * np.sqrt(self.week))
+
     def fitted_part(self) -> "Trace":
         """The last year, from the first week that is large enough."""
         usable = self.large & (self.days > self.days.max(initial=0) - LONGEST_DAYS)
@@ -72,7 +76,7 @@ class Trace:
 def traces_of(new: Array, step: int) -> list[Trace]:
     """A trace for each row of new counts."""
     week = steps_a_week(step)
-    days, weekly = np.arange(new.shape[1]) * float(step) - HALF_WEEK, whole_week_means(new, week) * week
+    days, weekly = np.arange(new.shape[1]) * float(step) - HALF_WEEK, week_sums(new, week)
     return [Trace(days[seen], counts[seen], week) for counts, seen in zip(weekly, np.isfinite(weekly), strict=True)]
 
 
@@ -127,14 +131,10 @@ def fit_curve(trace: Trace) -> Curve:
     return replace(curve, shocks=curve.shocks[np.argsort(curve.shocks[:, 1])])
 
 
-def _weights(trace: Trace) -> Array:
-    return 1 / (trace.noise * np.sqrt(trace.week))
-
-
 def _likeliest_shock(trace: Trace, curve: Curve) -> Array:
     """Of a grid of centres and widths, the one that explains most of what the curve's own terms cannot."""
     centres, widths = (grid.ravel() for grid in np.meshgrid(np.arange(trace.days[-1], trace.days[0], -5), TRIED_WIDTHS))
-    days, weights = trace.days[:, None], _weights(trace)[:, None]
+    days, weights = trace.days[:, None], trace.weights[:, None]
     held = np.linalg.qr(weights * np.hstack([days**0, expit((days - curve.shocks[:, 1]) / curve.shocks[:, 2])]))[0]
     shapes = weights * expit((days - centres) / widths)
     shapes -= held @ (held.T @ shapes)
@@ -154,7 +154,7 @@ def _splits(shocks: Array) -> Iterator[Array]:
 
 def _refined(trace: Trace, rate: float, shocks: Array) -> tuple[Curve, float]:
     """Least squares from these shocks. Priors on size and width settle a shock that is only part seen."""
-    days, weights, wanted = trace.days, _weights(trace), trace.logs - rate * trace.days
+    days, weights, wanted = trace.days, trace.weights, trace.logs - rate * trace.days
     count = len(shocks)
     spreads = np.repeat([USUAL_SIZE, np.inf, WIDTH_SPREAD], count)
     priors = np.column_stack([np.zeros(3 * count), np.diag(1 / spreads)])

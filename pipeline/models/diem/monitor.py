@@ -8,7 +8,7 @@ import pandas as pd
 
 from features.windows import Array
 from pipeline.data.cadence import steps_a_week
-from pipeline.data.repairs import repair_counts, repair_totals
+from pipeline.data.repairs import repair
 from pipeline.data.spec import TargetSpec
 from pipeline.models.diem.curve import Curve, Trace, fit_curve, traces_of
 from pipeline.models.smooth import HALF_WEEK, NoFit
@@ -25,9 +25,15 @@ QUIET_DAYS_FOR_A_RATE = 21
 
 
 @dataclass
-class Monitor:
-    """One region's alarm, fed its trace as that grows."""
+class Watch:
+    """One region's alarm, fed its trace as that grows. Days count from `start`."""
 
+    start: pd.Timestamp
+    unit: float
+    """What one of the trace's counts stands for."""
+    trace: Trace = field(init=False)
+    curve: Curve | None = None
+    """The fit to the whole trace."""
     alarms: list[float] = field(default_factory=list)
     """The last day of data behind each."""
     under_way: bool = False
@@ -35,10 +41,6 @@ class Monitor:
     """A fit for each week, by the last day of its trace."""
 
     def see(self, trace: Trace) -> None:
-        try:
-            trace = trace.fitted_part()
-        except NoFit:
-            return
         today, first_look = trace.days[-1], not self.curves
         tolerance = TOLERATED_NOISE * trace.noise[-1]
         rising = self._above_path(trace, tolerance)
@@ -61,19 +63,6 @@ class Monitor:
         newest = slice(-min(DAYS_OUTSIDE, trace.week), None)
         return bool(old) and bool((trace.logs[newest] - old[-1].at(trace.days[newest]) > tolerance).all())
 
-
-@dataclass(frozen=True)
-class Watch:
-    """What the monitor knows of one region. Days count from `start`."""
-
-    start: pd.Timestamp
-    unit: float
-    """What one of the trace's counts stands for."""
-    trace: Trace
-    curve: Curve | None
-    alarms: list[float]
-    under_way: bool
-
     @property
     def status(self) -> str:
         """Whether the rate can be believed."""
@@ -87,17 +76,16 @@ class Watch:
         return self.start + pd.to_timedelta(np.round(days), unit="D")
 
 
-def watch_rows(reported: Array, spec: TargetSpec, step: int, start: pd.Timestamp) -> list[Watch]:
+def watch_rows(reported: Array, spec: TargetSpec, dates: pd.DatetimeIndex, step: int) -> list[Watch]:
     """A watch for each row of reported values. Repairs look ahead, so they too are made afresh each day."""
-    repair, monitors = repair_totals if spec.cumulative else repair_counts, [Monitor() for _ in reported]
-    for end in range(1, reported.shape[1] + 1):
-        traces = traces_of(repair(spec.transform(reported[:, :end]), steps_a_week(step)).new, step)
-        for monitor, trace in zip(monitors, traces, strict=True):
-            monitor.see(trace)
-    watches = []
-    for monitor, trace in zip(monitors, traces, strict=True):
-        curve = None
+    watches = [Watch(dates[0], spec.unit) for _ in reported]
+    for end in range(1, len(dates) + 1):
+        repaired = repair(reported[:, :end], spec, dates[:end], steps_a_week(step))
+        for watch, trace in zip(watches, traces_of(repaired.new, step), strict=True):
+            watch.trace = trace
+            with suppress(NoFit):
+                watch.see(trace.fitted_part())
+    for watch in watches:
         with suppress(NoFit):
-            curve = fit_curve(trace)
-        watches.append(Watch(start, spec.unit, trace, curve, monitor.alarms, monitor.under_way))
+            watch.curve = fit_curve(watch.trace)
     return watches

@@ -1,5 +1,6 @@
 """Regresses each week's log R on the week before's and on the covariates, and runs that forward."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from features.windows import Array, mean_over_regions, shift
 from pipeline.data.panel import Panel
 from pipeline.data.spec import TargetSpec
 from pipeline.models.base import Task
-from pipeline.models.rt_mixed.covariates import Conditions, covariate_terms, groupings
+from pipeline.models.rt_mixed.covariates import covariate_terms, find_roles, positive_fact
 from pipeline.models.rt_mixed.mixed import Codes, MixedFit, fit_mixed
 from pipeline.models.rt_mixed.renewal import Transmission, renewed
 from pipeline.models.smooth import HALF_WEEK, NoFit, SmoothModel
@@ -24,41 +25,31 @@ FEWEST_COUNTS = 3
 """A week trains the model if the one before it had this much infectiousness in its window."""
 HALF_WEIGHT_COUNTS = 50
 FEWEST_ROWS = 5
-OWN_RIDGE, RIDGE = 0.05, 1.0
-
+OWN_RIDGE = 0.05
 INCIDENCE = "log incidence"
 
 
 @dataclass(frozen=True)
 class Regression:
-    terms: list[str]
-    centres: Array
-    scales: Array
-    """The fit is to the own terms as they are, and to the others standardised."""
+    estimates: pd.Series
+    centres: pd.Series
+    """Of the covariates' terms, which are fitted as departures from these."""
     fit: MixedFit
     intercepts: Array | float
     """Each region's random intercepts, summed."""
 
-    @property
-    def estimates(self) -> pd.Series:
-        return pd.Series(self.fit.coefficients / np.append(1, self.scales), ["intercept", *OWN_TERMS, *self.terms])
-
     def next_log_r(self, last: Array, before: Array, terms: Columns) -> Array:
-        design = np.column_stack([last, last - before, *(terms[name] for name in self.terms)])
+        departures = (terms[name] - self.centres[name] for name in self.centres.index)
         return (
-            self.fit.coefficients[0]
-            + (design - self.centres) / self.scales @ self.fit.coefficients[1:]
-            + self.intercepts
+            np.column_stack([last**0, last, last - before, *departures]) @ self.estimates.to_numpy() + self.intercepts
         )
 
     def table(self) -> pd.DataFrame:
         """`lasting` is the effect on log R once last week's R has passed it on in full."""
-        estimates = self.estimates
-        lasting = estimates.drop(list(OWN_TERMS)) / (1 - estimates[OWN_TERMS[0]])
-        fixed = pd.DataFrame({"estimate": estimates, "error": self.fit.errors / np.append(1, self.scales)})
+        lasting = self.estimates.drop(list(OWN_TERMS)) / (1 - self.estimates[OWN_TERMS[0]])
+        fixed = pd.DataFrame({"estimate": self.estimates, "error": self.fit.errors}).assign(lasting=lasting)
         spreads = {f"spread by {name}": sd for name, sd in self.fit.spreads.items()} | {"spread left": self.fit.noise}
-        rows = pd.concat([fixed.assign(lasting=lasting), pd.DataFrame({"estimate": spreads})])
-        return rows.rename_axis("term").reset_index()
+        return pd.concat([fixed, pd.DataFrame({"estimate": spreads})]).reset_index(names="term")
 
 
 def regress(transmission: Transmission, terms: Columns, groups: dict[str, Codes], by_week: bool) -> Regression:
@@ -71,23 +62,21 @@ def regress(transmission: Transmission, terms: Columns, groups: dict[str, Codes]
         raise NoFit("too few weeks with counts to learn how R moves")
     days, weights = ends[weeks], sizes[rows, weeks] / (sizes[rows, weeks] + HALF_WEIGHT_COUNTS)
     seen = {name: values[rows, days] for name, values in terms.items() if values[rows, days].std() > 1e-9}
-    centres = np.array([0, 0, *(np.average(values, weights=weights) for values in seen.values())])
-    scales = np.array([1, 1, *(values.std() for values in seen.values())])
-    before = transmission.log_r[rows, days - 7]
-    design = (
-        np.column_stack([before, before - transmission.log_r[rows, days - 14], *seen.values()]) - centres
-    ) / scales
+    centres = pd.Series({name: np.average(values, weights=weights) for name, values in seen.items()}, dtype=float)
+    last_week, before = (transmission.log_r[rows, days - back] for back in (7, 14))
     fit = fit_mixed(
-        np.column_stack([np.ones(len(rows)), design]),
+        np.column_stack([last_week**0, last_week, last_week - before, *(seen[name] - centres[name] for name in seen)]),
         transmission.own_log_r[rows, days],
         weights,
         {name: codes[rows] for name, codes in groups.items()} | ({"week": weeks} if by_week and weeks.any() else {}),
-        ridge=np.array([0, OWN_RIDGE, OWN_RIDGE, *[RIDGE] * len(seen)]),
+        ridge=np.array([0, OWN_RIDGE, OWN_RIDGE, *(values.var() for values in seen.values())]),
     )
     _, level, trend = fit.coefficients[:3]
     if np.abs(np.roots([1, -level - trend, trend])).max() >= 1:
         raise NoFit("the fitted R never settles")
-    return Regression(list(seen), centres, scales, fit, fit.intercepts(groups))
+    return Regression(
+        pd.Series(fit.coefficients, ["intercept", *OWN_TERMS, *seen]), centres, fit, fit.intercepts(groups)
+    )
 
 
 @dataclass(frozen=True)
@@ -103,14 +92,18 @@ class Projection:
 def project(signals: Signals, spec: TargetSpec, panel: Panel, settings: Settings, days_ahead: int) -> Projection:
     transmission = Transmission.of(signals, panel, settings.rt)
     seen, weeks_ahead = len(transmission.days), -(-(days_ahead + transmission.delay) // 7)
-    conditions = Conditions(panel, settings, pd.date_range(transmission.days[0], periods=seen + 7 * weeks_ahead))
-    terms, usual = covariate_terms(conditions, transmission.delay), _usual_level(transmission, conditions, spec)
-
-    def incidence(level: Array) -> Array:
-        return np.log1p(level / usual)
-
-    groups, by_week = groupings(conditions), "week" in settings.rt.random_effects
-    feedback = {INCIDENCE: shift(incidence(transmission.level), 7)} if "incidence" in settings.rt.terms else {}
+    days = pd.date_range(transmission.days[0], periods=seen + 7 * weeks_ahead)
+    terms = covariate_terms(panel, settings, days, transmission.delay)
+    roles, by_week = find_roles(panel.known.covariates, settings.rt), "week" in settings.rt.random_effects
+    known = "population" in roles and spec.adds_over_regions  # a rate is a head already
+    people = positive_fact(panel, roles["population"]).to_numpy() if known else np.full(len(panel.regions), np.nan)
+    usual = _usual_level(transmission, people[:, None])
+    labels = panel.static.reindex(columns=[roles.get("climate"), roles.get("metro")]).set_axis(
+        ["climate", "metro"], axis=1
+    )
+    labels = labels.assign(region=panel.regions).replace("", np.nan).filter(settings.rt.random_effects)
+    groups = {name: pd.factorize(labels[name])[0] for name in labels if labels[name].nunique() > 1}
+    feedback = {INCIDENCE: shift(np.log1p(transmission.level / usual), 7)} if "incidence" in settings.rt.terms else {}
     regression = regress(transmission, feedback | terms, groups, by_week)
     # The term stands for immunity and caution. With the other sign it would feed a surge on itself.
     if regression.estimates.get(INCIDENCE, 0) > 0:
@@ -118,21 +111,20 @@ def project(signals: Signals, spec: TargetSpec, panel: Panel, settings: Settings
 
     log_r, level = transmission.log_r, transmission.level
     for day in seen - 1 + 7 * np.arange(1, weeks_ahead + 1):
-        then = {name: values[:, day] for name, values in terms.items()} | {INCIDENCE: incidence(level[:, -1:])[:, 0]}
+        then = {name: values[:, day] for name, values in terms.items()} | {
+            INCIDENCE: np.log1p(level[:, -1] / usual[:, 0])
+        }
         week = np.linspace(log_r[:, -1], regression.next_log_r(log_r[:, -1], log_r[:, -8], then), 8, axis=1)[:, 1:]
         log_r, level = np.hstack([log_r, week]), np.hstack([level, renewed(level, transmission.interval, np.exp(week))])
-    days = conditions.days[: seen + days_ahead]
+    days = days[: seen + days_ahead]
     r, counts = np.exp(log_r[:, transmission.delay :]), level[:, HALF_WEEK:]
     return Projection(days, r[:, : len(days)], counts[:, : len(days)], regression)
 
 
-def _usual_level(transmission: Transmission, conditions: Conditions, spec: TargetSpec) -> Array:
-    """Each region's level at the mean rate a head of all regions, or else at its own mean. A rate is a head already."""
-    own = transmission.level[:, transmission.trainable.any(axis=0)].sum(axis=1, keepdims=True)
-    own = own / max(transmission.trainable.any(axis=0).sum(), 1) + 1 / 7
-    if "population" not in conditions.roles or not spec.adds_over_regions:
-        return own
-    people = conditions.positive_fact("population").to_numpy()[:, None]
+def _usual_level(transmission: Transmission, people: Array) -> Array:
+    """Each region's level at the mean rate a head of all regions, or else at its own mean."""
+    days = transmission.trainable.any(axis=0)
+    own = transmission.level[:, days].sum(axis=1, keepdims=True) / max(days.sum(), 1) + 1 / 7
     usual = people * mean_over_regions(own / people, people * transmission.trainable.any(axis=1, keepdims=True))
     return np.where(np.isnan(usual), own, usual)
 
@@ -141,10 +133,7 @@ class RtMixed(SmoothModel):
     name = "rt-mixed"
     uses = ("rt", "covariates")
 
-    def paths(self, signals: Signals, panel: Panel, task: Task) -> list[Array | NoFit]:
+    def path_maker(self, signals: Signals, panel: Panel, task: Task) -> Callable[[int], Array]:
         days = task.horizon * signals.step
-        try:
-            daily = project(signals, panel.series[task.target].spec, panel, self.settings, days).counts[:, -days:]
-        except NoFit as reason:
-            return [reason] * len(panel.regions)
-        return list(daily.reshape(len(daily), task.horizon, -1).sum(axis=2))
+        daily = project(signals, panel.series[task.target].spec, panel, self.settings, days).counts[:, -days:]
+        return lambda row: daily[row].reshape(task.horizon, -1).sum(axis=1)

@@ -6,13 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.signal import lfilter
 from scipy.special import gammainc
 
 from features import Signals
-from features.windows import Array, interpolated, rolling_sum
+from features.windows import Array, interpolated, lagged, rolling_sum
 from pipeline.data.panel import Panel
-from pipeline.models.smooth import HALF_WEEK, whole_week_means
+from pipeline.models.smooth import HALF_WEEK, week_sums
 from pipeline.settings.models import RtSettings
 
 PRIOR_COUNTS = 30
@@ -26,16 +25,13 @@ def generation_interval(mean: float, sd: float) -> Array:
     return np.append(0, shares / shares.sum())
 
 
-def _with_run_up(counts: Array, interval: Array) -> Array:
-    """Before the data starts, counts are taken to have stood at their first value."""
-    return np.pad(counts, [(0, 0), (len(interval), 0)], mode="edge")
-
-
 def cori_sums(counts: Array, interval: Array, window: int) -> tuple[Array, Array]:
-    """The counts and the infectiousness in the window that ends on each day. R is about their ratio."""
-    padded = _with_run_up(counts, interval)
-    infectiousness = lfilter(interval, [1.0], padded)[:, len(interval) :]
-    return rolling_sum(counts, window), rolling_sum(infectiousness, window)
+    """The counts and the infectiousness in the window that ends on each day. R is about their ratio.
+
+    Before the data starts, counts are taken to have stood at their first value.
+    """
+    infectiousness = sum(share * lagged(counts, lag) for lag, share in enumerate(interval))
+    return rolling_sum(counts, window), rolling_sum(np.asarray(infectiousness), window)
 
 
 def posterior_r(counts: Array, infectiousness: Array, prior_r: Array | float, prior_counts: float) -> Array:
@@ -49,11 +45,10 @@ def renewed(counts: Array, interval: Array, r: Array) -> Array:
     >>> renewed(np.array([[10.0, 20.0]]), np.array([0, 0.5, 0.5]), np.array([[2.0, 1.0]]))
     array([[30., 25.]])
     """
-    lags, days = len(interval), r.shape[1]
-    path = np.hstack([_with_run_up(counts, interval)[:, -lags:], np.zeros(r.shape)])
-    for day in range(days):
-        path[:, lags + day] = r[:, day] * (path[:, day + 1 : lags + day + 1] @ interval[::-1])
-    return path[:, lags:]
+    path = counts[:, np.maximum(counts.shape[1] + np.arange(-len(interval), 0), 0)]
+    for today in r.T:
+        path = np.column_stack([path, today * (path[:, : -len(interval) : -1] @ interval[1:])])
+    return path[:, len(interval) :]
 
 
 @dataclass(frozen=True)
@@ -74,7 +69,7 @@ class Transmission:
     def of(cls, signals: Signals, panel: Panel, settings: RtSettings) -> "Transmission":
         days = pd.date_range(signals.dates[0], signals.dates[-1])
         means, trainable = np.full((len(signals.new), len(days)), np.nan), np.zeros((len(signals.new), len(days)), bool)
-        means[:, :: signals.step] = whole_week_means(signals.new, signals.week) / signals.step
+        means[:, :: signals.step] = week_sums(signals.new, signals.week) / 7
         trainable[:, :: signals.step] = panel.trainable
         level = np.nan_to_num(np.expm1(interpolated(np.log1p(means), ends=True)))
         interval = generation_interval(settings.generation_mean_days, settings.generation_sd_days)
