@@ -1,14 +1,17 @@
 """Applies a function to many items, on this machine's cores or on a Dask cluster."""
 
+import gc
 import os
+import signal
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import islice
 from typing import Any
@@ -23,12 +26,26 @@ from pipeline.settings import Settings
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 IDLE_SECONDS = 300
 POLL_SECONDS = 1
+STARTED_EARLY = 8
+PRELOADED = ("pipeline.forecasting.driver", "pipeline.models.ensemble", "pipeline.models.lightgbm")
 
 Map = Callable[[Iterable[Any]], Iterator[Any]]
 
 
 def worker_count(settings: Settings) -> int:
     return settings.jobs or cpu_count()
+
+
+def start_workers(settings: Settings) -> None:
+    """Has the workers load their libraries while the caller reads its data. Too many might not all find work."""
+    if not settings.scheduler and 1 < (size := worker_count(settings)) <= STARTED_EARLY:
+        for _ in range(size):
+            _processes(size).submit(_preload)
+
+
+def _preload() -> None:
+    for name in PRELOADED:
+        import_module(name)
 
 
 def in_parallel(
@@ -99,12 +116,23 @@ _loaded = lru_cache(maxsize=1)(cloudpickle.loads)
 def _processes(size: int) -> ProcessPoolExecutor:
     """They serve later calls too, since each takes a second to load its libraries."""
     hidden = {name: None for name, module in sys.modules.items() if module is None}
-    arguments = os.getpid(), hidden
-    return ProcessPoolExecutor(size, timeout=IDLE_SECONDS, initializer=_set_up, initargs=arguments, env=ONE_THREAD)
+    arguments = os.getpid(), hidden, gc.get_threshold()
+    processes = ProcessPoolExecutor(size, timeout=IDLE_SECONDS, initializer=_set_up, initargs=arguments, env=ONE_THREAD)
+    with _interrupts_ignored():  # workers inherit this, and so leave Ctrl-C to their parent even while they start
+        processes.submit(int)
+    return processes
 
 
-def _set_up(parent: int, hidden: dict[str, Any]) -> None:
-    """A worker skips the imports that its parent does. It ends itself, since a parent that is killed cannot end it."""
+@contextmanager
+def _interrupts_ignored() -> Iterator[None]:
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        yield
+
+
+def _set_up(parent: int, hidden: dict[str, Any], collection: tuple[int, int, int]) -> None:
+    """A worker is set up as its parent is. It ends itself, since a parent that is killed cannot end it."""
 
     def watch() -> None:
         while (current := psutil.Process().parent()) and current.pid == parent:
@@ -112,4 +140,6 @@ def _set_up(parent: int, hidden: dict[str, Any]) -> None:
         os._exit(1)
 
     sys.modules.update(hidden)
+    gc.set_threshold(*collection)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

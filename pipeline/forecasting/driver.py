@@ -4,10 +4,12 @@ A forecast, a submission, a backtest, a replay and a tuning trial all come throu
 validated is what gets submitted.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -36,6 +38,9 @@ KNOWN_WEEKS = 6
 """How much of what each origin knew is kept, to be drawn against the later releases."""
 TARGETS_A_WORKER, ROWS_A_WORKER = 2, 25_000
 """The least work for which it pays to start a process."""
+
+Extra = Literal["members", "known", "review"]
+"""Tables that only a kept run needs. `known` holds the data's last weeks as the origin saw them."""
 
 
 @dataclass(frozen=True)
@@ -101,61 +106,63 @@ def forecast_round(
     threads: int = 1,
     *,
     format: Format = quantiles_of,
-    versioned: bool = False,
-    review: bool = False,
+    extras: Collection[Extra] = (),
 ) -> Tables:
-    """If the data is `versioned`, the table `known` holds its last weeks as this origin saw them."""
+    """Each model's entry and its other tables. One target's work is let go before the next, unless paths are asked."""
     if not (targets := panel.published(asked.targets)):
         raise UserError(f"No values of {', '.join(asked.targets)} were published by {panel.origin.date()}.")
     panel.require_settled(targets)
     subject = min(models.by_name, key=lambda name: name == "baseline")
-    with_nowcast = review and bool(versioned or panel.known.incomplete or models.settings.nowcast)
+    unsettled = "known" in extras or bool(panel.known.incomplete or models.settings.nowcast)
+    parts: dict[str, list[tuple[str, pd.DataFrame]]] = defaultdict(list)
+    with_paths: dict[str, dict[str, Forecast]] = defaultdict(dict)
 
-    def forecast(model: str, target: str, horizon: int, levels: tuple[float, ...]) -> Forecast:
-        made = forecast_target(models.get(model), panel, target, horizon, levels, threads)
-        return replace(made, seed=models.settings.seed)
+    def add(target: str) -> None:
+        @cache
+        def unedited(model: str, horizon: int, levels: tuple[float, ...]) -> Forecast:
+            made = forecast_target(models.get(model), panel, target, horizon, levels, threads)
+            return replace(made, seed=models.settings.seed)
 
-    unedited = partial(cache(forecast), horizon=asked.horizon, levels=asked.levels)
+        def forecast(model: str, horizon: int, edits: list[Override]) -> Forecast:
+            return edited(unedited(model, horizon, asked.levels), edits, lambda by: unedited(by, horizon, asked.levels))
 
-    def with_edits(model: str, target: str, horizon: int) -> Forecast:
-        by_model = partial(unedited, target=target, horizon=horizon)
-        return edited(by_model(model), models.edits_of(model), by_model)
+        for model in models.by_name:
+            own, made = (forecast(model, asked.horizon, edits) for edits in ([], models.edits_of(model)))
+            is_reviewed = "review" in extras and model == subject
+            parts[model] += _before_edits(own, model, asked, models.overrides, "members" in extras)
+            parts[model] += tables_of(made, model, asked, with_nowcast=is_reviewed and unsettled).items()
+            if is_reviewed:
+                parts[model].append(("review", regions_to_review(own, own_series(own.panel, asked))))
+            if (further := dict(asked.path_horizons).get(target)) is not None:
+                longer = forecast(model, further, models.edits_of(model)) if further > asked.horizon else None
+                with_paths[model][target] = replace(made, longer=longer)
+        if models.with_baseline:
+            plain = replace(asked, metric=None, outlook=Outlook(totals=asked.outlook.totals and asked.scored))
+            made = unedited("baseline", asked.horizon, asked.levels if asked.scored else (0.5,))
+            parts[subject].append(("rivals", tables_of(made, "baseline", plain)["forecasts"]))
 
-    parts: list[tuple[str, pd.DataFrame]] = []
-    for model in models.by_name:
-        forecasts = {target: with_edits(model, target, asked.horizon) for target in targets}
-        for target, horizon in asked.path_horizons:
-            if target in targets and horizon > asked.horizon:
-                forecasts[target] = replace(forecasts[target], longer=with_edits(model, target, horizon))
-        each = (tables_of(made, model, asked, with_nowcast and model == subject) for made in forecasts.values())
-        tables = joined(part for one in each for part in one.items())
-        parts += (tables | run_tables(format(tables["forecasts"], asked, forecasts))).items()
-        for target in targets:
-            made = unedited(model, target=target)
-            parts += _before_edits(made, model, asked, models.overrides)
-            if review and model == subject:
-                parts.append(("review", regions_to_review(made, own_series(made.panel, asked))))
-    for target in targets if models.with_baseline else ():
-        outlook = Outlook(totals=asked.outlook.totals and asked.scored)
-        made = unedited("baseline", target=target, levels=asked.levels if asked.scored else (0.5,))
-        parts.append(("rivals", tables_of(made, "baseline", replace(asked, metric=None, outlook=outlook))["forecasts"]))
-    if versioned:
+    for target in targets:
+        add(target)
+    if "known" in extras:
         since = asked.origin - pd.Timedelta(weeks=KNOWN_WEEKS)
-        parts.append(("known", observed(panel, targets, asked.regions, since).assign(origin=asked.origin)))
-    return joined(parts)
+        parts[subject].append(("known", observed(panel, targets, asked.regions, since).assign(origin=asked.origin)))
+    by_model = {model: joined(parts.pop(model)) for model in models.by_name}
+    entries = (own | run_tables(format(own["forecasts"], asked, with_paths[model])) for model, own in by_model.items())
+    return joined(part for tables in entries for part in tables.items())
 
 
-def _before_edits(made: Forecast, model: str, asked: Question, overrides: list[Override]) -> Named:
-    """The model's own forecast for the regions that are edited, its members, and where it fell back on the baseline."""
+def _before_edits(made: Forecast, model: str, asked: Question, overrides: list[Override], members: bool) -> Named:
+    """Where the model fell back on the baseline; and with `members`, those and its forecast of the edited regions."""
     touched = [edit.region for edit in overrides if edit.target in (None, made.task.target)]
-    if len(sums := sums_of(made.panel, asked.outlook).intersection(touched)):
+    if touched and len(sums := sums_of(made.panel, asked.outlook).intersection(touched)):
         raise UserError(f"With --totals, {sums[0]} is the sum of its parts and cannot be edited. Edit the parts.")
-    yield "unedited", made.table(model, touched, asked.dates)
-    for member, medians in made.members.items():
-        alone = replace(made, task=replace(made.task, levels=(0.5,)), values=medians[..., None])
-        yield "members", alone.table(model, own_series(made.panel, asked), asked.dates).assign(member=member)
     fallbacks = pd.Series(made.prediction.fallbacks, pd.Index(made.prediction.fallbacks, str), str)
     yield "fallbacks", made.rows(model, fallbacks.index, {}, reason=fallbacks.to_numpy())
+    if members:
+        yield "unedited", made.table(model, touched, asked.dates)
+        for member, medians in made.members.items():
+            alone = replace(made, task=replace(made.task, levels=(0.5,)), values=medians[..., None])
+            yield "members", alone.table(model, own_series(made.panel, asked), asked.dates).assign(member=member)
 
 
 def forecast_rounds(
@@ -178,8 +185,10 @@ def forecast_rounds(
     repairs = {} if quiet else {"repairs": tell_about_data(last, rounds[-1].targets, not rounds[-1].regions)}
     if not (is_single or quiet):
         log.info("%s, %s to %s.", counted(len(rounds), "origin"), rounds[0].origin.date(), last.origin.date())
+    extras: list[Extra] = [] if quiet else ["members"]
     # Without versions, what an origin knew is just the start of the newest data.
-    versioned = not quiet and dataset.archive.rows["as_of"].nunique() > 1
+    if not quiet and dataset.archive.rows["as_of"].nunique() > 1:
+        extras.append("known")
     reviewed, settings = None if quiet else last.origin, models.settings
     if is_single and not folder and format is quantiles_of and len(models.by_name) == 1:
         rounds = _by_targets(rounds[0], last, worker_count(settings))
@@ -187,20 +196,19 @@ def forecast_rounds(
     paths: dict[Question, Path | None] = {}
     done: dict[Question, Tables] = {}
 
-    def work(job: tuple[Panel, Question]) -> tuple[Question, Tables]:
-        review = job[1].origin == reviewed
-        return job[1], forecast_round(*job, models, threads, format=format, versioned=versioned, review=review)
+    def work(job: tuple[Panel, Question, list[Extra]]) -> tuple[Question, Tables]:
+        return job[1], forecast_round(job[0], job[1], models, threads, format=format, extras=job[2])
 
-    def unfinished() -> Iterator[tuple[Panel, Question]]:
+    def unfinished() -> Iterator[tuple[Panel, Question, list[Extra]]]:
         for asked in rounds:
             panel = last if asked.origin == last.origin else Panel.as_of(dataset, asked.origin)
-            flags = versioned, asked.origin == reviewed, format is quantiles_of
-            key = folder and _round_key(panel, asked, models, *flags)
+            wanted: list[Extra] = [*extras, "review"] if asked.origin == reviewed else extras
+            key = folder and _round_key(panel, asked, models, wanted, format is quantiles_of)
             paths[asked] = path = round_path(folder, asked.origin, key) if folder and key else None
             if path and (kept := read_round(path)):
                 done[asked] = kept
             else:
-                yield panel, asked
+                yield panel, asked, wanted
 
     made = 0
     for asked, tables in in_parallel(work, unfinished(), len(rounds), settings, "Forecasting"):
@@ -222,7 +230,7 @@ def baseline_table(dataset: Dataset, rounds: list[Question], settings: Settings,
     return entry_of(forecast_rounds(dataset, rounds, models, format=format, quiet=True))
 
 
-def _round_key(panel: Panel, asked: Question, models: Models, *flags: bool) -> str | None:
+def _round_key(panel: Panel, asked: Question, models: Models, *flags: object) -> str | None:
     """None if a model or the metric holds a user's own code, whose edits we cannot see."""
     identities = {name: model.identity() for name, model in models.by_name.items()}
     if all(identities.values()) and not isinstance(asked.metric, FunctionMetric):

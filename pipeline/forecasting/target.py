@@ -1,9 +1,11 @@
 """Runs one model on one target."""
 
+import sys
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from features.matrix import LookAheadError
 from features.windows import Array
@@ -33,7 +35,7 @@ def forecast_target(
     limits.refuse_past_memory(rows * BYTES_A_ROW, f"A forecast of {rows:,} rows", fix)
     # Threaded linear algebra would fight the workers for cores, and round differently at each --jobs.
     try:
-        with threadpool_limits(1):
+        with _thread_pools(len(sys.modules)).limit(limits=1):
             prediction = model.predict(panel, task)
     except LookAheadError as error:
         raise UserError(f"{model.name}: {error}") from None
@@ -42,6 +44,12 @@ def forecast_target(
     if panel is not reported:
         prediction = _at_least(reported.series[target], prediction, panel, task)
     return Forecast.of(panel, task, prediction, model.settings.seed)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """The search for them is slow, and only an import can add one."""
+    return ThreadpoolController()
 
 
 def _at_least(reported: Series, prediction: Prediction, panel: Panel, task: Task) -> Prediction:

@@ -47,3 +47,17 @@ def test_workers_end_when_their_command_is_terminated(outbreak, tmp_path):
         parent.terminate()
         parent.communicate(timeout=45)  # times out while any worker lives, and so holds the pipe open
         assert parent.returncode == -signal.SIGTERM
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no process groups")
+def test_ctrl_c_while_workers_start_prints_no_traceback(outbreak, tmp_path):
+    outbreak.to_csv(tmp_path / "counts.csv", index=False)
+    command = [sys.executable, "-m", "pipeline", "backtest", "counts.csv", "--horizon=7", "--jobs=2", "--out=out"]
+    with psutil.Popen(command, cwd=tmp_path, stderr=PIPE, text=True, process_group=0) as parent:
+        while sum("popen_loky" in " ".join(child.cmdline()) for child in parent.children()) < 2:
+            assert parent.poll() is None
+            time.sleep(0.05)
+        time.sleep(0.2)
+        os.killpg(parent.pid, signal.SIGINT)
+        printed = parent.communicate(timeout=45)[1]
+    assert printed.endswith("Error: interrupted.\n") and "Traceback" not in printed
