@@ -78,12 +78,6 @@ def entry_name(path: Path | str) -> str:
     return Path(str(path).removesuffix(".gz")).stem
 
 
-def text_of(table: Table, column: str, rename: Callable[[pd.Series], pd.Series] = pd.Series) -> pd.Series:
-    """A column as plain text. `rename` is given only its distinct spellings."""
-    codes, spellings = table.coded(table.require(column))
-    return pd.Series(rename(spellings).array.take(codes), dtype=str)
-
-
 def read_forecast_table(table: Table, keys: list[str] = CELL) -> pd.DataFrame:
     """Without a `model` column the file's name is the model's, and without `quantile` all are medians."""
     numbers = ["quantile", "value", "point"]

@@ -7,7 +7,8 @@ import pandas as pd
 
 from features.windows import Array, ratio
 from pipeline.evaluation.comparison import differences
-from pipeline.evaluation.scores import CELL, ROOT_METRICS, ranked_on, summarise
+from pipeline.evaluation.quantiles import CELL, positions
+from pipeline.evaluation.scores import ROOT_METRICS, ranked_on, summarise
 from pipeline.messages import UserError
 
 SHARE_TO_BE_RANKED = 0.75
@@ -51,7 +52,7 @@ def standings(scores: pd.DataFrame, metric: str, baseline: str, unplaced: Collec
     compared with the baseline alone, and take no place from anyone.
     """
     scores = scores[scores[metric].notna()]
-    scores = scores[(scores["model"] == baseline).groupby([scores[key] for key in CELL]).transform("any")]
+    scores = scores[positions(scores, scores[scores["model"] == baseline]) >= 0]
     if scores.empty:
         raise UserError(f"The baseline '{baseline}' has no forecasts that can be scored on these dates.")
     losses = by_cell(scores, ranked_on(metric))

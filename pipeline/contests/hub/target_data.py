@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from pipeline.contests.base import entry_name, find_table, tables_under, text_of
+from pipeline.contests.base import entry_name, find_table, tables_under
 from pipeline.contests.hub import releases
 from pipeline.contests.hub.config import ISO_DATE, HubConfig, column_of_locations, group_ids
 from pipeline.contests.hub.releases import CELL, SERIES
@@ -89,7 +89,8 @@ class TargetData:
         return is_key and len(self._round.listed(column)) > 1 and any(table.find(column) for table in tables)
 
     def _joined(self, tables: Iterable[Table]) -> pd.DataFrame:
-        return pd.concat([NO_ROWS, *map(self._observations, tables)], ignore_index=True)
+        parts = [rows[NO_ROWS.columns] for rows in map(self._observations, tables) if len(rows)]
+        return pd.concat(parts or [NO_ROWS], ignore_index=True)
 
     def _with_target(self, table: Table, known: pd.DataFrame) -> Table | None:
         """Beside the releases, a file counts only if it names its targets, or has the values of one."""
@@ -133,11 +134,12 @@ class TargetData:
                 table = table.where(np.asarray(table.text(column).isin(values)))
         if table.cells.empty or not all(map(table.find, groups)) or not (columns := self._values(table)):
             return NO_ROWS
+        labels = pd.DataFrame({name: table.text(table.require(name)) for name in groups})
         keys = {
             "date": table.dates(date),
             "as_of": table.dates(release) if release else ALWAYS.as_unit("us"),
-            "location": text_of(table, place, partial(respelt, known=locations)) if place else locations[0],
-            "group": group_ids(pd.DataFrame({name: text_of(table, name) for name in groups})) if groups else "",
+            "location": respelt(pd.Series(table.text(place)), locations) if place else locations[0],
+            "group": group_ids(labels) if groups else "",
         }
         rows = pd.concat(pd.DataFrame(keys | {"target": name, "value": table.numbers(at)}) for name, at in columns)
         has_ended = (rows["date"] <= rows["as_of"]) | (rows["as_of"] == ALWAYS)
@@ -148,7 +150,7 @@ class TargetData:
         value = table.find(*self.settings.value_column, "observation", "value", "oracle_value")
         if value and (named := table.find(self._target_column, "target")):
             names = {label: name for name, label in self._labels.items()}
-            return [(text_of(table, named, lambda labels: labels.replace(names)), value)]
+            return [(pd.Series(table.text(named)).map(lambda label: names.get(label, label)), value)]
         if not value or table.find(*self._labels.values()):
             return [(name, column) for name, label in self._labels.items() if (column := table.find(label))]
         # One unnamed series: the target that the file is named after, or else the hub's only count.

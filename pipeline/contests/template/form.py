@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.contests.base import text_of
 from pipeline.contests.template.keys import DATES_IN_IDS, IN_IDS, Keys, split_ids
 from pipeline.data.archive import Archive
 from pipeline.data.cadence import DAILY, DAY, MONTHLY, month_ends
@@ -41,7 +40,7 @@ class Form:
     @cached_property
     def rows(self) -> pd.DataFrame:
         """The template as text."""
-        return pd.DataFrame({column: text_of(self.template, column) for column in self.template.columns})
+        return pd.DataFrame({column: _text(self.template, column) for column in self.template.columns})
 
     @property
     def blanks(self) -> list[str]:
@@ -83,6 +82,11 @@ def read_form(template: Table, test: Table | None, keys: Keys, archive: Archive,
     parts = (cells.assign(column=column, **what) for column, what in asked.items())
     date_key = date if date in template.columns and template.holds_dates(date) else None
     return Form(template, fixed, date_key, pd.concat(parts, ignore_index=True))
+
+
+def _text(table: Table, column: str) -> pd.Series:
+    codes, spellings = table.coded(column)
+    return pd.Series(spellings.array.take(codes))
 
 
 def _identities(table: Table, keys: list[str], date_key: str | None) -> pd.MultiIndex:
@@ -173,7 +177,7 @@ def _described(table: Table, date: str, besides: list[str], keys: Keys, archive:
     cells["quantile"] = table.numbers(level).round(10) if level else 0.5
     cells["weight"] = table.numbers(weight) if weight else 1.0
     if target and not _is_empty(table, target):
-        cells["target"] = text_of(table, target, partial(respelt, known=pd.Index(archive.targets)))
+        cells["target"] = respelt(_text(table, target), pd.Index(archive.targets))
     return cells
 
 
@@ -192,7 +196,7 @@ def _on_the_grid(table: Table, date: str, archive: Archive) -> pd.DatetimeIndex:
 
 def _ids_and_levels(template: Table, key: str) -> tuple[pd.Series, pd.Series]:
     """An id such as `1_0.05` asks for a quantile."""
-    ids = text_of(template, key).str.replace(SPACES, " ", regex=True)
+    ids = _text(template, key).str.replace(SPACES, " ", regex=True)
     levels = ids.where(ids.str.contains(LEVEL_SUFFIX), "0.5").str.replace("^.*_", "", regex=True)
     return ids.str.replace(LEVEL_SUFFIX, "", regex=True), levels.astype("category").astype(float).round(10)
 
