@@ -145,10 +145,17 @@ def mean_over_regions(values: Array, weights: Array | float = 1.0) -> Array:
     return ratio(np.nansum(values * weights, axis=0, keepdims=True), weights.sum(axis=0, keepdims=True))
 
 
-def quantile(values: Array, level: float) -> Array:
-    """Along the last axis, of what is present. Far quicker than `nanquantile`, and silent if nothing is."""
-    at = (level * (np.isfinite(values).sum(axis=-1, keepdims=True) - 1)).round().astype(int)
-    return np.take_along_axis(np.sort(values), at.clip(0), axis=-1)[..., 0]
+def quantile(values: Array, level: float, interpolate: bool = False) -> Array:
+    """Along the last axis, of what is present. Far quicker than `nanquantile`, and silent if nothing is.
+
+    >>> quantile(np.array([[1, np.nan, 3], [np.nan] * 3]), 0.75, interpolate=True).tolist()
+    [2.5, nan]
+    """
+    ordered, at = np.sort(values), level * np.maximum(np.isfinite(values).sum(axis=-1, keepdims=True) - 1, 0)
+    if not interpolate:
+        return np.take_along_axis(ordered, at.round().astype(int), -1)[..., 0]
+    low, high = (np.take_along_axis(ordered, rounded(at).astype(int), -1) for rounded in (np.floor, np.ceil))
+    return (low + (high - low) * (at % 1))[..., 0]
 
 
 def interpolation(knots: Positions, steps: Positions | Array) -> Array:

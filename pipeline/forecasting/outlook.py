@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from features.windows import Array, Positions, carry_forward
+from features.windows import Array, Positions, carry_forward, quantile
 from pipeline.data.cadence import DAILY, STEPS_A_YEAR, steps_a_week
 from pipeline.data.panel import Panel
 from pipeline.data.spec import TargetSpec, years_begun
 from pipeline.forecasting.forecast import Forecast
-from pipeline.forecasting.usual import FEW_CASES, Usual, few_cases, quantile_of, usual_levels, without_ended
+from pipeline.forecasting.usual import FEW_CASES, Usual, few_cases, usual_levels, without_ended
 from pipeline.forecasting.wording import amount, week_words
 
 TRENDS = ("rising", "steady", "falling")
@@ -131,18 +131,16 @@ class Answers:
     def _against_usual(self, week: Array) -> dict[str, Array]:
         """`unusual` and `times_usual` are about the latest week or the next, whichever stands out more."""
         spec, past = self.spec, reported_weeks(self.live_history, self.step, self.spec)
-        usual = self.asked.usual(
-            past, np.array([0, self.missed + self.next_week + 1]), self.step, replace(spec, kind="new")
-        )
+        latest_and_next = np.array([0, self.missed + self.next_week + 1])
+        usual = self.asked.usual(past, latest_and_next, self.step, replace(spec, kind="new"))
         chance = exceedance(self.weeks[:, [self.next_week]], usual.limit[:, 1:])["chance"][:, 0]
         values = np.column_stack([self.past_weeks[:, -1], week])
         times = spec.transform(values) / np.maximum(spec.transform(usual.limit), 1)
         is_high = times[:, 0] > UNUSUAL_FACTOR
         chosen = np.arange(len(week)), np.where(is_high | (times[:, 0] >= times[:, 1]), 0, 1)
         whens = np.array([f"{when} {week_words(self.step)}" for when in ("in the latest", "expected in the next")])
-        cases = zip(
-            is_high | (chance > UNUSUAL_CHANCE), values[chosen], whens[chosen[1]], usual.level[chosen], strict=True
-        )
+        are_unusual = is_high | (chance > UNUSUAL_CHANCE)
+        cases = zip(are_unusual, values[chosen], whens[chosen[1]], usual.level[chosen], strict=True)
         years = self.dates[self.next_week].year - 1 - np.arange(usual.outlying.shape[2])
         return {
             "usual": usual.level[:, 1],
@@ -156,10 +154,8 @@ class Answers:
         """The words follow the medians, as the chart does. The highest of a noisy path need be no wave's peak."""
         spec, outside = self.spec, peak_outside(self.latest, self.weeks, self.step)
         now, medians = np.median(self.latest, axis=2)[:, 0], np.median(self.weeks, axis=2)
-        at_end, above_now = (
-            _highest_at_end(medians, self.step),
-            now + _margin(now, self.asked.steady_percent, spec.is_count),
-        )
+        at_end = _highest_at_end(medians, self.step)
+        above_now = now + _margin(now, self.asked.steady_percent, spec.is_count)
         climbs = (medians.max(axis=1) > np.maximum(above_now, few_cases(spec))) & ~(is_falling & at_end)
         so_far, back = peak_so_far(self.past_weeks, self.step, spec)
         so_far[(now <= spec.lower) | (climbs & ~is_falling)] = np.nan
@@ -272,7 +268,8 @@ def peak_so_far(weeks: Array, step: int, spec: TargetSpec) -> tuple[Array, Posit
     is_low = WAVE_FACTOR * counts < np.fmax.accumulate(counts, axis=1)
     is_earlier = np.logical_or.accumulate(is_low & np.pad(is_low, [(0, 0), (0, week)])[:, week:], axis=1)
     top = np.arange(len(back)), np.where(is_earlier | np.isnan(back), -np.inf, back).argmax(axis=1)
-    return np.where(counts[top] > WAVE_FACTOR * quantile_of(counts, 0.25), back[top], np.nan), top[1]
+    stands_out = counts[top] > WAVE_FACTOR * quantile(counts, 0.25, interpolate=True)
+    return np.where(stands_out, back[top], np.nan), top[1]
 
 
 def exceedance(ahead: Array, limits: Array) -> dict[str, Array]:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from features.windows import Array
 from pipeline.data.panel import Panel
 from pipeline.models.diem.curve import REACH
 from pipeline.models.diem.monitor import Watch, watch_rows
@@ -38,15 +37,10 @@ def watch(panel: Panel, target: str, settings: Settings | None = None) -> dict[s
     panel = panel.on(target)
     require_incidence(panel, target, "The surge monitor")
     series = panel.series[target]
-    firsts = range(0, len(panel.regions), REGIONS_A_TASK)
-    parts = [(first, series.reported[first : first + REGIONS_A_TASK]) for first in firsts]
-    work = partial(_watch_part, spec=series.spec, step=panel.step, dates=panel.dates)
-    done = dict(in_parallel(work, parts, len(parts), settings or Settings(), "Replaying the alarms"))
-    return dict(zip(panel.regions, (one for first in firsts for one in done[first]), strict=True))
-
-
-def _watch_part(part: tuple[int, Array], **series: Any) -> tuple[int, list[Watch]]:
-    return part[0], watch_rows(part[1], **series)
+    parts = np.split(series.reported, range(REGIONS_A_TASK, len(panel.regions), REGIONS_A_TASK))
+    work = partial(watch_rows, spec=series.spec, step=panel.step, dates=panel.dates)
+    done = in_parallel(work, parts, len(parts), settings or Settings(), "Replaying the alarms")
+    return dict(zip(panel.regions, (one for part in done for one in part), strict=True))
 
 
 def _rows(one: Watch) -> list[dict[str, Any]]:

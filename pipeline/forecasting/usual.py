@@ -1,12 +1,13 @@
 """What is usual for the time of year, going by the same weeks of past years."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from features.windows import Array, Positions
+from features.windows import Array, Positions, quantile
 from pipeline.data.cadence import MONTHLY, STEPS_A_YEAR, steps_a_week
 from pipeline.data.panel import Panel
 from pipeline.data.spec import TargetSpec
@@ -36,15 +37,16 @@ def usual_levels(
     history = history.ffill(axis=1) if spec.cumulative else history
     values = np.where(pd.DatetimeIndex(history.columns).year.isin(skip), np.nan, history)
     past = in_past_years(values, steps, step) - (in_past_years(values, np.zeros(1, int), step) if runs_on else 0)
-    years = np.log(np.maximum(spec.transform(quantile_of(past, 0.5)), 0) + FEW_CASES)
-    gaps = np.abs(years - quantile_of(years, 0.5)[..., None])
+    median = partial(quantile, level=0.5, interpolate=True)
+    years = np.log(np.maximum(spec.transform(median(past)), 0) + FEW_CASES)
+    gaps = np.abs(years - median(years)[..., None])
     enough = np.isfinite(years).sum(axis=2, keepdims=True) >= FEWEST_YEARS
-    far = np.maximum(np.log(OUTLYING_FACTOR), OUTLYING_DEVIATIONS * quantile_of(gaps, 0.5))
+    far = np.maximum(np.log(OUTLYING_FACTOR), OUTLYING_DEVIATIONS * median(gaps))
     outlying = gaps > far[..., None]
     # Two years that happen to agree do not show that a third is the odd one.
     outlying &= (np.isfinite(years) & ~outlying).sum(axis=2, keepdims=True) >= FEWEST_YEARS
     kept = np.where((enough & ~outlying)[..., None], past, np.nan).reshape(*past.shape[:2], -1)
-    level, latest = quantile_of(kept, percentile / 100), history.to_numpy()[:, -1:] if runs_on else 0
+    level, latest = quantile(kept, percentile / 100, interpolate=True), history.to_numpy()[:, -1:] if runs_on else 0
     return Usual(spec.round(latest + level), spec.round(latest + np.maximum(level, few_cases(spec))), outlying)
 
 
@@ -60,17 +62,6 @@ def in_past_years(history: Array, steps: Positions, step: int, weeks_around: int
 def few_cases(spec: TargetSpec) -> float:
     """In the data's own terms. Whole percentages or rates do not tell how much one case is."""
     return spec.offset + FEW_CASES * spec.unit * (spec.is_count or spec.unit < 1)
-
-
-def quantile_of(values: Array, level: float) -> Array:
-    """Along the last axis, gaps aside. NumPy's own takes a Python call for each row with a gap.
-
-    >>> quantile_of(np.array([[1, np.nan, 3], [np.nan] * 3]), 0.75).tolist()
-    [2.5, nan]
-    """
-    ordered, at = np.sort(values), level * np.maximum(np.isfinite(values).sum(axis=-1, keepdims=True) - 1, 0)
-    low, high = (np.take_along_axis(ordered, rounded(at).astype(int), -1) for rounded in (np.floor, np.ceil))
-    return (low + (high - low) * (at % 1))[..., 0]
 
 
 def without_ended(history: pd.DataFrame, panel: Panel) -> pd.DataFrame:

@@ -1,16 +1,21 @@
-"""Every region's fan chart, packed small for the page. `assets/unpack.js` reads it back."""
+"""Every region's fan chart and the panels under it, packed small for the page. `assets/unpack.js` reads them back."""
 
 import base64
 import zlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from features.windows import Array, carry_forward
-from pipeline.report.fans import BEFORE_ORIGIN, Fans
-from pipeline.report.panels import panels_of
-from pipeline.report.view import RunView
+from pipeline.contests.hub.derived import CATEGORIES
+from pipeline.contests.hub.target_data import shared_words
+from pipeline.data.cadence import MONTHLY
+from pipeline.forecasting.outlook import TRENDS
+from pipeline.forecasting.wording import spaced
+from pipeline.report.fans import BEFORE_ORIGIN, Fans, Layer
+from pipeline.report.view import RunView, shown_intervals
 
 BUDGET_BYTES = 13_000_000
 REGIONS_PER_CHUNK = 32
@@ -44,7 +49,7 @@ def _target(fans: Fans, notes: pd.DataFrame, stride: int) -> dict[str, Any]:
     """A region's row holds its history, and then for each of a layer's `ends` a run of `steps` for each round."""
     view, spec, kept = fans.view, fans.spec, np.arange(len(fans.origins))[::-stride][::-1]
     rows, layers = fans.history, []
-    for layer in (*fans.layers, *panels_of(fans)):
+    for layer in (*fans.layers, *_panels(fans)):
         scale, steps = 1000 if layer.role in IN_THOUSANDTHS else 1, layer.values[0].shape[2]
         place = {"offset": rows.shape[1], "ends": len(layer.values), "steps": steps, "scale": scale}
         place["lead"] = steps * (layer.role in BEFORE_ORIGIN)
@@ -75,6 +80,44 @@ def _target(fans: Fans, notes: pd.DataFrame, stride: int) -> dict[str, Any]:
         "rowsPerChunk": REGIONS_PER_CHUNK,
         "chunks": [_packed(chunk) for chunk in chunks],
     }
+
+
+def _panels(fans: Fans) -> Iterator[Layer]:
+    """The chances of each trend, and a hub's rate changes and peaks, for `assets/panels.js`.
+
+    A panel's keys are categories from the lowest, weeks as days since 1970, or quantile levels.
+    """
+    view, derived = fans.view, fans.view.rows("derived", fans.model)
+    if len(trends := fans.rows("trends", fans.model)):
+        rows = trends.melt(["region", "origin", "date"], TRENDS, "output_type_id")
+        latest = "month" if view.step == MONTHLY else "week"
+        yield _categories(fans, rows, TRENDS[::-1], "Trend", f"against the latest {latest}")
+    derived = derived[derived["region"].isin(fans.regions) & ~derived["target"].isin(view.targets)]
+    for target, rows in derived.groupby("target", sort=False):
+        # The target that it was read off, by the rule that the submission followed.
+        if fans.target == max(view.targets, key=lambda name: (shared_words(name, target), view.specs[name].is_count)):
+            yield from _hub_panels(fans, target, rows)
+
+
+def _hub_panels(fans: Fans, target: str, rows: pd.DataFrame) -> Iterator[Layer]:
+    pmf, quantiles = (rows[rows["output_type"] == kind] for kind in ("pmf", "quantile"))
+    if pmf["output_type_id"].isin(CATEGORIES).any():
+        yield _categories(fans, pmf, CATEGORIES, "Rate change", target)
+    elif len(pmf):
+        positions, weeks = pd.factorize(pd.to_datetime(pmf["output_type_id"]), sort=True)
+        days = (weeks - pd.Timestamp(0)).days.to_list()
+        yield Layer("weeks", "Peak week", [fans.pivoted(pmf, positions, len(days))], {"subtitle": target, "keys": days})
+    if len(quantiles):
+        levels = pd.Index([0.5, *np.ravel(list(shown_intervals(quantiles).values()))]).round(6)
+        values = fans.pivoted(quantiles, levels.get_indexer(quantiles["quantile"].round(6)), len(levels))
+        yield Layer("quantiles", "Peak size", [values], {"subtitle": target, "keys": levels.to_list()})
+
+
+def _categories(fans: Fans, rows: pd.DataFrame, categories: Sequence[str], title: str, subtitle: str) -> Layer:
+    """With a run of chances for each step ahead."""
+    chances = np.stack([fans.gridded(rows[rows["output_type_id"] == name]) for name in categories], axis=3)
+    details = {"subtitle": subtitle, "keys": [spaced(name) for name in categories]}
+    return Layer("categories", title, [chances.reshape(*chances.shape[:2], -1)], details)
 
 
 def _packed(rows: Array) -> str:

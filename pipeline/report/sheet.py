@@ -94,9 +94,8 @@ class Workbook:
         """The figures behind the summary's words, in its order."""
         rows = self.outlook.copy()
         rows.loc[rows["peak_detail"] == "", list(PEAK_AHEAD)] = None
-        headings = (
-            ({} if self.is_plain else {"latest": "Latest"}) | DETAILS | {"rate": self.next + self.per, "rank": "Rank"}
-        )
+        headings = {} if self.is_plain else {"latest": "Latest"}
+        headings |= DETAILS | {"rate": self.next + self.per, "rank": "Rank"}
         shown = rows[list(headings)].replace("", None).dropna(axis=1, how="all")
         return self._named(rows).join(shown.rename(columns=headings))
 
@@ -155,6 +154,7 @@ class Workbook:
             DETAILS["peak_passed"]: f"The chance that nothing within the horizon is above the latest {week}.",
         }
         edited = view.series.loc[view.rows("overrides")["region"].unique(), ["name", "group"]].to_numpy()
+        options = reading_options(view.record)
         notes = {
             "Made on": f"{view.last_origin.date()}, from the data before that day.",
             "Model": ", ".join(view.record["models"]),
@@ -164,9 +164,7 @@ class Workbook:
             "Nowcast": "What the latest values are expected to be once late reports have come in."
             * ("nowcast" in view.tables),
             "Edited by hand": "; ".join(", ".join(filter(None, series)) for series in edited),
-            "Data read with": json.dumps(options, ensure_ascii=False)
-            if (options := reading_options(view.record))
-            else "",
+            "Data read with": json.dumps(options, ensure_ascii=False) if options else "",
         }
         return {item: note for item, note in notes.items() if note}
 

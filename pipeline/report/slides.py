@@ -120,9 +120,8 @@ def _slide(fan: Fan, log: bool) -> tuple[Figure, str]:
 
     words = f"Forecast of {day(fan.origin)}"
     for last in np.flatnonzero(np.isfinite(fan.values("median")[0]))[-1:]:
-        words += (
-            f": a median of {_last_amounts(fan, fan.values('median'))[0]} for {day(fan.dates[last], fan.view.step)}"
-        )
+        (median,) = _last_amounts(fan, fan.values("median"))
+        words += f": a median of {median} for {day(fan.dates[last], fan.view.step)}"
         for band in (mark for mark in fan.marks if mark.role == "widest"):
             words += f" ({band.label}: {' to '.join(_last_amounts(fan, np.vstack(band.values)))})"
         if np.isfinite(limit := fan.values("limit")[0, last]):

@@ -49,9 +49,8 @@ def verdicts(view: RunView, outlooks: list[pd.DataFrame]) -> list[Verdict]:
     """One for each leaderboard, or else for each target's outlook."""
     if view.boards or outlooks:
         return [_scored(view, board) for board in view.boards] or [_outlook(view, rows) for rows in outlooks]
-    sentence = (
-        f"forecasts {_extent(view, view.names.index)} up to {day(view.last_date, view.step)}, and has not been scored."
-    )
+    extent = _extent(view, view.names.index)
+    sentence = f"forecasts {extent} up to {day(view.last_date, view.step)}, and has not been scored."
     return [Verdict(view.models()[0], sentence, _run_statistics(view), ["A backtest estimates how well it will do."])]
 
 
@@ -110,9 +109,8 @@ def _extent(view: RunView, series: pd.Index) -> str:
     """Such as `52 regions and 1 total`."""
     places = view.series["region"][view.series.index.isin(series)]
     regions = places.drop(view.sums, errors="ignore").nunique()
-    return counted(regions, "region") + f" and {counted(places.nunique() - regions, 'total')}" * (
-        places.nunique() > regions
-    )
+    totals = places.nunique() - regions
+    return counted(regions, "region") + f" and {counted(totals, 'total')}" * bool(totals)
 
 
 def _run_statistics(view: RunView) -> Statistics:
@@ -146,10 +144,8 @@ def _outlook(view: RunView, rows: pd.DataFrame) -> Verdict:
 def _outlook_statistics(view: RunView, rows: pd.DataFrame, noun: str) -> Statistics:
     parts, last = rows[~rows["is_sum"]], day(view.last_date, view.step)
     for row in rows[rows["is_sum"] | (len(rows) == 1)].nlargest(1, "week").itertuples():
-        week, low, high = (
-            amount(one, view.specs[row.target].is_count) for one in (row.week, row.week_low, row.week_high)
-        )
-        name = f"{view.names[row.region]}, " * (len(rows) > 1)
+        name, is_count = f"{view.names[row.region]}, " * (len(rows) > 1), view.specs[row.target].is_count
+        week, low, high = (amount(one, is_count) for one in (row.week, row.week_low, row.week_high))
         yield week, f"{name}{next_week_words(view, row)}: {low} to {high}"
         if pd.notna(row.peak_so_far):
             words, _, size = row.peak_words.rpartition(" at ")

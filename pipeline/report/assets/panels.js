@@ -1,4 +1,4 @@
-// The small charts under the fan chart, from panels.py. Each bar has its value as a tooltip.
+// The small charts under the fan chart, from packing.py. Each bar has its value as a tooltip.
 
 const PANEL = { width: 300, height: 160, left: 34, top: 8, bottom: 130 };
 const CATEGORY_COLOURS = {
