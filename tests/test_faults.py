@@ -257,7 +257,7 @@ def test_an_option_that_a_message_suggests_can_be_pasted_into_a_shell(weeks, tmp
     options = ["forecast", "cases.csv", "--horizon=1", "--model=baseline", "--out=f.csv"]
     with pytest.raises(UserError) as caught:
         run_command(*options)
-    suggested = caught.value.message[caught.value.message.index("--where") :]
+    suggested = " ".join(line for line in caught.value.message.splitlines() if line.startswith("    --where"))
     pasted = subprocess.run(["sh", "-c", f"printf '%s\\n' {suggested}"], capture_output=True, text=True, check=True)
     run_command(*options, "--count-rows", *pasted.stdout.splitlines())
     assert pd.read_csv("f.csv").query("quantile == 0.5")["value"].tolist() == pytest.approx([2], abs=0.1)

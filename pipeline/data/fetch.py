@@ -53,10 +53,7 @@ def fetch_series(source: str, targets: dict[str, str], url: str, timeout: float)
     """`as_of, date, region, target, value` for the states and the nation. One release alone has no `as_of`."""
     rows = _reply(SOURCES[source].name, list(targets), url, timeout)
     rows = _with_one_new_york(rows[rows["signal"].isin(targets) & rows["value"].notna()])
-    if "age_group" in rows:
-        rows = rows[rows["age_group"].fillna("all") == "all"]
-    if "fill_method" in rows:
-        rows = rows[~rows["fill_method"].isin(["fill_ave", "fill_zero"])]
+    rows = rows[(rows["age_group"].fillna("all") == "all") & ~rows["fill_method"].isin(["fill_ave", "fill_zero"])]
     rows = rows.sort_values("report_time", kind="stable")
     series = pd.DataFrame(
         {
@@ -107,7 +104,7 @@ def _reply(source: str, signals: list[str], url: str, timeout: float) -> pd.Data
             call = client.epidata_archive(source, signals, ["state", "nation"], return_empty=True)
             rows = call.df(disable_date_parsing=True)
             pd.to_datetime(pd.concat([rows["report_time"], rows["reference_time"]]).drop_duplicates().str[:10])
-            return rows[[*COLUMNS, *rows.columns.intersection(["age_group", "fill_method"])]]
+            return rows[COLUMNS].join(rows.reindex(columns=["age_group", "fill_method"]).astype(object))
         except requests.HTTPError as error:
             is_limited = error.response is not None and error.response.status_code == RATE_LIMITED
             advice = " Try again later, or set DELPHI_EPIDATA_KEY to a free key from Delphi." if is_limited else ""

@@ -27,9 +27,8 @@ START = r"\w*start\w*|begin\w*|week of$|commenc\w*|from|ini|inicio|inizio|debut|
 END = r"end|ending|ended|\w*enddate|weekend\w*|to|fin|fim|fine|ende|wochenende"
 REPORTED = r"report\w*|notifi\w*|received|publi\w*|entered|melde\w*|declara\w*|segnalazione"
 
-COUNTRY = r"land|pays|pais|paese|nazione|страна"
 PLACES = (
-    rf"country|countries|nation|{COUNTRY}",
+    r"country|countries|nation|land|pays|pais|paese|nazione|страна",
     r"state|provinc(e|ia|ie)|jurisdiction|bundesland|[ck]anton|ccaa|comunidad|estado|uf|wojewodztwo|kraj|lan|fylke",
     r"(sub)?region|regi(one|o|ao)|reg|location|territory|entity|place|geo|geography|area|регион|область",
     r"county|admin|district|city|municipality|borough|fips|zip|(land)?kreis|bezirk|gemeinde|stadt|ort|dep"
@@ -50,12 +49,9 @@ EVENTS = (
     r"|\w*falle?|fallzahl|cas|casos|casi"
 )
 NUMBER = r"counts?|n|num|number|\w*zahl|anzahl\w*|nb|nombre|aantal|liczba|quantity|qty|freq"
-COUNT = (
-    rf"{NUMBER}|cases?|confirmed|deaths?|fatalities|admissions?|visits?|infections?|\w*falle?|cas|casos|casi"
-    r"|value|observation|notifications|patients|people"
-)
+COUNT = rf"{NUMBER}|{EVENTS}|value|observation|patients|people"
 MEASURE = (
-    rf"{COUNT}|{EVENTS}|new|cum|active|tested|positiv\w*|negativ\w*|hosp\w*|icu|beds?|patients?|dead|died"
+    rf"{COUNT}|new|cum|active|tested|positiv\w*|negativ\w*|hosp\w*|icu|beds?|patients?|dead|died"
     r"|rates?|percent\w*|pct|in[cz]iden\w*|vaccin\w*|doses?|\w*infe[ck]t\w*|\w*storben\w*|genesen\w*|deces|decessi"
     r"|deceduti|guariti|ricover\w+|tamponi|muertes|fallecidos|obitos|confirm\w+|flu|influenza|w?ili|s?ari|covid|rsv"
     r"|measles|mumps|pertussis|dengue|malaria|cholera|\w*pox|\w*virus|temp|temperature|humidity|rain\w*|mobility"
@@ -69,7 +65,7 @@ RATE = (
     r"|per (\d+|capita|mill\w*|thousand|hundred|m?l|lit\w+|g|gram|person|head|inhabitant|pop\w*)"
 )
 AVERAGE = r"avg|average|mean|rolling|moving|smooth\w*|ma|mittel\w*|moyenne|promedio"
-WINDOW = r"rolling|moving|weekly|(7|14|28|seven) (d|days?|tage?|jours|dias)|(last|past) week"
+WINDOW = r"rolling|moving|(7|14|28|seven) (d|days?|tage?|jours|dias)|(last|past) week"
 CUMULATIVE = r"cum|a?c?[ck]umul\w*|ytd|ever"
 NEW = r"new|inc|incident|incidence|increase|nuovi|nuevos|novos|neue?|nouveaux|nouvelles|nieuwe"
 SAYS_NEW = rf"({NEW})(?=[\d %/]*$)|({NEW}|daily|day|weekly|monthly) ?({MEASURE})|\w*newadm\w*|neu(infek|erkrank)\w*"
@@ -88,14 +84,11 @@ WEATHER = (
 REPORTERS = r"providers?|reporting|\w*hosprep|sentinels?|facilities|practices|sites|labs|coverage"
 DENOMINATOR = r"(total|all)(patients|visits|consultations|specimens)|denominator"
 BOUND = r"ci|[lu]c[il]|bound|limit|low|lower|upper|lo|hi|lwr|upr|up"
-DESCRIPTIVE = (REPORTERS, AVERAGE, BOUND, WEATHER)
 NOTES = r"(foot)?notes?|comments?|remarks?|source"
 
 CASE_ID = r"(case|caso|patient|person|notification|record|fall)(id|no|nr|num|number|ref)|id(case|caso)?|case|epid|mrn"
 
-_NOT_NUMBERS = re.compile(
-    r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|days|weekday|day.?of.?week|code\d?"
-)
+_NOT_NUMBERS = r"(?i)(.*[_ -]|forecast|u)?id|index|#|row|no\.?|weight|issue|lag|days|weekday|day.?of.?week|code\d?"
 
 
 @lru_cache(maxsize=4096)
@@ -141,4 +134,4 @@ def names_a_key(header: str) -> bool:
     """Whether numbers under this header are ids, codes or parts of a date, and so measure nothing."""
     is_id = simplified(header) in map(simplified, REGION_IDS) or says(header, CODE)
     is_period = is_only(header, f"{YEAR}|{MONTH}|{WEEK}|{DAY_OF_MONTH}") and not re.search(r"\d", header)
-    return is_id or is_period or bool(_NOT_NUMBERS.fullmatch(header))
+    return is_id or is_period or bool(re.fullmatch(_NOT_NUMBERS, header))

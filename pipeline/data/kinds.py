@@ -31,14 +31,14 @@ def infer_spec(
     """`values` are regions by `dates`. `beside_total` says that the file has running totals with no word for them."""
     seen, restart = values[np.isfinite(values)], _restart(name, values, dates)
     is_whole = bool(np.sum(seen != seen.round()) <= STRAY_FRACTIONS * np.sum(seen != 0))
-    # Corrections are a few negative counts. A signed quantity is negative often.
-    is_signed = declared != "total" and np.sum(seen < 0) > (0 if says(name, headers.SIGNED) else max(3, len(seen) / 10))
+    is_signed = declared != "total" and _is_signed(name, values, bool(declared) or _says_events(name))
     upper = np.inf if is_signed else _ceiling(name, seen, is_whole, declared == "share")
     is_ratio = upper < np.inf or says(name, headers.SHARE, headers.RATE) or declared in ("rate", "share")
     spec = TargetSpec(is_count=is_whole and not (is_ratio or is_signed), lower=-np.inf if is_signed else 0, upper=upper)
     if declared == "total":
         return replace(spec, kind="total", restart=restart)
-    is_rolling = step == DAILY and (declared == "rolling" or (declared != "new" and says(name, headers.WINDOW)))
+    is_windowed = says(name, headers.WINDOW, "weekly")
+    is_rolling = step == DAILY and (declared == "rolling" or (declared != "new" and is_windowed))
     if declared:
         return replace(spec, kind="level" if declared == "rolling" else declared, is_rolling=is_rolling)
 
@@ -128,11 +128,18 @@ def _ceiling(name: str, seen: Array, is_whole: bool, is_declared: bool) -> float
     largest = seen.max(initial=0)
     is_named = says(name, headers.FRACTION, "positivity|coverage|uptake") and not says(name, headers.COMPARISON)
     # Occupancy may be a number of beds, unless it stays under 1 or just short of 100.
-    is_full = says(name, r"occup\w*") and not is_whole and (largest <= 1 or 85 < np.median(seen) <= largest <= 100)
-    is_share = is_declared or is_full or (is_named and largest <= 105)
+    is_pressed = np.sum(seen == 100) > 1 or (says(name, r"occup\w*") and (largest <= 1 or np.median(seen) > 85))
+    is_share = is_declared or (is_pressed and not is_whole and largest <= 100) or (is_named and largest <= 105)
     if not is_share or np.sum(seen > 100) > max(1, STRAY_OVERSHOOTS * len(seen)):
         return np.inf
     return 1.0 if largest <= 1 and (is_declared or not is_whole) and not says(name, headers.PERCENT) else 100.0
+
+
+def _is_signed(name: str, values: Array, may_be_counts: bool) -> bool:
+    """Corrections are a few negative counts. A signed quantity is negative often, or has been for its last steps."""
+    is_now = not may_be_counts and np.mean((values[:, -3:] < 0).sum(axis=1) == 3) >= 0.25
+    most = 0 if is_now or says(name, headers.SIGNED) else max(3, 0.1 * np.isfinite(values).sum())
+    return bool(np.sum(values < 0) > most)
 
 
 def _is_total(name: str, values: Array, step: int, is_whole: bool, restarts: bool, beside_total: bool) -> bool | None:
@@ -154,9 +161,11 @@ def _is_total(name: str, values: Array, step: int, is_whole: bool, restarts: boo
     bits -= log_ndtr((moves[kept] + 0.5) / np.sqrt(2 * before[kept])).sum() / np.log(2)
     longest = LONGEST_RISE_DAYS[beside_total] if gain >= 0.8 * np.nansum(held[:, -1]) else LONGEST_SLOW_RISE_DAYS
     days = np.isfinite(values).any(axis=0).sum() * step
-    is_beyond_doubt = bits >= OVERWHELMING and days >= longest and falls <= RARE_FALLS * rises
-    if _says_level(name) or says(name, headers.SAYS_NEW, headers.WINDOW, headers.SHARE, headers.AVERAGE):
-        return None if is_beyond_doubt and is_whole else False
+    is_overwhelming = bits >= OVERWHELMING and falls <= RARE_FALLS * rises
+    if _says_level(name) or says(name, headers.WINDOW, headers.SHARE, headers.AVERAGE):
+        return None if is_overwhelming and is_whole and days > LONGEST_RISE_DAYS[False] else False
+    if says(name, headers.SAYS_NEW):
+        return None if is_overwhelming else False
     # A total soon makes good a large fall. A wave past its peak ebbs.
     soon = rolling_max(held[:, ::-1], steps_a_week(step) + 1)[:, ::-1][:, 1:]
     ebbs = (before - soon)[(before > soon) & (soon > 0) & (moves < 0)].sum() > 0.2 * gain and not restarts
@@ -170,7 +179,9 @@ def _is_total(name: str, values: Array, step: int, is_whole: bool, restarts: boo
         return None if (seldom_falls and bits >= PLENTY) or (is_counts and beside_total) else False
     # Over a few days, either reading gives much the same forecast.
     is_brief = step == DAILY and not falls and 0 < rises < FEWEST_RISES
-    if is_beyond_doubt or (is_counts and (beside_total or is_brief or (seldom_falls and (restarts or bits >= needed)))):
+    if is_counts and (beside_total or is_brief or (seldom_falls and (restarts or bits >= needed))):
+        return True
+    if is_overwhelming and days >= longest:
         return True
     return None if seldom_falls or (rises > 1 and bits >= ENOUGH) else False
 

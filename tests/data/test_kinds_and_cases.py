@@ -34,6 +34,7 @@ def kind(data, **options):
         ("cases", RISING, 7, "asks"),
         ("cases", [*RISING, 14000], 7, "asks"),
         ("new_cases", RISING, 7, "new"),
+        ("new_cases", np.tile(NOISE, 2).cumsum() + 10**6, 1, "asks"),
         ("cumulative", RISING, 7, "total"),
         ("beds_occupied", NOISE.cumsum(), 1, "new"),
         ("hospitalized", NOISE[:30].cumsum(), 1, "asks"),
@@ -178,6 +179,12 @@ def test_a_count_of_one_in_every_row_is_summed(grid):
 def test_counts_with_a_unit_are_not_taken_for_a_line_list():
     with pytest.raises(UserError, match="no column holds plain numbers"):
         load_panel(series("cases", [f"{count} cases" for count in NOISE], 1))
+
+
+def test_counts_with_a_unit_in_places_under_an_unfamiliar_header_are_not_a_line_list():
+    rows = pd.concat(series("cases", [f"{n + at} cases" for n in NOISE], 1).assign(alue=at * "x") for at in (1, 2))
+    with pytest.raises(UserError, match="no column holds plain numbers"):
+        load_panel(rows)
 
 
 @pytest.mark.parametrize("form", ["a case a row", "cases added", "cases so far"])

@@ -72,6 +72,10 @@ def test_a_percent_sign_bounds_only_its_own_target(random):
     assert {name: one.spec.upper for name, one in panel.series.items()} == {"fatality": 100, "cases": np.inf}
 
 
+def test_an_unfamiliar_quantity_that_has_lately_turned_negative_is_signed(random):
+    assert spec_of(series("ylikuolleisuus", [*random.poisson(200, 60), -40, -90, -150], 7)).signed
+
+
 def test_signed_values_are_forecast_below_zero(random):
     table = forecast(series("balance", random.normal(-60, 5, 40).round(), 7), 2, model="baseline")
     assert table.query("quantile == 0.5")["value"].between(-80, -40).all()

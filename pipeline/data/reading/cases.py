@@ -23,7 +23,7 @@ def one_row_a_case(table: Table, roles: Roles, settings: Settings) -> Table:
         if labels.str.match(f"{NOT_A_CASE}|{CONFIRMED[4:]}").any() or is_only(column, "(is|lab)?(confirmed|case)"):
             text = f"{table.name}: each row is a case, but '{column}' has {some(map(repr, labels))}."
             kept = either("where", [f"{column}={label}" for label in labels[~labels.str.match(NOT_A_CASE)]])
-            raise ask(f"{text} Which are to be counted? Repeat --where for several.", *kept, COUNT_ROWS)
+            raise ask(f"{text} Which are to be counted? Repeat the option for several.", *kept, COUNT_ROWS)
     named = [column for column in others if is_only(column, CASE_ID)]
     # `count_rows` would also count a case's further rows.
     table.decided["count_rows"] = not named

@@ -15,6 +15,7 @@ from pipeline.messages import ask, either, some
 from pipeline.settings import Settings
 
 ONLY_REGION = "all"
+MOST_NUMBERED_GROUPS = 10
 WIDESPREAD = 0.25
 """With a smaller share of rows repeating a key, the repeats are slips and not a further key."""
 
@@ -145,8 +146,8 @@ def is_measurement(table: Table, column: str) -> bool:
 
 def _is_amount(table: Table, column: str) -> bool:
     """`age_group` holds none, but `AGE 0-4` and `cases_by_age` do."""
-    is_label = is_only(column, headers.GROUP) or says(column, headers.AGE)
-    is_label &= not says(column, headers.MEASURE, r"\d+")
+    is_label = is_only(column, headers.GROUP) and table.distinct(column) <= MOST_NUMBERED_GROUPS
+    is_label |= says(column, headers.AGE) and not says(column, headers.MEASURE, r"\d+")
     return is_measurement(table, column) and not (is_label or static_name(column) or holds_serials(table, column))
 
 
@@ -191,7 +192,9 @@ def _is_line_list(table: Table, roles: Roles, keyed: Roles) -> bool:
         return False
     sizes = np.unique_counts(table.combinations(*roles.keys)).counts
     is_ragged, clashes = np.bincount(sizes).max() < 0.8 * len(sizes), table.distinct(*keyed.keys) < len(table.cells)
-    return bool(is_ragged and (clashes or not keyed.groups) if roles.values else is_ragged or sizes.mean() >= 2)
+    if roles.values:
+        return bool(is_ragged and (clashes or not keyed.groups))
+    return bool(is_ragged or (sizes.mean() >= 2 and (clashes or of_people)))
 
 
 def is_case_id(table: Table, column: str, date: str) -> bool:

@@ -37,8 +37,8 @@ def _step(rows: pd.DataFrame, is_tally: bool) -> int:
     dates = dates_in(rows)
     if not len(gaps := np.diff(dates) // DAY):
         return DAILY
-    small = rows["value"].between(1, SMALL_COUNT).groupby(rows["target"].array).mean() >= 0.5
-    usual, is_sparse = np.median(gaps), is_tally or (small.any() and rows["value"].ne(0).all())
+    usual, is_small = np.median(gaps), rows["value"].between(1, SMALL_COUNT)
+    is_sparse = is_tally or (rows["value"].ne(0).all() and is_small.groupby(rows["target"].array).mean().max() >= 0.5)
     is_monthly = (dates.is_month_end | (dates.day == dates[0].day)).all() and gaps.min() in range(28, 32)
     if is_monthly or usual <= 7:
         _refuse_stray_dates(rows, gaps, is_sparse or is_monthly, is_tally)

@@ -39,7 +39,7 @@ def long_with_roles(table: Table, settings: Settings, history_of: Sequence[str] 
     table, date = with_dates(_without_lone_names(table), settings.date_column, settings.year_column)
     table, date = (table, date) if date else with_numbered_periods(table)
     if date is None:
-        raise UserError(f"{table.name}: no date among {some(table.columns)}. Add a column of dates, as 2020-04-27.")
+        raise UserError(f"{table.name}: no date among {some(table.columns)}. Give --date-column, or add one.")
     roles = infer_roles(table, date, settings)
     if settings.totals:
         _require_summable(table, roles, settings)

@@ -74,7 +74,8 @@ def decimal_mark_of(text: pd.Series, separator: str, preferred: str | None) -> s
     >>> [decimal_mark_of(pd.Series(text), ",", None) for text in (["1,5", "2"], ["950", "1,234"], ["1,234"])]
     [',', '.', None]
     """
-    marked = text[text.str.contains("[.,]")]
+    if (marked := text[matching(text, ".*[.,].*")]).empty:
+        return "."
     point, comma = (matching(marked, NUMBER[mark]) for mark in ".,")
     either, only = marked[point & comma], {".": (point & ~comma).sum(), ",": (comma & ~point).sum()}
     if preferred and (len(either) or only[preferred]):

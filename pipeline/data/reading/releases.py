@@ -121,8 +121,8 @@ def first_releases(rows: pd.DataFrame, unread: Mapping[str, pd.DataFrame]) -> pd
     if len(clashes := np.flatnonzero(is_again & ~is_unchanged)):
         at = clashes[order[clashes].argmin()]
         raise _clash(filled.iloc[order[at - 1]], filled.iloc[order[at]], unread)
-    for (source, target), count in filled.iloc[order[is_again]].groupby(["source", "target"]).size().items():
-        log.warning("%s: dropped %s of '%s'.", source, counted(count, "exact repeat"), target)
+    if len(repeats := filled["source"].iloc[order[is_again]]):
+        log.warning("%s: dropped %s.", some(repeats.unique()), counted(len(repeats), "exact repeat"))
     kept = filled.iloc[order[~is_unchanged]].drop(columns="source")
     kept = kept.sort_values("as_of", kind="stable", ignore_index=True)
     return kept.assign(**{name: without_unused(kept[name].array) for name in ("region", "target")})

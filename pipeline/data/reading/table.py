@@ -181,7 +181,9 @@ class Table:
 
     def measured(self, column: str) -> Array:
         """Numbers as publishers give them, but for the codes that depend on other rows: see `missing.decoded`."""
-        numbers = self._parsed(column) if is_numeric_dtype(self.cells[column]) else self._with_marks(column)
+        numbers = self._parsed(column)
+        if not is_numeric_dtype(self.cells[column]) and (self.settings.mark or np.isnan(numbers).any()):
+            numbers = self._with_marks(column, numbers)
         if self.settings.decimal is None and parsing.lost_thousands(numbers):
             problem = "stands among hundreds, as if a spreadsheet took the thousands' dots for decimal points."
             self.fail(numbers % 1 > 0, column, f"{problem} Export it again, unless it is right.", {"decimal": "."})
@@ -203,20 +205,18 @@ class Table:
             self.fail(np.isinf(numbers), column, "is not a finite number. Correct it, or leave it blank.")
         return numbers
 
-    def _with_marks(self, column: str) -> Array:
+    def _with_marks(self, column: str, numbers: Array) -> Array:
         """With the marks that stand for a value, or for the lack of one."""
-        numbers, (codes, values) = self._parsed(column), self.coded(column)
+        codes, values = self.coded(column)
         marks = {text: np.nan if value == "missing" else value for text, value in self.settings.mark.items()}
-        if small := [mark for mark in values[values.str.fullmatch(parsing.BELOW)] if mark not in marks]:
-            marks |= {mark: parsing.read_suppressed(mark) for mark in small}
-            cells = counted(int(values.isin(small).to_numpy()[codes].sum()), "suppressed value")
-            log.info("%s: '%s' has %s (%s), read as mid-range.", self.name, column, cells, some(small))
-        is_mark = values.isin(marks).to_numpy()[codes]
-        is_blank = self.matches(column, parsing.MISSING) & ~self.matches(column, parsing.LOW_OR_MISSING)
-        if (unread := np.isnan(numbers) & ~is_blank & ~is_mark).any():
+        if ranges := [mark for mark in values[parsing.matching(values, parsing.BELOW)] if mark not in marks]:
+            marks |= {mark: parsing.read_suppressed(mark) for mark in ranges}
+            log.info("%s: read %s in '%s' as mid-range.", self.name, some(ranges), column)
+        is_known = values.isin(marks) | (is_missing(values) & ~parsing.matching(values, parsing.LOW_OR_MISSING))
+        if (unread := np.isnan(numbers) & ~is_known.to_numpy()[codes]).any():
             answers = either("mark", [f"{values[codes[unread][0]]}={value}" for value in ("missing", 0)])
             self.fail(unread, column, "is not a number. Correct it, or say whether it is missing or low.", *answers)
-        return np.where(is_mark, values.map(marks).to_numpy(float)[codes], numbers) if marks else numbers
+        return np.where(values.isin(marks).to_numpy()[codes], values.map(marks).to_numpy(float)[codes], numbers)
 
     def dates(self, column: str, blank_ok: bool = False) -> pd.DatetimeIndex:
         (codes, values), days = self.coded(column), self.days(column)

@@ -77,7 +77,8 @@ def _series_among(table: Table, roles: Roles) -> list[str]:
         is_change = len(np.unique(numbers[numbers < 0])) > 2 and np.sum(numbers < 0) > 0.1 * np.isfinite(numbers).sum()
         # Beside the weather, a measurement with an unfamiliar name is a further covariate.
         is_weather = table.saying(headers.WEATHER) and not says(column, headers.MEASURE, headers.SHARE)
-        is_named = says(column, *headers.DESCRIPTIVE) or is_only(column, headers.DENOMINATOR)
+        is_named = says(column, headers.REPORTERS, headers.AVERAGE, headers.BOUND, headers.WEATHER)
+        is_named |= is_only(column, headers.DENOMINATOR)
         return bool(is_named or is_change or (is_weather and np.nansum(numbers % 1)))
 
     columns = [column for column in roles.values if not is_stray(column)] or roles.values
