@@ -1,6 +1,8 @@
 """Ranks a contest's real teams, with entries that a user gives or with our own replayed forecasts."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +21,7 @@ from pipeline.forecasting.driver import baseline_table, forecast_rounds
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import entry_of
 from pipeline.messages import UserError, counted, log, some
-from pipeline.parallel import start_workers
+from pipeline.parallel import start_workers, worker_count
 from pipeline.settings import CONTEST, FORECASTING, READING
 from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import save_run
@@ -45,7 +47,11 @@ def replay(
     rounds = opened.with_scored_outputs(opened.rounds_between(*_span(inputs, start, end)))
     ranking = Ranking(opened, rounds)
     with inputs.run_folder(out) as folder:
-        tables = forecast_rounds(opened.dataset, rounds, models, folder, format=opened.format)
+        with ThreadPoolExecutor(1) as meanwhile:
+            format = deepcopy(opened.format)  # it is sent to the workers while scoring fills the contest's caches
+            if min(worker_count(inputs.settings), len(rounds)) > 1:
+                meanwhile.submit(lambda: ranking.team_scores)
+            tables = forecast_rounds(opened.dataset, rounds, models, folder, format=format)
         caveats = models.caveats(as_scored(rounds, opened.metric()), opened.dataset.step)
         board = ranking.board(entry_of(tables), caveats, _baseline(opened, rounds))
         log.info(HINDSIGHT)

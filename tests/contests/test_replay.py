@@ -81,10 +81,11 @@ def test_a_round_is_reused_only_with_the_same_data_settings_and_code(table, rewr
     assert reused(seed=1) == ""
 
 
-def test_rounds_in_parallel_give_the_same_forecasts(hub, tmp_path):
+def test_rounds_in_parallel_give_the_same_forecasts_and_scores(hub, tmp_path):
     together = replayed(hub, tmp_path / "two", jobs=2)
     assert list(together["origin"].dt.day.unique()) == [3, 10, 17, 24]
     pd.testing.assert_frame_equal(replayed(hub, tmp_path / "one"), together)
+    pd.testing.assert_frame_equal(*(open_run(tmp_path / name).tables["scores"] for name in ("one", "two")))
 
 
 def test_target_narrows_a_table_contest(table, tmp_path):

@@ -211,6 +211,10 @@ class HubConfig:
         self.output_folder = self.admin.get("model_output_dir", "model-output")
         self._validations = read_validations(folder / "hub-config" / "validations.yml")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker needs the rounds, and not the settings that they were found with."""
+        return vars(self) | {"rounds": self.rounds, "_unlisted": None}
+
     @cached_property
     def rounds(self) -> dict[pd.Timestamp, HubRound]:
         """By the date that names each."""
