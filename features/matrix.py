@@ -15,8 +15,6 @@ ACTIVE_COUNT = 10
 WEIGHT_POWER = 0.85
 TYPICAL_DRIFT = 0.05
 """A standard deviation in logs. Shared errors that vary far less than this over time show one steady regime."""
-Cells = tuple[Positions, Positions, Positions]
-"""Regions, and a date and a horizon for each."""
 RESERVED = ("horizon", "label", "weight")
 
 
@@ -89,8 +87,8 @@ def _refuse_look_ahead(build: Builder, signals: Signals, built: Columns) -> None
                     )
 
 
-def latest_cells(signals: Signals, horizons: Positions) -> Cells:
-    """What to predict: for each region in turn, these horizons from the last date."""
+def latest_cells(signals: Signals, horizons: Positions) -> tuple[Positions, Positions, Positions]:
+    """Regions, dates and horizons to predict: for each region in turn, these horizons from the last date."""
     regions, at = np.indices((len(signals.new), len(horizons))).reshape(2, -1)
     return regions, np.full_like(regions, len(signals.dates) - 1), horizons[at]
 

@@ -8,6 +8,8 @@ from scipy.special import boxcox, inv_boxcox
 from features.trend import DampedTrend
 from features.windows import Array, Positions, carry_forward
 
+ROOT = 0.25
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -45,6 +47,6 @@ def scale_of(target: str, trend: DampedTrend, regions: Positions, dates: Positio
             return Scale(signals.level[cells], signals.offset)
         case "fourth_root":  # as a share of the region's highest level so far
             peak = np.fmax.accumulate(signals.level, axis=1)[cells] + signals.offset
-            return Scale(signals.level[cells], signals.offset, unit=4 * peak**0.25, power=0.25)
+            return Scale(signals.level[cells], signals.offset, unit=peak**ROOT / ROOT, power=ROOT)
         case _:  # the count itself
             return Scale(0, 1, power=1)

@@ -22,6 +22,7 @@ REVERSION = 0.075
 """Weekly growth lost for each log unit of counts per head above the other regions'."""
 RATIO_MEMORY_DAYS = 10
 ZIGZAG = 3
+"""No growth is carried on where successive weeks' correlate at minus one over this. Pure noise gives minus half."""
 ACCELERATION = 0.33
 """In a young outbreak, the share of the last change in growth that comes again."""
 DAY_MEMORY, MEMORY_LEAD_WEEKS = 0.7, 0.3
@@ -33,11 +34,11 @@ class DampedTrend:
     """The numbers are those of the settings `daily_damping` and so on. Paths are new counts, cells by steps ahead."""
 
     signals: Signals
-    damping: float = 0.9
-    persistence: float = 0.7
-    decline: float = 0.003
-    delay: float = 12
-    follows: bool = True
+    damping: float
+    persistence: float
+    decline: float
+    delay: float
+    follows: bool
     """Whether to look for a leading target."""
 
     @cached_property
@@ -132,7 +133,7 @@ class DampedTrend:
 
     @cached_property
     def _steadiness(self) -> Array:
-        """By date, from 1 to 0 as one week's growth has tended to reverse the last's. Pure noise correlates at -0.5."""
+        """By date, from 1 to 0 as one week's growth has tended to reverse the last's."""
         pairs = self._growths.prod(axis=0), (self._growths**2).mean(axis=0)
         covariance, variance = (shared_part(one, self.signals.once(reliability)).cumsum() for one in pairs)
         return np.clip(1 + ZIGZAG * covariance / (variance + 1e-9), 0, 1)
@@ -143,9 +144,8 @@ class DampedTrend:
         signals, growth = self.signals, self._pooled[0]
         (last, before, earlier), noise = signals.once(weekly_counts), signals.once(dispersion)
         lean = noise / (noise + self._fortnight / 5) / 2
-        level = (
-            (1 - lean) * last + lean * (2 * before * np.exp(growth) + earlier * np.exp(2 * growth)) / 3
-        ) / signals.week
+        grown = (2 * before * np.exp(growth) + earlier * np.exp(2 * growth)) / 3
+        level = ((1 - lean) * last + lean * grown) / signals.week
         if signals.step == 1:
             seen = np.nan_to_num([signals.new, signals.once(weekday_factors) + 0 * signals.new])
             counts, days = fading_sum(seen, DAY_MEMORY)

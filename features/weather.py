@@ -4,34 +4,40 @@ import numpy as np
 
 from features.windows import Array, carry_forward, rolling_mean
 
+PSYCHROMETRIC_CONSTANT = 0.67
+"""In hPa a degree, at sea level."""
+STEPS = 5
+
 
 def celsius(fahrenheit: Array) -> Array:
     return (fahrenheit - 32) / 1.8
 
 
+def _saturation(temperature: Array) -> Array:
+    """The vapour pressure of saturated air, in hPa, by the Magnus formula."""
+    return 6.1094 * np.exp(17.625 * temperature / (243.04 + temperature))
+
+
 def relative_humidity(temperature: Array, dew_point: Array) -> Array:
-    """In percent, by the Magnus formula.
+    """In percent.
 
     >>> relative_humidity(np.array([25.0]), np.array([10.0])).round()
     array([39.])
     """
-    return 100 * np.exp(17.625 * (dew_point / (243.04 + dew_point) - temperature / (243.04 + temperature)))
+    return 100 * _saturation(dew_point) / _saturation(temperature)
 
 
 def wet_bulb(temperature: Array, humidity: Array) -> Array:
-    """Stull's (2011) formula for sea level, whose fit covers relative humidities of 5% to 99%.
+    """Solves the psychrometric equation, in steps whose slope is that over the next degree.
 
     >>> wet_bulb(np.array([20.0]), np.array([50.0])).round(1)
-    array([13.7])
+    array([13.8])
     """
-    humidity = np.clip(humidity, 5, 99)
-    return (
-        temperature * np.arctan(0.151977 * np.sqrt(humidity + 8.313659))
-        + np.arctan(temperature + humidity)
-        - np.arctan(humidity - 1.676331)
-        + 0.00391838 * humidity**1.5 * np.arctan(0.023101 * humidity)
-        - 4.686035
-    )
+    wet, vapour = temperature, _saturation(temperature) * np.clip(humidity, 0, 100) / 100
+    for _ in range(STEPS):
+        excess = _saturation(wet) - PSYCHROMETRIC_CONSTANT * (temperature - wet) - vapour
+        wet = wet - excess / (_saturation(wet + 1) - _saturation(wet) + PSYCHROMETRIC_CONSTANT)
+    return wet
 
 
 def carried_along(daily: Array, normals: Array) -> Array:

@@ -15,7 +15,6 @@ from features import Design, Signals, covariates, lags, pooled, relative, window
 from features.hindcast import Hindcast
 from features.matrix import history_weeks, latest_cells, regime_effect
 from features.targets import scale_of
-from features.trend import DampedTrend
 from pipeline import load_panel, simulate_outbreak
 from pipeline.models.booster import Boosting, builders_by_group
 from pipeline.models.ensemble.daily import GROUPS
@@ -34,6 +33,10 @@ def signals_of(new, step=1, **more):
 
 def every_cell(signals, horizon):
     return *np.indices(signals.new.shape).reshape(2, -1), np.full(signals.new.size, horizon)
+
+
+def trend_of(signals):
+    return Boosting(signals, [], [], BoosterSettings(), np.arange(1)).trend
 
 
 def training_matrix(signals, builder, horizon, **settings):
@@ -108,7 +111,7 @@ def test_each_inverse_undoes_its_target(name, new, horizon, cumulative, step):
     signals = signals_of(new, step, cumulative=cumulative)
     outcome, scale = (
         signals.outcome(horizon).ravel(),
-        scale_of(name, DampedTrend(signals), *every_cell(signals, horizon)),
+        scale_of(name, trend_of(signals), *every_cell(signals, horizon)),
     )
     assert_allclose(scale.outcome(scale.label(outcome)), outcome, atol=1e-6)
 
@@ -124,7 +127,7 @@ def test_each_inverse_undoes_its_target(name, new, horizon, cumulative, step):
 )
 def test_targets_by_hand(name, expected):
     signals = signals_of([80, 15, 20, 40], step=7, cumulative=True)
-    scale = scale_of(name, DampedTrend(signals), *every_cell(signals, 2))
+    scale = scale_of(name, trend_of(signals), *every_cell(signals, 2))
     assert scale.label(signals.outcome(2)[0])[1] == pytest.approx(expected)
 
 
@@ -143,7 +146,7 @@ def test_pooled_growth_counts_larger_regions_for_more():
 def test_the_trend_and_its_features_use_no_later_date(days):
     signals = load_panel(simulate_outbreak(regions=12, days=140)).signals("deaths")
     cells = np.indices((12, days)).reshape(2, -1)
-    whole, cut = DampedTrend(signals), DampedTrend(signals.subset(dates=slice(days)))
+    whole, cut = trend_of(signals), trend_of(signals.subset(dates=slice(days)))
     assert_allclose(cut.path(*cells, 10), whole.path(*cells, 10), atol=1e-6)
     assert_allclose(*(pd.DataFrame(trend.features(*cells)) for trend in (cut, whole)), atol=1e-6)
     assert "leader_pull" in cut.features(*cells)
@@ -152,7 +155,7 @@ def test_the_trend_and_its_features_use_no_later_date(days):
 def test_the_trend_carries_growth_on_but_not_a_zigzag():
     def growth(new):
         signals = signals_of(new, step=7)
-        return np.log(DampedTrend(signals).outcomes(*latest_cells(signals, np.array([1])))[0] / new[-1])
+        return np.log(trend_of(signals).outcomes(*latest_cells(signals, np.array([1])))[0] / new[-1])
 
     assert growth(1000 * 1.3 ** np.arange(40)) > 0
     assert growth(1000 * 1.3 ** (np.arange(40) % 2)) < 0

@@ -1,7 +1,7 @@
 """One learner over all regions, fitted at each origin, forecasting directly or recursively."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.models.learners import Learner, Trees, checked, fit, name_of
 from pipeline.settings import Settings
 from pipeline.settings.booster import BoosterSettings
+from pipeline.settings.ensemble import EnsembleSettings
 from pipeline.uncertainty.nowcast import revised_signals
 
 FEWEST_ROWS = 30
@@ -61,12 +62,14 @@ class Boosting:
     settings: BoosterSettings
     horizons: Positions
     seed: int = 0
-    trend_of: Callable[[Signals], DampedTrend] = DampedTrend
+    trend_settings: EnsembleSettings = field(default_factory=EnsembleSettings)
     borrowed: bool = False
 
     @cached_property
     def trend(self) -> DampedTrend:
-        return self.trend_of(self.signals)
+        chosen = self.trend_settings
+        numbers = chosen.daily_damping, chosen.daily_persistence, chosen.daily_decline, chosen.daily_delay
+        return DampedTrend(self.signals, *numbers, follows=chosen.leader)
 
     @cached_property
     def design(self) -> Design:
@@ -84,17 +87,9 @@ class Boosting:
 
     def training_matrix(self) -> pd.DataFrame:
         """Features, `label` and `weight`. Rows from `--history` follow the signals' own."""
-        sources = [
-            self,
-            *(
-                replace(self, signals=replace(one, cumulative=self.signals.cumulative), borrowed=True)
-                for one in self.history
-            ),
-        ]
-        # Whatever is fitted sees only what a validation split allows.
-        sources = [
-            one if (kept := one.signals.training) is one.signals else replace(one, signals=kept) for one in sources
-        ]
+        own, lent = self.signals.training, (replace(one, cumulative=self.signals.cumulative) for one in self.history)
+        sources = [self if own is self.signals else replace(self, signals=own)]
+        sources += [replace(self, signals=one.training, borrowed=True) for one in lent]
         weeks = max(sum(history_weeks(one.signals) for one in sources), 1)
         parts = [one._labelled(weeks, self.settings.max_rows / len(sources)) for one in sources]
         rows = pd.concat(parts).reindex(columns=[*self.latest_rows, "label", "weight"])

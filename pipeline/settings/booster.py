@@ -49,7 +49,7 @@ class BoosterSettings(Section):
     """The lag on dated covariates."""
     recency: float = Field(default=1.5, ge=0, le=100)
     """How many times a training row's weight halves, from the end of the history back to its start."""
-    regime_weeks: float = Field(default=12, ge=0, le=1000)
+    regime_weeks: float = Field(default=6, ge=0, le=1000)
     """How long a history must be for half of what all regions did together to be learnt. With 0, all of it is."""
     trees: int = Field(default=100, ge=1)
     learning_rate: float = Field(default=0.1, gt=0)

@@ -65,7 +65,7 @@ def test_wet_bulb_solves_the_psychrometric_equation(temperature, humidity):
     vapour = saturation(temperature) * humidity / 100
     wet = brentq(lambda wet: saturation(wet) - 0.00066 * 1013.25 * (temperature - wet) - vapour, -20, 50)
     dew = brentq(lambda dew: saturation(dew) - vapour, -40, 50)
-    assert wet_bulb(np.array(temperature), np.array(humidity)) == pytest.approx(wet, abs=0.7)
+    assert wet_bulb(np.array(temperature), np.array(humidity)) == pytest.approx(wet, abs=0.05)
     assert relative_humidity(np.array(temperature), np.array(dew)) == pytest.approx(humidity, abs=0.3)
 
 

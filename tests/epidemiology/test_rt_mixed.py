@@ -115,8 +115,8 @@ def conditions(long_table):
 
 def test_wet_bulb_follows_the_normals_from_its_last_observed_week_or_is_held(conditions):
     months_on = (89 - 36) / 30.44
-    assert causes(*conditions())["wet-bulb"][0, [39, 89]] == pytest.approx([13.7, 13.7 + 5 * months_on], abs=0.1)
-    assert causes(*conditions(future_covariates="held"))["wet-bulb"][0, 89] == pytest.approx(13.7, abs=0.1)
+    assert causes(*conditions())["wet-bulb"][0, [39, 89]] == pytest.approx([13.8, 13.8 + 5 * months_on], abs=0.1)
+    assert causes(*conditions(future_covariates="held"))["wet-bulb"][0, 89] == pytest.approx(13.8, abs=0.1)
     panel, settings, days = conditions()
     assert positivity(panel, find_roles(panel.known.covariates, settings.rt), days)[0, [30, 89]] == pytest.approx(
         [0.05, 0.05]

@@ -11,7 +11,6 @@ from features.hindcast import Hindcast
 from features.relative import relative
 from features.reporting import last_date, weekday_pattern
 from features.targets import error_growth
-from features.trend import DampedTrend
 from features.windows import Array, interpolation
 from pipeline.models.booster import Boosting
 from pipeline.models.ensemble.trend import Trend
@@ -69,7 +68,6 @@ class DailyTrend(Trend):
     @cached_property
     def _boosting(self) -> Boosting:
         chosen = self.settings
-        numbers = chosen.daily_damping, chosen.daily_persistence, chosen.daily_decline, chosen.daily_delay
         parents = self.signals.parents if chosen.parents else None
         return Boosting(
             replace(self.signals, cumulative=True, known_ahead={}, parents=parents),
@@ -78,5 +76,5 @@ class DailyTrend(Trend):
             PRESET,
             KNOTS,
             self.seed,
-            lambda signals: DampedTrend(signals, *numbers, follows=chosen.leader),
+            chosen,
         )
