@@ -68,7 +68,7 @@ def test_a_file_name_is_taken_as_written(tmp_path):
         assert list(tmp_path.iterdir()) == [path]
 
 
-def test_the_first_releases_config_and_study_open_whole_and_tuning_goes_on_beside_them(outbreak, tmp_path):
+def test_the_first_releases_config_and_study_open_whole_and_tuning_goes_on_from_them(outbreak, tmp_path):
     stored, storage = Path(__file__).parent / "format-1", tmp_path / "tuned.study.db"
     config = shutil.copy(stored / "tuned.toml", tmp_path)
     with closing(sqlite3.connect(storage)) as database:
@@ -82,8 +82,15 @@ def test_the_first_releases_config_and_study_open_whole_and_tuning_goes_on_besid
             return [(trial.params, trial.value, trial.intermediate_values) for trial in study.trials]
 
     before = old_trials()
-    tune(outbreak, 1, config, horizon=7, metric="male", splits=2, held_out=1, target="cases", jobs=1)
+    options = {"horizon": 7, "metric": "male", "splits": 2, "held_out": 1, "target": "cases", "jobs": 1}
+    untuned, *carried = tune(outbreak, 3, config, model="lightgbm", **options).attrs["trials"]
     assert len(before) == 2 and old_trials() == before
+    assert untuned["target"] == "trend_ratio"
+    kept = [(trial["target"], trial["trees"]) for trial in carried]
+    assert kept[0] == ("mean_ratio", 100)
+
+    on_other_dates = tune(outbreak[outbreak["date"] < "2021-03-21"], 2, config, model="lightgbm", **options)
+    assert (on_other_dates.attrs["trials"][1]["target"], on_other_dates.attrs["trials"][1]["trees"]) not in kept
 
 
 def test_the_command_takes_a_database_url_from_the_environment(cli, outbreak, tmp_path, monkeypatch):

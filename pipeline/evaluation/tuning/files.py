@@ -12,6 +12,7 @@ import pandas as pd
 import tomli_w
 from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage
+from optuna.trial import TrialState
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -24,6 +25,7 @@ from pipeline.storage.writes import refuse_overwriting, relative_path
 
 OF_THIS_MACHINE = {"jobs", "scheduler"}
 STUDY_FORMAT = 1
+CARRIED_OVER = 5
 PREFIX = "weekahead-"
 # Loose on purpose: a mistyped URL that was taken for a path would put its password in a file's name.
 MEANT_AS_URL = re.compile(r"^[\w+]{2,}:|://|password=")
@@ -68,8 +70,11 @@ def _file_of(storage: Storage) -> Path | None:
 
 
 @contextmanager
-def opened_study(storage: Storage, key: str) -> Iterator[optuna.Study]:
-    """The study named by `key`, new or resumed. Other studies in the storage are left as they are."""
+def opened_study(storage: Storage, key: str, goes_on: bool = False) -> Iterator[optuna.Study]:
+    """The study named by `key`, new or resumed. Other studies in the storage are left as they are.
+
+    A new study that `goes_on` from the last one keeps that one's best parameters, as its attribute `earlier`.
+    """
     with ExitStack() as undo:
         undo.callback(optuna.logging.set_verbosity, optuna.logging.get_verbosity())
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -79,7 +84,7 @@ def opened_study(storage: Storage, key: str) -> Iterator[optuna.Study]:
             undo.callback(database.engine.dispose)
             undo.callback(database.remove_session)
         try:
-            yield _study(database, PREFIX + key, _spoken(storage))
+            yield _study(database, PREFIX + key, _spoken(storage), goes_on)
         except (SQLAlchemyError, StorageInternalError):
             raise UserError(f"{_spoken(storage)} failed. Once it can be written, run again to resume.") from None
 
@@ -106,11 +111,16 @@ def _connected(storage: str | Path) -> RDBStorage:
     raise UserError(f"{_spoken(storage)} could not be opened. {fix}")
 
 
-def _study(database: RDBStorage | None, name: str, place: str) -> optuna.Study:
-    names = optuna.get_all_study_names(database) if database else []
-    if name not in names and any(other.startswith(PREFIX) for other in names):
-        log.info("Starting a new study: the stored ones are of other data, settings or code.")
+def _study(database: RDBStorage | None, name: str, place: str, goes_on: bool) -> optuna.Study:
+    names = [one for one in optuna.get_all_study_names(database) if one.startswith(PREFIX)] if database else []
     study = optuna.create_study(storage=database, study_name=name, direction="minimize", load_if_exists=True)
+    if database and names and name not in names:
+        log.info("Starting a new study: the stored ones are of other data, settings or code.")
+        if goes_on:
+            trials = optuna.load_study(study_name=names[-1], storage=database).get_trials(states=[TrialState.COMPLETE])
+            best = sorted(trials, key=lambda trial: trial.values)[:CARRIED_OVER]
+            study.set_user_attr("earlier", [trial.params for trial in best])
+            log.info("The last one's best settings are tried first.")
     if (version := study.user_attrs.get("format", STUDY_FORMAT)) != STUDY_FORMAT:
         raise UserError(
             f"{place} holds a study of format {version}, and this release reads {STUDY_FORMAT}. "

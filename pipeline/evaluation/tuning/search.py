@@ -25,6 +25,7 @@ PASSES = 3
 CONFIDENCE = 0.8
 """A trial's score is this upper bound on its mean loss, so that a steady small gain beats one lucky week."""
 
+FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 Callback = Callable[[optuna.Study, FrozenTrial], None]
 
 
@@ -75,7 +76,7 @@ class Search:
             first_pass = max(math.ceil(len(splits) / PASSES), 2)
             study.pruner = self.pruner or ThresholdPruner(upper=np.mean(reference), n_warmup_steps=first_pass - 1)
             study.sampler = self._sampler(study, settings.seed)
-            _enqueue_untuned(study, space)
+            _enqueue_first(study, space)
             left = self.trials and max(self.trials - done, 0)
             study.optimize(objective, left, callbacks=[after_trial, *self.callbacks])
         return _finished(study)
@@ -97,14 +98,18 @@ def record_of(number: int, trial: FrozenTrial) -> dict[str, Any]:
 
 
 def _finished(study: optuna.Study) -> list[FrozenTrial]:
-    return study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
+    return study.get_trials(deepcopy=False, states=FINISHED)
 
 
-def _enqueue_untuned(study: optuna.Study, space: Space) -> None:
-    queued = study.get_trials(states=(TrialState.COMPLETE, TrialState.WAITING))
-    for parameters in map(space.untuned, space.models):
-        if parameters not in [trial.system_attrs.get("fixed_params") for trial in queued]:
+def _enqueue_first(study: optuna.Study, space: Space) -> None:
+    """The untuned models, and then an earlier study's best, whose old scores cannot be compared with new ones."""
+    queued = [
+        trial.system_attrs.get("fixed_params") for trial in study.get_trials(states=[*FINISHED, TrialState.WAITING])
+    ]
+    for parameters in [*map(space.untuned, space.models), *map(space.allowed, study.user_attrs.get("earlier", ()))]:
+        if parameters not in queued:
             study.enqueue_trial(parameters)
+            queued.append(parameters)
 
 
 def _suggested(trial: optuna.Trial, name: str, span: Any) -> Any:

@@ -56,6 +56,18 @@ class Space:
     def untuned(self, name: str) -> Parameters:
         return {"model": name} | self.start
 
+    def allowed(self, parameters: Parameters) -> Parameters:
+        """Those of another search that lie in this one's ranges. The rest are untuned."""
+
+        def holds(span: Any, value: Any) -> bool:
+            return (
+                value in span.choices if isinstance(span, CategoricalDistribution) else span.low <= value <= span.high
+            )
+
+        spans = self.distributions
+        kept = {name: value for name, value in parameters.items() if name in spans and holds(spans[name], value)}
+        return self.untuned(next(iter(self.models))) | kept
+
     def changes(self, parameters: Parameters) -> Parameters:
         return {name: parameters[name] for name, value in self.start.items() if parameters[name] != value}
 

@@ -1,5 +1,6 @@
 """A whole tuning run: the search, the held-out test, and the settings that come of them."""
 
+from contextlib import suppress
 from copy import copy
 from pathlib import Path
 from uuid import uuid4
@@ -19,7 +20,7 @@ from pipeline.messages import UserError, counted, log
 from pipeline.models import MODELS, Model, make_model
 from pipeline.models.blend import Blend
 from pipeline.parallel import in_parallel
-from pipeline.settings import MODEL_TABLES, Settings, TunedOn
+from pipeline.settings import MODEL_TABLES, Settings, TunedOn, load_settings
 from pipeline.settings.contest import FunctionMetric
 from pipeline.storage.fingerprint import key_of
 
@@ -39,10 +40,13 @@ def run_tuning(
         fix = "Drop --out, and use the result's attrs['model']."
         raise UserError(f"A config cannot hold '{first.name}' as tuned. {fix}")
     log.info("Searching on %s of %s. Held out: %s.", metric, described(searched), described(held_out))
+    dates = _dates_used([*searched, *held_out], [settings, first.settings])
     if isinstance(first, Blend) and ranges is None:
         tried, best, found = [], _blend_weights(first, searched, settings), "Learnt from the members' forecasts"
     else:
-        with opened_study(storage, _study_key(space, searched, settings.seed, search)) as study:
+        # A search on other dates may have seen these held-out splits, so its results are not carried over.
+        goes_on = _dates_stored(out) == dates
+        with opened_study(storage, _study_key(space, searched, settings.seed, search), goes_on) as study:
             tried = search.run(study, space, searched, settings)
         best, found = best_of(tried).params, f"The best of {counted(len(tried), 'trial')}"
     log.info("%s", found := f"{found}: {space.described(best)}.")
@@ -55,7 +59,7 @@ def run_tuning(
     verdict = Verdict(scores, best["model"], overlap(held_out), named_boosters(settings))
 
     chosen, better = copy(models[verdict.chosen]), models[verdict.better_settings]
-    tuned_on = {"tuned_on": _dates_used([*searched, *held_out], [settings, untuned.settings])}
+    tuned_on = {"tuned_on": dates}
     chosen.settings = chosen.settings.model_copy(update=tuned_on)
     tables = {name: getattr(better.settings, name) for name in tables_of(better)}
     named = settings.model_copy(update=tables | tuned_on | {"model": [getattr(type(chosen), "name", None)]})
@@ -104,6 +108,13 @@ def _study_key(space: Space, splits: list[Split], seed: int, search: Search) -> 
     asked = [(split.panel.fingerprint, split.asked, split.metric, split.levels) for split in splits]
     truths = [int(pd.util.hash_pandas_object(split.truth, index=False).sum()) for split in splits]
     return key_of(asked, truths, space.distributions, identities, seed, type(search.sampler), type(search.pruner))
+
+
+def _dates_stored(config: Path | None) -> TunedOn | None:
+    """Of the search that last wrote it."""
+    with suppress(UserError, OSError):
+        return load_settings(config).tuned_on
+    return None
 
 
 def _dates_used(splits: list[Split], starts: list[Settings]) -> TunedOn:
