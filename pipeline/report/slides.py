@@ -1,17 +1,17 @@
 """Pictures for slides: one series' forecast with its figures in words, a few side by side, or a grid of many."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.textpath import text_to_path
+from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.ft2font import LoadFlags
 
 from features.windows import Array, carry_forward, interpolated
 from pipeline import messages
@@ -241,9 +241,16 @@ def _last_amounts(fan: Fan, values: Array) -> list[str]:
 
 
 def _shortened(name: str, width: float, size: float) -> str:
-    """To a width in points, in bold. The end is kept, as it may be a state or a group."""
-    font, shown, kept = FontProperties(size=size, weight="bold"), name, min(len(name), 100) - 6
-    with warnings.catch_warnings(action="ignore"):  # letters that the font lacks are named when the chart is saved
-        while kept > 1 and text_to_path.get_text_width_height_descent(shown, font, ismath=False)[0] > width:
-            shown = f"{name[: (kept := kept - 1)]}…{name[-6:]}"
-    return shown
+    """To a width in points. The end is kept, as it may be a state or a group."""
+    if size * sum(map(_letter_width, name)) <= width:
+        return name
+    ending = f"…{name[-6:]}"
+    room = width / size - sum(map(_letter_width, ending))
+    return name[: np.searchsorted(np.cumsum([*map(_letter_width, name)]), room)] + ending
+
+
+@cache
+def _letter_width(letter: str) -> float:
+    """In bold, at a size of one point. A letter that the font lacks is as wide as the box drawn for it."""
+    font = get_font(findfont(FontProperties(weight="bold")))
+    return font.load_glyph(font.get_char_index(ord(letter)), LoadFlags.NO_SCALE).horiAdvance / font.units_per_EM
