@@ -24,6 +24,8 @@ PASSES = 3
 """A trial takes every third split first, and may be pruned once it has had those, and two at least."""
 CONFIDENCE = 0.8
 """A trial's score is this upper bound on its mean loss, so that a steady small gain beats one lucky week."""
+RANDOM_TRIALS = 5
+"""Optuna's own ten would be a third of a usual search."""
 
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 Callback = Callable[[optuna.Study, FrozenTrial], None]
@@ -84,7 +86,7 @@ class Search:
     def _sampler(self, study: optuna.Study, seed: int) -> BaseSampler:
         """Seeded anew for each trial, so that a resumed search goes on as if it had never stopped."""
         seed = (seed * 10_007 + len(_finished(study))) % 2**32
-        return self.sampler or TPESampler(seed=seed, constant_liar=False)
+        return self.sampler or TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, constant_liar=False)
 
 
 def best_of(trials: list[FrozenTrial]) -> FrozenTrial:
