@@ -28,6 +28,8 @@ ERROR_STEPS, SLOPE_STEPS = (4, 26), 200
 RIDGE, SHRINKAGE, OUTLYING_SWING = 20, 0.6, 6
 DELAY_WEIGHTS = np.array([14, 27, 27, 18, 9, 5]) / 100
 """By steps from a leader's count to the target's: Poisson's, with a mean of two."""
+HOLIDAY_DAYS = (-21, -10, 0, 10)
+"""From New Year, around which both reporting and contacts change in most places."""
 GROUPS = ("recent", "level", "season", "shared")
 
 
@@ -57,7 +59,7 @@ class Forecasts:
         for group in (group for group in GROUPS if group in groups):
             columns |= {f"{name}_scaled": at_cells(values) / scale for name, values in self.distances[group].items()}
             columns |= {name: at_cells(values) for name, values in self.state[group].items()}
-        return columns | {"scale": scale}
+        return columns | {"log_scale": np.log(scale)}
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,6 @@ class Hindcast:
 
         last_error = shift(observed - start, step)
         shared_error = parts.shared(last_error)
-        gain = parts.shared((np.abs(last_error) - shift(np.abs(observed - trend), step)) / prior)
         errors = {"start": start - parts.level, "last_error": last_error, "bias": running_mean(last_error, 10)}
         shared_errors = {"shared_last_error": shared_error, "shared_bias": running_mean(shared_error, 26)}
         distances = {
@@ -126,16 +127,23 @@ class Hindcast:
             "shared": self._shared_distances | shared_errors,
         }
         state = {
-            "recent": sizes | slopes | self.smoothness | {"gain": running_mean(gain, 26)},
+            "recent": sizes | slopes | self.smoothness,
             "level": self._wave | self._coverage | {"swing": self._swing},
-            "season": {"days": self._days_from_new_year(0), "days_ahead": self._days_from_new_year(step)},
+            "season": self._calendar(0, "now") | self._calendar(step, "ahead"),
             "shared": self._shared_wave,
         }
         return Forecasts(trend, adjustments, start, scale, (observed - start) / scale, distances, state)
 
-    def _days_from_new_year(self, step: int) -> Array:
+    def days(self, step: int) -> Array:
+        """One row: from the nearest New Year to each date's step ahead."""
         days = self.signals.dates.day_of_year.to_numpy()[None] + step * YEAR / self.year
         return _from_new_year(days) + (0 if self.seasonal else np.nan)
+
+    def _calendar(self, step: int, when: str) -> Columns:
+        days = self.days(step)
+        near = {f"near_day_{day}": np.exp(-(((days - day) / 7) ** 2) / 2) for day in HOLIDAY_DAYS}
+        circle = {"sine": np.sin(2 * np.pi * days / YEAR), "cosine": np.cos(2 * np.pi * days / YEAR)}
+        return {f"{name}_{when}": np.nan_to_num(values) for name, values in (near | circle).items()}
 
     @property
     def year(self) -> float:
@@ -179,10 +187,9 @@ class Hindcast:
     @cached_property
     def _distances(self) -> Columns:
         parts, own = self.parts, {name: values for name, values in self._momentum.items() if name.startswith("own")}
-        recent = np.array([lagged(parts.logs, lag) for lag in range(5)])
+        recent = np.array([lagged(parts.logs, lag) for lag in range(3)])
         return (self._lags | own) | {
-            "median_3": np.sort(recent[:3], axis=0)[1] - parts.level,
-            "median_5": np.sort(recent, axis=0)[2] - parts.level,
+            "median_3": np.sort(recent, axis=0)[1] - parts.level,
             "log_mean": np.log1p(running_mean(self.signals.new, 4)) - parts.level,
             "slope": parts.slope,
         }
@@ -190,11 +197,8 @@ class Hindcast:
     @cached_property
     def _shared_distances(self) -> Columns:
         parts = self.parts
-        return {f"shared_{name}": parts.shared(values) for name, values in self._lags.items() if name != "lag_0"} | {
-            **{f"growth_{lag}_ago": parts.loading * lagged(parts.growth, lag) for lag in range(3)},
-            "pace": parts.loading * running_mean(parts.growth, 6),
-            "acceleration": parts.growth - lagged(ewma(parts.growth, 1 / 2), 1),
-        }
+        shared = {f"shared_{name}": parts.shared(values) for name, values in self._lags.items() if name != "lag_0"}
+        return shared | {f"growth_{lag}_ago": parts.loading * lagged(parts.growth, lag) for lag in range(3)}
 
     @cached_property
     def _wave(self) -> Columns:
@@ -208,8 +212,6 @@ class Hindcast:
             "below_peak": level - high,
             "above_trough": level - low,
             "past_record": level - shift(rolling_max(level, 3 * year), year // 3),
-            "since_peak": np.minimum(steps_since(level >= high), year),
-            "since_trough": np.minimum(steps_since(level <= low), year),
             "growth_2": level - lagged(level, 2),
             "growth_6": level - lagged(level, 6),
             "roughness": running_mean(np.abs(change - lagged(change, 1)), 10),
@@ -218,12 +220,7 @@ class Hindcast:
 
     @cached_property
     def _shared_wave(self) -> Columns:
-        parts, change = self.parts, self.parts.logs - lagged(self.parts.logs, 1)
-        return {f"shared_{name}": parts.shared(values) for name, values in self._wave.items()} | {
-            "all_regions": np.log(np.exp(parts.level).sum(axis=0, keepdims=True)),
-            "rising_share": parts.shared(np.tanh(10 * self._wave["growth_2"])),
-            "synchrony": running_mean(parts.growth**2, 26) / (running_mean(parts.shared(change**2), 26) + 1e-4),
-        }
+        return {f"shared_{name}": self.parts.shared(values) for name, values in self._wave.items()}
 
     @cached_property
     def _coverage(self) -> Columns:
@@ -258,14 +255,22 @@ class Hindcast:
             "borrowed_change": self._borrowed_change(step),
         }
 
+    @cached_property
+    def _borrowed(self) -> list[tuple[Array, Array]]:
+        """Each older series' shared curve, and the weight that its dates have as the same time of year as ours."""
+        found = []
+        for other in self.history if self.seasonal else ():
+            days = (self.signals.dates.to_numpy()[:, None] - other.dates.to_numpy()) / np.timedelta64(1, "D")
+            near = np.exp(-((_from_new_year(days) / other.step) ** 2) / 2) * (days > YEAR * 3 / 4)
+            found.append((other.once(Decomposition.of).growth.cumsum(), near))
+        return found
+
     def _borrowed_change(self, step: int) -> Array:
         """One row: the mean change of the older series' shared curve at this time of year."""
         total, weight = np.zeros((2, 1, len(self.signals.dates)))
-        for other in self.history if self.seasonal else ():
-            curve = other.once(Decomposition.of).growth.cumsum()
-            days = (self.signals.dates.to_numpy()[:, None] - other.dates.to_numpy()[:-step]) / np.timedelta64(1, "D")
-            near = np.exp(-((_from_new_year(days) / other.step) ** 2) / 2) * (days > YEAR * 3 / 4)
-            total, weight = total + near @ (curve[step:] - curve[:-step]), weight + near.sum(axis=1)
+        for curve, near in self._borrowed:
+            total += near[:, :-step] @ (curve[step:] - curve[:-step])
+            weight += near[:, :-step].sum(axis=1)
         return total / (weight + 1)
 
     def _leads(self, step: int, trend: Array) -> Columns:

@@ -14,7 +14,7 @@ from features.windows import Array, carry_forward, rolling_mean, shift
 Derived = TypeVar("Derived")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Signals:
     """Arrays are regions by dates, on a regular grid of `step` days. A step of 30 is a calendar month."""
 

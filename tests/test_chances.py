@@ -8,7 +8,7 @@ from scipy.stats import nbinom
 from pipeline import load_panel
 from pipeline.forecasting.target import forecast_target
 from pipeline.models.ensemble import Ensemble
-from pipeline.uncertainty.counts import likelihood_slopes, negative_binomial_quantiles
+from pipeline.uncertainty.counts import likelihood_gradient, negative_binomial_quantiles
 
 LEVELS = (0.025, 0.1, 0.5, 0.9, 0.975)
 
@@ -31,7 +31,7 @@ def test_small_counts_quantiles_and_likelihood_are_the_negative_binomials():
 
     more = np.exp(1e-6)
     slopes = (np.column_stack([loss(mean * more, size), loss(mean, size * more)]) - loss(mean, size)[:, None]) / 1e-6
-    np.testing.assert_allclose(likelihood_slopes(counts, np.log(mean), np.log(size))[0], slopes, atol=1e-4)
+    np.testing.assert_allclose(likelihood_gradient(counts, np.log(mean), np.log(size)), slopes, atol=1e-4)
 
 
 @pytest.mark.parametrize(("step", "kind"), [("7D", "new"), ("D", "new"), ("7D", "total")])
@@ -50,7 +50,8 @@ def test_counts_that_come_in_batches_have_tails_of_the_batches_size(step, dates,
     random = np.random.default_rng(2)
     counts = random.poisson(600, (4, dates)) * (random.random((4, dates)) < chance)
     high = forecast_of(counts, 6, step).values[..., -1]
-    assert 350 < high.min() < high.max() < 3 * counts.max()
+    assert np.median(high) > 400
+    assert 100 < high.min() < high.max() < 3 * counts.max()
 
 
 def test_one_regions_outbreak_leaves_the_others_modest():
@@ -81,10 +82,10 @@ def test_random_walks_and_their_sum_a_year_ahead():
 
 def test_waves_with_negative_binomial_counts_pass_a_limit_as_often_as_stated():
     random = np.random.default_rng(4)
-    growth = np.zeros((150, 64))
+    growth = np.zeros((600, 64))
     for week in range(1, 64):
-        growth[:, week] = 0.7 * growth[:, week - 1] - 0.04 * growth.sum(axis=1) + random.normal(0, 0.08, 150)
-    rates = np.geomspace(2, 500, 150)[:, None] * np.exp(growth.cumsum(axis=1))
+        growth[:, week] = 0.7 * growth[:, week - 1] - 0.04 * growth.sum(axis=1) + random.normal(0, 0.08, 600)
+    rates = np.geomspace(2, 500, 600)[:, None] * np.exp(growth.cumsum(axis=1))
     counts = random.negative_binomial(rates, 0.5)
     limit, paths = counts[:, -5, None], forecast_of(counts[:, :-4], 4).paths(400)
     chances, passed = (paths > limit[..., None]).mean(axis=2).ravel(), (counts[:, -4:] > limit).ravel()

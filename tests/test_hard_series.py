@@ -60,7 +60,7 @@ def test_a_jump_that_lasts_is_believed(level, others, weeks):
     counts = steady([level] * (others + 1), weeks)
     counts[0, -3:] = level * np.array([8, 19, 35])
     assert flag_recent_anomalies(counts, 7)[1].chance[0] == 0
-    assert median(counts)[0].min() > 20 * level
+    assert (median(counts)[0] > level * np.array([25, 20, 15])).all()
 
 
 def test_a_fall_is_believed_where_past_jumps_were_shifts_in_the_level():

@@ -1,9 +1,9 @@
-"""The trees that were trained ahead, and the file that holds them."""
+"""The trees and networks that were trained ahead, and the file that holds them."""
 
 import gzip
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import pandas as pd
 from features import Columns
 from features.windows import Array
 from pipeline.messages import UserError
+from pipeline.models.network import Network
 from pipeline.storage.writes import hash_of
 
 SHIPPED = Path(__file__).with_name("pretrained.json.gz")
@@ -34,24 +35,35 @@ class Forest:
         return Booster(model_str=self.text)
 
     def __call__(self, columns: Columns) -> Array:
-        if missing := [name for name in self.features if name not in columns]:
-            raise UserError(f"The pretrained trees need the feature '{missing[0]}'. Give it in `extra_features`.")
         rows = np.array([columns[name] for name in self.features], np.float32).T
         return self.booster.predict(rows, num_threads=1)
 
 
 @dataclass(frozen=True)
+class Correction:
+    """To the weekly or monthly trend: the mean of the trees' and the network's, which err in different ways."""
+
+    network: Network
+    trees: Forest | None = None
+
+    def __call__(self, columns: Columns) -> Array:
+        if missing := [name for name in self.network.features if name not in columns]:
+            raise UserError(f"The pretrained trees need the feature '{missing[0]}'. Give it in `extra_features`.")
+        smooth = self.network(columns)[:, 0]
+        return (smooth + self.trees(columns)) / 2 if self.trees else smooth
+
+
+@dataclass(frozen=True)
 class Pretrained:
-    median: Forest
-    """The correction to the weekly or monthly trend."""
-    spread: dict[str, Forest]
+    median: Correction
+    spread: dict[str, Network]
     """See `pipeline.uncertainty.spread`."""
     trained_until: pd.Timestamp
 
     def to_bytes(self) -> bytes:
-        forests = {name: [one.features, one.text] for name, one in {"median": self.median, **self.spread}.items()}
-        stored = {"format": TREES_FORMAT, "trained_until": str(self.trained_until.date()), "forests": forests}
-        return gzip.compress(json.dumps(stored).encode(), mtime=0)
+        stored = asdict(self) | {"format": TREES_FORMAT, "trained_until": str(self.trained_until.date())}
+        text = json.dumps(stored, default=lambda values: values.astype(float).round(5).tolist())
+        return gzip.compress(text.encode(), mtime=0)
 
 
 def read_pretrained(path: Path | None = None) -> Pretrained:
@@ -76,7 +88,8 @@ def _parsed(content: bytes, path: Path | None) -> Pretrained:
         stored = json.loads(gzip.decompress(content))
         if stored["format"] > TREES_FORMAT:
             raise UserError(f"{path} was written by a newer weekahead. Upgrade, or train the trees again.")
-        forests = {name: Forest(*forest) for name, forest in stored["forests"].items()}
-        return Pretrained(forests.pop("median"), forests, pd.Timestamp(stored["trained_until"]))
+        median = Correction(Network.from_lists(**stored["median"]["network"]), Forest(**stored["median"]["trees"]))
+        spread = {name: Network.from_lists(**network) for name, network in stored["spread"].items()}
+        return Pretrained(median, spread, pd.Timestamp(stored["trained_until"]))
     except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error):
         raise UserError(f"{path or SHIPPED} is not a file that `weekahead pretrain` wrote.") from None

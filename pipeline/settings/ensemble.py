@@ -49,11 +49,11 @@ class EnsembleSettings(Section):
     """The same for a region's growth beyond the others'."""
     weekly_analogue_noise: Annotated[float, Field(ge=0.01), Search(0.5, 16, log=True)] = 2
     """The larger it is, the more similar weeks the analogue needs before it corrects the trend."""
-    weekly_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 1)] = 0.7
-    """The most weight that the booster can earn. Zero switches it off."""
-    weekly_trees: Annotated[int, Field(ge=1), Search(25, 200, log=True)] = 50
+    weekly_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 1)] = 0.3
+    """The booster's weight on smooth series. On noisy ones it is half that. Zero switches it off."""
+    weekly_trees: Annotated[int, Field(ge=1), Search(25, 200, log=True)] = 30
     """How many trees the booster fits."""
-    weekly_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 15
+    weekly_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 7
     """The most leaves in each."""
 
     settling_weeks: Annotated[float, Field(ge=0), Search(10, 60, log=True)] = 18

@@ -1,4 +1,4 @@
-"""The negative binomial, for small counts: its quantiles, and its likelihood as an objective for LightGBM."""
+"""The negative binomial, for small counts: its quantiles, and its likelihood's gradient."""
 
 import numpy as np
 from scipy.special import digamma
@@ -30,11 +30,10 @@ def negative_binomial_quantiles(mean: Array, size: Array, levels: tuple[float, .
     return found
 
 
-def likelihood_slopes(counts: Array, log_mean: Array, log_size: Array) -> tuple[Array, Array]:
-    """The gradient of the negative log likelihood, and roughly its curvature: cells by the two parameters."""
-    mean, size = np.exp(log_mean), np.exp(log_size.clip(*LOG_SIZES))
+def likelihood_gradient(counts: Array, log_mean: Array, log_size: Array) -> Array:
+    """Of the negative log likelihood, with the two parameters as a last axis."""
+    mean, size = np.exp(log_mean.clip(-20, 20)), np.exp(log_size.clip(*LOG_SIZES))
     share = mean / (mean + size)
     by_mean = (mean - counts) * (1 - share)
-    by_size = -size * (digamma(counts + size) - digamma(size) + np.log1p(-share)) - by_mean
-    curvature = [(mean + counts) / 2 * (1 - share), share**2 / 2 + by_size**2 / 2]
-    return np.column_stack([by_mean, by_size]), np.column_stack(curvature)
+    by_size = -size * (digamma(counts + size) - digamma(size) + np.log(size / (mean + size))) - by_mean
+    return np.stack([by_mean, by_size], axis=-1)

@@ -44,7 +44,7 @@ class Marginals:
     """The distributions around a median. The spread is worked out only once more than the median is asked for."""
 
     predictors: Predictors
-    forests: Mapping[str, Callable[[Columns], Array]]
+    networks: Mapping[str, Callable[[Columns], Array]]
     nowcast: Nowcast
     whole: bool
     """Whether small counts are rounded."""
@@ -53,7 +53,7 @@ class Marginals:
     def spread(self) -> Spread:
         predictors = self.predictors
         revision = self.nowcast.variance_ahead(predictors.counts, predictors.signals.cumulative)
-        return Spread.of(predictors, self.forests, revision)
+        return Spread.of(predictors, self.networks, revision)
 
     def quantiles(self, levels: tuple[float, ...]) -> Array:
         """Regions by horizons by levels, in the terms of `Signals.outcome`."""

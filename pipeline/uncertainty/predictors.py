@@ -1,4 +1,4 @@
-"""What the spread's trees see: the hindcast's features and errors, and how a median stands against the series' past."""
+"""What the spread's networks see: the hindcast's features and errors, and how a median stands against the past."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -51,7 +51,7 @@ class Predictors:
 
     @cached_property
     def knots(self) -> Positions:
-        """The steps for which the trees are asked."""
+        """The steps for which the networks are asked."""
         week = self.signals.week
         knots = np.r_[1, 3, week * KNOT_WEEKS] if self.signals.step <= 7 else self.steps
         return np.unique(np.minimum(knots, len(self.steps)))
@@ -68,7 +68,7 @@ class Predictors:
 
     @cached_property
     def scale(self) -> Array:
-        """The unit in which the trees give log errors: about the least of three ways to expect their size."""
+        """The unit in which the networks give log errors: about the least of three ways to expect their size."""
         return np.nansum(np.array(list(self._error_sizes.values())) ** -4, axis=0) ** (-1 / 4)
 
     @cached_property
@@ -85,10 +85,10 @@ class Predictors:
         return np.maximum(self.counts, np.minimum(self.rate, self.counts + 1))
 
     @cached_property
-    def record(self) -> Array:
-        """The log of the largest count so far, over each span, or of the median if that is more."""
-        highest = np.nanmax(self.signals.new, axis=1, keepdims=True, initial=0)
-        return np.log1p(np.maximum(highest * self.spans, self.counts))
+    def headroom(self) -> Array:
+        """In logs, from the median up to the largest count so far, and a little at least."""
+        highest = np.nanmax(self.signals.new, axis=1, keepdims=True, initial=0) * self.spans
+        return np.maximum(np.log1p(highest) - np.log1p(self.counts), self.scale / 10)
 
     @property
     def outbreak(self) -> Array:
@@ -145,12 +145,10 @@ class Predictors:
         others = {
             "level": self.hindcast.parts.level[:, -1:],
             "record": np.fmax.reduce(logs, axis=1, keepdims=True),
-            "lowest": np.fmin.reduce(logs, axis=1, keepdims=True),
             "mean": running_mean(logs, year)[:, -1:],
             "rate": np.log1p(running_mean(np.expm1(logs), year / 2)[:, -1:]),
             "usual": usual,
             "usual_high": usual + deviation,
-            "usual_low": usual - deviation,
         }
         return {f"to_{name}": values - self._weekly_median for name, values in others.items()}
 
@@ -188,23 +186,21 @@ class Predictors:
         made = self.hindcast.ahead(self._hindcast_steps[np.abs(self._hindcast_steps - weeks).argmin()])
         distances = {name: values[:, at] for name, values in self._distances.items()}
         distances["to_start"] = made.start[:, -1] - self._weekly_median[:, at]
-        everywhere = np.average(distances["to_start"], weights=self.hindcast.parts.weights[:, -1])
-        distances["to_start_everywhere"] = np.full_like(scale, everywhere)
         same_weekday = signals.new[:, max(at % signals.week - signals.week, -len(signals.dates))]
         weekday = np.log1p(same_weekday) - np.log1p(signals.level[:, -1])
-        asked = {"weeks": weeks, "span": self.spans[at] / signals.week}
+        asked = {"weeks": np.log(weeks), "span": np.log(self.spans[at] / signals.week)}
         asked |= {"is_count": self.is_count, "is_default": self.is_default}
+        # The networks give logs of widths, so sizes are given as logs too.
+        sizes = {f"errors_of_{name}": sizes[:, at] for name, sizes in self._error_sizes.items()}
+        sizes |= {"noise": np.sqrt(self.noise[:, at]), "headroom": self.headroom[:, at]}
         return (made.features(np.arange(len(scale)), np.full(len(scale), -1)) | distances | self._dispersions) | {
             **{f"{name}_scaled": values / scale for name, values in distances.items()},
-            **{f"errors_of_{name}": sizes[:, at] / scale for name, sizes in self._error_sizes.items()},
+            **{name: np.log(values / scale) for name, values in sizes.items()},
             **{name: np.full_like(scale, value) for name, value in asked.items()},
             "weekday": weekday / scale / self.spans[at],
             "median": np.log1p(self.counts[:, at]),
             "log_mean": np.log(self.mean[:, at]),
-            "log_record": self.record[:, at],
-            "below_record": self.record[:, at] - np.log1p(self.counts[:, at]),
-            "unit": scale,
-            "noise_share": self.noise[:, at] / scale**2,
+            "unit": np.log(scale),
         }
 
 

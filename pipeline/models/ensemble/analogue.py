@@ -1,7 +1,7 @@
-"""What all regions' forecasts missed together in weeks like this one. With no such weeks it corrects nothing.
+"""What the pretrained model has missed on the data in hand, in weeks like this one. With none it corrects nothing.
 
-It is a Gaussian process with one row a week, since all regions live through the same week. Trees, which see a row
-for each region, would take that week for many.
+What all regions missed together is a Gaussian process with one row a week, since all live through the same week.
+Trees, which see a row for each region, would take that week for many. A ridge regression adds each region's own part.
 """
 
 from collections.abc import Sequence
@@ -20,11 +20,12 @@ SEASON_DAYS = 60
 """How far apart in the year two weeks can be and still count as the same season."""
 HOLIDAY_DAYS = 20
 """The reach of an effect that belongs to a date, whatever the epidemic's state."""
-SLOPE_VARIANCE = 3
-"""The prior variance of the error's slope on the pretrained trees' correction, and on the last week's error."""
 WILD_ERROR = 1.2
-TRUSTED_WEEKS, MOST_WEEKS = 250, 1200
-"""With fewer than the first, the correction is shrunk: a season or two say little of the next."""
+PROCESS_SHARE, RIDGE_SHARE = 0.8, 0.4
+"""They sum to little over one, as the two learn from the same errors."""
+RIDGE_PENALTY, MOST_WEEKS = 30, 1200
+TRUSTED_WEEKS, TRUSTED_ROWS = 250, 1000
+"""With fewer, the correction is shrunk: a season or two say little of the next."""
 
 
 class Weeks(NamedTuple):
@@ -36,7 +37,7 @@ class Weeks(NamedTuple):
 def states_of(hindcast: Hindcast, pretrained: Array) -> Array:
     """For each week: its day of the year, the `pretrained` trees' mean correction, the last error, and its state."""
     made = hindcast.ahead(1)
-    first = made.state["season"]["days"][0], pretrained, made.distances["shared"]["shared_last_error"][0]
+    first = hindcast.days(0)[0], pretrained, made.distances["shared"]["shared_last_error"][0]
     scaled = [made.state["shared"][f"shared_{name}"][0] / scale for name, scale in STATE_SCALES.items()]
     return np.nan_to_num(np.column_stack(np.broadcast_arrays(*first, *scaled))).astype(np.float32)
 
@@ -52,13 +53,20 @@ def analogue(now: Array, past: Sequence[Weeks], noise: float) -> Array:
     kernel = _kernel(states, states)
     kernel[np.diag_indices_from(kernel)] += noise * (1 + wildness**4)
     weights = cho_solve(cho_factor(kernel), _kernel(states, now[None]))[:, 0]
-    return np.tanh(len(errors) / TRUSTED_WEEKS) * weights @ errors
+    return PROCESS_SHARE * np.tanh(len(errors) / TRUSTED_WEEKS) * weights @ errors
+
+
+def ridge(now: Array, past: Array, errors: Array, weights: Array) -> Array:
+    """The error to expect in each row of `now`. Errors count in proportion to their size, as suits a median."""
+    weighted = past.T * (weights / np.maximum(np.abs(errors), 1))
+    slopes = np.linalg.solve(weighted @ past + RIDGE_PENALTY * np.eye(len(weighted)), weighted @ errors)
+    return RIDGE_SHARE * np.tanh(weights.sum() / TRUSTED_ROWS) * now @ slopes
 
 
 def _kernel(these: Array, those: Array) -> Array:
     """Weeks are alike by their state, the more so in the same season, and by their date alone."""
     days = np.abs(np.sin(np.pi / YEAR * (these[:, :1] - those[:, 0]))) * (YEAR / np.pi)
     by_season, by_date = 1 + np.exp(-((days / SEASON_DAYS) ** 2) / 2), 2 * np.exp(-days / HOLIDAY_DAYS)
-    linear, these, those = SLOPE_VARIANCE * these[:, 1:3] @ those[:, 1:3].T, these[:, 3:], those[:, 3:]
+    linear, these, those = these[:, 1:3] @ those[:, 1:3].T, these[:, 3:], those[:, 3:]
     distance = (these**2).sum(axis=1)[:, None] / 2 + (those**2).sum(axis=1) / 2 - these @ those.T
     return (np.exp(-np.minimum(distance, 30)) + linear) * by_season + by_date

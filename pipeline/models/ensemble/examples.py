@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.ndimage import convolve1d
+from scipy.special import expit
 from scipy.stats import poisson
 
 from features import Signals
@@ -17,7 +18,7 @@ from pipeline.data.spec import TargetSpec
 
 MOST_REGIONS, MOST_STEPS, FEWEST_STEPS = 40, 600, 12
 MOST_DAILY_WEEKS = 130
-SIMULATED_PERCENT, FAULTY_PERCENT = 20, 25
+SIMULATED_PERCENT, FAULTY_PERCENT = 25, 25
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Example:
 def draw_example(panels: Sequence[Signals], shares: Array, random: Generator) -> Example:
     number, is_count = -1, True
     if _happens(SIMULATED_PERCENT, random):
-        signals = _simulated(random)
+        signals = _new_disease(random) if _happens(30, random) else _simulated(random)
     else:
         number = int(random.choice(len(panels), p=shares))
         signals = panels[number]
@@ -62,6 +63,8 @@ def by_day(example: Example, random: Generator) -> Example:
     silent = (random.random((regions, 7)) < _between(1 / 100, 1 / 2, random)) & (np.arange(7) > 0)
     pattern = np.tile(np.exp(weekday) * ~(silent & _happens(30, random)), weeks.shape[1])
     lumps = random.lognormal(0, _between(1 / 50, 1, random), (regions, days))
+    if _happens(10, random):  # reports that come on irregular days
+        lumps *= (random.random(lumps.shape) < random.uniform(1 / 8, 3 / 4)) + 1e-9
     shares = (np.exp(smooth) * pattern * lumps).reshape(regions, -1, 7)
     counts = random.multinomial(_whole(weeks), shares / shares.sum(axis=2, keepdims=True))
     new = counts.reshape(regions, days)[:, : days - random.integers(7)].astype(float)
@@ -131,7 +134,7 @@ def _with_faults(new: Array, random: Generator) -> Array:
 
 
 def _simulated(random: Generator) -> Signals:
-    """What real panels hold few of: smooth waves of large counts, young outbreaks, leaps, and very calm series."""
+    """What real panels hold few of: smooth waves of large counts, leaps, and very calm series."""
     shape = round(_between(1, MOST_REGIONS, random)), round(_between(2 * FEWEST_STEPS, MOST_STEPS, random))
     logs = _epidemic(shape, random) if _happens(40, random) else _calm(shape, random) * _happens(75, random)
     leaps = random.normal(0, 1, shape) * (random.random(shape) < 1 / 500)
@@ -139,8 +142,23 @@ def _simulated(random: Generator) -> Signals:
     rates = size * np.exp(logs - np.quantile(logs, 3 / 4) + leaps.cumsum(axis=1) * _happens(30, random))
     if _happens(12, random):  # counts that come in irregular batches
         rates = rates * (random.random(shape) < random.uniform(1 / 8, 3 / 4))
+    return _reported(rates, random)
+
+
+def _new_disease(random: Generator) -> Signals:
+    """An outbreak from its first cases. Growth turns to decline as it is controlled, sooner in some regions."""
+    regions, weeks = round(_between(1, MOST_REGIONS, random)), np.arange(round(_between(2 * FEWEST_STEPS, 80, random)))
+    turn = _between(3, 25, random)
+    controlled = expit((weeks - turn * random.lognormal(0, 1 / 4, (regions, 1))) / _between(1, 4, random))
+    rise, fall = random.uniform(2, 11) / turn, _between(1 / 20, 1 / 2, random)
+    growth = rise - (rise + fall) * controlled + _wandering(controlled.shape, _between(1 / 100, 1 / 10, random), random)
+    first = _between(1 / 2, 20, random) * random.lognormal(0, 1, (regions, 1))
+    return _reported(first * np.exp(np.minimum(growth.cumsum(axis=1), 12)), random)
+
+
+def _reported(rates: Array, random: Generator) -> Signals:
     first = pd.Timestamp("2000-01-01") + pd.Timedelta(weeks=random.integers(52))
-    return _signals(_observed(rates, random), pd.date_range(first, periods=shape[1], freq="7D"), 7)
+    return _signals(_observed(rates, random), pd.date_range(first, periods=rates.shape[1], freq="7D"), 7)
 
 
 def _epidemic(shape: tuple[int, int], random: Generator) -> Array:
@@ -183,7 +201,7 @@ def _wandering(shape: tuple[int, ...], size: float, random: Generator) -> Array:
 
 
 def _observed(rates: Array, random: Generator) -> Array:
-    noise = random.lognormal(0, _between(1 / 200, 1 / 2, random), rates.shape)
+    noise = random.lognormal(0, _between(1 / 200, 1 / 2, random) * _happens(80, random), rates.shape)
     return random.poisson(np.minimum(rates * noise, 1e9)).astype(float)
 
 

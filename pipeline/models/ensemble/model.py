@@ -29,8 +29,6 @@ from pipeline.uncertainty.nowcast import revised_signals
 
 FEWEST_ROWS = 200
 """With fewer to learn from, the booster corrects nothing."""
-CHECKED_SHARE, PRIOR_WEIGHT, PRIOR_DATES = 0.3, 0.6, 40
-"""The booster is checked on this share of the newest dates. The result counts against a prior of so many dates."""
 PRIOR_ROWS, PRIOR_SHARE = 0.2, 0.002
 """The ridge penalty on known effects, in rows that show a covariate's whole range: a fixed part, and a share of all."""
 
@@ -112,7 +110,8 @@ class Ensemble(PointModel):
     def explain(self, panel: Panel, task: Task) -> Explanation:
         trend, effects = self._trend(panel, task)
         stages, rows = trend.forecasts(), trend.latest_rows
-        learner, share = self._fitted(trend) if trend.booster_share else (None, 0)
+        share = trend.booster_share
+        learner = self._fitted(trend) if share else None
         correction = trend.correction(learner(rows) if learner else np.zeros(len(rows)))
         *_, unboosted = stages.values()
         members = {name: trend.counts(logs) for name, logs in (stages | {"booster": unboosted + correction}).items()}
@@ -160,37 +159,13 @@ class Ensemble(PointModel):
         )
         return trend, ahead
 
-    def _fitted(self, trend: Trend) -> tuple[Learner | None, float]:
-        """The booster, and its weight. On weekly data it earns that by forecasting the newest dates from the others."""
+    def _fitted(self, trend: Trend) -> Learner | None:
         rows = trend.training_matrix()
-        if (learner := self._learner(rows, trend)) is None or not isinstance(trend, WeeklyTrend):
-            return learner, trend.booster_share * (learner is not None)
-        dates, is_own = rows.index.get_level_values("date"), (rows["borrowed"] == 0).to_numpy()
-        is_new = dates > dates[is_own].to_series().quantile(1 - CHECKED_SHARE)
-        newest = rows[is_new & is_own]
-        # The labels of the last dates before them lie among the newest.
-        ends = dates + pd.to_timedelta(rows["horizon"].to_numpy() * trend.signals.step, "D")
-        earlier = self._learner(rows[ends <= dates[~is_new].max()], trend)
-        return learner, trend.booster_share * _earned(earlier, newest, PRIOR_WEIGHT * trend.smoothness)
-
-    def _learner(self, rows: pd.DataFrame, trend: Trend) -> Learner | None:
         features, labels = rows.drop(columns=["label", "weight"]), rows["label"].to_numpy()
         if len(rows) < FEWEST_ROWS or too_little_to_learn(features, labels):
             return None
         learner = self.settings.ensemble.booster if self.booster is None else self.booster
         return fit(learner, features, labels, rows["weight"].to_numpy(), trend.trees, self.settings.seed)
-
-
-def _earned(learner: Learner | None, unseen: pd.DataFrame, prior: float) -> float:
-    """The multiple of its predictions, from 0 to 1, that best fits errors which the learner has not seen."""
-    if learner is None or unseen.empty:
-        return prior
-    predicted, errors = learner(unseen.drop(columns=["label", "weight"])), unseen["label"].to_numpy()
-    # Errors count in proportion to their size, not its square, as suits a median.
-    weights = unseen["weight"].to_numpy() / np.maximum(np.abs(errors), 1)
-    slope = np.clip((weights * predicted) @ errors / ((weights * predicted) @ predicted + 1e-9), -1, 2)
-    dates = unseen.index.get_level_values("date").nunique()
-    return float(np.clip(np.average([slope, prior], weights=[dates, PRIOR_DATES]), 0, 1))
 
 
 def known_effects(signals: Signals, horizon: int) -> Array:

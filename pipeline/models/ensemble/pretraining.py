@@ -1,6 +1,6 @@
-"""Trains the default's trees ahead: the median's on examples drawn from many panels, and then the spread's.
+"""Trains the default ahead: its median on examples drawn from many panels, and then its spread.
 
-The spread learns from forecasts that are made as a user's are, by trees that have not seen the example's panel.
+The spread learns from forecasts that are made as a user's are, by a network that has not seen the example's panel.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -23,21 +23,30 @@ from pipeline.data.anomalies import cleaned
 from pipeline.models.ensemble.daily import DailyTrend
 from pipeline.models.ensemble.examples import Example, by_day, draw_example, panel_shares
 from pipeline.models.ensemble.weekly import WeeklyTrend, median_features, row_weights
-from pipeline.models.pretrained import Forest, Pretrained
+from pipeline.models.network import Network
+from pipeline.models.pretrained import Correction, Forest, Pretrained
 from pipeline.settings.ensemble import EnsembleSettings
-from pipeline.uncertainty.counts import likelihood_slopes
+from pipeline.uncertainty.counts import likelihood_gradient
 from pipeline.uncertainty.predictors import Predictors
-from pipeline.uncertainty.spread import CEILING_LEVEL, LEARNT_LEVELS, SMALL_COUNTS
+from pipeline.uncertainty.spread import LEARNT_LEVELS, SMALL_COUNTS, pinball_gradient
 
-EXAMPLES = 5000
-STEPS_AN_EXAMPLE, ROWS_A_STEP = 2, 80
-ORIGINS_AN_EXAMPLE, ROWS_AN_ORIGIN = 2, 48
-EXAMPLES_A_JOB, FOLDS = 100, 2
+EXAMPLES = 8000
+STEPS_AN_EXAMPLE, ROWS_A_STEP, ROWS_AN_ORIGIN = 2, 80, 48
+EXAMPLES_A_JOB, FOLDS = 100, 4
 NEAR_WEEKS, FAR_WEEKS = 4, 70
-SHARED = {"num_leaves": 31, "max_bin": 63, "lambda_l2": 50, "feature_fraction": 0.4, "min_data_in_leaf": 200}
-MEDIAN = SHARED | {"objective": "huber", "alpha": 0.3, "learning_rate": 0.15, "num_leaves": 63, "extra_trees": True}
-SPREAD = SHARED | {"learning_rate": 0.1, "min_data_in_leaf": 300, "extra_trees": True}
-MEDIAN_TREES, SPREAD_TREES = 400, 200
+MEDIAN_EPOCHS, SPREAD_EPOCHS, HUBER_ERROR = 4, 10, 0.2
+TREES = {
+    "objective": "huber",
+    "alpha": HUBER_ERROR,
+    "num_iterations": 300,
+    "learning_rate": 0.2,
+    "num_leaves": 63,
+    "min_data_in_leaf": 200,
+    "max_bin": 63,
+    "lambda_l2": 50,
+    "feature_fraction": 0.4,
+    "extra_trees": True,
+}
 
 
 @dataclass(frozen=True)
@@ -51,33 +60,46 @@ class Pretraining:
     jobs: int = -1
 
     def run(self) -> Pretrained:
-        median, *unseen = self._medians(self._drawn(self._median_rows, self.examples))
-        rows = self._drawn(partial(self._spread_rows, unseen), ORIGINS_AN_EXAMPLE * self.examples)
+        rows = self._drawn(self._median_rows)
+        median = Correction(*self._each(partial(self._median_network, rows), partial(_trees, rows)))
+        rows = self._drawn(partial(self._spread_rows, median.network))
         return Pretrained(median, self._spread(rows), max(signals.dates[-1] for signals in self.panels.values()))
 
-    def _medians(self, rows: pd.DataFrame) -> list[Forest]:
-        """From all rows, and then without each fold of the panels."""
-        folds = [rows, *(rows[rows["panel"] % FOLDS != fold] for fold in range(FOLDS))]
-        return self._each(partial(_fit, part, MEDIAN, MEDIAN_TREES) for part in folds)
+    def _median_network(self, rows: pd.DataFrame) -> Network:
+        """Each member leaves out one fold of the real panels."""
+        labels, panels = rows[["label"]].to_numpy(), rows[["panel"]].to_numpy()
+        seen = np.array([(panels < 0) | (panels % FOLDS != fold) for fold in range(FOLDS)])
 
-    def _spread(self, rows: pd.DataFrame) -> dict[str, Forest]:
-        fits = {
-            str(level): partial(_fit, rows, SPREAD | {"objective": "quantile", "alpha": level}, SPREAD_TREES)
-            for level in LEARNT_LEVELS
-        }
-        excess = np.maximum(np.log1p(rows["count"]) - rows["log_record"], 0)
-        objective = {"objective": "quantile", "alpha": CEILING_LEVEL}
-        fits["ceiling"] = partial(_fit, rows.assign(label=excess), SPREAD | objective, SPREAD_TREES)
-        small = rows[(rows["is_count"] > 0) & (rows["median"] < np.log1p(2 * SMALL_COUNTS[1]))]
-        objective = {"objective": partial(_small_count_objective, small), "num_class": 2, "lambda_l2": 10}
-        fits["small counts"] = partial(_fit, small, SPREAD | objective, SPREAD_TREES)
-        return dict(zip(fits, self._each(fits.values()), strict=True))
+        def gradient(outputs: Array, at: Positions) -> Array:
+            return np.clip((outputs - labels[at]) / HUBER_ERROR, -1, 1) * seen[:, at]
 
-    def _each(self, fits: Any) -> list[Forest]:
-        return Parallel(self.jobs, prefer="threads")(delayed(fit)() for fit in fits)
+        return Network.fit(_features(rows), gradient, 1, FOLDS, MEDIAN_EPOCHS, self.seed)
 
-    def _drawn(self, rows_of: Callable[[Example, Generator], list[Columns]], count: int) -> pd.DataFrame:
-        batches = np.array_split(np.arange(count), -(-count // EXAMPLES_A_JOB))
+    def _spread(self, rows: pd.DataFrame) -> dict[str, Network]:
+        small = rows[(rows["is_count"] > 0) & (rows["median"] < np.log1p(SMALL_COUNTS[1]))]
+        errors, counts, log_means = rows["label"].to_numpy(), small["count"].to_numpy(), small["log_mean"].to_numpy()
+        excess = ((rows["label"] - np.exp(rows["headroom"])) * np.exp(rows["unit"])).to_numpy()
+
+        def of_quantiles(outputs: Array, at: Positions) -> Array:
+            return pinball_gradient(outputs, errors[at], excess[at])
+
+        def of_counts(outputs: Array, at: Positions) -> Array:
+            return likelihood_gradient(counts[at], log_means[at] + outputs[..., 0], outputs[..., 1]).clip(-5, 5)
+
+        quantiles, negative_binomial = self._each(
+            partial(
+                Network.fit, _features(rows), of_quantiles, len(LEARNT_LEVELS) + 1, FOLDS, SPREAD_EPOCHS, self.seed
+            ),
+            partial(Network.fit, _features(small), of_counts, 2, FOLDS, SPREAD_EPOCHS, self.seed),
+        )
+        return {"quantiles": quantiles, "small counts": negative_binomial}
+
+    def _each(self, *fits: Callable[[], Any]) -> list[Any]:
+        with threadpool_limits(1):
+            return Parallel(self.jobs, prefer="threads")(delayed(fit)() for fit in fits)
+
+    def _drawn(self, rows_of: Callable[[Example, Generator], list[Columns]]) -> pd.DataFrame:
+        batches = np.array_split(np.arange(self.examples), -(-self.examples // EXAMPLES_A_JOB))
         return pd.concat(Parallel(self.jobs)(delayed(self._batch)(rows_of, batch) for batch in batches))
 
     def _batch(self, rows_of: Callable[[Example, Generator], list[Columns]], numbers: Positions) -> pd.DataFrame:
@@ -90,7 +112,7 @@ class Pretraining:
     def _median_rows(self, example: Example, random: Generator) -> list[Columns]:
         past, parts = Hindcast(example.signals), []
         built = Design.build(example.signals, self.builders).columns
-        chances = np.maximum(past.knots, 3) ** -1.3
+        chances = 1 / np.maximum(past.knots, 3)
         for step in random.choice(past.knots, STEPS_AN_EXAMPLE, replace=False, p=chances / chances.sum()):
             made = past.ahead(step)
             labels = (shift(np.log1p(example.truth), -step) - made.start) / made.scale
@@ -100,8 +122,8 @@ class Pretraining:
             parts.append(median_features(past, step, regions, dates, built) | outcome)
         return parts
 
-    def _spread_rows(self, unseen: list[Forest], example: Example, random: Generator) -> list[Columns]:
-        forest = unseen[example.panel % FOLDS]
+    def _spread_rows(self, network: Network, example: Example, random: Generator) -> list[Columns]:
+        unseen = Correction(network.member(example.panel % FOLDS))
         if example.is_count and example.signals.step == 7 and random.random() < 1 / 4:
             example = by_day(example, random)
         signals, week = example.signals, example.signals.week
@@ -117,7 +139,7 @@ class Pretraining:
         signals = signals.subset(dates=slice(end))
         live = np.isfinite(signals.new).sum(axis=1) > 0
         signals = replace(signals.subset(live), cumulative=random.random() < (1 / 2 if week > 1 else 1 / 12))
-        predictors = self._predictors(signals, horizon, forest, example.is_count, random)
+        predictors = self._predictors(signals, horizon, unseen, example.is_count, random)
 
         later = signals.outcomes_of(example.truth[live, end : end + horizon]) * predictors.spans
         truth, median, scale = (
@@ -130,12 +152,12 @@ class Pretraining:
         return [{name: values[drawn] for name, values in rows.items()}]
 
     def _predictors(
-        self, signals: Signals, horizon: int, forest: Forest, is_count: bool, random: Generator
+        self, signals: Signals, horizon: int, unseen: Correction, is_count: bool, random: Generator
     ) -> Predictors:
         """The default's forecast without what is fitted here or, to stand for other models, a cruder one."""
         signals = signals.with_counts(cleaned(signals.new, signals.step)[0])
         kind = DailyTrend if signals.step == 1 else WeeklyTrend
-        trend = kind(signals, horizon, EnsembleSettings(analogue=False), forest, builders=self.builders)
+        trend = kind(signals, horizon, EnsembleSettings(analogue=False), unseen, builders=self.builders)
         stages = trend.forecasts()
         counts, is_default = trend.settled(list(stages.values())[-1])[0], random.random() < 4 / 5
         if not is_default:
@@ -149,13 +171,13 @@ def _sampled(weights: Array, most: int, random: Generator) -> Positions:
     return np.flatnonzero(random.random(len(weights)) < weights * min(most / (weights.sum() + 1e-9), 1))
 
 
-def _small_count_objective(rows: pd.DataFrame, predicted: Array, _: object) -> tuple[Array, Array]:
-    return likelihood_slopes(rows["count"].to_numpy(), rows["log_mean"].to_numpy() + predicted[:, 0], predicted[:, 1])
+def _features(rows: pd.DataFrame) -> Columns:
+    return {name: rows[name].to_numpy() for name in rows.columns if name not in ("label", "panel", "count")}
 
 
-def _fit(rows: pd.DataFrame, parameters: dict[str, Any], trees: int) -> Forest:
-    features = [name for name in rows if name not in ("label", "panel", "count")]
+def _trees(rows: pd.DataFrame) -> Forest:
+    features = list(_features(rows))
     fixed = {"num_threads": 1, "force_col_wise": True, "deterministic": True, "verbose": -1}
     # The filter would leave no feature where there are too few rows to split, and LightGBM would then refuse.
     data = lightgbm.Dataset(rows[features].to_numpy(), rows["label"].to_numpy(), params={"feature_pre_filter": False})
-    return Forest(features, lightgbm.train(parameters | fixed, data, trees).model_to_string())
+    return Forest(features, lightgbm.train(TREES | fixed, data).model_to_string())

@@ -51,7 +51,7 @@ class SeasonalForecast:
         # A series that has just left its pattern is no longer described by it, however regular its past.
         residual = np.maximum(_variance(self._anomaly - self._slow), self._fast[:, -1:] ** 2)
         unexplained = np.fmin(ratio(residual, _variance(self._logs - self._slow)), 1)
-        halfway = np.maximum(settling_weeks * unexplained, 1)
+        halfway = settling_weeks * unexplained + FAST_WEEKS
         return 1 / (1 + (halfway / self._weeks(np.array([-1]), steps)[:, 0]) ** 4)
 
     def _weeks(self, dates: Positions, steps: Positions) -> Array:

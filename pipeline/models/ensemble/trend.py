@@ -13,7 +13,7 @@ from features.hindcast import Hindcast
 from features.windows import Array, Positions
 from pipeline.models.ensemble.season import with_season
 from pipeline.models.learners import Trees
-from pipeline.models.pretrained import Forest
+from pipeline.models.pretrained import Correction
 from pipeline.settings.ensemble import EnsembleSettings
 
 RESERVED = ("horizon", "borrowed", "label", "weight")
@@ -29,13 +29,13 @@ class Trend(ABC):
     signals: Signals
     horizon: int
     settings: EnsembleSettings
-    pretrained: Forest
+    pretrained: Correction
     history: Sequence[Signals] = ()
     other_targets: Sequence[Signals] = ()
     builders: Sequence[Builder] = ()
     """Features of the signals, to go beside the trend's own."""
     seed: int = 0
-    _built: dict[int, tuple[Signals, Columns]] = field(default_factory=dict, init=False)
+    _built: dict[Signals, Columns] = field(default_factory=dict, init=False)
 
     accumulates: ClassVar[bool]
     """Whether a forecast is the log of 1 + the counts summed up to a step, or of 1 + that step's alone."""
@@ -91,9 +91,9 @@ class Trend(ABC):
 
     def built(self, signals: Signals, borrowed: bool = False) -> Columns:
         """The builders' features, regions by dates."""
-        if id(signals) not in self._built:
-            self._built[id(signals)] = signals, Design.build(signals, self.builders, borrowed).columns
-        return self._built[id(signals)][1]
+        if signals not in self._built:
+            self._built[signals] = Design.build(signals, self.builders, borrowed).columns
+        return self._built[signals]
 
 
 def feature_frame(

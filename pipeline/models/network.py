@@ -1,0 +1,93 @@
+"""Small neural networks on named features, trained by Adam on any loss whose gradient is given.
+
+Several are trained side by side and averaged, since one alone depends on its seed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features import Columns
+from features.windows import Array, Positions
+
+WIDTHS = (96, 48)
+BATCH, WARM_UP = 512, 200
+LEARNING_RATE, WEIGHT_DECAY, MOMENTUM = 0.003, 0.4, 0.9
+
+Gradient = Callable[[Array, Positions], Array]
+"""Of the loss, from the outputs for some rows and those rows' positions. Both arrays are members by rows by outputs."""
+
+
+@dataclass(frozen=True)
+class Network:
+    features: list[str]
+    centre: Array
+    scale: Array
+    has_gaps: NDArray[np.bool_]
+    """For each feature, whether its being missing is an input too."""
+    weights: list[Array]
+    """For each layer, members by inputs by outputs. The last input is the constant."""
+
+    def __call__(self, columns: Columns) -> Array:
+        """Rows by outputs."""
+        return self.outputs(self.inputs(columns))
+
+    def outputs(self, inputs: Array) -> Array:
+        return self._layers(inputs)[-1].mean(axis=0).astype(float)
+
+    def member(self, number: int) -> "Network":
+        return replace(self, weights=[layer[number : number + 1] for layer in self.weights])
+
+    @classmethod
+    def from_lists(cls, features: list[str], centre: Any, scale: Any, has_gaps: Any, weights: Any) -> "Network":
+        layers = [np.array(layer, np.float32) for layer in weights]
+        return cls(features, np.array(centre), np.array(scale), np.array(has_gaps, bool), layers)
+
+    @classmethod
+    def fit(cls, columns: Columns, gradient: Gradient, outputs: int, members: int, epochs: int, seed: int) -> "Network":
+        random, values = np.random.default_rng(seed), columns.values()
+        centre = np.array([np.median(np.append(one[np.isfinite(one)], 0)) for one in values])
+        scale = np.array(
+            [np.nan_to_num(np.abs(one - middle)).mean() for one, middle in zip(values, centre, strict=True)]
+        )
+        has_gaps = np.array([np.isnan(one).any() for one in values])
+        sizes = pairwise([len(columns) + has_gaps.sum(), *WIDTHS, outputs])
+        weights = [random.normal(0, size**-0.5, (members, size + 1, after)).astype(np.float32) for size, after in sizes]
+        weights[-1] *= 0
+        network = cls(list(columns), centre, np.where(scale > 0, 2 * scale, np.inf), has_gaps, weights)
+        inputs = network.inputs(columns)
+        order = np.concatenate([random.permutation(len(inputs)) for _ in range(epochs)])
+        network._descend(inputs, gradient, np.array_split(order, len(order) // BATCH + 1))
+        return network
+
+    def inputs(self, columns: Columns) -> Array:
+        """The features on one scale. Far values are drawn in, so that none rules the result."""
+        rows = np.array([columns[name] for name in self.features], np.float32).T
+        scaled = 2 * np.arcsinh((rows - self.centre.astype(np.float32)) / self.scale.astype(np.float32))
+        return np.hstack([np.nan_to_num(scaled), np.isnan(rows[:, self.has_gaps])])
+
+    def _layers(self, inputs: Array) -> list[Array]:
+        layers = [inputs]
+        for weights in self.weights:
+            sums = layers[-1] @ weights[:, :-1] + weights[:, -1:]
+            layers.append(sums if weights is self.weights[-1] else np.maximum(sums, 0))
+        return layers
+
+    def _descend(self, inputs: Array, gradient: Gradient, batches: list[Positions]) -> None:
+        moments = [np.zeros((2, *weights.shape), np.float32) for weights in self.weights]
+        for number, rows in enumerate(batches):
+            *layers, outputs = self._layers(inputs[rows])
+            error: Array = gradient(outputs, rows).astype(np.float32)
+            rate = LEARNING_RATE * min(number / WARM_UP, 1) * (1 - number / len(batches))
+            for layer, weights, (mean, square) in zip(layers[::-1], self.weights[::-1], moments[::-1], strict=True):
+                slope = np.concatenate([layer.swapaxes(-1, -2) @ error, error.sum(axis=1, keepdims=True)], axis=1)
+                if layer is not layers[0]:
+                    error = error @ weights[:, :-1].swapaxes(1, 2) * (layer > 0)
+                mean += (1 - MOMENTUM) * (slope - mean)
+                square += (1 - MOMENTUM) ** 2 * (slope**2 - square)
+                weights -= rate * mean / (np.sqrt(square) + 1e-4)
+                weights[:, :-1] *= 1 - rate * WEIGHT_DECAY
