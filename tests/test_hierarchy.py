@@ -58,6 +58,12 @@ def test_totals_within_totals_are_found_by_their_values(seed, size):
     } == expected
 
 
+def test_a_region_that_only_moves_with_a_few_others_is_not_their_total():
+    wide = counts(a=300, b=200, c=900, d=1500, own=150)
+    wide["own"] += wide["a"] + wide["b"]
+    assert totals_in(wide) == {}
+
+
 @pytest.mark.parametrize("mean", [0.02, 0.3, 5, 2000])
 def test_no_total_is_found_among_many_unrelated_regions(mean):
     assert totals_in(counts(**{f"r{at}": mean * (1 + at % 7) for at in range(80)})) == {}

@@ -35,7 +35,7 @@ LOOSE_SIZES, FEWEST_OTHERS = (0.8, 1.25), 4
 """One of a few regions may well be as large as the rest, but one of many is likely their total."""
 MOST_NOISE_LEFT = 0.5
 """A total less its parts keeps at most this share of their noise. An unrelated series would have about twice theirs."""
-LEAST_EVIDENCE, STRAY_DATES = 6.0, 0.05
+LEAST_EVIDENCE, SUBTOTAL_ERROR = 6.0, 0.05
 PAIRS_SEARCHED = 100_000  # of many regions, only the largest are tried as totals
 
 
@@ -170,9 +170,9 @@ def _summands(row: Array, units: list[list[str]], rows: Mapping[str, Array], sub
     if subtotals and not is_exact and (fits := sums @ dates <= total.sum() / TOTAL_SIZES[0]).any():
         weights = dates / np.sqrt(np.abs(total) + 1)
         fits[fits] = scipy.optimize.nnls((sums[fits] * weights).T, total * weights, maxiter=100 * len(fits))[0] > 0.5
-        # Some subset fits by chance, so it must never pass the total, and its gaps are no evidence.
+        # Some subset fits loosely by chance, so it must be all but exact, and its gaps are no evidence.
         whole = dates & np.isfinite(values[chosen := np.repeat(fits, sizes)]).all(axis=0)
-        if np.sum((sums[fits].sum(axis=0) > total + 1) & whole) <= STRAY_DATES * whole.sum():
+        if np.abs(total - sums[fits].sum(axis=0))[whole].sum() <= SUBTOTAL_ERROR * total[whole].sum():
             choices.append((chosen, whole, min(fits.sum(), (~fits).sum()) * np.log(len(units))))
     for chosen, on, penalty in sorted(choices, key=lambda one: np.abs(total - one[0] @ parts)[dates].sum()):
         own = parts[chosen][:, on]

@@ -162,6 +162,18 @@ def test_regions_under_other_headers(extra, regions, grid):
     assert list(grid(rows).index) == regions
 
 
+def test_a_code_that_some_rows_lack_does_not_split_a_region(grid):
+    rows = long().rename(columns={"region": "district"})
+    rows = pd.concat([rows.assign(district_code=rows["district"].str[0]), rows[:4].assign(district_code="NA")])
+    assert grid(rows).equals(grid(long()))
+
+
+def test_a_cases_number_within_its_place_is_no_place(grid):
+    cases = long().iloc[:, :2].set_axis(["date", "province"], axis=1).sample(300, replace=True, random_state=0)
+    read = grid(cases.assign(province_case_id=cases.groupby("province").cumcount().to_numpy()), count_rows=True)
+    assert read.sum(axis=1).to_dict() == cases["province"].value_counts().to_dict()
+
+
 def test_text_beside_a_single_series_is_not_its_region(grid):
     rows = long("A").drop(columns="region").assign(weekday=DAYS.day_name(), provisional=np.arange(21) > 15)
     read = grid(rows)

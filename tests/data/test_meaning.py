@@ -222,6 +222,11 @@ def test_a_case_with_a_row_for_each_test_counts_once(random, grid):
     assert grid(rows.rename(columns={"ref": "Patient No"})).to_numpy().sum() == 300
 
 
+def test_cases_with_no_id_are_not_one_case(random, grid):
+    rows = cases(random)
+    assert grid(rows.assign(case_id=rows.index.astype(str).where(rows.index >= 12, "NA"))).to_numpy().sum() == 300
+
+
 @pytest.mark.parametrize(("how", "expected"), [("sum", [9, 4, 12]), ("mean", [4.5, 4, 6])])
 def test_rows_for_one_cell_are_combined_only_when_asked(how, expected, grid):
     rows = series("n", [7, 4, 6]).iloc[[0, 0, 1, 2, 2]].assign(n=[7, 2, 4, 6, 6])

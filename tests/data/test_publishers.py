@@ -73,6 +73,12 @@ def test_bulletins_that_come_out_on_either_of_two_weekdays_are_weekly(grid):
     pd.testing.assert_frame_equal(grid(late), grid(rows))
 
 
+def test_a_last_bulletin_on_a_monday_does_not_make_the_dates_first_days():
+    rows = weekly()
+    rows.loc[11, "date"] += pd.Timedelta(days=2)
+    assert load_panel(rows).fingerprint == load_panel(weekly()).fingerprint
+
+
 def test_one_mistyped_weekday_is_read_as_its_week(grid, caplog):
     rows = weekly(region="AB")
     slipped = rows.assign(date=rows["date"].mask(rows.index == 8, "2021-01-29"))

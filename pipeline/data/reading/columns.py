@@ -9,7 +9,6 @@ import pandas as pd
 from pipeline.data import headers
 from pipeline.data.headers import is_only, names_a_key, says, static_name
 from pipeline.data.reading.dates import holds_serials
-from pipeline.data.reading.parsing import MISSING
 from pipeline.data.reading.table import Table
 from pipeline.messages import ask, either, some
 from pipeline.settings import Settings
@@ -105,10 +104,12 @@ def place_columns(table: Table, among: list[str]) -> dict[str, int]:
 def _named_regions(table: Table, among: list[str], keys: Sequence[str]) -> list[str]:
     def is_misnamed(column: str) -> bool:
         # A national file fills its region with the mark that it uses for any missing value.
-        if table.distinct(column) == 1 and (mark := table.spellings(column)[0]) and table.matches(column, MISSING)[0]:
+        if table.distinct(column) == 1 and (mark := table.spellings(column)[0]) and not table.is_filled(column)[0]:
             return sum(table.spellings(other).eq(mark).any() for other in table.columns) > 1
-        # Beside a place's own column, a row's id such as `Italy X 4/8/20` may be named after it too.
-        return len(named) > 1 and table.distinct(*keys) > 2 and table.distinct(column) == len(table.cells)
+        # Beside a place's own column, a row's id such as `Italy X 4/8/20` or `province_case_id` may be named after it.
+        most_dates = 2 if says(column, "id") else 1
+        is_row_id = len(named) > 1 and table.distinct(*keys, column) <= most_dates * table.distinct(column)
+        return is_row_id and table.distinct(column) >= table.distinct(*keys) > 2 * most_dates
 
     named = place_columns(table, among)
     places = {column: rank for column, rank in named.items() if not is_misnamed(column)}
@@ -119,11 +120,11 @@ def _named_regions(table: Table, among: list[str], keys: Sequence[str]) -> list[
             return [key]
     chosen: list[str] = []
     for column, rank in places.items():
+        filled = table.where(table.is_filled(column)) if chosen else table
         if rank in map(places.get, chosen):  # of a name, its translation and its code, one is enough
-            needed = table.distinct(*keys, *chosen, column) > table.distinct(*keys, *chosen)
+            needed = filled.distinct(*keys, *chosen, column) > filled.distinct(*keys, *chosen)
         elif not (needed := not chosen or table.distinct(*chosen, column) > table.distinct(*chosen)):
             # It is not needed if it only gathers the regions into larger ones, as a WHO region does countries.
-            filled = table.where(table.is_filled(column))
             needed = filled.distinct(column) >= filled.distinct(*chosen)
         chosen += [column] * needed
     return chosen

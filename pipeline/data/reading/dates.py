@@ -12,7 +12,7 @@ from features.windows import Array
 from pipeline.data import headers
 from pipeline.data.cadence import month_ends
 from pipeline.data.headers import is_only, says
-from pipeline.data.reading.parsing import MISSING, is_date, is_missing, read_period
+from pipeline.data.reading.parsing import is_date, is_missing, read_period
 from pipeline.data.reading.table import YEARS, Table
 from pipeline.messages import ask, either, log, some
 
@@ -182,7 +182,7 @@ def _week_ends(table: Table, column: str, years: Array, weeks: Array) -> pd.Date
     mended = {s: own.where(own.notna() | ~in_january, _last_days(pairs - 100, s)) for s, own in ends.items()}
     system = min(given or ends, key=lambda system: (mended[system].isna().sum(), ends[system].isna().sum()))
     days = mended[system].take(codes)
-    if (unread := days.isna() & table.is_filled(column) & ~table.matches(column, MISSING)).any():
+    if (unread := days.isna() & table.is_filled(column)).any():
         others = either("week_system", [other for other in ends if not mended[other].take(codes)[unread].hasnans])
         table.fail(unread, column, f"is no {system.upper()} week of its year. Correct it.", *others)
     log.info("%s: '%s' holds %s.", table.name, column, WEEK_SYSTEMS[system])

@@ -16,7 +16,7 @@ from pipeline.data.headers import says, simplified, static_name
 from pipeline.data.kinds import mixes_kinds
 from pipeline.data.reading.columns import Roles, infer_roles, is_measurement, place_columns, region_columns, region_ids
 from pipeline.data.reading.dates import SEASON, period_ends, with_dates, with_numbered_periods
-from pipeline.data.reading.parsing import MISSING, NO_NUMBER, is_date, read_period
+from pipeline.data.reading.parsing import NO_NUMBER, is_date, read_period
 from pipeline.data.reading.regions import comparable
 from pipeline.data.reading.table import Table
 from pipeline.data.reading.targets import forecast_columns, history_columns
@@ -122,7 +122,7 @@ def _seasons_as_rows(table: Table) -> Table:
         return table
     kept, name = [column for column in table.columns if column not in spans], _name_of_values(table)
     long = _melted(table, kept, table.cells[spans], name, **{label: spans})
-    return long.where(long.is_filled(name) & ~long.matches(name, MISSING))
+    return long.where(long.is_filled(name))
 
 
 def date_headers(table: Table) -> list[str]:

@@ -153,8 +153,9 @@ def _dated_by_name(rows: pd.DataFrame, are_snapshots: bool) -> pd.DataFrame:
 def _names_first_days(header: str, rows: pd.DataFrame, presume: bool) -> bool:
     """Whether weekly dates begin their weeks: by the header or, if we may `presume`, by being Mondays."""
     dates = releases.dates_in(rows)
-    is_monday = dates[-1].day_of_week == 0 and rows["as_of"].max() == ALWAYS and not says(header, headers.END)
-    return (says(header, headers.START) or (presume and is_monday)) and not weeks_restart_yearly(dates)
+    is_monday = np.mean(dates.day_of_week == 0) > 0.5 and rows["as_of"].max() == ALWAYS
+    is_first = says(header, headers.START) or (presume and is_monday and not says(header, headers.END))
+    return bool(is_first and not weeks_restart_yearly(dates))
 
 
 @contextmanager

@@ -120,8 +120,9 @@ class Table:
         return self.coded(column)[1]
 
     def is_filled(self, column: str) -> Mask:
+        """The rows with neither a blank nor a mark for a missing value."""
         cells = self.cells[column]
-        return np.asarray(cells.notna() & (cells.dtype.kind != "O" or cells.ne("")), bool)
+        return ~self.matches(column, parsing.MISSING) if cells.dtype.kind == "O" else cells.notna().to_numpy()
 
     def matches(self, column: str, pattern: str) -> Mask:
         """The rows whose text is the pattern. A column of typed numbers has none."""
@@ -175,7 +176,7 @@ class Table:
 
     def numbers(self, column: str) -> Array:
         numbers = self._parsed(column)
-        if np.any(unread := np.isnan(numbers) & ~self.matches(column, parsing.MISSING) & self.is_filled(column)):
+        if np.any(unread := np.isnan(numbers) & self.is_filled(column)):
             self.fail(unread, column, "is not a number. Correct it, or leave it blank.")
         return numbers
 
