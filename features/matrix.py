@@ -100,10 +100,15 @@ def history_weeks(signals: Signals) -> float:
     return float(active.sum() / (active[-1] + 1e-9) / signals.week)
 
 
-def row_weights(signals: Signals, recency: float) -> Array:
-    """Lower for small counts, whose ratios are mostly noise, and halved `recency` times over the history."""
+def row_weights(signals: Signals, recency: float, of_trend: bool) -> Array:
+    """Lower for small counts, whose ratios are mostly noise, and halved `recency` times over the history.
+
+    A trend already forecasts small counts well, so the errors `of_trend` weigh nearly in proportion to the count.
+    """
+    counts = signals.level * signals.week
+    size = signals.level**WEIGHT_POWER if of_trend else (counts + 1) / (counts + ACTIVE_COUNT) * (signals.total > 0)
     age = np.arange(len(signals.dates))[::-1] / signals.week / max(history_weeks(signals), 1)
-    weights = signals.level**WEIGHT_POWER * 0.5 ** np.minimum(recency * age, 50)
+    weights = size * 0.5 ** np.minimum(recency * age, 50)
     weights[:, : signals.week] = 0  # they show no growth yet
     return weights * np.isfinite(signals.new)
 

@@ -99,7 +99,8 @@ class Boosting:
         signals, chosen = self.signals, self.settings
         # Labels for a horizon near the history's length all come from its first days.
         horizons = self.horizons[self.horizons <= max(LONGEST_HORIZON_SHARE * weeks, 1) * signals.week]
-        rows = drawn_rows(signals, horizons, row_weights(signals, chosen.recency), most, self.seed)
+        by_cell = row_weights(signals, chosen.recency, of_trend=chosen.target == "trend_ratio")
+        rows = drawn_rows(signals, horizons, by_cell, most, self.seed)
         regions, dates, steps, outcomes, weights = (rows[name].to_numpy() for name in rows)
         if chosen.regime_weeks:
             to_trend = scale_of("trend_ratio", self.trend, regions, dates, steps)
