@@ -24,7 +24,7 @@ from pipeline.forecasting.forecast import Forecast
 from pipeline.forecasting.target import forecast_target
 from pipeline.uncertainty.paths import FITTED_PATHS, PathParameters
 
-HORIZON, PATHS, ORIGINS, SMALLEST_PEAK = 26, 200, 4, 20
+HORIZON, PATHS, ORIGINS, SMALLEST_PEAK = 26, 200, 10, 20
 LEVELS = (np.arange(PATHS) + 0.5) / PATHS
 
 

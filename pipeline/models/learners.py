@@ -34,6 +34,8 @@ class Trees:
     """Whether LightGBM starts from zero, as a correction should, and not from the labels' mean."""
     random_splits: bool = False
     """Whether LightGBM and CatBoost split partly at random. The smoother fit does better on new weeks."""
+    bins: int = 63
+    """How many LightGBM cuts each feature into."""
     binned_rows: int = 200_000
     """LightGBM places its bins' edges by a sample of this many rows. That is most of a small fit's time."""
     increasing: frozenset[str] = frozenset()

@@ -23,7 +23,7 @@ def fit_trees(rows: pd.DataFrame, labels: Array, weights: Array, trees: Trees, s
         "feature_fraction": trees.feature_share,
         "lambda_l2": trees.l2_penalty,
         "extra_trees": trees.random_splits,
-        "max_bin": 63,
+        "max_bin": trees.bins,
         "bin_construct_sample_cnt": trees.binned_rows,
         "data_random_seed": 38,  # the bins are the same whatever the seed
         "seed": seed,

@@ -114,7 +114,7 @@ class WeeklyTrend(Trend):
     def trees(self) -> Trees:
         count, leaves = self.settings.weekly_trees, self.settings.weekly_leaves
         # With nothing drawn at random, the seed leaves the median as it is.
-        options = {"feature_share": 1, "l2_penalty": 30, "binned_rows": 500}
+        options = {"feature_share": 1, "l2_penalty": 30, "bins": 15, "binned_rows": 500}
         return Trees.correcting(count, leaves, learning_rate=0.1, huber=0.5, **options)
 
     def _to_every_step(self, steps: Sequence[int] | Positions) -> Array:
