@@ -138,7 +138,8 @@ def test_a_grids_long_captions_stay_apart_and_its_lines_stay_in_their_panels(tmp
 def test_long_names_stay_apart_and_on_the_slide(count, tmp_path):
     weeks = pd.DataFrame({"date": pd.date_range("2024-01-06", periods=9, freq="7D"), "new": 5})
     names = [f"{letter} MECKLENBURG-WESTERN POMERANIA, WOMEN" for letter in "ABCDEFGHIJKLMNOP"[:count]]
-    pipeline.forecast(weeks.merge(pd.DataFrame({"region": names}), "cross"), 1, model="baseline", run=tmp_path, jobs=1)
+    table = weeks.merge(pd.DataFrame({"region": names}), "cross")
+    pipeline.forecast(table, 1, model="baseline", kind="new", run=tmp_path, jobs=1)
     figure = report.chart(tmp_path)
     figure.draw_without_rendering()
     boxes = [text.get_window_extent() for text in figure.findobj(Text) if "WOMEN" in text.get_text()]
