@@ -165,7 +165,7 @@ def _is_total(name: str, values: Array, step: int, is_whole: bool, restarts: boo
     if _says_level(name) or says(name, headers.WINDOW, headers.SHARE, headers.AVERAGE):
         return None if is_overwhelming and is_whole and days > LONGEST_RISE_DAYS[False] else False
     if says(name, headers.SAYS_NEW):
-        return None if is_overwhelming else False
+        return None if is_overwhelming and rises else False
     # A total soon makes good a large fall. A wave past its peak ebbs.
     soon = rolling_max(held[:, ::-1], steps_a_week(step) + 1)[:, ::-1][:, 1:]
     ebbs = (before - soon)[(before > soon) & (soon > 0) & (moves < 0)].sum() > 0.2 * gain and not restarts
