@@ -24,8 +24,8 @@ from .messages import UserError as UserError
 from .models.blend import Blend as Blend
 from .models.booster import Regressor as Regressor
 from .models.ensemble import Ensemble as Ensemble
-from .report.page import write_report as write_report
-from .report.slides import chart as chart
+from .report import chart as chart
+from .report import write_report as write_report
 from .settings import load_settings as load_settings
 from .simulated_demo import demo as demo
 from .storage.runs import open_run as open_run

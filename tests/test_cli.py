@@ -2,25 +2,21 @@
 
 import subprocess
 import sys
-from inspect import signature
 from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 
-import pipeline
 from pipeline import forecast, write_simulated_contest
 from pipeline.cli import app
 from pipeline.cli.arguments import SHARED_HELP
-from pipeline.cli.signatures import parameters_of
 
 
-@pytest.mark.parametrize(("command", "shown"), [([], "leaderboard"), (["forecast"], "--totals")])
-def test_help_loads_nothing_slow(command, shown):
+def test_help_loads_nothing_slow():
     imports = subprocess.run(
-        [sys.executable, "-Ximporttime", "-m", "pipeline", *command, "--help"], capture_output=True, text=True
+        [sys.executable, "-Ximporttime", "-m", "pipeline", "--help"], capture_output=True, text=True
     )
-    assert shown in imports.stdout
+    assert "leaderboard" in imports.stdout
     loaded = {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & {"numpy", "pandas", "pyarrow", "joblib"}
@@ -31,8 +27,6 @@ def test_each_commands_help_is_for_keywords_that_its_function_has(name, cli):
     command = app.commands[name]
     own = {keyword for keyword, text in command.helps.items() if text != SHARED_HELP.get(keyword)}
     assert cli(name, "--help").returncode == 0
-    read, real = parameters_of(command.function), signature(getattr(pipeline, command.function)).parameters
-    assert [(name, one.default) for name, one in read.items()] == [(name, one.default) for name, one in real.items()]
     assert own <= {parameter.name for parameter in command.params}
     assert {word for word in command.usage if word.startswith("--")} <= {one.opts[0] for one in command.params}
 

@@ -1,22 +1,19 @@
-"""The keywords that the public functions share, and the checks on their arguments.
-
-A command's help needs this module, so it loads nothing slow.
-"""
+"""The keywords that the public functions share, and the checks on their arguments."""
 
 import inspect
 from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+import pandas as pd
+
+from pipeline.data.reading.parsing import read_dates
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError
 from pipeline.settings import Config, Settings
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Day: TypeAlias = str | date | None
+Day: TypeAlias = str | date | pd.Timestamp | None
 FilePath: TypeAlias = str | Path
 Metric: TypeAlias = str | Callable[..., Any] | None
 Names: TypeAlias = str | Sequence[str]
@@ -48,11 +45,7 @@ def takes(*groups: str | Sequence[str]) -> Callable[[Function], Function]:
     return spell_out
 
 
-def parse_day(day: Day, option: str) -> "pd.Timestamp | None":
-    import pandas as pd
-
-    from pipeline.data.reading.parsing import read_dates
-
+def parse_day(day: Day, option: str) -> pd.Timestamp | None:
     if day is None:
         return None
     day_first, month_first = (read_dates(pd.Series([str(day)]), order)[0] for order in ("dmy", "mdy"))
@@ -61,7 +54,7 @@ def parse_day(day: Day, option: str) -> "pd.Timestamp | None":
     return day_first
 
 
-def parse_span(start: Day, end: Day) -> "tuple[pd.Timestamp | None, pd.Timestamp | None]":
+def parse_span(start: Day, end: Day) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
     return parse_day(start, "--from"), parse_day(end, "--to")
 
 

@@ -1,8 +1,11 @@
 """Makes a command of a public function, whose signature is the one declaration of its arguments."""
 
+import inspect
 from collections.abc import Callable, Iterator
 
 import click
+
+import pipeline
 
 SHARED_HELP = {
     "data": "Files of counts (CSV, Excel or Parquet), or a contest's folder.",
@@ -20,7 +23,7 @@ SPELLINGS = {"start": "from", "end": "to", "origin": "round", "backtests": "back
 
 
 class Command(click.Command):
-    """It reads its parameters only when it is used, which keeps the list of commands quick."""
+    """It loads its function only when it is used, which keeps the list of commands quick."""
 
     def __init__(self, show: Callable[..., None], function: str, usage: str, helps: dict[str, str]) -> None:
         super().__init__(show.__name__.replace("_", "-"), help=show.__doc__, short_help=show.__doc__)
@@ -37,11 +40,10 @@ class Command(click.Command):
 
     def _parameters(self) -> Iterator[click.Parameter]:
         """A keyword with no help, such as one that takes code, is for Python alone."""
-        from pipeline.cli.signatures import parameters_of
         from pipeline.settings import Settings
         from pipeline.settings.section import Form, summary
 
-        keywords = parameters_of(self.function)
+        keywords = dict(inspect.signature(getattr(pipeline, self.function)).parameters)
         for word in (word for word in self.usage if not word.startswith("--")):
             name, count = word.strip("[.]").lower(), -1 if "..." in word else 1
             kind = Form.of(keywords.pop(name).annotation).type
