@@ -42,7 +42,7 @@ def test_a_stable_series_intervals_hold_what_they_say(level, noise, step):
     counts = random.poisson(level * random.lognormal(0, noise, (100, 108)))
     low, lower, _, upper, high = quantiles(counts[:, :-8], Knowing(lambda steps: 0.0 * steps + level), 8, step)
     truth = counts[:, -8:]
-    assert (0.35 if step == 1 else 0.42) < np.mean((lower <= truth) & (truth <= upper)) < 0.61
+    assert (0.35 if step == 1 else 0.4) < np.mean((lower <= truth) & (truth <= upper)) < 0.61
     assert 0.91 < np.mean((low <= truth) & (truth <= high)) < 0.999
 
 

@@ -22,6 +22,8 @@ SUMS = GAPS[:, None] * (np.tri(6).T * (np.arange(6) >= 3)[:, None] - np.tri(6) *
 """The network gives the log of each gap between levels, over a normal's. This sums them outward from the median."""
 SYMMETRY = 0.3
 """Each side takes this share of the other's width, as the median may rest on more than the network sees."""
+KURTOSIS = 0.05
+"""Errors on later years have heavier tails than those that the network learnt from."""
 HEADROOM, HEADROOM_WEEKS = 2, 26
 """This multiple of the top level's log excess over the record bounds the upper levels. It has halved so far ahead."""
 SMALL_COUNTS = (4, 12)
@@ -55,6 +57,7 @@ class Spread:
         skew, at_floor = distances + distances[::-1], np.minimum(np.exp(-distances[0]) / (counts + 1), 1)
         distances -= SYMMETRY * (skew - at_floor * np.maximum(skew, 0))
         scores = ndtri(LEARNT_LEVELS)[:, None, None]
+        distances *= 1 + KURTOSIS * (scores**2 - 1)
         ceiling = predictors.headroom + outputs[-1] * HEADROOM / (1 + predictors.weeks / HEADROOM_WEEKS)
         distances[3:] = np.minimum(distances[3:], ceiling * scores[3:] / scores[-1])
         # The corpus holds too few outbreaks' first weeks for the network to allow for them.
