@@ -24,8 +24,8 @@ SYMMETRY = 0.3
 """Each side takes this share of the other's width, as the median may rest on more than the network sees."""
 KURTOSIS = 0.05
 """Errors on later years have heavier tails than those that the network learnt from."""
-HEADROOM, HEADROOM_WEEKS = 2, 26
-"""This multiple of the top level's log excess over the record bounds the upper levels. It has halved so far ahead."""
+HEADROOM_WEEKS = 26
+"""The top level's log excess over the record bounds the upper levels. So far ahead, half of it is allowed."""
 SMALL_COUNTS = (4, 12)
 """From the first of these 95% quantiles to the second, the negative binomial gives way to the learnt quantiles."""
 
@@ -58,7 +58,9 @@ class Spread:
         distances -= SYMMETRY * (skew - at_floor * np.maximum(skew, 0))
         scores = ndtri(LEARNT_LEVELS)[:, None, None]
         distances *= 1 + KURTOSIS * (scores**2 - 1)
-        ceiling = predictors.headroom + outputs[-1] * HEADROOM / (1 + predictors.weeks / HEADROOM_WEEKS)
+        # A slight excess over the record is allowed twice over, and a young outbreak's great one little more than once.
+        excess = outputs[-1] + np.tanh(outputs[-1])
+        ceiling = predictors.headroom + excess / (1 + predictors.weeks / HEADROOM_WEEKS)
         distances[3:] = np.minimum(distances[3:], ceiling * scores[3:] / scores[-1])
         # The corpus holds too few outbreaks' first weeks for the network to allow for them.
         variance = revision + (scores > 0) * predictors.outbreak**2
