@@ -61,7 +61,7 @@ def xlsx_bytes(
 def _lay_out(
     sheet: Worksheet, table: pd.DataFrame, places: pd.Index, formats: Mapping[str, str], style: Callable
 ) -> np.ndarray:
-    """Writes the headings, and in the last rows a blank one for each number of decimal `places`. Returns the heights."""
+    """Writes the headings, and at the end a blank row for each number of decimal `places`. Returns the heights."""
     widest, lines = WIDEST_COLUMN if table.shape[1] < 6 else WIDEST_AMONG_MANY, np.ones(len(table), int)
     for at, (heading, values) in enumerate(table.items()):
         if is_text := isinstance(values.dtype, pd.StringDtype):
