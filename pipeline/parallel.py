@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, wait
@@ -27,7 +28,7 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 IDLE_SECONDS = 300
 POLL_SECONDS = 1
 STARTED_EARLY = 8
-PRELOADED = ("pipeline.forecasting.driver", "pipeline.models.ensemble", "pipeline.models.lightgbm")
+PRELOADED = ("pipeline.forecasting.driver", "pipeline.models.ensemble")
 
 Map = Callable[[Iterable[Any]], Iterator[Any]]
 
@@ -39,13 +40,7 @@ def worker_count(settings: Settings) -> int:
 def start_workers(settings: Settings) -> None:
     """Has the workers load their libraries while the caller reads its data. Too many might not all find work."""
     if not settings.scheduler and 1 < (size := worker_count(settings)) <= STARTED_EARLY:
-        for _ in range(size):
-            _processes(size).submit(_preload)
-
-
-def _preload() -> None:
-    for name in PRELOADED:
-        import_module(name)
+        _processes(size)
 
 
 def in_parallel(
@@ -116,6 +111,8 @@ _loaded = lru_cache(maxsize=1)(cloudpickle.loads)
 def _processes(size: int) -> ProcessPoolExecutor:
     """They serve later calls too, since each takes a second to load its libraries."""
     hidden = {name: None for name, module in sys.modules.items() if module is None}
+    # loky takes a worker's growth for a leak and replaces it, which loses no work.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     arguments = os.getpid(), hidden, gc.get_threshold()
     processes = ProcessPoolExecutor(size, timeout=IDLE_SECONDS, initializer=_set_up, initargs=arguments, env=ONE_THREAD)
     with _interrupts_ignored():  # workers inherit this, and so leave Ctrl-C to their parent even while they start
@@ -143,3 +140,5 @@ def _set_up(parent: int, hidden: dict[str, Any], collection: tuple[int, int, int
     gc.set_threshold(*collection)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+    for name in PRELOADED:
+        import_module(name)

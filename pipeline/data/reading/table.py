@@ -96,7 +96,8 @@ class Table:
         return self.where(~rows)
 
     def with_column(self, name: str, values: Any, instead_of: Sequence[str] = ()) -> "Table":
-        return replace(self, cells=self.cells.drop(columns=list(instead_of)).assign(**{name: values}))
+        # The copy joins a wide table's columns into one block, without which pandas warns.
+        return replace(self, cells=self.cells.drop(columns=list(instead_of)).copy().assign(**{name: values}))
 
     def fail(self, rows: Mask, column: str, problem: str, *answers: Answer) -> NoReturn:
         first = self.cells[column][rows]
