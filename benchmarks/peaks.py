@@ -1,4 +1,4 @@
-"""Checks what paths say of the peak within 26 weeks, and of a sum over regions.
+"""Checks what paths say of the peak within 26 weeks, of a sum over regions, and of passing the usual level.
 
 python benchmarks/peaks.py DATA [--fit]
 
@@ -21,11 +21,14 @@ from validation import TRAINED_UNTIL, later_panels
 from pipeline import Ensemble, load_panel
 from pipeline.data.panel import Panel
 from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.joint import history_of
+from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.target import forecast_target
 from pipeline.uncertainty.paths import FITTED_PATHS, PathParameters
 
 HORIZON, PATHS, ORIGINS, SMALLEST_PEAK = 26, 200, 10, 20
 LEVELS = (np.arange(PATHS) + 0.5) / PATHS
+BANDS = (-1, 1 / 4, 1 / 2, 3 / 4, 1)
 
 
 def panel_of(data: Path, name: str) -> Panel:
@@ -58,6 +61,8 @@ def outcomes(made: Forecast, truth: np.ndarray, parameters: PathParameters) -> p
     peaks, peak, weeks = np.sort(paths.max(axis=1)), truth.max(axis=1), np.arange(HORIZON)
     misses = np.log1p(peak[:, None]) - np.log1p(peaks)
     by_week = (paths.argmax(axis=1)[..., None] <= weeks).mean(axis=1) - (truth.argmax(axis=1)[:, None] <= weeks)
+    usual = Outlook().seasonal_limits(history_of(made.panel, False), made.panel, 4).reindex(made.panel.regions)
+    usual = usual.to_numpy()[whole, -1] / unit
     total = np.median(paths.sum(axis=0), axis=1)
     return pd.DataFrame(
         {
@@ -69,6 +74,8 @@ def outcomes(made: Forecast, truth: np.ndarray, parameters: PathParameters) -> p
             "total_log_ratio": np.median(np.log1p(total) - np.log1p(truth.sum(axis=0))),
             "chance_passed": (peaks <= latest[:, None]).mean(axis=1),
             "passed": peak <= latest,
+            "chance_above_usual": (paths[:, 3] > usual[:, None]).mean(axis=1) + 0 * usual,
+            "above_usual": truth[:, 3] > usual,
         }
     )[peaks[:, PATHS // 2] >= SMALLEST_PEAK]
 
@@ -99,9 +106,10 @@ def main() -> None:
     names = [*later_panels(given.data), *([] if given.fit else ARCHIVES)]
     found = Parallel(-1)(delayed(checked)(given.data, name, variants) for name in names)
     rows = pd.concat([rows for origins in found for rows in origins], ignore_index=True)
-    print(means(rows, ["group", "variant"]).drop(columns=["chance_passed", "passed", "weight"]).round(3).to_string())
-    rows = rows[rows["variant"] == "present"].assign(band=lambda one: pd.cut(one["chance_passed"], 4))
-    print(means(rows, ["group", "band"])[["chance_passed", "passed"]].round(2).to_string())
+    print(means(rows, ["group", "variant"]).loc[:, :"total_log_ratio"].round(3).to_string())
+    for event in ("passed", "above_usual"):  # the second is four weeks ahead
+        banded = rows[rows["variant"] == "present"].assign(band=pd.cut(rows[f"chance_{event}"], BANDS))
+        print(means(banded, ["group", "band"])[[f"chance_{event}", event]].round(2).to_string())
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
-"""Replays the default on every board that designs are chosen on, and sets it beside an earlier run.
+"""Replays the default on every board that designs are chosen on, and sets it beside release 0.3.0 or an earlier run.
 
 python benchmarks/validation.py DATA --out before.csv
 python benchmarks/validation.py DATA --beside before.csv --group hubs --ensemble "season = false"
 
-To measure another commit, check it out elsewhere and name that folder in PYTHONPATH. A board that DATA lacks is
-fetched into it. Only our own forecasts are scored: boards.py has the places among the real teams.
+A board that DATA lacks is fetched into it. Only our own forecasts are scored: boards.py has the places among the real
+teams. release-0.3.0.csv holds the scores of commit 755113b, from this benchmark as it stood at commit 4903dba.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from pipeline.evaluation.scores import ranked_on, score_cells, summarise
 from pipeline.forecasting.target import forecast_target
 
 TRAINED_UNTIL = pd.Timestamp("2023-09-01")
+RELEASE = Path(__file__).with_name("release-0.3.0.csv")
 HORIZON, MOST_ORIGINS, FEWEST_ORIGINS = 4, 13, 6
 LEVELS = load_settings().quantiles
 GROUPS = {
@@ -99,13 +100,10 @@ def replayed(data: Path, group: str, name: str, changes: dict[str, object]) -> p
     return table.assign(group=group, board=name).set_index(["group", "board", "target"])
 
 
-def show(table: pd.DataFrame, beside: pd.DataFrame | None) -> None:
-    if beside is not None:
-        ratios = (table / beside)[["score", "on_counts"]].add_suffix("_ratio")
-        table = table.join(ratios)
-        means = np.exp(np.log(ratios.dropna(how="all")).groupby("group").mean())
-    else:
-        means = np.exp(np.log(table[["score"]]).groupby("group").mean())
+def show(table: pd.DataFrame, beside: pd.DataFrame) -> None:
+    ratios = (table / beside)[["score", "on_counts"]].add_suffix("_ratio").dropna(how="all")
+    table, means = table.join(ratios), np.exp(np.log(ratios).groupby("group").mean())
+    means["median_ratio"] = ratios["score_ratio"].groupby("group").median()
     # An outcome that equals a quantile counts as covered, so small counts say little of calibration.
     large = table[(table["typical"] >= 100) | table.index.get_level_values("group").str.endswith("hubs")]
     means = means.join(large.groupby("group")[["cover_50", "cover_95"]].mean())
@@ -118,7 +116,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--group", action="append", choices=["corpus", *GROUPS])
     parser.add_argument("--ensemble", type=tomllib.loads, default={}, help="lines of the [ensemble] table")
-    parser.add_argument("--beside", type=Path, help="the --out of an earlier run")
+    parser.add_argument("--beside", type=Path, default=RELEASE, help="the --out of an earlier run")
     parser.add_argument("--out", type=Path)
     given = parser.parse_args()
     groups = {"corpus": later_panels(given.data), **GROUPS}
@@ -128,7 +126,7 @@ def main() -> None:
     table = pd.concat(Parallel(-1)(delayed(replayed)(given.data, *board, given.ensemble) for board in boards))
     if given.out:
         table.to_csv(given.out)
-    show(table, given.beside and pd.read_csv(given.beside, index_col=[0, 1, 2]))
+    show(table, pd.read_csv(given.beside, index_col=[0, 1, 2]))
 
 
 if __name__ == "__main__":

@@ -1,23 +1,33 @@
 """The weekly and monthly trend from every date at once, and the features from which trees correct it.
 
-The trend is a damped growth, plus a running regression of its own past errors on momentum, the season and the other
-targets. That regression is how trees that were trained elsewhere adapt to the data in hand.
+The trend is a damped growth that gives way to the season, plus a running regression of its own past errors on momentum,
+the season and the other targets. That regression is how trees that were trained elsewhere adapt to the data in hand.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from features.decomposition import Decomposition
-from features.season import YEAR, in_earlier_years
+from features.season import YEAR, Season, in_earlier_years
 from features.signals import Columns, Signals
-from features.windows import Array, Positions, ewma, lagged, rolling_max, running_mean, shift, steps_since
+from features.windows import (
+    Array,
+    Positions,
+    ewma,
+    lagged,
+    mean_over_regions,
+    rolling_max,
+    rolling_mean,
+    running_mean,
+    shift,
+    steps_since,
+)
 
-KNOTS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 21, 26])
-"""The steps that are forecast, up to half a year, past which earlier years' changes would not yet be known."""
+KNOTS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 21, 26, 30, 34, 39, 43, 48, 52, 57, 62, 68])
+"""The steps that are forecast, up to 16 months. Others are interpolated."""
 LONGEST_WEEKS, MOST_CELLS = 800, 400_000
 """How much history is used: less where there are thousands of regions, but two years at least."""
 STEP_ERROR, STEP_POWER = 0.15, 0.7
@@ -30,18 +40,17 @@ DELAY_WEIGHTS = np.array([14, 27, 27, 18, 9, 5]) / 100
 """By steps from a leader's count to the target's: Poisson's, with a mean of two."""
 HOLIDAY_DAYS = (-21, -10, 0, 10)
 """From New Year, around which both reporting and contacts change in most places."""
-GROUPS = ("recent", "level", "season", "shared")
+PRIOR_CASES = 3
 
 
 @dataclass(frozen=True)
 class Forecasts:
     """From every date, a number of steps ahead. Arrays are regions by dates, in log(1 + count)."""
 
-    trend: Array
     adjustments: Columns
     """What the regression adds, by where it comes from."""
     start: Array
-    """The two together, which the trees correct."""
+    """The trend with its adjustments, which the trees correct."""
     scale: Array
     """The size of the error to expect."""
     errors: Array
@@ -51,15 +60,20 @@ class Forecasts:
     state: dict[str, Columns]
     """And those that they see as they are."""
 
-    def features(self, regions: Positions, dates: Positions, groups: Collection[str] = GROUPS) -> Columns:
-        def at_cells(values: Array) -> Array:
-            return values[regions if len(values) > 1 else 0, dates]
+    def names(self, groups: Collection[str]) -> list[str]:
+        """Of the features in these groups."""
+        scaled = [f"{name}_scaled" for group in groups for name in self.distances.get(group, ())]
+        return [*scaled, *(name for group in groups for name in self.state.get(group, ())), "log_scale"]
 
-        scale, columns = at_cells(self.scale), Columns()
-        for group in (group for group in GROUPS if group in groups):
-            columns |= {f"{name}_scaled": at_cells(values) / scale for name, values in self.distances[group].items()}
-            columns |= {name: at_cells(values) for name, values in self.state[group].items()}
-        return columns | {"log_scale": np.log(scale)}
+    def features(self, regions: Positions, dates: Positions) -> Columns:
+        cells = regions * self.start.shape[1] + dates
+
+        def at_cells(groups: dict[str, Columns]) -> Columns:
+            return {name: v.take(cells if len(v) > 1 else dates) for own in groups.values() for name, v in own.items()}
+
+        scale = self.scale.take(cells)
+        scaled = {f"{name}_scaled": values / scale for name, values in at_cells(self.distances).items()}
+        return scaled | at_cells(self.state) | {"log_scale": np.log(scale)}
 
 
 @dataclass(frozen=True)
@@ -70,11 +84,12 @@ class Hindcast:
     seasonal: bool = True
     damping: tuple[float, float] = (0.8, 0.8)
     """The shares that are left after a step: of the shared growth, and of a region's own."""
+    settling_weeks: float = 14
     _made: dict[int, Forecasts] = field(default_factory=dict, init=False)
 
     @property
     def knots(self) -> Positions:
-        return KNOTS[self.year / 2 >= KNOTS]
+        return KNOTS[self.year * 4 / 3 >= KNOTS]
 
     @cached_property
     def parts(self) -> Decomposition:
@@ -84,7 +99,12 @@ class Hindcast:
     def leaders(self) -> list["Hindcast"]:
         return [Hindcast(self.signals.of_other(name)) for name in self.signals.others]
 
+    @cached_property
+    def season(self) -> Season:
+        return Season(self._logs + (0 if self.seasonal else np.nan), self.year, self.settling_weeks)
+
     def trend(self, step: int) -> Array:
+        """Before the season and the regression."""
         return self.parts.level + sum(self._growths(step).values())
 
     def ahead(self, step: int) -> Forecasts:
@@ -100,17 +120,22 @@ class Hindcast:
 
     def _ahead(self, step: int) -> Forecasts:
         parts, growths, season = self.parts, self._growths(step), self._season(step)
+        seasonal, weight = self.season.ahead(step)
+        growths["settling"] = weight * (seasonal - self.trend(step))
         trend = parts.level + sum(growths.values())
         logs = np.log1p([self.signals.new, self.signals.labels])
         observed, labels = shift(logs, -step) + np.where(parts.seen, 0, np.nan)
-        prior = np.sqrt(STEP_ERROR**2 * step ** (2 * STEP_POWER) + np.exp(-parts.level) / 2)
+        of_trend = STEP_ERROR * (step + self._coverage["unreported"]) ** STEP_POWER
+        of_season = np.sqrt(np.nan_to_num(self.season.variance) + STEP_ERROR**2)
+        prior = np.hypot((1 - weight) * of_trend + weight * of_season, np.exp(-parts.level / 2) / np.sqrt(2))
         # What was learnt from a series' ordinary swings would undo an outbreak that is far beyond them.
-        in_range = 1 / (1 + (self._swing / OUTLYING_SWING) ** 4)
+        in_range = (1 - weight) / (1 + (self._swing / OUTLYING_SWING) ** 4)
         regressors: dict[str, Columns] = {
             "autoregression": {name: in_range * values for name, values in (self._momentum | growths).items()},
-            "seasonality": {name: in_range * np.nan_to_num(v) for name, v in season.items() if "spread" not in name},
+            "seasonality": {name: in_range * np.nan_to_num(v) for name, v in season.items()},
             "leader": self._leads(step, trend),
         }
+        regressors["seasonality"]["lasting_gap"] = weight * np.nan_to_num(season["gap"])
         adjustments, slopes = running_regression(regressors, labels - trend, prior, parts.weights, step)
         start = trend + sum(adjustments.values())
         sizes = self._error_sizes((observed - start) / prior, step)
@@ -120,19 +145,20 @@ class Hindcast:
         shared_error = parts.shared(last_error)
         errors = {"start": start - parts.level, "last_error": last_error, "bias": running_mean(last_error, 10)}
         shared_errors = {"shared_last_error": shared_error, "shared_bias": running_mean(shared_error, 26)}
+        calendar = self._calendar(0, "now") | self._calendar(step, "ahead")
         distances = {
             "recent": self._distances | growths | adjustments | errors,
-            "level": {"above_zero": parts.level},
-            "season": season,
+            "level": {name: values - start for name, values in self._marks.items()} | self._deviations,
+            "season": season | {"seasonal": np.where(weight > 0, seasonal - start, np.nan)},
             "shared": self._shared_distances | shared_errors,
         }
         state = {
             "recent": sizes | slopes | self.smoothness,
-            "level": self._wave | self._coverage | {"swing": self._swing},
-            "season": self._calendar(0, "now") | self._calendar(step, "ahead"),
+            "level": self._wave | self._coverage | self._counting | {"swing": self._swing, "start": start},
+            "season": calendar | self._years | {"seasonal_weight": weight},
             "shared": self._shared_wave,
         }
-        return Forecasts(trend, adjustments, start, scale, (observed - start) / scale, distances, state)
+        return Forecasts(adjustments, start, scale, (observed - start) / scale, distances, state)
 
     def days(self, step: int) -> Array:
         """One row: from the nearest New Year to each date's step ahead."""
@@ -162,9 +188,13 @@ class Hindcast:
         return columns
 
     @cached_property
+    def _logs(self) -> Array:
+        """With their gaps."""
+        return np.log1p(self.signals.new)
+
+    @cached_property
     def _means(self) -> Columns:
-        logs = np.where(self.parts.seen, self.parts.logs, np.nan)
-        return {f"mean_{steps}": running_mean(logs, steps) - self.parts.level for steps in MEAN_STEPS}
+        return {f"mean_{steps}": running_mean(self._logs, steps) - self.parts.level for steps in MEAN_STEPS}
 
     @cached_property
     def _swing(self) -> Array:
@@ -181,8 +211,7 @@ class Hindcast:
 
     @cached_property
     def _lags(self) -> Columns:
-        logs = np.log1p(self.signals.new)
-        return {f"lag_{lag}": shift(logs, lag) - self.parts.level for lag in (0, 1, 2, 3, 5)} | self._means
+        return {f"lag_{lag}": shift(self._logs, lag) - self.parts.level for lag in (0, 1, 2, 3, 5)} | self._means
 
     @cached_property
     def _distances(self) -> Columns:
@@ -228,28 +257,65 @@ class Hindcast:
         seen = self.parts.seen
         return {
             "zeros": running_mean(np.where(seen, self.parts.logs == 0, np.nan), 10),
-            "unreported": steps_since(seen),
+            "unreported": np.nan_to_num(steps_since(seen)),
             "age": np.log1p(np.minimum(seen.cumsum(axis=1), 5 * self.year)),
             "regions": np.minimum(seen.sum(axis=0, keepdims=True), 10),
             "monthly": np.full((1, seen.shape[1]), self.signals.step > 7),
         }
 
     @cached_property
-    def _smoothed(self) -> Array:
-        """Centred, so only for use a year later."""
-        return gaussian_filter1d(self.parts.logs, self.year / 30, mode="nearest") + np.where(self.parts.seen, 0, np.nan)
+    def _marks(self) -> Columns:
+        """Log counts that a series tends to come back to, or to stay within."""
+        return {
+            "zero": 0 * self.parts.level,
+            "record": np.fmax.accumulate(self._logs, axis=1),
+            "year_mean": running_mean(self._logs, self.year),
+            "half_year_rate": np.log1p(running_mean(self.signals.new, self.year / 2)),
+        }
+
+    @cached_property
+    def _deviations(self) -> Columns:
+        """How far the log counts have been from the year's mean and from earlier years', for long and lately."""
+        squares = (self._logs - shift(self._marks["year_mean"], 1)) ** 2
+        variances = {"from_mean": running_mean(squares, 2 * self.year), "from_mean_lately": running_mean(squares, 4)}
+        return {name: np.sqrt(values) for name, values in (variances | {"from_usual": self.season.variance}).items()}
+
+    @cached_property
+    def _counting(self) -> Columns:
+        """Two years' count a step, drawn toward that of all regions, and its variance over Poisson's."""
+        new, steps = self.signals.new, 2 * self.year
+        with_sum = np.vstack([new, np.nansum(new, axis=0)])
+        mean, square = running_mean(np.array([with_sum, with_sum**2]), steps) + 1e-4
+        dispersion, mean = np.log(np.maximum(square - mean**2, 1e-4) / mean), mean[:-1]
+        seen = np.minimum(self.parts.seen.cumsum(axis=1), steps)
+        cases = np.nan_to_num(mean) * seen
+        rate = (cases + PRIOR_CASES) / (seen + PRIOR_CASES * (seen.sum(axis=0) + 1) / (cases.sum(axis=0) + 1))
+        return {
+            "log_rate": np.log(rate),
+            "dispersion": dispersion[:-1],
+            "shared_dispersion": mean_over_regions(dispersion[:-1], mean),
+            "total_dispersion": dispersion[-1:],
+            "youth": (np.nan_to_num(new) + np.nan_to_num(shift(new, 1))) / (np.nancumsum(new, axis=1) + 1),
+        }
+
+    @cached_property
+    def _years(self) -> Columns:
+        """How alike the years have been, and how this one stands against them."""
+        own = {"unexplained": self.season.unexplained, "year_anomaly": self.season.slow}
+        shared = {f"shared_{name}": self.parts.shared(values) for name, values in own.items()}
+        return own | shared | {"years": np.minimum(self.season.years, 8)}
 
     def _season(self, step: int) -> Columns:
         """How counts moved over this step in earlier years, and how far they now are from those years'."""
-        parts, logs = self.parts, self._smoothed + (0 if self.seasonal else np.nan)
-        change, raw = shift(logs, -step) - logs, parts.shared(shift(parts.logs, -step) - parts.logs + 0 * logs)
-        usual, squares, before = in_earlier_years(np.array([change, change**2, logs]), self.year)
-        gap = before - parts.level
+        parts, season = self.parts, self.season
+        change = season.logs - shift(season.logs, step)
+        usual = in_earlier_years(change, self.year, step, days=12)
+        shared = np.where(np.isfinite(change).any(axis=0), parts.shared(change), np.nan)
+        gap = season.usual - parts.level
         return {
             "seasonal_change": usual,
             "shared_seasonal_change": parts.shared(usual),
-            "holiday": in_earlier_years(raw, self.year) - parts.shared(usual),
-            "seasonal_spread": np.sqrt(np.maximum(squares - usual**2, 0)),
+            "holiday": in_earlier_years(shared, self.year, step, days=3) - parts.shared(usual),
             "gap": gap,
             "recent_gap": gap - running_mean(gap, self.year / 2),
             "borrowed_change": self._borrowed_change(step),
@@ -304,7 +370,10 @@ class Hindcast:
 
 
 def recent_part(signals: Signals) -> Signals:
-    """As much of the history as a hindcast needs."""
+    """As much of the history as a hindcast needs. Daily data goes by the weeks that end on its last date."""
+    if signals.step == 1:
+        weeks = replace(signals.with_counts(7 * rolling_mean(signals.new, 7)), others={}, step=7)
+        signals = weeks.subset(dates=slice((len(signals.dates) - 1) % 7, None, 7))
     kept = int(np.clip(MOST_CELLS // len(signals.new), 105, LONGEST_WEEKS))
     return signals.subset(dates=slice(max(len(signals.dates) - kept, 0), None))
 

@@ -1,135 +1,125 @@
-"""A series' seasonal pattern: what is usual at each time of year, and whether it repeats."""
+"""What is usual at each time of year, going by earlier years, and how far ahead that beats the recent trend."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.fft import irfft, rfft
-from scipy.special import expit
+from numpy.lib.stride_tricks import sliding_window_view
 
-from features.signals import Signals
-from features.windows import Array, interpolated, mean_over_regions, ratio, rolling_mean, shift
+from features.windows import Array, mean_over_regions, ratio, running_mean, shift, steps_since
 
 YEAR = 365.25
-BANDWIDTHS = (5, 10, 20, 40, np.inf)
-"""How many days either side of a date may count as the same time of year. The other years' errors weigh them."""
-YEARLY_MEMORY = 0.7
-"""A year's weight against the next nearer one's."""
-TIE_POWER = 35
-"""Near ties are averaged: a fit with 2% more error has half the weight."""
-POOLING_ODDS = 3
-"""The log odds in favour of the shared shape, where a region's own fits it no better."""
-FEWEST_YEARS = 1.5
-DRIFT_YEARS = 2
-"""A steady drift is carried on for at most this many years' worth."""
-SWINGS_A_YEAR = 16
-"""Counts move slowly, so a year is worth only about this many independent observations of the pattern."""
+BANDWIDTHS = (3, 14)
+"""How many days either side of a date may count as the same time of year. Their past errors weigh them."""
+TIE_POWER = 20
+"""Near ties are averaged: a fit with 4% more error has about half the weight."""
+WAVE_WEEKS, YEAR_WEEKS = 10, 52
+"""The half-lives of the two parts of a departure from the usual: this wave's, and this year's."""
+SOONEST_WEEKS, YEARS_COMPARED = 2, 3
+ALL = slice(None)
+
+
+def in_earlier_years(values: Array, year: float, step: int, days: float, dates: slice = ALL) -> Array:
+    """From each of the dates, the mean of the values so far at the time of year that is `step` ahead.
+
+    Nearer years count for more. `year` is in steps, and `days` is the bandwidth.
+
+    >>> in_earlier_years(np.tile([1.0, 2, 3, 4], 2), year=4, step=1, days=3)
+    array([nan, nan, nan,  1.,  2.,  3.,  4.,  1.])
+    """
+    years = (np.arange(values.shape[-1]) + step) / year
+    kernel = (np.exp(-(((years - years.round()) * YEAR / days) ** 2) / 2) * (years > 1 / 2) / (years + 3)).round(6)
+    by_date = sliding_window_view(np.pad(kernel, (len(kernel) - 1, 0)), len(kernel))[::-1, dates].copy()
+    sums, weights = np.array([np.nan_to_num(values), np.isfinite(values)]) @ by_date
+    return sums / np.where(weights > 1 / 20, weights, np.nan)
 
 
 @dataclass(frozen=True)
 class Season:
-    """In log(1 + count a step). Arrays are regions by dates, and run on as far as the horizon.
+    """Arrays are regions by dates, in log(1 + count), and no date's value uses a later one."""
 
-    The values for a date come from the other years alone, so past dates show how well the pattern forecasts.
-    """
+    logs: Array
+    year: float
+    settling_weeks: float
 
-    centre: Array
-    """The usual value. Where the pattern is not trusted, that is the region's usual level all year round."""
-    trust: Array
-    """For each region, from 0 to 1: how surely the pattern repeats from year to year."""
+    def ahead(self, step: int, dates: slice = ALL) -> tuple[Array, Array]:
+        """The usual value plus what is left of today's departure from it, and that forecast's weight against a trend.
 
+        The weight reaches a half after `settling_weeks` times the share that is `unexplained`, so the more alike a
+        region's years are, the sooner they take over.
+        """
+        state = self.silence, self.slow, self._lasting, self._fast, self.unexplained, self.years
+        silence, slow, lasting, fast, unexplained, years = (values[:, dates] for values in state)
+        weeks = (step + silence) * YEAR_WEEKS / self.year
+        fits = np.array([in_earlier_years(self.logs, self.year, step, days, dates) for days in BANDWIDTHS])
+        logs = self._weighed(fits, dates) + slow * lasting ** (weeks / YEAR_WEEKS) + fast / 2 ** (weeks / WAVE_WEEKS)
+        halfway = self.settling_weeks * unexplained + SOONEST_WEEKS
+        return np.fmax(logs, 0), np.minimum(2 * years, 1) / (1 + (halfway / weeks) ** 4) * np.isfinite(logs)
 
-def seasonal_pattern(signals: Signals, horizon: int = 0) -> Season | None:
-    """None with under a year and a half of data."""
-    week, dates = signals.week, len(signals.dates)
-    days = YEAR / 12 if signals.step > 7 else 7
-    if dates // week * days < FEWEST_YEARS * YEAR:
-        return None
-    # Daily data goes by whole weeks, which have no weekday pattern.
-    ends = np.arange(dates - 1, week - 2, -week)[::-1]
-    logs = np.log1p(rolling_mean(signals.new, week)[:, ends])
-    weekly = _pattern(logs, days, horizon // week + 2)
-    place = np.maximum(np.arange(dates + horizon) - ends[0] + week // 2, 0) / week
-    before, share = place.astype(int), place % 1
-    return Season(weekly.centre[:, before] * (1 - share) + weekly.centre[:, before + 1] * share, weekly.trust)
+    @cached_property
+    def usual(self) -> Array:
+        return self._weighed(self._fits)
 
+    @cached_property
+    def anomaly(self) -> Array:
+        return self.logs - self.usual
 
-def in_earlier_years(values: Array, year: float) -> Array:
-    """The mean at the same time of earlier years, the nearer counting for more. `year` is in steps."""
-    total, weight = np.zeros((2, *values.shape))
-    filled, present = np.nan_to_num(values), np.isfinite(values)
-    for back in range(1, int((values.shape[-1] - 1) / year) + 1):
-        steps = round(back * year)
-        total[..., steps:] += filled[..., :-steps] / (back + 3)
-        weight[..., steps:] += present[..., :-steps] / (back + 3)
-    return ratio(total, weight)
+    @cached_property
+    def years(self) -> Array:
+        """For how many the usual has been known."""
+        return np.isfinite(self.anomaly).cumsum(axis=1) / self.year
 
+    @cached_property
+    def variance(self) -> Array:
+        return self._long_mean(self.anomaly**2)
 
-def _pattern(logs: Array, days: float, ahead: int) -> Season:
-    """A shape that all regions share, plus each region's own departure from it and any steady drift."""
-    dates, drift = logs.shape[1], _drift(logs, days, ahead)
-    logs = logs - drift[:, :dates]
+    @cached_property
+    def unexplained(self) -> Array:
+        """A share of the variance, each year's own level aside. It rises when a series has just left its pattern."""
+        whole = self._long_mean((self.logs - self._long_mean(self.logs) + 0 * self.anomaly) ** 2)
+        return np.fmin(ratio(np.maximum(self._long_mean((self.anomaly - self.slow) ** 2), self._fast**2), whole), 1)
 
-    def best_fit(values: Array) -> Array:
-        fits = _in_other_years(values, days, ahead, BANDWIDTHS)
-        errors = np.array([np.nansum(np.abs(values - fit[:, :dates])) for fit in fits]) + 1e-9
-        return np.average(fits, axis=0, weights=(errors.min() / errors) ** TIE_POWER)
+    @cached_property
+    def _fits(self) -> Array:
+        return np.array([in_earlier_years(self.logs, self.year, 0, days) for days in BANDWIDTHS])
 
-    usual = best_fit(logs)
-    if len(logs) > 1:
-        shared = best_fit(mean_over_regions(logs - _mean(logs)))
-        pooled = shared + best_fit(logs - shared[:, :dates])
-        # A region takes the shared shape only as far as that has fitted it better than its own.
-        own, others = (
-            np.nansum(np.abs(logs - fit[:, :dates]), axis=1, keepdims=True) + 1e-9 for fit in (usual, pooled)
-        )
-        usual += (pooled - usual) * expit(TIE_POWER * np.log(own / others) + POOLING_ODDS)
-    flat = _in_other_years(logs, days, ahead, [np.inf])[0]
+    @cached_property
+    def _shares(self) -> Array:
+        """Bandwidths by dates, up to a factor. Each is judged on how well it has given the year's shape."""
+        misses = self.logs - self._fits + 0 * self._fits.sum(axis=0)
+        misses = np.abs(misses - running_mean(misses, self.year, weight=1))
+        errors = running_mean(np.array([mean_over_regions(one) for one in misses]), 2 * self.year, 1 / 10, 1)
+        return (errors.min(axis=0) / errors) ** TIE_POWER
 
-    # Each year's own level is set aside, since the question is whether the shape repeats.
-    shape = _within_year(np.where(np.isnan(logs), np.nan, usual[:, :dates]), days)
-    seen = _within_year(logs, days)
-    agreement = np.nan_to_num(ratio(_mean(shape * seen), np.sqrt(_mean(shape**2) * _mean(seen**2)) - 1e-9))[:, 0]
-    explained = np.clip(agreement, 1e-6, 1) ** 2
-    observations = SWINGS_A_YEAR * np.maximum(np.isfinite(logs).sum(axis=1) * days / YEAR - 1, 1e-6)
-    # James and Stein's shrinkage: one less the share of the agreement that chance would give.
-    trust = np.maximum(1 - (1 - explained) / (explained * observations), 0)
+    def _weighed(self, fits: Array, dates: slice = ALL) -> Array:
+        shares = self._shares[..., dates] * np.isfinite(fits)
+        return ratio(np.nansum(shares * fits, axis=0), shares.sum(axis=0))
 
-    centre = flat + trust[:, None] * (usual - flat)
-    return Season(np.maximum(centre + drift, 0), trust)
+    @cached_property
+    def _signal(self) -> Array:
+        """The anomaly, unless it is noise that does not carry on from one step to the next."""
+        correlation = ratio(self._long_mean(self.anomaly * shift(self.anomaly, 1)), self.variance)
+        return self.anomaly * np.clip(4 * np.nan_to_num(correlation), 0, 1)
 
+    @cached_property
+    def slow(self) -> Array:
+        """This year's departure from the usual."""
+        return running_mean(self._signal, self.year, weight=self.year / 50)
 
-def _drift(logs: Array, days: float, ahead: int) -> Array:
-    """Growth or decline that has gone on steadily from year to year, and that fades after the last date."""
-    years = (np.arange(logs.shape[1] + ahead) - logs.shape[1]) * days / YEAR
-    yearly = logs - shift(logs, round(YEAR / days))
-    mean = _mean(yearly)
-    steadiness = np.fmax(1 - ratio(_mean((yearly - mean) ** 2), 2 * mean**2), 0)
-    enough = np.isfinite(yearly).sum(axis=1, keepdims=True) * days >= FEWEST_YEARS * YEAR
-    damped = np.where(years < 0, years, DRIFT_YEARS * np.tanh(years / DRIFT_YEARS))
-    return np.nan_to_num(mean * steadiness * enough) * damped
+    @cached_property
+    def _fast(self) -> Array:
+        return np.nan_to_num(running_mean(self._signal, 2) - self.slow)
 
+    @cached_property
+    def _lasting(self) -> Array:
+        """The share of the slow part that is left after a year: a half, or all where it is a steady drift."""
+        steadiness = ratio(self._long_mean(self.anomaly) ** 2, self.variance)
+        return (1 + np.nan_to_num(steadiness) ** 2) / 2
 
-def _in_other_years(values: Array, days: float, ahead: int, bandwidths: Sequence[float]) -> list[Array]:
-    """For each bandwidth, the weighted mean of the values at about the same time of year, at least half a year away."""
-    dates = values.shape[1]
-    years = np.abs(np.arange(1 - dates, dates + ahead)) * days / YEAR
-    length, means = 1 << len(years).bit_length(), []
-    spectra = rfft(np.array([np.nan_to_num(values), np.isfinite(values)]), length)
-    overall, recency = np.nan_to_num(_mean(values)), YEARLY_MEMORY ** years.round() * (years > 0.5)
-    for bandwidth in bandwidths:
-        kernel = np.exp(-(((years - years.round()) * YEAR / bandwidth) ** 2) / 2) * recency
-        sums, weights = irfft(spectra * rfft(kernel, length), length)[..., dates - 1 : len(years)]
-        mean = interpolated(sums / np.where(weights > 1e-3, weights, np.nan), ends=True)
-        means.append(np.where(np.isnan(mean), overall, mean))
-    return means
+    @cached_property
+    def silence(self) -> Array:
+        """Steps since each region's last value. One that has stopped reporting is forecast from further back."""
+        return np.nan_to_num(steps_since(np.isfinite(self.logs)))
 
-
-def _within_year(values: Array, days: float) -> Array:
-    """Less the mean of the year around each date, or of the first or last whole year."""
-    year, dates = round(YEAR / days), values.shape[1]
-    return values - rolling_mean(values, year)[:, np.clip(np.arange(dates) + year // 2, year - 1, dates - 1)]
-
-
-def _mean(values: Array) -> Array:
-    return mean_over_regions(values.T).T
+    def _long_mean(self, values: Array) -> Array:
+        return running_mean(values, YEARS_COMPARED * self.year)

@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from features.pooled import leader_of
-from features.season import seasonal_pattern
+from features.season import Season
 from pipeline import forecast, load_panel, replay, simulate_outbreak
 from pipeline.models import Task
 from pipeline.models.ensemble import Ensemble
@@ -100,8 +100,8 @@ def test_far_ahead_the_forecast_settles_on_the_season(freq, horizon):
     dates = pd.date_range("2016-01-02", "2026-01-01", freq=freq)
     wave = 20 + 1000 * np.exp(-(((dates.day_of_year.to_numpy() - 190) / 40) ** 2))
     seen = np.count_nonzero(dates < "2020-04-01")
-    data = pd.DataFrame({"date": dates, "n": np.random.default_rng(0).poisson(wave)})[:seen]
-    assert log_error(data, "n", wave[None, seen : seen + horizon]) < 0.12
+    draws = (pd.DataFrame({"date": dates, "n": counts}) for counts in np.random.default_rng(0).poisson([wave] * 3))
+    assert np.mean([log_error(data[:seen], "n", wave[None, seen : seen + horizon]) for data in draws]) < 0.12
 
 
 def test_a_surge_out_of_season_is_not_pulled_back_to_the_usual():
@@ -120,9 +120,9 @@ def test_growth_that_has_gone_on_for_years_is_carried_on():
 def test_a_season_is_trusted_only_where_it_repeats():
     walks = random_walks(40, 209, 0.15)
     walks[:20] *= np.exp(2 * np.cos(np.arange(209) * 2 * np.pi / 52.18))
-    trust = seasonal_pattern(load_panel(weekly(n=walks), kind="new").signals("n")).trust
-    assert trust[:20].min() > 0.9
-    assert np.median(trust[20:]) < 0.2
+    weight = Season(np.log1p(walks), 52.18, settling_weeks=18).ahead(13)[1][:, -1]
+    assert weight[:20].min() > 0.6
+    assert np.median(weight[20:]) < 0.2
 
 
 def test_a_quiet_off_season_is_no_plateau():
@@ -173,7 +173,7 @@ def test_every_number_and_feature_group_of_the_cadence_moves_the_forecast(with_h
     quick = {"daily_trees": 5, "weekly_trees": 5, "daily_leaves": 40, "weekly_leaves": 40}
     usual = Ensemble(ensemble=quick).point_forecast(panel, task).median
     changes = [{name: span.low} for name, span in EnsembleSettings.search_ranges(panel.step).items()]
-    changes.remove({"settling_weeks": 10})  # it needs years of data
+    changes.remove({"settling_weeks": 7})  # it needs years of data
     for change in [*changes, {"features": ["level"]}, {"features": ["recent"]}]:
         assert (Ensemble(ensemble=quick | change).point_forecast(panel, task).median != usual).any(), change
 

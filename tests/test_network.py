@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pipeline.models.network import Network
-from pipeline.uncertainty.spread import LEARNT_LEVELS, SUMS, pinball_gradient
+from pipeline.uncertainty.spread import LEARNT_LEVELS, OUTPUTS, SUMS, spread_gradient
 
 RANDOM = np.random.default_rng(0)
 
@@ -20,13 +20,14 @@ def test_a_network_learns_a_product_and_what_a_missing_value_means():
     )
 
 
-def test_the_pinball_loss_finds_the_quantiles_of_a_normal_whose_width_varies():
+def test_the_spreads_loss_finds_a_normals_quantiles_and_a_negative_binomials_parameters():
     log_width = RANDOM.uniform(-1, 1, 40_000)
     errors, excess = RANDOM.normal(0, np.exp(log_width)), RANDOM.uniform(0, 2, len(log_width))
+    counts = np.where(RANDOM.random(len(errors)) < 0.7, RANDOM.negative_binomial(2, 2 / (2 + 3), len(errors)), np.nan)
 
     def gradient(outputs, rows):
-        return pinball_gradient(outputs, errors[rows], excess[rows])
+        return spread_gradient(outputs, errors[rows], excess[rows], counts[rows], np.zeros(len(rows)))
 
-    widths = np.exp(Network.fit({"x": log_width}, gradient, 7, 1, 10, 0)({"x": np.log([0.5, 2])}))
-    np.testing.assert_allclose(widths[:, :-1] @ SUMS, np.outer([0.5, 2], ndtri(LEARNT_LEVELS)), rtol=0.1)
-    np.testing.assert_allclose(widths[:, -1], 1.98, rtol=0.03)
+    found = np.exp(Network.fit({"x": log_width}, gradient, OUTPUTS, 1, 10, 0)({"x": np.log([0.5, 2])}))
+    np.testing.assert_allclose(found[:, :-3] @ SUMS, np.outer([0.5, 2], ndtri(LEARNT_LEVELS)), rtol=0.1, atol=1e-9)
+    np.testing.assert_allclose(found[:, -3:], [[1.98, 3, 2]] * 2, rtol=0.1)

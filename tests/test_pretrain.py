@@ -56,7 +56,7 @@ def test_a_config_names_its_trees_from_its_own_folder_and_a_missing_feature_is_n
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(None, "can't be read"), (b"date,cases", "is not a file"), (gzip.compress(b'{"format": 2}', mtime=0), "newer")],
+    [(None, "can't be read"), (b"date,cases", "is not a file"), (gzip.compress(b'{"format": 1}', mtime=0), "again")],
 )
 def test_a_file_that_holds_no_trees_is_refused(tmp_path, content, cause):
     if content:

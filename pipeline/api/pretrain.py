@@ -37,7 +37,7 @@ def pretrain(
 
     `data` is the folder that `fetch corpus` builds, or files or frames of counts, each of which is read by itself.
     Only what was published by `as_of` is used. For the corpus that defaults to the shipped trees' last day.
-    `examples` is how many panels are drawn from them: by default 8,000.
+    `examples` is how many panels are drawn from them: by default 16,000.
     Trees with `extra_features` need an `Ensemble` with the same.
     """
     examples = EXAMPLES if examples is None else examples

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from features.hindcast import Hindcast
+from features.hindcast import Hindcast, recent_part
 from features.windows import Array
 from pipeline.data.panel import Panel
 from pipeline.models.pretrained import Pretrained, read_pretrained
@@ -15,7 +15,7 @@ from pipeline.settings import Settings
 from pipeline.settings.models import ModelSettings
 from pipeline.uncertainty.marginals import Marginals
 from pipeline.uncertainty.nowcast import nowcast_of
-from pipeline.uncertainty.predictors import Predictors, hindcast_of
+from pipeline.uncertainty.predictors import Predictors
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 
 
@@ -124,10 +124,9 @@ class PointModel(Model):
         # Reports still to come will add to a total, on top of what is forecast.
         late = nowcast.unreported.sum(axis=1, keepdims=True) * (spec.cumulative and not self.plain)
         late = late / np.arange(1, task.horizon + 1)
-        hindcast = now.hindcast or hindcast_of(signals)
-        predictors = Predictors(signals, now.median + late, hindcast, spec.is_count, is_default=bool(now.hindcast))
+        predictors = Predictors(signals, now.hindcast or Hindcast(recent_part(signals)), spec.is_count)
         whole = spec.is_count and not (spec.cumulative or self.plain)
-        around = Marginals(predictors, self.pretrained.spread, nowcast, whole)
+        around = Marginals(predictors, now.median + late, bool(now.hindcast), self.pretrained.spread, nowcast, whole)
         members = {name: median + late for name, median in now.members.items()}
         at = around.quantiles
-        return Prediction(at(task.levels), members, now.fallbacks, predictors.past_errors, at, around.rate_share)
+        return Prediction(at(task.levels), members, now.fallbacks, around.past_errors, at, around.rate_share)

@@ -28,7 +28,7 @@ def fit_trees(rows: pd.DataFrame, labels: Array, weights: Array, trees: Trees, s
         "data_random_seed": 38,  # the bins are the same whatever the seed
         "seed": seed,
         "num_threads": 1,
-        "force_col_wise": True,
+        "force_row_wise": True,
         "deterministic": True,
         "verbose": -1,
     }

@@ -16,7 +16,7 @@ from features.windows import Array, Positions
 
 WIDTHS = (96, 48)
 BATCH, WARM_UP = 512, 200
-LEARNING_RATE, WEIGHT_DECAY, MOMENTUM = 0.003, 0.4, 0.9
+LEARNING_RATE, WEIGHT_DECAY, MOMENTUM = 0.003, 0.15, 0.9
 
 Gradient = Callable[[Array, Positions], Array]
 """Of the loss, from the outputs for some rows and those rows' positions. Both arrays are members by rows by outputs."""
@@ -66,9 +66,16 @@ class Network:
 
     def inputs(self, columns: Columns) -> Array:
         """The features on one scale. Far values are drawn in, so that none rules the result."""
-        rows = np.array([columns[name] for name in self.features], np.float32).T
-        scaled = 2 * np.arcsinh((rows - self.centre.astype(np.float32)) / self.scale.astype(np.float32))
-        return np.hstack([np.nan_to_num(scaled), np.isnan(rows[:, self.has_gaps])])
+        scaled = np.array([columns[name] for name in self.features], np.float32)
+        is_missing = np.isnan(scaled[self.has_gaps])
+        # In place, since training has millions of rows.
+        scaled -= self.centre[:, None].astype(np.float32)
+        scaled /= self.scale[:, None].astype(np.float32)
+        np.arcsinh(scaled, out=scaled)
+        scaled *= 2
+        scaled[np.isnan(scaled)] = 0
+        by_row = np.empty((scaled.shape[1], len(scaled) + len(is_missing)), np.float32)
+        return np.concatenate([scaled.T, is_missing.T], axis=1, out=by_row)
 
     def _layers(self, inputs: Array) -> list[Array]:
         layers = [inputs]

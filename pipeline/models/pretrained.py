@@ -18,7 +18,7 @@ from pipeline.models.network import Network
 from pipeline.storage.writes import hash_of
 
 SHIPPED = Path(__file__).with_name("pretrained.json.gz")
-TREES_FORMAT = 1
+TREES_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Correction:
 @dataclass(frozen=True)
 class Pretrained:
     median: Correction
-    spread: dict[str, Network]
+    spread: Network
     """See `pipeline.uncertainty.spread`."""
     trained_until: pd.Timestamp
 
@@ -86,10 +86,9 @@ def _content(path: Path | None) -> bytes:
 def _parsed(content: bytes, path: Path | None) -> Pretrained:
     try:
         stored = json.loads(gzip.decompress(content))
-        if stored["format"] > TREES_FORMAT:
-            raise UserError(f"{path} was written by a newer weekahead. Upgrade, or train the trees again.")
+        if stored["format"] != TREES_FORMAT:
+            raise UserError(f"{path} was written by another release of weekahead. Train the trees again.")
         median = Correction(Network.from_lists(**stored["median"]["network"]), Forest(**stored["median"]["trees"]))
-        spread = {name: Network.from_lists(**network) for name, network in stored["spread"].items()}
-        return Pretrained(median, spread, pd.Timestamp(stored["trained_until"]))
+        return Pretrained(median, Network.from_lists(**stored["spread"]), pd.Timestamp(stored["trained_until"]))
     except (OSError, EOFError, ValueError, LookupError, TypeError, zlib.error):
         raise UserError(f"{path or SHIPPED} is not a file that `weekahead pretrain` wrote.") from None

@@ -9,7 +9,7 @@ from pydantic import Field
 from pipeline.settings.booster import FeatureGroup, LearnerName
 from pipeline.settings.section import Section
 
-DailyGroup = Literal["level", "recent", "per_head", "peers"]
+DailyGroup = Literal["level", "recent", "per_head", "peers", "age", "shared"]
 WeeklyGroup = Literal["recent", "level", "season", "shared"]
 """The default's own feature groups, from `features.lags` and `features.hindcast`."""
 RETIRED_KEYS = ("weekly_reversion", "smoothing", "autoregression", "rules")
@@ -51,12 +51,12 @@ class EnsembleSettings(Section):
     """The larger it is, the more similar weeks the analogue needs before it corrects the trend."""
     weekly_booster_share: Annotated[float, Field(ge=0, le=1), Search(0, 1)] = 0.3
     """The booster's weight on smooth series. On noisy ones it is half that. Zero switches it off."""
-    weekly_trees: Annotated[int, Field(ge=1), Search(25, 200, log=True)] = 30
+    weekly_trees: Annotated[int, Field(ge=1), Search(8, 100, log=True)] = 15
     """How many trees the booster fits."""
     weekly_leaves: Annotated[int, Field(ge=2, le=1024), Search(5, 63, log=True)] = 7
     """The most leaves in each."""
 
-    settling_weeks: Annotated[float, Field(ge=0), Search(10, 60, log=True)] = 18
+    settling_weeks: Annotated[float, Field(ge=0), Search(7, 60, log=True)] = 14
     """How far ahead the seasonal pattern has half the weight where it is weak. A strong one takes over sooner."""
 
     pretrained: Path | None = None
@@ -68,6 +68,7 @@ class EnsembleSettings(Section):
         "recent",
         "per_head",
         "peers",
+        "age",
         "season",
         "shared",
         "covariates",

@@ -1,6 +1,6 @@
 """Quantiles of one region's count on one date, ahead or just past. Newest data that is in doubt adds branches."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,36 +44,50 @@ class Marginals:
     """The distributions around a median. The spread is worked out only once more than the median is asked for."""
 
     predictors: Predictors
-    networks: Mapping[str, Callable[[Columns], Array]]
+    median: Array
+    """Regions by horizons, in the terms of `Signals.outcome`."""
+    is_default: bool
+    network: Callable[[Columns], Array]
     nowcast: Nowcast
     whole: bool
     """Whether small counts are rounded."""
 
     @cached_property
     def spread(self) -> Spread:
-        predictors = self.predictors
-        revision = self.nowcast.variance_ahead(predictors.counts, predictors.signals.cumulative)
-        return Spread.of(predictors, self.networks, revision)
+        late = self.nowcast.variance_ahead(self._counts, self.predictors.signals.cumulative)
+        return Spread.of(self.predictors, self._counts, self.is_default, self.network, late)
 
     def quantiles(self, levels: tuple[float, ...]) -> Array:
         """Regions by horizons by levels, in the terms of `Signals.outcome`."""
-        counts = self.predictors.counts[..., None] if levels == (0.5,) else self._with_branches(levels)
-        return np.where(self.whole & (counts < SMALL_COUNT), counts.round(), counts) / self.predictors.spans[:, None]
+        counts = self._counts[..., None] if levels == (0.5,) else self._with_branches(levels)
+        return np.where(self.whole & (counts < SMALL_COUNT), counts.round(), counts) / self._spans[:, None]
 
     def rate_share(self) -> Array:
         """Of the variance, the share that is not counting noise."""
         # Squared, since noise is measured at the median, and is a smaller part of the higher counts that make a peak.
-        return np.clip(1 - (self.predictors.noise / self.spread.deviation**2) ** 2, 1 / 50, 1)
+        return np.clip(1 - (self.spread.noise / self.spread.deviation**2) ** 2, 1 / 50, 1)
+
+    def past_errors(self) -> Array:
+        return self.predictors.past_errors(len(self._spans))
+
+    @cached_property
+    def _spans(self) -> Array:
+        return self.predictors.spans(self.median.shape[1])
+
+    @cached_property
+    def _counts(self) -> Array:
+        """The median of the sum over each span."""
+        return np.maximum(self.median, 0) * self._spans
 
     def _with_branches(self, levels: tuple[float, ...]) -> Array:
         """One for each reading of doubtful data."""
         counts, anomalies = self.spread.quantiles(levels), self.nowcast.doubts
         for chance, level in ((anomalies.chance, anomalies.expected), (anomalies.real, anomalies.reported)):
-            centre = level[:, None] * self.predictors.spans
+            centre = level[:, None] * self._spans
             if self.predictors.signals.cumulative:
                 # A total that has stalled by a fault catches up.
                 centre = centre + (np.maximum(level - anomalies.reported, 0) * anomalies.steps)[:, None]
-            Branch(chance, centre, self.spread.deviation).widen(counts, levels)
+            Branch(chance, centre, np.minimum(self.spread.deviation, 1)).widen(counts, levels)
         return counts
 
 

@@ -31,7 +31,7 @@ class PathParameters:
     """Errors at horizons g < h, d days apart, correlate as exp(-(fading log(h/g))^smoothness - (d/days)^smoothness)."""
 
     fading: float = 0.3
-    days: float = 90
+    days: float = 250
     smoothness: float = 1.35
     timing: float = 0.9
     """Far ahead, an error's correlation with a wave coming early, where the median rises or falls steeply."""

@@ -21,9 +21,7 @@ SEASON_DAYS = 60
 HOLIDAY_DAYS = 20
 """The reach of an effect that belongs to a date, whatever the epidemic's state."""
 WILD_ERROR = 1.2
-PROCESS_SHARE, RIDGE_SHARE = 0.8, 0.4
-"""They sum to little over one, as the two learn from the same errors."""
-RIDGE_PENALTY, MOST_WEEKS = 30, 1200
+RIDGE_PENALTY, RIDGE_SHARE, MOST_WEEKS = 30, 0.6, 1200
 TRUSTED_WEEKS, TRUSTED_ROWS = 250, 1000
 """With fewer, the correction is shrunk: a season or two say little of the next."""
 
@@ -53,14 +51,14 @@ def analogue(now: Array, past: Sequence[Weeks], noise: float) -> Array:
     kernel = _kernel(states, states)
     kernel[np.diag_indices_from(kernel)] += noise * (1 + wildness**4)
     weights = cho_solve(cho_factor(kernel), _kernel(states, now[None]))[:, 0]
-    return PROCESS_SHARE * np.tanh(len(errors) / TRUSTED_WEEKS) * weights @ errors
+    return np.tanh(len(errors) / TRUSTED_WEEKS) * weights @ errors
 
 
-def ridge(now: Array, past: Array, errors: Array, weights: Array) -> Array:
-    """The error to expect in each row of `now`. Errors count in proportion to their size, as suits a median."""
-    weighted = past.T * (weights / np.maximum(np.abs(errors), 1))
-    slopes = np.linalg.solve(weighted @ past + RIDGE_PENALTY * np.eye(len(weighted)), weighted @ errors)
-    return RIDGE_SHARE * np.tanh(weights.sum() / TRUSTED_ROWS) * now @ slopes
+def ridge(rows: Array, errors: Array, weights: Array) -> Array:
+    """The slopes of the errors on the rows. Errors count in proportion to their size, as suits a median."""
+    weighted = rows.T * (weights / np.maximum(np.abs(errors), 1)).astype(rows.dtype)
+    slopes = np.linalg.solve(weighted @ rows + RIDGE_PENALTY * np.eye(len(weighted)), weighted @ errors)
+    return RIDGE_SHARE * np.tanh(weights.sum() / TRUSTED_ROWS) * slopes
 
 
 def _kernel(these: Array, those: Array) -> Array:

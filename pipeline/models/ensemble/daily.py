@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from features import Builder, lags
-from features.hindcast import Hindcast
+from features.milestones import Milestones
+from features.pooled import pooled
 from features.relative import relative
 from features.reporting import last_date, weekday_pattern
 from features.targets import error_growth
@@ -16,11 +17,17 @@ from pipeline.models.booster import Boosting
 from pipeline.models.ensemble.trend import Trend
 from pipeline.models.learners import Trees
 from pipeline.settings.booster import BoosterSettings
-from pipeline.uncertainty.predictors import hindcast_of
 
-GROUPS: dict[str, Builder] = {"level": lags.level, "recent": lags.recent, "per_head": lags.per_head, "peers": relative}
-PRESET = BoosterSettings(recency=1, regime_weeks=0, max_rows=15_000)
-KNOTS = np.array([3, 7, 14, 21, 28])
+GROUPS: dict[str, Builder] = {
+    "level": lags.level,
+    "recent": lags.recent,
+    "per_head": lags.per_head,
+    "peers": relative,
+    "age": Milestones(),
+    "shared": pooled,
+}
+PRESET = BoosterSettings(recency=2, regime_weeks=0, max_rows=15_000)
+KNOTS = np.array([2, 7, 14, 28])
 """The horizons that the booster learns. Others are interpolated."""
 
 
@@ -31,10 +38,6 @@ class DailyTrend(Trend):
         trend = self._boosting.trend
         own = self.logs(trend.path(*last_date(self.signals), self.horizon, led=False))
         return {"trend": own, "leader": self.logs(self._path)} if trend.leader else {"trend": own}
-
-    @cached_property
-    def hindcast(self) -> Hindcast:
-        return hindcast_of(self.signals)
 
     def training_matrix(self) -> pd.DataFrame:
         return self._boosting.training_matrix()
@@ -57,9 +60,8 @@ class DailyTrend(Trend):
         count, leaves = self.settings.daily_trees, self.settings.daily_leaves
         return replace(Trees.correcting(count, leaves, learning_rate=0.2, huber=0.1), min_leaf_rows=100)
 
-    @property
-    def weekday(self) -> Array:
-        return weekday_pattern(self._boosting.signals, *last_date(self.signals), self.horizon)
+    def seasonal(self, logs: Array) -> Array:
+        return np.expm1(logs) / 7 * weekday_pattern(self._boosting.signals, *last_date(self.signals), self.horizon)
 
     @cached_property
     def _path(self) -> Array:

@@ -18,7 +18,7 @@ from pipeline.data.spec import TargetSpec
 
 MOST_REGIONS, MOST_STEPS, FEWEST_STEPS = 40, 600, 12
 MOST_DAILY_WEEKS = 130
-SIMULATED_PERCENT, FAULTY_PERCENT = 25, 25
+SIMULATED_PERCENT, FAULTY_PERCENT = 33, 25
 
 
 @dataclass(frozen=True)
@@ -148,12 +148,13 @@ def _simulated(random: Generator) -> Signals:
 def _new_disease(random: Generator) -> Signals:
     """An outbreak from its first cases. Growth turns to decline as it is controlled, sooner in some regions."""
     regions, weeks = round(_between(1, MOST_REGIONS, random)), np.arange(round(_between(2 * FEWEST_STEPS, 80, random)))
-    turn = _between(3, 25, random)
-    controlled = expit((weeks - turn * random.lognormal(0, 1 / 4, (regions, 1))) / _between(1, 4, random))
-    rise, fall = random.uniform(2, 11) / turn, _between(1 / 20, 1 / 2, random)
-    growth = rise - (rise + fall) * controlled + _wandering(controlled.shape, _between(1 / 100, 1 / 10, random), random)
-    first = _between(1 / 2, 20, random) * random.lognormal(0, 1, (regions, 1))
-    return _reported(first * np.exp(np.minimum(growth.cumsum(axis=1), 12)), random)
+    rise, fall = _between(1 / 4, 2, random), _between(1 / 15, 1 / 2, random)
+    turn = _between(3, 9, random)
+    controlled = expit((weeks - turn * random.lognormal(0, 1 / 4, (regions, 1))) / _between(1 / 2, 3, random))
+    growth = rise - (rise + fall) * controlled + _wandering(controlled.shape, _between(1 / 100, 1 / 20, random), random)
+    first = _between(1 / 10, 20, random) * random.lognormal(0, 1, (regions, 1))
+    quiet = random.integers(30) * _happens(30, random)
+    return _reported(np.pad(first * np.exp(np.minimum(growth.cumsum(axis=1), 14)), [(0, 0), (quiet, 0)]), random)
 
 
 def _reported(rates: Array, random: Generator) -> Signals:
@@ -162,8 +163,8 @@ def _reported(rates: Array, random: Generator) -> Signals:
 
 
 def _epidemic(shape: tuple[int, int], random: Generator) -> Array:
-    """Log incidence of a SIRS model with a seasonal, wandering transmission rate."""
-    regions, weeks = shape
+    """Log incidence of a SIRS model with a seasonal, wandering transmission rate, from its second year on."""
+    regions, weeks = shape = shape[0], shape[1] + 52
     season = random.uniform(0, 1 / 3) * np.cos(2 * np.pi * (np.arange(weeks) * 7 / YEAR + random.random()))
     contact = np.log(random.uniform(1.1, 2)) + season + _wandering(shape, _between(1 / 100, 1 / 15, random), random)
     generations, waning = random.uniform(1 / 2, 2), _between(1 / 300, 1 / 20, random)
@@ -173,7 +174,7 @@ def _epidemic(shape: tuple[int, int], random: Generator) -> Array:
         infected = susceptible * -np.expm1(-force / susceptible)
         susceptible += waning * (1 - susceptible) - infected
         logs[:, week] = np.log(infected)
-    return logs
+    return logs[:, 52:]
 
 
 def _calm(shape: tuple[int, int], random: Generator) -> Array:

@@ -1,12 +1,10 @@
-"""Trains the default ahead: its median on examples drawn from many panels, and then its spread.
+"""Trains the default ahead: its median on examples drawn from many panels, and then its spread on the same rows.
 
-The spread learns from forecasts that are made as a user's are, by a network that has not seen the example's panel.
+The spread learns from the errors of a network that has not seen the row's panel.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import lightgbm
 import numpy as np
@@ -16,25 +14,26 @@ from numpy.random import Generator, default_rng
 from threadpoolctl import threadpool_limits
 
 from features import Builder, Columns, Design, Signals
-from features.hindcast import Hindcast
+from features.hindcast import Hindcast, recent_part
 from features.signals import stacked
-from features.windows import Array, Positions, shift
-from pipeline.data.anomalies import cleaned
-from pipeline.models.ensemble.daily import DailyTrend
+from features.windows import Array, Positions
+from pipeline.models.booster import Boosting
+from pipeline.models.ensemble.daily import PRESET
 from pipeline.models.ensemble.examples import Example, by_day, draw_example, panel_shares
-from pipeline.models.ensemble.weekly import WeeklyTrend, median_features, row_weights
+from pipeline.models.ensemble.weekly import row_weights
 from pipeline.models.network import Network
 from pipeline.models.pretrained import Correction, Forest, Pretrained
-from pipeline.settings.ensemble import EnsembleSettings
-from pipeline.uncertainty.counts import likelihood_gradient
-from pipeline.uncertainty.predictors import Predictors
-from pipeline.uncertainty.spread import LEARNT_LEVELS, SMALL_COUNTS, pinball_gradient
+from pipeline.uncertainty.predictors import SPREADS_OWN, Predictors, against_median
+from pipeline.uncertainty.spread import OUTPUTS, SMALL_COUNTS, spread_gradient
 
-EXAMPLES = 8000
-STEPS_AN_EXAMPLE, ROWS_A_STEP, ROWS_AN_ORIGIN = 2, 80, 48
+EXAMPLES = 16_000
+STEPS_AN_EXAMPLE, ROWS_A_STEP = 3, 40
 EXAMPLES_A_JOB, FOLDS = 100, 4
-NEAR_WEEKS, FAR_WEEKS = 4, 70
-MEDIAN_EPOCHS, SPREAD_EPOCHS, HUBER_ERROR = 4, 10, 0.2
+MEDIAN_EPOCHS, SPREAD_EPOCHS, HUBER_ERROR = 4, 7, 0.2
+OUTCOMES = ["panel", "is_plain", "count", "jittered", "flat", "trend"]
+"""The columns that are no features. A plain row is of new counts by week or month, which alone the median learns."""
+BUILT = "built "
+"""Marks the columns of a user's own builders, which may have any name."""
 TREES = {
     "objective": "huber",
     "alpha": HUBER_ERROR,
@@ -60,124 +59,89 @@ class Pretraining:
     jobs: int = -1
 
     def run(self) -> Pretrained:
-        rows = self._drawn(self._median_rows)
-        median = Correction(*self._each(partial(self._median_network, rows), partial(_trees, rows)))
-        rows = self._drawn(partial(self._spread_rows, median.network))
-        return Pretrained(median, self._spread(rows), max(signals.dates[-1] for signals in self.panels.values()))
+        batches = np.array_split(np.arange(self.examples), -(-self.examples // EXAMPLES_A_JOB))
+        rows = pd.concat(Parallel(self.jobs)(map(delayed(self._batch), batches)), ignore_index=True)
+        rows = rows.sort_values("is_plain", ascending=False, kind="stable", ignore_index=True)
+        plain = rows[: np.count_nonzero(rows["is_plain"])]  # a view, where a mask would copy them
+        names = plain.columns.drop([*OUTCOMES, *SPREADS_OWN])
+        features = {name.removeprefix(BUILT): plain[name].to_numpy() for name in names}
+        labels = ((np.log1p(plain["count"]) - plain["start"]) / np.exp(plain["log_scale"])).to_numpy()
 
-    def _median_network(self, rows: pd.DataFrame) -> Network:
+        def networks() -> tuple[Network, Network]:
+            network, median = self._median(features, labels, plain["panel"].to_numpy()), np.array(rows["trend"])
+            for fold, at in plain.groupby(plain["panel"] % FOLDS).indices.items():
+                own = {name: values[at] for name, values in features.items()}
+                logs = own["start"] + network.member(int(fold))(own)[:, 0] * np.exp(own["log_scale"])
+                median[at] = np.expm1(logs.clip(0, 30), dtype=np.float32)
+            return network, self._spread(rows, median)
+
+        with threadpool_limits(1):
+            fits = delayed(networks)(), delayed(_trees)(features, labels)
+            (network, spread), trees = Parallel(self.jobs, prefer="threads")(fits)
+        return Pretrained(Correction(network, trees), spread, max(one.dates[-1] for one in self.panels.values()))
+
+    def _median(self, features: Columns, labels: Array, panels: Array) -> Network:
         """Each member leaves out one fold of the real panels."""
-        labels, panels = rows[["label"]].to_numpy(), rows[["panel"]].to_numpy()
-        seen = np.array([(panels < 0) | (panels % FOLDS != fold) for fold in range(FOLDS)])
+        seen = np.array([(panels < 0) | (panels % FOLDS != fold) for fold in range(FOLDS)])[..., None]
 
         def gradient(outputs: Array, at: Positions) -> Array:
-            return np.clip((outputs - labels[at]) / HUBER_ERROR, -1, 1) * seen[:, at]
+            return np.clip((outputs - labels[at, None]) / HUBER_ERROR, -1, 1) * seen[:, at]
 
-        return Network.fit(_features(rows), gradient, 1, FOLDS, MEDIAN_EPOCHS, self.seed)
+        return Network.fit(features, gradient, 1, FOLDS, MEDIAN_EPOCHS, self.seed)
 
-    def _spread(self, rows: pd.DataFrame) -> dict[str, Network]:
-        small = rows[(rows["is_count"] > 0) & (rows["median"] < np.log1p(SMALL_COUNTS[1]))]
-        errors, counts, log_means = rows["label"].to_numpy(), small["count"].to_numpy(), small["log_mean"].to_numpy()
-        excess = ((rows["label"] - np.exp(rows["headroom"])) * np.exp(rows["unit"])).to_numpy()
+    def _spread(self, rows: pd.DataFrame, median: Array) -> Network:
+        """A quarter of the medians stand for other models', and most of those are cruder than the default's."""
+        kind = default_rng(self.seed).integers(12, size=len(rows))
+        median = np.select([kind == 0, kind == 1], [rows["flat"], rows["trend"]], median)
+        columns = {name: rows[name].to_numpy() for name in rows.columns.drop(OUTCOMES) if not name.startswith(BUILT)}
+        columns |= against_median(columns, median, kind > 2)
+        errors = (np.log1p(rows["jittered"].to_numpy()) - columns["median"]) / np.exp(columns["log_unit"])
+        excess = errors - np.maximum(columns["headroom"], 0)
+        counts = np.where((median < SMALL_COUNTS[1]) & (rows["is_count"] > 0), rows["count"], np.nan)
 
-        def of_quantiles(outputs: Array, at: Positions) -> Array:
-            return pinball_gradient(outputs, errors[at], excess[at])
+        def gradient(outputs: Array, at: Positions) -> Array:
+            return spread_gradient(outputs, errors[at], excess[at], counts[at], columns["log_mean"][at])
 
-        def of_counts(outputs: Array, at: Positions) -> Array:
-            return likelihood_gradient(counts[at], log_means[at] + outputs[..., 0], outputs[..., 1]).clip(-5, 5)
+        return Network.fit(columns, gradient, OUTPUTS, FOLDS, SPREAD_EPOCHS, self.seed)
 
-        quantiles, negative_binomial = self._each(
-            partial(
-                Network.fit, _features(rows), of_quantiles, len(LEARNT_LEVELS) + 1, FOLDS, SPREAD_EPOCHS, self.seed
-            ),
-            partial(Network.fit, _features(small), of_counts, 2, FOLDS, SPREAD_EPOCHS, self.seed),
-        )
-        return {"quantiles": quantiles, "small counts": negative_binomial}
-
-    def _each(self, *fits: Callable[[], Any]) -> list[Any]:
-        with threadpool_limits(1):
-            return Parallel(self.jobs, prefer="threads")(delayed(fit)() for fit in fits)
-
-    def _drawn(self, rows_of: Callable[[Example, Generator], list[Columns]]) -> pd.DataFrame:
-        batches = np.array_split(np.arange(self.examples), -(-self.examples // EXAMPLES_A_JOB))
-        return pd.concat(Parallel(self.jobs)(delayed(self._batch)(rows_of, batch) for batch in batches))
-
-    def _batch(self, rows_of: Callable[[Example, Generator], list[Columns]], numbers: Positions) -> pd.DataFrame:
-        parts, panels, shares = [], list(self.panels.values()), panel_shares(self.panels)
+    def _batch(self, numbers: Positions) -> pd.DataFrame:
+        parts, panels, shares = list[Columns](), list(self.panels.values()), panel_shares(self.panels)
         with threadpool_limits(1):
             for random in (default_rng([self.seed, number]) for number in numbers):
-                parts += rows_of(draw_example(panels, shares, random), random)
+                parts += self._rows(draw_example(panels, shares, random), random)
         return pd.DataFrame(stacked(parts), dtype=np.float32)
 
-    def _median_rows(self, example: Example, random: Generator) -> list[Columns]:
-        past, parts = Hindcast(example.signals), []
-        built = Design.build(example.signals, self.builders).columns
-        chances = 1 / np.maximum(past.knots, 3)
-        for step in random.choice(past.knots, STEPS_AN_EXAMPLE, replace=False, p=chances / chances.sum()):
-            made = past.ahead(step)
-            labels = (shift(np.log1p(example.truth), -step) - made.start) / made.scale
-            weights = row_weights(past) * np.isfinite(labels) * (past.parts.seen.cumsum(axis=1) > 0)
-            regions, dates = np.unravel_index(_sampled(weights.ravel(), ROWS_A_STEP, random), weights.shape)
-            outcome = {"label": labels[regions, dates], "panel": np.full(len(regions), example.panel)}
-            parts.append(median_features(past, step, regions, dates, built) | outcome)
-        return parts
-
-    def _spread_rows(self, network: Network, example: Example, random: Generator) -> list[Columns]:
-        unseen = Correction(network.member(example.panel % FOLDS))
-        if example.is_count and example.signals.step == 7 and random.random() < 1 / 4:
+    def _rows(self, example: Example, random: Generator) -> Iterator[Columns]:
+        daily_share = 1 / 3 if len(example.signals.dates) < 100 else 1 / 10  # daily data is mostly of new outbreaks
+        if example.is_count and example.signals.step == 7 and random.random() < daily_share:
             example = by_day(example, random)
-        signals, week = example.signals, example.signals.week
-        weeks = NEAR_WEEKS if random.random() < 3 / 4 else int(random.integers(NEAR_WEEKS, FAR_WEEKS))
-        horizon = min(week * weeks * 7 // max(signals.step, 7) + 3 * (signals.step > 7), len(signals.dates) - 2 * week)
-        if horizon < 1:
-            return []
-        # An origin is drawn by how many regions are active at it.
-        activity = np.nansum(np.minimum(np.log1p(signals.level) + 1 / 10, 1), axis=0)[week : -horizon or None]
-        if not activity.any():
-            return []
-        end = week + 1 + random.choice(len(activity), p=activity / activity.sum())
-        signals = signals.subset(dates=slice(end))
-        live = np.isfinite(signals.new).sum(axis=1) > 0
-        signals = replace(signals.subset(live), cumulative=random.random() < (1 / 2 if week > 1 else 1 / 12))
-        predictors = self._predictors(signals, horizon, unseen, example.is_count, random)
-
-        later = signals.outcomes_of(example.truth[live, end : end + horizon]) * predictors.spans
-        truth, median, scale = (
-            v[:, predictors.knots - 1].T.ravel() for v in (later, predictors.counts, predictors.scale)
-        )
-        # A count stands for all the values that round to it.
-        spread_out = np.maximum(truth + example.is_count * random.uniform(-1 / 2, 1 / 2, len(truth)), 0)
-        rows = predictors.features() | {"label": (np.log1p(spread_out) - np.log1p(median)) / scale, "count": truth}
-        drawn = _sampled(np.isfinite(truth) * 1.0, ROWS_AN_ORIGIN, random)
-        return [{name: values[drawn] for name, values in rows.items()}]
-
-    def _predictors(
-        self, signals: Signals, horizon: int, unseen: Correction, is_count: bool, random: Generator
-    ) -> Predictors:
-        """The default's forecast without what is fitted here or, to stand for other models, a cruder one."""
-        signals = signals.with_counts(cleaned(signals.new, signals.step)[0])
-        kind = DailyTrend if signals.step == 1 else WeeklyTrend
-        trend = kind(signals, horizon, EnsembleSettings(analogue=False), unseen, builders=self.builders)
-        stages = trend.forecasts()
-        counts, is_default = trend.settled(list(stages.values())[-1])[0], random.random() < 4 / 5
-        if not is_default:
-            flat = np.tile(np.nan_to_num(signals.level[:, -1:]), horizon)
-            counts = [flat, flat, trend.counts(stages["trend"]), counts][random.integers(4)]
-        return Predictors(signals, signals.outcomes_of(counts), trend.hindcast, is_count, is_default)
+        week = example.signals.week
+        signals = replace(example.signals, cumulative=random.random() < (1 / 2 if week > 1 else 1 / 20))
+        past, is_plain = Hindcast(recent_part(signals)), week == 1 and not signals.cumulative
+        predictors, built = Predictors(signals, past, example.is_count), Design.build(past.signals, self.builders)
+        knots = predictors.knots[predictors.knots < len(signals.dates)]
+        trend, chances = Boosting(signals, (), (), PRESET, knots).trend, 1 / np.clip(knots / week, 3, 20)
+        days = predictors.own_dates(np.arange(len(past.signals.dates)))
+        for step in random.choice(knots, STEPS_AN_EXAMPLE, replace=False, p=chances / chances.sum()):
+            made, span = past.ahead(predictors.hindcast_step(step)), signals.span(step)
+            truth = replace(signals, new=example.truth).outcome(step)[:, days] * span
+            # An outbreak's first weeks are few, and much is asked of them.
+            young = made.state["level"]["youth"] ** 2 * made.state["level"]["growth_2"].clip(0, 3)
+            weights = row_weights(past) * (1 + 10 * young) * (past.parts.seen.cumsum(axis=1) > 0) * np.isfinite(truth)
+            at = regions, dates = np.nonzero(random.random(truth.shape) * weights.sum() < ROWS_A_STEP * weights)
+            # A count stands for all the values that round to it.
+            jittered = np.maximum(truth[at] + example.is_count * random.uniform(-1 / 2, 1 / 2, len(dates)), 0)
+            if is_plain:
+                crude = np.expm1(made.start[at].clip(0, 30))
+            else:
+                crude = trend.outcomes(regions, days[dates], np.full(len(dates), step)) * span
+            outcomes = example.panel, is_plain, truth[at], jittered, signals.level[regions, days[dates]] * span, crude
+            own = {BUILT + name: values[at] for name, values in built.columns.items()}
+            yield own | predictors.at(step, *at) | dict(zip(OUTCOMES, np.broadcast_arrays(*outcomes), strict=True))
 
 
-def _sampled(weights: Array, most: int, random: Generator) -> Positions:
-    """Positions, each with a chance in proportion to its weight."""
-    return np.flatnonzero(random.random(len(weights)) < weights * min(most / (weights.sum() + 1e-9), 1))
-
-
-def _features(rows: pd.DataFrame) -> Columns:
-    return {name: rows[name].to_numpy() for name in rows.columns if name not in ("label", "panel", "count")}
-
-
-def _trees(rows: pd.DataFrame) -> Forest:
-    features = list(_features(rows))
+def _trees(features: Columns, labels: Array) -> Forest:
     fixed = {"num_threads": 1, "force_col_wise": True, "deterministic": True, "verbose": -1}
     # The filter would leave no feature where there are too few rows to split, and LightGBM would then refuse.
-    data = lightgbm.Dataset(rows[features].to_numpy(), rows["label"].to_numpy(), params={"feature_pre_filter": False})
-    return Forest(features, lightgbm.train(TREES | fixed, data).model_to_string())
+    data = lightgbm.Dataset(np.array(list(features.values())).T, labels, params={"feature_pre_filter": False})
+    return Forest(list(features), lightgbm.train(TREES | fixed, data).model_to_string())

@@ -2,16 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from features import Builder, Columns, Design, Signals
-from features.hindcast import Hindcast
-from features.windows import Array, Positions
-from pipeline.models.ensemble.season import with_season
+from features import Builder, Columns, Signals
+from features.hindcast import Hindcast, recent_part
+from features.windows import Array, Positions, interpolation
 from pipeline.models.learners import Trees
 from pipeline.models.pretrained import Correction
 from pipeline.settings.ensemble import EnsembleSettings
@@ -35,15 +35,20 @@ class Trend(ABC):
     builders: Sequence[Builder] = ()
     """Features of the signals, to go beside the trend's own."""
     seed: int = 0
-    _built: dict[Signals, Columns] = field(default_factory=dict, init=False)
 
     accumulates: ClassVar[bool]
     """Whether a forecast is the log of 1 + the counts summed up to a step, or of 1 + that step's alone."""
 
-    @property
-    @abstractmethod
+    @cached_property
     def hindcast(self) -> Hindcast:
         """Weekly or monthly forecasts from every past date."""
+        return self.hindcast_of(self.signals, self.history if self.signals.step > 1 else ())
+
+    def hindcast_of(self, signals: Signals, history: Sequence[Signals] = ()) -> Hindcast:
+        chosen = self.settings
+        signals = recent_part(signals if chosen.leader else replace(signals, others={}))
+        damping = chosen.weekly_damping, chosen.weekly_regional_damping
+        return Hindcast(signals, tuple(history), chosen.season, damping, chosen.settling_weeks)
 
     @abstractmethod
     def forecasts(self) -> dict[str, Array]:
@@ -70,16 +75,22 @@ class Trend(ABC):
     @abstractmethod
     def trees(self) -> Trees: ...
 
-    @property
-    def weekday(self) -> Array:
-        """Each step ahead's usual multiple of its week's mean."""
-        return np.ones((len(self.signals.new), self.horizon))
+    @abstractmethod
+    def seasonal(self, logs: Array) -> Array:
+        """New counts at each step, from the season's log count a week or month."""
 
     def settled(self, logs: Array) -> tuple[Array, Array | None]:
         """New counts that give way to the season far ahead, and the season's own forecast, if there is one."""
-        if not self.settings.season:
-            return self.counts(logs), None
-        return with_season(self.counts(logs), self.signals, self.weekday, self.settings.settling_weeks)
+        counts, season, week = self.counts(logs), self.hindcast.season, self.signals.week
+        if not season.years.any():
+            return counts, None
+        # A week's count stands for its middle day.
+        steps = (np.arange(1, self.horizon + 1) + week // 2) / week
+        whole = np.arange(1, int(np.ceil(steps[-1])) + 1)
+        latest = np.concatenate([season.ahead(step, slice(-1, None)) for step in whole], axis=-1)
+        usual, weight = latest @ interpolation(whole, steps)
+        usual = self.seasonal(usual)
+        return np.expm1(weight * np.log1p(usual) + (1 - weight) * np.log1p(counts)), usual
 
     def logs(self, counts: Array) -> Array:
         return np.log1p(counts.cumsum(axis=1) if self.accumulates else counts)
@@ -88,12 +99,6 @@ class Trend(ABC):
         """New counts at each step."""
         counts = np.maximum(np.expm1(logs), 0)
         return np.diff(np.maximum.accumulate(counts, axis=1), axis=1, prepend=0) if self.accumulates else counts
-
-    def built(self, signals: Signals, borrowed: bool = False) -> Columns:
-        """The builders' features, regions by dates."""
-        if signals not in self._built:
-            self._built[signals] = Design.build(signals, self.builders, borrowed).columns
-        return self._built[signals]
 
 
 def feature_frame(

@@ -1,23 +1,26 @@
 """The weekly and monthly forecast: the hindcast's trend, and its correction by the trees that were trained ahead."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from features import Columns, Signals
-from features.hindcast import Hindcast, recent_part
+from features import Columns, Design, Signals
+from features.hindcast import Hindcast
 from features.signals import stacked
 from features.windows import Array, Positions, interpolated, interpolation, mean_over_regions
 from pipeline.models.ensemble.analogue import Weeks, analogue, ridge, states_of
 from pipeline.models.ensemble.trend import Trend, feature_frame
 from pipeline.models.learners import Trees
+from pipeline.models.network import Network
 
 LOCAL_STEPS = range(1, 5)
 """What the analogue and the trees fitted here learn, whatever the horizon. Their last correction is then held."""
 OWN_ROWS, HISTORY_ROWS, OTHER_TARGET_ROWS = 2400, 1400, 500
+FIRST_WEEKS = 10
+"""Errors in a series' first weeks hang on where it happens to begin, and count for less."""
 BORROWED_REGIONS = 8
 """The smoothest few show a borrowed series' waves better than all do."""
 
@@ -26,76 +29,86 @@ Cells = tuple[Positions, Positions]
 
 
 @dataclass(frozen=True)
-class PastForecasts:
-    """For each of the `LOCAL_STEPS`: a sample of regions and dates, and the network's inputs and corrections there."""
+class Rows:
+    """A hindcast's features at some cells, for each of the `LOCAL_STEPS` in turn, and what the network makes of them.
+
+    The pretrained trees would be slow on so many rows, and the network alone is nearly as good.
+    """
 
     hindcast: Hindcast
     cells: list[Cells]
-    inputs: list[Array]
-    corrections: list[Array]
+    built: Columns
+    network: Network
+
+    @cached_property
+    def columns(self) -> Columns:
+        by_step = zip(LOCAL_STEPS, self.cells, strict=True)
+        return stacked([median_features(self.hindcast, step, *at, self.built) for step, at in by_step])
+
+    @cached_property
+    def inputs(self) -> Array:
+        """The network's, with its correction last."""
+        inputs = self.network.inputs(self.columns)
+        return np.hstack([inputs, self.network.outputs(inputs)], dtype=np.float32)
+
+    @cached_property
+    def errors(self) -> Array:
+        """What is left after that correction."""
+        made = [self.hindcast.ahead(step).errors[at] for step, at in zip(LOCAL_STEPS, self.cells, strict=True)]
+        return (np.concatenate(made) - self.inputs[:, -1]) * np.tanh(np.hstack(self.cells)[1] / FIRST_WEEKS)
 
     @property
-    def errors(self) -> Array:
-        """What is left after the corrections, at each of the cells in turn."""
-        made = [self.hindcast.ahead(step).errors[at] for step, at in zip(LOCAL_STEPS, self.cells, strict=True)]
-        return np.concatenate(made) - np.concatenate(self.corrections)
+    def steps(self) -> Positions:
+        return np.repeat(LOCAL_STEPS, [len(regions) for regions, _ in self.cells])
 
     @property
     def weeks(self) -> Weeks:
         parts, errors, pretrained = self.hindcast.parts, [], []
-        for step, cells, corrections in zip(LOCAL_STEPS, self.cells, self.corrections, strict=True):
+        for step, cells in zip(LOCAL_STEPS, self.cells, strict=True):
             made, sampled = self.hindcast.ahead(step), np.full(parts.logs.shape, np.nan)
-            sampled[cells] = corrections * made.scale[cells]
+            sampled[cells] = self.inputs[self.steps == step, -1] * made.scale[cells]
             pretrained.append(interpolated(mean_over_regions(sampled, parts.weights), ends=True))
             errors.append(mean_over_regions(made.errors * made.scale, parts.weights) - pretrained[-1])
-        return Weeks(states_of(self.hindcast, np.vstack(pretrained).mean(axis=0)), np.vstack(errors).T)
+        shared = np.vstack(errors) * np.tanh(np.arange(parts.logs.shape[1]) / FIRST_WEEKS)
+        return Weeks(states_of(self.hindcast, np.vstack(pretrained).mean(axis=0)), shared.T)
+
+    def frame(self, groups: Collection[str], borrowed: bool = False, **outcome: Array) -> pd.DataFrame:
+        """For the trees fitted here."""
+        own = {name: self.columns[name] for name in self.hindcast.ahead(1).names(groups)}
+        last = {"horizon": self.steps, "borrowed": np.full(len(self.steps), borrowed), **outcome}
+        return feature_frame(own, self.built, last, self.hindcast.signals, *np.hstack(self.cells))
 
 
 class WeeklyTrend(Trend):
     accumulates = False
 
-    @cached_property
-    def hindcast(self) -> Hindcast:
-        return self._hindcast(self.signals)
-
     def forecasts(self) -> dict[str, Array]:
-        now, weights = self.hindcast, self.hindcast.parts.weights[:, -1]
-        steps = now.knots[: np.searchsorted(now.knots, max(self.horizon, LOCAL_STEPS[-1])) + 1]
-        made = [now.ahead(step) for step in steps]
-        parts = {"trend": [one.trend[:, -1] for one in made]}
-        parts |= {name: [one.adjustments[name][:, -1] for one in made] for name in made[0].adjustments}
-        parts["pretrained"] = [self._latest_correction(step) for step in steps]
-        stages = np.cumsum(list(parts.values()), axis=0).swapaxes(1, 2) @ self._to_every_step(steps)
-        found = dict(zip(parts, stages, strict=True))
+        found = dict(self._stages)
         if self.settings.analogue:
-            pretrained = np.average(np.mean(parts["pretrained"][: len(LOCAL_STEPS)], axis=0), weights=weights)
-            past, noise = [one.weeks for one in self._training], self.settings.weekly_analogue_noise
-            shared = self.smoothness**2 * analogue(states_of(now, pretrained)[-1], past, noise)
-            found["analogue"] = stages[-1] + now.parts.loading[:, -1:] * (shared @ self._to_every_step(LOCAL_STEPS))
-            found["analogue"] += self.correction(self._ridge())
+            now, past = self.hindcast, self._training
+            pretrained = self._parts["pretrained"][:, : len(LOCAL_STEPS)].mean(axis=1)
+            state = states_of(now, np.average(pretrained, weights=now.parts.weights[:, -1]))[-1]
+            shared = analogue(state, [one.weeks for one in past], self.settings.weekly_analogue_noise)
+            shared = now.parts.loading[:, -1:] * self.smoothness**2 * shared @ self._to_every_step(LOCAL_STEPS)
+            weights = np.sqrt(np.concatenate([one.hindcast.parts.weights[*np.hstack(one.cells)] for one in past]))
+            slopes = ridge(np.vstack([one.inputs for one in past]), np.hstack([one.errors for one in past]), weights)
+            found["analogue"] = found["pretrained"] + shared + self.correction(self._latest.inputs @ slopes)
         return found
 
-    def _ridge(self) -> Array:
-        """The error to expect in each of `latest_rows`, as a linear function of what the network sees and says."""
-        network, past = self.pretrained.network, self._training
-        now = network.inputs(stacked([self._features(self.hindcast, step, self._latest_cells) for step in LOCAL_STEPS]))
-        rows = np.vstack(
-            [np.column_stack(both) for one in past for both in zip(one.inputs, one.corrections, strict=True)]
-        )
-        weights = np.concatenate([one.hindcast.parts.weights[*np.hstack(one.cells)] for one in past])
-        errors = np.concatenate([one.errors for one in past])
-        return ridge(np.hstack([now, network.outputs(now)]), rows, errors, np.sqrt(weights))
+    def seasonal(self, logs: Array) -> Array:
+        """The regression and the pretrained trees correct the season as well as the trend."""
+        return self.counts(logs + self._stages["pretrained"] - self._stages["trend"])
 
     def training_matrix(self) -> pd.DataFrame:
         parts = []
         for number, past in enumerate(self._training):
             weight = row_weights(past.hindcast)[*np.hstack(past.cells)]
-            parts.append(self._rows(past.hindcast, past.cells, number > 0, label=past.errors, weight=weight))
-        return pd.concat(parts).reindex(columns=[*self.latest_rows, "label", "weight"])
+            parts.append(past.frame(self.settings.features, number > 0, label=past.errors, weight=weight))
+        return pd.concat(parts)
 
     @cached_property
     def latest_rows(self) -> pd.DataFrame:
-        return self._rows(self.hindcast, [self._latest_cells] * len(LOCAL_STEPS))
+        return self._latest.frame(self.settings.features)
 
     def correction(self, predictions: Array) -> Array:
         scales = np.hstack([self.hindcast.ahead(step).scale[:, -1:] for step in LOCAL_STEPS])
@@ -115,63 +128,67 @@ class WeeklyTrend(Trend):
         count, leaves = self.settings.weekly_trees, self.settings.weekly_leaves
         # With nothing drawn at random, the seed leaves the median as it is.
         options = {"feature_share": 1, "l2_penalty": 30, "bins": 15, "binned_rows": 500}
-        return Trees.correcting(count, leaves, learning_rate=0.1, huber=0.5, **options)
+        return Trees.correcting(count, leaves, learning_rate=0.2, huber=0.5, **options)
 
     def _to_every_step(self, steps: Sequence[int] | Positions) -> Array:
         return interpolation(np.array(steps), np.arange(1, self.horizon + 1))
 
-    @property
-    def _options(self) -> tuple[bool, tuple[float, float]]:
-        return self.settings.season, (self.settings.weekly_damping, self.settings.weekly_regional_damping)
-
-    def _hindcast(self, signals: Signals) -> Hindcast:
-        signals = recent_part(signals if self.settings.leader else replace(signals, others={}))
-        return Hindcast(signals, tuple(self.history), *self._options)
-
-    def _features(self, past: Hindcast, step: int, cells: Cells) -> Columns:
-        built = self.built(past.signals, borrowed=past is not self.hindcast)
-        if past is not self.hindcast:  # a borrowed series may lack what a user's feature needs
-            built = dict.fromkeys(self.built(self.hindcast.signals), np.full(past.parts.logs.shape, np.nan)) | built
-        return median_features(past, step, *cells, built)
+    @cached_property
+    def _knots(self) -> Positions:
+        knots = self.hindcast.knots
+        return knots[: np.searchsorted(knots, max(self.horizon, LOCAL_STEPS[-1])) + 1]
 
     @cached_property
-    def _latest_cells(self) -> Cells:
-        regions, dates = self.hindcast.signals.new.shape
-        return np.arange(regions), np.full(regions, dates - 1)
-
-    def _latest_correction(self, step: int) -> Array:
-        features = self._features(self.hindcast, step, self._latest_cells)
-        return self.hindcast.ahead(step).scale[:, -1] * self.pretrained(features)
+    def _parts(self) -> dict[str, Array]:
+        """Regions by knots."""
+        now, latest = self.hindcast, self._latest
+        made, further = [now.ahead(step) for step in self._knots], self._knots[len(LOCAL_STEPS) :]
+        parts = {"trend": [now.trend(step)[:, -1] for step in self._knots]}
+        parts |= {name: [one.adjustments[name][:, -1] for one in made] for name in made[0].adjustments}
+        rows = [latest.columns, *(median_features(now, step, *latest.cells[0], latest.built) for step in further)]
+        corrections = self.pretrained(stacked(rows)).reshape(len(made), -1)
+        parts["pretrained"] = [one.scale[:, -1] * own for one, own in zip(made, corrections, strict=True)]
+        return {name: np.column_stack(values) for name, values in parts.items()}
 
     @cached_property
-    def _training(self) -> list[PastForecasts]:
+    def _stages(self) -> dict[str, Array]:
+        stages = np.cumsum(list(self._parts.values()), axis=0) @ self._to_every_step(self._knots)
+        return dict(zip(self._parts, stages, strict=True))
+
+    @cached_property
+    def _latest(self) -> Rows:
+        regions, dates = (signals := self.hindcast.signals).new.shape
+        cells = [(np.arange(regions), np.full(regions, dates - 1))] * len(LOCAL_STEPS)
+        return Rows(self.hindcast, cells, Design.build(signals, self.builders).columns, self.pretrained.network)
+
+    @cached_property
+    def _training(self) -> list[Rows]:
         """What may be learnt from: the target's own past, then the borrowed series."""
         training = self.signals.training
-        own = self.hindcast if training is self.signals else self._hindcast(training)
+        own = self.hindcast if training is self.signals else self.hindcast_of(training, self.history)
         sources = [(own, OWN_ROWS)]
         wave_size = own.parts.growth.cumsum().std()
         for borrowed, rows in ((self.history, HISTORY_ROWS), (self.other_targets, OTHER_TARGET_ROWS)):
             for waves in filter(None, (other.training.once(_smoothest_waves) for other in borrowed)):
                 # Rounded, so that a replay's rounds can share one hindcast.
-                stretch = round(np.clip(wave_size / (np.nanstd(mean_over_regions(np.log(waves.new))) + 1e-9), 1, 2), 1)
-                sources.append((_stretched_hindcast(waves, stretch, *self._options), rows // len(borrowed)))
-        return [self._past_forecasts(*source) for source in sources]
+                power = round(np.clip(wave_size / (np.nanstd(mean_over_regions(np.log(waves.new))) + 1e-9), 1, 2), 1)
+                # Counts of about 100, whose waves the power brings to the size of the target's.
+                past, kept = self.hindcast_of(waves.with_counts(100 * waves.new**power)), waves.once(_last_hindcast)
+                # Its errors are to show what a trend misses in a season that it has not seen.
+                past = replace(past, settling_weeks=1e6)
+                if (key := (power, past.seasonal, past.damping)) not in kept:
+                    kept.clear()
+                sources.append((kept.setdefault(key, past), rows // len(borrowed)))
+        return [self._sampled(*source) for source in sources]
 
-    def _past_forecasts(self, past: Hindcast, most: int) -> PastForecasts:
+    def _sampled(self, past: Hindcast, most: int) -> Rows:
         known = (np.isfinite(past.ahead(step).errors) for step in LOCAL_STEPS)
         cells = [_evenly_drawn(usable, most // len(LOCAL_STEPS), at) for at, usable in enumerate(known)]
-        # The trees would be slow on so many rows, and the network alone is nearly as good.
-        network = self.pretrained.network
-        inputs = [network.inputs(self._features(past, step, cells[step - 1])) for step in LOCAL_STEPS]
-        return PastForecasts(past, cells, inputs, [network.outputs(rows)[:, 0] for rows in inputs])
-
-    def _rows(self, past: Hindcast, cells: list[Cells], borrowed: bool = False, **outcome: Array) -> pd.DataFrame:
-        """For each of the `LOCAL_STEPS` in turn, at its cells."""
-        by_step = zip(LOCAL_STEPS, cells, strict=True)
-        own = stacked([past.ahead(step).features(*at, self.settings.features) for step, at in by_step])
-        horizon = np.repeat(LOCAL_STEPS, [len(regions) for regions, _ in cells])
-        last = {"horizon": horizon, "borrowed": np.full(len(horizon), borrowed), **outcome}
-        return feature_frame(own, self.built(past.signals, borrowed), last, past.signals, *np.hstack(cells))
+        built = self._latest.built
+        if past is not self.hindcast:  # a borrowed series may lack what a user's feature needs
+            lent = Design.build(past.signals, self.builders, borrowed=True).columns
+            built = {name: lent.get(name, np.full(past.parts.logs.shape, np.nan)) for name in built}
+        return Rows(past, cells, built, self.pretrained.network)
 
 
 def median_features(past: Hindcast, step: int, regions: Positions, dates: Positions, built: Columns) -> Columns:
@@ -203,10 +220,9 @@ def _smoothest_waves(other: Signals) -> Signals | None:
     return replace(other.with_counts(values / np.nanmean(values, axis=1, keepdims=True) + 0.05), others={})
 
 
-@lru_cache(4)
-def _stretched_hindcast(waves: Signals, power: float, seasonal: bool, damping: tuple[float, float]) -> Hindcast:
-    """Of counts of about 100, whose waves the `power` brings to the size of the target's."""
-    return Hindcast(recent_part(waves.with_counts(100 * waves.new**power)), (), seasonal, damping)
+def _last_hindcast(_: Signals) -> dict[object, Hindcast]:
+    """A place to keep it with its series, by what it was made with."""
+    return {}
 
 
 def _roughness(counts: Array) -> Array:
