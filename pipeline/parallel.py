@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, wait
@@ -19,7 +18,7 @@ from typing import Any
 
 import cloudpickle
 import psutil
-from joblib.externals.loky import ProcessPoolExecutor, cpu_count
+from joblib.externals.loky import ProcessPoolExecutor, cpu_count, process_executor
 
 from pipeline.messages import UserError
 from pipeline.settings import Settings
@@ -111,8 +110,6 @@ _loaded = lru_cache(maxsize=1)(cloudpickle.loads)
 def _processes(size: int) -> ProcessPoolExecutor:
     """They serve later calls too, since each takes a second to load its libraries."""
     hidden = {name: None for name, module in sys.modules.items() if module is None}
-    # loky takes a worker's growth for a leak and replaces it, which loses no work.
-    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     arguments = os.getpid(), hidden, gc.get_threshold()
     processes = ProcessPoolExecutor(size, timeout=IDLE_SECONDS, initializer=_set_up, initargs=arguments, env=ONE_THREAD)
     with _interrupts_ignored():  # workers inherit this, and so leave Ctrl-C to their parent even while they start
@@ -136,6 +133,8 @@ def _set_up(parent: int, hidden: dict[str, Any], collection: tuple[int, int, int
             time.sleep(0.25)
         os._exit(1)
 
+    # loky would take a worker's caches for a leak, and replace it. It has no setting for that.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     sys.modules.update(hidden)
     gc.set_threshold(*collection)
     signal.signal(signal.SIGINT, signal.SIG_IGN)

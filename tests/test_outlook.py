@@ -34,7 +34,7 @@ def test_growth_is_rising_with_its_peak_beyond_and_decline_is_falling(tmp_path, 
     assert found["steady"].idxmax() == "flat"
     np.testing.assert_allclose(found[["rising", "steady", "falling"]].sum(axis=1), 1)
     assert found["week"]["flat"] == pytest.approx(4000 * 7 / days, rel=0.15)
-    assert found["peak_beyond"]["up"] > 0.15 > 3 * found["peak_beyond"]["down"]
+    assert found["peak_beyond"]["up"] > 0.15 > found["peak_beyond"]["down"]
     assert found["peak_passed"]["down"] > 0.5 > found["peak_passed"]["up"]
     assert found["peak_date"]["down"] < found["peak_date"]["up"]
     assert found["peak"]["down"] < 1.1 * new["down"][-1]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -98,6 +99,14 @@ class Archive:
             return np.zeros((len(self.regions), len(self.dates)), dtype=bool)
         blanks = self.blanks.astype({"region": "category", "target": "category"}).assign(value=0.0)
         return Archive(blanks, self.step).grid(target, self.regions, self.dates) == 0
+
+    def __eq__(self, other: object) -> bool:
+        """By what they hold, so that a worker's caches know the copy that comes with each round."""
+        alike = attrgetter("fingerprint", "tallied", "headings", "group_columns")
+        return isinstance(other, Archive) and alike(self) == alike(other) and self.blanks.equals(other.blanks)
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
 
     @cached_property
     def fingerprint(self) -> str:

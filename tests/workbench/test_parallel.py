@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import sys
 import time
@@ -8,7 +9,7 @@ from subprocess import PIPE
 import psutil
 import pytest
 
-from pipeline import UserError
+from pipeline import UserError, load_panel
 from pipeline.parallel import in_parallel, workers
 from pipeline.settings import Settings
 
@@ -26,6 +27,22 @@ def test_a_worker_keeps_what_its_work_has_cached():
     with workers(lambda item, seen=[]: seen.append(item) or (os.getpid(), len(seen)), 6, TWO) as mapped:
         calls = dict([*mapped(range(3)), *mapped(range(3))])
     assert sum(calls.values()) == 6 and os.getpid() not in calls
+
+
+def test_a_worker_that_has_grown_is_not_replaced():
+    def grow(item, held=[]):  # noqa: B006  (the worker's cache)
+        held.append(b"x" * 400_000_000 * (len(held) == 1))
+        time.sleep(0.6)
+        return os.getpid()
+
+    assert len(set(in_parallel(grow, range(8), 8, TWO, ""))) <= 2
+
+
+def test_a_workers_copies_of_the_history_share_their_work(outbreak):
+    panel = load_panel(outbreak, history=outbreak[["date", "region", "deaths"]])
+    first, second = (pickle.loads(pickle.dumps(panel)).borrowed[0] for _ in range(2))
+    other = load_panel(outbreak, history=outbreak[["date", "region", "deaths"]][:-1]).borrowed[0]
+    assert first is second and other is not first
 
 
 def test_an_error_or_a_killed_worker_is_told_and_the_next_run_works():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from features import Builder, lags
+from features.hindcast import MOST_CELLS
 from features.milestones import Milestones
 from features.pooled import pooled
 from features.relative import relative
@@ -29,6 +30,8 @@ GROUPS: dict[str, Builder] = {
 PRESET = BoosterSettings(recency=2, regime_weeks=0, max_rows=15_000)
 KNOTS = np.array([2, 7, 14, 28])
 """The horizons that the booster learns. Others are interpolated."""
+FEWEST_DAYS = 120
+"""With thousands of regions, so many days have rows enough."""
 
 
 class DailyTrend(Trend):
@@ -36,7 +39,7 @@ class DailyTrend(Trend):
 
     def forecasts(self) -> dict[str, Array]:
         trend = self._boosting.trend
-        own = self.logs(trend.path(*last_date(self.signals), self.horizon, led=False))
+        own = self.logs(trend.path(*last_date(trend.signals), self.horizon, led=False))
         return {"trend": own, "leader": self.logs(self._path)} if trend.leader else {"trend": own}
 
     def training_matrix(self) -> pd.DataFrame:
@@ -61,18 +64,22 @@ class DailyTrend(Trend):
         return replace(Trees.correcting(count, leaves, learning_rate=0.2, huber=0.1), min_leaf_rows=100)
 
     def seasonal(self, logs: Array) -> Array:
-        return np.expm1(logs) / 7 * weekday_pattern(self._boosting.signals, *last_date(self.signals), self.horizon)
+        return (
+            np.expm1(logs) / 7 * weekday_pattern(signals := self._boosting.signals, *last_date(signals), self.horizon)
+        )
 
     @cached_property
     def _path(self) -> Array:
-        return self._boosting.trend.path(*last_date(self.signals), self.horizon)
+        return self._boosting.trend.path(*last_date(self._boosting.signals), self.horizon)
 
     @cached_property
     def _boosting(self) -> Boosting:
         chosen = self.settings
         parents = self.signals.parents if chosen.parents else None
+        kept = max(MOST_CELLS // len(self.signals.new), FEWEST_DAYS)
+        recent = self.signals.subset(dates=slice(max(len(self.signals.dates) - kept, 0), None))
         return Boosting(
-            replace(self.signals, cumulative=True, known_ahead={}, parents=parents),
+            replace(recent, cumulative=True, known_ahead={}, parents=parents),
             self.history,
             [*(GROUPS[name] for name in chosen.features if name in GROUPS), *self.builders],
             PRESET,
