@@ -99,6 +99,13 @@ def test_a_long_history_holds_back_the_upper_tail_at_a_peak():
     assert forecast_of(counts, 4).values.max() < 2 * counts.max()
 
 
+def test_three_months_on_a_young_outbreaks_tail_is_like_those_of_real_ones():
+    """In the corpus, the largest such outbreak grew a further 136 times."""
+    counts = np.array([[3, 6, 13, 27, 55, 115, 240]])
+    _, _, median, _, high = forecast_of(counts, 12).values[0, -1]
+    assert median < 10 * 240 < high < 250 * 240
+
+
 def test_a_young_outbreaks_mean_is_above_its_median_and_below_its_90_percent_quantile():
     counts = np.random.default_rng(6).poisson(np.geomspace(1, 5, 8)[:, None] * 1.2 ** np.arange(20))
     forecast = forecast_of(counts, 14, "D")

@@ -63,19 +63,6 @@ def test_paths_move_together_as_past_errors_did_and_persist():
     assert spearmanr(apart[0, 2], apart[0, 3])[0] == pytest.approx(0.87, abs=0.15)
 
 
-def test_a_wave_that_comes_early_also_ends_early():
-    class Wave(Model):
-        name = "wave"
-
-        def predict(self, panel, task):
-            median = 5000 * np.exp(-(((np.arange(task.horizon) - 12) / 5) ** 2))
-            return Prediction(np.tile(median[:, None] * np.exp(0.4 * norm.ppf(task.levels)), (12, 1, 1)))
-
-    paths = forecast_target(Wave(), walks(0.5), "cases", 24, LEVELS, 1).paths(1000)[0]
-    assert spearmanr(paths[7], paths[9])[0] > 0.7
-    assert spearmanr(paths[8], paths[16])[0] < -0.1
-
-
 def test_a_regions_paths_depend_on_the_seed_and_not_on_which_others_are_asked_for():
     forecast = forecast_of(walks(0.5))
     np.testing.assert_array_equal(forecast.paths(50, ["R07"])[0], forecast.paths(50)[7])

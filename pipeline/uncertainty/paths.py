@@ -2,8 +2,7 @@
 
 An error, in standard deviations, is the sum of a part common to all regions, a part common to the regions of one
 parent, the region's own part, and counting noise. The first three persist, a little more smoothly than a random walk.
-Their shares, and how much of them lasts for one step only, are measured on the model's past errors. A wave may
-also come early or late, which puts the errors of its rise and of its fall on opposite sides.
+Their shares, and how much of them lasts for one step only, are measured on the model's past errors.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
 
 from features import Signals
 from features.hindcast import STEP_ERROR
@@ -20,8 +18,6 @@ from features.windows import Array
 PRIOR_COMMON, PRIOR_PARENT, PRIOR_TRANSIENT = 0.65, 0.15, 0.05
 """The shares that are taken where there are no past errors."""
 PRIOR_FORECASTS = 3
-STEEP_GROWTH, SMOOTHING_WEEKS, TIMING_WEEKS = 0.05, 1.5, 3
-"""An early or late wave shows where the weekly growth is this steep, and has half its effect this far ahead."""
 LARGEST_ERROR = 3
 REVISION_CORRELATION = 0.5
 
@@ -31,10 +27,8 @@ class PathParameters:
     """Errors at horizons g < h, d days apart, correlate as exp(-(fading log(h/g))^smoothness - (d/days)^smoothness)."""
 
     fading: float = 0.3
-    days: float = 250
+    days: float = 140
     smoothness: float = 1.35
-    timing: float = 0.9
-    """Far ahead, an error's correlation with a wave coming early, where the median rises or falls steeply."""
 
 
 FITTED_PATHS = PathParameters()
@@ -45,8 +39,6 @@ FITTED_PATHS = PathParameters()
 class ErrorProcess:
     signal: Array
     """Regions by horizons: the share of the variance that is not counting noise."""
-    steepness: Array
-    """Regions by horizons, from -1 where the median falls steeply to 1 where it rises so."""
     parents: NDArray[np.intp]
     step: int
     cumulative: bool
@@ -66,7 +58,7 @@ class ErrorProcess:
         parents = np.zeros(len(median), np.intp) if signals.parents is None else signals.parents
         # Errors have more in common than changes have, since those are partly noise.
         prior = min(PRIOR_COMMON, 3 * _correlation_of_changes(signals))
-        typical = cls(signal, _steepness(median, signals), parents, signals.step, signals.cumulative, prior)
+        typical = cls(signal, parents, signals.step, signals.cumulative, prior)
         if errors is None or not np.nansum(np.abs(errors)):
             return typical
 
@@ -95,24 +87,19 @@ class ErrorProcess:
         """These regions by steps by draws, standard normal. Step 0 is the revision of the newest data."""
         horizon = self.signal.shape[1] + 1
 
-        def draws(*stream: int, steps: int = horizon + 1) -> Array:
+        def draws(*stream: int, steps: int = horizon) -> Array:
             return np.random.default_rng([seed, *stream]).standard_normal((steps, count), np.float32)
 
         walk, noise = self._mixing
         common = self.common**0.5 * draws(0, 0)
         of_parent = {parent: self.parent**0.5 * draws(1, parent) for parent in set(self.parents[rows]) - {0}}
         errors = np.empty((len(rows), horizon, count), np.float32)
-        signal = np.pad(self.signal[rows], [(0, 0), (1, 0)], constant_values=1)[..., None]
-        timing = np.pad(self.parameters.timing * self.steepness[rows], [(0, 0), (1, 0)])[..., None]
-        loadings = np.array(
-            [np.sqrt(signal * (1 - timing**2)), np.sqrt(signal) * timing, np.sqrt(1 - signal)], np.float32
-        )
+        signal = np.pad(self.signal[rows], [(0, 0), (1, 0)], constant_values=1)[..., None].astype(np.float32)
         for at, row in enumerate(rows):
-            own = draws(2, row, steps=2 * horizon + 1)
+            own = draws(2, row, steps=2 * horizon)
             own_share = float(1 - self.common - self.parent * (self.parents[row] > 0))
             shocks = common + of_parent.get(self.parents[row], 0) + own_share**0.5 * own[horizon:]
-            of_walk, of_timing, of_noise = loadings[:, at]
-            errors[at] = of_walk * (walk @ shocks[1:]) + of_timing * shocks[0] + of_noise * (noise @ own[:horizon])
+            errors[at] = np.sqrt(signal[at]) * (walk @ shocks) + np.sqrt(1 - signal[at]) * (noise @ own[:horizon])
         return errors
 
     @cached_property
@@ -134,16 +121,6 @@ def _persistence(horizon: int, step: int, fitted: PathParameters = FITTED_PATHS)
     near, far = np.minimum.outer(days, days), np.maximum.outer(days, days)
     distances = np.array([fitted.fading * np.log(far / near), (far - near) / fitted.days])
     return np.exp(-(distances**fitted.smoothness).sum(axis=0))
-
-
-def _steepness(median: Array, signals: Signals) -> Array:
-    if signals.cumulative:
-        return np.zeros(median.shape)
-    week, counts = 7 / signals.step, np.maximum(median, 0)
-    logs = np.log(counts + counts.mean(axis=1, keepdims=True) / 20 + 1e-6)
-    growth = gaussian_filter1d(logs, max(SMOOTHING_WEEKS * week, 0.7), order=1, mode="nearest") * week
-    steps = np.arange(1, median.shape[1] + 1)
-    return np.tanh(growth / STEEP_GROWTH) * steps / (steps + TIMING_WEEKS * week)
 
 
 def _correlation_of_changes(signals: Signals) -> float:
