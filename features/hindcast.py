@@ -13,18 +13,8 @@ import numpy as np
 from features.decomposition import Decomposition
 from features.season import YEAR, Season, in_earlier_years
 from features.signals import Columns, Signals
-from features.windows import (
-    Array,
-    Positions,
-    ewma,
-    lagged,
-    mean_over_regions,
-    rolling_max,
-    rolling_mean,
-    running_mean,
-    shift,
-    steps_since,
-)
+from features.state import State
+from features.windows import Array, Positions, ewma, lagged, rolling_mean, running_mean, shift
 
 KNOTS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 21, 26, 30, 34, 39, 43, 48, 52, 57, 62, 68])
 """The steps that are forecast, up to 16 months. Others are interpolated."""
@@ -40,7 +30,6 @@ DELAY_WEIGHTS = np.array([14, 27, 27, 18, 9, 5]) / 100
 """By steps from a leader's count to the target's: Poisson's, with a mean of two."""
 HOLIDAY_DAYS = (-21, -10, 0, 10)
 """From New Year, around which both reporting and contacts change in most places."""
-PRIOR_CASES = 3
 
 
 @dataclass(frozen=True)
@@ -103,6 +92,10 @@ class Hindcast:
     def season(self) -> Season:
         return Season(self._logs + (0 if self.seasonal else np.nan), self.year, self.settling_weeks)
 
+    @cached_property
+    def state(self) -> State:
+        return State(self.signals, self._logs, self.parts, self.season, self.year)
+
     def trend(self, step: int) -> Array:
         """Before the season and the regression."""
         return self.parts.level + sum(self._growths(step).values())
@@ -119,13 +112,13 @@ class Hindcast:
         return {"trend": pace * shared * reach, "own_trend": parts.slope * own * own_reach}
 
     def _ahead(self, step: int) -> Forecasts:
-        parts, growths, season = self.parts, self._growths(step), self._season(step)
+        parts, now, growths, season = self.parts, self.state, self._growths(step), self._season(step)
         seasonal, weight = self.season.ahead(step)
         growths["settling"] = weight * (seasonal - self.trend(step))
         trend = parts.level + sum(growths.values())
         logs = np.log1p([self.signals.new, self.signals.labels])
         observed, labels = shift(logs, -step) + np.where(parts.seen, 0, np.nan)
-        of_trend = STEP_ERROR * (step + self._coverage["unreported"]) ** STEP_POWER
+        of_trend = STEP_ERROR * (step + now.coverage["unreported"]) ** STEP_POWER
         of_season = np.sqrt(np.nan_to_num(self.season.variance) + STEP_ERROR**2)
         prior = np.hypot((1 - weight) * of_trend + weight * of_season, np.exp(-parts.level / 2) / np.sqrt(2))
         # What was learnt from a series' ordinary swings would undo an outbreak that is far beyond them.
@@ -148,15 +141,15 @@ class Hindcast:
         calendar = self._calendar(0, "now") | self._calendar(step, "ahead")
         distances = {
             "recent": self._distances | growths | adjustments | errors,
-            "level": {name: values - start for name, values in self._marks.items()} | self._deviations,
+            "level": {name: values - start for name, values in now.marks.items()} | now.deviations,
             "season": season | {"seasonal": np.where(weight > 0, seasonal - start, np.nan)},
             "shared": self._shared_distances | shared_errors,
         }
         state = {
             "recent": sizes | slopes | self.smoothness,
-            "level": self._wave | self._coverage | self._counting | {"swing": self._swing, "start": start},
-            "season": calendar | self._years | {"seasonal_weight": weight},
-            "shared": self._shared_wave,
+            "level": now.wave | now.coverage | now.counting | {"swing": self._swing, "start": start},
+            "season": calendar | now.years | {"seasonal_weight": weight},
+            "shared": now.shared_wave,
         }
         return Forecasts(adjustments, start, scale, (observed - start) / scale, distances, state)
 
@@ -228,82 +221,6 @@ class Hindcast:
         parts = self.parts
         shared = {f"shared_{name}": parts.shared(values) for name, values in self._lags.items() if name != "lag_0"}
         return shared | {f"growth_{lag}_ago": parts.loading * lagged(parts.growth, lag) for lag in range(3)}
-
-    @cached_property
-    def _wave(self) -> Columns:
-        """Where each region stands in its wave, and how noisy it is."""
-        parts, year = self.parts, round(self.year)
-        level, counts, change = parts.level, np.exp(parts.level), parts.logs - lagged(parts.logs, 1)
-        high, low = rolling_max(level, year // 2), -rolling_max(-level, year // 2)
-        return {
-            "height": level - np.log(running_mean(counts, year)),
-            "burden": np.log(running_mean(counts, year / 5) / running_mean(counts, 2 * year)),
-            "below_peak": level - high,
-            "above_trough": level - low,
-            "past_record": level - shift(rolling_max(level, 3 * year), year // 3),
-            "growth_2": level - lagged(level, 2),
-            "growth_6": level - lagged(level, 6),
-            "roughness": running_mean(np.abs(change - lagged(change, 1)), 10),
-            "level": level,
-        }
-
-    @cached_property
-    def _shared_wave(self) -> Columns:
-        return {f"shared_{name}": self.parts.shared(values) for name, values in self._wave.items()}
-
-    @cached_property
-    def _coverage(self) -> Columns:
-        """How much data there is, and of what kind."""
-        seen = self.parts.seen
-        return {
-            "zeros": running_mean(np.where(seen, self.parts.logs == 0, np.nan), 10),
-            "unreported": np.nan_to_num(steps_since(seen)),
-            "age": np.log1p(np.minimum(seen.cumsum(axis=1), 5 * self.year)),
-            "regions": np.minimum(seen.sum(axis=0, keepdims=True), 10),
-            "monthly": np.full((1, seen.shape[1]), self.signals.step > 7),
-        }
-
-    @cached_property
-    def _marks(self) -> Columns:
-        """Log counts that a series tends to come back to, or to stay within."""
-        return {
-            "zero": 0 * self.parts.level,
-            "record": np.fmax.accumulate(self._logs, axis=1),
-            "year_mean": running_mean(self._logs, self.year),
-            "half_year_rate": np.log1p(running_mean(self.signals.new, self.year / 2)),
-        }
-
-    @cached_property
-    def _deviations(self) -> Columns:
-        """How far the log counts have been from the year's mean and from earlier years', for long and lately."""
-        squares = (self._logs - shift(self._marks["year_mean"], 1)) ** 2
-        variances = {"from_mean": running_mean(squares, 2 * self.year), "from_mean_lately": running_mean(squares, 4)}
-        return {name: np.sqrt(values) for name, values in (variances | {"from_usual": self.season.variance}).items()}
-
-    @cached_property
-    def _counting(self) -> Columns:
-        """Two years' count a step, drawn toward that of all regions, and its variance over Poisson's."""
-        new, steps = self.signals.new, 2 * self.year
-        with_sum = np.vstack([new, np.nansum(new, axis=0)])
-        mean, square = running_mean(np.array([with_sum, with_sum**2]), steps) + 1e-4
-        dispersion, mean = np.log(np.maximum(square - mean**2, 1e-4) / mean), mean[:-1]
-        seen = np.minimum(self.parts.seen.cumsum(axis=1), steps)
-        cases = np.nan_to_num(mean) * seen
-        rate = (cases + PRIOR_CASES) / (seen + PRIOR_CASES * (seen.sum(axis=0) + 1) / (cases.sum(axis=0) + 1))
-        return {
-            "log_rate": np.log(rate),
-            "dispersion": dispersion[:-1],
-            "shared_dispersion": mean_over_regions(dispersion[:-1], mean),
-            "total_dispersion": dispersion[-1:],
-            "youth": (np.nan_to_num(new) + np.nan_to_num(shift(new, 1))) / (np.nancumsum(new, axis=1) + 1),
-        }
-
-    @cached_property
-    def _years(self) -> Columns:
-        """How alike the years have been, and how this one stands against them."""
-        own = {"unexplained": self.season.unexplained, "year_anomaly": self.season.slow}
-        shared = {f"shared_{name}": self.parts.shared(values) for name, values in own.items()}
-        return own | shared | {"years": np.minimum(self.season.years, 8)}
 
     def _season(self, step: int) -> Columns:
         """How counts moved over this step in earlier years, and how far they now are from those years'."""

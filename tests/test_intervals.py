@@ -64,6 +64,13 @@ def test_far_ahead_the_spread_is_that_of_past_years():
     assert 0.7 < np.median(np.log(high / low)) / (2 * 1.96 * 0.3) < 2
 
 
+def test_a_doubtful_value_in_winter_does_not_hold_up_the_summers_quantiles():
+    counts = np.random.default_rng(0).poisson(300 * np.exp(3 * np.cos(2 * np.pi * np.arange(210) / 52.18)), (3, 210))
+    counts[0, -1] *= 4
+    high = quantiles(counts, Ensemble(), 26)[-1]
+    assert high[0, 0] > counts[0, -1] and high[0, -1] < 10 * high[1:, -1].max()
+
+
 def test_a_damped_median_leaves_room_for_growth_to_go_on():
     totals = np.round(20 * 2 ** (np.arange(44) / 3))[None]
     *_, median, _, high = quantiles(totals[:, :30], Ensemble(), 14, step=1, kind="total")[..., -1]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from features import Columns
-from features.windows import Array
+from features.windows import Array, rolling_mean
 from pipeline.data.panel import Series
 from pipeline.uncertainty.nowcast import Nowcast
 from pipeline.uncertainty.predictors import Predictors
@@ -82,8 +82,12 @@ class Marginals:
     def _with_branches(self, levels: tuple[float, ...]) -> Array:
         """One for each reading of doubtful data."""
         counts, anomalies = self.spread.quantiles(levels), self.nowcast.doubts
+        # Either reading goes on to rise and fall with the median.
+        week = self.predictors.signals.week
+        means = rolling_mean(np.maximum(self.median, 0), week) + 1
+        course = np.where(np.arange(means.shape[1]) < week, 1, means / means[:, :week][:, -1:])
         for chance, level in ((anomalies.chance, anomalies.expected), (anomalies.real, anomalies.reported)):
-            centre = level[:, None] * self._spans
+            centre = level[:, None] * course * self._spans
             if self.predictors.signals.cumulative:
                 # A total that has stalled by a fault catches up.
                 centre = centre + (np.maximum(level - anomalies.reported, 0) * anomalies.steps)[:, None]

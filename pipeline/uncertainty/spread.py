@@ -51,34 +51,28 @@ class Spread:
         cls, predictors: Predictors, median: Array, is_default: bool, learnt: Callable[[Columns], Array], late: Array
     ) -> "Spread":
         """`late` is the variance that late reports add to a log count."""
-        steps, cells = np.arange(1, median.shape[1] + 1), last_date(predictors.hindcast.signals)
-        knots = np.unique(np.minimum(predictors.knots, len(steps)))
-        columns = stacked([predictors.at(knot, *cells) for knot in knots])
+        (regions, horizon), signals = median.shape, predictors.signals
+        steps, knots = np.arange(1, horizon + 1), np.unique(np.minimum(predictors.knots, horizon))
+        by_knot = [predictors.at(knot, *last_date(predictors.hindcast.signals)) for knot in knots]
+        columns = stacked(by_knot)
         columns |= against_median(columns, median[:, knots - 1].T.ravel(), is_default)
-
-        def at_every_step(values: Array) -> Array:
-            return values.reshape(len(knots), len(median), -1).T @ interpolation(knots, steps)
-
         outputs = learnt(columns)
-        widths = np.moveaxis(at_every_step(np.exp(outputs[:, :-2] + columns["log_unit"][:, None])), 0, -1)
-        nearness = 1 / (1 + steps * predictors.signals.step / FAR_DAYS)
-        tails = 1 + KURTOSIS * np.outer(nearness**2, SCORES**2 - 1)
-        # The top level is learnt twice: as an excess over the record too, which is far more exact near the record.
-        headroom = np.log1p(at_every_step(np.expm1(columns["highest"]))[0]) - np.log1p(median)
-        ceiling = np.maximum(headroom, 0) + widths[..., -1] * tails[:, -1] * nearness
-        distances = np.minimum(widths[..., :-1] @ SUMS * tails, ceiling[..., None])
+        outputs[:, :-2] = np.exp(outputs[:, :-2] + columns["log_unit"][:, None])
+        outputs = interpolation(knots, steps).T @ outputs.reshape(len(knots), regions, -1).swapaxes(0, 1)
+
+        # The record, the rate and the noise are set against each step's own median, which the knots cannot follow.
+        now, spans = {name: values[:, None] for name, values in by_knot[0].items()}, predictors.spans(horizon)
+        now |= {"log_span": np.log(spans / signals.week), "reporting_noise": now["reporting_noise"] / spans}
+        headroom = np.log1p(np.expm1(now["highest"]) * spans) - np.log1p(median)
+        distances = _distances(outputs[..., :-2], headroom, steps * signals.step)
         distances = np.sign(SCORES) * np.sqrt(distances**2 + SCORES**2 * late[..., None])
 
-        # These two follow the median from day to day, as the knots cannot.
-        given = {name: at_every_step(columns[name])[0] for name in ("log_rate", "reporting_noise", "is_count")}
-        given["log_span"] = np.log(predictors.spans(len(steps)) / predictors.signals.week)
-        log_mean, log_size = at_every_step(outputs[:, -2:])
-        mean, noise = first_guesses(given, median)
+        mean, noise = first_guesses(now, median)
         # Counts that have varied no more than Poisson's leave nothing to correct.
-        doubt = np.clip(max(columns["shared_dispersion"][0], columns["total_dispersion"][0]), 0, 1)
-        mean = (mean * np.exp(log_mean)) ** doubt * np.exp(given["log_rate"] + given["log_span"]) ** (1 - doubt)
+        doubt = np.clip(np.maximum(now["shared_dispersion"], now["total_dispersion"]), 0, 1)
+        mean = (mean * np.exp(outputs[..., -2])) ** doubt * np.exp(now["log_rate"] + now["log_span"]) ** (1 - doubt)
         small = np.interp((median + 1) * np.exp(distances[..., -2]) - 1, SMALL_COUNTS, [1, 0]) * predictors.is_count
-        return cls(median, distances, mean, np.exp(log_size + 2 * (1 - doubt)), small, noise)
+        return cls(median, distances, mean, np.exp(outputs[..., -1] + 2 * (1 - doubt)), small, noise)
 
     @property
     def deviation(self) -> Array:
@@ -94,6 +88,14 @@ class Spread:
         exact = negative_binomial_quantiles(self.mean[cells], self.size[cells], levels)
         counts[cells] += self.small[cells, None] * (exact - counts[cells])
         return np.where(side * (counts - median) > 0, counts, median)
+
+
+def _distances(widths: Array, headroom: Array, days: Array) -> Array:
+    """The top level is learnt twice: last as an excess over the record, which is far more exact near the record."""
+    nearness = 1 / (1 + days / FAR_DAYS)
+    tails = 1 + KURTOSIS * np.outer(nearness**2, SCORES**2 - 1)
+    ceiling = np.maximum(headroom, 0) + widths[..., -1] * tails[:, -1] * nearness
+    return np.minimum(widths[..., :-1] @ SUMS * tails, ceiling[..., None])
 
 
 def spread_gradient(outputs: Array, errors: Array, excess: Array, counts: Array, log_means: Array) -> Array:

@@ -64,9 +64,8 @@ class DailyTrend(Trend):
         return replace(Trees.correcting(count, leaves, learning_rate=0.2, huber=0.1), min_leaf_rows=100)
 
     def seasonal(self, logs: Array) -> Array:
-        return (
-            np.expm1(logs) / 7 * weekday_pattern(signals := self._boosting.signals, *last_date(signals), self.horizon)
-        )
+        recent = self._boosting.signals
+        return np.expm1(logs) / 7 * weekday_pattern(recent, *last_date(recent), self.horizon)
 
     @cached_property
     def _path(self) -> Array:

@@ -122,11 +122,11 @@ class Pretraining:
         knots = predictors.knots[predictors.knots < len(signals.dates)]
         trend, chances = Boosting(signals, (), (), PRESET, knots).trend, 1 / np.clip(knots / week, 3, 20)
         days = predictors.own_dates(np.arange(len(past.signals.dates)))
+        # An outbreak's first weeks are few, and much is asked of them.
+        young = past.state.counting["youth"] ** 2 * past.state.wave["growth_2"].clip(0, 3)
         for step in random.choice(knots, STEPS_AN_EXAMPLE, replace=False, p=chances / chances.sum()):
             made, span = past.ahead(predictors.hindcast_step(step)), signals.span(step)
             truth = replace(signals, new=example.truth).outcome(step)[:, days] * span
-            # An outbreak's first weeks are few, and much is asked of them.
-            young = made.state["level"]["youth"] ** 2 * made.state["level"]["growth_2"].clip(0, 3)
             weights = row_weights(past) * (1 + 10 * young) * (past.parts.seen.cumsum(axis=1) > 0) * np.isfinite(truth)
             at = regions, dates = np.nonzero(random.random(truth.shape) * weights.sum() < ROWS_A_STEP * weights)
             # A count stands for all the values that round to it.

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
 
 from features import Columns, Design, Signals
-from features.hindcast import Hindcast
+from features.hindcast import Hindcast, recent_part
 from features.signals import stacked
 from features.windows import Array, Positions, interpolated, interpolation, mean_over_regions
 from pipeline.models.ensemble.analogue import Weeks, analogue, ridge, states_of
@@ -172,13 +172,7 @@ class WeeklyTrend(Trend):
             for waves in filter(None, (other.training.once(_smoothest_waves) for other in borrowed)):
                 # Rounded, so that a replay's rounds can share one hindcast.
                 power = round(np.clip(wave_size / (np.nanstd(mean_over_regions(np.log(waves.new))) + 1e-9), 1, 2), 1)
-                # Counts of about 100, whose waves the power brings to the size of the target's.
-                past, kept = self.hindcast_of(waves.with_counts(100 * waves.new**power)), waves.once(_last_hindcast)
-                # Its errors are to show what a trend misses in a season that it has not seen.
-                past = replace(past, settling_weeks=1e6)
-                if (key := (power, past.seasonal, past.damping)) not in kept:
-                    kept.clear()
-                sources.append((kept.setdefault(key, past), rows // len(borrowed)))
+                sources.append((_stretched_hindcast(waves, power, own.seasonal, own.damping), rows // len(borrowed)))
         return [self._sampled(*source) for source in sources]
 
     def _sampled(self, past: Hindcast, most: int) -> Rows:
@@ -220,9 +214,13 @@ def _smoothest_waves(other: Signals) -> Signals | None:
     return replace(other.with_counts(values / np.nanmean(values, axis=1, keepdims=True) + 0.05), others={})
 
 
-def _last_hindcast(_: Signals) -> dict[object, Hindcast]:
-    """A place to keep it with its series, by what it was made with."""
-    return {}
+@lru_cache(8)
+def _stretched_hindcast(waves: Signals, power: float, seasonal: bool, damping: tuple[float, float]) -> Hindcast:
+    """Of counts of about 100, whose waves the `power` brings to the size of the target's.
+
+    It never settles on its season, as its errors are to show what a trend misses in one that it has not seen.
+    """
+    return Hindcast(recent_part(waves.with_counts(100 * waves.new**power)), (), seasonal, damping, settling_weeks=1e6)
 
 
 def _roughness(counts: Array) -> Array:
