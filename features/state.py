@@ -84,6 +84,8 @@ class State:
         rate = (cases + PRIOR_CASES) / (seen + PRIOR_CASES * (seen.sum(axis=0) + 1) / (cases.sum(axis=0) + 1))
         return {
             "log_rate": np.log(rate),
+            "log_recent_rate": np.log(running_mean(new, self.year / 3) + 1e-3),
+            "since_a_case": np.log1p(steps_since(new > 0)),
             "dispersion": dispersion[:-1],
             "shared_dispersion": mean_over_regions(dispersion[:-1], mean),
             "total_dispersion": dispersion[-1:],

@@ -48,7 +48,10 @@ class Network:
         return cls(features, np.array(centre), np.array(scale), np.array(has_gaps, bool), layers)
 
     @classmethod
-    def fit(cls, columns: Columns, gradient: Gradient, outputs: int, members: int, epochs: int, seed: int) -> "Network":
+    def fit(
+        cls, columns: Columns, gradient: Gradient, outputs: int, members: int, epochs: int, seed: int, jitter: float = 0
+    ) -> "Network":
+        """`jitter` is noise on the inputs, which keeps the network from memorising single seasons."""
         random, values = np.random.default_rng(seed), columns.values()
         centre = np.array([np.median(np.append(one[np.isfinite(one)], 0)) for one in values])
         scale = np.array(
@@ -60,6 +63,8 @@ class Network:
         weights[-1] *= 0
         network = cls(list(columns), centre, np.where(scale > 0, 2 * scale, np.inf), has_gaps, weights)
         inputs = network.inputs(columns)
+        for part in np.array_split(inputs, len(inputs) // BATCH + 1) if jitter else ():
+            part += jitter * random.standard_normal(part.shape, np.float32)
         order = np.concatenate([random.permutation(len(inputs)) for _ in range(epochs)])
         network._descend(inputs, gradient, np.array_split(order, len(order) // BATCH + 1))
         return network

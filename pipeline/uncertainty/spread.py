@@ -23,6 +23,8 @@ SCORES, MIDDLE = ndtri(LEARNT_LEVELS), len(LEARNT_LEVELS) // 2
 SUMS = np.diff(SCORES)[:, None] * (np.triu(np.ones((2 * MIDDLE, len(SCORES))), 1) - (SCORES[:-1, None] < 0))
 """The network gives the log of each gap between levels, over a normal's. This sums them outward from the median."""
 OUTPUTS = len(SUMS) + 3
+SYMMETRY = 0.3
+"""Each side takes this share of the other's width. Without it, a record season is far above the intervals."""
 KURTOSIS = 0.05
 """In later years, near errors have heavier tails than those that the network learnt from."""
 FAR_DAYS = 180
@@ -64,7 +66,7 @@ class Spread:
         now, spans = {name: values[:, None] for name, values in by_knot[0].items()}, predictors.spans(horizon)
         now |= {"log_span": np.log(spans / signals.week), "reporting_noise": now["reporting_noise"] / spans}
         headroom = np.log1p(np.expm1(now["highest"]) * spans) - np.log1p(median)
-        distances = _distances(outputs[..., :-2], headroom, steps * signals.step)
+        distances = _distances(outputs[..., :-2], median, headroom, now["youth"], steps * signals.step)
         distances = np.sign(SCORES) * np.sqrt(distances**2 + SCORES**2 * late[..., None])
 
         mean, noise = first_guesses(now, median)
@@ -90,12 +92,16 @@ class Spread:
         return np.where(side * (counts - median) > 0, counts, median)
 
 
-def _distances(widths: Array, headroom: Array, days: Array) -> Array:
+def _distances(widths: Array, median: Array, headroom: Array, youth: Array, days: Array) -> Array:
     """The top level is learnt twice: last as an excess over the record, which is far more exact near the record."""
-    nearness = 1 / (1 + days / FAR_DAYS)
+    distances, nearness = widths[..., :-1] @ SUMS, 1 / (1 + days / FAR_DAYS)
+    # An upward skew stays where the lowest quantile is zero, and in an outbreak's first weeks.
+    skew = distances + distances[..., ::-1]
+    at_floor = np.exp(np.minimum(-distances[..., :1] - np.log1p(median)[..., None], 0))
+    distances -= SYMMETRY * (skew - np.maximum(at_floor, youth[..., None] ** 4) * np.maximum(skew, 0))
     tails = 1 + KURTOSIS * np.outer(nearness**2, SCORES**2 - 1)
     ceiling = np.maximum(headroom, 0) + widths[..., -1] * tails[:, -1] * nearness
-    return np.minimum(widths[..., :-1] @ SUMS * tails, ceiling[..., None])
+    return np.minimum(distances * tails, ceiling[..., None])
 
 
 def spread_gradient(outputs: Array, errors: Array, excess: Array, counts: Array, log_means: Array) -> Array:

@@ -21,7 +21,7 @@ SEASON_DAYS = 60
 HOLIDAY_DAYS = 20
 """The reach of an effect that belongs to a date, whatever the epidemic's state."""
 WILD_ERROR = 1.2
-RIDGE_PENALTY, RIDGE_SHARE, MOST_WEEKS = 30, 0.6, 1200
+RIDGE_PENALTY, RIDGE_SHARE, MOST_WEEKS = 30, 0.8, 1200
 TRUSTED_WEEKS, TRUSTED_ROWS = 250, 1000
 """With fewer, the correction is shrunk: a season or two say little of the next."""
 

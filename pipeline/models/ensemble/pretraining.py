@@ -29,7 +29,7 @@ from pipeline.uncertainty.spread import OUTPUTS, SMALL_COUNTS, spread_gradient
 EXAMPLES = 16_000
 STEPS_AN_EXAMPLE, ROWS_A_STEP = 3, 40
 EXAMPLES_A_JOB, FOLDS = 100, 4
-MEDIAN_EPOCHS, SPREAD_EPOCHS, HUBER_ERROR = 4, 7, 0.2
+MEDIAN_EPOCHS, SPREAD_EPOCHS, HUBER_ERROR, JITTER = 4, 7, 0.2, 0.4
 OUTCOMES = ["panel", "is_plain", "count", "jittered", "flat", "trend"]
 """The columns that are no features. A plain row is of new counts by week or month, which alone the median learns."""
 BUILT = "built "
@@ -87,7 +87,7 @@ class Pretraining:
         def gradient(outputs: Array, at: Positions) -> Array:
             return np.clip((outputs - labels[at, None]) / HUBER_ERROR, -1, 1) * seen[:, at]
 
-        return Network.fit(features, gradient, 1, FOLDS, MEDIAN_EPOCHS, self.seed)
+        return Network.fit(features, gradient, 1, FOLDS, MEDIAN_EPOCHS, self.seed, JITTER)
 
     def _spread(self, rows: pd.DataFrame, median: Array) -> Network:
         """A quarter of the medians stand for other models', and most of those are cruder than the default's."""
