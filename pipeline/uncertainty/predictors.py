@@ -80,7 +80,7 @@ def first_guesses(columns: Columns, median: Array) -> tuple[Array, Array]:
     return mean, columns["reporting_noise"] + (median + 1) ** (columns["is_count"] - 2)
 
 
-def against_median(columns: Columns, median: Array, is_default: Array | bool) -> Columns:
+def against_median(columns: Columns, median: Array, is_default: np.ndarray | bool) -> Columns:
     """What is added to the columns of `Predictors.at` once the median is known."""
     (mean, noise), logs = first_guesses(columns, median), np.log1p(median)
     unit = np.sqrt(np.exp(2 * columns["log_scale"]) + noise)

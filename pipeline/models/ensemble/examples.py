@@ -153,7 +153,7 @@ def _new_disease(random: Generator) -> Signals:
     controlled = expit((weeks - turn * random.lognormal(0, 1 / 4, (regions, 1))) / _between(1 / 2, 3, random))
     growth = rise - (rise + fall) * controlled + _wandering(controlled.shape, _between(1 / 100, 1 / 20, random), random)
     first = _between(1 / 10, 20, random) * random.lognormal(0, 1, (regions, 1))
-    quiet = random.integers(30) * _happens(30, random)
+    quiet = int(random.integers(30)) * _happens(30, random)
     return _reported(np.pad(first * np.exp(np.minimum(growth.cumsum(axis=1), 14)), [(0, 0), (quiet, 0)]), random)
 
 

@@ -87,7 +87,7 @@ class Trend(ABC):
         # A week's count stands for its middle day.
         steps = (np.arange(1, self.horizon + 1) + week // 2) / week
         whole = np.arange(1, int(np.ceil(steps[-1])) + 1)
-        latest = np.concatenate([season.ahead(step, slice(-1, None)) for step in whole], axis=-1)
+        latest = np.concatenate([season.ahead(step, slice(-1, None)) for step in whole.tolist()], axis=-1)
         usual, weight = latest @ interpolation(whole, steps)
         usual = self.seasonal(usual)
         return np.expm1(weight * np.log1p(usual) + (1 - weight) * np.log1p(counts)), usual
