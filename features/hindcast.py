@@ -121,8 +121,7 @@ class Hindcast:
         of_trend = STEP_ERROR * (step + now.coverage["unreported"]) ** STEP_POWER
         of_season = np.sqrt(np.nan_to_num(self.season.variance) + STEP_ERROR**2)
         prior = np.hypot((1 - weight) * of_trend + weight * of_season, np.exp(-parts.level / 2) / np.sqrt(2))
-        # What was learnt from a series' ordinary swings would undo an outbreak that is far beyond them.
-        in_range = (1 - weight) / (1 + (self._swing / OUTLYING_SWING) ** 4)
+        in_range = (1 - weight) / self.out_of_range
         regressors: dict[str, Columns] = {
             "autoregression": {name: in_range * values for name, values in (self._momentum | growths).items()},
             "seasonality": {name: in_range * np.nan_to_num(v) for name, v in season.items()},
@@ -194,6 +193,11 @@ class Hindcast:
         """How far the level is from its long mean, as a multiple of how far it used to get."""
         distance = np.abs(np.nan_to_num(self._means["mean_30"]))
         return distance / (lagged(running_mean(distance, 50, prior=1, weight=1), 4) + STEP_ERROR / 2)
+
+    @cached_property
+    def out_of_range(self) -> Array:
+        """From 1 up. What was learnt from a series' ordinary swings would undo an outbreak that is far beyond them."""
+        return 1 + (self._swing / OUTLYING_SWING) ** 4
 
     @cached_property
     def _momentum(self) -> Columns:

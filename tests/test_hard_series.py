@@ -46,7 +46,9 @@ def test_an_outbreak_does_not_spread_to_regions_that_never_had_a_case():
     assert found[0, 0] > 520 and not found[1:].round().any()
 
 
-@pytest.mark.parametrize(("regions", "before", "after", "freq"), [(4, 40, 320, "7D"), (25, 14, 120, "ME")])
+@pytest.mark.parametrize(
+    ("regions", "before", "after", "freq"), [(4, 40, 320, "7D"), (10, 15, 110, "7D"), (25, 14, 120, "ME")]
+)
 def test_a_jump_that_many_regions_share_is_believed(regions, before, after, freq):
     counts = steady([before] * regions, 50)
     counts[:, -1] += after - before

@@ -112,6 +112,7 @@ class WeeklyTrend(Trend):
 
     def correction(self, predictions: Array) -> Array:
         scales = np.hstack([self.hindcast.ahead(step).scale[:, -1:] for step in LOCAL_STEPS])
+        scales = scales / self.hindcast.out_of_range[:, -1:]
         return (scales * predictions.reshape(len(LOCAL_STEPS), -1).T) @ self._to_every_step(LOCAL_STEPS)
 
     @property
@@ -147,6 +148,8 @@ class WeeklyTrend(Trend):
         parts |= {name: [one.adjustments[name][:, -1] for one in made] for name in made[0].adjustments}
         rows = [latest.columns, *(median_features(now, step, *latest.cells[0], latest.built) for step in further)]
         corrections = self.pretrained(stacked(rows)).reshape(len(made), -1)
+        # The trees have seen other series' outbreaks, and keep half their say.
+        corrections *= (1 + 1 / now.out_of_range[:, -1]) / 2
         parts["pretrained"] = [one.scale[:, -1] * own for one, own in zip(made, corrections, strict=True)]
         return {name: np.column_stack(values) for name, values in parts.items()}
 
