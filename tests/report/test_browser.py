@@ -658,7 +658,7 @@ def test_german_flu_has_one_number_for_next_week_in_all_17_regions(open_page, sh
 
 def test_every_ranked_target_of_a_hub_has_a_verdict(open_page, shared, tmp_path):
     hub = shared / "hubs" / "flusight-peaks"
-    standings = pipeline.replay(hub, "2025-01-11", "2025-01-11", model="baseline", out=tmp_path, jobs=1)
+    standings = pipeline.replay(hub, "2024-12-07", "2024-12-07", model="baseline", out=tmp_path, jobs=1)
     page, ours = open_page(pipeline.write_report(tmp_path).parent), standings[standings["ours"]]
     assert len(ours) == 4
     expect(page.locator("#verdict .target")).to_have_text(ours["target"].tolist())
