@@ -145,7 +145,7 @@ def mean_over_regions(values: Array, weights: Array | float = 1.0) -> Array:
     return ratio(np.nansum(values * weights, axis=0, keepdims=True), weights.sum(axis=0, keepdims=True))
 
 
-def quantile(values: Array, level: float, interpolate: bool = False) -> Array:
+def quantile(values: Array, level: float | Array, interpolate: bool = False) -> Array:
     """Along the last axis, of what is present. Far quicker than `nanquantile`, and silent if nothing is.
 
     >>> quantile(np.array([[1, np.nan, 3], [np.nan] * 3]), 0.75, interpolate=True).tolist()

@@ -128,7 +128,7 @@ def forecast_of(horizon, freq="7D", kind="new", population=None, weekly=False, *
     return forecast_target(Ensemble(), panel, "n", horizon, (0.5, 0.975), 1).values[0].T
 
 
-@pytest.mark.parametrize(("level", "times", "weeks"), [(100, 4, 70), (900, 3, 40), (60, 9, 150)])
+@pytest.mark.parametrize(("level", "times", "weeks"), [(100, 4, 70), (900, 3, 40), (60, 9, 150), (2000, 9, 16)])
 def test_a_normal_week_after_a_spike_is_believed(level, times, weeks):
     (counts,) = steady([level], weeks)
     counts[-2] *= times
@@ -143,10 +143,16 @@ def test_no_one_case_flips_the_forecast_after_a_leap(level, weeks):
     assert np.abs(np.diff(np.log(medians), axis=0)).max() < np.log(1.6)
 
 
-@pytest.mark.parametrize(("level", "days"), [(100, 210), (35, 140)])
-def test_a_backlog_in_daily_totals_is_no_weekly_trend(level, days):
+@pytest.mark.parametrize("weeks", [3, 4, 9])
+def test_a_change_to_weekly_batches_adds_no_cases(weeks):
+    counts = np.r_[steady([230], 40)[0], np.tile([0, 0, 0, 0, 0, 7 * 230, 0], weeks)]
+    assert forecast_of(7, "D", a=counts)[0].sum() == pytest.approx(7 * 230, rel=0.25)
+
+
+@pytest.mark.parametrize(("level", "days", "back"), [(100, 210, 10), (35, 140, 4), (300, 126, 18)])
+def test_a_backlog_in_daily_totals_is_no_weekly_trend(level, days, back):
     (counts,) = steady([level], days)
-    counts[-10] *= 50
+    counts[-back] *= 50
     added = forecast_of(1, "D", "total", weekly=True, a=counts.cumsum())[0] - counts.sum()
     assert added == pytest.approx(7 * level, rel=0.2)
 

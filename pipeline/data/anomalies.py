@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from features.holidays import holiday_effects
 from features.windows import Array, carry_forward, mean_over_regions, quantile, ratio, rolling_mean, rolling_sum, shift
@@ -117,8 +117,9 @@ def bridge_isolated_outliers(new: Array, step: int) -> Array:
     beyond_both = np.maximum(logs - np.maximum(before, after), np.minimum(before, after) - logs)
     beyond_both /= np.maximum(np.log(WILD_MULTIPLE) if week > 1 else 0, EVEN_ODDS * noise)
     lone = np.nan_to_num(np.interp(beyond_both, [1, 3 / 2], [0, 1]) * _sizable(np.expm1(np.minimum(before, after))))
-    # Where the next day makes up for a quiet one, the week has lost nothing.
-    lone *= (week == 1) | (np.abs(after - before) < np.log(1.5))
+    if week > 1:  # where the next day makes up for a quiet one, or both are batches, the week has lost nothing
+        is_batch = np.expm1(between) > 3 * rolling_mean(counts, 2 * week)
+        lone *= (np.abs(after - before) < np.log(1.5)) & ~is_batch
     lone[:, : -2 * LONGEST_WEEKS * week] = 0
     return np.hstack([new[:, : -counts.shape[1]], _drawn_toward(counts, np.expm1(between) * pattern, lone)])
 
@@ -244,7 +245,9 @@ def _size(count: Array, weeks: float) -> Array:
 
 
 def _spread(departures: Array) -> Array:
-    """Each row's standard deviation, from its 90th percentile, and drawn towards 1 where it has few values."""
+    """Each row's standard deviation, from a high percentile, and drawn towards 1 where it has few values."""
     seen = np.isfinite(departures).sum(axis=1)
-    found = np.nan_to_num(quantile(np.abs(departures), 0.9)) / 1.645
+    # A short row's percentile stays below its two largest departures, which one spike would give.
+    level = np.clip(1 - 2 / np.maximum(seen - 1, 1), 0.75, 0.9)
+    found = np.nan_to_num(quantile(np.abs(departures), level[:, None])) / ndtri((1 + level) / 2)
     return np.sqrt((seen * found**2 + PRIOR_STEPS) / (seen + PRIOR_STEPS))

@@ -153,7 +153,12 @@ class Panel:
         if self.step != self.known.archive.step:
             spec = replace(spec, is_count=spec.is_count and not spec.is_averaged)
         spec = spec.scaled_to(values)
-        return Series(values, spec, repair(values, spec, self.dates, steps_a_week(self.step)))
+        repaired = repair(values, spec, self.dates, steps_a_week(self.step))
+        if self.step != self.known.archive.step and (spec.cumulative or spec.adds_over_time):
+            days = self._reported_dates
+            daily = repair(self.known.archive.triangle(target, self.regions, days, ())[0], spec, days, 7)
+            repaired = repaired.without_backlogs_of(daily, days.get_indexer(self.dates))
+        return Series(values, spec, repaired)
 
     def releases(self, target: str, days: Sequence[pd.Timestamp] = (), steps: int = 0) -> Array:
         """The reporting triangle: what each of these days saw, or else the origin. Days by regions by dates.

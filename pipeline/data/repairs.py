@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from features.windows import Array, carry_forward, interpolated, rolling_mean, shift, steps_since
+from features.windows import Array, Positions, carry_forward, interpolated, rolling_mean, rolling_sum, shift, steps_since
 from pipeline.data.spec import TargetSpec
 
 BACKLOG_MULTIPLE = 3
@@ -25,6 +25,12 @@ class Repaired:
     """For each rule, the cells that it was applied to."""
     closed: NDArray[np.bool_]
     """The days of the week on which a region never reports, as in data for working days only. They count as none."""
+
+    def without_backlogs_of(self, daily: "Repaired", week_ends: Positions) -> "Repaired":
+        """Weekly counts less the backlogs in their days, where these stand out far more clearly."""
+        backlogs, sums = rolling_sum(np.array([daily.changes["backlog"], daily.new]), 7)[..., week_ends]
+        new = np.where(backlogs, np.minimum(sums, self.new), self.new)
+        return replace(self, new=new, changes=self.changes | {"backlog": new < self.new})
 
 
 def repair(values: Array, spec: TargetSpec, dates: pd.DatetimeIndex, week: int) -> Repaired:
