@@ -26,7 +26,9 @@ from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.target import forecast_target
 from pipeline.uncertainty.paths import FITTED_PATHS, PathParameters
 
-HORIZON, PATHS, ORIGINS, SMALLEST_PEAK = 26, 200, 10, 20
+HORIZON, PATHS, SMALLEST_PEAK = 26, 200, 20
+ORIGINS_APART, MOST_ORIGINS = 4, 60
+"""In weeks, at the least. Regions move together, so a chance needs many origins to be checked."""
 LEVELS = (np.arange(PATHS) + 0.5) / PATHS
 BANDS = (-1, 1 / 4, 1 / 2, 3 / 4, 1)
 
@@ -46,7 +48,8 @@ def forecasts(data: Path, name: str) -> Iterator[tuple[Forecast, np.ndarray]]:
     wide = pd.DataFrame(final.series[target].reported, final.regions, final.dates)
     first = len(final.dates) // 3 if name in ARCHIVES else max(final.dates.searchsorted(TRAINED_UNTIL), 8)
     last = len(final.dates) - HORIZON - 1
-    for end in np.unique(np.linspace(first, last, ORIGINS).astype(int)) if final.step == 7 and first < last else ():
+    origins = min((last - first) // ORIGINS_APART + 1, MOST_ORIGINS) if final.step == 7 and first < last else 0
+    for end in np.linspace(first, last, origins).astype(int):
         panel = Panel.as_of(final.known, final.dates[end] + pd.Timedelta(days=1))
         made = forecast_target(model, panel, target, HORIZON, (0.5,), 1)
         yield made, wide.reindex(index=made.panel.regions, columns=made.dates).to_numpy()

@@ -94,7 +94,7 @@ class Hindcast:
 
     @cached_property
     def state(self) -> State:
-        return State(self.signals, self._logs, self.parts, self.season, self.year)
+        return State(self.signals, self._logs, self.parts, self.season)
 
     def trend(self, step: int) -> Array:
         """Before the season and the regression."""
@@ -114,7 +114,7 @@ class Hindcast:
     def _ahead(self, step: int) -> Forecasts:
         parts, now, growths, season = self.parts, self.state, self._growths(step), self._season(step)
         seasonal, weight = self.season.ahead(step)
-        growths["settling"] = weight * (seasonal - self.trend(step))
+        growths["settling"] = weight * (seasonal - parts.level - sum(growths.values()))
         trend = parts.level + sum(growths.values())
         logs = np.log1p([self.signals.new, self.signals.labels])
         observed, labels = shift(logs, -step) + np.where(parts.seen, 0, np.nan)

@@ -19,7 +19,10 @@ class State:
     logs: Array
     parts: Decomposition
     season: Season
-    year: float
+
+    @property
+    def year(self) -> float:
+        return self.season.year
 
     @cached_property
     def wave(self) -> Columns:

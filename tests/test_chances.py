@@ -54,6 +54,15 @@ def test_counts_that_come_in_batches_have_tails_of_the_batches_size(step, dates,
     assert 100 < high.min() < high.max() < 3 * counts.max()
 
 
+def test_lumps_may_come_back_after_a_long_silence():
+    random = np.random.default_rng(8)
+    counts = random.poisson(300, (3, 80)) * (random.random((3, 80)) < 0.25)
+    counts[:, -12:] = 0
+    values = forecast_of(counts, 3, "ME").values
+    assert values[..., 2].max() < 10
+    assert 250 < values[..., -1].min() < values.max() < 1500
+
+
 def test_one_regions_outbreak_leaves_the_others_modest():
     counts = np.zeros((4, 30))
     counts[0, -4:] = 2, 9, 40, 170

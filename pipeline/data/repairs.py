@@ -7,7 +7,16 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from features.windows import Array, Positions, carry_forward, interpolated, rolling_mean, rolling_sum, shift, steps_since
+from features.windows import (
+    Array,
+    Positions,
+    carry_forward,
+    interpolated,
+    rolling_mean,
+    rolling_sum,
+    shift,
+    steps_since,
+)
 from pipeline.data.spec import TargetSpec
 
 BACKLOG_MULTIPLE = 3

@@ -36,4 +36,5 @@ def likelihood_gradient(counts: Array, log_mean: Array, log_size: Array) -> Arra
     share = mean / (mean + size)
     by_mean = (mean - counts) * (1 - share)
     by_size = -size * (digamma(counts + size) - digamma(size) + np.log(size / (mean + size))) - by_mean
+    # A size that is past its bounds has no slope, and is pulled back.
     return np.stack([by_mean, by_size + (log_size - log_size.clip(*LOG_SIZES)) / 10], axis=-1)

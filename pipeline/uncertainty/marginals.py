@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from features import Columns
-from features.windows import Array, rolling_mean
+from features.windows import Array, quantile, rolling_mean, rolling_sum
 from pipeline.data.panel import Series
 from pipeline.uncertainty.nowcast import Nowcast
 from pipeline.uncertainty.predictors import Predictors
@@ -16,6 +16,7 @@ from pipeline.uncertainty.spread import Spread
 
 SMALL_COUNT = 20
 LARGEST_BRANCH = 0.4
+SILENT_STEPS, FEWEST_SILENCES = 3, 10
 REVISION_DEGREES, REVISION_SCALE = 3, 0.8
 """Most revisions are small and a few are large, so the nowcast's errors follow Student's t."""
 
@@ -79,9 +80,22 @@ class Marginals:
         """The median of the sum over each span."""
         return np.maximum(self.median, 0) * self._spans
 
+    def _after_silence(self, levels: tuple[float, ...]) -> Array | float:
+        """The top quantiles of what followed a region's earlier runs of zeros, if it is in one now.
+
+        The network takes a long run for an outbreak's end, but counts that come in lumps have come back before.
+        """
+        signals = self.predictors.signals
+        if signals.step == 1 or signals.cumulative or len(signals.dates) <= FEWEST_SILENCES:
+            return 0
+        silent = rolling_sum(signals.new == 0, SILENT_STEPS) == SILENT_STEPS
+        followed = np.where(silent[:, :-1] & silent[:, -1:], signals.new[:, 1:], np.nan)
+        followed[np.isfinite(followed).sum(axis=1) < FEWEST_SILENCES] = 0
+        return (quantile(followed[:, None], np.array(levels)[:, None]) * (np.array(levels) > 0.9))[:, None]
+
     def _with_branches(self, levels: tuple[float, ...]) -> Array:
         """One for each reading of doubtful data."""
-        counts, anomalies = self.spread.quantiles(levels), self.nowcast.doubts
+        counts, anomalies = np.maximum(self.spread.quantiles(levels), self._after_silence(levels)), self.nowcast.doubts
         # Either reading goes on to rise and fall with the median.
         week = self.predictors.signals.week
         means = rolling_mean(np.maximum(self.median, 0), week) + 1

@@ -30,7 +30,7 @@ EXAMPLES = 16_000
 STEPS_AN_EXAMPLE, ROWS_A_STEP = 3, 40
 EXAMPLES_A_JOB, FOLDS = 100, 4
 MEDIAN_EPOCHS, SPREAD_EPOCHS, HUBER_ERROR, JITTER = 4, 7, 0.2, 0.4
-OUTCOMES = ["panel", "is_plain", "count", "jittered", "flat", "trend"]
+OUTCOMES = ["panel", "is_plain", "count", "unrounded", "flat", "trend"]
 """The columns that are no features. A plain row is of new counts by week or month, which alone the median learns."""
 BUILT = "built "
 """Marks the columns of a user's own builders, which may have any name."""
@@ -95,7 +95,7 @@ class Pretraining:
         median = np.select([kind == 0, kind == 1], [rows["flat"], rows["trend"]], median)
         columns = {name: rows[name].to_numpy() for name in rows.columns.drop(OUTCOMES) if not name.startswith(BUILT)}
         columns |= against_median(columns, median, kind > 2)
-        errors = (np.log1p(rows["jittered"].to_numpy()) - columns["median"]) / np.exp(columns["log_unit"])
+        errors = (np.log1p(rows["unrounded"].to_numpy()) - columns["median"]) / np.exp(columns["log_unit"])
         excess = errors - np.maximum(columns["headroom"], 0)
         counts = np.where((median < SMALL_COUNTS[1]) & (rows["is_count"] > 0), rows["count"], np.nan)
 
@@ -130,12 +130,12 @@ class Pretraining:
             weights = row_weights(past) * (1 + 10 * young) * (past.parts.seen.cumsum(axis=1) > 0) * np.isfinite(truth)
             at = regions, dates = np.nonzero(random.random(truth.shape) * weights.sum() < ROWS_A_STEP * weights)
             # A count stands for all the values that round to it.
-            jittered = np.maximum(truth[at] + example.is_count * random.uniform(-1 / 2, 1 / 2, len(dates)), 0)
+            unrounded = np.maximum(truth[at] + example.is_count * random.uniform(-1 / 2, 1 / 2, len(dates)), 0)
             if is_plain:
                 crude = np.expm1(made.start[at].clip(0, 30))
             else:
                 crude = trend.outcomes(regions, days[dates], np.full(len(dates), step)) * span
-            outcomes = example.panel, is_plain, truth[at], jittered, signals.level[regions, days[dates]] * span, crude
+            outcomes = example.panel, is_plain, truth[at], unrounded, signals.level[regions, days[dates]] * span, crude
             own = {BUILT + name: values[at] for name, values in built.columns.items()}
             yield own | predictors.at(step, *at) | dict(zip(OUTCOMES, np.broadcast_arrays(*outcomes), strict=True))
 
