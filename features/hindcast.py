@@ -65,7 +65,7 @@ class Forecasts:
         return scaled | at_cells(self.state) | {"log_scale": np.log(scale)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Hindcast:
     signals: Signals
     history: tuple[Signals, ...] = ()
@@ -325,4 +325,4 @@ def running_regression(
 
 
 def _from_new_year(days: Array) -> Array:
-    return (days + YEAR / 2) % YEAR - YEAR / 2
+    return days - YEAR * np.floor(days / YEAR + 1 / 2)

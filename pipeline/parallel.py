@@ -24,6 +24,8 @@ from pipeline.messages import UserError
 from pipeline.settings import Settings
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "32000000", "MALLOC_TRIM_THRESHOLD_": "200000000"}
+"""In bytes. glibc would hand each round's arrays back to the system, and fault them in again for the next."""
 IDLE_SECONDS = 300
 POLL_SECONDS = 1
 STARTED_EARLY = 8
@@ -110,8 +112,8 @@ _loaded = lru_cache(maxsize=1)(cloudpickle.loads)
 def _processes(size: int) -> ProcessPoolExecutor:
     """They serve later calls too, since each takes a second to load its libraries."""
     hidden = {name: None for name, module in sys.modules.items() if module is None}
-    arguments = os.getpid(), hidden, gc.get_threshold()
-    processes = ProcessPoolExecutor(size, timeout=IDLE_SECONDS, initializer=_set_up, initargs=arguments, env=ONE_THREAD)
+    arguments, env = (os.getpid(), hidden, gc.get_threshold()), ONE_THREAD | KEPT_MEMORY
+    processes = ProcessPoolExecutor(size, timeout=IDLE_SECONDS, initializer=_set_up, initargs=arguments, env=env)
     with _interrupts_ignored():  # workers inherit this, and so leave Ctrl-C to their parent even while they start
         processes.submit(int)
     return processes

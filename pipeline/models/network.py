@@ -22,7 +22,7 @@ Gradient = Callable[[Array, Positions], Array]
 """Of the loss, from the outputs for some rows and those rows' positions. Both arrays are members by rows by outputs."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Network:
     features: list[str]
     centre: Array

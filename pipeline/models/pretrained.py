@@ -4,7 +4,7 @@ import gzip
 import json
 import zlib
 from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -76,10 +76,14 @@ def digest_of(path: Path | None) -> str:
 
 
 def _content(path: Path | None) -> bytes:
+    """A user's file may have been trained again since it was last read."""
     try:
-        return (path or SHIPPED).read_bytes()
+        return path.read_bytes() if path else _shipped_content()
     except OSError as error:
         raise UserError(f"The pretrained trees in {path or SHIPPED} can't be read: {error.strerror}.") from None
+
+
+_shipped_content = cache(SHIPPED.read_bytes)
 
 
 @lru_cache(2)

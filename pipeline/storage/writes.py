@@ -116,7 +116,7 @@ def table_format(path: Path, endings: tuple[str, ...] = TABLE_FORMATS) -> str:
 def table_bytes(frame: "DataFrame", ending: str) -> bytes:
     """For programs to read: text is left exactly as it is."""
     if ending == ".parquet":
-        return frame.to_parquet(index=False, compression="zstd")
+        return frame.to_parquet(index=False, compression="zstd", write_statistics=False)
     return _zipped(frame.to_csv(index=False, lineterminator="\n").encode(), ending)
 
 

@@ -72,7 +72,7 @@ class ModelOutput:
 
     def _forecast_table(self, arrow: pa.Table, model: str | pd.Categorical, hub_round: HubRound) -> pd.DataFrame:
         calendar, times = self.calendar, _retyped(arrow.schema, DATE, pa.timestamp("us"))
-        rows = arrow.combine_chunks().cast(times).to_pandas(use_threads=False, split_blocks=True)
+        rows = arrow.combine_chunks().cast(times, safe=False).to_pandas(use_threads=False, split_blocks=True)
         is_quantile = rows["output_type"] == "quantile"
         is_scored = is_quantile | (rows["output_type"] == "pmf")
         for column in hub_round.fixed_ids.keys() - self.group_columns:

@@ -62,9 +62,9 @@ def _series_among(table: Table, roles: Roles) -> list[str]:
     rows, regions = len(table.cells), table.distinct(*roles.regions)
 
     def is_stray(column: str) -> bool:
-        filled = (numbers := table.lenient_numbers(column))[np.isfinite(numbers)]
+        filled = np.count_nonzero(np.isfinite(numbers := table.lenient_numbers(column)))
         # A lone cell such as a grand total, or a few zeros among blanks.
-        if (len(filled) == 1 and rows >= 5) or (len(filled) < rows / 2 and not filled.any()):
+        if (filled == 1 and rows >= 5) or (filled < rows / 2 and not np.nansum(np.abs(numbers))):
             return True
         if says(column, headers.MEASURE) or rows <= 2 * regions:
             return False

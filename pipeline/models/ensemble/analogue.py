@@ -50,14 +50,15 @@ def analogue(now: Array, past: Sequence[Weeks], noise: float) -> Array:
     wildness = np.abs(errors / np.sqrt(np.arange(1, errors.shape[1] + 1))).max(axis=1) / WILD_ERROR
     kernel = _kernel(states, states)
     kernel[np.diag_indices_from(kernel)] += noise * (1 + wildness**4)
-    weights = cho_solve(cho_factor(kernel), _kernel(states, now[None]))[:, 0]
+    weights = cho_solve(cho_factor(kernel.T, overwrite_a=True), _kernel(states, now[None]))[:, 0]
     return np.tanh(len(errors) / TRUSTED_WEEKS) * weights @ errors
 
 
 def ridge(rows: Array, errors: Array, weights: Array) -> Array:
     """The slopes of the errors on the rows. Errors count in proportion to their size, as suits a median."""
-    weighted = rows.T * (weights / np.maximum(np.abs(errors), 1)).astype(rows.dtype)
-    slopes = np.linalg.solve(weighted @ rows + RIDGE_PENALTY * np.eye(len(weighted)), weighted @ errors)
+    roots = np.sqrt(weights / np.maximum(np.abs(errors), 1), dtype=rows.dtype)
+    rows, errors = rows * roots[:, None], errors.astype(rows.dtype) * roots
+    slopes = np.linalg.solve(rows.T @ rows + RIDGE_PENALTY * np.eye(rows.shape[1]), rows.T @ errors)
     return RIDGE_SHARE * np.tanh(weights.sum() / TRUSTED_ROWS) * slopes
 
 

@@ -21,6 +21,7 @@ LOCAL_STEPS = range(1, 5)
 OWN_ROWS, HISTORY_ROWS, OTHER_TARGET_ROWS = 2400, 1400, 500
 FIRST_WEEKS = 10
 """Errors in a series' first weeks hang on where it happens to begin, and count for less."""
+NEVER_WEEKS = 1_000_000
 BORROWED_REGIONS = 8
 """The smoothest few show a borrowed series' waves better than all do."""
 
@@ -39,6 +40,11 @@ class Rows:
     cells: list[Cells]
     built: Columns
     network: Network
+
+    @classmethod
+    def sampled(cls, past: Hindcast, most: int, network: Network) -> "Rows":
+        known = enumerate(np.isfinite(past.ahead(step).errors) for step in LOCAL_STEPS)
+        return cls(past, [_evenly_drawn(usable, most // len(LOCAL_STEPS), at) for at, usable in known], {}, network)
 
     @cached_property
     def columns(self) -> Columns:
@@ -61,7 +67,7 @@ class Rows:
     def steps(self) -> Positions:
         return np.repeat(LOCAL_STEPS, [len(regions) for regions, _ in self.cells])
 
-    @property
+    @cached_property
     def weeks(self) -> Weeks:
         parts, errors, pretrained = self.hindcast.parts, [], []
         for step, cells in zip(LOCAL_STEPS, self.cells, strict=True):
@@ -169,23 +175,24 @@ class WeeklyTrend(Trend):
         """What may be learnt from: the target's own past, then the borrowed series."""
         training = self.signals.training
         own = self.hindcast if training is self.signals else self.hindcast_of(training, self.history)
-        sources = [(own, OWN_ROWS)]
+        network = self.pretrained.network
+        found = [Rows.sampled(own, OWN_ROWS, network)]
         wave_size = own.parts.growth.cumsum().std()
         for borrowed, rows in ((self.history, HISTORY_ROWS), (self.other_targets, OTHER_TARGET_ROWS)):
             for waves in filter(None, (other.training.once(_smoothest_waves) for other in borrowed)):
-                # Rounded, so that a replay's rounds can share one hindcast.
+                # Rounded, so that a replay's rounds can share the rows.
                 power = round(np.clip(wave_size / (np.nanstd(mean_over_regions(np.log(waves.new))) + 1e-9), 1, 2), 1)
-                sources.append((_stretched_hindcast(waves, power, own.seasonal, own.damping), rows // len(borrowed)))
-        return [self._sampled(*source) for source in sources]
+                found.append(_borrowed_rows(waves, power, own.seasonal, own.damping, rows // len(borrowed), network))
+        return list(map(self._with_built, found))
 
-    def _sampled(self, past: Hindcast, most: int) -> Rows:
-        known = (np.isfinite(past.ahead(step).errors) for step in LOCAL_STEPS)
-        cells = [_evenly_drawn(usable, most // len(LOCAL_STEPS), at) for at, usable in enumerate(known)]
-        built = self._latest.built
+    def _with_built(self, rows: Rows) -> Rows:
+        built, past = self._latest.built, rows.hindcast
+        if not built:
+            return rows
         if past is not self.hindcast:  # a borrowed series may lack what a user's feature needs
             lent = Design.build(past.signals, self.builders, borrowed=True).columns
             built = {name: lent.get(name, np.full(past.parts.logs.shape, np.nan)) for name in built}
-        return Rows(past, cells, built, self.pretrained.network)
+        return replace(rows, built=built)
 
 
 def median_features(past: Hindcast, step: int, regions: Positions, dates: Positions, built: Columns) -> Columns:
@@ -218,12 +225,15 @@ def _smoothest_waves(other: Signals) -> Signals | None:
 
 
 @lru_cache(8)
-def _stretched_hindcast(waves: Signals, power: float, seasonal: bool, damping: tuple[float, float]) -> Hindcast:
+def _borrowed_rows(
+    waves: Signals, power: float, seasonal: bool, damping: tuple[float, float], most: int, network: Network
+) -> Rows:
     """Of counts of about 100, whose waves the `power` brings to the size of the target's.
 
-    It never settles on its season, as its errors are to show what a trend misses in one that it has not seen.
+    Its trend never settles on the season, as its errors are to show what a trend misses in one that it has not seen.
     """
-    return Hindcast(recent_part(waves.with_counts(100 * waves.new**power)), (), seasonal, damping, settling_weeks=1e6)
+    stretched = recent_part(waves.with_counts(100 * waves.new**power))
+    return Rows.sampled(Hindcast(stretched, (), seasonal, damping, NEVER_WEEKS), most, network)
 
 
 def _roughness(counts: Array) -> Array:
