@@ -7,6 +7,7 @@ the season and the other targets. That regression is how trees that were trained
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,15 @@ class Forecasts:
     """By group, the features that the trees see as multiples of `scale`."""
     state: dict[str, Columns]
     """And those that they see as they are."""
+    first: int = 0
+    """The position of the arrays' first date."""
+
+    def from_last_date(self) -> "Forecasts":
+        def cut(values: Any) -> Any:
+            return {name: cut(v) for name, v in values.items()} if isinstance(values, dict) else values[:, -1:].copy()
+
+        *arrays, _ = vars(self).values()
+        return replace(Forecasts(*map(cut, arrays)), first=self.start.shape[1] - 1)
 
     def names(self, groups: Collection[str]) -> list[str]:
         """Of the features in these groups."""
@@ -55,6 +65,7 @@ class Forecasts:
         return [*scaled, *(name for group in groups for name in self.state.get(group, ())), "log_scale"]
 
     def features(self, regions: Positions, dates: Positions) -> Columns:
+        dates = dates - self.first
         cells = regions * self.start.shape[1] + dates
 
         def at_cells(groups: dict[str, Columns]) -> Columns:
@@ -74,6 +85,8 @@ class Hindcast:
     damping: tuple[float, float] = (0.8, 0.8)
     """The shares that are left after a step: of the shared growth, and of a region's own."""
     settling_weeks: float = 14
+    past_steps: int = 6
+    """Further ahead than this, only the last date's forecasts are kept. All dates' would take gigabytes."""
     _made: dict[int, Forecasts] = field(default_factory=dict, init=False)
 
     @property
@@ -102,7 +115,8 @@ class Hindcast:
 
     def ahead(self, step: int) -> Forecasts:
         if step not in self._made:
-            self._made[step] = self._ahead(step)
+            made = self._ahead(step)
+            self._made[step] = made if step <= self.past_steps else made.from_last_date()
         return self._made[step]
 
     def _growths(self, step: int) -> Columns:

@@ -92,11 +92,22 @@ def test_no_feature_of_the_hindcast_uses_a_later_date(step, kept):
     signals, history = signals_of(own, 7, others={"other": other}), (signals_of(older, 7),)
     cells = np.indices((4, kept)).reshape(2, -1)
     whole, cut = (
-        Hindcast(one, history).ahead(step).features(*cells) for one in (signals, signals.subset(dates=slice(kept)))
+        Hindcast(one, history, past_steps=step).ahead(step).features(*cells)
+        for one in (signals, signals.subset(dates=slice(kept)))
     )
     assert len(cut) > 80
     for name, values in cut.items():
         assert_allclose(values, whole[name], atol=1e-6, err_msg=name)
+
+
+def test_a_far_step_keeps_only_its_last_date_and_that_is_the_same():
+    signals, cells = (
+        signals_of(np.random.default_rng(0).poisson(50, (3, 120)) * 1.0, 7),
+        (np.arange(3), np.full(3, 119)),
+    )
+    last, whole = (Hindcast(signals, past_steps=steps).ahead(26) for steps in (6, 26))
+    assert last.start.shape == (3, 1)
+    np.testing.assert_equal(last.features(*cells), whole.features(*cells))
 
 
 def test_a_fading_sum_equals_scipys_filter():

@@ -10,6 +10,7 @@ import pandas as pd
 from features.windows import Array
 from pipeline.data.panel import Panel
 from pipeline.messages import UserError
+from pipeline.models import make_model
 from pipeline.models.base import Model, Prediction, Task
 from pipeline.settings import Settings, load_settings
 from pipeline.settings.blend import BlendSettings, Method
@@ -46,8 +47,6 @@ class Blend(Model):
         name: str = "blend",
         settings: Settings | None = None,
     ) -> None:
-        from pipeline.models import make_model  # the list of models includes this one
-
         super().__init__(settings)
         stored = self.settings.blend
         choices = [models] if isinstance(models, str) else list(stored.models if models is None else models)

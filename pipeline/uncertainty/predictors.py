@@ -52,8 +52,8 @@ class Predictors:
         }
 
     def past_errors(self, horizon: int) -> Array:
-        """The hindcast's, over their expected size: dates by regions by steps, for as many as follow in turn."""
-        steps = [step for at, step in enumerate(KNOTS, 1) if at == step <= self.hindcast_step(horizon)]
+        """The hindcast's, over their expected size: dates by regions by steps."""
+        steps = range(1, min(self.hindcast.past_steps, self.hindcast_step(horizon)) + 1)
         return np.stack([self.hindcast.ahead(step).errors[:, -PAST_FORECASTS - 1 : -1].T for step in steps], axis=2)
 
     def _weeks(self, step: int) -> float:

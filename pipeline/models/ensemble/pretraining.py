@@ -14,7 +14,7 @@ from numpy.random import Generator, default_rng
 from threadpoolctl import threadpool_limits
 
 from features import Builder, Columns, Design, Signals
-from features.hindcast import Hindcast, recent_part
+from features.hindcast import KNOTS, Hindcast, recent_part
 from features.signals import stacked
 from features.windows import Array, Positions
 from pipeline.models.booster import Boosting
@@ -117,7 +117,7 @@ class Pretraining:
             example = by_day(example, random)
         week = example.signals.week
         signals = replace(example.signals, cumulative=random.random() < (1 / 2 if week > 1 else 1 / 20))
-        past, is_plain = Hindcast(recent_part(signals)), week == 1 and not signals.cumulative
+        past, is_plain = Hindcast(recent_part(signals), past_steps=KNOTS[-1]), week == 1 and not signals.cumulative
         predictors, built = Predictors(signals, past, example.is_count), Design.build(past.signals, self.builders)
         knots = predictors.knots[predictors.knots < len(signals.dates)]
         trend, chances = Boosting(signals, (), (), PRESET, knots).trend, 1 / np.clip(knots / week, 3, 20)
