@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, ndtri
 
 from features.holidays import holiday_effects
-from features.windows import Array, carry_forward, mean_over_regions, quantile, ratio, rolling_mean, rolling_sum, shift
+from features.windows import Array, carry_forward, quantile, ratio, rolling_mean, rolling_sum, shift
 from pipeline.data.cadence import steps_a_week
 
 LONGEST_WEEKS = 4
@@ -20,15 +20,13 @@ LONGEST_WEEKS = 4
 HISTORY = {7: 84, 1: 52}
 """The steps over which noise is measured, by the steps in a week."""
 TYPICAL_CHANGE, SMALLEST_NOISE, PRIOR_STEPS = 0.15, 0.06, 2
-RECENT_SHARE = 0.8
-"""Noise is at least this share of what the last quarter of those steps show."""
 UNSURE_WEEKDAYS = 1.2
 """Daily noise is larger than it looks, since the weekday pattern was fitted to the same days."""
 EVEN_ODDS, SHARPNESS = 4.0, 0.6
 """A departure of this many standard deviations is as likely to be noise as not."""
 IN_TAIL = 1.5
 """Each value of a doubtful tail departs by at least this many."""
-FAULT_IF_LOW, FAULT_IF_HIGH = 0.85, 0.8
+FAULT_CHANCE = 0.85
 """The chance that a lone departure which is not noise is a fault of reporting."""
 LASTING_IF_LOW, LASTING_IF_HIGH = 0.6, 0.2
 """That chance is multiplied by this for each step that the change has held, or each week if it is to zero."""
@@ -92,14 +90,9 @@ def flag_recent_anomalies(new: Array, step: int) -> tuple[Array, ReportingAnomal
     chance *= np.where(reported > expected, _unshared(not_noise * (reported > expected), level[:, -1]), 1)
     chance, real = np.where(chance > SMALLEST_CHANCE, [chance, not_noise - chance], 0)
 
-    # Meanwhile the region is taken to have moved as the undoubted ones did.
-    logs = np.log1p(level * week)
-    weights = (level / (level + SMALLEST_LEVEL))[:, -1:] * (chance == 0)[:, None]
-    growth = np.nan_to_num(mean_over_regions(logs - shift(logs, 1), weights)) * weights.sum() / (weights.sum() + 1)
-    filled = expected[:, None] * np.exp(np.nan_to_num(growth * tail).cumsum(axis=1))
     date = new.shape[1] - 1 - np.isfinite(adjusted)[:, ::-1].argmax(axis=1)
-    anomalies = ReportingAnomalies(steps * (chance > 0), chance, real, filled[:, -1], reported, date)
-    mended = _drawn_toward(counts, filled * pattern, tail * np.interp(chance, REPLACED, [0, 1])[:, None])
+    anomalies = ReportingAnomalies(steps * (chance > 0), chance, real, expected, reported, date)
+    mended = _drawn_toward(counts, expected[:, None] * pattern, tail * np.interp(chance, REPLACED, [0, 1])[:, None])
     return np.hstack([new[:, : -counts.shape[1]], mended]), anomalies
 
 
@@ -160,8 +153,8 @@ def _surprising_tails(
             continue
         noise = np.maximum(_noise(counts[rows], level[rows], pattern[rows], back, week), counting_noise[rows])
         size = _common_departure(change[rows] / noise / (UNSURE_WEEKDAYS if week > 1 else 1), informative[rows])
-        # A longer tail is preferred unless it is much less surprising.
-        better = size > np.where(back > steps, 0.8 * np.fmin(surprise, 2 * EVEN_ODDS), surprise)[rows]
+        # Of tails that are all far beyond the noise, the longest is taken.
+        better = size > np.where(back > steps, np.fmin(surprise, 2 * EVEN_ODDS), surprise)[rows]
         found = rows[better]
         steps[found], surprise[found], expected[found] = back, size[better], before[found]
     return steps, surprise, expected
@@ -192,8 +185,7 @@ def _noise(counts: Array, level: Array, pattern: Array, back: int, week: int) ->
     # Times when next to nothing was expected say nothing about the noise now.
     usual = np.where(usual > np.minimum(before / 10, SMALLEST_LEVEL), usual, np.nan)
     past = _change(counts[:, :-back], usual) / _size(usual, back / week)
-    spread = np.maximum(_spread(past), _spread(past[:, -HISTORY[week] // 4 :]) * RECENT_SHARE)
-    spread[np.isfinite(past).sum(axis=1) < 2 * week] = np.nan
+    spread = np.where(np.isfinite(past).sum(axis=1) < 2 * week, np.nan, _spread(past))
     return _size(before * pattern[:, -back:], back / week) * spread[:, None]
 
 
@@ -206,17 +198,14 @@ def _change(count: Array, usual: Array) -> Array:
 def _fault_chance(adjusted: Array, tail: NDArray[np.bool_], expected: Array, reported: Array, week: int) -> Array:
     """Given that the tail is not noise. Late reports fall away towards the end, while a real change holds."""
     change = np.log1p(reported) - np.log1p(expected)
-    # A fall counts from where it reached its depth, and a rise from where it began.
-    reached = ratio(
-        np.sign(change)[:, None] * (np.log1p(adjusted) - np.log1p(expected)[:, None]), np.abs(change)[:, None]
-    )
-    held = (tail & (reached > np.where(change > 0, 0.25, 0.75)[:, None])).sum(axis=1)
+    reached = ratio((np.log1p(adjusted) - np.log1p(expected)[:, None]) * change[:, None], change[:, None] ** 2)
+    held = (tail & (reached > 0.5)).sum(axis=1)
     held = np.maximum(np.where(reported == 0, held / week, held) - 1, 0)
     lasting = np.where(change > 0, LASTING_IF_HIGH, LASTING_IF_LOW) ** held
     wild = np.interp(change, np.log(WILD_MULTIPLE * np.array([1 / 2, 3 / 2])), [0, 1]) * _sizable(expected)
     # A rise that follows a missing report may hold that report too.
     wild = np.maximum(wild, (tail & np.isnan(shift(adjusted, 1))).any(axis=1) * (week == 1))
-    chance = lasting * np.where(change < 0, FAULT_IF_LOW, FAULT_IF_HIGH * (1 + 2 * wild) / 3)
+    chance = lasting * FAULT_CHANCE * np.where(change < 0, 1, (1 + 2 * wild) / 3)
     # Daily data has too many lone quiet days for its past to say much.
     usual = _transient_share(adjusted) if week == 1 else 1
     return np.where(reported == 0, chance, np.minimum(chance, usual))
