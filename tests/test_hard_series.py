@@ -25,10 +25,11 @@ def steady(levels, steps):
     return np.random.default_rng(steps).poisson(np.array(levels)[:, None], (len(levels), steps)).astype(float)
 
 
+@pytest.mark.parametrize("closed", [2, 4])
 @pytest.mark.parametrize(("small", "others", "large", "weeks"), [(12, 4, 600, 45), (40, 2, 3000, 130)])
-def test_one_region_closing_does_not_empty_the_others(small, others, large, weeks):
+def test_one_region_closing_does_not_empty_the_others(small, others, large, weeks, closed):
     counts = steady([small] * others + [large], weeks)
-    counts[-1, -4:] = 0
+    counts[-1, -closed:] = 0
     np.testing.assert_allclose(median(counts)[:-1], small, rtol=0.3)
 
 

@@ -29,7 +29,7 @@ IN_TAIL = 1.5
 FAULT_CHANCE = 0.85
 """The chance that a lone departure which is not noise is a fault of reporting."""
 LASTING_IF_LOW, LASTING_IF_HIGH = 0.6, 0.2
-"""That chance is multiplied by this for each step that the change has held, or each week if it is to zero."""
+"""That chance is multiplied by this for each step that the change has held, or each half week past two of zeros."""
 PRIOR_JUMPS = 5
 """The data's own jumps are counted beside this many that were faults."""
 SHARED_BY = 0.2
@@ -200,7 +200,7 @@ def _fault_chance(adjusted: Array, tail: NDArray[np.bool_], expected: Array, rep
     change = np.log1p(reported) - np.log1p(expected)
     reached = ratio((np.log1p(adjusted) - np.log1p(expected)[:, None]) * change[:, None], change[:, None] ** 2)
     held = (tail & (reached > 0.5)).sum(axis=1)
-    held = np.maximum(np.where(reported == 0, held / week, held) - 1, 0)
+    held = np.maximum(np.where(reported == 0, 2 * (held / week - 2), held - 1), 0)
     lasting = np.where(change > 0, LASTING_IF_HIGH, LASTING_IF_LOW) ** held
     wild = np.interp(change, np.log(WILD_MULTIPLE * np.array([1 / 2, 3 / 2])), [0, 1]) * _sizable(expected)
     # A rise that follows a missing report may hold that report too.
