@@ -1,6 +1,7 @@
 """Applies a function to many items, on this machine's cores or on a Dask cluster."""
 
 import gc
+import multiprocessing
 import os
 import signal
 import sys
@@ -24,8 +25,7 @@ from pipeline.messages import UserError
 from pipeline.settings import Settings
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "32000000", "MALLOC_TRIM_THRESHOLD_": "200000000"}
-"""In bytes. glibc would hand each round's arrays back to the system, and fault them in again for the next."""
+LARGE_BLOCK = 32_000_000
 IDLE_SECONDS = 300
 POLL_SECONDS = 1
 STARTED_EARLY = 8
@@ -39,7 +39,7 @@ def worker_count(settings: Settings) -> int:
 
 
 def start_workers(settings: Settings) -> None:
-    """Has the workers load their libraries while the caller reads its data. Too many might not all find work."""
+    """Before the caller reads its data, which starts threads and takes a while. Too many might not all find work."""
     if not settings.scheduler and 1 < (size := worker_count(settings)) <= STARTED_EARLY:
         _processes(size)
 
@@ -110,10 +110,12 @@ _loaded = lru_cache(maxsize=1)(cloudpickle.loads)
 
 @lru_cache(maxsize=1)
 def _processes(size: int) -> ProcessPoolExecutor:
-    """They serve later calls too, since each takes a second to load its libraries."""
+    """They serve later calls too. A process with one thread can fork them, which spares each loading its libraries."""
     hidden = {name: None for name, module in sys.modules.items() if module is None}
-    arguments, env = (os.getpid(), hidden, gc.get_threshold()), ONE_THREAD | KEPT_MEMORY
-    processes = ProcessPoolExecutor(size, timeout=IDLE_SECONDS, initializer=_set_up, initargs=arguments, env=env)
+    can_fork = psutil.LINUX and psutil.Process().num_threads() == 1
+    start = {"context": multiprocessing.get_context("fork")} if can_fork else {"timeout": IDLE_SECONDS}
+    arguments = os.getpid(), hidden, gc.get_threshold()
+    processes = ProcessPoolExecutor(size, initializer=_set_up, initargs=arguments, env=ONE_THREAD, **start)
     with _interrupts_ignored():  # workers inherit this, and so leave Ctrl-C to their parent even while they start
         processes.submit(int)
     return processes
@@ -137,6 +139,8 @@ def _set_up(parent: int, hidden: dict[str, Any], collection: tuple[int, int, int
 
     # loky would take a worker's caches for a leak, and replace it. It has no setting for that.
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    # Once it has freed so large a block, glibc keeps a round's memory for the next, and need not fault it in again.
+    bytes(LARGE_BLOCK)
     sys.modules.update(hidden)
     gc.set_threshold(*collection)
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -30,6 +30,8 @@ def main() -> None:
         sys.modules["sklearn"] = None  # type: ignore[assignment]
     # Models use one thread for linear algebra, and idle ones would spin while the libraries load.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow starts a thread for an allocator that it does not use, and workers could then not be forked.
+    os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")
     # Imports make many objects and no garbage, and the collector would walk them again and again, and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

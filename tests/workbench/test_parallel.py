@@ -9,11 +9,16 @@ from subprocess import PIPE
 import psutil
 import pytest
 
-from pipeline import UserError, load_panel
+from pipeline import UserError, backtest, load_panel
 from pipeline.parallel import in_parallel, workers
 from pipeline.settings import Settings
 
 TWO = Settings(jobs=2)
+
+
+def worker_count(parent):
+    """Forked or started afresh."""
+    return sum("resource_tracker" not in " ".join(child.cmdline()) for child in parent.children())
 
 
 def test_results_keep_their_order_and_items_are_drawn_only_as_workers_come_free():
@@ -53,12 +58,26 @@ def test_an_error_or_a_killed_worker_is_told_and_the_next_run_works():
     assert list(in_parallel(abs, [-1, -2, -3], 3, TWO, "")) == [1, 2, 3]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="forks no workers")
+def test_a_command_forks_its_workers_and_they_forecast_as_one_process_does(outbreak, tmp_path):
+    outbreak.to_csv(tmp_path / "counts.csv", index=False)
+    command = [sys.executable, "-m", "pipeline", "backtest", "counts.csv", "--horizon=7", "--jobs=2", "--out=out"]
+    with psutil.Popen(command, cwd=tmp_path, stdout=PIPE, stderr=PIPE) as parent:
+        while worker_count(parent) < 2:
+            assert parent.poll() is None
+            time.sleep(0.05)
+        assert [child.cmdline() for child in parent.children()] == [command] * 2
+        parent.communicate(timeout=90)
+    backtest(tmp_path / "counts.csv", 7, jobs=1, out=tmp_path / "alone")
+    assert (tmp_path / "out/forecasts.parquet").read_bytes() == (tmp_path / "alone/forecasts.parquet").read_bytes()
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="has no SIGTERM")
 def test_workers_end_when_their_command_is_terminated(outbreak, tmp_path):
     outbreak.to_csv(tmp_path / "counts.csv", index=False)
     options = ["counts.csv", "--horizon=7", "--jobs=2", "--out=out"]
     with psutil.Popen([sys.executable, "-m", "pipeline", "backtest", *options], cwd=tmp_path, stderr=PIPE) as parent:
-        while sum("popen_loky" in " ".join(child.cmdline()) for child in parent.children()) < 2:
+        while worker_count(parent) < 2:
             assert parent.poll() is None
             time.sleep(0.05)
         parent.terminate()
@@ -71,7 +90,7 @@ def test_ctrl_c_while_workers_start_prints_no_traceback(outbreak, tmp_path):
     outbreak.to_csv(tmp_path / "counts.csv", index=False)
     command = [sys.executable, "-m", "pipeline", "backtest", "counts.csv", "--horizon=7", "--jobs=2", "--out=out"]
     with psutil.Popen(command, cwd=tmp_path, stderr=PIPE, text=True, process_group=0) as parent:
-        while sum("popen_loky" in " ".join(child.cmdline()) for child in parent.children()) < 2:
+        while worker_count(parent) < 2:
             assert parent.poll() is None
             time.sleep(0.05)
         time.sleep(0.2)
