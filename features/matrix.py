@@ -63,9 +63,7 @@ class Design:
         for name, values in signals.known_ahead.items():
             rows[f"{name}_now"] = rolling_mean(values, signals.week)[regions, dates]
             rows[f"{name}_ahead"] = values[regions, dates + horizons]
-        ids = pd.RangeIndex(len(signals.new)) if signals.regions is None else signals.regions
-        cells = pd.MultiIndex([ids, signals.dates], [regions, dates], names=["region", "date"], verify_integrity=False)
-        return pd.DataFrame(rows, cells, dtype=np.float32)
+        return pd.DataFrame(rows, signals.index(regions, dates), dtype=np.float32)
 
 
 def _columns_of(build: Builder, signals: Signals) -> Columns:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from features.windows import Array, carry_forward, rolling_mean, shift
+from features.windows import Array, Positions, carry_forward, rolling_mean, shift
 
 Derived = TypeVar("Derived")
 
@@ -111,6 +111,11 @@ class Signals:
     def with_counts(self, new: Array) -> "Signals":
         """The same regions, dates and surroundings, with other counts."""
         return replace(self, new=new, total=np.nancumsum(new, axis=1))
+
+    def index(self, regions: Positions, dates: Positions) -> pd.MultiIndex:
+        """These cells' region ids and dates."""
+        ids = pd.RangeIndex(len(self.new)) if self.regions is None else self.regions
+        return pd.MultiIndex([ids, self.dates], [regions, dates], names=["region", "date"], verify_integrity=False)
 
     def growth(self, weeks: int = 1) -> Array:
         """Mean weekly change of the log level over the last `weeks`."""

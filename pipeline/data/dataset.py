@@ -152,7 +152,7 @@ def load_dataset(
     A contest's files are read with `quiet`, since their layout is not the user's to check or change.
     """
     sources = [data] if isinstance(data, Source | Table) else list(data)
-    archive, facts, decided, files = read_observations(sources, settings, quiet=quiet)
+    archive, facts, decided, files, unread = read_observations(sources, settings, quiet=quiet)
     pa.default_memory_pool().release_unused()  # Arrow would keep a large file's memory for the rest of the run
     if settings.weekly and archive.step == MONTHLY:
         raise UserError("The data is monthly, and cannot be made weekly. Drop --weekly.")
@@ -169,7 +169,11 @@ def load_dataset(
         archive,
         covariates,
         tuple(one.archive for one in history),
-        {target_named(name, archive.targets): kind for name, kind in kinds.items() if kind},
+        {
+            target_named(name, archive.targets): kind
+            for name, kind in kinds.items()
+            if kind and simplified(name) not in unread
+        },
         weekly=settings.weekly,
         week_end=WEEK_ENDS[settings.week_system or "cdc"],
         totals=settings.totals and len(archive.regions) > 1,

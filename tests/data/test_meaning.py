@@ -58,6 +58,13 @@ def test_a_declared_kind_decides_how_days_make_a_week(kind, grid):
     assert weeks == [{"total": [7, 14], "new": [28, 77]}.get(kind, [4, 11])]
 
 
+def test_a_kind_may_name_a_column_that_is_not_read_but_not_one_that_is_absent(random):
+    names = ["cases", "deaths", "tests", "admissions", "beds", "icu"]
+    data = series("cases", np.arange(30)).assign(**{name: random.poisson(200, 30) for name in names})
+    assert spec_of(data, target="cases", kind={"Beds": "level", "cases": "level"}).kind == "level"
+    assert "no target 'bedz'" in stop(data, target="cases", kind={"bedz": "level"})
+
+
 def test_a_few_fractions_leave_counts_counts(random):
     assert spec_of(series("cases", [*random.poisson(3, 40), 1.5], 7)) == TargetSpec()
 

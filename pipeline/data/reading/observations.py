@@ -15,7 +15,7 @@ import pandas as pd
 from pipeline.data import headers
 from pipeline.data.archive import ALWAYS, Archive
 from pipeline.data.cadence import DAY, WEEKLY
-from pipeline.data.headers import says, static_name
+from pipeline.data.headers import says, simplified, static_name
 from pipeline.data.missing import decoded
 from pipeline.data.reading import regions, releases
 from pipeline.data.reading.cases import are_added, one_row_a_case
@@ -38,6 +38,8 @@ class Observations(NamedTuple):
     decided: dict[str, Any]
     """The settings that read them all in the same way."""
     files: list[Path]
+    unread: set[str]
+    """The tables' columns that were not used, simplified."""
 
 
 def read_observations(
@@ -82,7 +84,8 @@ def read_observations(
             log.warning("No values at all for %s, so no forecast either.", some(empty))
     decided = {name: v for name, v in table.decided.items() if all(one.decided.get(name) == v for one, _ in tables)}
     paths = [Path(file) for file in files if isinstance(file, str | Path)]
-    return Observations(archive, reduce(pd.DataFrame.combine_first, facts), decided, paths)
+    unread = {simplified(column) for one, own in tables for column in own.unused(one)}
+    return Observations(archive, reduce(pd.DataFrame.combine_first, facts), decided, paths, unread)
 
 
 def _is_folder(source: Source | Table) -> bool:

@@ -9,14 +9,12 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from features import Builder, Columns, Signals
+from features import Builder, Signals
 from features.hindcast import Hindcast, recent_part
-from features.windows import Array, Positions, interpolation
+from features.windows import Array, interpolation
 from pipeline.models.learners import Trees
 from pipeline.models.pretrained import Correction
 from pipeline.settings.ensemble import EnsembleSettings
-
-RESERVED = ("horizon", "borrowed", "label", "weight")
 
 
 @dataclass
@@ -99,14 +97,3 @@ class Trend(ABC):
         """New counts at each step."""
         counts = np.maximum(np.expm1(logs), 0)
         return np.diff(np.maximum.accumulate(counts, axis=1), axis=1, prepend=0) if self.accumulates else counts
-
-
-def feature_frame(
-    own: Columns, built: Columns, last: Columns, signals: Signals, regions: Positions, dates: Positions
-) -> pd.DataFrame:
-    """The trend's `own` features at some cells, the `built` ones there and the `last`, indexed by region and date."""
-    built = {f"{name}_2" if name in (*own, *RESERVED) else name: v[regions, dates] for name, v in built.items()}
-    ids = pd.RangeIndex(len(signals.new)) if signals.regions is None else signals.regions
-    cells = pd.MultiIndex([ids, signals.dates], [regions, dates], names=["region", "date"], verify_integrity=False)
-    columns = own | built | last
-    return pd.DataFrame(np.array(list(columns.values()), float).T, cells, list(columns))

@@ -9,10 +9,11 @@ import pandas as pd
 
 from features import Columns, Design, Signals
 from features.hindcast import Hindcast, recent_part
+from features.matrix import RESERVED
 from features.signals import stacked
 from features.windows import Array, Positions, interpolated, interpolation, mean_over_regions
 from pipeline.models.ensemble.analogue import Weeks, analogue, ridge, states_of
-from pipeline.models.ensemble.trend import Trend, feature_frame
+from pipeline.models.ensemble.trend import Trend
 from pipeline.models.learners import Trees
 from pipeline.models.network import Network
 
@@ -82,7 +83,10 @@ class Rows:
         """For the trees fitted here."""
         own = {name: self.columns[name] for name in self.hindcast.ahead(1).names(groups)}
         last = {"horizon": self.steps, "borrowed": np.full(len(self.steps), borrowed), **outcome}
-        return feature_frame(own, self.built, last, self.hindcast.signals, *np.hstack(self.cells))
+        cells, taken = np.hstack(self.cells), {*own, *RESERVED, "borrowed"}
+        built = {f"{name}_2" if name in taken else name: values[*cells] for name, values in self.built.items()}
+        columns = own | built | last
+        return pd.DataFrame(np.array([*columns.values()], float).T, self.hindcast.signals.index(*cells), [*columns])
 
 
 class WeeklyTrend(Trend):
