@@ -99,10 +99,11 @@ class WeeklyTrend(Trend):
             pretrained = self._parts["pretrained"][:, : len(LOCAL_STEPS)].mean(axis=1)
             state = states_of(now, np.average(pretrained, weights=now.parts.weights[:, -1]))[-1]
             shared = analogue(state, [one.weeks for one in past], self.settings.weekly_analogue_noise)
-            shared = now.parts.loading[:, -1:] * self.smoothness**2 * shared @ self._to_every_step(LOCAL_STEPS)
+            shared = now.parts.loading[:, -1:] * shared @ self._to_every_step(LOCAL_STEPS)
             weights = np.sqrt(np.concatenate([one.hindcast.parts.weights[*np.hstack(one.cells)] for one in past]))
             slopes = ridge(np.vstack([one.inputs for one in past]), np.hstack([one.errors for one in past]), weights)
-            found["analogue"] = found["pretrained"] + shared + self.correction(self._latest.inputs @ slopes)
+            own = self.correction(self._latest.inputs @ slopes)
+            found["analogue"] = found["pretrained"] + self.smoothness**2 * (shared + own)
         return found
 
     def seasonal(self, logs: Array) -> Array:
