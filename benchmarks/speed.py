@@ -14,7 +14,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from statistics import median
+from tempfile import TemporaryDirectory, mkdtemp
 
 import psutil
 from boards import BOARDS, ILINET, fetched
@@ -22,6 +23,8 @@ from boards import BOARDS, ILINET, fetched
 from pipeline import simulate_outbreak
 
 HERE = Path(__file__).resolve().parent
+RUNS = 3
+"""Each in an empty folder. A command of a few seconds varies by a fifth from run to run, so their median is given."""
 
 
 def memory_of(process: psutil.Process) -> int:
@@ -30,7 +33,7 @@ def memory_of(process: psutil.Process) -> int:
     return 0
 
 
-def measured(arguments: list[object], code: Path, folder: Path) -> str:
+def measured(arguments: list[object], code: Path, folder: Path) -> tuple[float, float, float]:
     """The time, the CPU time and the peak memory of all the command's processes."""
     folder.mkdir(exist_ok=True)
     # Release 0.3.0 keeps a cache, which must start empty.
@@ -45,7 +48,11 @@ def measured(arguments: list[object], code: Path, folder: Path) -> str:
         sys.exit((folder / "output").read_text())
     after = os.times()
     cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return f"{after.elapsed - before.elapsed:.1f} s, {cpu:.1f} s of CPU, {peak / 1e9:.2f} GB"
+    return after.elapsed - before.elapsed, cpu, peak / 1e9
+
+
+def cell(*runs: tuple[float, float, float]) -> str:
+    return "{:.1f} s, {:.1f} s of CPU, {:.2f} GB".format(*map(median, zip(*runs, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -56,8 +63,10 @@ class Timer:
     def __call__(self, label: str, *arguments: object) -> None:
         """Prints a row of the table."""
         cells = [
-            measured(["-m", "pipeline", *arguments], code, self.scratch / f"{label} {number}")
-            for number, code in enumerate(self.checkouts)
+            cell(
+                *(measured(["-m", "pipeline", *arguments], code, Path(mkdtemp(dir=self.scratch))) for _ in range(RUNS))
+            )
+            for code in self.checkouts
         ]
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
@@ -76,8 +85,8 @@ def season(data: Path, timed: Timer) -> None:
 
 
 def peer(data: Path, timed: Timer) -> None:
-    cell = measured([HERE / "peer.py", data], HERE.parent, timed.scratch / "peer")
-    print(f"| FluSight 2024-25, by mlforecast | {cell} |", flush=True)
+    once = measured([HERE / "peer.py", data], HERE.parent, timed.scratch / "peer")
+    print(f"| FluSight 2024-25, by mlforecast | {cell(once)} |", flush=True)
 
 
 def counties(data: Path, timed: Timer) -> None:

@@ -84,8 +84,7 @@ class Panel:
     def earlier(self, weeks: int) -> "Panel":
         """What was seen that many weeks before. It may be empty."""
         origin = self.origin - 7 * weeks * DAY
-        panel = self.once(origin, lambda: Panel(self.known.known_on(origin), origin))
-        return panel.on(self.focus) if self.focus else panel
+        return Panel(self.known.known_on(origin), origin, self.focus)
 
     def once(self, key: object, make: Callable[[], Made]) -> Made:
         """What `make` gives, kept under `key` for this panel and all its views."""
