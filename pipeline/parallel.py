@@ -38,10 +38,11 @@ def worker_count(settings: Settings) -> int:
     return settings.jobs or cpu_count()
 
 
-def start_workers(settings: Settings) -> None:
-    """Before the caller reads its data, which starts threads and takes a while. Too many might not all find work."""
+def start_workers(settings: Settings, warm_up: Callable[[], None]) -> None:
+    """They `warm_up` while the caller reads its data. Too many might not all find work."""
     if not settings.scheduler and 1 < (size := worker_count(settings)) <= STARTED_EARLY:
-        _processes(size)
+        for _ in range(size):
+            _processes(size).submit(warm_up)
 
 
 def in_parallel(

@@ -21,6 +21,7 @@ from pipeline.forecasting.driver import baseline_table, forecast_rounds
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import entry_of
 from pipeline.messages import UserError, counted, log, some
+from pipeline.models.pretrained import load_shipped
 from pipeline.parallel import start_workers, worker_count
 from pipeline.settings import CONTEST, FORECASTING, READING
 from pipeline.storage.outputs import write_outputs
@@ -42,7 +43,7 @@ def replay(
 ) -> pd.DataFrame:
     """The leaderboard, with our models in it. With `out`, a stopped replay resumes where it was."""
     inputs = Inputs.read_contest(replay, contest, options)
-    start_workers(inputs.settings)
+    start_workers(inputs.settings, load_shipped)
     opened, models = inputs.contest, replace(inputs.models, with_baseline=False)
     rounds = opened.with_scored_outputs(opened.rounds_between(*_span(inputs, start, end)))
     ranking = Ranking(opened, rounds)

@@ -60,7 +60,8 @@ class Hierarchy:
         Where there are groups, it is the place or the group, whichever's series move more alike.
         """
         if self.keys["group"].nunique() == 1:
-            return pd.factorize(self.keys["region"].map(self.parent_of).replace("", None))[0] + 1
+            parents = [self.parent_of.get(region) or None for region in self.keys["region"].tolist()]
+            return pd.factorize(np.array(parents, object))[0] + 1
         growth = pd.DataFrame(np.diff(np.log1p(self.new)))
         choices = [pd.factorize(self.keys[key])[0] + 1 for key in ("region", "group")]
         return min(choices, key=lambda codes: np.nan_to_num(growth.groupby(codes).var().stack().mean(), nan=np.inf))

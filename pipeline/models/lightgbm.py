@@ -34,5 +34,6 @@ def fit_trees(rows: pd.DataFrame, labels: Array, weights: Array, trees: Trees, s
     }
     if trees.increasing:
         parameters["monotone_constraints"] = rows.columns.isin(trees.increasing).astype(int).tolist()
-    estimator = lightgbm.train(parameters, lightgbm.Dataset(rows.to_numpy(), labels, weight=weights), trees.count)
+    data = lightgbm.Dataset(rows.to_numpy(), labels, weight=weights)
+    estimator = lightgbm.train(parameters, data, trees.count, keep_training_booster=True)  # or it is written and parsed
     return Learner(estimator, pd.DataFrame.to_numpy, {"num_threads": 1})

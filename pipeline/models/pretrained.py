@@ -71,6 +71,12 @@ def read_pretrained(path: Path | None = None) -> Pretrained:
     return _parsed(_content(path), path)
 
 
+def load_shipped() -> None:
+    """Ahead of a first forecast, which would otherwise wait for LightGBM and the trees."""
+    if trees := read_pretrained().median.trees:
+        trees.booster.num_trees()
+
+
 def digest_of(path: Path | None) -> str:
     return hash_of(_content(path))
 

@@ -93,7 +93,7 @@ class Calendar:
         return (dates - self.date(day, 0)) // (self.step * DAY)
 
     def origin_of(self, day: pd.Timestamp) -> pd.Timestamp:
-        return day + self.origin * DAY
+        return day + self.origin * DAY if self.origin else day
 
     def day_of(self, origin: pd.Timestamp) -> pd.Timestamp:
         return origin - self.origin * DAY
