@@ -62,12 +62,10 @@ class Timer:
 
     def __call__(self, label: str, *arguments: object) -> None:
         """Prints a row of the table."""
-        cells = [
-            cell(
-                *(measured(["-m", "pipeline", *arguments], code, Path(mkdtemp(dir=self.scratch))) for _ in range(RUNS))
-            )
-            for code in self.checkouts
-        ]
+        cells = []
+        for code in self.checkouts:
+            folders = (Path(mkdtemp(dir=self.scratch)) for _ in range(RUNS))
+            cells.append(cell(*(measured(["-m", "pipeline", *arguments], code, folder) for folder in folders)))
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 

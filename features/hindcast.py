@@ -56,8 +56,8 @@ class Forecasts:
         def cut(values: Any) -> Any:
             return {name: cut(v) for name, v in values.items()} if isinstance(values, dict) else values[:, -1:].copy()
 
-        *arrays, _ = vars(self).values()
-        return replace(Forecasts(*map(cut, arrays)), first=self.start.shape[1] - 1)
+        arrays = {name: cut(values) for name, values in vars(self).items() if name != "first"}
+        return Forecasts(**arrays, first=self.start.shape[1] - 1)
 
     def names(self, groups: Collection[str]) -> list[str]:
         """Of the features in these groups."""

@@ -64,6 +64,15 @@ def test_neither_weekly_batches_nor_fast_growth_are_backlogs():
     assert not repair_counts(np.array([batches, doubling]), week=7).changes["backlog"].any()
 
 
+def test_a_weeks_backlog_is_found_in_its_days_unless_the_week_is_one_batch():
+    days, batches = np.full(70, 100), np.tile([0, 0, 0, 700, 0, 0, 0], 10)
+    days[-4], batches[-4] = 5000, 3500
+    data = pd.DataFrame({"date": pd.date_range("2023-01-01", periods=70), "cases": days, "deaths": batches})
+    panel = load_panel(data, kind="new", weekly=True)
+    assert [panel.signals(name).new[0, -1] for name in ("cases", "deaths")] == [700, 3500]
+    assert panel.signals("cases").total[0, -1] == days.sum()
+
+
 @given(st.lists(st.integers(1, 1000), min_size=2, max_size=30))
 def test_repaired_totals_never_fall_and_invent_no_cases(values):
     repaired = totals(*values)

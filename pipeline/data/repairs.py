@@ -36,9 +36,10 @@ class Repaired:
     """The days of the week on which a region never reports, as in data for working days only. They count as none."""
 
     def without_backlogs_of(self, daily: "Repaired", week_ends: Positions) -> "Repaired":
-        """Weekly counts less the backlogs in their days, where these stand out far more clearly."""
-        backlogs, sums = rolling_sum(np.array([daily.changes["backlog"], daily.new]), 7)[..., week_ends]
-        new = np.where(backlogs, np.minimum(sums, self.new), self.new)
+        """Weekly counts less the backlogs among their days. A batch with few days beside it may be a real rise."""
+        by_day = np.array([daily.changes["backlog"], daily.new > 0, daily.new])
+        backlogs, reports, sums = rolling_sum(by_day, 7)[..., week_ends]
+        new = np.where((backlogs > 0) & (reports > 7 // 2), np.minimum(sums, self.new), self.new)
         return replace(self, new=new, changes=self.changes | {"backlog": new < self.new})
 
 
