@@ -31,7 +31,11 @@ class Cluster:
     def threads(self) -> int:
         if self.client.status != "running":
             raise ConnectionError
-        if not (threads := sum(self.client.nthreads().values())) and self.has_workers:
+        try:
+            threads = sum(self.client.nthreads().values())
+        except OSError as error:  # the scheduler went before the client noticed
+            raise ConnectionError from error
+        if not threads and self.has_workers:
             log.warning("The cluster has lost all its workers. Waiting for one to join.")
         self.has_workers = threads > 0
         return threads

@@ -119,6 +119,15 @@ def test_work_waits_for_a_new_worker_when_all_are_lost(scheduler, start):
     assert sorted([first, *results]) == list(range(6))
 
 
+def test_a_scheduler_that_stops_answering_before_the_client_notices_is_named(scheduler, monkeypatch):
+    def time_out(client):
+        raise OSError("Timed out trying to connect")  # as Dask raises it: no ConnectionError
+
+    monkeypatch.setattr(distributed.Client, "nthreads", time_out)
+    with pytest.raises(UserError, match="Lost the scheduler"):
+        list(parallel.in_parallel(abs, range(20), 20, Settings(scheduler=scheduler), ""))
+
+
 def test_a_lost_scheduler_is_named(scheduler):
     """The last to use the cluster."""
     with distributed.Client(scheduler, set_as_default=False) as client:
