@@ -309,8 +309,7 @@ def recent_part(signals: Signals) -> Signals:
     if signals.step == 1:
         weeks = replace(signals.with_counts(7 * rolling_mean(signals.new, 7)), others={}, step=7)
         signals = weeks.subset(dates=slice((len(signals.dates) - 1) % 7, None, 7))
-    kept = int(np.clip(MOST_CELLS // len(signals.new), 105, LONGEST_WEEKS))
-    return signals.subset(dates=slice(max(len(signals.dates) - kept, 0), None))
+    return signals.last(int(np.clip(MOST_CELLS // len(signals.new), 105, LONGEST_WEEKS)))
 
 
 def running_regression(

@@ -108,6 +108,10 @@ class Signals:
             trainable=None if self.trainable is None else self.trainable[regions, dates],
         )
 
+    def last(self, steps: int) -> "Signals":
+        """Counted from the start, since what is known ahead runs on past the last date."""
+        return self.subset(dates=slice(max(len(self.dates) - steps, 0), None))
+
     def with_counts(self, new: Array) -> "Signals":
         """The same regions, dates and surroundings, with other counts."""
         return replace(self, new=new, total=np.nancumsum(new, axis=1))

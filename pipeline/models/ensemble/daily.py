@@ -75,8 +75,7 @@ class DailyTrend(Trend):
     def _boosting(self) -> Boosting:
         chosen = self.settings
         parents = self.signals.parents if chosen.parents else None
-        kept = max(MOST_CELLS // len(self.signals.new), FEWEST_DAYS)
-        recent = self.signals.subset(dates=slice(max(len(self.signals.dates) - kept, 0), None))
+        recent = self.signals.last(max(MOST_CELLS // len(self.signals.new), FEWEST_DAYS))
         return Boosting(
             replace(recent, cumulative=True, known_ahead={}, parents=parents),
             self.history,
