@@ -151,7 +151,7 @@ class Hindcast:
         shared_error = parts.shared(last_error)
         errors = {"start": start - parts.level, "last_error": last_error, "bias": running_mean(last_error, 10)}
         shared_errors = {"shared_last_error": shared_error, "shared_bias": running_mean(shared_error, 26)}
-        calendar = self._calendar(0, "now") | self._calendar(step, "ahead")
+        calendar = self._calendar_now | self._calendar(step, "ahead")
         distances = {
             "recent": self._distances | growths | adjustments | errors,
             "level": {name: values - start for name, values in now.marks.items()} | now.deviations,
@@ -168,8 +168,15 @@ class Hindcast:
 
     def days(self, step: int) -> Array:
         """One row: from the nearest New Year to each date's step ahead."""
-        days = self.signals.dates.day_of_year.to_numpy()[None] + step * YEAR / self.year
-        return _from_new_year(days) + (0 if self.seasonal else np.nan)
+        return _from_new_year(self._days_of_year + step * YEAR / self.year)
+
+    @cached_property
+    def _days_of_year(self) -> Array:
+        return self.signals.dates.day_of_year.to_numpy()[None] + (0 if self.seasonal else np.nan)
+
+    @cached_property
+    def _calendar_now(self) -> Columns:
+        return self._calendar(0, "now")
 
     def _calendar(self, step: int, when: str) -> Columns:
         days = self.days(step)

@@ -52,7 +52,7 @@ def read_arrow(path: Path, types: Iterable[pa.Field] = ()) -> pa.Table:
     """A CSV file's columns get these `types`. The other formats have their own."""
     if path.suffix == ".parquet":
         coded = [field.name for field in types if pa.types.is_dictionary(field.type)]
-        return pyarrow.parquet.ParquetFile(path, read_dictionary=coded).read(use_threads=False)
+        return pyarrow.parquet.ParquetFile(path, read_dictionary=coded, pre_buffer=False).read(use_threads=False)
     if path.suffix == ".arrow":
         return pyarrow.feather.read_table(path)
     return pyarrow.csv.read_csv(path, convert_options=pyarrow.csv.ConvertOptions(column_types=pa.schema(types)))

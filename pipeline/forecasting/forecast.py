@@ -157,7 +157,8 @@ class Forecast:
         return replace(longer, prediction=prediction).at(longer.task.levels)
 
     def _rows(self, regions: Sequence[str] | None) -> Positions:
-        return np.arange(len(self.values)) if regions is None else np.flatnonzero(self.panel.regions.isin(regions))
+        rows = np.arange(len(self.values)) if regions is None else self.panel.regions.get_indexer(regions)
+        return np.unique(rows[rows >= 0])
 
     def _restarted(self, totals: Array, rows: Positions | slice = slice(None)) -> Array:
         return self.panel.restarted(self.task.target, totals, self.dates, rows)

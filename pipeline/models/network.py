@@ -85,8 +85,9 @@ class Network:
     def _layers(self, inputs: Array) -> list[Array]:
         layers = [inputs]
         for weights in self.weights:
-            sums = layers[-1] @ weights[:, :-1] + weights[:, -1:]
-            layers.append(sums if weights is self.weights[-1] else np.maximum(sums, 0))
+            sums = layers[-1] @ weights[:, :-1]
+            sums += weights[:, -1:]
+            layers.append(sums if weights is self.weights[-1] else np.maximum(sums, 0, out=sums))
         return layers
 
     def _descend(self, inputs: Array, gradient: Gradient, batches: list[Positions]) -> None:

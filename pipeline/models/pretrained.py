@@ -78,7 +78,8 @@ def load_shipped() -> None:
 
 
 def digest_of(path: Path | None) -> str:
-    return hash_of(_content(path))
+    """Empty for the shipped trees, which the code's own fingerprint covers."""
+    return hash_of(_content(path)) if path else ""
 
 
 def _content(path: Path | None) -> bytes:

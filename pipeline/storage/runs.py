@@ -5,9 +5,10 @@ import json
 import math
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Number
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,9 @@ class Run:
     def files(self) -> dict[str, bytes]:
         """The tables as they are saved."""
         tables = {name: self.tables[name] for name in TABLES if len(self.tables.get(name, ()))}
-        files = {f"{name}.parquet": table_bytes(table, ".parquet") for name, table in tables.items()}
+        with ThreadPoolExecutor(2) as threads:  # Arrow writes without holding Python's lock
+            contents = threads.map(partial(table_bytes, ending=".parquet"), tables.values())
+        files = {f"{name}.parquet": content for name, content in zip(tables, contents, strict=True)}
         return files | {f"{name}.csv": spreadsheet_bytes(tables[name]) for name in ALSO_AS_CSV if name in tables}
 
 

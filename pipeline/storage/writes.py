@@ -116,7 +116,8 @@ def table_format(path: Path, endings: tuple[str, ...] = TABLE_FORMATS) -> str:
 def table_bytes(frame: "DataFrame", ending: str) -> bytes:
     """For programs to read: text is left exactly as it is."""
     if ending == ".parquet":
-        return frame.to_parquet(index=False, compression="zstd", write_statistics=False)
+        repeating = [name for name, dtype in frame.dtypes.items() if dtype.kind != "f"]
+        return frame.to_parquet(index=False, compression="zstd", write_statistics=False, use_dictionary=repeating)
     return _zipped(frame.to_csv(index=False, lineterminator="\n").encode(), ending)
 
 

@@ -76,9 +76,8 @@ def _revising_regions(panel: Panel, target: str, stride: int) -> Positions:
     """Those that have revised their values in several recent releases. One correction is not a delay."""
     rows = panel.known.archive.rows
     rows = rows[(rows["date"] >= shifted(panel.dates[-1], -RELEASES * stride, panel.step)) & (rows["target"] == target)]
-    revisions = rows.loc[rows.duplicated(["region", "date"]), ["region", "as_of"]].drop_duplicates()
-    times = revisions["region"].value_counts()
-    return np.flatnonzero(panel.regions.isin(times.index[times >= FEWEST_REVISIONS]))
+    times = rows["as_of"].where(rows.duplicated(["region", "date"])).groupby(rows["region"]).nunique()
+    return np.flatnonzero(times.reindex(panel.regions) >= FEWEST_REVISIONS)
 
 
 def _steps_between_releases(panel: Panel) -> int:

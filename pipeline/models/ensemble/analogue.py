@@ -64,8 +64,10 @@ def ridge(rows: Array, errors: Array, weights: Array) -> Array:
 
 def _kernel(these: Array, those: Array) -> Array:
     """Weeks are alike by their state, the more so in the same season, and by their date alone."""
-    days = np.abs(np.sin(np.pi / YEAR * (these[:, :1] - those[:, 0]))) * (YEAR / np.pi)
-    by_season, by_date = 1 + np.exp(-((days / SEASON_DAYS) ** 2) / 2), 2 * np.exp(-days / HOLIDAY_DAYS)
+    (own, rows), (other, columns) = (np.unique(states[:, 0], return_inverse=True) for states in (these, those))
+    days = np.abs(np.sin(np.pi / YEAR * (own[:, None] - other))) * (YEAR / np.pi)
+    by_day = 1 + np.exp(-((days / SEASON_DAYS) ** 2) / 2), 2 * np.exp(-days / HOLIDAY_DAYS)
+    by_season, by_date = (pairs.take(columns, axis=1)[rows] for pairs in by_day)
     linear, these, those = these[:, 1:3] @ those[:, 1:3].T, these[:, 3:], those[:, 3:]
     distance = (these**2).sum(axis=1)[:, None] / 2 + (those**2).sum(axis=1) / 2 - these @ those.T
     return (np.exp(-np.minimum(distance, 30)) + linear) * by_season + by_date
