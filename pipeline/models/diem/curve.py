@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -155,30 +155,32 @@ def _splits(shocks: Array) -> Iterator[Array]:
 def _refined(trace: Trace, rate: float, shocks: Array) -> tuple[Curve, float]:
     """Least squares from these shocks. Priors on size and width settle a shock that is only part seen."""
     days, weights, wanted = trace.days, trace.weights, trace.logs - rate * trace.days
-    count = len(shocks)
+    count, ones = len(shocks), np.ones((len(days), 1))
     spreads = np.repeat([USUAL_SIZE, np.inf, WIDTH_SPREAD], count)
     priors = np.column_stack([np.zeros(3 * count), np.diag(1 / spreads)])
 
-    def parts(free: Array) -> tuple[Array, Array, Array]:
-        sizes, centres, log_widths = free[1:].reshape(3, count)
-        widths = USUAL_WIDTH * np.exp(np.clip(log_widths, -4, 4))
-        return sizes, widths, (days[:, None] - centres) / widths
+    @lru_cache(1)  # the slopes are asked for where the errors just were
+    def parts(free: bytes) -> tuple[Array, Array, Array, Array]:
+        sizes, centres, log_widths = np.frombuffer(free)[1:].reshape(3, count)
+        widths = USUAL_WIDTH * np.exp(log_widths.clip(-4, 4))
+        along = (days[:, None] - centres) / widths
+        return sizes, widths, along, expit(along)
 
     def errors(free: Array) -> Array:
-        sizes, _, along = parts(free)
-        return np.concatenate([weights * (free[0] + expit(along) @ sizes - wanted), priors @ free])
+        sizes, _, _, done = parts(free.tobytes())
+        return np.concatenate([weights * (free[0] + done @ sizes - wanted), priors @ free])
 
     def slopes(free: Array) -> Array:
-        sizes, widths, along = parts(free)
-        done = expit(along)
+        sizes, widths, along, done = parts(free.tobytes())
         pace = sizes * done * (done - 1)
-        return np.vstack([weights[:, None] * np.column_stack([days**0, done, pace / widths, pace * along]), priors])
+        by_day = np.concatenate([ones, done, pace / widths, pace * along], axis=1)
+        return np.concatenate([weights[:, None] * by_day, priors])
 
     start = np.concatenate([[0], shocks[:, 0], shocks[:, 1], np.log(shocks[:, 2] / USUAL_WIDTH)])
     start[0] = np.mean(trace.logs - Curve(rate, 0, shocks).at(days))
     # SciPy also works out a covariance, which we do not use, and which overflows if a shock leaves the data.
     with np.errstate(over="ignore", invalid="ignore"):
         free = leastsq(errors, start, Dfun=slopes, ftol=1e-3, full_output=True)[0]
-    sizes, widths, _ = parts(free)
+    sizes, widths, *_ = parts(free.tobytes())
     fitted = np.column_stack([sizes, free[1:].reshape(3, count)[1], widths])
     return Curve(rate, free[0], fitted), float(np.sum(errors(free) ** 2))

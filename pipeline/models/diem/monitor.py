@@ -59,9 +59,9 @@ class Watch:
             self.under_way = True
 
     def _above_path(self, trace: Trace, tolerance: float) -> bool:
-        old = [curve for day, curve in self.curves.items() if day <= trace.days[-1] - PATH_AGE_DAYS]
+        day = next((day for day in reversed(self.curves) if day <= trace.days[-1] - PATH_AGE_DAYS), None)
         newest = slice(-min(DAYS_OUTSIDE, trace.week), None)
-        return bool(old) and bool((trace.logs[newest] - old[-1].at(trace.days[newest]) > tolerance).all())
+        return day is not None and all(trace.logs[newest] - self.curves[day].at(trace.days[newest]) > tolerance)
 
     @property
     def status(self) -> str:
