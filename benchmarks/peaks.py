@@ -20,10 +20,9 @@ from validation import TRAINED_UNTIL, later_panels
 
 from pipeline import Ensemble, load_panel
 from pipeline.data.panel import Panel
-from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.forecast import Forecast, forecast_target
 from pipeline.forecasting.joint import history_of
 from pipeline.forecasting.outlook import Outlook
-from pipeline.forecasting.target import forecast_target
 from pipeline.uncertainty.paths import FITTED_PATHS, PathParameters
 
 HORIZON, PATHS, SMALLEST_PEAK = 26, 200, 20

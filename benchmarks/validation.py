@@ -22,7 +22,7 @@ from pipeline import Ensemble, load_panel, load_settings
 from pipeline.contests import open_contest
 from pipeline.data.panel import Panel
 from pipeline.evaluation.scores import ranked_on, score_cells, summarise
-from pipeline.forecasting.target import forecast_target
+from pipeline.forecasting.forecast import forecast_target
 
 TRAINED_UNTIL = pd.Timestamp("2023-09-01")
 RELEASE = Path(__file__).with_name("release-0.3.0.csv")

@@ -1,6 +1,5 @@
 from .api.backtest import backtest as backtest
 from .api.backtest import residuals as residuals
-from .api.blend import blend as blend
 from .api.diagnostics import contributions as contributions
 from .api.diagnostics import stability as stability
 from .api.epidemiology import project_r as project_r
@@ -14,6 +13,7 @@ from .api.leaderboard import leaderboard as leaderboard
 from .api.leaderboard import replay as replay
 from .api.pretrain import pretrain as pretrain
 from .api.score import score as score
+from .api.submit import blend as blend
 from .api.submit import check as check
 from .api.submit import submit as submit
 from .api.tune import tune as tune

@@ -7,7 +7,7 @@ import pytest
 from pipeline import forecast, load_panel, load_settings
 from pipeline.models import Task
 from pipeline.models.lightgbm import LightGBM
-from pipeline.settings.booster import Target
+from pipeline.settings.models import Target
 
 DAYS = pd.date_range("2021-01-01", periods=70)
 

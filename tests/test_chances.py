@@ -6,9 +6,9 @@ import pytest
 from scipy.stats import nbinom
 
 from pipeline import load_panel
-from pipeline.forecasting.target import forecast_target
+from pipeline.forecasting.forecast import forecast_target
 from pipeline.models.ensemble import Ensemble
-from pipeline.uncertainty.counts import likelihood_gradient, negative_binomial_quantiles
+from pipeline.uncertainty.spread import likelihood_gradient, negative_binomial_quantiles
 
 LEVELS = (0.025, 0.1, 0.5, 0.9, 0.975)
 

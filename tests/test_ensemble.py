@@ -10,7 +10,7 @@ from features.season import Season
 from pipeline import forecast, load_panel, replay, simulate_outbreak
 from pipeline.models import Task
 from pipeline.models.ensemble import Ensemble
-from pipeline.settings.ensemble import EnsembleSettings
+from pipeline.settings.models import EnsembleSettings
 from pipeline.uncertainty.nowcast import revised_signals
 
 WEEK = pd.Timedelta(weeks=1)

@@ -13,12 +13,11 @@ from scipy.signal import lfilter
 
 from features import Design, Signals, covariates, lags, pooled, relative, windows
 from features.hindcast import Hindcast
-from features.matrix import history_weeks, latest_cells, regime_effect
-from features.targets import scale_of
+from features.matrix import history_weeks, latest_cells, regime_effect, scale_of
 from pipeline import load_panel, simulate_outbreak
 from pipeline.models.booster import Boosting, builders_by_group
 from pipeline.models.ensemble.daily import GROUPS
-from pipeline.settings.booster import BoosterSettings, Target
+from pipeline.settings.models import BoosterSettings, Target
 
 NAN = np.nan
 BUILDERS = [*builders_by_group(BoosterSettings()).values(), *GROUPS.values(), covariates.given_static]

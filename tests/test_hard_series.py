@@ -7,7 +7,7 @@ import pytest
 from features.holidays import holiday_effects
 from pipeline import Ensemble, load_panel
 from pipeline.data.anomalies import flag_recent_anomalies
-from pipeline.forecasting.target import forecast_target
+from pipeline.forecasting.forecast import forecast_target
 from pipeline.models import Task
 
 FEW_TREES = {"daily_trees": 20, "weekly_trees": 20}

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import poisson
 
 from pipeline import load_panel
-from pipeline.forecasting.target import forecast_target
+from pipeline.forecasting.forecast import forecast_target
 from pipeline.models.base import PointForecast, PointModel
 from pipeline.models.baseline import Baseline
 from pipeline.models.ensemble import Ensemble

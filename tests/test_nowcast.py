@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pipeline import forecast, load_panel
-from pipeline.forecasting.target import forecast_target
+from pipeline.forecasting.forecast import forecast_target
 from pipeline.models.baseline import Baseline
 from pipeline.models.ensemble import Ensemble
 from pipeline.uncertainty.nowcast import nowcast_of

@@ -9,9 +9,8 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from pipeline import Ensemble, UserError, forecast, load_settings, open_run, simulate_outbreak
-from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import save_report, stored_settings
-from pipeline.storage.writes import spreadsheet_bytes
+from pipeline.storage.writes import spreadsheet_bytes, write_outputs
 
 COUNTS = simulate_outbreak(regions=2, days=28)
 run_forecast = partial(forecast, horizon=2, model="baseline", target="cases", jobs=1)

@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import norm, spearmanr
 
 from pipeline import load_panel, simulate_outbreak
+from pipeline.forecasting.forecast import forecast_target
 from pipeline.forecasting.overrides import Override, edited
-from pipeline.forecasting.target import forecast_target
 from pipeline.models import Model, Prediction
 from pipeline.models.baseline import Baseline
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pipeline import Ensemble, load_panel, load_settings
-from pipeline.forecasting.target import forecast_target
+from pipeline.forecasting.forecast import forecast_target
 
 ORIGINS = [
     ("influenza-germany", "2024-02-04"),

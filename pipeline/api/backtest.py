@@ -20,9 +20,8 @@ from pipeline.forecasting.tables import conditional
 from pipeline.messages import UserError, counted, log
 from pipeline.settings import FORECASTING, READING
 from pipeline.settings.outlook import BACKTESTED
-from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import FILES, Run, open_run, save_run
-from pipeline.storage.writes import refuse_overwriting, spreadsheet_bytes, table_format
+from pipeline.storage.writes import refuse_overwriting, spreadsheet_bytes, table_format, write_outputs
 
 ALWAYS_SHOWN = ("male", "rmsle", "mae", "pinball", "wis")
 SHOWN_FOR_TOTALS = ("relative", "relative_log", "cover_50", "cover_95", "mae", "wis")

@@ -16,8 +16,7 @@ from pipeline.forecasting.reproduction import ProjectedR, projected_r, with_scen
 from pipeline.forecasting.surges import surge_table, watch
 from pipeline.messages import log
 from pipeline.settings import COVARIATES, READING
-from pipeline.storage.outputs import write_outputs
-from pipeline.storage.writes import check_folder, spreadsheet_bytes
+from pipeline.storage.writes import check_folder, spreadsheet_bytes, write_outputs
 
 PROJECTION_FILES = ("coefficients.csv", "projection.csv")
 

@@ -9,8 +9,7 @@ from pipeline.boards import NAMES, RECIPES, build_board
 from pipeline.contests import contest_files_near
 from pipeline.data.fetch import SERVICE, SOURCES, fetch_series
 from pipeline.messages import UserError, suggestion
-from pipeline.storage.outputs import write_outputs
-from pipeline.storage.writes import refuse_overwriting, table_bytes, table_format
+from pipeline.storage.writes import refuse_overwriting, table_bytes, table_format, write_outputs
 
 LONGEST_TIMEOUT = 86_400
 

@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 from pipeline.messages import UserError
 from pipeline.settings import CONFIG_FORMAT, settings_by_heading
 from pipeline.settings.section import Form, summary
-from pipeline.storage.outputs import write_outputs
+from pipeline.storage.writes import write_outputs
 
 HEADING = f"""\
 ## Remove the # before a setting to change it. It shows its default, or else in <> what to put there.

@@ -10,12 +10,10 @@ from pipeline.api.options import Day, FilePath, parse_day, takes
 from pipeline.data.dataset import Data
 from pipeline.data.panel import Panel
 from pipeline.data.reading.table import Source, Table
-from pipeline.forecasting.inspection import Finding, about_columns, about_panel
-from pipeline.forecasting.reading_config import config_text, settled_at_origin
+from pipeline.forecasting.inspection import Finding, about_columns, about_panel, config_text, settled_at_origin
 from pipeline.messages import OpenQuestion, Unsettled, UserError, notices_kept
 from pipeline.settings import COVARIATES, READING, load_settings
-from pipeline.storage.outputs import write_outputs
-from pipeline.storage.writes import refuse_overwriting, table_format
+from pipeline.storage.writes import refuse_overwriting, table_format, write_outputs
 
 
 @takes(COVARIATES, READING, "history", "totals")

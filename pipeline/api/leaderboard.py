@@ -24,9 +24,8 @@ from pipeline.messages import UserError, counted, log, some
 from pipeline.models.pretrained import load_shipped
 from pipeline.parallel import start_workers, worker_count
 from pipeline.settings import CONTEST, FORECASTING, READING
-from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import save_run
-from pipeline.storage.writes import spreadsheet_bytes
+from pipeline.storage.writes import spreadsheet_bytes, write_outputs
 
 BREAKDOWNS = {"horizon": "horizon", "region": "region", "round": "origin"}
 HINDSIGHT = "A replay has hindsight that the real teams lacked: the method was built after the outcome was known."

@@ -17,8 +17,7 @@ from pipeline.messages import UserError, log
 from pipeline.models.ensemble.examples import FEWEST_STEPS
 from pipeline.models.ensemble.pretraining import EXAMPLES, Pretraining
 from pipeline.settings import READING, load_settings
-from pipeline.storage.outputs import write_outputs
-from pipeline.storage.writes import refuse_overwriting
+from pipeline.storage.writes import refuse_overwriting, write_outputs
 
 FEWEST_EXAMPLES = 100
 

@@ -24,10 +24,8 @@ from pipeline.contests.workbook import sheet_names
 from pipeline.data.cadence import DAILY, steps_between
 from pipeline.data.dataset import Data
 from pipeline.data.reading.table import Source
-from pipeline.evaluation.comparison import comparison, differences, paired_by
-from pipeline.evaluation.history import Histories
-from pipeline.evaluation.ranking import on_shared_cells
-from pipeline.evaluation.scores import QUANTILE_METRICS, ranked_on, score_cells
+from pipeline.evaluation.ranking import comparison, differences, on_shared_cells, paired_by
+from pipeline.evaluation.scores import QUANTILE_METRICS, Histories, ranked_on, score_cells
 from pipeline.forecasting.driver import baseline_table
 from pipeline.forecasting.notices import region_names
 from pipeline.forecasting.outlook import Outlook

@@ -15,8 +15,7 @@ from pipeline.evaluation.splits import splits_of
 from pipeline.evaluation.tuning.files import Storage, checked_storage
 from pipeline.evaluation.tuning.search import BasePruner, BaseSampler, Callback, Search
 from pipeline.evaluation.tuning.space import Ranges
-from pipeline.evaluation.tuning.tuner import run_tuning
-from pipeline.evaluation.tuning.verdict import divided, split_counts
+from pipeline.evaluation.tuning.tuner import divided, run_tuning, split_counts
 from pipeline.messages import UserError
 from pipeline.settings import FORECASTING, READING
 

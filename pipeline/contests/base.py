@@ -18,10 +18,9 @@ from pipeline.data.headers import simplified
 from pipeline.data.reading.files import TABLE_ENDINGS, tables_in
 from pipeline.data.reading.regions import respelt
 from pipeline.data.reading.table import Source, Table
-from pipeline.evaluation.backtest import Plan, plan_backtest, rolling_origins
-from pipeline.evaluation.history import Histories
-from pipeline.evaluation.scores import CELL, QUANTILE_METRICS, score_cells
-from pipeline.evaluation.truth import as_truth
+from pipeline.evaluation.backtest import Plan, as_truth, plan_backtest, rolling_origins
+from pipeline.evaluation.quantiles import CELL
+from pipeline.evaluation.scores import QUANTILE_METRICS, Histories, score_cells
 from pipeline.forecasting.question import Format, Question, quantiles_of
 from pipeline.limits import MAX_HORIZON_DAYS, refuse_past
 from pipeline.messages import UserError, some

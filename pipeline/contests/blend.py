@@ -12,15 +12,15 @@ from pipeline.contests.entries import Entry, files_of_entries, forecast_table, r
 from pipeline.contests.faults import named_tasks
 from pipeline.data.cadence import shifted
 from pipeline.data.reading.table import Source
+from pipeline.evaluation.backtest import truth_in
 from pipeline.evaluation.quantiles import CELL, LEVEL_DECIMALS, Quantiles
 from pipeline.evaluation.scores import OF_THE_MEDIAN, QUANTILE_METRICS
 from pipeline.evaluation.stacking import OutOfFold
-from pipeline.evaluation.truth import truth_in
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import conditional
 from pipeline.messages import UserError, counted, log, some
 from pipeline.models.blend import blended
-from pipeline.settings.blend import Method
+from pipeline.settings.models import Method
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 
 NAME = "blend"

@@ -10,9 +10,8 @@ import pandas as pd
 
 from pipeline.contests.base import Contest
 from pipeline.contests.faults import named_tasks
-from pipeline.evaluation.quantiles import RepeatedCell, positions
+from pipeline.evaluation.quantiles import CELL, RepeatedCell, positions
 from pipeline.evaluation.ranking import breakdown, by_cell, gap_to_rival, standings
-from pipeline.evaluation.scores import CELL
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import COLUMNS, Tables, conditional
 from pipeline.messages import UserError, counted, log, some, suggestion

@@ -8,8 +8,8 @@ from pipeline.contests.base import Contest
 from pipeline.data.cadence import CADENCE, DAILY, DAY, MONTHLY, PERIOD
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import SATURDAY
+from pipeline.evaluation.backtest import truth_in
 from pipeline.evaluation.quantiles import CELL, Quantiles
-from pipeline.evaluation.truth import truth_in
 from pipeline.messages import UserError, counted, log, some
 
 MISSES_SHOWN = 5

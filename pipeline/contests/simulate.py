@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.simulate import simulate_counties, simulate_outbreak
-from pipeline.storage.outputs import write_outputs
-from pipeline.storage.writes import table_bytes
+from pipeline.storage.writes import table_bytes, write_outputs
 
 TEMPLATE_DAYS_AHEAD = 14
 WEEKS_AHEAD = 3

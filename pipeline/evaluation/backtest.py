@@ -1,4 +1,7 @@
-"""Week-ahead splits by date, and the truth that each is scored against."""
+"""Week-ahead splits by date, and the truth that they are scored against.
+
+Truth is a table of `origin, region, target, date, truth, signed, horizon`.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -7,16 +10,15 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from pipeline.data.cadence import DAY, MONTHLY, WEEKLY, shifted
+from pipeline.data.cadence import DAY, MONTHLY, WEEKLY, shifted, steps_between
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
-from pipeline.evaluation.history import Histories
-from pipeline.evaluation.scores import CELL, score_cells
-from pipeline.evaluation.truth import as_truth, sums_in
+from pipeline.evaluation.quantiles import CELL
+from pipeline.evaluation.scores import Histories, score_cells
 from pipeline.forecasting.outlook import Outlook
 from pipeline.forecasting.question import Question
-from pipeline.forecasting.tables import Tables, observed
-from pipeline.messages import UserError, counted, log
+from pipeline.forecasting.tables import Tables, observed, observed_sums
+from pipeline.messages import UserError, counted, log, some
 
 WEEK = 7 * DAY
 DEFAULT_SPLITS = 8
@@ -24,6 +26,37 @@ SHORTEST_HISTORY = 2 * WEEK
 ORIGINS_IN_A_HORIZON = 4
 CHANCE_BANDS = (0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)
 BAND_NAMES = [f"{low:.0%} to {high:.0%}" for low, high in pairwise(CHANCE_BANDS)]
+
+
+def as_truth(outcomes: pd.DataFrame, dataset: Dataset, first_horizon: int = 1) -> pd.DataFrame:
+    """From cells and their `value`. The steps past each origin are numbered from `first_horizon`."""
+    truth = outcomes[[*CELL, "value"]].dropna(ignore_index=True).rename(columns={"value": "truth"})
+    held = set(truth["target"].unique()).intersection(dataset.archive.targets)
+    signed = truth["target"].isin([target for target in held if dataset.spec(target).signed])
+    steps = steps_between(truth["origin"], truth["date"], dataset.step)
+    return truth.assign(signed=signed, horizon=steps + first_horizon)
+
+
+def sums_in(cells: pd.DataFrame, dataset: Dataset, newest: Panel, targets: Collection[str]) -> list[pd.DataFrame]:
+    """For each origin, the cells' values of the sums that the data lacks. Without a `region`, those of every sum."""
+    return [
+        own.merge(observed_sums(newest, Panel.as_of(dataset, origin), targets))
+        for origin, own in cells.groupby("origin")
+    ]
+
+
+def truth_in(
+    dataset: Dataset, forecasts: pd.DataFrame, day: pd.Timestamp | None = None, first: int = 1
+) -> pd.DataFrame:
+    """What was known by that day of the forecasts' cells, sums included, less the periods still being reported."""
+    cells, panel = forecasts[CELL].drop_duplicates(), Panel.as_of(dataset, day)
+    asked = list(cells["target"].unique())
+    if not (targets := [target for target in panel.targets if target in asked]):
+        raise UserError(f"The forecasts are of {some(asked)}, and the data of {some(panel.targets)}.")
+    last_complete = shifted(panel.dates[-1], -dataset.incomplete, panel.step)
+    cells = cells[cells["target"].isin(targets) & (cells["date"] <= last_complete)]
+    sums = sums_in(cells[~cells["region"].isin(panel.regions)], dataset, panel, targets)
+    return as_truth(pd.concat([cells.merge(observed(panel, targets)), *sums]), panel.known, first)
 
 
 @dataclass(frozen=True)

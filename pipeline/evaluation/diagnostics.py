@@ -11,7 +11,7 @@ from features import Builder, Increasing
 from features.windows import Array, ratio
 from pipeline.data.names import SeriesNames
 from pipeline.data.panel import Panel
-from pipeline.evaluation.comparison import margin
+from pipeline.evaluation.ranking import margin
 from pipeline.evaluation.splits import Split, score_table
 from pipeline.forecasting.driver import Models
 from pipeline.messages import UserError, log
@@ -20,7 +20,7 @@ from pipeline.models.booster import Booster
 from pipeline.models.ensemble import Ensemble
 from pipeline.models.learners import Learner
 from pipeline.settings import Settings
-from pipeline.settings.booster import FeatureGroup
+from pipeline.settings.models import FeatureGroup
 
 GROUPS = get_args(FeatureGroup)
 AS_GIVEN, RESEEDED = "(as given)", "(another seed)"

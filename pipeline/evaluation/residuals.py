@@ -5,7 +5,7 @@ import pandas as pd
 
 from pipeline.data.reading.regions import by_series
 from pipeline.data.spec import TargetSpec
-from pipeline.evaluation.scores import CELL
+from pipeline.evaluation.quantiles import CELL
 from pipeline.messages import UserError
 from pipeline.storage.runs import Run
 

@@ -11,8 +11,7 @@ import pandas as pd
 
 from pipeline.data.panel import Panel
 from pipeline.evaluation.backtest import Plan
-from pipeline.evaluation.history import Histories
-from pipeline.evaluation.scores import QUANTILE_METRICS, as_scored, ranked_on, score_cells, summarise
+from pipeline.evaluation.scores import QUANTILE_METRICS, Histories, as_scored, ranked_on, score_cells, summarise
 from pipeline.forecasting.driver import Models, forecast_round
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import observed

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from features.windows import Array
-from pipeline.evaluation.comparison import comparison, differences
-from pipeline.evaluation.history import Histories, series_loss
 from pipeline.evaluation.quantiles import CELL, Quantiles, positions
-from pipeline.evaluation.scores import LOSSES, ROOT_METRICS, quantile_at, ranked_on, score_cells
+from pipeline.evaluation.ranking import comparison, differences
+from pipeline.evaluation.scores import LOSSES, ROOT_METRICS, Histories, quantile_at, ranked_on, score_cells, series_loss
 from pipeline.models.blend import blended
-from pipeline.settings.blend import Method
 from pipeline.settings.contest import FunctionMetric
+from pipeline.settings.models import Method
 
 SELECTIONS = 20
 MOST_REFITS = 10

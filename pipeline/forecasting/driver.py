@@ -17,7 +17,7 @@ import pandas as pd
 from pipeline.data.cadence import DAY, shifted
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
-from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.forecast import Forecast, forecast_target
 from pipeline.forecasting.joint import Named, own_series, sums_of, tables_of
 from pipeline.forecasting.notices import tell_about_data, tell_about_forecasts
 from pipeline.forecasting.outlook import Outlook
@@ -25,7 +25,6 @@ from pipeline.forecasting.overrides import Override, edited, read_overrides, ref
 from pipeline.forecasting.question import Format, Question, quantiles_of
 from pipeline.forecasting.review import regions_to_review
 from pipeline.forecasting.tables import CONDITIONAL, Tables, conditional, entry_of, joined, observed, run_tables
-from pipeline.forecasting.target import forecast_target
 from pipeline.messages import UserError, counted, log
 from pipeline.models import Model, make_model
 from pipeline.parallel import in_parallel, worker_count

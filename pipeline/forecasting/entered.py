@@ -7,8 +7,8 @@ import pandas as pd
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.panel import Panel
+from pipeline.forecasting.forecast import forecast_target
 from pipeline.forecasting.question import Format, Question
-from pipeline.forecasting.target import forecast_target
 from pipeline.models import Model, Prediction, Task
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 

@@ -1,24 +1,34 @@
-"""One model's forecast of one target, in the input's own terms: its quantiles, mean, nowcast and paths."""
+"""One model's forecast of one target, in the input's own terms: its quantiles, best point, nowcast and paths."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
+from features.matrix import LookAheadError
 from features.windows import Array, Positions, carry_forward, steps_since
+from pipeline import limits
 from pipeline.data.cadence import date_grid, shifted, steps_a_week, steps_between
 from pipeline.data.panel import Panel, Series
 from pipeline.forecasting.tables import product_table
-from pipeline.models import Prediction, Task
+from pipeline.messages import UserError
+from pipeline.models import Model, Prediction, Task
+from pipeline.settings.contest import FunctionMetric
 from pipeline.uncertainty.marginals import nowcast_quantiles
-from pipeline.uncertainty.nowcast import nowcast_of
+from pipeline.uncertainty.nowcast import complete_part, nowcast_of
 from pipeline.uncertainty.paths import ErrorProcess
 from pipeline.uncertainty.quantiles import FINE_LEVELS, mean_of, never_falling, ranked_draws
 
 VALUES_AT_ONCE = 4_000_000
+
+BYTES_A_ROW = 150
+
+EVEN_LEVELS = tuple(np.linspace(0.02, 0.98, 25).round(2))
 
 
 @dataclass(frozen=True)
@@ -219,3 +229,71 @@ def _ceiling(total: Array, panel: Panel, is_count: bool) -> Array:
     """Cases stay within the population. Tests and doses need not, so a total that is near it may still double."""
     population = panel.static.reindex(columns=["population"]).to_numpy(float)[..., None]
     return np.where(is_count & (total < population), np.maximum(population, 2 * total), np.inf)
+
+
+def forecast_target(
+    model: Model, panel: Panel, target: str, horizon: int, levels: tuple[float, ...], threads: int
+) -> Forecast:
+    panel = panel.on(target)
+    if panel.is_empty:
+        raise UserError(f"No values of '{target}' were published by {panel.origin.date()}.")
+    reported, panel = panel, complete_part(panel)
+    task = Task(target, horizon + panel.steps_missed, levels, threads)
+    fix = f"The data ends on {panel.dates[-1].date()}; lower --horizon or move the origin."
+    limits.refuse_past(limits.MAX_HORIZON_DAYS, task.horizon * panel.step, "Days to forecast", fix)
+    rows = len(panel.regions) * task.horizon * len(levels)
+    fix = "Lower --horizon or use fewer quantiles."
+    limits.refuse_past(limits.MAX_FORECAST_ROWS, rows, "Forecast rows", fix)
+    limits.refuse_past_memory(rows * BYTES_A_ROW, f"A forecast of {rows:,} rows", fix)
+    # Threaded linear algebra would fight the workers for cores, and round differently at each --jobs.
+    try:
+        with _thread_pools(len(sys.modules)).limit(limits=1):
+            prediction = model.predict(panel, task)
+    except LookAheadError as error:
+        raise UserError(f"{model.name}: {error}") from None
+    if not np.isfinite(prediction.quantiles).all():
+        raise ValueError(f"{model.name} returned missing or infinite values for '{target}'")
+    if panel is not reported:
+        prediction = _at_least(reported.series[target], prediction, panel, task)
+    return Forecast.of(panel, task, prediction, model.settings.seed)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """The search for them is slow, and only an import can add one."""
+    return ThreadpoolController()
+
+
+def _at_least(reported: Series, prediction: Prediction, panel: Panel, task: Task) -> Prediction:
+    """Incomplete periods can only grow. Where they are already above the median, the whole forecast rises with them."""
+    signals, spec = panel.signals(task.target), panel.series[task.target].spec
+    so_far = np.nan_to_num(spec.transform(reported.spec.inverse(reported.repaired.new[:, len(panel.dates) :])))
+    known = so_far.shape[1]
+    least = signals.outcomes_of(np.pad(np.maximum(so_far, 0), [(0, 0), (0, task.horizon - known)]))
+    medians = prediction.quantiles[:, :known, task.levels.index(0.5)]
+    rise = np.maximum((least[:, :known].sum(axis=1) + 1) / (medians.sum(axis=1) + 1), 1)
+
+    def quantiles_at(levels: tuple[float, ...]) -> Array:
+        return np.maximum(prediction.at(task.levels, levels) * rise[:, None, None], least[..., None])
+
+    return replace(prediction, quantiles=quantiles_at(task.levels), quantiles_at=quantiles_at)
+
+
+def best_point(forecast: Forecast, metric: str) -> Array:
+    """Regions by dates. A squared error rewards the mean.
+
+    A user's function gets the mean or the quantile that it scores best, with the forecast's own quantiles as the truth.
+    """
+    if not isinstance(metric, FunctionMetric):
+        return forecast.mean
+    outcomes = forecast.at(EVEN_LEVELS).values
+    candidates = [forecast.mean, *np.moveaxis(outcomes, 2, 0)]
+
+    def loss(point: Array) -> float:
+        truths, points = outcomes.reshape(len(point), -1), point.repeat(len(EVEN_LEVELS), axis=1)
+        if not metric.takes_history:
+            return np.mean(metric.function(truths.ravel(), points.ravel()))
+        series = zip(truths, points, forecast.series.reported, strict=True)
+        return np.nansum([np.mean(metric.function(truth, own, history=past)) for truth, own, past in series])
+
+    return candidates[np.argmin(np.nan_to_num([loss(point) for point in candidates], nan=np.inf))]

@@ -9,9 +9,8 @@ import pandas as pd
 from features.windows import Array, carry_forward
 from pipeline.data.cadence import steps_a_week
 from pipeline.data.panel import Panel
-from pipeline.forecasting.forecast import Forecast
+from pipeline.forecasting.forecast import Forecast, best_point
 from pipeline.forecasting.outlook import Answers, Outlook, exceedance
-from pipeline.forecasting.points import best_point
 from pipeline.forecasting.question import Question
 from pipeline.forecasting.tables import Tables, joined
 

@@ -51,11 +51,11 @@ def regions_to_review(forecast: Forecast, among: Collection[str] | None = None) 
     So a large region is listed for a smaller share of doubt than a small one, but never for being large.
     """
     panel, checks = forecast.panel, _Checks(forecast)
-    flags = [*checks.doubted(), *checks.unusual_forecast(), *checks.stale(), *checks.repaired(), *checks.revised()]
+    flags = [*checks.anomalous(), *checks.unusual_forecast(), *checks.stale(), *checks.repaired(), *checks.revised()]
     sizes = np.array([size for size, _ in flags])
     largest = sizes.max(axis=0) * (among is None or panel.regions.isin(among)) * ~panel.hierarchy.ended
     rows = np.argsort(-largest, kind="stable")[: np.count_nonzero(largest)]
-    rows = rows[(np.arange(len(rows)) < MOST_PER_TARGET) | checks.nowcast.doubts.set_aside[rows]]
+    rows = rows[(np.arange(len(rows)) < MOST_PER_TARGET) | checks.nowcast.anomalies.set_aside[rows]]
     by_size = np.argsort(-sizes, axis=0, kind="stable")
     reasons = ["; ".join(flags[at][1](row) for at in by_size[:, row] if sizes[at, row] > 0) for row in rows]
     listed = {"region": panel.regions[rows], "target": checks.target, "reason": pd.array(reasons, str)}
@@ -107,7 +107,7 @@ def _faults(panel: Panel, target: str) -> dict[str, np.ndarray]:
     ever, closures = present.cumsum(axis=1), closed.cumsum(axis=1)
     return series.repaired.changes | {
         "lone dip or spike": nowcast.bridged,
-        "doubtful value": nowcast.doubted & nowcast.doubts.set_aside[:, None],
+        "doubtful value": nowcast.anomalous & nowcast.anomalies.set_aside[:, None],
         "incomplete value": nowcast.unreported > (REVISED - 1) * (series.repaired.new + CUSHION),
         "missing value": ~present & (shift(present.astype(float), 1) == 1) & (ever < ever[:, -1:]),
         "day of the week without reports": closed & (closures == closures[:, -1:]),
@@ -151,27 +151,27 @@ class _Checks:
         self.nowcast, self.signals = nowcast_of(self.panel, self.target), self.panel.signals(self.target)
         self.level, self.amount = np.nan_to_num(self.signals.level), partial(amount, is_count=self.series.unit == 1)
 
-    def doubted(self) -> Flags:
+    def anomalous(self) -> Flags:
         """Newest values that the series' own noise does not explain."""
-        doubts = self.nowcast.doubts
+        anomalies = self.nowcast.anomalies
 
         def reason(row: int) -> str:
-            steps, low = int(doubts.steps[row]), doubts.reported[row] < doubts.expected[row]
+            steps, low = int(anomalies.steps[row]), anomalies.reported[row] < anomalies.expected[row]
             span = f"{self.period} is" if steps == 1 else f"{counted(steps, self.period)} are"
-            cause = "a reporting error" if not low else "incomplete" if doubts.reported[row] else "unreported"
+            cause = "a reporting error" if not low else "incomplete" if anomalies.reported[row] else "unreported"
             # Both are given as the data has them, before late reports are added and the weekday pattern is taken out.
-            count = self.series.repaired.new[row, doubts.date[row]]
-            usual = doubts.expected[row] * (count / doubts.reported[row] if count else 1)
+            count = self.series.repaired.new[row, anomalies.date[row]]
+            usual = anomalies.expected[row] * (count / anomalies.reported[row] if count else 1)
             last, expected = map(self.amount, self.series.spec.inverse(np.array([count, usual])))
-            used = "set aside" if doubts.set_aside[row] else "kept"
+            used = "set aside" if anomalies.set_aside[row] else "kept"
             return (
                 f"the last {span} unusually {'low' if low else 'high'} and may be {cause}: {last} where about "
                 f"{expected} was expected ({used}; the intervals allow for both)"
             )
 
-        gap = np.abs(doubts.reported - doubts.expected) * doubts.steps.astype(float)
-        applies = doubts.set_aside | ((doubts.chance > SMALLEST_DOUBT) & (gap > CUSHION))
-        yield _size(applies, gap, self.week * np.fmax(doubts.reported, doubts.expected)), reason
+        gap = np.abs(anomalies.reported - anomalies.expected) * anomalies.steps.astype(float)
+        applies = anomalies.set_aside | ((anomalies.chance > SMALLEST_DOUBT) & (gap > CUSHION))
+        yield _size(applies, gap, self.week * np.fmax(anomalies.reported, anomalies.expected)), reason
 
     def unusual_forecast(self) -> Flags:
         task, prediction = self.forecast.task, self.forecast.prediction
@@ -219,7 +219,7 @@ class _Checks:
         usual = silences.max(axis=1, where=(dates <= began) & (dates > began - USUAL_WEEKS * week), initial=0)
         before = np.take_along_axis(self.level, began, axis=1)[:, 0]
         expected = before * np.minimum(silent, RECENT_WEEKS * week)
-        is_flagged = (self.nowcast.doubts.chance > SMALLEST_DOUBT) | np.isnan(new[:, -1])
+        is_flagged = (self.nowcast.anomalies.chance > SMALLEST_DOUBT) | np.isnan(new[:, -1])
         # One more quiet day than usual is any long weekend.
         applies = ~is_flagged & (silent > usual + (week > 1)) & (silent <= USUAL_WEEKS * week) & (expected > CUSHION)
         size = _size(applies, expected, week * before)

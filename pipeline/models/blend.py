@@ -13,7 +13,7 @@ from pipeline.messages import UserError
 from pipeline.models import make_model
 from pipeline.models.base import Model, Prediction, Task
 from pipeline.settings import Settings, load_settings
-from pipeline.settings.blend import BlendSettings, Method
+from pipeline.settings.models import BlendSettings, Method
 
 
 def blended(values: Array, weights: Array, method: Method) -> Array:

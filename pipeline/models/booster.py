@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from features import Builder, Design, Increasing, Signals, calendar, covariates, lags, pooled, relative
-from features.matrix import drawn_rows, history_weeks, latest_cells, regime_effect, row_weights
-from features.milestones import Milestones
-from features.targets import scale_of
+from features.calendar import Milestones
+from features.matrix import drawn_rows, history_weeks, latest_cells, regime_effect, row_weights, scale_of
 from features.trend import DampedTrend
 from features.windows import Array, Positions
 from pipeline.data.panel import Panel
@@ -19,8 +18,7 @@ from pipeline.data.repairs import batches_spread
 from pipeline.models.base import PointForecast, PointModel, Task
 from pipeline.models.learners import Learner, Trees, checked, fit, name_of
 from pipeline.settings import Settings
-from pipeline.settings.booster import BoosterSettings
-from pipeline.settings.ensemble import EnsembleSettings
+from pipeline.settings.models import BoosterSettings, EnsembleSettings
 from pipeline.uncertainty.nowcast import revised_signals
 
 FEWEST_ROWS = 30

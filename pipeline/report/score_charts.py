@@ -11,14 +11,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from pipeline.data.cadence import PERIOD
+from pipeline.evaluation.quantiles import CELL
 from pipeline.evaluation.ranking import breakdown
-from pipeline.evaluation.scores import CELL, summarise
+from pipeline.evaluation.scores import summarise
 from pipeline.forecasting.wording import capitalised
 from pipeline.messages import UserError
 from pipeline.report.colours import BASELINE, BLUE, INK, OTHER_MODELS, OURS, RIVAL, RULE
-from pipeline.report.scoreboard import Scoreboard
 from pipeline.report.style import NUMBERS, add_legend, canvas, image_bytes, label_dates
-from pipeline.report.view import RunOrFolder, RunView, at_level, central_widths
+from pipeline.report.view import RunOrFolder, RunView, Scoreboard, at_level, central_widths
 
 SIZE = (4.5, 3.6)
 FACTORS = np.array([1.001, 1.002, 1.005, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 30, 100, 1000])

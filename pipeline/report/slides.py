@@ -27,9 +27,8 @@ from pipeline.report.fan_charts import THRESHOLD_REACH, Fan, draw_mark
 from pipeline.report.fans import Layer
 from pipeline.report.style import STYLE, Chart, add_legend, canvas, image_bytes, label_dates
 from pipeline.report.view import RunOrFolder, RunView
-from pipeline.storage.outputs import write_outputs
 from pipeline.storage.runs import Run, run_that_wrote, runs_newest_first
-from pipeline.storage.writes import table_format
+from pipeline.storage.writes import table_format, write_outputs
 
 WIDTH, HEIGHT, DPI = 9.6, 5.4, 200
 """In inches, which makes 1920 by 1080 pixels."""

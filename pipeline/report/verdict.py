@@ -23,8 +23,7 @@ from pipeline.forecasting.wording import (
 )
 from pipeline.messages import counted
 from pipeline.report.outlook import next_week_words
-from pipeline.report.scoreboard import Scoreboard
-from pipeline.report.view import RunView
+from pipeline.report.view import RunView, Scoreboard
 
 HINDSIGHT = {
     "replay": ["A replay has hindsight that the real teams lacked: the method came after the outcome."],

@@ -12,7 +12,7 @@ from pipeline.contests.workbook import read_workbook
 from pipeline.data.cadence import date_grid, shifted, steps_a_week
 from pipeline.data.dataset import Dataset
 from pipeline.data.spec import TargetSpec
-from pipeline.evaluation.truth import truth_in
+from pipeline.evaluation.backtest import truth_in
 from pipeline.forecasting import outlook
 from pipeline.forecasting.outlook import PEAK_RANGE, TREND_STEPS, TRENDS
 from pipeline.forecasting.usual import few_cases

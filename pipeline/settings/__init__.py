@@ -10,10 +10,8 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from pydantic.fields import FieldInfo
 
 from pipeline.messages import UserError, log, suggestion
-from pipeline.settings.contest import ContestSettings
-from pipeline.settings.ensemble import RETIRED_KEYS
-from pipeline.settings.hub import HubSettings
-from pipeline.settings.models import ModelSettings
+from pipeline.settings.contest import ContestSettings, HubSettings
+from pipeline.settings.models import RETIRED_KEYS, ModelSettings
 from pipeline.settings.outlook import SEASONAL, OutlookSettings
 from pipeline.settings.reading import ANSWER_TABLES, ReadingSettings
 from pipeline.settings.section import AsList, Files, Metavar, Names, Section

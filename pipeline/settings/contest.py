@@ -1,4 +1,4 @@
-"""What a contest's files may leave unsaid. `contest.toml` can say it once, and an option wins over that."""
+"""What a contest's files may leave unsaid, and what a team tells a hub. An option wins over `contest.toml`."""
 
 import inspect
 from collections.abc import Callable
@@ -53,3 +53,16 @@ class ContestSettings(Section):
     @classmethod
     def _known(cls, metric: Any) -> str | None:
         return None if metric is None else as_metric(metric)
+
+
+class HubSettings(Section):
+    samples: bool = False
+    """Also write sample paths, for a hub that takes them."""
+    team: dict[str, Any] = {}
+    target_columns: dict[str, str] = {}
+    """By target, the column of the hub's data that holds it."""
+    cutoff: Annotated[date | dict[date, date] | None, Metavar("DATE")] = None
+    """The last day whose releases a round sees, if the hub has moved its deadline.
+
+    One day is for the round nearest to it. A table gives a day for each round.
+    """

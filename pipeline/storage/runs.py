@@ -20,14 +20,15 @@ from pipeline.messages import UserError, log, some
 from pipeline.settings import MODEL_TABLES, Settings
 from pipeline.settings.models import ModelSettings
 from pipeline.settings.reading import ReadingSettings
-from pipeline.storage.outputs import last_written, write_outputs
 from pipeline.storage.writes import (
     check_folder,
     file_hash,
     hash_of,
+    last_written,
     relative_path,
     spreadsheet_bytes,
     table_bytes,
+    write_outputs,
     write_whole,
 )
 

@@ -95,7 +95,8 @@ class Marginals:
 
     def _with_branches(self, levels: tuple[float, ...]) -> Array:
         """One for each reading of doubtful data."""
-        counts, anomalies = np.maximum(self.spread.quantiles(levels), self._after_silence(levels)), self.nowcast.doubts
+        counts = np.maximum(self.spread.quantiles(levels), self._after_silence(levels))
+        anomalies = self.nowcast.anomalies
         # Either reading goes on to rise and fall with the median.
         week = self.predictors.signals.week
         means = rolling_mean(np.maximum(self.median, 0), week) + 1
@@ -112,7 +113,7 @@ class Marginals:
 def nowcast_quantiles(nowcast: Nowcast, series: Series, levels: tuple[float, ...]) -> Array:
     """Regions by dates by levels, in the series' kind and unit, for the nowcast's last `steps`."""
     recent = np.s_[:, -nowcast.steps :]
-    new, reported, doubts = nowcast.new[recent], series.repaired.new[recent], nowcast.doubts
+    new, reported, anomalies = nowcast.new[recent], series.repaired.new[recent], nowcast.anomalies
     scores = REVISION_SCALE * stdtrit(REVISION_DEGREES, levels)
     logs = np.log1p(new)[..., None] + np.sqrt(nowcast.variance[recent])[..., None] * scores
     if series.cumulative:
@@ -120,6 +121,6 @@ def nowcast_quantiles(nowcast: Nowcast, series: Series, levels: tuple[float, ...
         return np.maximum.accumulate(series.repaired.total[recent][..., None] + np.nancumsum(late, axis=1), axis=1)
 
     counts = np.expm1(logs)
-    for chance, level in ((doubts.chance, doubts.expected[:, None]), (doubts.real, reported)):
+    for chance, level in ((anomalies.chance, anomalies.expected[:, None]), (anomalies.real, reported)):
         Branch(chance, level + 0 * new, np.full(new.shape, 1e-9)).widen(counts, levels)
-    return np.where(nowcast.doubted[recent][..., None], counts, np.expm1(logs))
+    return np.where(nowcast.anomalous[recent][..., None], counts, np.expm1(logs))

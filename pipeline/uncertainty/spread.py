@@ -8,13 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import digamma, ndtri
 
 from features import Columns
 from features.reporting import last_date
 from features.signals import stacked
 from features.windows import Array, interpolation
-from pipeline.uncertainty.counts import likelihood_gradient, negative_binomial_quantiles
 from pipeline.uncertainty.predictors import Predictors, against_median, first_guesses
 from pipeline.uncertainty.quantiles import interpolated_quantiles
 
@@ -31,6 +30,10 @@ FAR_DAYS = 180
 """So far ahead, half the learnt excess over the record is allowed. Real outbreaks end sooner than simulated ones."""
 SMALL_COUNTS = (4, 12)
 """From the first of these 95% quantiles to the second, the negative binomial gives way to the learnt quantiles."""
+
+LARGEST_COUNT = 120
+LOG_SIZES = (-3, 5)
+"""Past these bounds the counts are all but certain to be zero, or all but Poisson."""
 
 
 @dataclass(frozen=True)
@@ -115,3 +118,33 @@ def spread_gradient(outputs: Array, errors: Array, excess: Array, counts: Array,
     # A few very wide rows would otherwise throw the descent off.
     of_widths = np.concatenate([slopes[..., :-1] @ SUMS.T, slopes[..., -1:]], axis=-1) * np.minimum(widths, 3)
     return np.concatenate([of_widths, of_counts], axis=-1)
+
+
+def negative_binomial_quantiles(mean: Array, size: Array, levels: tuple[float, ...]) -> Array:
+    """Cells by levels, up to `LARGEST_COUNT`. The variance is `mean + mean**2 / size`.
+
+    >>> negative_binomial_quantiles(np.array([0.02, 4]), np.array([100, 100]), (0.5, 0.975, 0.99))
+    array([[0, 0, 1],
+           [4, 8, 9]])
+    """
+    size = size.clip(*np.exp(LOG_SIZES))
+    share, found = mean / (mean + size), np.zeros((len(mean), len(levels)), int)
+    chance = below = (1 - share) ** size
+    cells = np.arange(len(mean))
+    for count in range(1, LARGEST_COUNT + 1):
+        found[cells] += below[:, None] < levels
+        left = below < max(levels)
+        cells, chance, below = cells[left], chance[left], below[left]
+        chance = chance * share[cells] * (size[cells] + count - 1) / count
+        below = below + chance
+    return found
+
+
+def likelihood_gradient(counts: Array, log_mean: Array, log_size: Array) -> Array:
+    """Of the negative log likelihood, with the two parameters as a last axis."""
+    mean, size = np.exp(log_mean.clip(-20, 20)), np.exp(log_size.clip(*LOG_SIZES))
+    share = mean / (mean + size)
+    by_mean = (mean - counts) * (1 - share)
+    by_size = -size * (digamma(counts + size) - digamma(size) + np.log(size / (mean + size))) - by_mean
+    # A size that is past its bounds has no slope, and is pulled back.
+    return np.stack([by_mean, by_size + (log_size - log_size.clip(*LOG_SIZES)) / 10], axis=-1)

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import ndtri
 
 from pipeline import Blend, UserError, forecast, load_panel, load_settings, open_run
-from pipeline.forecasting.target import forecast_target
+from pipeline.forecasting.forecast import forecast_target
 from pipeline.models import Model, Prediction, make_model
 
 

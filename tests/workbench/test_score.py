@@ -21,7 +21,7 @@ from pipeline import (
 from pipeline.cli import app
 from pipeline.contests.entries import Entry, named_apart
 from pipeline.contests.workbook import read_workbook
-from pipeline.evaluation.comparison import differences
+from pipeline.evaluation.ranking import differences
 
 WEEKS = pd.date_range("2024-01-06", periods=20, freq="7D")
 COUNTS = pd.concat(

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
 
-from pipeline.evaluation.tuning.verdict import SURE_OF_SETTINGS, Verdict
+from pipeline.evaluation.tuning.tuner import SURE_OF_SETTINGS, Verdict
 
 
 def of_boosters(default, untuned, tuned):

@@ -19,7 +19,8 @@ from pipeline.contests.hub.model_output import SCORED_TYPES, ModelOutput
 from pipeline.contests.hub.rounds import HubRounds, dates_in_names
 from pipeline.data.panel import Panel
 from pipeline.data.reading.table import Source, Table
-from pipeline.evaluation.scores import CELL, score_categories, score_cells
+from pipeline.evaluation.quantiles import CELL
+from pipeline.evaluation.scores import score_categories, score_cells
 from pipeline.forecasting.question import Format, Question
 from pipeline.forecasting.tables import observed
 from pipeline.messages import UserError

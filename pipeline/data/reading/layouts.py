@@ -14,12 +14,20 @@ from pipeline.data import headers
 from pipeline.data.cadence import DAY, MONTHLY, shifted
 from pipeline.data.headers import says, simplified, static_name
 from pipeline.data.kinds import mixes_kinds
-from pipeline.data.reading.columns import Roles, infer_roles, is_measurement, place_columns, region_columns, region_ids
+from pipeline.data.reading.columns import (
+    Roles,
+    forecast_columns,
+    history_columns,
+    infer_roles,
+    is_measurement,
+    place_columns,
+    region_columns,
+    region_ids,
+)
 from pipeline.data.reading.dates import SEASON, period_ends, with_dates, with_numbered_periods
 from pipeline.data.reading.parsing import NO_NUMBER, is_date, read_period
 from pipeline.data.reading.regions import comparable
 from pipeline.data.reading.table import Table
-from pipeline.data.reading.targets import forecast_columns, history_columns
 from pipeline.messages import UserError, ask, either, log, some, suggestion
 from pipeline.settings import Settings
 

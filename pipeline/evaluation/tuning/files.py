@@ -20,8 +20,7 @@ from pipeline.messages import UserError, log
 from pipeline.settings import Settings, with_files
 from pipeline.settings.contest import FunctionMetric
 from pipeline.settings.section import Metavar
-from pipeline.storage.outputs import write_outputs
-from pipeline.storage.writes import refuse_overwriting, relative_path
+from pipeline.storage.writes import refuse_overwriting, relative_path, write_outputs
 
 OF_THIS_MACHINE = {"jobs", "scheduler"}
 STUDY_FORMAT = 1

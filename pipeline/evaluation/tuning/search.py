@@ -13,7 +13,7 @@ from optuna.pruners import BasePruner, ThresholdPruner
 from optuna.samplers import BaseSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
-from pipeline.evaluation.comparison import margin
+from pipeline.evaluation.ranking import margin
 from pipeline.evaluation.splits import Split, overlap, scorer
 from pipeline.evaluation.tuning.space import Space
 from pipeline.messages import counted, log

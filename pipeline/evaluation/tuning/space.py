@@ -16,7 +16,7 @@ from pipeline.models import Model, make_model
 from pipeline.models.blend import Blend
 from pipeline.models.booster import Booster, Regressor
 from pipeline.settings import MODEL_TABLES, Settings, load_settings
-from pipeline.settings.booster import LearnerName, Target
+from pipeline.settings.models import LearnerName, Target
 
 Parameters = dict[str, Any]
 Ranges = Mapping[str, Any]

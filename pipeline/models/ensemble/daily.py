@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from features import Builder, lags
+from features.calendar import Milestones
 from features.hindcast import MOST_CELLS
-from features.milestones import Milestones
+from features.matrix import error_growth
 from features.pooled import pooled
 from features.relative import relative
 from features.reporting import last_date, weekday_pattern
-from features.targets import error_growth
 from features.windows import Array, interpolation
 from pipeline.models.booster import Boosting
 from pipeline.models.ensemble.trend import Trend
 from pipeline.models.learners import Trees
-from pipeline.settings.booster import BoosterSettings
+from pipeline.settings.models import BoosterSettings
 
 GROUPS: dict[str, Builder] = {
     "level": lags.level,

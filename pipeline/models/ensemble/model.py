@@ -24,7 +24,7 @@ from pipeline.models.ensemble.weekly import WeeklyTrend
 from pipeline.models.learners import Learner, checked, fit
 from pipeline.models.pretrained import Pretrained, digest_of, read_pretrained
 from pipeline.settings import Settings, load_settings
-from pipeline.settings.booster import BoosterSettings
+from pipeline.settings.models import BoosterSettings
 from pipeline.uncertainty.nowcast import revised_signals
 
 FEWEST_ROWS = 200

@@ -14,7 +14,7 @@ from features.hindcast import Hindcast, recent_part
 from features.windows import Array, interpolation
 from pipeline.models.learners import Trees
 from pipeline.models.pretrained import Correction
-from pipeline.settings.ensemble import EnsembleSettings
+from pipeline.settings.models import EnsembleSettings
 
 
 @dataclass
