@@ -20,7 +20,7 @@ from pipeline.contests.entries import (
     read_entries,
     shared_levels,
 )
-from pipeline.contests.workbook import sheet_names
+from pipeline.contests.workbook import sheets_of
 from pipeline.data.cadence import DAILY, steps_between
 from pipeline.data.dataset import Data
 from pipeline.data.reading.table import Source
@@ -90,7 +90,7 @@ def score(data: Data, forecasts: Source | Sequence[Source], *, by: str | None = 
     if dataset.groups is not None:  # sums have a region and a group too
         dataset = replace(dataset, groups=dataset.groups.combine_first(inputs.panel_at().hierarchy.sums))
     board = dataset.split_groups(board)
-    sent = [one for one in expanded(sources) if isinstance(one, Path) and sheet_names(one) >= {"Summary", "Notes"}]
+    sent = [one for one in expanded(sources) if isinstance(one, Path) and "Summary" in sheets_of(one)]
     board.attrs.update(
         metric=str(ranked_on(metric)),
         paired_by=paired_by(scores),

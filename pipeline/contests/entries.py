@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.contests.base import Contest, entry_name, in_our_spelling, read_forecast_table, tables_under
-from pipeline.contests.workbook import is_workbook, read_workbook, workbook_reading_options
+from pipeline.contests.workbook import read_workbook, sheets_of, workbook_reading_options
 from pipeline.data.dataset import Dataset
 from pipeline.data.reading.table import Source, Table
 from pipeline.evaluation.quantiles import CELL, LEVEL_DECIMALS
@@ -78,7 +78,7 @@ def read_entries(sources: Iterable[Source], contest: Contest | None = None) -> l
 
 
 def _read(source: Path | pd.DataFrame, contest: Contest | None) -> pd.DataFrame:
-    if isinstance(source, Path) and (source.is_dir() or is_workbook(source)):
+    if isinstance(source, Path) and (source.is_dir() or sheets_of(source)):
         rows = entry_of(open_run(source).tables) if source.is_dir() else read_workbook(source)
         return in_our_spelling(rows, contest.dataset) if contest else rows
     if contest:
@@ -96,7 +96,7 @@ def options_read_with(sources: Sequence[Source]) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for source in (source for source in expanded(sources) if isinstance(source, Path)):
         record = record_of(source)
-        own = workbook_reading_options(source) if is_workbook(source) else record and reading_options(record)
+        own = workbook_reading_options(source) if sheets_of(source) else record and reading_options(record)
         for name in (name for name, value in own.items() if options.setdefault(name, value) != value):
             raise UserError(f"These forecasts were made with different --{name.replace('_', '-')}. Score them apart.")
     if options:

@@ -1,8 +1,10 @@
 """Reads a forecast workbook back as it stands, with any edits. Sheets and columns are found by their names."""
 
+import io
 import json
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -17,18 +19,31 @@ from pipeline.messages import UserError
 RANGE_END = re.compile(r"(\d+\.?\d*)\W+(low|high)", re.IGNORECASE)
 
 
-def sheet_names(path: Path) -> set[str]:
+def sheets_of(path: Path) -> dict[str, pd.DataFrame]:
+    """The cells of a workbook that `forecast` wrote, by sheet. Any other file has none, even a table saved by Excel."""
     # The reader of tables names the faults of a damaged file.
     with suppress(OSError, ValueError, KeyError, BadZipFile):
         if path.suffix.lower() == ".xlsx":
-            with pd.ExcelFile(path) as book:
-                return set(book.sheet_names)
-    return set()
+            return _sheets_in(path.read_bytes())
+    return {}
 
 
-def is_workbook(path: Path) -> bool:
-    """Whether it is a workbook that `forecast` wrote, and not just a table saved by Excel."""
-    return sheet_names(path) >= {"Forecast", "Notes"}
+@lru_cache(8)
+def _sheets_in(content: bytes) -> dict[str, pd.DataFrame]:
+    """Scoring asks for them several times, and openpyxl is slow."""
+    with pd.ExcelFile(io.BytesIO(content), "openpyxl") as book:
+        names = book.sheet_names if {"Forecast", "Notes"} <= set(book.sheet_names) else []
+        sheets = pd.read_excel(book, names, header=None, dtype=object, na_filter=False) if names else {}
+    return {name: numbered(cells) for name, cells in sheets.items()}
+
+
+def under_headings(cells: pd.DataFrame, heading: str) -> pd.DataFrame | None:
+    """The rows below the first that has this heading, whatever has been typed above or beside them."""
+    for row, *texts in cells.itertuples():
+        if heading.lower() in map(str.lower, texts := list(map(_as_text, texts))):
+            rows = cells.loc[row + 1 :].set_axis(texts, axis=1)
+            return rows.loc[:, ~rows.columns.duplicated()]
+    return None
 
 
 def workbook_reading_options(path: Path) -> dict[str, Any]:
@@ -44,7 +59,9 @@ def read_workbook(path: Path) -> pd.DataFrame:
     notes = _notes(path)
     if not (made := re.match(r"\d{4}-\d\d-\d\d", notes.get("Made on", ""))):
         raise UserError(f"{path}: the sheet Notes no longer says when it was 'Made on'. Restore that row.")
-    sheet = _forecast_sheet(path)
+    if (rows := under_headings(sheets_of(path)["Forecast"], "Median")) is None:
+        raise UserError(f"{path}: the sheet Forecast has no heading 'Median'. Restore it.")
+    sheet = Table(f"{path}, sheet Forecast", rows.map(_as_text))
     target, date = sheet.require("Target"), sheet.require("Date")
     sheet = sheet.where((sheet.text(target) != "") | (sheet.text(date) != ""))  # the others are a reader's remarks
     texts = {"model": sheet.find("Model"), "region": sheet.find("Region id") or sheet.require("Region")}
@@ -58,21 +75,10 @@ def read_workbook(path: Path) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True).dropna(subset="value")
 
 
-def _forecast_sheet(path: Path) -> Table:
-    """Under its headings, whatever has been typed above or beside them."""
-    cells = numbered(_cells(path, "Forecast"))
-    header = next((row for row, *texts in cells.itertuples() if "median" in map(str.lower, texts)), None)
-    if header is None:
-        raise UserError(f"{path}: the sheet Forecast has no heading 'Median'. Restore it.")
-    rows = cells.loc[header + 1 :].set_axis(cells.loc[header].tolist(), axis=1)
-    return Table(f"{path}, sheet Forecast", rows.loc[:, ~rows.columns.duplicated()])
-
-
-def _cells(path: Path, sheet: str) -> pd.DataFrame:
-    """As text. A fraction gets many decimals, so that only typed text such as 1.234 can be ambiguous."""
-    cells = pd.read_excel(path, sheet, header=None, dtype=object, na_filter=False)
-    return cells.map(lambda cell: f"{cell:.15f}" if isinstance(cell, float) else str(cell).strip())
+def _as_text(cell: object) -> str:
+    """A fraction gets many decimals, so that only typed text such as 1.234 can be ambiguous."""
+    return f"{cell:.15f}" if isinstance(cell, float) else str(cell).strip()
 
 
 def _notes(path: Path) -> dict[str, str]:
-    return {row[0]: row[1] for row in _cells(path, "Notes").to_numpy() if len(row) > 1}
+    return {row[0]: row[1] for row in sheets_of(path)["Notes"].map(_as_text).to_numpy() if len(row) > 1}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.contests.base import in_our_spelling
-from pipeline.contests.workbook import read_workbook
+from pipeline.contests.workbook import read_workbook, sheets_of, under_headings
 from pipeline.data.cadence import date_grid, shifted, steps_a_week
 from pipeline.data.dataset import Dataset
 from pipeline.data.spec import TargetSpec
@@ -31,7 +31,7 @@ def verified(workbooks: Iterable[Path], dataset: Dataset) -> pd.DataFrame:
 
 
 def _claims(path: Path, dataset: Dataset) -> Claims:
-    sheets, cells = pd.read_excel(path, None, header=None, dtype=object, na_filter=False), read_workbook(path)
+    sheets, cells = sheets_of(path), read_workbook(path)
     model = min(cells["model"].unique(), key=lambda name: name == "baseline")
     if (said := _table(sheets["Summary"], dataset, model)).empty:
         return
@@ -96,11 +96,9 @@ def _numbers(cells: pd.Series) -> pd.Series:
 
 def _table(cells: pd.DataFrame, dataset: Dataset, model: str, also: Iterable[str] = ()) -> pd.DataFrame:
     """By series id and target, from under the headings."""
-    is_below = cells.eq("Target").any(axis=1).cummax()
-    if not is_below.any():
+    if (rows := under_headings(cells, "Target")) is None or "Target" not in rows:
         return pd.DataFrame(index=pd.MultiIndex.from_arrays([[], []], names=KEYS))
-    rows = cells[is_below][1:].set_axis(cells[is_below].iloc[0], axis=1)
-    rows = rows.loc[rows["Target"] != "", ~rows.columns.duplicated()]
+    rows = rows[rows["Target"] != ""]
     rows = rows[rows["Model"] == model] if "Model" in rows else rows
     names = {"Region id" if "Region id" in rows else "Region": "region", "Group": "group", "Target": "target"}
     keys = in_our_spelling(rows.filter(names).rename(columns=names).astype(str), dataset)
