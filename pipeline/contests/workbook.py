@@ -39,8 +39,9 @@ def _sheets_in(content: bytes) -> dict[str, pd.DataFrame]:
 
 def under_headings(cells: pd.DataFrame, heading: str) -> pd.DataFrame | None:
     """The rows below the first that has this heading, whatever has been typed above or beside them."""
-    for row, *texts in cells.itertuples():
-        if heading.lower() in map(str.lower, texts := list(map(_as_text, texts))):
+    for row, *values in cells.itertuples():
+        texts = [_as_text(value) for value in values]
+        if heading.lower() in map(str.lower, texts):
             rows = cells.loc[row + 1 :].set_axis(texts, axis=1)
             return rows.loc[:, ~rows.columns.duplicated()]
     return None
